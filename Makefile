@@ -1,0 +1,56 @@
+PYTHON ?= python3
+BUF ?= buf
+BIN := .venv/bin
+UV := $(BIN)/uv
+PROTOS := $(wildcard protos/headsmith/v1/*.proto)
+PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
+	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
+generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
+
+.PHONY: run test install lint bench protos constraints
+
+run: install
+	@$(BIN)/headsmith suggest examples/article.txt
+
+test: install
+	$(BIN)/pytest
+
+install: .venv/installed
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BUF) lint protos
+	$(BUF) format --diff --exit-code protos
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(call generate,$$fresh) && \
+	diff -r -x '*.proto' -x '__*' "$$fresh/headsmith/v1" protos/headsmith/v1 || \
+	{ echo "The generated code is out of date: run make protos" >&2; exit 1; }
+
+bench: install .venv-peer/installed
+	$(BIN)/python -m benchmarks.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)
+
+protos: install
+	$(call generate,protos)
+
+# Keeps the pins that still fit. To move them all: make constraints UPGRADE=--upgrade
+constraints: $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate $(UPGRADE) pyproject.toml --output-file constraints.txt
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+.venv/installed: pyproject.toml constraints.txt | $(UV)
+	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt \
+		--group dev --editable .
+	@touch $@
+
+# The last transformers with group beam search built in needs older libraries than ours.
+.venv-peer/installed: benchmarks/peer-requirements.txt constraints.txt | $(UV)
+	$(UV) venv --clear --python .venv .venv-peer
+	$(UV) pip install --python .venv-peer "$$(grep '^torch==' constraints.txt)" --requirement $<
+	@touch $@

@@ -1,0 +1,1 @@
+"""Headsmith's wire contracts."""

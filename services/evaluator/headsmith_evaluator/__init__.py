@@ -1,0 +1,1 @@
+"""The evaluator service. Scoring and analysis belong here, and torch does not."""

@@ -1,0 +1,1 @@
+"""The trainer service. Corpus preparation and training belong here."""
