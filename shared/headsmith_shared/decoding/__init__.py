@@ -1,0 +1,1 @@
+"""Search steps: log-probabilities in, tokens and parents out."""

@@ -1,0 +1,44 @@
+"""The seam through which rules steer the search."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What one hypothesis may do next."""
+
+    banned: Tensor | None = None  # [vocabulary] bool. Cache these: a tensor in use is not copied.
+    bonus: Mapping[int, float] = field(default_factory=dict)  # Added to these tokens' scores.
+    may_end: bool = True
+
+
+class Constraint(Protocol):
+    """The state of a rule along one hypothesis. Immutable, since siblings share a parent."""
+
+    def guidance(self) -> Guidance: ...
+
+    def after(self, token: int) -> "Constraint": ...
+
+
+def apply_constraints(
+    gains: Tensor, end_tokens: Tensor, constraints: Sequence[Constraint | None]
+) -> None:
+    """Steer `gains` [hypotheses, vocabulary] in place. `end_tokens` is [hypotheses, ends]."""
+    guided = {row: rule.guidance() for row, rule in enumerate(constraints) if rule is not None}
+    for row, guidance in guided.items():
+        if guidance.banned is not None:
+            gains[row].masked_fill_(guidance.banned, -torch.inf)
+
+    bonuses = [(row, *bonus) for row, each in guided.items() for bonus in each.bonus.items()]
+    if bonuses:
+        rows, tokens, amounts = zip(*bonuses, strict=True)
+        gains[rows, tokens] += gains.new_tensor(amounts)
+
+    if unfinished := [row for row, guidance in guided.items() if not guidance.may_end]:
+        index = end_tokens.new_tensor(unfinished)
+        gains[index[:, None], end_tokens[index]] = -torch.inf

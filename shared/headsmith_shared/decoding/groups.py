@@ -1,0 +1,66 @@
+"""The heart of diverse beam search: the groups choose their extensions, in order."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from headsmith_shared.decoding.beams import Beams
+
+
+class Extensions(NamedTuple):
+    """The kept extensions, one a row, in order of request, group and score."""
+
+    parent: Tensor  # A row of the beams that were extended.
+    token: Tensor
+    score: Tensor
+    ends: Tensor
+    place: Tensor
+    room: Tensor
+
+
+class Grid(NamedTuple):
+    """The most that any request in the batch needs."""
+
+    requests: int
+    groups: int
+    beams: int
+    width: int
+
+
+def choose_extensions(beams: Beams, gains: Tensor, grid: Grid) -> Extensions:
+    """Extend `beams`, given each token's log-probability net of all penalties but diversity."""
+    device, vocabulary = gains.device, gains.size(1)
+
+    # Earlier groups penalise at most (groups - 1) * beams tokens, and a group keeps at most
+    # `beams`. So the exact answer lies within each hypothesis's best groups * beams tokens.
+    depth = min(grid.width, vocabulary)
+    best_gains, tokens = gains.topk(depth)  # [hypotheses, depth]
+    scores = (beams.decay * beams.score)[:, None] + best_gains
+    ends = (tokens[:, :, None] == beams.end_tokens[:, None, :]).any(-1)
+    diversity = beams.diversity[:, None] * ~ends  # The end token is exempt.
+
+    # cells[request, group, place] is a hypothesis, or -1 where there is none.
+    request = beams.slot.diff(prepend=beams.slot[:1]).ne(0).cumsum(0)
+    cells = torch.full((grid.requests, grid.groups, grid.beams), -1, device=device)
+    cells[request, beams.group, beams.place] = torch.arange(len(beams), device=device)
+
+    earlier = gains.new_zeros(grid.requests, vocabulary)
+    place = torch.arange(grid.beams, device=device).expand(grid.requests, -1)
+    chosen = []
+    for members in cells.unbind(1):  # [requests, beams]
+        options = tokens[members].flatten(1)  # [requests, beams * depth]
+        offered = scores[members].masked_fill(members[:, :, None] < 0, -torch.inf).flatten(1)
+        offered -= diversity[members].flatten(1) * earlier.gather(1, options)
+
+        score, pick = offered.topk(grid.beams)
+        parent, token = members.gather(1, pick // depth), options.gather(1, pick)
+        kept = (place < beams.room[parent]) & score.isfinite()
+        ending = ends[parent, pick % depth] & kept
+        room = beams.room[parent] - ending.sum(1, keepdim=True)
+        earlier.scatter_add_(1, token, kept.to(earlier.dtype))
+        chosen.append((kept, parent, token, score, ending, place, room))
+
+    kept, *columns = (torch.stack(column, dim=1).flatten() for column in zip(*chosen, strict=True))
+    index = kept.nonzero().squeeze(1)
+    return Extensions(*(column[index] for column in columns))

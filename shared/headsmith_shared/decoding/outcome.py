@@ -1,0 +1,35 @@
+"""What a search leaves behind."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    group: int
+    tokens: tuple[int, ...]  # With the end token, if finished.
+    finished: bool
+    score: float
+    log_probability: float
+    mean_entropy: float
+
+    @property
+    def mean_log_probability(self) -> float:
+        return self.log_probability / len(self.tokens)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: list[Hypothesis]  # In group order. A group that ran out of legal tokens has none.
+    spares: list[Hypothesis]  # The other finished hypotheses, best score first.
+
+    @classmethod
+    def of(cls, hypotheses: list[Hypothesis]) -> "Outcome":
+        """Each group's result is its best finished hypothesis, or else its best unfinished one."""
+        results: dict[int, Hypothesis] = {}
+        spares = []
+        for hypothesis in sorted(hypotheses, key=lambda each: (not each.finished, -each.score)):
+            if hypothesis.group not in results:
+                results[hypothesis.group] = hypothesis
+            elif hypothesis.finished:
+                spares.append(hypothesis)
+        return cls([results[group] for group in sorted(results)], spares)

@@ -1,0 +1,132 @@
+"""Diverse beam search over a batch that requests join and leave between steps.
+
+Plain beam search, greedy search and sampling are settings of the same step. The caller loops:
+
+    frontier = search.frontier()
+    outcomes = search.advance(frontier, log-probabilities after each of the frontier's rows)
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from headsmith_shared.decoding.beams import Beams
+from headsmith_shared.decoding.constraint import Constraint, apply_constraints
+from headsmith_shared.decoding.groups import Grid, choose_extensions
+from headsmith_shared.decoding.outcome import Hypothesis, Outcome
+from headsmith_shared.decoding.sampling import keep_drawn_token
+from headsmith_shared.decoding.settings import SearchSettings
+
+
+class Frontier(NamedTuple):
+    """The distinct live hypotheses, in slot order. Groups that agree so far share one row."""
+
+    tokens: Tensor  # Each row's newest token.
+    parents: Tensor  # The row of the previous frontier that it extends, or -1 for the prompt.
+    slots: Tensor
+    row_of_beam: Tensor
+
+
+@dataclass
+class _Request:
+    settings: SearchSettings
+    retired: list[Hypothesis] = field(default_factory=list)
+
+
+class Search:
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._requests: dict[int, _Request] = {}
+        self._beams = self._no_beams()
+        self._constraints: list[Constraint | None] = []  # One for each row of the beams.
+
+    def add(
+        self,
+        slot: int,
+        settings: SearchSettings,
+        first_token: int,
+        end_tokens: tuple[int, ...],
+        constraint: Constraint | None = None,
+    ) -> None:
+        """Start a search. `first_token` is what the model must read to begin the headline."""
+        beams = Beams.start(slot, settings, first_token, end_tokens, self._device)
+        self._beams = self._beams + beams if self._requests else beams
+        self._constraints += [constraint] * settings.groups
+        self._requests[slot] = _Request(settings)
+
+    def drop(self, slot: int) -> None:
+        del self._requests[slot]
+        self._keep(self._beams.slot != slot)
+
+    def frontier(self) -> Frontier:
+        beams = self._beams
+        identities = torch.stack([beams.slot, beams.parent_row, beams.last_token], dim=1)
+        distinct, row_of_beam = identities.unique(dim=0, return_inverse=True)
+        slots, parents, tokens = distinct.unbind(1)
+        return Frontier(tokens, parents, slots, row_of_beam)
+
+    def advance(self, frontier: Frontier, log_probs: Tensor) -> dict[int, Outcome]:
+        """Take one step from `log_probs` [rows, vocabulary]. Returns the slots that are done."""
+        entropy = -(log_probs.exp() * log_probs.clamp(min=-1e30)).sum(-1)
+        if entropy.isnan().any():
+            raise FloatingPointError("the model's output is not a number")
+
+        gains = self._gains(log_probs[frontier.row_of_beam])
+        chosen = choose_extensions(self._beams, gains, self._grid())
+        row = frontier.row_of_beam[chosen.parent]
+
+        beams = self._beams = self._beams[chosen.parent]
+        beams.place, beams.room, beams.score = chosen.place, chosen.room, chosen.score
+        beams.parent_row, beams.last_token = row, chosen.token
+        beams.tokens.scatter_(1, beams.length[:, None], chosen.token[:, None])
+        beams.length += 1
+        beams.log_probability += log_probs[row, chosen.token]
+        beams.entropy += entropy[row]
+        self._constraints = [
+            None if (rule := self._constraints[parent]) is None else rule.after(token)
+            for parent, token in zip(chosen.parent.tolist(), chosen.token.tolist(), strict=True)
+        ]
+
+        over = chosen.ends | (beams.length == beams.max_tokens)
+        if over.any():
+            self._retire(beams[over], chosen.ends[over])
+            self._keep(~over)
+        done = self._requests.keys() - set(self._beams.slot.tolist())
+        return {slot: Outcome.of(self._requests.pop(slot).retired) for slot in done}
+
+    def _gains(self, gains: Tensor) -> Tensor:
+        """Turn each hypothesis's log-probabilities, in place, into what each token would add."""
+        beams = self._beams
+        written = torch.arange(beams.tokens.size(1), device=self._device) < beams.length[:, None]
+        gains.scatter_add_(1, beams.tokens, -beams.repeat_penalty[:, None] * written)
+        apply_constraints(gains, beams.end_tokens, self._constraints)
+        if any(request.settings.sampling for request in self._requests.values()):
+            gains[beams.sampled] = keep_drawn_token(gains[beams.sampled], beams[beams.sampled])
+        return gains
+
+    def _grid(self) -> Grid:
+        settings = [request.settings for request in self._requests.values()]
+        return Grid(
+            requests=len(settings),
+            groups=max(each.groups for each in settings),
+            beams=max(each.beams for each in settings),
+            width=max(each.width for each in settings),
+        )
+
+    def _retire(self, beams: Beams, finished: Tensor) -> None:
+        columns = (beams.slot, beams.group, beams.tokens, beams.length, finished)
+        measures = (beams.score, beams.log_probability, beams.entropy / beams.length)
+        rows = zip(*(column.tolist() for column in columns + measures), strict=True)
+        for slot, group, tokens, length, *rest in rows:
+            self._requests[slot].retired.append(Hypothesis(group, tuple(tokens[:length]), *rest))
+
+    def _keep(self, wanted: Tensor) -> None:
+        rows = wanted.nonzero().squeeze(1)
+        self._beams = self._beams[rows]
+        self._constraints = [self._constraints[row] for row in rows.tolist()]
+
+    def _no_beams(self) -> Beams:
+        nobody = torch.zeros(0, dtype=torch.long, device=self._device)
+        return Beams.start(0, SearchSettings(), 0, (0,), self._device)[nobody]

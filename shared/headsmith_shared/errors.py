@@ -1,0 +1,64 @@
+"""The one error type that Headsmith reports, in a process and across the wire."""
+
+from enum import StrEnum
+
+from pydantic import ValidationError
+
+
+class Reason(StrEnum):
+    """Why something failed. These are the `ErrorInfo` reasons of the API, so they never change."""
+
+    EMPTY_ARTICLE = "EMPTY_ARTICLE"
+    ARTICLE_TOO_LARGE = "ARTICLE_TOO_LARGE"
+    NOT_TEXT = "NOT_TEXT"
+    UNSUPPORTED_LANGUAGE = "UNSUPPORTED_LANGUAGE"
+    INVALID_SETTING = "INVALID_SETTING"
+    MALFORMED_REQUEST = "MALFORMED_REQUEST"
+    UNREADABLE_FILE = "UNREADABLE_FILE"
+    UNKNOWN_MODEL = "UNKNOWN_MODEL"
+    UNUSABLE_MODEL = "UNUSABLE_MODEL"
+    PORT_UNAVAILABLE = "PORT_UNAVAILABLE"
+    BAD_TOKEN = "BAD_TOKEN"
+    OVERLOADED = "OVERLOADED"
+    DEADLINE_EXCEEDED = "DEADLINE_EXCEEDED"
+    NOT_SERVING = "NOT_SERVING"
+    ENGINE_FAILED = "ENGINE_FAILED"
+    INTERNAL = "INTERNAL"
+
+
+# Every other reason is the caller's mistake: INVALID_ARGUMENT.
+_CODES: dict[str, str] = {
+    Reason.BAD_TOKEN: "UNAUTHENTICATED",
+    Reason.OVERLOADED: "RESOURCE_EXHAUSTED",
+    Reason.DEADLINE_EXCEEDED: "DEADLINE_EXCEEDED",
+    Reason.NOT_SERVING: "UNAVAILABLE",
+    Reason.ENGINE_FAILED: "UNAVAILABLE",
+    Reason.INTERNAL: "INTERNAL",
+}
+
+
+class HeadsmithError(Exception):
+    """A failure with a message for people, a stable `reason` and a canonical gRPC `code` name."""
+
+    def __init__(self, reason: str, message: str, code: str | None = None) -> None:
+        super().__init__(reason, message, code)
+        self.reason = reason
+        self.message = message
+        self.code = code or _CODES.get(reason, "INVALID_ARGUMENT")
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def brief(cause: object, limit: int = 200) -> str:
+    """Someone else's message on one short line: it may quote any amount of the input."""
+    text = " ".join(str(cause).split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def first_problem(error: ValidationError) -> str:
+    """The first fault that pydantic found, as "field: cause"."""
+    problem = error.errors()[0]
+    cause = problem["msg"].removeprefix("Value error, ")
+    field = ".".join(map(str, problem["loc"]))
+    return brief(f"{field}: {cause}" if field else cause)

@@ -1,0 +1,1 @@
+"""Model folders and where they come from. Nothing here imports torch."""

@@ -1,0 +1,55 @@
+"""The files of a model folder, in the Hugging Face layout."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from headsmith_shared.errors import HeadsmithError, Reason, brief
+
+CONFIG = "config.json"
+TOKENIZER = "tokenizer.json"
+MANIFEST = "headsmith.json"
+WEIGHTS = "model.safetensors"
+SHARD_INDEX = "model.safetensors.index.json"
+
+
+def unusable(path: Path, cause: str) -> HeadsmithError:
+    return HeadsmithError(Reason.UNUSABLE_MODEL, f"{path}: {cause}")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise unusable(path, error.strerror or "cannot be read") from None
+    except (ValueError, RecursionError) as error:
+        raise unusable(path, f"not valid JSON ({brief(error)})") from None
+    if not isinstance(content, dict):
+        raise unusable(path, "not a JSON object")
+    return content
+
+
+def weight_files(folder: Path) -> list[Path]:
+    if (folder / WEIGHTS).exists():
+        return [folder / WEIGHTS]
+    if (folder / SHARD_INDEX).exists():
+        shards = read_json(folder / SHARD_INDEX).get("weight_map")
+        if not isinstance(shards, dict):
+            raise unusable(folder / SHARD_INDEX, "has no weight_map")
+        return sorted({folder / Path(str(name)).name for name in shards.values()})
+    raise unusable(
+        folder,
+        f"has no {WEIGHTS}. Pickled weights such as pytorch_model.bin are never loaded, because "
+        "they can run code: convert them with transformers' save_pretrained",
+    )
+
+
+def content_hash(folder: Path) -> str:
+    """Changes whenever anything that decides the model's answers does."""
+    digest = hashlib.sha256()
+    for path in [folder / CONFIG, folder / TOKENIZER, folder / MANIFEST, *weight_files(folder)]:
+        if path.exists():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

@@ -1,0 +1,79 @@
+"""From what a user typed to a model folder on this machine."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.model_store.folder import (
+    CONFIG,
+    MANIFEST,
+    SHARD_INDEX,
+    TOKENIZER,
+    WEIGHTS,
+    content_hash,
+)
+
+DEFAULT_MODEL = "google/flan-t5-base"
+
+_FILES = [CONFIG, TOKENIZER, MANIFEST, WEIGHTS, SHARD_INDEX, "model-*-of-*.safetensors"]
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    name: str
+    commit: str | None = None  # Of a Hugging Face repository.
+
+    def version(self) -> str:
+        return f"{self.name}@{(self.commit or content_hash(self.path))[:12]}"
+
+
+def locate_model(model: str, check_config: Callable[[Path], object]) -> ModelFolder:
+    """A folder as it is, or a Hugging Face `name` or `name@revision`, from the cache if there.
+
+    `check_config` sees a folder with config.json in it, and may refuse it before the weights
+    are downloaded.
+    """
+    path = Path(model).expanduser()
+    if model and path.is_dir():
+        return ModelFolder(path, path.resolve().name)
+    if path.is_file() or model.startswith((".", "/", "~")) or model.count("/") > 1:
+        raise HeadsmithError(Reason.UNKNOWN_MODEL, f"model {brief(model)}: not a folder")
+    name, _, revision = model.partition("@")
+    snapshot = _snapshot(name, revision or None, check_config)
+    return ModelFolder(snapshot, name, commit=snapshot.name)
+
+
+def _snapshot(name: str, revision: str | None, check_config: Callable[[Path], object]) -> Path:
+    # The library reads this once, on import.
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from huggingface_hub import snapshot_download
+
+    def fetch(files: list[str], *, cached: bool = False) -> Path:
+        return Path(
+            snapshot_download(
+                name, revision=revision, allow_patterns=files, local_files_only=cached
+            )
+        )
+
+    with suppress(OSError, ValueError):
+        folder = fetch(_FILES, cached=True)
+        # Another program may have cached only the files that it needed.
+        has_weights = (folder / WEIGHTS).exists() or (folder / SHARD_INDEX).exists()
+        if has_weights and (folder / CONFIG).exists() and (folder / TOKENIZER).exists():
+            return folder
+
+    try:
+        check_config(fetch([CONFIG]))
+        return fetch(_FILES)
+    except HeadsmithError:
+        raise
+    except Exception as error:  # The library lets its HTTP clients' own errors through.
+        raise HeadsmithError(
+            Reason.UNKNOWN_MODEL,
+            f"model {brief(name)!r} is not a folder, is not in the cache, and could not be "
+            f"downloaded from Hugging Face: {brief(error.__cause__ or error, 160)}",
+        ) from None

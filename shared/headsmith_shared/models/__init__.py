@@ -1,0 +1,1 @@
+"""The model families, and how a folder becomes one of them."""

@@ -1,0 +1,85 @@
+"""The seam between a model family and whatever trains or serves it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, Self
+
+import torch
+from torch import Tensor, nn
+
+TokenLists = Sequence[Sequence[int]]
+
+
+class DecodingState(Protocol):
+    """What a family remembers about the articles in a batch. The caller numbers them by slot."""
+
+    def prefill(self, slot: int, prompt: Sequence[int], max_rows: int) -> int:
+        """Read a prompt, once for all its beams, which will add at most `max_rows` rows in all.
+
+        Returns the token that the slot's first `step` must be given.
+        """
+
+    def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
+        """Next-token logits [rows, vocabulary], with the rows of a slot next to each other.
+
+        Row i appends `tokens[i]` to row `parents[i]` of the previous step, or to the prompt in
+        `slots[i]` if that is -1.
+        """
+
+    def release(self, slot: int) -> None: ...
+
+
+class HeadlineModel(nn.Module, ABC):
+    """A model that writes a headline after a prompt.
+
+    Every large matrix product goes through an `nn.Linear`, so that a loader can swap its kernel.
+    """
+
+    vocabulary_size: int
+    end_token: int
+    window: int
+    # The prompt for a checkpoint that was never trained on headlines.
+    untuned_template: str
+    # Half-precision formats, the one that suits the family best first.
+    half_precisions: tuple[torch.dtype, ...]
+    # The endings of tensors that checkpoints may hold and that the model rightly ignores.
+    redundant_tensors: tuple[str, ...]
+
+    @classmethod
+    @abstractmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """A model with random weights, from the content of a Hugging Face config.json."""
+
+    @abstractmethod
+    def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take the weights of a Hugging Face checkpoint. A missing one is a `KeyError`."""
+
+    @abstractmethod
+    def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
+        """Logits [pairs, longest headline, vocabulary] for each headline token, with no cache."""
+
+    @abstractmethod
+    def decoding_state(self) -> DecodingState: ...
+
+    @abstractmethod
+    def state_bytes(self, tokens: int) -> int:
+        """The size of a decoding state that holds this many prompt tokens and rows."""
+
+    @abstractmethod
+    def prompt_room(self, headline_tokens: int) -> int:
+        """How many prompt tokens fit the window beside a headline of this length."""
+
+    def set_precision(self, dtype: torch.dtype) -> None:
+        self.to(dtype)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def padded(sequences: TokenLists, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Tokens [sequences, longest], padded on the right, and where the real ones are."""
+    longest = max(map(len, sequences))
+    tokens = torch.tensor([[*each, *[0] * (longest - len(each))] for each in sequences])
+    real = torch.arange(longest) < torch.tensor([len(each) for each in sequences])[:, None]
+    return tokens.to(device), real.to(device)

@@ -1,0 +1,183 @@
+"""GPT-2: a decoder that continues the prompt with a headline."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+from headsmith_shared.models.attention import Attend, merge_heads, split_heads
+from headsmith_shared.models.cache import Step, TokenTree
+from headsmith_shared.models.family import HeadlineModel, TokenLists, padded
+
+
+class GPT2Config(BaseModel):
+    """The keys and defaults of Hugging Face's config.json. A `Literal` is all that we support."""
+
+    vocab_size: PositiveInt = 50257
+    n_positions: PositiveInt = 1024
+    n_embd: PositiveInt = 768
+    n_layer: PositiveInt = 12
+    n_head: PositiveInt = 12
+    n_inner: PositiveInt | None = None
+    activation_function: Literal["gelu_new", "gelu_pytorch_tanh", "gelu"] = "gelu_new"
+    layer_norm_epsilon: float = 1e-5
+    eos_token_id: NonNegativeInt = 50256
+    tie_word_embeddings: bool = True
+    scale_attn_weights: Literal[True] = True
+    scale_attn_by_inverse_layer_idx: Literal[False] = False
+    add_cross_attention: Literal[False] = False
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.n_embd % self.n_head:
+            raise ValueError("n_embd must be a multiple of n_head")
+        return self
+
+
+class Block(nn.Module):
+    def __init__(self, config: GPT2Config) -> None:
+        super().__init__()
+        width, inner = config.n_embd, config.n_inner or 4 * config.n_embd
+        self.heads = config.n_head
+        self.attention_norm = nn.LayerNorm(width, config.layer_norm_epsilon)
+        self.attention_in = nn.Linear(width, 3 * width)
+        self.attention_out = nn.Linear(width, width)
+        self.feed_forward_norm = nn.LayerNorm(width, config.layer_norm_epsilon)
+        self.expand = nn.Linear(width, inner)
+        self.activation = nn.GELU("none" if config.activation_function == "gelu" else "tanh")
+        self.contract = nn.Linear(inner, width)
+
+    def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
+        projected = self.attention_in(self.attention_norm(hidden))
+        queries, keys, values = split_heads(projected, 3 * self.heads).chunk(3, dim=1)
+        change: Tensor = self.attention_out(merge_heads(attend(queries, keys, values)))
+        hidden = hidden + change
+        change = self.contract(self.activation(self.expand(self.feed_forward_norm(hidden))))
+        return hidden + change
+
+
+_CHECKPOINT_NAMES = {
+    "embedding": "wte",
+    "position_embedding": "wpe",
+    "blocks": "h",
+    "attention_norm": "ln_1",
+    "attention_in": "attn.c_attn",
+    "attention_out": "attn.c_proj",
+    "feed_forward_norm": "ln_2",
+    "expand": "mlp.c_fc",
+    "contract": "mlp.c_proj",
+    "norm": "ln_f",
+}
+
+
+class GPT2(HeadlineModel):
+    """It has no dropout, as in the published newsroom model."""
+
+    untuned_template = "{article}\n\nHeadline:"
+    # Its logits lie near -100, where bfloat16 moves in steps of 0.5.
+    half_precisions = (torch.float16,)
+    redundant_tensors = (".attn.bias", ".attn.masked_bias", "lm_head.weight")
+
+    def __init__(self, config: GPT2Config) -> None:
+        super().__init__()
+        self.config = config
+        self.vocabulary_size = config.vocab_size
+        self.end_token = config.eos_token_id
+        self.window = config.n_positions
+        self.embedding = nn.Embedding(config.vocab_size, config.n_embd)
+        self.position_embedding = nn.Embedding(config.n_positions, config.n_embd)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.n_layer))
+        self.norm = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon)
+        self.head = nn.Linear(config.n_embd, config.vocab_size, bias=False)
+        if config.tie_word_embeddings:
+            self.head.weight = self.embedding.weight
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return cls(GPT2Config.model_validate(config))
+
+    def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
+        prefix = "transformer." if "transformer.wte.weight" in tensors else ""
+        weights = {}
+        for name, _ in self.named_parameters():
+            theirs = ".".join(_CHECKPOINT_NAMES.get(part, part) for part in name.split("."))
+            weight = tensors["lm_head.weight" if name == "head.weight" else prefix + theirs]
+            # The checkpoint stores the blocks' matrices as [in, out].
+            weights[name] = weight.t().contiguous() if name.startswith("blocks") else weight
+        weights.setdefault("head.weight", weights["embedding.weight"])
+        self.load_state_dict(weights, assign=True)
+        if self.config.tie_word_embeddings:
+            self.head.weight = self.embedding.weight
+
+    def read(self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+        """Hidden states [batch, length, width]. `attend` takes the layer's number first."""
+        hidden: Tensor = self.embedding(tokens) + self.position_embedding(positions)
+        for layer, block in enumerate(self.blocks):
+            hidden = block(hidden, partial(attend, layer))
+        return hidden
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.norm(hidden))
+        return logits
+
+    def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
+        pairs = zip(prompts, headlines, strict=True)
+        tokens, _ = padded([[*prompt, *headline[:-1]] for prompt, headline in pairs], self.device)
+        positions = torch.arange(tokens.size(1), device=self.device)
+        hidden = self.read(tokens, positions, _attend_causally)
+
+        starts = tokens.new_tensor([len(prompt) - 1 for prompt in prompts])
+        wanted = starts[:, None] + positions[: max(map(len, headlines))]
+        wanted = wanted.clamp(max=tokens.size(1) - 1)
+        return self.logits(hidden.take_along_dim(wanted[:, :, None], dim=1))
+
+    def decoding_state(self) -> "GPT2State":
+        return GPT2State(self)
+
+    def state_bytes(self, tokens: int) -> int:
+        return tokens * self.config.n_layer * 2 * self.config.n_embd * self.norm.weight.itemsize
+
+    def prompt_room(self, headline_tokens: int) -> int:
+        return self.window - headline_tokens
+
+
+def _attend_causally(_layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    return scaled_dot_product_attention(queries, keys, values, is_causal=True)
+
+
+class GPT2State:
+    def __init__(self, model: GPT2) -> None:
+        self._model = model
+        self._head_size = model.config.n_embd // model.config.n_head
+        self._trees: dict[int, TokenTree] = {}
+
+    def prefill(self, slot: int, prompt: Sequence[int], max_rows: int) -> int:
+        model, config = self._model, self._model.config
+        *trunk, last = prompt  # The first step reads the last token, and so yields its logits.
+        tree = TokenTree(
+            model.norm.weight, config.n_layer, config.n_head, self._head_size, len(trunk), max_rows
+        )
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            return _attend_causally(layer, queries, *tree.store(layer, keys, values))
+
+        if trunk:
+            model.read(torch.tensor([trunk], device=model.device), tree.positions, attend)
+        self._trees[slot] = tree
+        return last
+
+    def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
+        step = Step(self._trees, parents, slots)
+        masks = [tree.visible for tree in step.trees]
+
+        def attend(layer: int, *projections: Tensor) -> Tensor:
+            return step.attend(layer, masks, self._head_size**-0.5, *projections)
+
+        return self._model.logits(self._model.read(tokens[None], step.positions(), attend))[0]
+
+    def release(self, slot: int) -> None:
+        del self._trees[slot]

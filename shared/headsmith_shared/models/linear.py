@@ -1,0 +1,44 @@
+"""Faster kernels for a model's linear layers, swapped in at load."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+
+def swap_linear_layers(model: nn.Module, replace: Callable[[nn.Linear], nn.Module]) -> None:
+    for name, child in model.named_children():
+        if isinstance(child, nn.Linear):
+            setattr(model, name, replace(child))
+        else:
+            swap_linear_layers(child, replace)
+
+
+class PackedLinear(nn.Module):
+    """Float32 on the CPU, with the weights laid out once for oneDNN. It cannot be trained.
+
+    The usual kernel lays them out again on every call, which takes longer than the product itself
+    for the few rows of a decoding step.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        typical_rows = 8
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), typical_rows)
+        self._bias = None if linear.bias is None else linear.bias.detach()
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(
+            hidden, self._packed, self._bias, "none", [], ""
+        )
+        return product
+
+    @classmethod
+    def works(cls) -> bool:
+        """The operators are torch's own but private, and not in every build, so try them."""
+        linear, hidden = nn.Linear(32, 16), torch.ones(1, 3, 32)
+        try:
+            with torch.no_grad():
+                return torch.allclose(cls(linear)(hidden), linear(hidden), atol=1e-4)
+        except (AttributeError, RuntimeError):
+            return False

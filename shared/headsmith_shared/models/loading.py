@@ -1,0 +1,142 @@
+"""From a model's name or folder to everything needed to run it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from headsmith_shared.errors import brief, first_problem
+from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json, unusable, weight_files
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.manifest import Manifest, read_manifest
+from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.models.gpt2 import GPT2
+from headsmith_shared.models.prompt import PromptBuilder
+from headsmith_shared.models.t5.model import T5
+from headsmith_shared.models.vocabulary import Vocabulary
+
+# By config.json's `model_type`.
+FAMILIES: dict[str, type[HeadlineModel]] = {"t5": T5, "mt5": T5, "gpt2": GPT2}
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    network: HeadlineModel  # In float32, on the CPU, in evaluation mode.
+    vocabulary: Vocabulary
+    prompts: PromptBuilder
+    manifest: Manifest
+    languages: tuple[str, ...]
+    family: str
+    parameters: int
+    version: str
+    folder: Path
+
+
+def load_model(model: str) -> LoadedModel:
+    source = locate_model(model, check_config=_empty_network)
+    folder = source.path
+    family, network = _empty_network(folder)
+    manifest = read_manifest(folder)
+    vocabulary = Vocabulary(folder / TOKENIZER)
+    if max(vocabulary.size, network.end_token + 1) > network.vocabulary_size:
+        raise unusable(
+            folder,
+            f"the tokenizer's {vocabulary.size} tokens and eos_token_id {network.end_token} "
+            f"do not fit the model's vocab_size of {network.vocabulary_size}",
+        )
+    _load_weights(network, folder)
+
+    template = manifest.prompt.template or network.untuned_template
+    languages = manifest.languages
+    if languages is None:
+        languages = ("en",) if vocabulary.is_english else ()
+    return LoadedModel(
+        network=network.eval(),
+        vocabulary=vocabulary,
+        prompts=PromptBuilder(vocabulary, template, manifest.prompt.article_tokens),
+        manifest=manifest,
+        languages=languages,
+        family=family,
+        parameters=sum(parameter.numel() for parameter in network.parameters()),
+        version=source.version(),
+        folder=folder,
+    )
+
+
+def _empty_network(folder: Path) -> tuple[str, HeadlineModel]:
+    path = folder / CONFIG
+    config = read_json(path)
+    family = str(config.get("model_type"))
+    if family not in FAMILIES:
+        supported = ", ".join(FAMILIES)
+        raise unusable(
+            path, f"model_type {brief(family)!r} is not supported; these are: {supported}"
+        )
+    if "quantization_config" in config:
+        raise unusable(path, "quantization_config is not supported")
+    try:
+        with torch.device("meta"), _NoInitialisation():
+            return family, FAMILIES[family].from_config(config)
+    except ValidationError as error:
+        raise unusable(path, first_problem(error)) from None
+
+
+class _NoInitialisation(TorchFunctionMode):
+    """Filling even a weightless tensor with noise imports torch's compiler, which takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__module__", None) == "torch.nn.init":
+            return None
+        return func(*args, **kwargs or {})
+
+
+def _load_weights(network: HeadlineModel, folder: Path) -> None:
+    checkpoint = _Checkpoint(weight_files(folder))
+    try:
+        network.load_checkpoint(checkpoint)
+    except KeyError as error:
+        raise unusable(folder, f"the weights lack {error}, which {CONFIG} calls for") from None
+    except RuntimeError as error:
+        cause = brief(str(error).partition("\n")[2] or error)
+        raise unusable(folder, f"the weights do not match {CONFIG}: {cause}") from None
+    for name in sorted(checkpoint.unread):
+        if not name.endswith(network.redundant_tensors):
+            raise unusable(folder, f"{CONFIG} has no place for {name!r}, which the weights hold")
+
+
+class _Checkpoint(Mapping[str, Tensor]):
+    """The tensors of some safetensors files, each read and checked when it is asked for."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._homes: dict[str, tuple[Path, safe_open]] = {}
+        for path in paths:
+            try:
+                file = safe_open(path, framework="pt")
+            except (OSError, SafetensorError) as error:
+                raise unusable(path, f"is damaged or incomplete ({brief(error)})") from None
+            self._homes |= dict.fromkeys(file.keys(), (path, file))
+        self.unread = set(self._homes)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._homes
+
+    def __getitem__(self, name: str) -> Tensor:
+        path, file = self._homes[name]
+        self.unread.discard(name)
+        # A copy, so that a running server does not depend on the file staying as it is.
+        tensor: Tensor = file.get_tensor(name).to(torch.float32, copy=True)
+        if not tensor.sum().isfinite():
+            raise unusable(path, f"is damaged: {name} holds values that are not numbers")
+        return tensor
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._homes)
+
+    def __len__(self) -> int:
+        return len(self._homes)

@@ -1,0 +1,139 @@
+"""T5's layers.
+
+The residual stream outgrows float16, so it stays in float32 whatever the weights are.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu, relu, rms_norm
+
+from headsmith_shared.models.attention import Attend, merge_heads, split_heads
+from headsmith_shared.models.t5.config import T5Config
+
+
+class Norm(nn.Module):
+    def __init__(self, config: T5Config) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(config.d_model))
+        self.epsilon = config.layer_norm_epsilon
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        normed = rms_norm(hidden, self.weight.shape, eps=self.epsilon)
+        return self.weight * normed.to(self.weight.dtype)
+
+
+class PositionBias(nn.Embedding):
+    """A learned bias for each head and distance: exact when near, in log-sized buckets when far."""
+
+    def __init__(self, config: T5Config, *, bidirectional: bool) -> None:
+        super().__init__(config.relative_attention_num_buckets, config.num_heads)
+        self.bidirectional = bidirectional
+        self.max_distance = config.relative_attention_max_distance
+
+    def at(self, offsets: Tensor) -> Tensor:
+        """[heads, offsets], where an offset is a key's position less the query's."""
+        buckets = self.num_embeddings // 2 if self.bidirectional else self.num_embeddings
+        distance = offsets.abs() if self.bidirectional else (-offsets).clamp(min=0)
+        exact = buckets // 2
+        spread = (distance.clamp(min=1) / exact).log() / math.log(self.max_distance / exact)
+        far = (exact + (spread * (buckets - exact)).long()).clamp(max=buckets - 1)
+        bucket = torch.where(distance < exact, distance, far)
+        if self.bidirectional:
+            bucket += buckets * (offsets > 0)
+        return self.weight.t()[:, bucket]
+
+    def square(self, length: int) -> Tensor:
+        """[1, heads, queries, keys] for one sequence attending to itself."""
+        by_offset = self.at(torch.arange(1 - length, length, device=self.weight.device))
+        return by_offset.contiguous().unfold(1, length, 1).flip(1).contiguous()[None]
+
+
+class Attention(nn.Module):
+    def __init__(self, config: T5Config) -> None:
+        super().__init__()
+        inner = config.num_heads * config.d_kv
+        self.heads = config.num_heads
+        self.norm = Norm(config)
+        self.q = nn.Linear(config.d_model, inner, bias=False)
+        self.k = nn.Linear(config.d_model, inner, bias=False)
+        self.v = nn.Linear(config.d_model, inner, bias=False)
+        self.o = nn.Linear(inner, config.d_model, bias=False)
+
+    def keys_and_values(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        return split_heads(self.k(source), self.heads), split_heads(self.v(source), self.heads)
+
+
+class SelfAttention(Attention):
+    def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
+        normed = self.norm(hidden)
+        mixed = attend(split_heads(self.q(normed), self.heads), *self.keys_and_values(normed))
+        change: Tensor = self.o(merge_heads(mixed))
+        return change
+
+
+class CrossAttention(Attention):
+    def forward(self, hidden: Tensor, consult: Callable[[Tensor], Tensor]) -> Tensor:
+        """`consult` takes queries, and holds the prompt's keys and values itself."""
+        queries = split_heads(self.q(self.norm(hidden)), self.heads)
+        change: Tensor = self.o(merge_heads(consult(queries)))
+        return change
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: T5Config) -> None:
+        super().__init__()
+        linear = partial(nn.Linear, bias=False)
+        gated = config.feed_forward_proj == "gated-gelu"
+        self.norm = Norm(config)
+        self.gate = linear(config.d_model, config.d_ff) if gated else None
+        self.expand = linear(config.d_model, config.d_ff)
+        self.dropout = nn.Dropout(config.dropout_rate)
+        self.contract = linear(config.d_ff, config.d_model)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        normed = self.norm(hidden)
+        inner = self.expand(normed)
+        if inner.dtype == torch.float16:  # From here on, values outgrow it.
+            inner = inner.float()
+        if self.gate is None:
+            inner = relu(inner)
+        else:
+            inner = inner * gelu(self.gate(normed), approximate="tanh")
+        change: Tensor = self.contract(self.dropout(inner))
+        return change
+
+
+class Stack(nn.Module):
+    """The encoder, or with cross-attention the decoder."""
+
+    def __init__(self, config: T5Config, *, is_decoder: bool) -> None:
+        super().__init__()
+        layers = range(config.decoder_layers if is_decoder else config.num_layers)
+        self.position_bias = PositionBias(config, bidirectional=not is_decoder)
+        self.self_attention = nn.ModuleList(SelfAttention(config) for _ in layers)
+        self.cross_attention = nn.ModuleList(CrossAttention(config) for _ in layers if is_decoder)
+        self.feed_forward = nn.ModuleList(FeedForward(config) for _ in layers)
+        self.norm = Norm(config)
+        self.dropout = nn.Dropout(config.dropout_rate)
+
+    def forward(
+        self,
+        embedded: Tensor,
+        attend: Callable[..., Tensor],
+        consult: Callable[..., Tensor] | None = None,
+    ) -> Tensor:
+        """`attend` and `consult` take the layer's number before their usual arguments."""
+        hidden = self.dropout(embedded.float())
+        for layer, feed_forward in enumerate(self.feed_forward):
+            change = self.self_attention[layer](hidden, partial(attend, layer))
+            hidden = hidden + self.dropout(change)
+            if consult is not None:
+                change = self.cross_attention[layer](hidden, partial(consult, layer))
+                hidden = hidden + self.dropout(change)
+            hidden = hidden + self.dropout(feed_forward(hidden))
+        output: Tensor = self.dropout(self.norm(hidden))
+        return output

@@ -1,0 +1,1 @@
+"""Any file in, articles out. No server imports this."""

@@ -1,0 +1,52 @@
+"""Finding out how a file's text is encoded."""
+
+import codecs
+
+import charset_normalizer
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_LEGACY = ["cp1252", "cp1250", "cp1251", "koi8_r", "cp1253", "cp1254", "cp1255", "cp1256"]
+_LEGACY += ["gb18030", "big5", "cp932", "euc_jp", "cp949"]
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    stray = error.object[error.start : error.end]
+    return stray.decode("cp1252", "replace") if error.encoding == "utf-8" else "\ufffd", error.end
+
+
+# Old archives mix Windows-1252 into UTF-8, often far beyond the part that we sample.
+STRAY_BYTES = "headsmith-stray-bytes"
+codecs.register_error(STRAY_BYTES, _as_windows_1252)
+
+
+def detect_encoding(head: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) / 20 + 10 * min(even, odd):
+        return "utf-16-be" if even > odd else "utf-16-le"
+
+    as_utf8 = codecs.getincrementaldecoder("utf-8")("replace").decode(head)
+    broken = as_utf8.count("\ufffd")
+    if broken <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken:
+        return "utf-8"
+
+    # A cut in the middle of a two-byte character would rule its encoding out.
+    sample = head[: head.rfind(b"\n")] if head.count(b"\n") > 10 else head
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_LEGACY)
+    best = matches.best()
+    if best is None:
+        return "cp1252"
+    # Latin encodings differ in few letters, so the commonest wins unless it reads clearly worse.
+    western = next((each for each in matches if "cp1252" in each.could_be_from_charset), None)
+    if western and western.chaos <= best.chaos + 0.01 and western.coherence >= best.coherence - 0.1:
+        return "cp1252"
+    return best.encoding
