@@ -1,0 +1,3 @@
+from headsmith_cli.main import main
+
+main()

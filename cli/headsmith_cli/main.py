@@ -1,0 +1,44 @@
+"""The entry point: the tree of commands, and how their errors reach the terminal."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from headsmith_cli.commands import serve, suggest
+from headsmith_cli.settings import ConfigurableCommand
+from headsmith_cli.terminal import BAD_INPUT, exit_code, report
+from headsmith_shared.errors import HeadsmithError, brief
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+serve_app = typer.Typer(help="Run a service.", epilog="Example: headsmith serve generator")
+app.command(cls=ConfigurableCommand)(suggest.suggest)
+serve_app.command(cls=ConfigurableCommand)(serve.generator)
+app.add_typer(serve_app, name="serve")
+
+
+@app.callback(invoke_without_command=True, epilog="Example: headsmith suggest article.txt")
+def headsmith(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Headline suggestions for newsrooms, on their own machines."""
+    if show_version or context.invoked_subcommand is None:
+        print(f"headsmith {version('headsmith')}" if show_version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> None:
+    # gRPC's core would otherwise write lines of its own format to stderr.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        status = app(prog_name="headsmith", standalone_mode=False)
+    except typer.TyperException as error:
+        report(f"{brief(error.format_message(), 300)} (see --help)")
+        status = BAD_INPUT
+    except HeadsmithError as error:
+        report(error.message)
+        status = exit_code(error)
+    sys.exit(status)

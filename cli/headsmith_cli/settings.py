@@ -1,0 +1,101 @@
+"""Every option comes from its flag, else from HEADSMITH_<NAME>, else from a TOML file.
+
+In the file, a top-level key serves every command that has that option, and a table such as
+[serve.generator] serves one.
+"""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperOption
+
+from headsmith_shared.errors import HeadsmithError, Reason
+
+
+class ConfigurableCommand(TyperCommand):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for key, option in _options(self).items():
+            option.envvar = f"HEADSMITH_{key.upper()}"
+            option.show_envvar = False
+
+
+def home() -> Path:
+    return Path(os.environ.get("HEADSMITH_HOME") or "~/.headsmith").expanduser()
+
+
+def _read_config(context: typer.Context, given: Path | None) -> None:
+    path = given or home() / "config.toml"
+    if given is None and not path.exists():
+        return
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise _invalid(path, error.strerror) from None
+    except ValueError as error:
+        raise _invalid(path, f"not valid TOML: {error}") from None
+    _check_keys(path, table, context.find_root().command, prefix="")
+
+    tables = [table]
+    for name in context.command_path.split()[1:]:
+        tables.append(tables[-1].get(name, {}))
+    values = {key.replace("-", "_"): value for each in tables for key, value in each.items()}
+    context.default_map = {
+        str(option.name): _as_typed(values[key], option)
+        for key, option in _options(context.command).items()
+        if key in values
+    }
+
+
+# Eager, so that the file is read before any other option looks for its default.
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        is_eager=True,
+        callback=_read_config,
+        metavar="FILE",
+        help="TOML file of options. Default: $HEADSMITH_HOME/config.toml. Any option can also be "
+        "set as a variable, such as HEADSMITH_MODEL.",
+    ),
+]
+
+
+def source_rank(context: typer.Context, name: str) -> int:
+    """Higher for an option that was set in a place that takes precedence."""
+    source = context.get_parameter_source(name)
+    return {"COMMANDLINE": 3, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}.get(
+        source.name if source else "", 0
+    )
+
+
+def _as_typed(value: object, option: TyperOption) -> object:
+    """As if it had been typed on the command line, so that it is checked in the same way."""
+    if option.multiple:
+        return [str(each) for each in (value if isinstance(value, list) else [value])]
+    return value if option.is_flag else str(value)
+
+
+def _options(command: Any) -> dict[str, TyperOption]:
+    """By their long flags, with underscores."""
+    options = [each for each in command.params if isinstance(each, TyperOption)]
+    return {max(each.opts, key=len).lstrip("-").replace("-", "_"): each for each in options}
+
+
+def _keys(command: Any) -> set[str]:
+    return set(_options(command)).union(*map(_keys, getattr(command, "commands", {}).values()))
+
+
+def _check_keys(path: Path, table: dict[str, Any], command: Any, prefix: str) -> None:
+    subcommands = getattr(command, "commands", {})
+    for key, value in table.items():
+        if isinstance(value, dict) and key in subcommands:
+            _check_keys(path, value, subcommands[key], f"{prefix}{key}.")
+        elif isinstance(value, dict) or key.replace("-", "_") not in _keys(command):
+            raise _invalid(path, f"{prefix}{key} is not a command or an option")
+
+
+def _invalid(path: Path, cause: object) -> HeadsmithError:
+    return HeadsmithError(Reason.INVALID_SETTING, f"{path}: {cause}")

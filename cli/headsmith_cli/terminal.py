@@ -1,0 +1,22 @@
+"""What every command does with the terminal. Results go to stdout, and all else to stderr."""
+
+import re
+import sys
+
+from headsmith_shared.errors import HeadsmithError
+
+BAD_INPUT = 2
+FAILED = 1
+
+
+def printable(text: str) -> str:
+    """On one line, and with no control characters through which a file could drive a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text)
+
+
+def report(message: str) -> None:
+    print(f"headsmith: {printable(message)}", file=sys.stderr)
+
+
+def exit_code(error: HeadsmithError) -> int:
+    return BAD_INPUT if error.code in ("INVALID_ARGUMENT", "UNAUTHENTICATED") else FAILED

@@ -1,0 +1,1 @@
+"""What the commands do, where that takes more than calling one service."""

@@ -1,0 +1,41 @@
+"""A client of a generator, whether one is running elsewhere or has to be started here."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from headsmith_generator.options import GeneratorOptions, ServerOptions
+from headsmith_shared.client import AsyncClient
+from headsmith_shared.logs import configure_logs
+
+
+@dataclass(frozen=True)
+class Remote:
+    address: str
+    token: str | None = field(repr=False)
+    tls: bool
+    tls_ca: Path | None
+
+
+@asynccontextmanager
+async def connect(target: GeneratorOptions | Remote) -> AsyncIterator[AsyncClient]:
+    """A local model is also reached over gRPC, so both ways give the same answers and errors."""
+    if isinstance(target, Remote):
+        client = AsyncClient(
+            target.address, token=target.token, tls=target.tls, tls_ca=target.tls_ca
+        )
+        async with client:
+            yield client
+        return
+
+    from headsmith_generator.server.lifecycle import GeneratorServer
+
+    configure_logs("warning")
+    token = secrets.token_hex()  # Keeps this machine's other users out.
+    private = ServerOptions(port=0, http_port=None, tokens=(token,), grace_seconds=0)
+    async with GeneratorServer(target, private) as server:
+        await server.load()
+        async with AsyncClient(server.address, token=token) as client:
+            yield client

@@ -1,0 +1,1 @@
+"""The generator service: an article in, headlines out."""

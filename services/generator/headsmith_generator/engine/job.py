@@ -1,0 +1,41 @@
+"""One request, as the engine sees it."""
+
+import math
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from headsmith_shared.decoding.constraint import Constraint
+from headsmith_shared.decoding.outcome import Outcome
+from headsmith_shared.decoding.settings import SearchSettings
+
+
+@dataclass(eq=False)
+class Job:
+    prompt: list[int]
+    settings: SearchSettings
+    end_tokens: tuple[int, ...]
+    constraint: Constraint | None = None
+    deadline: float = math.inf  # On the clock of `time.monotonic`.
+
+    # It stays pending while the job runs, so that the caller can cancel it at any time.
+    future: Future[Outcome] = field(default_factory=Future)
+    queued_at: float = 0.0
+    started_at: float = 0.0
+    busy_seconds: float = 0.0  # Its share of the engine's time.
+
+    @property
+    def max_rows(self) -> int:
+        return self.settings.width * self.settings.max_tokens
+
+    @property
+    def cost(self) -> int:
+        """The most tokens that the model may have to remember for it."""
+        return len(self.prompt) + self.max_rows
+
+    def settle(self, result: Outcome | Exception) -> None:
+        with suppress(InvalidStateError):  # The caller has just cancelled.
+            if isinstance(result, Exception):
+                self.future.set_exception(result)
+            else:
+                self.future.set_result(result)

@@ -1,0 +1,27 @@
+"""What the engine reports to Prometheus."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
+_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+
+
+class EngineMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
+            return Histogram(f"headsmith_{name}", meaning, buckets=buckets, registry=registry)
+
+        self.queue_seconds = histogram("queue_seconds", "A request's wait for the batch.", SECONDS)
+        self.prefill_seconds = histogram("prefill_seconds", "Reading one prompt.", SECONDS)
+        self.decode_seconds = histogram(
+            "decode_seconds", "From a request's prefill to its last token.", SECONDS
+        )
+        self.batch_size = histogram("batch_size", "Requests in a decoding step.", _SIZES)
+        self.prompt_tokens = Counter(
+            "headsmith_prompt_tokens", "Prompt tokens read.", registry=registry
+        )
+        self.generated_tokens = Counter(
+            "headsmith_generated_tokens", "Tokens computed, over all beams.", registry=registry
+        )
+        self.waiting = Gauge("headsmith_waiting_requests", "In the queue.", registry=registry)
+        self.running = Gauge("headsmith_running_requests", "In the batch.", registry=registry)

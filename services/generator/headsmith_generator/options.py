@@ -1,0 +1,43 @@
+"""What an operator can set. Importing this loads no torch, so the command line can show it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_article_bytes: int = 1024 * 1024
+    max_count: int = 16
+    max_beams: int = 64
+    max_headline_tokens: int = 128
+    max_queue: int = 256
+    max_wait_seconds: float = 30.0
+
+    @property
+    def max_message_bytes(self) -> int:
+        """Well over the article limit, so that a long article gets our error, not a transport's."""
+        return min(16 * max(self.max_article_bytes, 1024 * 1024), 2**31 - 1)
+
+
+@dataclass(frozen=True)
+class GeneratorOptions:
+    model: str = DEFAULT_MODEL
+    device: str = "auto"
+    precision: str = "auto"
+    threads: int | None = None
+    token_budget: int | None = None
+    limits: Limits = Limits()
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    host: str = "127.0.0.1"
+    port: int = 50051  # 0 picks a free one.
+    http_port: int | None = 8080  # None serves no HTTP.
+    tokens: tuple[str, ...] = field(default=(), repr=False)
+    allow_unauthenticated: bool = False
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    grace_seconds: float = 30.0

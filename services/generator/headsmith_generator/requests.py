@@ -1,0 +1,110 @@
+"""Checking a request, and filling in what it leaves unset."""
+
+import secrets
+from typing import Any
+
+from google.protobuf.message import Message
+from pydantic import ValidationError
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.options import Limits
+from headsmith_shared.decoding.settings import PAPER, SearchSettings
+from headsmith_shared.errors import HeadsmithError, Reason, first_problem
+from headsmith_shared.text.article import Article
+from headsmith_shared.text.cleaning import clean_text, is_binary
+from headsmith_shared.text.language import foreign_language
+
+DEFAULT_COUNT = 4
+MAX_LABEL_CHARACTERS = 256
+_PLAIN_BEAMS = 8
+
+
+def wanted_count(request: pb.GenerateRequest, limits: Limits) -> int:
+    count = request.count if request.HasField("count") else min(DEFAULT_COUNT, limits.max_count)
+    if not 1 <= count <= limits.max_count:
+        raise _invalid(f"count must be from 1 to {limits.max_count}, not {count}")
+    return count
+
+
+def search_settings(
+    decoding: pb.Decoding, count: int, defaults: SearchSettings, limits: Limits
+) -> SearchSettings:
+    values = _preset(decoding, count, defaults).model_dump() | _set_fields(decoding)
+    if decoding.HasField("sampling"):
+        values["sampling"] = {"seed": secrets.randbits(32)} | _set_fields(decoding.sampling)
+    try:
+        settings = SearchSettings.model_validate(values)
+    except ValidationError as error:
+        raise _invalid(f"decoding.{first_problem(error)}") from None
+
+    if settings.width > limits.max_beams:
+        raise _invalid(
+            f"groups × beams must be at most {limits.max_beams}, "
+            f"not {settings.groups} × {settings.beams}"
+        )
+    if settings.max_tokens > limits.max_headline_tokens:
+        raise _invalid(
+            f"max_tokens must be at most {limits.max_headline_tokens}, not {settings.max_tokens}"
+        )
+    return settings
+
+
+def _preset(decoding: pb.Decoding, count: int, defaults: SearchSettings) -> SearchSettings:
+    max_tokens = defaults.max_tokens
+    if decoding.HasField("sampling"):
+        if decoding.preset or decoding.beams > 1 or decoding.diversity:
+            raise _invalid("sampling cannot be combined with a preset, beams or diversity")
+        # Draws often coincide, so make more than are wanted.
+        return SearchSettings(groups=count if decoding.raw else 2 * count, max_tokens=max_tokens)
+    match decoding.preset:
+        case pb.PRESET_UNSPECIFIED | pb.PRESET_PAPER:
+            diverse = PAPER if decoding.preset else defaults
+            return diverse.model_copy(update={"groups": max(diverse.groups, count)})
+        case pb.PRESET_BEAM:
+            return SearchSettings(beams=max(_PLAIN_BEAMS, count), max_tokens=max_tokens)
+        case pb.PRESET_GREEDY:
+            return SearchSettings(max_tokens=max_tokens)
+    raise _invalid(f"decoding.preset {decoding.preset} is not known to this server")
+
+
+def _set_fields(message: Message) -> dict[str, Any]:
+    values = {field.name: value for field, value in message.ListFields()}
+    return {name: value for name, value in values.items() if name not in ("preset", "raw")}
+
+
+def check_size(article: pb.Article, limits: Limits) -> None:
+    for name, value in (("id", article.id), ("brand", article.brand)):
+        if len(value) > MAX_LABEL_CHARACTERS:
+            raise HeadsmithError(
+                Reason.MALFORMED_REQUEST,
+                f"article.{name} has {len(value)} characters; the limit is {MAX_LABEL_CHARACTERS}",
+            )
+    size = len(article.lead.encode()) + len(article.body.encode())
+    if size > limits.max_article_bytes:
+        raise HeadsmithError(
+            Reason.ARTICLE_TOO_LARGE,
+            f"the article is {size:,} bytes; the limit is {limits.max_article_bytes:,}",
+        )
+
+
+def article_text(article: pb.Article, languages: tuple[str, ...]) -> str:
+    """The cleaned text, if it is in one of `languages` or there are none. This can be slow."""
+    if is_binary(article.lead) or is_binary(article.body):
+        raise HeadsmithError(Reason.NOT_TEXT, "the article is binary data, not text or HTML")
+    text = Article(lead=clean_text(article.lead), body=clean_text(article.body)).text
+    if not text:
+        raise HeadsmithError(Reason.EMPTY_ARTICLE, "the article is empty: it has no text to read")
+    if not any(map(str.isalpha, text)):
+        raise HeadsmithError(Reason.NOT_TEXT, "the article has no words")
+    if language := foreign_language(text, languages):
+        raise HeadsmithError(
+            Reason.UNSUPPORTED_LANGUAGE,
+            f"the article seems to be in the language '{language}', but this model declares only "
+            f"{', '.join(languages)}. Use a model for that language, or set allow_any_language "
+            "(--allow-any-language) to try anyway",
+        )
+    return text
+
+
+def _invalid(message: str) -> HeadsmithError:
+    return HeadsmithError(Reason.INVALID_SETTING, message)

@@ -1,0 +1,1 @@
+"""What a headline must obey while it is being searched for."""

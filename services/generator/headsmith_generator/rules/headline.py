@@ -1,0 +1,44 @@
+"""The constraint on every search that is not raw."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from headsmith_generator.rules.copying import Copyable
+from headsmith_generator.rules.legibility import Legibility, open_character
+from headsmith_shared.decoding.constraint import Guidance
+
+
+@dataclass(frozen=True)
+class HeadlineRules:
+    """A headline is legible and not blank, and the repeat penalty spares what it is copying.
+
+    Without that, the second ",000" of "1,000,000" would cost so much that the number changed.
+    """
+
+    legibility: Legibility
+    copyable: Copyable
+    repeat_penalty: float
+    tokens: tuple[int, ...] = ()
+    text: bytes = b""
+    copies: tuple[bytes, ...] = ()  # The endings of `text` that begin a number or name.
+
+    def guidance(self) -> Guidance:
+        pieces = self.legibility.pieces
+        refunds = {
+            token: self.repeat_penalty * times
+            for token, times in (Counter(self.tokens).items() if self.copies else ())
+            if any(self.copyable.begins(copy + pieces[token]) for copy in self.copies)
+        }
+        banned = self.legibility.banned(open_character(self.text) or b"")
+        return Guidance(banned, refunds, may_end=bool(self.text.strip()))
+
+    def after(self, token: int) -> "HeadlineRules":
+        piece = self.legibility.pieces[token]
+        return HeadlineRules(
+            self.legibility,
+            self.copyable,
+            self.repeat_penalty,
+            tokens=(*self.tokens, token),
+            text=self.text + piece,
+            copies=self.copyable.under_way(self.copies, self.text, piece),
+        )

@@ -1,0 +1,1 @@
+"""The generator's gRPC and HTTP ports."""

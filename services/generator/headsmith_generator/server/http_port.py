@@ -1,0 +1,94 @@
+"""The HTTP port: Generate in proto JSON, health and metrics."""
+
+import asyncio
+import json
+import socket
+
+from aiohttp import web
+from google.protobuf import json_format
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.server.access import Tls
+from headsmith_generator.server.calls import Calls
+from headsmith_shared import wire
+from headsmith_shared.errors import HeadsmithError, Reason, brief
+
+# As google/rpc/code.proto maps them.
+_HTTP_STATUS = {
+    "INVALID_ARGUMENT": 400,
+    "UNAUTHENTICATED": 401,
+    "RESOURCE_EXHAUSTED": 429,
+    "INTERNAL": 500,
+    "UNAVAILABLE": 503,
+    "DEADLINE_EXCEEDED": 504,
+}
+
+
+class HttpPort:
+    def __init__(self, calls: Calls, registry: CollectorRegistry, max_message_bytes: int) -> None:
+        self._calls = calls
+        self._registry = registry
+        application = web.Application(client_max_size=max_message_bytes)
+        application.router.add_post("/v1/generate", self._generate)
+        application.router.add_get("/healthz", self._health)
+        application.router.add_get("/metrics", self._metrics)
+        # With `handler_cancellation`, a caller who hangs up stops costing compute.
+        self._runner = web.AppRunner(
+            application, access_log=None, handler_cancellation=True, shutdown_timeout=1
+        )
+
+    async def open(self, listener: socket.socket, tls: Tls | None) -> None:
+        await self._runner.setup()
+        await web.SockSite(
+            self._runner, listener, ssl_context=tls.for_http if tls else None
+        ).start()
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+    async def _generate(self, http: web.Request) -> web.Response:
+        try:
+            with self._calls.begin("Generate", http.headers.get("Authorization", ""), None) as call:
+                request = await asyncio.to_thread(_parse, await _read(http))
+                return web.json_response(text=wire.to_json(await call.generate(request)))
+        except HeadsmithError as error:
+            return web.json_response(
+                text=wire.to_json(wire.to_status(error)),
+                status=_HTTP_STATUS[error.code],
+                headers={"WWW-Authenticate": "Bearer"} if error.reason == Reason.BAD_TOKEN else {},
+            )
+
+    async def _health(self, _: web.Request) -> web.Response:
+        if self._calls.generator is None:
+            return web.Response(text="NOT_SERVING\n", status=503)
+        return web.Response(text="SERVING\n")
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        body = generate_latest(self._registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+async def _read(http: web.Request) -> bytes:
+    try:
+        return await http.read()
+    except web.HTTPRequestEntityTooLarge:
+        message = f"the request is over {http.client_max_size:,} bytes"
+        raise HeadsmithError(Reason.ARTICLE_TOO_LARGE, message) from None
+    except web.RequestPayloadError as error:
+        raise _malformed(error) from None
+
+
+def _parse(body: bytes) -> pb.GenerateRequest:
+    try:
+        content = json.loads(body)
+        if not isinstance(content, dict):
+            raise _malformed("not a JSON object")
+        return json_format.ParseDict(content, pb.GenerateRequest())
+    except (json_format.ParseError, ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise _malformed(error) from None
+
+
+def _malformed(cause: object) -> HeadsmithError:
+    message = f"the body is not a GenerateRequest in JSON: {brief(cause)}"
+    return HeadsmithError(Reason.MALFORMED_REQUEST, message)
