@@ -1,0 +1,1 @@
+"""Timings. Run them with `make bench`, on a machine that is doing nothing else."""

@@ -1,0 +1,21 @@
+import os
+
+import pytest
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+for name in [name for name in os.environ if name.startswith("HEADSMITH_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keeps the developer's own config.toml out of the tests."""
+    os.environ["HEADSMITH_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    """Folders of small random models by kind, written by transformers."""
+    from tests.support.tiny_models import KINDS, save_tiny_model
+
+    return {kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind)) for kind in KINDS}

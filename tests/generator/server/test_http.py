@@ -1,0 +1,70 @@
+import asyncio
+import io
+import json
+
+import aiohttp
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.places import ARTICLE
+from tests.support.serving import eventually, texts
+
+
+@pytest.fixture
+async def http(server):
+    async with aiohttp.ClientSession(f"http://{server.http_address}") as session:
+        yield session
+
+
+async def test_generate_in_json_equals_grpc_and_is_measured(http, client):
+    body = {"article": {"body": ARTICLE}, "count": 2, "decoding": {"maxTokens": 30}}
+    answer = await (await http.post("/v1/generate", json=body)).json()
+    expected = await client.generate(ARTICLE, count=2, decoding={"max_tokens": 30})
+    assert [each["text"] for each in answer["suggestions"]] == texts(expected)
+    assert (answer["truncated"], answer["model_version"]) == (False, expected.model_version)
+    assert "prompt_ids" not in answer
+    assert (await http.get("/healthz")).status == 200
+
+    families = text_string_to_metric_families(await (await http.get("/metrics")).text())
+    values = {each.name: each.value for family in families for each in family.samples}
+    assert values["headsmith_requests_total"] == 2
+    for name in ("queue_seconds", "prefill_seconds", "decode_seconds", "batch_size"):
+        assert values[f"headsmith_{name}_sum"] > 0
+    assert values["headsmith_prompt_tokens_total"] > values["headsmith_generated_tokens_total"] > 0
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (b"", "MALFORMED_REQUEST"),
+        (b"[]", "MALFORMED_REQUEST"),
+        (b"[" * 100_000, "MALFORMED_REQUEST"),
+        (b'{"article": "text"}', "MALFORMED_REQUEST"),
+        (b'{"article": {"body": "\xff"}}', "MALFORMED_REQUEST"),
+        (b'{"article": {"body": "\\ud800"}}', "MALFORMED_REQUEST"),
+        (b'{"count": 1e999}', "MALFORMED_REQUEST"),
+        (json.dumps({"x" * 20_000: 1}).encode(), "MALFORMED_REQUEST"),
+        (json.dumps({"count": "x" * 20_000}).encode(), "MALFORMED_REQUEST"),
+        (b'{"article": {"body": "Text"}, "count": 99}', "INVALID_SETTING"),
+        (json.dumps({"article": {"body": "word " * 1_000_000}}).encode(), "ARTICLE_TOO_LARGE"),
+        (json.dumps({"article": {"body": "word " * 4_000_000}}).encode(), "ARTICLE_TOO_LARGE"),
+    ],
+    ids=lambda value: ascii(value[:24]),
+)
+async def test_a_bad_request_gets_400_and_a_short_status(http, body, reason):
+    response = await http.post("/v1/generate", data=io.BytesIO(body))
+    status = await response.json()
+    assert (response.status, status["code"], status["details"][0]["reason"]) == (400, 3, reason)
+    assert len(status["message"]) < 300
+
+
+async def test_a_caller_who_hangs_up_stops_costing_compute(model, server, http):
+    model.network.gate.clear()
+    call = asyncio.ensure_future(http.post("/v1/generate", json={"article": {"body": ARTICLE}}))
+    await eventually(lambda: model.network.steps)
+    call.cancel()
+    labels = {"method": "Generate", "code": "CANCELLED"}
+    await eventually(lambda: server.registry.get_sample_value("headsmith_requests_total", labels))
+    model.network.gate.set()
+    await eventually(lambda: server.registry.get_sample_value("headsmith_running_requests") == 0)
+    assert len(model.network.steps) == 1

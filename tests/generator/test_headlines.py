@@ -1,0 +1,155 @@
+"""From a request to the text of its suggestions, with real tokenizers."""
+
+import asyncio
+from functools import cache
+
+import pytest
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.tidying import tidy
+from headsmith_shared.models.loading import load_model
+from headsmith_shared.text.words import fold
+from tests.support.places import ARTICLE
+from tests.support.scripted import reciting
+from tests.support.serving import generator_of, request, texts
+
+T5, GPT2 = "google/flan-t5-small", "distilbert/distilgpt2"
+loaded = cache(load_model)
+
+
+@pytest.fixture(scope="module")
+def flan():
+    with generator_of(load_model(T5)) as generator:
+        yield generator
+
+
+async def recite(name, headlines, *arguments, others=-30.0, **decoding):
+    with generator_of(reciting(loaded(name), headlines, others)) as generator:
+        return await generator.generate(request(*arguments, **decoding))
+
+
+async def test_a_real_model_writes_four_different_headlines_on_the_subject(flan):
+    response = await flan.generate(request(ARTICLE))
+    assert len({fold(text) for text in texts(response)}) == 4
+    assert sum("bridge" in text.lower() for text in texts(response)) >= 3
+    assert (response.truncated, response.shortfall, response.prompt_ids) == (False, "", [])
+    for each in response.suggestions:
+        assert each.log_probability < each.mean_log_probability < 0 < each.entropy
+
+
+async def test_an_article_gets_the_same_headlines_beside_longer_shorter_and_slower_ones(flan):
+    requests = [
+        request(ARTICLE[:600]),
+        request(ARTICLE * 3),
+        request(ARTICLE[:90], preset=pb.PRESET_GREEDY),
+        request(ARTICLE[170:], groups=3, beams=4, decay=0.5, max_tokens=24),
+        request(ARTICLE[:300], sampling=pb.Sampling(seed=3, top_p=0.9), max_tokens=16),
+    ]
+    alone = [texts(await flan.generate(each)) for each in requests]
+    assert all(alone)
+    together = await asyncio.gather(*map(flan.generate, reversed(requests)))
+    assert [texts(each) for each in reversed(together)] == alone
+    assert [each.truncated for each in together] == [False, False, False, True, False]
+
+
+async def test_html_and_a_lead_give_the_same_prompt_as_the_plain_text(flan):
+    lead, *rest = ARTICLE.split("\n\n")
+    html = "<script>x()</script>" + "".join(f"<p>{paragraph}</p>" for paragraph in rest)
+    split = request(html, raw=True, max_tokens=1)
+    split.article.lead = f"<b>{lead}</b>"
+    plain = await flan.generate(request(ARTICLE, raw=True, max_tokens=1))
+    assert (await flan.generate(split)).prompt_ids == plain.prompt_ids
+
+
+async def test_prompt_and_headline_fit_a_decoders_window(tiny_models):
+    with generator_of(load_model(str(tiny_models["gpt2"]))) as generator:
+        response = await generator.generate(request(ARTICLE * 9, raw=True, max_tokens=128))
+    assert (len(response.prompt_ids), response.truncated) == (256 - 128, True)
+
+
+async def test_groups_that_differ_in_case_or_a_full_stop_count_as_one():
+    headlines = {"Bridge shuts": 0, "Bridge shuts.": -0.1, "BRIDGE SHUTS": -0.2, "Ferry runs": -0.3}
+    only = {"others": -float("inf"), "diversity": 1}
+    response = await recite(T5, headlines, ARTICLE, **only)
+    assert sorted(map(fold, texts(response))) == ["bridgeshuts", "ferryruns"]
+    assert "found 2 of 4" in response.shortfall
+
+    raw = await recite(T5, headlines, ARTICLE, 1, raw=True, **only)
+    assert len(raw.suggestions) == 4
+    assert all(each.token_ids[-1] == 1 for each in raw.suggestions)
+
+
+@pytest.mark.parametrize("name", [GPT2, "tiny"])
+async def test_a_headline_cut_at_any_length_has_only_whole_words(name, tiny_models):
+    name, words = str(tiny_models["gpt2"]) if name == "tiny" else name, ["Łódź", "€5", "😊"]
+    seen = set()
+    with generator_of(reciting(loaded(name), {" ".join(words): 0})) as generator:
+        for length in range(1, 20):
+            response = await generator.generate(
+                request(ARTICLE, 1, preset=pb.PRESET_GREEDY, max_tokens=length)
+            )
+            seen |= set(texts(response))
+            assert texts(response) or "raise max_tokens" in response.shortfall
+    assert seen == {"Łódź", "Łódź €5", "Łódź €5 😊"}
+
+
+async def test_even_a_random_byte_level_model_writes_only_valid_text(tiny_models):
+    with generator_of(load_model(str(tiny_models["gpt2"]))) as generator:
+        response = await generator.generate(request(ARTICLE, 16, sampling=pb.Sampling(seed=0)))
+    assert len(response.suggestions) == 16
+    assert not {"\ufffd", "\n", "\x00"} & set("".join(texts(response)))
+
+
+@pytest.mark.parametrize("name", [T5, GPT2, "tiny"])
+@pytest.mark.parametrize("headline", ["1,000,000,000", "Tied 2-2", "Tied 22-22", "Bora Bora"])
+async def test_the_repeat_penalty_spares_copied_numbers_and_names(name, headline, tiny_models):
+    name = str(tiny_models["gpt2"]) if name == "tiny" else name
+    article = "Visiting Bora Bora, they drew 2-2 and 22-22 with the winners of the $1,000,000,000."
+    greedy = {"preset": pb.PRESET_GREEDY, "repeat_penalty": 100}
+    assert texts(await recite(name, {headline: 0}, article, **greedy)) == [headline]
+
+
+@pytest.mark.parametrize(
+    ("article", "raw"), [("They paid the 1,000,000 it cost", True), ("They paid the 1,000", False)]
+)
+async def test_the_repeat_penalty_spares_nothing_under_raw_or_beyond_the_article(article, raw):
+    greedy = {"preset": pb.PRESET_GREEDY, "repeat_penalty": 100, "raw": raw}
+    [text] = texts(await recite(GPT2, {"1,000,000": 0}, article, **greedy))
+    assert text.startswith("1,000")
+    assert text != "1,000,000"
+
+
+async def test_a_name_keeps_the_letters_that_t5_lacks(flan):
+    article = "A fire destroyed the main railway station in Łódź on Monday, Łódź police said."
+    headlines = texts(await flan.generate(request(article)))
+    assert any("Łódź" in text for text in headlines)
+    assert not any("ód" in text.replace("Łódź", "") for text in headlines)
+
+
+async def test_control_tokens_are_never_written_and_a_newline_ends_a_headline():
+    wishes = {"Bridge <unk> shuts": 0, "Bridge <extra_id_0>": -1, "Bridge shuts": -2}
+    assert texts(await recite(T5, wishes, ARTICLE, 1)) == ["Bridge shuts"]
+    wishes = {"\nBlank": 0, " Bridge shuts\nBy our reporter": -2}
+    assert texts(await recite(GPT2, wishes, ARTICLE, 1)) == ["Bridge shuts"]
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        (" council  votes , again.", "Council votes, again"),
+        ('"Bridge to shut."', "Bridge to shut"),
+        ('"No" to "tolls"', '"No" to "tolls"'),
+        ('Mayor: "No choice', "Mayor: No choice"),
+        ("Bridge to shut -", "Bridge to shut"),
+        ("-5C tonight", "-5C tonight"),
+        ("iPhone sales fall in U.S.", "iPhone sales fall in U.S."),
+        ("Tolls rise .5 per cent?", "Tolls rise .5 per cent?"),
+        ("Wait for it...", "Wait for it..."),
+    ],
+)
+def test_tidying(written, shown):
+    assert tidy(written, finished=True) == shown
+
+
+def test_a_cut_headline_in_a_script_without_spaces_keeps_its_characters():
+    assert tidy("海港大桥将关\ufffd", finished=False) == "海港大桥将关"
