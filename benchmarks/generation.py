@@ -3,10 +3,13 @@
 import argparse
 import asyncio
 import json
+import os
 import random
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -14,6 +17,7 @@ import torch
 from rich.console import Console
 from rich.table import Table
 
+from headsmith.v1.generator_pb2 import PRESET_PAPER
 from headsmith_generator.options import GeneratorOptions, ServerOptions
 from headsmith_generator.server.lifecycle import GeneratorServer
 from headsmith_shared.client import AsyncClient, Decoding
@@ -61,7 +65,7 @@ def with_fixed_lengths(model: LoadedModel) -> LoadedModel:
 
 
 async def call(client: AsyncClient, article: str) -> list[int]:
-    decoding = Decoding(preset="PRESET_PAPER", max_tokens=STEPS, raw=True)
+    decoding = Decoding(preset=PRESET_PAPER, max_tokens=STEPS, raw=True)
     response = await client.generate(article, decoding=decoding)
     lengths = [len(response.prompt_ids), *(len(each.token_ids) for each in response.suggestions)]
     if lengths != [PROMPT_TOKENS, *[STEPS] * PAPER.groups]:
@@ -69,60 +73,78 @@ async def call(client: AsyncClient, article: str) -> list[int]:
     return list(response.prompt_ids)
 
 
-async def timed(client: AsyncClient, texts: list[str], callers: int) -> list[float]:
-    """Each caller sends its next article when its last is answered. Returns each call's time."""
-    queue, seconds = iter(texts), []
+async def elapsed(client: AsyncClient, texts: list[str], callers: int) -> float:
+    """Seconds to get through the articles, each caller sending one as its last is answered."""
+    queue = iter(texts)
 
     async def caller() -> None:
         for text in queue:
-            began = time.perf_counter()
             await call(client, text)
-            seconds.append(time.perf_counter() - began)
 
+    began = time.perf_counter()
     await asyncio.gather(*(caller() for _ in range(callers)))
-    return seconds
+    return time.perf_counter() - began
 
 
-def time_peer(
-    python: str, folder: Path, device: str, prompts: list[list[int]]
-) -> tuple[str, float]:
-    task = PAPER.model_dump() | {
-        "folder": str(folder),
-        "device": device,
-        "threads": torch.get_num_threads(),
-        "prompts": prompts,
-        "steps": STEPS,
-    }
-    command = [python, str(HERE / "transformers_peer.py")]
-    done = subprocess.run(command, input=json.dumps(task), capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    answer = json.loads(done.stdout)
-    return answer["version"], statistics.median(answer["seconds"][1:])  # The first is a warm-up.
+class Peer:
+    def __init__(self, python: str, folder: Path, device: str) -> None:
+        task = PAPER.model_dump() | {"folder": str(folder), "device": device, "steps": STEPS}
+        self._process = subprocess.Popen(
+            [
+                python,
+                HERE / "transformers_peer.py",
+                json.dumps(task | {"threads": torch.get_num_threads()}),
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_OFFLINE": "1"},
+        )
+        self.version = self._answer()
+
+    def seconds(self, prompt: list[int]) -> float:
+        print(json.dumps(prompt), file=self._process.stdin, flush=True)
+        return float(self._answer())
+
+    def close(self) -> None:
+        self._process.communicate()
+
+    def _answer(self) -> str:
+        assert self._process.stdout
+        if line := self._process.stdout.readline().strip():
+            return line
+        raise SystemExit("the peer failed")
 
 
 async def measure(name: str, peer_python: str) -> Result:
-    model = with_fixed_lengths(load_model(name))
-    texts = articles(CALLERS * ROUNDS)
-    async with GeneratorServer(GeneratorOptions(), ServerOptions(port=0, http_port=None)) as server:
+    # In a thread that ends, as the server does: its idle OpenMP workers would slow the engine's.
+    with ThreadPoolExecutor() as loader:
+        model = with_fixed_lengths(loader.submit(load_model, name).result())
+    async with (
+        GeneratorServer(GeneratorOptions(), ServerOptions(port=0, http_port=None)) as server,
+        AsyncClient(server.address, timeout=600) as client,
+    ):
         about = (await server.load(model)).describe()
-        async with AsyncClient(server.address, timeout=600) as client:
-            prompts = [await call(client, text) for text in texts[:6]]
-            alone = await timed(client, texts, callers=1)
-            began = time.perf_counter()
-            await timed(client, texts, CALLERS)
-            together = time.perf_counter() - began
-    peer_version, peer_seconds = time_peer(peer_python, model.folder, about.device, prompts)
+        with closing(Peer(peer_python, model.folder, about.device)) as peer:
+            warm_up, *texts = articles(1 + CALLERS * ROUNDS)
+            peer.seconds(await call(client, warm_up))
+            # They take turns, so that a slow spell of the machine falls on all alike.
+            theirs, alone, together = [], [], []
+            for turn in range(ROUNDS):
+                batch = texts[turn::ROUNDS]
+                theirs += [peer.seconds(await call(client, text)) for text in batch[:2]]
+                alone += [await elapsed(client, [text], callers=1) for text in batch]
+                together.append(await elapsed(client, batch, CALLERS))
     return Result(
         model=name,
         device=about.device,
         precision=about.precision,
         threads=torch.get_num_threads(),
-        peer_version=peer_version,
-        peer_seconds=peer_seconds,
+        peer_version=peer.version,
+        peer_seconds=statistics.median(theirs),
         seconds=statistics.median(alone),
         articles_per_second_one_caller=len(texts) / sum(alone),
-        articles_per_second_many_callers=len(texts) / together,
+        articles_per_second_many_callers=len(texts) / sum(together),
     )
 
 

@@ -1,6 +1,7 @@
 """Group beam search in transformers. It runs in its own environment, so it imports none of ours.
 
-It reads a task from stdin as JSON, and prints the seconds that each prompt took.
+Its argument is the settings, in JSON. It prints its version, and then for each prompt on stdin the
+seconds that it took.
 """
 
 import json
@@ -13,15 +14,15 @@ import transformers
 
 
 def main() -> None:
-    task = json.load(sys.stdin)
+    task = json.loads(sys.argv[1])
     torch.set_num_threads(task["threads"])
     config = transformers.AutoConfig.from_pretrained(task["folder"])
     kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
     model: Any = getattr(transformers, kind).from_pretrained(task["folder"], dtype=torch.float32)
     model.to(task["device"])
 
-    seconds = []
-    for prompt in task["prompts"]:
+    print(transformers.__version__, flush=True)
+    for prompt in map(json.loads, sys.stdin):
         tokens = torch.tensor([prompt], device=task["device"])
         began = time.perf_counter()
         written = model.generate(
@@ -35,11 +36,11 @@ def main() -> None:
             max_new_tokens=task["steps"],
             pad_token_id=config.eos_token_id,
         ).tolist()
-        seconds.append(time.perf_counter() - began)
+        seconds = time.perf_counter() - began
         steps = len(written[0]) - (1 if config.is_encoder_decoder else len(prompt))
         if steps != task["steps"]:
             sys.exit(f"transformers took {steps} steps")
-    print(json.dumps({"version": transformers.__version__, "seconds": seconds}))
+        print(seconds, flush=True)
 
 
 if __name__ == "__main__":

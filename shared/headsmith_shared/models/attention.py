@@ -9,9 +9,9 @@ from torch import Tensor
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
-def split_heads(hidden: Tensor, heads: int) -> Tensor:
-    """[batch, length, heads * head size] to [batch, heads, length, head size]."""
-    return hidden.view(*hidden.shape[:2], heads, -1).transpose(1, 2)
+def split_heads(hidden: Tensor, heads: int, parts: int) -> tuple[Tensor, ...]:
+    """[batch, length, parts * heads * head size] to parts of [batch, heads, length, head size]."""
+    return hidden.view(*hidden.shape[:2], parts, heads, -1).permute(2, 0, 3, 1, 4).unbind()
 
 
 def merge_heads(hidden: Tensor) -> Tensor:

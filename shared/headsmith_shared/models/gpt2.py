@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, Self
+from itertools import islice
+from typing import Any, Literal, Self, cast
 
 import torch
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
@@ -51,13 +52,15 @@ class Block(nn.Module):
         self.activation = nn.GELU("none" if config.activation_function == "gelu" else "tanh")
         self.contract = nn.Linear(inner, width)
 
+    def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
+        """Queries, keys and values."""
+        return split_heads(self.attention_in(self.attention_norm(hidden)), self.heads, parts=3)
+
     def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
-        projected = self.attention_in(self.attention_norm(hidden))
-        queries, keys, values = split_heads(projected, 3 * self.heads).chunk(3, dim=1)
-        change: Tensor = self.attention_out(merge_heads(attend(queries, keys, values)))
-        hidden = hidden + change
-        change = self.contract(self.activation(self.expand(self.feed_forward_norm(hidden))))
-        return hidden + change
+        hidden = hidden + self.attention_out(merge_heads(attend(*self.project(hidden))))
+        inner = self.activation(self.expand(self.feed_forward_norm(hidden)))
+        output: Tensor = hidden + self.contract(inner)
+        return output
 
 
 _CHECKPOINT_NAMES = {
@@ -113,10 +116,16 @@ class GPT2(HeadlineModel):
         if self.config.tie_word_embeddings:
             self.head.weight = self.embedding.weight
 
-    def read(self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+    def read(
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        attend: Callable[..., Tensor],
+        depth: int | None = None,
+    ) -> Tensor:
         """Hidden states [batch, length, width]. `attend` takes the layer's number first."""
         hidden: Tensor = self.embedding(tokens) + self.position_embedding(positions)
-        for layer, block in enumerate(self.blocks):
+        for layer, block in enumerate(islice(self.blocks, depth)):
             hidden = block(hidden, partial(attend, layer))
         return hidden
 
@@ -166,7 +175,11 @@ class GPT2State:
             return _attend_causally(layer, queries, *tree.store(layer, keys, values))
 
         if trunk:
-            model.read(torch.tensor([trunk], device=model.device), tree.positions, attend)
+            # Nothing reads the last block's output for the prompt, only its keys and values.
+            top = config.n_layer - 1
+            tokens = torch.tensor([trunk], device=model.device)
+            hidden = model.read(tokens, tree.positions, attend, depth=top)
+            tree.store(top, *cast(Block, model.blocks[top]).project(hidden)[1:])
         self._trees[slot] = tree
         return last
 

@@ -52,33 +52,38 @@ class PositionBias(nn.Embedding):
         return by_offset.contiguous().unfold(1, length, 1).flip(1).contiguous()[None]
 
 
-class Attention(nn.Module):
+class SelfAttention(nn.Module):
+    def __init__(self, config: T5Config) -> None:
+        super().__init__()
+        inner = config.num_heads * config.d_kv
+        self.heads = config.num_heads
+        self.norm = Norm(config)
+        self.qkv = nn.Linear(config.d_model, 3 * inner, bias=False)
+        self.o = nn.Linear(inner, config.d_model, bias=False)
+
+    def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
+        mixed = attend(*split_heads(self.qkv(self.norm(hidden)), self.heads, parts=3))
+        change: Tensor = self.o(merge_heads(mixed))
+        return change
+
+
+class CrossAttention(nn.Module):
     def __init__(self, config: T5Config) -> None:
         super().__init__()
         inner = config.num_heads * config.d_kv
         self.heads = config.num_heads
         self.norm = Norm(config)
         self.q = nn.Linear(config.d_model, inner, bias=False)
-        self.k = nn.Linear(config.d_model, inner, bias=False)
-        self.v = nn.Linear(config.d_model, inner, bias=False)
+        self.kv = nn.Linear(config.d_model, 2 * inner, bias=False)
         self.o = nn.Linear(inner, config.d_model, bias=False)
 
-    def keys_and_values(self, source: Tensor) -> tuple[Tensor, Tensor]:
-        return split_heads(self.k(source), self.heads), split_heads(self.v(source), self.heads)
+    def keys_and_values(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
+        keys, values = split_heads(self.kv(encoded), self.heads, parts=2)
+        return keys, values
 
-
-class SelfAttention(Attention):
-    def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
-        normed = self.norm(hidden)
-        mixed = attend(split_heads(self.q(normed), self.heads), *self.keys_and_values(normed))
-        change: Tensor = self.o(merge_heads(mixed))
-        return change
-
-
-class CrossAttention(Attention):
     def forward(self, hidden: Tensor, consult: Callable[[Tensor], Tensor]) -> Tensor:
         """`consult` takes queries, and holds the prompt's keys and values itself."""
-        queries = split_heads(self.q(self.norm(hidden)), self.heads)
+        [queries] = split_heads(self.q(self.norm(hidden)), self.heads, parts=1)
         change: Tensor = self.o(merge_heads(consult(queries)))
         return change
 
@@ -86,23 +91,21 @@ class CrossAttention(Attention):
 class FeedForward(nn.Module):
     def __init__(self, config: T5Config) -> None:
         super().__init__()
-        linear = partial(nn.Linear, bias=False)
-        gated = config.feed_forward_proj == "gated-gelu"
+        self.gated = config.feed_forward_proj == "gated-gelu"
         self.norm = Norm(config)
-        self.gate = linear(config.d_model, config.d_ff) if gated else None
-        self.expand = linear(config.d_model, config.d_ff)
+        self.expand = nn.Linear(config.d_model, config.d_ff * (2 if self.gated else 1), bias=False)
         self.dropout = nn.Dropout(config.dropout_rate)
-        self.contract = linear(config.d_ff, config.d_model)
+        self.contract = nn.Linear(config.d_ff, config.d_model, bias=False)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        normed = self.norm(hidden)
-        inner = self.expand(normed)
+        inner = self.expand(self.norm(hidden))
         if inner.dtype == torch.float16:  # From here on, values outgrow it.
             inner = inner.float()
-        if self.gate is None:
-            inner = relu(inner)
+        if self.gated:
+            gate, value = inner.chunk(2, dim=-1)
+            inner = gelu(gate, approximate="tanh") * value
         else:
-            inner = inner * gelu(self.gate(normed), approximate="tanh")
+            inner = relu(inner)
         change: Tensor = self.contract(self.dropout(inner))
         return change
 

@@ -46,7 +46,7 @@ class T5(HeadlineModel):
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         tied = self.config.tie_word_embeddings and "lm_head.weight" not in tensors
         weights = {
-            name: tensors[self._checkpoint_name(name)]
+            name: torch.cat([tensors[part] for part in self._checkpoint_names(name)])
             for name in self.state_dict()
             if not (tied and name == "head.weight")
         }
@@ -55,26 +55,33 @@ class T5(HeadlineModel):
         if tied:
             self.head.weight = self.embedding.weight
 
-    def _checkpoint_name(self, name: str) -> str:
+    def _checkpoint_names(self, name: str) -> list[str]:
+        """The tensors that are stacked in one parameter, so that one product does for several."""
         match name.split(".")[:-1]:
             case ["embedding"]:
-                return "shared.weight"
+                return ["shared.weight"]
             case ["head"]:
-                return "lm_head.weight"
+                return ["lm_head.weight"]
             case [stack, "norm"]:
-                return f"{stack}.final_layer_norm.weight"
+                return [f"{stack}.final_layer_norm.weight"]
             case [stack, "position_bias"]:
-                return f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+                return [f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
         stack, kind, layer, part, _ = name.split(".")
         index, module = {
             "self_attention": (0, "SelfAttention"),
             "cross_attention": (1, "EncDecAttention"),
             "feed_forward": (2 if stack == "decoder" else 1, "DenseReluDense"),
         }[kind]
-        expand = "wi" if self.config.feed_forward_proj == "relu" else "wi_1"
-        part = {"gate": "wi_0", "expand": expand, "contract": "wo"}.get(part, part)
-        leaf = "layer_norm" if part == "norm" else f"{module}.{part}"
-        return f"{stack}.block.{layer}.layer.{index}.{leaf}.weight"
+        sublayer = f"{stack}.block.{layer}.layer.{index}"
+        if part == "norm":
+            return [f"{sublayer}.layer_norm.weight"]
+        matrices = {
+            "qkv": ["q", "k", "v"],
+            "kv": ["k", "v"],
+            "expand": ["wi"] if self.config.feed_forward_proj == "relu" else ["wi_0", "wi_1"],
+            "contract": ["wo"],
+        }.get(part, [part])
+        return [f"{sublayer}.{module}.{matrix}.weight" for matrix in matrices]
 
     def set_precision(self, dtype: torch.dtype) -> None:
         # The feed-forward output overflows float16, so its matrix is left as it is.
