@@ -1,6 +1,8 @@
 """`headsmith serve`."""
 
 import asyncio
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -89,6 +91,9 @@ def generator(
         tls_key=tls_key,
         grace_seconds=grace_seconds,
     )
+
+    if not sys.stderr.isatty():  # A progress bar would break up the log's lines.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
     from headsmith_generator.server.lifecycle import serve
     from headsmith_shared.logs import configure_logs

@@ -64,6 +64,7 @@ class GeneratorServer:
 
     async def load(self, model: LoadedModel | None = None) -> Generator:
         """Load and warm the model. Only then do calls succeed and health say SERVING."""
+        log.info("loading", model=self._options.model)
         metrics = EngineMetrics(self.registry)
         generator = await _in_daemon_thread(lambda: Generator(self._options, metrics, model))
         self._opened.callback(generator.close)
