@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from importlib.metadata import version
 from typing import Annotated
 
@@ -10,6 +11,7 @@ import typer
 from headsmith_cli.commands import serve, suggest
 from headsmith_cli.settings import ConfigurableCommand
 from headsmith_cli.terminal import BAD_INPUT, exit_code, report
+from headsmith_generator.options import LOADER_THREAD
 from headsmith_shared.errors import HeadsmithError, brief
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -41,4 +43,8 @@ def main() -> None:
     except HeadsmithError as error:
         report(error.message)
         status = exit_code(error)
+    if any(thread.name == LOADER_THREAD for thread in threading.enumerate()):
+        # A load cannot be interrupted, and torch aborts if Python shuts down around one.
+        sys.stdout.flush()
+        os._exit(status or 0)
     sys.exit(status)

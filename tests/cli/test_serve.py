@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import subprocess
 import sys
 from urllib.request import urlopen
 
@@ -58,6 +59,22 @@ async def test_sigterm_answers_the_calls_in_flight_and_logs_no_article(tiny_mode
     answered = [line for line in map(json.loads, log.splitlines()) if line["code"] == "OK"]
     assert [(line["article_id"], line["brand"]) for line in answered] == [("a-7", "Metro")] * 3
     assert "council" not in log
+
+
+def test_sigterm_while_the_model_loads_exits_cleanly():
+    program = """
+import os, signal, torch
+from headsmith_cli.main import main
+from headsmith_generator import generator
+def endless_load(model):
+    os.kill(os.getpid(), signal.SIGTERM)
+    while True:
+        torch.ones(300, 300) @ torch.ones(300, 300)
+generator.load_model = endless_load
+main()
+"""
+    command = [sys.executable, "-c", program, "serve", "generator", "--port=0", "--http-port=0"]
+    assert subprocess.run(command, timeout=120).returncode == 0
 
 
 def test_a_dead_engine_fails_its_call_and_exits_non_zero(tiny_models):

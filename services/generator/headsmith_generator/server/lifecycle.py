@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.generator import Generator
-from headsmith_generator.options import GeneratorOptions, ServerOptions
+from headsmith_generator.options import LOADER_THREAD, GeneratorOptions, ServerOptions
 from headsmith_generator.server.access import BearerTokens, load_tls
 from headsmith_generator.server.calls import Calls
 from headsmith_generator.server.grpc_port import GrpcPort
@@ -131,5 +131,5 @@ async def _in_daemon_thread(load: Callable[[], Generator]) -> Generator:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="load", daemon=True).start()
+    threading.Thread(target=run, name=LOADER_THREAD, daemon=True).start()
     return await asyncio.wrap_future(future)
