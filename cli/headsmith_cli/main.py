@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 from importlib.metadata import version
 from typing import Annotated
 
@@ -10,8 +9,8 @@ import typer
 
 from headsmith_cli.commands import serve, suggest
 from headsmith_cli.settings import ConfigurableCommand
-from headsmith_cli.terminal import BAD_INPUT, exit_code, report
-from headsmith_generator.options import LOADER_THREAD
+from headsmith_cli.terminal import BAD_INPUT, FAILED, exit_code, report
+from headsmith_shared.blocking import any_abandoned
 from headsmith_shared.errors import HeadsmithError, brief
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,8 +42,10 @@ def main() -> None:
     except HeadsmithError as error:
         report(error.message)
         status = exit_code(error)
-    if any(thread.name == LOADER_THREAD for thread in threading.enumerate()):
-        # A load cannot be interrupted, and torch aborts if Python shuts down around one.
+    except OSError as error:
+        report(f"{error.filename or 'error'}: {error.strerror or error}")
+        os._exit(FAILED)  # Python's own exit would try a failed write again.
+    if any_abandoned():
         sys.stdout.flush()
         os._exit(status or 0)
     sys.exit(status)

@@ -14,6 +14,8 @@ from typer.core import TyperCommand, TyperOption
 
 from headsmith_shared.errors import HeadsmithError, Reason
 
+ON_THE_COMMAND_LINE = 3
+
 
 class ConfigurableCommand(TyperCommand):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -66,7 +68,7 @@ Config = Annotated[
 def source_rank(context: typer.Context, name: str) -> int:
     """Higher for an option that was set in a place that takes precedence."""
     source = context.get_parameter_source(name)
-    return {"COMMANDLINE": 3, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}.get(
+    return {"COMMANDLINE": ON_THE_COMMAND_LINE, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}.get(
         source.name if source else "", 0
     )
 

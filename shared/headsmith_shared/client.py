@@ -30,6 +30,7 @@ __all__ = ["Article", "AsyncClient", "Client", "Decoding", "HeadsmithError", "Sa
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT_SECONDS = 60.0
+_LONGEST_TIMEOUT_SECONDS = 1e7  # One much longer overflows in gRPC.
 
 
 class Client:
@@ -146,7 +147,7 @@ class _Calls:
 
     @contextmanager
     def call(self, timeout: float | None) -> Iterator[dict[str, Any]]:
-        seconds = self._timeout if timeout is None else timeout
+        seconds = min(self._timeout if timeout is None else timeout, _LONGEST_TIMEOUT_SECONDS)
         try:
             yield {"metadata": self._metadata, "timeout": seconds}
         except grpc.RpcError as error:
@@ -162,7 +163,9 @@ class _Calls:
             message = f"cannot reach a generator at {self._address}: {brief(details)}"
             return HeadsmithError(Reason.NOT_SERVING, message, code)
         if code == "DEADLINE_EXCEEDED":
-            return HeadsmithError(code, f"no answer from {self._address} in {timeout:g} s", code)
+            return HeadsmithError(
+                code, f"no answer from {self._address} in {round(timeout, 2):g} s", code
+            )
         if code == "RESOURCE_EXHAUSTED" and "larger than max" in details:
             message = f"the article is too large for the server: {brief(details)}"
             return HeadsmithError(Reason.ARTICLE_TOO_LARGE, message, code)
@@ -181,17 +184,20 @@ def _request(
         )
     except UnicodeError:
         raise HeadsmithError(Reason.NOT_TEXT, "the article is not valid Unicode") from None
-    except ValueError as error:
-        raise HeadsmithError(Reason.INVALID_SETTING, f"count: {brief(error)}") from None
+    except (TypeError, ValueError) as error:
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"not a request: {brief(error)}") from None
 
 
 def _credentials(tls: bool, tls_ca: str | Path | None) -> grpc.ChannelCredentials | None:
     if tls_ca is None:
         return grpc.ssl_channel_credentials() if tls else None
     try:
-        return grpc.ssl_channel_credentials(Path(tls_ca).read_bytes())
+        authorities = Path(tls_ca).read_bytes()
     except OSError as error:
         raise HeadsmithError(Reason.INVALID_SETTING, f"{tls_ca}: {error.strerror}") from None
+    if b"-----BEGIN " not in authorities:
+        raise HeadsmithError(Reason.INVALID_SETTING, f"{tls_ca}: has no PEM certificate")
+    return grpc.ssl_channel_credentials(authorities)
 
 
 def _channel_options(address: str) -> list[tuple[str, int]]:

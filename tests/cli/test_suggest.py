@@ -59,6 +59,8 @@ def test_raw_json_from_stdin_has_token_ids(server):
         (["--colour"], 2, "--colour"),
         (["--model=gpt2"], 2, "--model or --server, not both"),
         (["--config=absent.toml"], 2, "absent.toml: No such file"),
+        (["--device=cpu"], 2, "no effect with --server"),
+        (["--tls-ca", EXAMPLE], 2, "has no PEM certificate"),
         (["--tls"], 1, "cannot reach a generator at 127.0.0.1"),
     ],
 )

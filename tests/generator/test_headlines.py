@@ -144,6 +144,10 @@ async def test_control_tokens_are_never_written_and_a_newline_ends_a_headline():
         ("-5C tonight", "-5C tonight"),
         ("iPhone sales fall in U.S.", "iPhone sales fall in U.S."),
         ("Tolls rise .5 per cent?", "Tolls rise .5 per cent?"),
+        ("–5C as Italy is cut to BBB-", "–5C as Italy is cut to BBB-"),
+        ("#MeToo pupils get A*", "#MeToo pupils get A*"),
+        ("'Bank's rate falls", "Bank's rate falls"),
+        ("'No choice' on bridge", "'No choice' on bridge"),
         ("Wait for it...", "Wait for it..."),
     ],
 )

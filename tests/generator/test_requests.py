@@ -78,6 +78,12 @@ async def test_the_caller_can_override_the_language_check(generator):
     assert (await generator.generate(insistent)).suggestions
 
 
+def test_a_token_budget_too_small_for_a_long_article_is_refused_at_load(tiny_models):
+    model = load_model(str(tiny_models["t5-1.1"]))
+    with pytest.raises(HeadsmithError, match="needs 896"), generator_of(model, token_budget=895):
+        pass
+
+
 def test_a_manifests_decoding_becomes_the_default_and_is_checked_at_load(tiny_models):
     def with_decoding(**decoding):
         return replace(load_model(str(tiny_models["gpt2"])), manifest=Manifest(decoding=decoding))

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from headsmith_cli import flags
-from headsmith_cli.settings import Config, source_rank
+from headsmith_cli.settings import ON_THE_COMMAND_LINE, Config, source_rank
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError, Reason
 
@@ -88,7 +88,13 @@ def suggest(
         raise HeadsmithError(Reason.INVALID_SETTING, "give --model or --server, not both")
     target: GeneratorOptions | Remote = GeneratorOptions(model, device, precision, threads)
     if server and source_rank(context, "server") > source_rank(context, "model"):
-        target = Remote(server, token, tls, tls_ca)
+        for name in ("device", "precision", "threads"):
+            if source_rank(context, name) == ON_THE_COMMAND_LINE:
+                raise HeadsmithError(
+                    Reason.INVALID_SETTING, f"--{name} has no effect with --server"
+                )
+        # A server's HEADSMITH_TOKEN may hold several, and any will do.
+        target = Remote(server, next(iter((token or "").split()), None), tls, tls_ca)
 
     sampling = pb.Sampling(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
     decoding = pb.Decoding(

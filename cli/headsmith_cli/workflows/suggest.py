@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 from rich.console import Console
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.terminal import BAD_INPUT, exit_code, printable, report
 from headsmith_shared import wire
+from headsmith_shared.blocking import in_abandonable_thread
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.readers.entries import Entry, Found, Rejected
@@ -51,7 +52,7 @@ async def suggest_for_files(
     status = done = 0
     entries = _entries(files, limit)
     # A model takes seconds to load, so wait until there is an article for it.
-    while isinstance(first := next(entries, None), Rejected):
+    while isinstance(first := await _next(entries), Rejected):
         report(f"{first.place}: {first.cause}")
         status = BAD_INPUT
     if first is None:
@@ -78,6 +79,11 @@ def _entries(files: list[str], limit: int | None) -> Iterator[Entry]:
             return
 
 
+async def _next(entries: Iterator[Entry]) -> Entry | None:
+    """Off the event loop, which a local server shares, since a pipe can take any time."""
+    return await in_abandonable_thread(lambda: next(entries, None))
+
+
 Answer = pb.GenerateResponse | HeadsmithError
 
 
@@ -87,7 +93,7 @@ async def _answers(
     pending: deque[tuple[Entry, asyncio.Task[Answer]]] = deque()
     try:
         while True:
-            for entry in islice(entries, _IN_FLIGHT - len(pending)):
+            while len(pending) < _IN_FLIGHT and (entry := await _next(entries)):
                 pending.append((entry, asyncio.create_task(_answer(client, ask, entry))))
             if not pending:
                 return

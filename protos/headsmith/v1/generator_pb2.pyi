@@ -96,7 +96,7 @@ class GenerateRequest(_message.Message):
     DECODING_FIELD_NUMBER: _builtins.int
     ALLOW_ANY_LANGUAGE_FIELD_NUMBER: _builtins.int
     count: _builtins.int
-    """How many suggestions to return, 1 to 16. Default 4."""
+    """How many suggestions to return, 1 to 16. Default 4, or 1 with the greedy preset."""
     allow_any_language: _builtins.bool
     """Answer even if the article is clearly in a language that the model does not declare.
     Default false: such an article is refused with the reason UNSUPPORTED_LANGUAGE.

@@ -19,13 +19,13 @@ from headsmith_generator.rules.copying import Copyable
 from headsmith_generator.rules.headline import HeadlineRules
 from headsmith_generator.rules.legibility import Legibility
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
-from headsmith_shared.errors import HeadsmithError, first_problem
+from headsmith_shared.errors import HeadsmithError, Reason, first_problem
 from headsmith_shared.model_store.folder import MANIFEST, unusable
 from headsmith_shared.models.loading import LoadedModel, load_model
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.text.language import foreign_language
 
-_WARM_UP_ARTICLE = "The city council voted on Monday to reopen the harbour bridge in May."
+_WARM_UP_ARTICLE = "The city council voted on Monday to reopen the harbour bridge in May. " * 8
 
 
 class Generator:
@@ -44,19 +44,22 @@ class Generator:
         self._precision = devices.place(network, device, precision)
         self._legibility = Legibility(self._model.vocabulary, network)
         self.token_budget = options.token_budget or devices.default_token_budget(network)
+        usual = network.prompt_room(self._defaults.max_tokens) + self._defaults.max_rows
+        if self.token_budget < usual:
+            message = (
+                f"a token budget of {self.token_budget} is too small: a long article needs {usual}"
+            )
+            raise HeadsmithError(Reason.INVALID_SETTING, message)
         capacity = Capacity(self.token_budget, limits.max_queue, limits.max_wait_seconds)
         self.engine = Engine(network, capacity, metrics)
         self._preparers = ThreadPoolExecutor(max_workers=2, thread_name_prefix="prepare")
         self._preparing = 0
 
     async def warm_up(self) -> None:
-        """Pay every first-call cost now, and find out whether the model works at all."""
+        """Pay every first-call cost now, and give the scheduler its first idea of our speed."""
         article = pb.Article(body=_WARM_UP_ARTICLE)
         await asyncio.to_thread(foreign_language, article.body, self._model.languages)
-        decoding = pb.Decoding(groups=1, beams=1, max_tokens=min(4, self._defaults.max_tokens))
-        await self.generate(
-            pb.GenerateRequest(article=article, decoding=decoding, allow_any_language=True)
-        )
+        await self.generate(pb.GenerateRequest(article=article, count=1, allow_any_language=True))
 
     async def generate(
         self, request: pb.GenerateRequest, deadline: float = math.inf

@@ -5,8 +5,6 @@ from pathlib import Path
 
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
-LOADER_THREAD = "load"
-
 
 @dataclass(frozen=True)
 class Limits:

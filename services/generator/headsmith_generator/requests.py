@@ -20,7 +20,8 @@ _PLAIN_BEAMS = 8
 
 
 def wanted_count(request: pb.GenerateRequest, limits: Limits) -> int:
-    count = request.count if request.HasField("count") else min(DEFAULT_COUNT, limits.max_count)
+    usual = 1 if request.decoding.preset == pb.PRESET_GREEDY else DEFAULT_COUNT
+    count = request.count if request.HasField("count") else min(usual, limits.max_count)
     if not 1 <= count <= limits.max_count:
         raise _invalid(f"count must be from 1 to {limits.max_count}, not {count}")
     return count

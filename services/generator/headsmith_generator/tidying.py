@@ -7,7 +7,9 @@ from headsmith_shared.text.words import UNSPACED
 _LAST_WORD = regex.compile(rf"(?r)[^\s{UNSPACED}]*$")
 _WRAPPED = regex.compile(r"""^(?:"([^"]*)"|“([^“”]*)”|'([^']*)')$""")
 _SPACE_BEFORE_MARK = regex.compile(r" (?=[,.](?:\s|$))")
-_LOOSE_ENDS = regex.compile(r"^[\s,;:|*#>–—]+|^- |[\s,;:|*(\[“‘\-–—]+$")
+# A mark that touches a word may be part of it: "BBB-", "A*", "–5C", "#MeToo".
+_LOOSE_ENDS = regex.compile(r"^(?:[\s,;:|]|[*#>\-–—]+ )+|(?:[\s,;:|(\[“‘—]| [*\-–]+)+$")
+_NEVER_CLOSED = regex.compile(r"^['‘“](?=\p{L})(?!.*\S['’”](?!\p{L}))")
 # Not an ellipsis, and not the stop of "U.S." or "Inc.".
 _FULL_STOP = regex.compile(r"(?<!\.|\.\p{L}|\b(?:Inc|Corp|Co|Ltd|Jr|Sr))[.。]$")
 _LOWER_CASE_START = regex.compile(r"^\p{Ll}(?=[\p{Ll}'’]*(?:[\s,:\-]|$))")  # Not "iPhone".
@@ -21,6 +23,7 @@ def tidy(text: str, *, finished: bool) -> str:
     text = _trim(text)
     if wrapped := _WRAPPED.match(text):
         text = "".join(wrapped.groups(""))
+    text = _NEVER_CLOSED.sub("", text)
     if text.count('"') == 1 and not regex.search(r'\d"', text):
         text = " ".join(text.replace('"', "").split())
     return _LOWER_CASE_START.sub(lambda letter: letter[0].upper(), _trim(text))

@@ -33,5 +33,10 @@ class SearchSettings(BaseModel):
         """The most hypotheses that can be live at once."""
         return self.groups * self.beams
 
+    @property
+    def max_rows(self) -> int:
+        """The most tokens that the model may have to compute, over all beams and steps."""
+        return self.width * self.max_tokens
+
 
 PAPER = SearchSettings(groups=4, beams=2, diversity=0.71, repeat_penalty=3.0, decay=0.87)

@@ -37,10 +37,11 @@ def locate_model(model: str, check_config: Callable[[Path], object]) -> ModelFol
     `check_config` sees a folder with config.json in it, and may refuse it before the weights
     are downloaded.
     """
-    path = Path(model).expanduser()
-    if model and path.is_dir():
-        return ModelFolder(path, path.resolve().name)
-    if path.is_file() or model.startswith((".", "/", "~")) or model.count("/") > 1:
+    with suppress(OSError, RuntimeError):  # A name that is too long, or the home of nobody.
+        path = Path(model).expanduser()
+        if model and path.is_dir():
+            return ModelFolder(path, path.resolve().name)
+    if model.startswith((".", "/", "~")) or model.count("/") > 1:
         raise HeadsmithError(Reason.UNKNOWN_MODEL, f"model {brief(model)}: not a folder")
     name, _, revision = model.partition("@")
     snapshot = _snapshot(name, revision or None, check_config)

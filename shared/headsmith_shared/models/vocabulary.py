@@ -56,7 +56,7 @@ class Vocabulary:
         return str(self._text.decode(list(tokens), skip_special_tokens=True))
 
     def can_spell(self, character: str) -> bool:
-        return self.control_tokens.isdisjoint(self.encode(character))
+        return self.decode(self.encode(character)).strip().lower() == character.lower()
 
     @cached_property
     def frame(self) -> tuple[list[int], list[int]]:

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from math import inf
 
 import pytest
@@ -23,9 +24,9 @@ def scheduler_with(*jobs):
 def test_jobs_are_admitted_in_order_within_the_budget_and_slots_are_reused():
     first, second, large, small = job(40), job(40), job(60), job(10)
     scheduler = scheduler_with(first, second, large, small)
-    assert [scheduler.admit() for _ in range(3)] == [(0, first), (1, second), None]
+    assert [scheduler.admit(0) for _ in range(3)] == [(0, first), (1, second), None]
     scheduler.finish(0)
-    assert [scheduler.admit() for _ in range(2)] == [(0, large), None]
+    assert [scheduler.admit(0) for _ in range(2)] == [(0, large), None]
 
 
 def test_a_job_that_could_never_fit_is_refused():
@@ -36,34 +37,67 @@ def test_a_job_that_could_never_fit_is_refused():
 def test_a_full_queue_refuses_until_a_caller_gives_up():
     scheduler = scheduler_with(job(10), job(10), last := job(10))
     with pytest.raises(HeadsmithError, match="3 requests are already waiting") as caught:
-        scheduler.require_room(None)
+        scheduler.require_room(inf)
     assert caught.value.code == "RESOURCE_EXHAUSTED"
     last.future.cancel()
-    scheduler.require_room(None)
+    scheduler.require_room(inf)
     with pytest.raises(HeadsmithError):
-        scheduler.require_room(None, also_waiting=1)
+        scheduler.require_room(inf, also_waiting=1)
 
 
-def test_a_wait_past_the_deadline_is_refused_but_never_on_an_empty_queue():
-    scheduler = scheduler_with(slow := job(10))
-    slow.busy_seconds = 20
-    scheduler.finish(scheduler.admit()[0])
-    scheduler.require_room(0.1)
-
+def taught(seconds_per_token, max_queue=3):
+    scheduler = Scheduler(Capacity(token_budget=100, max_queue=max_queue, max_wait_seconds=30))
     scheduler.enqueue(job(10))
-    scheduler.require_room(None)
-    with pytest.raises(HeadsmithError, match=r"expected wait of 20\.0 s is over 19\.0 s"):
-        scheduler.require_room(19)
+    slot, first = scheduler.admit(0)
+    first.busy_seconds = 10 * seconds_per_token
+    scheduler.finish(slot)
+    return scheduler
+
+
+def test_a_wait_past_the_deadline_is_refused_but_never_by_an_idle_engine():
+    scheduler = taught(0.8)
+    scheduler.require_room(0.1, cost=10)
+
+    scheduler.enqueue(job(15))
+    scheduler.admit(0)
+    scheduler.require_room(inf, cost=10)
+    with pytest.raises(HeadsmithError, match=r"expected wait of 25\.0 s is over 24\.0 s"):
+        scheduler.require_room(24, cost=10)
     scheduler.enqueue(job(10))
-    scheduler.require_room(41)
+    scheduler.require_room(36, cost=10)
     with pytest.raises(HeadsmithError, match=r"over 30\.0 s"):
-        scheduler.require_room(None)
+        scheduler.require_room(inf, cost=10)
+
+
+@pytest.mark.parametrize("first_guess", [0.02, 0.1, 0.3])
+def test_under_lasting_overload_the_excess_is_refused_and_the_rest_are_in_time(first_guess):
+    """A job is 0.5 s of prefill and ten steps of 0.05 s. Four a second come, each with 3 s."""
+    scheduler, now, jobs, answered = taught(first_guess, max_queue=256), 0.0, [], 0
+    while now < 200:
+        while len(jobs) < 4 * now + 1:
+            jobs.append(job(10, deadline=len(jobs) / 4 + 3))
+            with suppress(HeadsmithError):
+                scheduler.require_room(jobs[-1].deadline - now, cost=10)
+                scheduler.enqueue(jobs[-1])
+        scheduler.sweep(now)
+        admitted = scheduler.admit(now)
+        for slot, each in [admitted] if admitted else list(scheduler.running.items()):
+            each.busy_seconds += (spent := 0.5 if admitted else 0.05)
+            now += spent
+            if each.busy_seconds > 0.999:
+                answered += now <= scheduler.finish(slot).deadline
+        now += 0.001
+    late = [
+        each for each in jobs if each.future.done() and "deadline" in str(each.future.exception())
+    ]
+    assert answered > 160
+    assert len(late) < 40
 
 
 def test_cancelled_and_expired_jobs_are_swept_from_batch_and_queue():
     jobs = cancelled, expired, kept, expired_waiting = job(30), job(30, 5), job(30, 9), job(30, 5)
     scheduler = scheduler_with(*jobs)
-    while scheduler.admit():
+    while scheduler.admit(0):
         pass
     cancelled.future.cancel()
     assert scheduler.sweep(now=6) == [0, 1]

@@ -42,6 +42,7 @@ async def test_generate_in_json_equals_grpc_and_is_measured(http, client):
         (b'{"article": "text"}', "MALFORMED_REQUEST"),
         (b'{"article": {"body": "\xff"}}', "MALFORMED_REQUEST"),
         (b'{"article": {"body": "\\ud800"}}', "MALFORMED_REQUEST"),
+        (b'{"\\ud800": 1}', "MALFORMED_REQUEST"),
         (b'{"count": 1e999}', "MALFORMED_REQUEST"),
         (json.dumps({"x" * 20_000: 1}).encode(), "MALFORMED_REQUEST"),
         (json.dumps({"count": "x" * 20_000}).encode(), "MALFORMED_REQUEST"),

@@ -58,6 +58,20 @@ def test_letters_that_t5_lacks_get_stand_ins_and_come_back(t5):
     assert article.restore(article.text.split()[-1]) == "Москва"
 
 
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("Ольга of Hawaiʻi paid ₩1,500", "Ольга of Hawaiʻi paid ₩1,500"),
+        ("€2½ million", "€2 1/2 million"),
+        ("falls to <2% from ~5%", "falls to less than 2% from about 5%"),
+        ("10⁶ m²", "10 to the power of 6 m2"),
+    ],
+)
+def test_stand_ins_change_no_name_or_figure(t5, text, written):
+    article = respell(text, t5)
+    assert article.restore(t5.decode(t5.encode(article.text))) == written
+
+
 def test_a_stand_in_that_is_also_a_word_of_the_article_stays(t5):
     assert respell("Mr Łos of Los Angeles", t5).restore("Los Angeles") == "Los Angeles"
 

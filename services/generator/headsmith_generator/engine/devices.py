@@ -12,8 +12,11 @@ from headsmith_shared.models.linear import PackedLinear, swap_linear_layers
 _PRECISIONS = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 # Room for the largest legal request. A CPU gains nothing from a batch larger than this holds.
 _CPU_TOKEN_BUDGET = 12_288
-# The rest is left for activations and the search's vocabulary-wide tensors.
-_GPU_SHARE_FOR_STATE = 0.5
+# Attention runs article by article, so a step slows as the batch grows, whatever memory is free.
+_MAX_GPU_TOKEN_BUDGET = 65_536
+_GPU_SHARE = 0.5  # The rest is left for activations.
+# The search holds about six float32 rows of the vocabulary for each beam of 48 tokens.
+_SEARCH_BYTES_PER_WORD_AND_TOKEN = 6 * 4 / 48
 
 
 def choose_device(name: str) -> torch.device:
@@ -70,7 +73,8 @@ def default_token_budget(network: HeadlineModel) -> int:
     if network.device.type == "cpu":
         return _CPU_TOKEN_BUDGET
     free_bytes, _ = torch.cuda.mem_get_info(network.device)
-    return int(free_bytes * _GPU_SHARE_FOR_STATE) // network.state_bytes(1)
+    per_token = network.state_bytes(1) + network.vocabulary_size * _SEARCH_BYTES_PER_WORD_AND_TOKEN
+    return min(int(free_bytes * _GPU_SHARE / per_token), _MAX_GPU_TOKEN_BUDGET)
 
 
 def _invalid(message: str) -> HeadsmithError:

@@ -25,13 +25,9 @@ class Job:
     busy_seconds: float = 0.0  # Its share of the engine's time.
 
     @property
-    def max_rows(self) -> int:
-        return self.settings.width * self.settings.max_tokens
-
-    @property
     def cost(self) -> int:
         """The most tokens that the model may have to remember for it."""
-        return len(self.prompt) + self.max_rows
+        return len(self.prompt) + self.settings.max_rows
 
     def settle(self, result: Outcome | Exception) -> None:
         with suppress(InvalidStateError):  # The caller has just cancelled.

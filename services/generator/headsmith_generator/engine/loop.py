@@ -1,6 +1,5 @@
 """The engine: one thread that admits jobs, steps the batch and settles what is done."""
 
-import math
 import threading
 import time
 from concurrent.futures import Future
@@ -36,17 +35,16 @@ class Engine:
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
         self._thread.start()
 
-    def require_room(self, deadline: float, also_waiting: int = 0) -> None:
-        seconds_left = deadline - time.monotonic() if deadline < math.inf else None
+    def require_room(self, deadline: float, cost: int = 0, also_waiting: int = 0) -> None:
         with self._changed:
-            self._scheduler.require_room(seconds_left, also_waiting)
+            self._scheduler.require_room(deadline - time.monotonic(), cost, also_waiting)
 
     def submit(self, job: Job) -> Future[Outcome]:
         """Queue a job. Cancelling its future takes it out of the batch before the next step."""
         with self._changed:
             if self._closed:
                 raise HeadsmithError(self._closed.reason, self._closed.message)
-            self.require_room(job.deadline)
+            self.require_room(job.deadline, job.cost)
             job.queued_at = time.monotonic()
             self._scheduler.enqueue(job)
             self._report_load()
@@ -82,7 +80,7 @@ class Engine:
         """Prefill one job that can join, or else step the batch. False if that failed."""
         with self._changed:
             abandoned = self._scheduler.sweep(time.monotonic())
-            admitted = self._scheduler.admit()
+            admitted = self._scheduler.admit(time.monotonic())
             self._report_load()
         try:
             for slot in abandoned:
@@ -133,16 +131,26 @@ class Engine:
         """
         self._runner = Runner(self._network)
         for slot, job in list(self._scheduler.running.items()):
-            if job.future.done():
-                continue
             try:
-                self._finish(slot, Runner(self._network).run_alone(job))
+                if outcome := self._run_alone(job):
+                    self._finish(slot, outcome)
             except Exception as cause:
-                Runner(self._network).run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))
+                self._run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))
                 message = f"the model failed on this request: {brief(repr(cause))}"
                 self._finish(slot, HeadsmithError(Reason.INTERNAL, message))
         with self._changed:
             self._scheduler.sweep(time.monotonic())
+
+    def _run_alone(self, job: Job) -> Outcome | None:
+        """None if its caller gives up on it."""
+        runner = None
+        while not job.future.done() and time.monotonic() < job.deadline:
+            if runner is None:
+                runner = Runner(self._network)
+                runner.start(0, job)
+            elif outcomes := runner.step()[1]:
+                return outcomes[0]
+        return None
 
     def _close(self, error: HeadsmithError) -> None:
         with self._changed:

@@ -12,7 +12,7 @@ class Runner:
         self._search = Search(network.device)
 
     def start(self, slot: int, job: Job) -> None:
-        first_token = self._state.prefill(slot, job.prompt, job.max_rows)
+        first_token = self._state.prefill(slot, job.prompt, job.settings.max_rows)
         self._search.add(slot, job.settings, first_token, job.end_tokens, job.constraint)
 
     def step(self) -> tuple[int, dict[int, Outcome]]:
@@ -27,10 +27,3 @@ class Runner:
     def drop(self, slot: int) -> None:
         self._search.drop(slot)
         self._state.release(slot)
-
-    def run_alone(self, job: Job) -> Outcome:
-        """The whole of one job, on a runner that has no other."""
-        self.start(0, job)
-        while not (outcomes := self.step()[1]):
-            pass
-        return outcomes[0]

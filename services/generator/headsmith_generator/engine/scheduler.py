@@ -1,13 +1,16 @@
 """Who waits, who runs and who is turned away. No tensors, threads or clocks."""
 
+import math
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 
 from headsmith_generator.engine.job import Job
 from headsmith_shared.errors import HeadsmithError, Reason
 
-_SMOOTHING = 0.2  # The newest job's weight in the estimate of a job's time.
+_SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's speed.
+_MARGIN = 1.25  # Jobs vary, and a refusal costs far less than an answer that comes too late.
 
 
 @dataclass(frozen=True)
@@ -18,21 +21,27 @@ class Capacity:
 
 
 class Scheduler:
-    """First come, first served, within a budget of tokens."""
+    """First come, first served, within a budget of tokens and the callers' deadlines.
+
+    An idle engine takes any job, however short its deadline. So an estimate that has grown too
+    gloomy is always put to the test again.
+    """
 
     def __init__(self, capacity: Capacity) -> None:
         self.capacity = capacity
         self.waiting: deque[Job] = deque()
         self.running: dict[int, Job] = {}  # By slot.
-        self._seconds_per_job = 0.0
+        self._seconds_per_token = 0.0
 
-    def require_room(self, seconds_left: float | None, also_waiting: int = 0) -> None:
+    def require_room(self, seconds_left: float, cost: int = 0, also_waiting: int = 0) -> None:
         """Refuse now a caller who would only wait in vain."""
-        ahead = also_waiting + sum(not job.future.done() for job in self.waiting)
-        if ahead >= self.capacity.max_queue:
+        waiting = [job for job in self.waiting if not job.future.done()]
+        if (ahead := len(waiting) + also_waiting) >= self.capacity.max_queue:
             raise _overloaded(f"{ahead} requests are already waiting")
-        patience = self.capacity.max_wait_seconds if seconds_left is None else seconds_left
-        if ahead and (wait := ahead * self._seconds_per_job) > patience:
+        backlog = self._seconds_for([*waiting, *self.running.values()])
+        wait = backlog + cost * self._seconds_per_token * _MARGIN
+        patience = seconds_left if seconds_left < math.inf else self.capacity.max_wait_seconds
+        if backlog and wait > patience:
             raise _overloaded(f"the expected wait of {wait:.1f} s is over {patience:.1f} s")
 
     def enqueue(self, job: Job) -> None:
@@ -44,10 +53,16 @@ class Scheduler:
             )
         self.waiting.append(job)
 
-    def admit(self) -> tuple[int, Job] | None:
-        """Give the longest-waiting job the lowest free slot, if the job fits."""
-        used = sum(job.cost for job in self.running.values())
-        if not self.waiting or used + self.waiting[0].cost > self.capacity.token_budget:
+    def admit(self, now: float) -> tuple[int, Job] | None:
+        """Give the longest-waiting job the lowest free slot, if it can join."""
+        if not self.waiting:
+            return None
+        running = self.running.values()
+        batch = [*running, self.waiting[0]]
+        if sum(job.cost for job in batch) > self.capacity.token_budget:
+            return None
+        # A newcomer slows the whole batch. Unchecked, a stream of them would make everyone late.
+        if running and now + self._seconds_for(batch) > min(job.deadline for job in running):
             return None
         slot = next(slot for slot in count() if slot not in self.running)
         job = self.running[slot] = self.waiting.popleft()
@@ -55,20 +70,36 @@ class Scheduler:
 
     def finish(self, slot: int) -> Job:
         job = self.running.pop(slot)
-        estimate = self._seconds_per_job or job.busy_seconds
-        self._seconds_per_job = estimate + _SMOOTHING * (job.busy_seconds - estimate)
+        self._learn_from(job)
         return job
 
     def sweep(self, now: float) -> list[int]:
-        """Forget the jobs that were cancelled or have expired. Returns the slots that they held."""
+        """Forget the jobs that are cancelled or too late. Returns the slots that they held."""
         for job in [*self.waiting, *self.running.values()]:
             if job.deadline <= now:
                 job.settle(HeadsmithError(Reason.DEADLINE_EXCEEDED, "the deadline has passed"))
+        if self.running:
+            for job in self.waiting:
+                if now + job.cost * self._seconds_per_token > job.deadline:
+                    job.settle(_overloaded("this request could no longer finish in time"))
         self.waiting = deque(job for job in self.waiting if not job.future.done())
+
         slots = [slot for slot, job in self.running.items() if job.future.done()]
-        for slot in slots:
-            del self.running[slot]
+        for job in map(self.running.pop, slots):
+            # Cut short, it shows only that jobs take at least this long.
+            if job.busy_seconds > job.cost * self._seconds_per_token:
+                self._learn_from(job)
         return slots
+
+    def _seconds_for(self, jobs: Iterable[Job]) -> float:
+        """The engine time that these still need."""
+        rate = self._seconds_per_token * _MARGIN
+        return sum(max(job.cost * rate - job.busy_seconds, job.cost * rate / 10) for job in jobs)
+
+    def _learn_from(self, job: Job) -> None:
+        rate = job.busy_seconds / job.cost
+        estimate = self._seconds_per_token or rate
+        self._seconds_per_token = estimate + _SMOOTHING * (rate - estimate)
 
 
 def _overloaded(cause: str) -> HeadsmithError:

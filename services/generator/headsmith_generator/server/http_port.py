@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+from typing import Any
 
 from aiohttp import web
 from google.protobuf import json_format
@@ -82,11 +83,19 @@ async def _read(http: web.Request) -> bytes:
 def _parse(body: bytes) -> pb.GenerateRequest:
     try:
         content = json.loads(body)
-        if not isinstance(content, dict):
-            raise _malformed("not a JSON object")
+        _require_objects(content, pb.GenerateRequest.DESCRIPTOR, "the request")
         return json_format.ParseDict(content, pb.GenerateRequest())
-    except (json_format.ParseError, ValueError, TypeError, OverflowError, RecursionError) as error:
+    except Exception as error:  # protobuf raises many kinds, even SystemError, for odd JSON.
         raise _malformed(error) from None
+
+
+def _require_objects(content: object, message: Any, name: str) -> None:
+    """Given a string for a message, protobuf takes its first letter for a field's name."""
+    if not isinstance(content, dict):
+        raise TypeError(f"{name} must be an object")
+    for field in message.fields:
+        if field.message_type and not field.is_repeated and content.get(field.name) is not None:
+            _require_objects(content[field.name], field.message_type, field.name)
 
 
 def _malformed(cause: object) -> HeadsmithError:

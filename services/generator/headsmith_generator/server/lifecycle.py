@@ -3,9 +3,6 @@
 import asyncio
 import signal
 import socket
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from typing import Self
 
@@ -14,11 +11,12 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.generator import Generator
-from headsmith_generator.options import LOADER_THREAD, GeneratorOptions, ServerOptions
+from headsmith_generator.options import GeneratorOptions, ServerOptions
 from headsmith_generator.server.access import BearerTokens, load_tls
 from headsmith_generator.server.calls import Calls
 from headsmith_generator.server.grpc_port import GrpcPort
 from headsmith_generator.server.http_port import HttpPort
+from headsmith_shared.blocking import in_abandonable_thread
 from headsmith_shared.errors import HeadsmithError, Reason, brief
 from headsmith_shared.models.loading import LoadedModel
 from headsmith_shared.wire import join_address
@@ -66,7 +64,7 @@ class GeneratorServer:
         """Load and warm the model. Only then do calls succeed and health say SERVING."""
         log.info("loading", model=self._options.model)
         metrics = EngineMetrics(self.registry)
-        generator = await _in_daemon_thread(lambda: Generator(self._options, metrics, model))
+        generator = await in_abandonable_thread(lambda: Generator(self._options, metrics, model))
         self._opened.callback(generator.close)
         await generator.warm_up()
         self._calls.generator = generator
@@ -118,18 +116,3 @@ def _listen(host: str, port: int, flag: str) -> socket.socket:
             Reason.PORT_UNAVAILABLE,
             f"cannot listen on {brief(join_address(host, port))}: {cause}. Check --host and {flag}",
         ) from None
-
-
-async def _in_daemon_thread(load: Callable[[], Generator]) -> Generator:
-    """Unlike `asyncio.to_thread`, this lets the process exit in the middle of a download."""
-    future: Future[Generator] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(load())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name=LOADER_THREAD, daemon=True).start()
-    return await asyncio.wrap_future(future)
