@@ -11,7 +11,7 @@ from headsmith_generator.options import Limits
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, first_problem
 from headsmith_shared.text.article import Article
-from headsmith_shared.text.cleaning import clean_text, is_binary
+from headsmith_shared.text.cleaning import clean_article, is_binary
 from headsmith_shared.text.language import foreign_language
 
 DEFAULT_COUNT = 4
@@ -92,7 +92,7 @@ def article_text(article: pb.Article, languages: tuple[str, ...]) -> str:
     """The cleaned text, if it is in one of `languages` or there are none. This can be slow."""
     if is_binary(article.lead) or is_binary(article.body):
         raise HeadsmithError(Reason.NOT_TEXT, "the article is binary data, not text or HTML")
-    text = Article(lead=clean_text(article.lead), body=clean_text(article.body)).text
+    text = clean_article(Article(lead=article.lead, body=article.body)).text
     if not text:
         raise HeadsmithError(Reason.EMPTY_ARTICLE, "the article is empty: it has no text to read")
     if not any(map(str.isalpha, text)):

@@ -1,6 +1,7 @@
 """Finding out how a file's text is encoded."""
 
 import codecs
+import re
 
 import charset_normalizer
 
@@ -13,6 +14,11 @@ _BYTE_ORDER_MARKS = {
 }
 _LEGACY = ["cp1252", "cp1250", "cp1251", "koi8_r", "cp1253", "cp1254", "cp1255", "cp1256"]
 _LEGACY += ["gb18030", "big5", "cp932", "euc_jp", "cp949"]
+_DECLARATION = re.compile(
+    rb"""(?i)<(?:\?xml|meta)\s[^<>]{0,200}(?:encoding|charset)=["']?([\w-]+)"""
+)
+# As browsers do, since files that name the first of a pair use the second's extra characters.
+_SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "euc_kr": "cp949", "shift_jis": "cp932"}
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
@@ -34,9 +40,14 @@ def detect_encoding(head: bytes) -> str:
     if max(even, odd) > len(head) / 20 + 10 * min(even, odd):
         return "utf-16-be" if even > odd else "utf-16-le"
 
-    as_utf8 = codecs.getincrementaldecoder("utf-8")("replace").decode(head)
-    broken = as_utf8.count("\ufffd")
-    if broken <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken:
+    # Bytes that read well as UTF-8 are UTF-8, whatever a stale declaration says.
+    as_utf8 = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(head)
+    broken = len(re.findall("[\udc80-\udcff]", as_utf8))
+    if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) > 2 * broken:
+        return "utf-8"
+    if declared := _declared(head):
+        return declared
+    if not broken:
         return "utf-8"
 
     # A cut in the middle of a two-byte character would rule its encoding out.
@@ -50,3 +61,14 @@ def detect_encoding(head: bytes) -> str:
     if western and western.chaos <= best.chaos + 0.01 and western.coherence >= best.coherence - 0.1:
         return "cp1252"
     return best.encoding
+
+
+def _declared(head: bytes) -> str | None:
+    """What XML or HTML says that it is, unless that is UTF, which the bytes would have shown."""
+    match = _DECLARATION.search(head) if head.lstrip().startswith(b"<") else None
+    try:
+        name = codecs.lookup(match[1].decode()).name if match else "ascii"
+        believable = "<a>".encode(name) == b"<a>" and not re.match("ascii|utf|idna|.*escape", name)
+    except (LookupError, UnicodeError):
+        return None
+    return _SUPERSETS.get(name, name) if believable else None

@@ -1,26 +1,47 @@
-"""What a reader yields: an article or the reason why a record is none, and where it stood."""
+"""What reading yields: an article or the reason why a record is none, and where it stood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from headsmith_shared.text.article import Article
-
-MAX_RECORD_BYTES = 16 * 1024 * 1024
 
 
 @dataclass(frozen=True)
 class Found:
     place: str  # Such as "news.jsonl:12".
     article: Article
+    warning: str = ""  # What could not be read of an article that is otherwise whole.
 
 
 @dataclass(frozen=True)
 class Rejected:
     place: str
     cause: str
+    # False for what an export holds besides articles, such as a picture.
+    is_fault: bool = True
 
 
 Entry = Found | Rejected
 
 
+@dataclass(frozen=True)
+class Deferred:
+    """A record that is slow to read. It can be pickled, so that any process can do the work."""
+
+    place: str
+    read: Callable[[], Entry]
+    characters: int
+
+
+Record = Entry | Deferred
+
+
 class Unreadable(Exception):
-    """Raised by a reader that cannot go on with its file. The message is the cause."""
+    """A record or a file cannot be read. The message is the cause."""
+
+    def at(self, place: str) -> Rejected:
+        return Rejected(place, str(self), is_fault=not isinstance(self, NotAnArticle))
+
+
+class NotAnArticle(Unreadable):
+    """A record is sound, but is of some other kind."""

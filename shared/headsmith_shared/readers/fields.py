@@ -1,35 +1,92 @@
-"""From a record with named fields to an article."""
+"""From what a format found in a record to an article."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
 from headsmith_shared.errors import brief
-from headsmith_shared.readers.entries import Entry, Found, Rejected
+from headsmith_shared.readers.dates import parse_date
+from headsmith_shared.readers.entries import (
+    Deferred,
+    Entry,
+    Found,
+    Rejected,
+    Unreadable,
+)
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.source import Source
 from headsmith_shared.text.article import Article
 
-_USUAL_NAMES = {
-    "title": ("title", "headline"),
-    "body": ("body", "text", "content"),
-    "lead": ("lead", "ingress", "standfirst"),
-    "id": ("id",),
-    "brand": ("brand",),
-}
+# By the names in `options.FIELDS`, each of which may be absent, and optionally "pretrain_only".
+Fields = dict[str, Any]
+Raw = TypeVar("Raw")
+
+_UNPUBLISHED = re.compile(
+    r"(?i)(?:\w+:)?(?:(?:auto-)?draft|pending|private|future|scheduled|trash|deleted|unpublished"
+    r"|withheld|embargoed|cancell?ed|killed)"
+)
 
 
-def entry_from_fields(place: str, record: Mapping[str, object]) -> Entry:
-    by_name = {name.strip().lower(): value for name, value in record.items() if value is not None}
-    values: dict[str, str] = {}
-    for field, names in _USUAL_NAMES.items():
-        present = [name for name in names if name in by_name]
-        for name in present:
-            value = by_name[name]
-            if field == "id" and isinstance(value, int):
-                value = str(value)
-            if isinstance(value, str) and not values.get(field):
-                # JSON can hold half a surrogate pair, which no encoding can.
-                values[field] = value.encode(errors="ignore").decode()
-        if field == "body" and present and field not in values:
-            return Rejected(place, f"its field {present[0]!r} is not text")
-    if "body" not in values and "lead" not in values:
-        found = brief(", ".join(record), 80) or "nothing"
-        return Rejected(place, f"no field named body, text or content; it has {found}")
-    return Found(place, Article(**{"body": ""} | values))
+def entry(place: str, options: ReadOptions, extract: Callable[[Raw], Fields], raw: Raw) -> Entry:
+    """Whatever is wrong with this record stops here, and costs the file nothing else."""
+    try:
+        return _found(place, extract(raw), options)
+    except Unreadable as error:
+        return error.at(place)
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        return Rejected(place, f"does not follow its format ({brief(error, 100)})")
+
+
+def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> Deferred:
+    """A file that is one record, and slow to read."""
+    text, options = source.whole_text(), source.options
+    read = partial(entry, source.name, options, partial(extract, options), text)
+    return Deferred(source.name, read, len(text))
+
+
+def _found(place: str, fields: Fields, options: ReadOptions) -> Found:
+    texts = {
+        name: _text(name, fields.get(name))
+        for name in ("title", "lead", "body", "brand", "id", "url")
+    }
+    if sum(map(len, texts.values())) > options.max_record_bytes:
+        raise Unreadable(options.too_large)
+    date, warning = None, ""
+    try:
+        date = parse_date(fields.get("date"), options.date_order)
+    except ValueError as error:
+        warning = f"left undated: {brief(fields['date'], 40)!r} {error}"
+    article = Article(
+        title=texts["title"],
+        lead=texts["lead"],
+        body=texts["body"],
+        brand=options.brand or texts["brand"],
+        id=texts["id"].strip(),
+        url=texts["url"].strip(),
+        date=date,
+        draft=bool(_UNPUBLISHED.fullmatch(str(fields.get("status")).strip())),
+        pretrain_only=options.pretrain_only or fields.get("pretrain_only") is True,
+    )
+    return Found(place, article, warning)
+
+
+def _text(name: str, value: object) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        # JSON can hold half a surrogate pair, which no encoding can.
+        return value if value.isascii() else value.encode(errors="ignore").decode()
+    if value is None or value != value:  # Data frames write a missing value as NaN.
+        return ""
+    if isinstance(value, list):  # Of paragraphs.
+        return "\n\n".join(_text(name, each) for each in value)
+    if isinstance(value, Mapping):  # As in WordPress's REST API, and many another.
+        for key in ("rendered", "html", "text", "value", "name", "$oid"):
+            if key in value:
+                return _text(name, value[key])
+    elif name not in ("body", "lead"):
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if name in ("brand", "id", "url"):
+        return ""
+    raise Unreadable(f"its {name} is not text")

@@ -1,47 +1,84 @@
-"""Opening a file and choosing its reader by what is in it."""
+"""Files, folders and stdin in; clean articles out. Every command that takes articles uses this."""
 
-import gzip
+import os
 import sys
-import zlib
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from headsmith_shared.readers import html_page, json_lines
-from headsmith_shared.readers.entries import Entry, Found, Rejected, Unreadable
+from headsmith_shared.readers.entries import Deferred, Entry, Found, Record, Rejected
+from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
-from headsmith_shared.text.article import Article
-from headsmith_shared.text.cleaning import is_binary
+from headsmith_shared.readers.unpacking import Expansion, as_asset, is_hidden, read_packed
+from headsmith_shared.text.cleaning import clean_article
 
 STDIN = "-"
+# A prepared corpus has these beside its shards.
+CORPUS_REPORT = "corpus.json"
+CORPUS_REJECTS = "rejected.jsonl"
 
 
-def read_file(path: str) -> Iterator[Entry]:
-    """At least one entry, so a file with no article says why. A bad file never raises."""
-    name = "stdin" if path == STDIN else path
+def finish(record: Record) -> Entry:
+    """The slow half of reading, which any process can do."""
+    entry = record.read() if isinstance(record, Deferred) else record
+    return (
+        replace(entry, article=clean_article(entry.article)) if isinstance(entry, Found) else entry
+    )
+
+
+def list_files(path: str) -> Iterator[str | Rejected]:
+    """The path itself, or the files under a folder in a fixed order."""
+    if path == STDIN or not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise.)
+        yield path
+        return
+    found = False
+    for file in _walk(Path(path), seen=set()):
+        skipped = file if isinstance(file, Rejected) else as_asset(_printable(str(file)))
+        found = found or not skipped
+        yield skipped or str(file)
+    if not found:
+        yield Rejected(_printable(path), "has no files that could hold articles")
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path | Rejected]:
+    seen.add(folder.resolve())  # A link may lead back up.
     try:
-        with nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb") as stream:
-            source = Source(name, stream)
-            if source.head.startswith(b"\x1f\x8b"):
-                source = Source(name, gzip.GzipFile(fileobj=source.stream))
-            entries = _read(source)
-            yield next(entries, Rejected(name, "has no articles"))
-            yield from entries
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        yield Rejected(name, f"the gzip data is damaged or cut short ({error})")
+        paths = sorted(folder.iterdir())
     except OSError as error:
-        yield Rejected(name, error.strerror or str(error))
-    except Unreadable as error:
-        yield Rejected(name, str(error))
+        yield Rejected(_printable(str(folder)), error.strerror or "cannot be listed")
+        return
+    is_corpus = {CORPUS_REPORT, CORPUS_REJECTS} <= {path.name for path in paths}
+    for path in paths:
+        if is_hidden(path.name) or (is_corpus and path.name in (CORPUS_REPORT, CORPUS_REJECTS)):
+            continue
+        if path.is_dir():
+            yield from _walk(path, seen) if path.resolve() not in seen else ()
+        elif path.is_file() or not path.exists():  # Not a pipe, which might never end.
+            yield path
 
 
-def _read(source: Source) -> Iterator[Entry]:
-    if not source.opening:
-        raise Unreadable("is empty")
-    if is_binary(source.opening):
-        raise Unreadable("is not text, HTML or JSON Lines: it looks like binary data")
-    if html_page.recognises(source):
-        return html_page.read(source)
-    if json_lines.recognises(source):
-        return json_lines.read(source)
-    return iter([Found(source.name, Article(body=source.whole_text()))])
+def read_records(path: str, options: ReadOptions) -> Iterator[Record]:
+    """The quick half of reading a file. Bad input never raises, and there is always a record."""
+    name, expansion = "stdin" if path == STDIN else _printable(path), Expansion(options)
+    with ExitStack() as opened:
+
+        def open_source() -> Source:
+            stream = (
+                sys.stdin.buffer if path == STDIN else opened.enter_context(Path(path).open("rb"))
+            )
+
+            def read(size: int) -> bytes:
+                data = stream.read(size)
+                expansion.packed += len(data)
+                return data
+
+            is_file = path != STDIN and Path(path).is_file()
+            return Source(name, read, options, Path(path) if is_file else None)
+
+        yield from read_packed(name, open_source, expansion)
+
+
+def _printable(path: str) -> str:
+    """A file's name need not be valid in any encoding, but a report must be."""
+    return os.fsencode(path).decode(errors="replace")

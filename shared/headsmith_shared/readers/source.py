@@ -1,37 +1,55 @@
 """A stream of bytes whose start can be looked at before it is read."""
 
 import io
-from collections.abc import Iterator
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from headsmith_shared.readers.encoding import STRAY_BYTES, detect_encoding
-from headsmith_shared.readers.entries import MAX_RECORD_BYTES, Unreadable
+from headsmith_shared.readers.entries import Unreadable
+from headsmith_shared.readers.options import ReadOptions
 
-_HEAD_BYTES = 64 * 1024
-TOO_LARGE = f"over the limit of {MAX_RECORD_BYTES // 2**20} MiB for one record"
+HEAD_BYTES = 64 * 1024
 
 
 class Source:
     """It needs no seeking, so a pipe will do. Read it once, in one of the ways below."""
 
-    def __init__(self, name: str, stream: IO[bytes] | io.BufferedIOBase) -> None:
-        self.name = name
-        self.head = stream.read(_HEAD_BYTES)
-        self.stream = io.BufferedReader(_Replay(self.head, stream))
+    def __init__(
+        self,
+        name: str,
+        read: Callable[[int], bytes],
+        options: ReadOptions,
+        path: Path | None = None,
+        head_bytes: int = HEAD_BYTES,
+    ) -> None:
+        self.name, self.options, self._path = name, options, path
+        self.head = read(head_bytes)
+        self.is_all_head = len(self.head) < head_bytes
+        self.stream = io.BufferedReader(_Replay(self.head, read), HEAD_BYTES)
+
+    def looking_further(self) -> "Source":
+        """The same bytes, with a head that is as long as a record may be."""
+        head_bytes = max(HEAD_BYTES, self.options.max_record_bytes + 1)
+        return Source(self.name, self.stream.read, self.options, self._path, head_bytes)
 
     @property
     def suffix(self) -> str:
-        return self.name.lower().removesuffix(".gz").rpartition(".")[2]
+        return PurePosixPath(self.name.lower().removesuffix(".gz")).suffix
 
     @cached_property
     def encoding(self) -> str:
-        return detect_encoding(self.head)
+        return detect_encoding(self.head[:HEAD_BYTES])
 
     @cached_property
     def opening(self) -> str:
-        """The first of its text, without leading space."""
-        return self.head.decode(self.encoding, STRAY_BYTES).lstrip()
+        """The text of the head, without leading space."""
+        text = self.head.decode(self.encoding, STRAY_BYTES).lstrip("\ufeff").lstrip()
+        return text.replace("\r\n", "\n").replace("\r", "\n")
 
     @cached_property
     def text(self) -> io.TextIOWrapper:
@@ -39,31 +57,40 @@ class Source:
 
     def whole_text(self) -> str:
         """For formats in which the file is one record."""
-        text = self.text.read(MAX_RECORD_BYTES + 1)
-        if len(text) > MAX_RECORD_BYTES:
-            raise Unreadable(TOO_LARGE)
+        text = self.text.read(self.options.max_record_bytes + 1)
+        if len(text) > self.options.max_record_bytes:
+            raise Unreadable(self.options.too_large)
         return text
 
     def lines(self) -> Iterator[tuple[int, str | None]]:
         """Numbered lines. One that is too long is None, and is never held in memory."""
-        number = 0
-        while line := self.text.readline(MAX_RECORD_BYTES + 1):
+        number, limit = 0, self.options.max_record_bytes
+        while line := self.text.readline(limit + 1):
             number += 1
-            yield number, line if len(line) <= MAX_RECORD_BYTES else None
+            yield number, line if len(line) <= limit else None
             while line and not line.endswith("\n"):
-                line = self.text.readline(MAX_RECORD_BYTES)
+                line = self.text.readline(limit)
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """For formats that keep their index at the end. What is not a file is copied to one."""
+        with self._path.open("rb") if self._path else tempfile.TemporaryFile() as file:
+            if not self._path:
+                shutil.copyfileobj(self.stream, file)
+                file.seek(0)
+            yield file
 
 
 class _Replay(io.RawIOBase):
     """The head again, then the rest of its stream."""
 
-    def __init__(self, head: bytes, rest: IO[bytes] | io.BufferedIOBase) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+    def __init__(self, head: bytes, read_rest: Callable[[int], bytes]) -> None:
+        self._head, self._read_rest = io.BytesIO(head), read_rest
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        data = self._head.read(len(buffer)) or self._read_rest(len(buffer))
         buffer[: len(data)] = data
         return len(data)

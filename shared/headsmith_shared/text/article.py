@@ -1,19 +1,22 @@
 """An article, as Headsmith passes it around."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 
 @dataclass(frozen=True)
 class Article:
-    body: str
+    body: str = ""
     lead: str = ""
     title: str = ""
     id: str = ""
     brand: str = ""
+    url: str = ""
+    date: datetime | None = None  # In UTC.
+    draft: bool = False  # Its source says that it was never published, or was withdrawn.
+    pretrain_only: bool = False  # Good text, but its title is no headline to learn from.
 
     @property
     def text(self) -> str:
         """What a model reads: the lead, a blank line, the body. Never the title."""
-        if self.body.startswith(self.lead):
-            return self.body
-        return f"{self.lead}\n\n{self.body}".rstrip()
+        return f"{self.lead}\n\n{self.body}".strip()

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from headsmith_generator.engine import devices
-from headsmith_generator.engine.cpu_quota import cpu_quota
+from headsmith_shared.cpus import cpu_quota
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loading import load_model
 

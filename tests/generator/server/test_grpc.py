@@ -139,15 +139,15 @@ async def test_text_that_is_not_utf8_is_the_callers_fault_in_a_standard_status(s
 
 
 async def test_slow_cleaning_holds_up_no_other_call(client, monkeypatch):
-    entered, release, clean = threading.Event(), threading.Event(), requests.clean_text
+    entered, release, clean = threading.Event(), threading.Event(), requests.clean_article
 
-    def slow_clean(text):
-        if text == "Slow to clean":
+    def slow_clean(article):
+        if article.body == "Slow to clean":
             entered.set()
             assert release.wait(30)
-        return clean(text)
+        return clean(article)
 
-    monkeypatch.setattr(requests, "clean_text", slow_clean)
+    monkeypatch.setattr(requests, "clean_article", slow_clean)
     slow = asyncio.create_task(client.generate("Slow to clean"))
     await eventually(entered.is_set)
     assert texts(await client.generate(ARTICLE))

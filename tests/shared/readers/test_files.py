@@ -1,23 +1,26 @@
+"""Encodings, packing, folders and limits."""
+
 import gzip
+import io
 import json
+import tracemalloc
+import zipfile
 
 import pytest
 
-from headsmith_shared.readers.entries import Found, Rejected
-from headsmith_shared.readers.files import read_file
+from headsmith_shared.readers.files import list_files
 from tests.support.places import ARTICLE
 
-STORY = "The café’s owner said “business is up” – by €5 a day, and the terrace will stay open.\n"
-RUSSIAN = "Городской совет во вторник решил закрыть мост для автомобилей на два года.\n"
+STORY = "The café’s owner said “business is up” – by €5 a day, and the terrace will stay open."
+RUSSIAN = "Городской совет во вторник решил закрыть мост для автомобилей на два года."
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="file"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_file(str(tmp_path / name)))
-
-    return read
+def zipped(members, compression=zipfile.ZIP_DEFLATED):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", compression) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return content.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -26,42 +29,44 @@ def read(tmp_path):
     + [(RUSSIAN, "cp1251"), ("Plain words. " * 9000 + STORY, "cp1252")],
     ids=lambda value: value[:9],
 )
-def test_text_reads_the_same_however_it_was_saved(read, text, encoding):
-    saved = text.replace("\n", "\r\n").encode(encoding)
-    for content in (saved, gzip.compress(saved)):
-        assert [entry.article.body for entry in read(content)] == [text]
+def test_text_reads_the_same_however_it_was_saved(outline, text, encoding):
+    saved = f"{text}\r\n\r\nMore.".encode(encoding)
+    for content in (saved, gzip.compress(saved), zipped({"a": saved})):
+        assert outline(content) == [f"{text}\n\nMore."]
 
 
-def test_json_lines_are_recognised_by_content_and_a_bad_line_costs_only_itself(read):
-    lines = ['{"ID": 7, "Headline": "T", "Text": "Body", "standfirst": "L", "brand": null}', ""]
-    lines += ["{oops", "[]", '{"title": "No story"}', '{"body": 5}', "[" * 99_999, '{"body": "B"}']
-    first, *rejected, last = read("\n".join(lines))
-    article = first.article
-    assert (article.id, article.title, article.lead, article.body) == ("7", "T", "L", "Body")
-    assert [(entry.place[-1], entry.cause[:17]) for entry in rejected] == [
-        ("3", "not valid JSON: E"),
-        ("4", "not a JSON object"),
-        ("5", "no field named bo"),
-        ("6", "its field 'body' "),
-        ("7", "its JSON is neste"),
-    ]
-    assert last.article.body == "B"
+@pytest.mark.parametrize("really", ["iso8859-2", "utf-8"])
+def test_a_declared_encoding_counts_unless_the_bytes_are_utf8(outline, really):
+    feed = '<?xml version="1.0" encoding="ISO-8859-2"?><rss><item><description>Łódź</description></item>'
+    assert outline(feed.encode(really)) == ["Łódź"]
 
 
-def test_an_indented_json_array_reads_like_json_lines(read):
-    entries = read(json.dumps([{"body": "One"}, {"body": "Two"}], indent=2))
-    assert [entry.article.body for entry in entries] == ["One", "Two"]
+def test_a_zip_gives_its_members_and_a_bad_one_costs_only_itself(read):
+    members = {
+        "b/inner.zip": zipped({"c.jsonl.gz": gzip.compress(b'{"body": "Deep"}')}),
+        "a.txt": "First.",
+        "a.txt.gz": gzip.compress(ARTICLE.encode())[:-40],
+        "__MACOSX/._a.txt": b"\0\5\26\7",
+        "photo.JPG": b"\xff\xd8",
+    }
+    first, damaged, deep, photo = read(zipped(members))
+    assert (first.article.body, deep.article.body) == ("First.", "Deep")
+    assert deep.place.endswith("file/b/inner.zip/c.jsonl.gz")
+    assert ("cut short" in damaged.cause, damaged.is_fault, photo.is_fault) == (True, True, False)
 
 
-def test_a_page_gives_its_story_without_the_site_or_the_headline(read):
-    paragraphs = "".join(f"<p>{each}</p>" for each in ARTICLE.split("\n\n"))
-    [entry] = read(
-        "<!doctype html><html><head><title>Bridge to shut</title></head><body>"
-        "<nav><a href='/'>Home</a> <a href='/sport'>Sport</a></nav>"
-        f"<article><h1>Bridge to shut</h1>{paragraphs}</article>"
-        "<footer>Cookies</footer></body></html>"
-    )
-    assert (entry.article.title, entry.article.body) == ("Bridge to shut", ARTICLE.strip())
+def test_a_folder_is_walked_in_order_once_and_without_hidden_files(tmp_path):
+    for name in ("b.txt", "a/z.txt", ".git/config", "~$book.xlsx"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("Text.")
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    (tmp_path / "empty").mkdir()
+    assert list(list_files(str(tmp_path))) == [f"{tmp_path}/a/z.txt", f"{tmp_path}/b.txt"]
+    assert "no files" in next(list_files(str(tmp_path / "empty"))).cause
+
+
+def entity_file(declarations):
+    return f"<!DOCTYPE rss [{declarations}]><rss><item><description>&x;</description></item></rss>"
 
 
 @pytest.mark.parametrize(
@@ -69,17 +74,86 @@ def test_a_page_gives_its_story_without_the_site_or_the_headline(read):
     [
         (b" \n", "is empty"),
         (bytes(range(256)) * 4, "binary data"),
+        (b"%PDF-1.7", "it is a PDF"),
+        (zipped({"[Content_Types].xml": "", "word/document.xml": ""}), "an office document"),
+        (zipped({"xl/workbook.xml": "<"}), "workbook is damaged"),
+        (zipped({"a.txt": ARTICLE})[:-30], "damaged or cut short"),
+        (zipped({"a.txt": "Text"}, zipfile.ZIP_BZIP2), "other than Deflate"),
+        (b"PAR1\x15 and no more", "Parquet file is damaged"),
         (b"<html><body></body></html>", "no article text"),
-        (gzip.compress(b"word " * 4_000_000), "over the limit of 16 MiB"),
-        (gzip.compress(ARTICLE.encode())[:-40], "damaged or cut short"),
+        (b"<rss><channel><title>Metro</title></channel></rss>", "has no articles"),
+        (b"title,body\n", "has no articles"),
+        (b'{"name": "package", "version": 1}', "only: name, version. Name it with --column"),
+        (entity_file('<!ENTITY x SYSTEM "secret.txt">'), "entity that is external"),
+        (entity_file('<!ENTITY % x SYSTEM "secret.dtd"> %x;'), "entity that is external"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-def test_a_file_with_no_article_says_why(read, content, cause):
-    [entry] = read(content)
-    assert cause in entry.cause
+def test_a_file_with_no_article_says_why(outline, content, cause):
+    [only] = outline(content)
+    assert cause in only
 
 
-def test_an_oversized_line_is_skipped(read):
-    entries = read(json.dumps({"body": "x" * 40_000_000}) + '\n{"body": "Next"}')
-    assert [(type(each), each.place[-2:]) for each in entries] == [(Rejected, ":1"), (Found, ":2")]
+def test_no_dtd_is_read_but_plain_entities_of_the_file_itself_work(outline, tmp_path):
+    (tmp_path / "names.dtd").write_text('<!ENTITY x "from the DTD">')
+    external = f'<!DOCTYPE rss SYSTEM "{tmp_path}/names.dtd"><rss><item><description>&x;</description></item>'
+    assert outline(external) == ["&x;"]
+    assert outline(entity_file('<!ENTITY x "Caf&#233; Metro">')) == ["Café Metro"]
+
+
+def layered(content, times):
+    return layered(zipped({"inner.zip": content}), times - 1) if times else content
+
+
+LAUGHS = '<!ENTITY a0 "ha">' + "".join(f'<!ENTITY a{n + 1} "{f"&a{n};" * 10}">' for n in range(12))
+BOMBS = {
+    "laughs": (lambda: entity_file(LAUGHS + '<!ENTITY x "&a12;">'), "nested or long"),
+    "quadratic": (lambda: entity_file(f'<!ENTITY x "{"a" * 100_000}">'), "nested or long"),
+    "zip": (lambda: zipped({"a.txt": b"a" * 100_000_000}), "as a bomb does"),
+    "xlsx": (lambda: zipped({"xl/workbook.xml": b" " * 100_000_000}), "as a bomb does"),
+    "gzip lines": (
+        lambda: gzip.compress(b'{"body": "A"}\n' * 2 + b"a" * 200_000_000),
+        "a bomb does",
+    ),
+    "gzip text": (lambda: gzip.compress(b"word " * 20_000_000), "over the limit of 1 MiB"),
+    "layers": (lambda: layered(b"Text", 9), "as a bomb is"),
+    "json": (lambda: '[{"a": ' + "[" * 900_000, "nested more than 200"),
+    "xml": (lambda: "<rss><item>" + "<a>" * 300_000 + "</item></rss>", "nested more than 200"),
+    "html": (lambda: "<html><body>" + "<div>" * 100_000 + ARTICLE, "nested more than 200"),
+}
+
+
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_bomb_is_refused_in_bounded_memory(outline, name):
+    make, cause = BOMBS[name]
+    content = make()
+    outline(f"<html><p>{ARTICLE}")  # What is imported on first use is no part of the bomb.
+    tracemalloc.start()
+    try:
+        entries = outline(content, max_record_bytes=2**20)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert cause in entries[-1]
+    assert peak < 20 * 2**20
+
+
+LAYOUTS = {
+    "json lines": lambda bodies: "".join(json.dumps({"body": body}) + "\n" for body in bodies),
+    "json": lambda bodies: json.dumps({"data": {"posts": [{"body": body} for body in bodies]}}),
+    "csv": lambda bodies: "id,body\n" + "".join(f'1,"{body}"\n' for body in bodies),
+    "xml": lambda bodies: (
+        "<rss>"
+        + "".join(f"<item><description><![CDATA[{body}]]></description></item>" for body in bodies)
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_file_far_over_the_record_limit_streams_and_skips_an_oversized_record(outline, layout):
+    bodies = [f"Story {n} {{[ \\ {'word ' * (n % 97)}ends" for n in range(4000)]
+    found = outline(
+        LAYOUTS[layout]([*bodies[:9], "x" * 600_000, *bodies[9:]]), max_record_bytes=9000
+    )
+    assert "over the limit" in found.pop(9)
+    assert found == bodies

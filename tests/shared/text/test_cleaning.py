@@ -1,6 +1,9 @@
+import random
+
 import pytest
 
-from headsmith_shared.text.cleaning import clean_text, is_binary
+from headsmith_shared.text.article import Article
+from headsmith_shared.text.cleaning import clean_article, clean_line, clean_text, is_binary
 
 
 @pytest.mark.parametrize(
@@ -17,6 +20,29 @@ from headsmith_shared.text.cleaning import clean_text, is_binary
         ("\ufeffsoft\xadhyphen\x00 \t here\n\n\n\n next ", "softhyphen here\n\nnext"),
         ("Niinisto\u0308", "Niinistö"),
         ("<div>" * 5000 + "Deep", "Deep"),
+        ("<p>Intrexon <XON> rose. Use <title> once.</p>", "Intrexon <XON> rose. Use <title> once."),
+        ("<p>Add a &lt;script&gt; tag. Then save.</p>", "Add a <script> tag. Then save."),
+        ("Type </s> or <eos> to end", "Type </s> or <eos> to end"),
+        ("&lt;p&gt;Escaped &amp;amp; twice&lt;/p&gt;", "Escaped & twice"),
+        ("800<endash>-</endash>900 <o:p></o:p>birds", "800-900 birds"),
+        ("<p>By <person>the mayor</person></p></body></html><p>More</p>", "By the mayor\n\nMore"),
+        ("NiinistÃ¶ said â€œnoâ€\x9d, voilÃ\xa0 tout", "Niinistö said “no”, voilà tout"),
+        ("SÃO PAULO – Åsa’s café", "SÃO PAULO – Åsa’s café"),
+        ("<div class='wp-caption x'>A cat</div><div class='has-caption'>Story</div>", "Story"),
+        ("<p>Story</p><ol class='comment-list'><li>First!</li></ol>", "Story"),
+        ('[caption id="1"]<img src=a> A cat[/caption][dropcap]S[/dropcap]tory[gallery]', "Story"),
+        (
+            "[video src='a.mp4' /]He [the mayor] said so [sic] [1]",
+            "He [the mayor] said so [sic] [1]",
+        ),
+        ("Photo: City archive\nA crane lifts a cable. (AP Photo/File)\nStory", "Story"),
+        ("EDITOR’S NOTE: Updated.\n\nStory (Editor's note: fixed) here", "Story here"),
+        (
+            "Photo finish decides the race: a picture helped",
+            "Photo finish decides the race: a picture helped",
+        ),
+        ("Story\nThe post Bridge shuts appeared first on Metro.", "Story"),
+        ("\x1b[32mGreen\x1b[0m", "Green"),
         ("<!-- only a comment -->", ""),
     ],
     ids=lambda text: text[:20],
@@ -29,3 +55,65 @@ def test_binary_data_is_told_from_text_with_a_stray_control_character():
     assert is_binary(bytes(range(256)).decode("latin-1"))
     assert is_binary("%PDF-1.7\n1 0 obj")
     assert not is_binary("A story with a stray \x00 and a \ufffd in it")
+
+
+@pytest.mark.parametrize(
+    ("dirty", "clean"),
+    [
+        (Article("BRIDGE SHUTS!\n\nStory", title="Bridge shuts"), ("Bridge shuts", "", "Story")),
+        (
+            Article("Local\nBridge shuts\nStory", title="Bridge shuts"),
+            ("Bridge shuts", "", "Local\nStory"),
+        ),
+        (
+            Article("Bridge shuts in May.", title="Bridge shuts"),
+            ("Bridge shuts", "", "Bridge shuts in May."),
+        ),
+        (Article("<div><h1>A &amp; B</h1>Story</div>"), ("A & B", "", "Story")),
+        (Article("Story", lead="<b>Title</b>", title="Title"), ("Title", "", "Story")),
+        (Article("The bridge shuts.", lead="The bridge […]"), ("", "", "The bridge shuts.")),
+        (Article("Story", title="Photo: the\nyear"), ("Photo: the year", "", "Story")),
+    ],
+)
+def test_an_article_loses_what_repeats_its_headline_or_opening(dirty, clean):
+    article = clean_article(dirty)
+    assert (article.title, article.lead, article.body) == clean
+
+
+FRAGMENTS = [
+    *"< > & ; [ ] / = \" ' # ( ) : amp lt gt p b h1 a Title Ã ¶ Â € â ™ é я 😊 中".split(),
+    *"<p> </p> <br> <b> </b> <script> </script> <!-- --> <![CDATA[ ]]> <h1> </h1> </html>".split(),
+    *"&amp; &lt; &gt; &#10; &#0; &#xD800; &#133; &#1114112; &shy; &nbsp; <figure> <XON>".split(),
+    *[
+        "[caption]",
+        "[/caption]",
+        "[x a=1]",
+        "[/x]",
+        "Photo:",
+        "Editor's note:",
+        "<a href='",
+        "<?xml",
+    ],
+    *[" ", "\n", "\n\n", "\r", "\t", "\x00", "\x85", "\xa0", "\xad", "\u0308", "\ud800", "\u2028"],
+]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cleaning_is_idempotent_and_never_raises(seed):
+    dice = random.Random(seed)
+
+    def noise():
+        parts = dice.choices(FRAGMENTS, k=dice.randrange(25))
+        parts += [
+            chr(dice.randrange(dice.choice([0x100, 0x110000]))) for _ in range(dice.randrange(3))
+        ]
+        return "".join(dice.sample(parts, len(parts)))
+
+    for _ in range(150):
+        for clean in (clean_text, clean_line):
+            once = clean(noise())
+            assert clean(once) == once
+            once.encode()
+        title = dice.choice(["Title", "", noise()])
+        article = clean_article(Article(f"Title\n{noise()}", lead=noise(), title=title))
+        assert clean_article(article) == article

@@ -4,7 +4,7 @@ import re
 
 import torch
 
-from headsmith_generator.engine.cpu_quota import cpu_quota
+from headsmith_shared.cpus import cpu_quota
 from headsmith_shared.errors import HeadsmithError, Reason, brief
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.linear import PackedLinear, swap_linear_layers

@@ -1,8 +1,14 @@
-"""How many CPUs a container may use. torch would start a thread for each of the host's."""
+"""How many CPUs a container may use. Libraries would start a worker for each of the host's."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+
+def usable_cpus() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(min(cores or 1, cpu_quota() or float("inf"))))
 
 
 def cpu_quota(root: Path = Path("/")) -> float | None:

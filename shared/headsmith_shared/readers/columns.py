@@ -1,0 +1,67 @@
+"""Which of a record's names, or a table's columns, holds which field."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from headsmith_shared.errors import brief
+from headsmith_shared.readers.entries import Unreadable
+from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.text.words import fold
+
+# Best first, and compared without case, spaces or punctuation.
+_USUAL_NAMES = {
+    "title": "headline title posttitle heading",
+    "lead": "lead ingress standfirst lede intro",
+    "body": "body text content bodyhtml bodytext articlebody articletext fulltext postcontent "
+    "contenthtml contenttext article story html",
+    "date": "published publishedat publisheddate publishdate publicationdate datepublished pubdate "
+    "date postdate datetime timestamp createdat created",
+    "brand": "brand publication publisher outlet site",
+    "id": "id articleid storyid postid guid uuid",
+    "url": "url link permalink",
+    "status": "status poststatus pubstatus state",
+    "pretrain_only": "pretrainonly",
+}
+
+
+def fields_of_names(names: Iterable[object], options: ReadOptions) -> dict[str, list[int]]:
+    """For each field that the names supply, the positions that do, best first."""
+    return _match(tuple(map(str, names)), tuple(options.columns.items()))
+
+
+@lru_cache(maxsize=64)
+def _match(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> dict[str, list[int]]:
+    folded = [fold(name[:100]) for name in names]
+    given = {field: fold(name) for field, name in columns if fold(name) in folded}
+    matches = {}
+    for field, usual in _USUAL_NAMES.items():
+        wanted = [given[field]] if field in given else usual.split()
+        free = [name for name in wanted if field in given or name not in given.values()]
+        if positions := [at for name in free for at, each in enumerate(folded) if each == name]:
+            matches[field] = positions
+    return matches
+
+
+def named_fields(record: Mapping[str, Any], options: ReadOptions) -> Fields:
+    matches = fields_of_names(record, options)
+    if "body" not in matches and "lead" not in matches:
+        raise no_body(record)
+    return pick_fields(matches, list(record.values()))
+
+
+def pick_fields(matches: dict[str, list[int]], values: list[Any]) -> Fields:
+    filled = {at for at, value in enumerate(values) if value is not None and value != ""}
+    return {
+        field: next((values[at] for at in positions if at in filled), None)
+        for field, positions in matches.items()
+    }
+
+
+def no_body(names: Iterable[object]) -> Unreadable:
+    found = brief(re.sub(r"(, )+", ", ", ", ".join(map(str, names))), 100) or "nothing"
+    return Unreadable(
+        f"has no body, text or content, only: {found}. Name it with --column body=NAME or --mapping"
+    )

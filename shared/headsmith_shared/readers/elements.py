@@ -1,0 +1,50 @@
+"""Getting text and markup out of parsed XML."""
+
+import re
+from copy import deepcopy
+from xml.sax.saxutils import escape
+
+from lxml import etree
+
+from headsmith_shared.readers.xml_records import Element
+
+
+def without_namespaces(record: Element) -> Element:
+    """So that paths can use plain names, for formats in which no two names then clash."""
+    for element in record.iter(etree.Element):
+        element.tag = etree.QName(element).localname
+        for name in [str(name) for name in element.attrib if "}" in str(name)]:
+            element.set(name.partition("}")[2], element.attrib.pop(name))
+    etree.cleanup_namespaces(record)
+    return record
+
+
+def text_of(element: Element | None) -> str:
+    return "" if element is None else "".join(map(str, element.itertext())).strip()
+
+
+def first_text(record: Element, *paths: str) -> str:
+    """The first of these XPaths to find any text."""
+    return next(filter(None, (str(record.xpath(f"string({path})")).strip() for path in paths)), "")
+
+
+def markup_of(element: Element | None) -> str:
+    """What an element holds, as HTML or text, whether that was escaped or is elements."""
+    if element is None or not len(element):
+        return text_of(element)
+    children = without_namespaces(deepcopy(element))
+    # "c14n" writes <a/> as <a></a>, which is the only way that an HTML parser reads it rightly.
+    parts = [
+        etree.tostring(child, method="c14n").decode().replace("</br>", "")
+        + escape(child.tail or "")
+        for child in children
+        if isinstance(child.tag, str)
+    ]
+    return "<div>" + escape(element.text or "") + "".join(parts) + "</div>"
+
+
+def feed_title(opening: str, record: str) -> str:
+    """The title that stands before a feed's first record."""
+    before = re.split(rf"<(?:\w+:)?{record}[\s>]", opening, maxsplit=1)[0]
+    title = re.search(r"<(?:\w+:)?title(?:\s[^<>]*)?>(.{0,500}?)</(?:\w+:)?title>", before, re.S)
+    return title[1] if title else ""

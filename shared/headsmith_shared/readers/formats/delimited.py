@@ -1,0 +1,123 @@
+"""CSV and TSV, with commas, semicolons, tabs or bars."""
+
+import csv
+import io
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from headsmith_shared.readers.columns import no_body
+from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
+from headsmith_shared.readers.fields import entry
+from headsmith_shared.readers.source import Source
+from headsmith_shared.readers.tables import (
+    HEADER_SEARCH_ROWS,
+    Header,
+    find_header,
+    is_blank,
+    likeliest_names,
+)
+
+_DELIMITERS = ",;\t|"
+_SUFFIXES = (".csv", ".tsv")
+
+csv.field_size_limit(2**31 - 1)  # We have our own limit, on the whole row.
+
+
+def recognises(source: Source) -> bool:
+    if source.suffix in _SUFFIXES:
+        return True
+    layout = _layout(source) if source.suffix not in (".md", ".markdown") else None
+    if layout is None:
+        return False
+    _, header = layout
+    is_prose = header.names[-1].endswith((".", "!", "?"))
+    return len(header.matches) > 1 and header.row < 5 and not is_prose
+
+
+def read(source: Source) -> Iterator[Entry]:
+    if not (layout := _layout(source)):
+        raise no_body(
+            likeliest_names([row for each in _DELIMITERS for row in _top(source, each)[:5]])
+        )
+    delimiter, header = layout
+    rows = _rows(source, delimiter, len(header.names))
+    for _, row in rows:
+        if (
+            isinstance(row, list)
+            and [cell.strip().lstrip("\ufeff") for cell in row] == header.names
+        ):
+            break
+    for line, row in rows:
+        place = f"{source.name}:{line}"
+        if isinstance(row, str):
+            yield Rejected(place, row)
+        elif is_blank(row):
+            continue
+        elif not is_blank(row[len(header.names) :]) or len(row) <= header.matches["body"][0]:
+            yield Rejected(
+                place, f"has {len(row)} columns, where the header has {len(header.names)}"
+            )
+        else:
+            yield entry(place, source.options, header.fields, row)
+
+
+def _top(source: Source, delimiter: str) -> list[list[str]]:
+    """Line by line, so that a stray quote in a title row cannot swallow the header."""
+    lines = filter(str.strip, io.StringIO(source.opening))
+    return [_split(line, delimiter) for line in islice(lines, HEADER_SEARCH_ROWS)]
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    with suppress(csv.Error):
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return []
+
+
+def _layout(source: Source) -> tuple[str, Header] | None:
+    headers = {each: find_header(_top(source, each), source.options) for each in _DELIMITERS}
+    found = [(delimiter, header) for delimiter, header in headers.items() if header]
+    return max(found, key=lambda each: (len(each[1].matches), len(each[1].names)), default=None)
+
+
+def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, list[str] | str]]:
+    """Each row or its fault, with its first line.
+
+    A quote that is never closed would swallow the rows after it. So after a fault, reading starts
+    again from that row's second line, and skips to the next row that is whole.
+    """
+    lines, again, taken = source.lines(), deque[tuple[int, str | None]](), []
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while numbered := (again.popleft() if again else next(lines, None)):
+            taken.append(numbered)
+            size += len(numbered[1] or "")
+            if numbered[1] is None or size > source.options.max_record_bytes:
+                raise Unreadable(source.options.too_large)
+            yield numbered[1].lstrip("\ufeff")
+
+    recovering = False
+    while True:
+        taken.clear()
+        try:
+            row = next(csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=True))
+        except StopIteration:
+            return
+        except (csv.Error, Unreadable) as error:
+            again.extendleft(reversed(taken[1:]))
+            number, first = taken[0]
+            # Most TSV has no quoting at all, so a quote there is only a quote.
+            if delimiter == "\t" and first and first.count("\t") == width - 1:
+                yield number, first.rstrip("\n").split("\t")
+            elif not recovering or (first or "").count(delimiter) >= width - 1:
+                recovering = True
+                yield (
+                    number,
+                    str(error) if isinstance(error, Unreadable) else "has a stray or missing quote",
+                )
+        else:
+            if not recovering or len(row) == width or len(row) > 1:
+                recovering = recovering and len(row) != width
+                yield taken[0][0], row

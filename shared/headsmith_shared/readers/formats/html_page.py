@@ -1,0 +1,102 @@
+"""A saved web page: the story, without the site around it."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+
+import lxml.html
+from lxml import etree
+
+from headsmith_shared.readers.entries import Deferred, Unreadable
+from headsmith_shared.readers.fields import Fields, deferred
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.source import Source
+from headsmith_shared.readers.xml_records import root_name
+from headsmith_shared.text.words import fold
+
+_SITE_SEPARATOR = re.compile(r"\s+[|\-–—·•»:]{1,2}\s+")
+_KICKER = re.compile(r"(?i)kicker|eyebrow|overline|topline|label|dachzeile|hidden|sr-only")
+_CAPTIONS = [
+    "//figure[not(.//p[2])]",
+    "//figcaption",
+    "//*[contains(@class, 'caption') and not(.//p[2])]",
+]
+
+
+def recognises(source: Source) -> bool:
+    """A mere fragment of HTML is all story, and is read as text."""
+    if root_name(source).lower() in ("html", "head", "body", "meta", "title", "link"):
+        return True
+    return bool(re.search(r"(?i)<!doctype html|<html[\s>]", source.opening[:2000])) and (
+        source.suffix in (".html", ".htm") or not re.match(r"<\?xml|[^<]", source.opening)
+    )
+
+
+def read(source: Source) -> Iterator[Deferred]:
+    yield deferred(source, _fields)
+
+
+def _fields(options: ReadOptions, text: str) -> Fields:
+    with warnings.catch_warnings(action="ignore"):  # About proxies, though we fetch nothing.
+        import trafilatura  # It takes half a second to import.
+
+    parser = lxml.html.HTMLParser(
+        encoding="utf-8", remove_comments=True, no_network=True, huge_tree=True
+    )
+    try:
+        page = lxml.html.document_fromstring(text.encode(errors="ignore"), parser)
+    except etree.ParserError:
+        raise Unreadable("found no article text in this page") from None
+    if _depth(page) > options.max_depth:
+        raise Unreadable(options.too_deep)
+
+    dates = {"extensive_search": False, "original_date": True}
+    about = trafilatura.extract_metadata(page, date_config=dates)
+    title = _headline(page, about.sitename or "")
+    story = trafilatura.extract(page, include_comments=False, prune_xpath=_CAPTIONS)
+    if not story:
+        raise Unreadable("found no article text in this page")
+    # Without a stated name, trafilatura guesses one from such things as the copyright line.
+    brand = page.xpath("string(//meta[@property='og:site_name']/@content)") or about.hostname
+    body = story.replace("\n", "\n\n")
+    return {"title": title, "body": body, "date": about.date, "brand": brand, "url": about.url}
+
+
+def _depth(page: lxml.html.HtmlElement) -> int:
+    depth = deepest = 0
+    for event, _ in etree.iterwalk(page, events=("start", "end")):
+        depth += 1 if event == "start" else -1
+        deepest = max(deepest, depth)
+    return deepest
+
+
+def _headline(page: lxml.html.HtmlElement, site: str) -> str:
+    """The heading that readers saw.
+
+    An <h1> may be the site's name or hold a kicker too, and the titles in the page's head may be
+    worded for search engines. So take the heading that agrees best with those titles.
+    """
+    metas = page.xpath("//meta[@property='og:title' or @name='twitter:title']/@content")
+    hints = [_without_site(text, site) for text in [*metas, page.findtext(".//title") or ""]]
+    hints = [hint for hint in hints if hint]
+
+    def agreement(heading: str) -> float:
+        return max(
+            (SequenceMatcher(None, fold(heading), fold(h)).ratio() for h in hints), default=1
+        )
+
+    for part in page.xpath("//h1/*[@class] | //h2/*[@class]"):
+        if _KICKER.search(part.get("class")):
+            part.drop_tree()
+    for path in ("//h1 | //h1/*", "//h2 | //*[@itemprop='headline']"):
+        texts = [" ".join(each.text_content().split()) for each in page.xpath(path)[:100]]
+        headings = [text for text in texts if 0 < len(text) < 300 and fold(text) != fold(site)]
+        if headings and agreement(best := max(headings, key=agreement)) > 0.4:
+            return best
+    return hints[0] if hints else ""
+
+
+def _without_site(title: str, site: str) -> str:
+    parts = _SITE_SEPARATOR.split(" ".join(title.split())[:300])
+    return max((part for part in parts if fold(part) != fold(site)), key=len, default="")

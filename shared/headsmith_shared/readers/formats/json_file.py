@@ -1,0 +1,162 @@
+"""JSON and JSON Lines: finding the records, and telling which format each is in."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from headsmith_shared.readers.columns import fields_of_names, named_fields, pick_fields
+from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
+from headsmith_shared.readers.fields import Fields, entry
+from headsmith_shared.readers.formats import arc_ans, ghost, json_feed, ninjs, wikiextractor
+from headsmith_shared.readers.json_records import Keys, array_items, is_json_lines, parse_json
+from headsmith_shared.readers.mapping import compiled_json_path
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.source import Source
+
+_FORMATS = (
+    (arc_ans.is_record, arc_ans.fields),
+    (ninjs.is_record, ninjs.fields),
+    (ghost.is_record, ghost.fields),
+    (json_feed.is_record, json_feed.fields),
+    (wikiextractor.is_record, wikiextractor.fields),
+)
+# The keys under which exports and APIs keep their list of articles.
+_LISTS = frozenset(
+    "articles content_elements data docs documents entries hits items news posts records results "
+    "rows stories".split()
+)
+
+
+def recognises(source: Source) -> bool:
+    opens_an_object = re.match(r'(\[\s*)?\{\s*"', source.opening)
+    return bool(opens_an_object) or source.suffix in (".json", ".jsonl", ".ndjson")
+
+
+def read(source: Source) -> Iterator[Entry]:
+    options = source.options
+    if not is_json_lines(source.opening):
+        source = source.looking_further()
+    if is_json_lines(source.opening):
+        for number, line in source.lines():
+            if line is None or line.strip():
+                yield from _read_record(f"{source.name}:{number}", line, options)
+        return
+
+    fault = Unreadable(f"{options.too_large}, and has no list of articles under a usual name")
+    if source.is_all_head:
+        try:
+            document = parse_json(source.opening, options)
+        except Unreadable as error:
+            fault = error
+        else:
+            yield from _read_value(source.name, document, options)
+            return
+    # It is too large to hold, or broken somewhere. Either way, take its records one at a time.
+    brand, piece = _feed_title(source.opening), None
+    for piece in array_items(source, partial(_holds_records, options)):
+        yield from _read_record(f"{source.name}:{piece.line}", piece.text, options, brand)
+    if piece is None:
+        raise fault
+
+
+def _holds_records(options: ReadOptions, keys: Keys) -> bool:
+    if options.mapping:
+        return keys == options.mapping.record_keys
+    return not keys or keys[-1].lower() in _LISTS
+
+
+def _feed_title(opening: str) -> Any:
+    with suppress(Unreadable):
+        if found := re.match(r'(\{.{0,4000}?)"items"', opening, re.S):
+            top = parse_json(found[1] + '"items": []}', ReadOptions())
+            return top.get("title") if json_feed.is_feed(top) else None
+    return None
+
+
+def _read_record(
+    place: str, text: str | None, options: ReadOptions, brand: Any = None
+) -> Iterator[Entry]:
+    try:
+        if text is None:
+            raise Unreadable(options.too_large)
+        value = parse_json(text.strip().lstrip("\ufeff").removesuffix(","), options)
+    except Unreadable as error:
+        yield Rejected(place, str(error))
+    else:
+        if (
+            brand
+            or not isinstance(value, dict)
+            or (options.mapping and options.mapping.record_keys)
+        ):
+            yield entry(place, options, partial(_fields, options, brand), value)
+        else:
+            yield from _read_value(place, value, options)
+
+
+def _read_value(place: str, value: Any, options: ReadOptions) -> Iterator[Entry]:
+    lists = list(_lists_in(value, options, ()))
+    if not lists:
+        yield entry(place, options, partial(_fields, options, None), value)
+    records = ((record, brand) for records, brand in lists for record in records)
+    for number, (record, brand) in enumerate(records, 1):
+        yield entry(f"{place}, item {number}", options, partial(_fields, options, brand), record)
+
+
+def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[list[Any], Any]]:
+    """The lists of records within a value that is not itself one, each with its brand if known."""
+    if isinstance(value, list):
+        if _holds_records(options, keys):
+            yield value, None
+        elif keys == ("db",) or options.mapping:
+            for each in value:
+                yield from _lists_in(each, options, keys)
+        elif len(keys) == 1 and value and all(_is_record(each, options) for each in value[:20]):
+            yield value, None
+    elif isinstance(value, dict) and (options.mapping or not _is_record(value, options)):
+        brand = value.get("title") if json_feed.is_feed(value) else ghost.site_title(value)
+        if not keys and value and all(_is_record(each, options) for each in value.values()):
+            yield list(value.values()), None  # Keyed by id.
+            return
+        for key, inner in value.items():
+            for records, inner_brand in _lists_in(inner, options, (*keys, key)):
+                yield records, inner_brand or brand
+
+
+def _is_record(value: Any, options: ReadOptions) -> bool:
+    if not isinstance(value, dict) or options.mapping:
+        return False
+    return any(claims(value) for claims, _ in _FORMATS) or "body" in fields_of_names(value, options)
+
+
+def _fields(options: ReadOptions, brand: Any, record: Any) -> Fields:
+    if not isinstance(record, dict):
+        raise Unreadable("not a JSON object")
+    if options.mapping:
+        return _mapped(options.mapping.fields, record)
+    extract = next((fields for claims, fields in _FORMATS if claims(record)), None)
+    # The usual names fill in what a format lacks, and what the user named goes before both.
+    named = (
+        named_fields(record, options)
+        if not extract
+        else pick_fields(fields_of_names(record, options), list(record.values()))
+    )
+    own = {name: value for name, value in (extract(record) if extract else {}).items() if value}
+    given = {name: named[name] for name in options.columns if named.get(name)}
+    return (
+        {"brand": brand}
+        | {name: value for name, value in named.items() if value is not None}
+        | own
+        | given
+    )
+
+
+def _mapped(paths: dict[str, str], record: dict[str, Any]) -> Fields:
+    fields = {}
+    for name, path in paths.items():
+        values = [match.value for match in compiled_json_path(path).find(record)]
+        fields[name] = values if name in ("body", "lead") else next(iter(values), None)
+    if not fields["body"]:
+        raise Unreadable(f"has nothing at the mapping's body path, {paths['body']}")
+    return fields

@@ -1,0 +1,51 @@
+"""Markdown, with or without the front matter of a static-site generator."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from markdown_it import MarkdownIt
+
+from headsmith_shared.errors import brief
+from headsmith_shared.readers.columns import fields_of_names, pick_fields
+from headsmith_shared.readers.entries import Deferred, Unreadable
+from headsmith_shared.readers.fields import Fields, deferred
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.source import Source
+
+_FRONT_MATTER = re.compile(
+    r"\s*(---|\+\+\+)[ \t]*\n(\s*[\w\"#].{0,20000}?)\n\1[ \t]*(?:\n|$)", re.S
+)
+
+
+def recognises(source: Source) -> bool:
+    by_content = source.opening.startswith("# ") or _FRONT_MATTER.match(source.opening)
+    return source.suffix in (".md", ".markdown") or bool(by_content)
+
+
+def read(source: Source) -> Iterator[Deferred]:
+    yield deferred(source, _fields)
+
+
+def _fields(options: ReadOptions, text: str) -> Fields:
+    about = {}
+    if front := _FRONT_MATTER.match(text):
+        about, text = _front_matter(front[1], front[2]), text[front.end() :]
+    fields = pick_fields(fields_of_names(about, options), list(about.values()))
+    if str(about.get("draft")).lower() == "true" or str(about.get("published")).lower() == "false":
+        fields |= {"status": "draft", "date": about.get("date")}
+    # Without a title here, cleaning takes the leading heading for one.
+    return fields | {"body": MarkdownIt().enable(["table", "strikethrough"]).render(text)}
+
+
+def _front_matter(fence: str, text: str) -> dict[str, Any]:
+    try:
+        about = tomllib.loads(text) if fence == "+++" else yaml.load(text, yaml.BaseLoader)
+    except (tomllib.TOMLDecodeError, yaml.YAMLError) as error:
+        raise Unreadable(f"its front matter is not valid: {brief(error, 120)}") from None
+    if not isinstance(about, dict):
+        raise Unreadable("its front matter is not a list of keys and values")
+    # Lists and tables are of no use here, and YAML's aliases can make them enormous.
+    return {key: value for key, value in about.items() if not isinstance(value, list | dict)}

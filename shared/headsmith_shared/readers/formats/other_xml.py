@@ -1,0 +1,59 @@
+"""In-house XML: by a mapping, or else by the usual names of its elements."""
+
+import re
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import partial
+
+from lxml import etree
+
+from headsmith_shared.readers.columns import named_fields
+from headsmith_shared.readers.elements import markup_of, without_namespaces
+from headsmith_shared.readers.entries import Entry, Unreadable
+from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.mapping import FormatMapping, compiled_xpath
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.source import Source
+from headsmith_shared.readers.xml_records import Element, read_records, root_name
+
+_USUAL_RECORD = re.compile(r"(?i)<(?:\w+:)?(article|story|item|post|record|row|doc|document)[\s>]")
+
+
+def recognises(source: Source) -> bool:
+    declared = re.match(r"<\?xml|<!DOCTYPE[^>]*\[", source.opening) or source.suffix == ".xml"
+    root = root_name(source)
+    is_archive = root.lower() in ("articles", "stories", "items", "posts", "archive", "export")
+    return is_archive or (
+        bool(declared) and root.lower() != "html" and source.opening.startswith("<")
+    )
+
+
+def read(source: Source) -> Iterator[Entry]:
+    options = source.options
+    if options.mapping:
+        return read_records(source, options.mapping.record, partial(_mapped, options.mapping))
+    if record := _USUAL_RECORD.search(source.opening):
+        return read_records(source, record[1], partial(_by_name, options))
+    return read_records(source, root_name(source) or "article", partial(_by_name, options))
+
+
+def _by_name(options: ReadOptions, record: Element) -> Fields:
+    without_namespaces(record)
+    children = {str(child.tag): markup_of(child) for child in record.iterchildren(etree.Element)}
+    return named_fields(dict(record.items()) | children, options)
+
+
+def _mapped(mapping: FormatMapping, record: Element) -> Fields:
+    # On its own, so that a path which starts with "/" starts at the record.
+    record = without_namespaces(deepcopy(record))
+    fields = {}
+    for name, path in mapping.fields.items():
+        found = compiled_xpath(path)(record)
+        values = [
+            markup_of(each) if etree.iselement(each) else str(each)
+            for each in (found if isinstance(found, list) else [found])
+        ]
+        fields[name] = values if name in ("body", "lead") else next(iter(values), None)
+    if not fields["body"]:
+        raise Unreadable(f"has nothing at the mapping's body path, {mapping.fields['body']}")
+    return fields

@@ -1,0 +1,57 @@
+"""RSS 0.9 to 2.0."""
+
+from collections.abc import Iterator
+
+from lxml import etree
+
+from headsmith_shared.readers.elements import feed_title, markup_of, text_of
+from headsmith_shared.readers.entries import Entry
+from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.source import Source
+from headsmith_shared.readers.xml_records import Element, read_records, root_name
+
+# The usual prefix of each module that we read, by a part of its namespace.
+_MODULES = {
+    "purl.org/rss/1.0/modules/content": "content",
+    "purl.org/dc/": "dc",
+    "w3.org/2005/Atom": "atom",
+    "/excerpt/": "excerpt",
+    "wordpress.org/export/": "wp",
+    "news.yandex.ru": "yandex",
+}
+
+
+def recognises(source: Source) -> bool:
+    return root_name(source) in ("rss", "RDF")
+
+
+def read(source: Source) -> Iterator[Entry]:
+    brand = feed_title(source.opening, "item")
+    return read_records(source, "item", lambda item: fields(children(item)) | {"brand": brand})
+
+
+def children(item: Element) -> dict[str, Element]:
+    """By their usual names, such as "content:encoded", whatever prefixes the file chose."""
+    own, found = etree.QName(item).namespace, {}
+    for child in item.iterchildren(etree.Element, reversed=True):
+        name = etree.QName(child)
+        space = name.namespace or ""
+        module = next((prefix for part, prefix in _MODULES.items() if part in space), space)
+        found[name.localname if name.namespace == own else f"{module}:{name.localname}"] = child
+    return found
+
+
+def fields(item: dict[str, Element]) -> Fields:
+    def first(*names: str) -> str:
+        return next(filter(None, (text_of(item.get(name)) for name in names)), "")
+
+    description = markup_of(item.get("description"))
+    story = markup_of(item.get("content:encoded")) or first("yandex:full-text")
+    return {
+        "title": first("title", "dc:title"),
+        "lead": description if story else "",
+        "body": story or description,
+        "date": first("pubDate", "dc:date", "atom:published", "atom:updated"),
+        "id": first("guid", "link"),
+        "url": first("link"),
+    }

@@ -1,0 +1,52 @@
+"""WikiExtractor's output, in its <doc> form and as JSON Lines.
+
+An encyclopedia's titles are not headlines, so its articles are for pre-training only.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from headsmith_shared.readers.entries import Entry, Rejected
+from headsmith_shared.readers.fields import Fields, entry
+from headsmith_shared.readers.scanner import Scanner
+from headsmith_shared.readers.source import Source
+
+# It looks like XML, but neither its attributes nor its text need be escaped.
+_START = re.compile(r'<doc id="')
+_END = re.compile(r'</doc>|(?=<doc id=")')
+_DOC = re.compile(r'<doc id="([^"]*)"[^\n]*? url="([^"]*)" title="([^\n]*)">(.*)</doc>', re.S)
+
+
+def recognises(source: Source) -> bool:
+    return bool(re.match(r'<doc id="[^\n]* url="[^\n]* title="', source.opening[:2000]))
+
+
+def read(source: Source) -> Iterator[Entry]:
+    scanner = Scanner(source)
+    while start := scanner.find(_START):
+        place = f"{source.name}:{scanner.keep_from(start)}"
+        scanner.find(_END)
+        if (text := scanner.kept()) is None:
+            yield Rejected(place, source.options.too_large)
+        elif doc := _DOC.match(text):
+            record = dict(zip(("id", "url", "title", "text"), doc.groups(), strict=True))
+            yield entry(place, source.options, fields, record)
+        else:
+            yield Rejected(place, "<doc> is never closed, or lacks its url or title")
+
+
+def is_record(record: dict[str, Any]) -> bool:
+    return {"title", "text"} <= record.keys() and (
+        "revid" in record or "?curid=" in str(record.get("url"))
+    )
+
+
+def fields(record: dict[str, Any]) -> Fields:
+    return {
+        "title": record["title"],
+        "body": record["text"].replace("\n", "\n\n"),
+        "id": record.get("id"),
+        "url": record.get("url"),
+        "pretrain_only": "wikinews." not in str(record.get("url")),
+    }

@@ -1,0 +1,52 @@
+"""Excel workbooks. Every sheet that has a body column is read."""
+
+import warnings
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+from headsmith_shared.errors import brief
+from headsmith_shared.readers.columns import no_body
+from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
+from headsmith_shared.readers.fields import entry
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.tables import (
+    HEADER_SEARCH_ROWS,
+    find_header,
+    is_blank,
+    likeliest_names,
+)
+
+WORKBOOK_PART = "xl/workbook.xml"
+
+
+def read(name: str, file: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
+    import openpyxl  # It takes a while to import.
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which we do not read.
+    try:
+        workbook = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        sheets = [(sheet.title, _rows(sheet)) for sheet in workbook.worksheets]
+        tops = [list(islice(rows, HEADER_SEARCH_ROWS)) for _, rows in sheets]
+        headers = [find_header([row for _, row in top], options) for top in tops]
+        if not any(headers):
+            raise no_body(likeliest_names([row for top in tops for _, row in top[:5]]))
+        for (title, rows), top, header in zip(sheets, tops, headers, strict=True):
+            if header:
+                for number, row in chain(top[header.row + 1 :], rows):
+                    yield entry(f"{name}:{title}!{number}", options, header.fields, row)
+            elif top:
+                yield Rejected(f"{name}:{title}", "is a sheet with no body column", is_fault=False)
+    except Unreadable:
+        raise
+    except Exception as error:  # The library lets through whatever a damaged part causes.
+        raise Unreadable(f"the workbook is damaged ({brief(error, 100)})") from None
+
+
+def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+    from openpyxl.utils.escape import unescape
+
+    sheet.reset_dimensions()  # Some exporters state a size of one cell.
+    for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+        if not is_blank(row):
+            yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in row]

@@ -1,0 +1,81 @@
+"""Cutting JSON into its records, so that a file may be of any size and have a broken one."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from headsmith_shared.readers.entries import Unreadable
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.scanner import Scanner
+from headsmith_shared.readers.source import Source
+
+Keys = tuple[str, ...]
+
+_STRUCTURE = re.compile(r'"([^"\\\n]{1,80})"\s{0,40}:|["{}\[\]]')
+# A string that lost its closing quote ends with its line.
+_IN_STRING = re.compile(r'\\.|["\n]')
+
+
+def parse_json(text: str, options: ReadOptions) -> Any:
+    try:
+        value = json.loads(text, strict=False)
+    except RecursionError:
+        raise Unreadable(options.too_deep) from None
+    except ValueError as error:
+        raise Unreadable(f"not valid JSON: {str(error).replace('line 1 ', '')}") from None
+    if text.count("[") + text.count("{") > options.max_depth:
+        level = [value]
+        for _ in range(options.max_depth):
+            inner = (each.values() if isinstance(each, dict) else each for each in level)
+            level = [each for group in inner for each in group if isinstance(each, dict | list)]
+        if level:
+            raise Unreadable(options.too_deep)
+    return value
+
+
+def is_json_lines(opening: str) -> bool:
+    """Whether an object starts on each line. Any one line may be broken, even the first."""
+    lines = [line.rstrip() for line in opening[: 1 << 25].split("\n", 12)[:12] if line.strip()]
+    opens_a_document = lines[0].endswith(("[", "{")) or (lines[0][0] == "[" and lines[0][-1] != "]")
+    return not opens_a_document and any(line.lstrip("\ufeff")[0] == "{" for line in lines[1:])
+
+
+@dataclass(frozen=True)
+class Piece:
+    line: int
+    keys: Keys  # Those that lead to its array.
+    text: str | None  # None if it is too large.
+
+
+def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterator[Piece]:
+    """The unparsed objects of the arrays that `holds_records` picks."""
+    scanner = Scanner(source)
+    path: list[tuple[str, str]] = []  # Each open bracket, and the key that it stands under.
+    key, record_depth, line, keys = "", None, 0, Keys()
+    while mark := scanner.find(_STRUCTURE):
+        if mark[1]:
+            key = mark[1]
+        elif mark[0] == '"':
+            while (end := scanner.find(_IN_STRING)) and len(end[0]) > 1:
+                pass
+        elif mark[0] in "[{":
+            if record_depth is None and mark[0] == "{" and path and path[-1][0] == "[":
+                keys = tuple(key for _, key in path if key)
+                if holds_records(keys):
+                    record_depth, line = len(path), scanner.keep_from(mark)
+            path.append((mark[0], key if path and path[-1][0] == "{" else ""))
+            if len(path) > 100 * source.options.max_depth:  # Less costs only its own record.
+                raise Unreadable(source.options.too_deep)
+        else:
+            # Close up to the matching bracket, so that a missing "]" stays within its record.
+            opener = "[" if mark[0] == "]" else "{"
+            inner = range(len(path) - 1, (record_depth or 0) - 1, -1)
+            del path[next((at for at in inner if path[at][0] == opener), len(path)) :]
+            if len(path) == record_depth:
+                record_depth = None
+                yield Piece(line, keys, scanner.kept())
+    if path:
+        where = f"in the record that begins on line {line}" if record_depth is not None else "early"
+        raise Unreadable(f"the JSON ends {where}: the file is cut short, or lacks a bracket")

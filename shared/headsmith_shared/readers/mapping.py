@@ -1,0 +1,69 @@
+"""A small file of paths that describes an in-house XML or JSON format."""
+
+import re
+import tomllib
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import jsonpath_ng.ext.parser
+from jsonpath_ng.exceptions import JSONPathError
+from lxml import etree
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from headsmith_shared.errors import HeadsmithError, Reason, brief, first_problem
+from headsmith_shared.readers.options import FIELDS
+
+
+class FormatMapping(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: Literal[1] = 1
+    format: Literal["xml", "json"]
+    record: str = ""
+    fields: dict[str, str]
+
+    @model_validator(mode="after")
+    def _paths_make_sense(self) -> Self:
+        if unknown := self.fields.keys() - set(FIELDS):
+            raise ValueError(f"fields.{min(unknown)} is not one of {', '.join(FIELDS)}")
+        if "body" not in self.fields:
+            raise ValueError("fields.body is missing")
+        if self.format == "xml" and not re.fullmatch(r"[\w.-]+", self.record):
+            raise ValueError("record must be the name of the element that holds one article")
+        for name, path in self.fields.items():
+            try:
+                if self.format == "xml":
+                    compiled_xpath(path)(etree.Element("trial"))
+                else:
+                    compiled_json_path(path)
+            except (etree.XPathError, JSONPathError) as error:
+                raise ValueError(f"fields.{name} is not a valid path: {error}") from None
+        return self
+
+    @property
+    def record_keys(self) -> tuple[str, ...]:
+        """The keys that lead to a JSON document's array of articles."""
+        return tuple(re.findall(r"[^.$\[\]*]+", self.record))
+
+
+def load_mapping(path: Path) -> FormatMapping:
+    try:
+        return FormatMapping.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        cause = error.strerror
+    except ValidationError as error:
+        cause = first_problem(error)
+    except ValueError as error:
+        cause = f"not valid TOML: {brief(error)}"
+    raise HeadsmithError(Reason.INVALID_SETTING, f"{path}: {cause}")
+
+
+@lru_cache
+def compiled_xpath(path: str) -> etree.XPath:
+    return etree.XPath(path)
+
+
+@lru_cache
+def compiled_json_path(path: str) -> Any:
+    return jsonpath_ng.ext.parser.parse(path)

@@ -1,0 +1,67 @@
+"""Searching through a text of any length, holding on to no more than one record of it."""
+
+import re
+
+from headsmith_shared.readers.source import Source
+
+_CHUNK = 256 * 1024
+_LONGEST_MARK = 512  # No pattern may match more than this.
+
+
+class Scanner:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._text, self._at, self._is_last = "", 0, False
+        self._line, self._counted_to = 1, 0
+        self._keeping_from: int | None = None
+        self._kept: list[str] = []
+        self._kept_size = 0
+
+    def find(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Move past the next match. None at the end of the text."""
+        while True:
+            match = pattern.search(self._text, self._at)
+            # Nearer the edge than this, a match may be cut short or hide an earlier one.
+            safe = len(self._text) - (0 if self._is_last else _LONGEST_MARK)
+            if match and match.start() <= safe:
+                self._at = match.end()
+                return match
+            self._at = max(self._at, safe)
+            if self._is_last:
+                return None
+            self._read_on()
+
+    def keep_from(self, match: re.Match[str]) -> int:
+        """Start a record at the latest match. Returns its line."""
+        self._keeping_from, self._kept, self._kept_size = match.start(), [], 0
+        self._count_lines(match.start())
+        return self._line
+
+    def kept(self) -> str | None:
+        """The record, up to the end of the latest match. None if it is too large."""
+        self._set_aside()
+        self._keeping_from = None
+        return (
+            "".join(self._kept)
+            if self._kept_size <= self._source.options.max_record_bytes
+            else None
+        )
+
+    def _read_on(self) -> None:
+        self._set_aside()
+        self._count_lines(self._at)
+        chunk = self._source.text.read(_CHUNK)
+        self._text, self._is_last = self._text[self._at :] + chunk, not chunk
+        self._at = self._counted_to = 0
+        if self._keeping_from is not None:
+            self._keeping_from = 0
+
+    def _set_aside(self) -> None:
+        if self._keeping_from is not None:
+            self._kept_size += self._at - self._keeping_from
+            if self._kept_size <= self._source.options.max_record_bytes:
+                self._kept.append(self._text[self._keeping_from : self._at])
+
+    def _count_lines(self, end: int) -> None:
+        self._line += self._text.count("\n", self._counted_to, end)
+        self._counted_to = end

@@ -1,0 +1,35 @@
+"""Lines that stand in an article's text but are no part of its story."""
+
+import re
+
+_NOTE = (
+    r"editor(?:s|['’]s|s['’])? notes?|notes? to editors|eds?\.? note|eds|editorial note"
+    r"|toimituksen huomautus|anmerkung der redaktion|примечание редакции|от редакции"
+    r"|nota de la redacción|note de la rédaction"
+)
+_CAPTION = (
+    r"(?:file )?photo(?:graph)?s?(?: credit| caption)?|(?:image|media|picture) (?:caption|credit)"
+    r"|caption|image|picture|foto|bilde?|kuva(?:teksti)?|фото"
+)
+_AGENCY_CREDIT = r"\((?:AP Photo|Photo by|Photo:|Image:|REUTERS/)[^()]{0,120}\)\.?$"
+
+_LABELLED = re.compile(rf"[(\[*]*(?:(?:{_CAPTION}) ?:|(?:{_NOTE}) ?(?::|[-–—] ))", re.IGNORECASE)
+_CREDITED = re.compile(_AGENCY_CREDIT)
+# What feeds add at the end. WordPress's line repeats the headline.
+_TRAILER = re.compile(r"(?:Continue reading|Read more)\W*|The post .+ appeared first on .+")
+_NOTE_IN_BRACKETS = re.compile(rf"[(\[](?:{_NOTE}) ?:[^()\[\]]{{0,600}}[)\]]", re.IGNORECASE)
+# A longer line has probably run on into the story, and losing that would be worse.
+_LONGEST_LINE = 600
+
+
+def strip_furniture(text: str) -> str:
+    """Without captions, editors' notes and feeds' trailers."""
+    lines = _NOTE_IN_BRACKETS.sub("", text).split("\n")
+    return "\n".join(line for line in lines if not _is_furniture(line))
+
+
+def _is_furniture(line: str) -> bool:
+    if len(line) > _LONGEST_LINE:
+        return False
+    credited = ")" in line[-2:] and _CREDITED.search(line)
+    return bool(credited or _LABELLED.match(line) or _TRAILER.fullmatch(line))

@@ -1,0 +1,30 @@
+import pytest
+
+from headsmith_shared.readers.files import finish, read_records
+from headsmith_shared.readers.options import ReadOptions
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The entries of a file that has this content. Its name gives no hint unless one is passed."""
+
+    def read(content, name="file", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(map(finish, read_records(str(tmp_path / name), ReadOptions(**options))))
+
+    return read
+
+
+@pytest.fixture
+def outline(read):
+    """Each entry as its body, or as "line: cause"."""
+
+    def outline(*arguments, **options):
+        return [
+            f"{entry.place.rpartition('/')[2].rpartition(':')[2]}: {entry.cause}"
+            if hasattr(entry, "cause")
+            else entry.article.body
+            for entry in read(*arguments, **options)
+        ]
+
+    return outline
