@@ -7,7 +7,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
 
-.PHONY: run test install lint bench protos constraints
+.PHONY: run test install lint bench bench-corpus protos constraints
 
 run: install
 	@$(BIN)/headsmith suggest examples/article.txt
@@ -31,6 +31,9 @@ lint: install
 bench: install .venv-peer/installed
 	$(BIN)/python -m benchmarks.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)
 
+bench-corpus: install
+	$(BIN)/python -m benchmarks.corpus $(or $(ARCHIVE),$(error Give ARCHIVE=a folder of articles))
+
 protos: install
 	$(call generate,protos)
 
@@ -46,7 +49,7 @@ $(UV):
 
 .venv/installed: pyproject.toml constraints.txt | $(UV)
 	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt \
-		--group dev --editable .
+		--group dev --editable '.[all]'
 	@touch $@
 
 # The last transformers with group beam search built in needs older libraries than ours.

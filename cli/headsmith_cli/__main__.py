@@ -1,3 +1,4 @@
 from headsmith_cli.main import main
 
-main()
+if __name__ == "__main__":  # Worker processes import this again.
+    main()

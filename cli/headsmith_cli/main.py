@@ -1,5 +1,6 @@
 """The entry point: the tree of commands, and how their errors reach the terminal."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from headsmith_cli.commands import serve, suggest
+from headsmith_cli.commands import corpus, serve, suggest
 from headsmith_cli.settings import ConfigurableCommand
 from headsmith_cli.terminal import BAD_INPUT, FAILED, exit_code, report
 from headsmith_shared.blocking import any_abandoned
@@ -18,6 +19,12 @@ serve_app = typer.Typer(help="Run a service.", epilog="Example: headsmith serve 
 app.command(cls=ConfigurableCommand)(suggest.suggest)
 serve_app.command(cls=ConfigurableCommand)(serve.generator)
 app.add_typer(serve_app, name="serve")
+corpus_app = typer.Typer(
+    help="Read an archive.", epilog="Example: headsmith corpus show export.xml"
+)
+corpus_app.command(cls=ConfigurableCommand)(corpus.show)
+corpus_app.command(cls=ConfigurableCommand)(corpus.prepare)
+app.add_typer(corpus_app, name="corpus")
 
 
 @app.callback(invoke_without_command=True, epilog="Example: headsmith suggest article.txt")
@@ -34,6 +41,10 @@ def headsmith(
 def main() -> None:
     # gRPC's core would otherwise write lines of its own format to stderr.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # Headlines come in every script, and JSON is UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         status = app(prog_name="headsmith", standalone_mode=False)
     except typer.TyperException as error:

@@ -43,6 +43,12 @@ def test_bad_records_cost_only_themselves_and_a_busy_server_is_waited_for(server
     assert empty.startswith(f"headsmith: {path}:5: the article is empty")
 
 
+def test_suggest_reads_what_the_corpus_readers_do(server, tmp_path):
+    (tmp_path / "desk.csv").write_text("id;teksti\na-1;The bridge will shut.\n", encoding="utf-16")
+    done = headsmith("suggest", tmp_path, "--column=body=teksti", "--server", server, "--json")
+    assert [each["article_id"] for each in responses(done)] == ["a-1"]
+
+
 def test_raw_json_from_stdin_has_token_ids(server):
     flags = ("--raw", "--json", "--groups=3", "--max-tokens=5")
     [response] = responses(headsmith("suggest", "-", "--server", server, *flags, input=ARTICLE))
@@ -96,7 +102,10 @@ def test_flags_beat_variables_which_beat_the_file(server, tmp_path):
     assert "suggest.port is not a command or an option" in groups()
 
 
-@pytest.mark.parametrize("command", [[], ["suggest"], ["serve"], ["serve", "generator"]])
+@pytest.mark.parametrize(
+    "command",
+    [[], ["suggest"], ["serve"], ["serve", "generator"], ["corpus", "show"], ["corpus", "prepare"]],
+)
 def test_help_has_an_example_and_imports_no_torch(command):
     arguments = [sys.executable, "-X", "importtime", "-m", "headsmith_cli", *command, "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)

@@ -5,22 +5,20 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from headsmith_cli import flags
+from headsmith_cli import flags, reading
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, Config, source_rank
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.readers.options import ReadOptions
 
 _INT32 = 2**31 - 1
 
 
 def suggest(
     context: typer.Context,
-    files: Annotated[
-        list[str],
-        Argument(metavar="FILE...", help="Text, HTML or JSON Lines, gzipped or not. - is stdin."),
-    ],
+    files: reading.Files,
     model: flags.Model = GeneratorOptions.model,
     server: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Ask a running generator instead.")
@@ -74,6 +72,12 @@ def suggest(
     timeout: Annotated[
         float, Option(min=0.001, max=86400, help="Seconds to wait for each article.")
     ] = 300,
+    brand: reading.Brands = None,
+    column: reading.Columns = None,
+    mapping: reading.MappingFile = None,
+    max_record_bytes: reading.MaxRecordBytes = ReadOptions.max_record_bytes,
+    max_depth: reading.MaxDepth = ReadOptions.max_depth,
+    max_expansion: reading.MaxExpansion = ReadOptions.max_expansion,
     config: Config = None,
 ) -> None:
     """Suggest headlines for each article in the files.
@@ -82,7 +86,7 @@ def suggest(
     """
     from headsmith.v1 import generator_pb2 as pb
     from headsmith_cli.workflows.connect import Remote, connect
-    from headsmith_cli.workflows.suggest import Ask, suggest_for_files
+    from headsmith_cli.workflows.suggest import Ask, suggest_for_articles
 
     if server and source_rank(context, "model") == source_rank(context, "server"):
         raise HeadsmithError(Reason.INVALID_SETTING, "give --model or --server, not both")
@@ -109,4 +113,6 @@ def suggest(
         sampling=sampling if sample or sampling.ListFields() else None,
     )
     ask = Ask(count, decoding, allow_any_language, timeout)
-    raise typer.Exit(asyncio.run(suggest_for_files(files, limit, connect(target), ask, as_json)))
+    limits = (max_record_bytes, max_depth, max_expansion)
+    entries = reading.sources(files, brand, column, mapping, None, *limits).entries(limit)
+    raise typer.Exit(asyncio.run(suggest_for_articles(entries, connect(target), ask, as_json)))

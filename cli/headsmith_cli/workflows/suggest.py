@@ -16,8 +16,7 @@ from headsmith_shared import wire
 from headsmith_shared.blocking import in_abandonable_thread
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.readers.entries import Entry, Found, Rejected
-from headsmith_shared.readers.files import read_file
+from headsmith_shared.readers.entries import Entry, Rejected
 
 _IN_FLIGHT = 8  # Enough for the generator to batch them.
 _RETRY_SECONDS = 0.5
@@ -41,16 +40,14 @@ class Ask:
     timeout: float
 
 
-async def suggest_for_files(
-    files: list[str],
-    limit: int | None,
+async def suggest_for_articles(
+    entries: Iterator[Entry],
     connection: AbstractAsyncContextManager[AsyncClient],
     ask: Ask,
     as_json: bool,
 ) -> int:
     """Returns the exit status. An article that fails is reported, and the rest go on."""
     status = done = 0
-    entries = _entries(files, limit)
     # A model takes seconds to load, so wait until there is an article for it.
     while isinstance(first := await _next(entries), Rejected):
         report(f"{first.place}: {first.cause}")
@@ -68,15 +65,6 @@ async def suggest_for_files(
                     progress.update(f"Writing headlines: {done} done")
                     progress.start()
     return status
-
-
-def _entries(files: list[str], limit: int | None) -> Iterator[Entry]:
-    articles = 0
-    for entry in chain.from_iterable(map(read_file, files)):
-        yield entry
-        articles += isinstance(entry, Found)
-        if articles == limit:
-            return
 
 
 async def _next(entries: Iterator[Entry]) -> Entry | None:
@@ -111,7 +99,9 @@ async def _answer(client: AsyncClient, ask: Ask, entry: Entry) -> Answer:
     if isinstance(entry, Rejected):
         return HeadsmithError(Reason.UNREADABLE_FILE, entry.cause)
     article = entry.article
-    message = pb.Article(id=article.id, lead=article.lead, body=article.body, brand=article.brand)
+    message = pb.Article(
+        id=article.id[:256], lead=article.lead, body=article.body, brand=article.brand[:256]
+    )
     deadline = time.monotonic() + ask.timeout
     while True:
         try:

@@ -1,1 +1,1 @@
-"""The trainer service. Corpus preparation and training belong here."""
+"""The trainer service: from an archive to a corpus."""

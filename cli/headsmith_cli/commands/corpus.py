@@ -1,0 +1,154 @@
+"""`headsmith corpus`."""
+
+import json
+import signal
+import sys
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from headsmith_cli import reading
+from headsmith_cli.settings import Config
+from headsmith_cli.terminal import BAD_INPUT, report
+from headsmith_shared.cpus import usable_cpus
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_trainer.corpus.options import CorpusOptions
+
+PretrainOnly = Annotated[
+    list[str] | None,
+    Option(metavar="PATH", help="A source whose titles are not headlines to learn from."),
+]
+
+
+def show(
+    files: reading.Files,
+    limit: Annotated[int | None, Option(min=1, help="Show only this many articles.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one whole article a line.")] = False,
+    brand: reading.Brands = None,
+    pretrain_only: PretrainOnly = None,
+    column: reading.Columns = None,
+    mapping: reading.MappingFile = None,
+    date_order: reading.DateOrder = None,
+    max_record_bytes: reading.MaxRecordBytes = ReadOptions.max_record_bytes,
+    max_depth: reading.MaxDepth = ReadOptions.max_depth,
+    max_expansion: reading.MaxExpansion = ReadOptions.max_expansion,
+    config: Config = None,
+) -> None:
+    """Show what the readers make of some files, before any filter.
+
+    Example: headsmith corpus show export.xml --limit 3
+    """
+    from headsmith_cli.views.articles import show_articles
+
+    limits = (max_record_bytes, max_depth, max_expansion)
+    sources = reading.sources(files, brand, column, mapping, date_order, *limits, pretrain_only)
+    raise typer.Exit(show_articles(sources.entries(limit), as_json))
+
+
+def prepare(
+    files: reading.Files,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to create.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a corpus in DIR.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit 2 if a record was unreadable. The corpus is kept.")
+    ] = False,
+    brand: reading.Brands = None,
+    pretrain_only: PretrainOnly = None,
+    column: reading.Columns = None,
+    mapping: reading.MappingFile = None,
+    date_order: reading.DateOrder = None,
+    min_characters: Annotated[
+        int, Option(min=0, help="A shorter text is a stub.")
+    ] = CorpusOptions.min_characters,
+    listing_pattern: Annotated[
+        list[str] | None, Option(metavar="REGEX", help="Also drop articles whose title matches.")
+    ] = None,
+    keep_listings: Annotated[
+        bool, Option("--keep-listings", help="Turn off the built-in rules for listings.")
+    ] = False,
+    keep_drafts: Annotated[
+        bool, Option("--keep-drafts", help="Keep unpublished articles.")
+    ] = False,
+    similarity: Annotated[
+        float,
+        Option(help="Texts this alike are near-duplicates: 0.5 to 1. 1 drops only exact ones."),
+    ] = CorpusOptions.similarity,
+    validation_share: Annotated[
+        float, Option(help="Of each brand, up to 0.4.")
+    ] = CorpusOptions.validation_share,
+    test_share: Annotated[
+        float, Option(help="Of each brand, up to 0.4.")
+    ] = CorpusOptions.test_share,
+    max_validation: Annotated[
+        int, Option(min=0, help="Most articles in validation.")
+    ] = CorpusOptions.max_validation,
+    max_test: Annotated[int, Option(min=0, help="Most articles in test.")] = CorpusOptions.max_test,
+    shard_rows: Annotated[
+        int, Option(min=1, max=2**31, help="Articles in a Parquet file.")
+    ] = CorpusOptions.shard_rows,
+    workers: Annotated[
+        int | None, Option(min=1, max=1024, help="Processes. Default: one for each core.")
+    ] = None,
+    ray_address: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on Ray Data: a head's HOST:PORT, or local.")
+    ] = None,
+    max_record_bytes: reading.MaxRecordBytes = ReadOptions.max_record_bytes,
+    max_depth: reading.MaxDepth = ReadOptions.max_depth,
+    max_expansion: reading.MaxExpansion = ReadOptions.max_expansion,
+    config: Config = None,
+) -> None:
+    """Turn an archive into a cleaned, de-duplicated and split corpus.
+
+    Example: headsmith corpus prepare archive/ --pretrain-only wikipedia/ --out corpus
+    """
+    from rich.console import Console
+
+    from headsmith_cli.views.corpus_report import show_report
+    from headsmith_trainer.corpus.prepare import prepare_corpus
+    from headsmith_trainer.corpus.workers import screen_here, screen_on_ray
+    from headsmith_trainer.ray_session import ray_session
+
+    limits = (max_record_bytes, max_depth, max_expansion)
+    sources = reading.sources(files, brand, column, mapping, date_order, *limits, pretrain_only)
+    # A mistyped path must not cost an hour's run, or quietly leave a source out.
+    for path in sources.files:
+        if path != "-" and not Path(path).exists():
+            raise HeadsmithError(Reason.UNREADABLE_FILE, f"{path}: No such file or directory")
+    options = CorpusOptions(
+        min_characters=min_characters,
+        listing_patterns=tuple(listing_pattern or ()),
+        keep_listings=keep_listings,
+        keep_drafts=keep_drafts,
+        similarity=similarity,
+        validation_share=validation_share,
+        test_share=test_share,
+        max_validation=max_validation,
+        max_test=max_test,
+        shard_rows=shard_rows,
+    )
+    workers = workers or usable_cpus()
+    screen_all = screen_on_ray if ray_address else partial(screen_here, workers=workers)
+
+    with (
+        ray_session(ray_address, workers) if ray_address else nullcontext(),
+        Console(stderr=True).status("Reading") as status,
+    ):
+        # So that the unfinished folder is removed, as it is on Ctrl-C.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        result = prepare_corpus(
+            sources.records(), out, options, screen_all, overwrite=overwrite, progress=status.update
+        )
+    if as_json:
+        print(json.dumps(result, ensure_ascii=False))
+    else:
+        show_report(result, out)
+    if unreadable := result["dropped"].get("unreadable"):
+        first = unreadable["examples"][0]
+        report(f"{unreadable['count']:,} unreadable, such as {first['place']}: {first['cause']}")
+        raise typer.Exit(BAD_INPUT if strict else 0)

@@ -1,0 +1,131 @@
+"""The options of every command that reads articles, and the files that they add up to."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.readers.entries import Entry, Record, Rejected
+from headsmith_shared.readers.options import FIELDS, ReadOptions
+
+Files = Annotated[
+    list[str],
+    Argument(metavar="FILE...", help="Files or folders of articles, packed or not. - is stdin."),
+]
+Brands = Annotated[
+    list[str] | None,
+    Option(metavar="[PATH=]NAME", help="The brand of all articles, or of those under PATH."),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="FIELD=NAME", help=f"Which column or key holds a field: {', '.join(FIELDS)}."),
+]
+MappingFile = Annotated[
+    Path | None, Option(metavar="FILE", help="XPath or JSON paths for an in-house format.")
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
+]
+MaxRecordBytes = Annotated[int, Option(min=1, max=2**30, help="Largest record in a file.")]
+MaxDepth = Annotated[int, Option(min=1, max=900, help="Deepest nesting in a record.")]
+MaxExpansion = Annotated[int, Option(min=1, help="Most times its size that a file may unpack to.")]
+
+
+@dataclass(frozen=True)
+class Sources:
+    files: list[str]
+    options: ReadOptions
+    brands: dict[Path, str]
+    pretrain_only: list[Path]
+
+    def records(self) -> Iterator[Record]:
+        from headsmith_shared.readers.files import list_files, read_records
+
+        for path in self.files:
+            for file in list_files(path):
+                yield from (
+                    [file] if isinstance(file, Rejected) else read_records(file, self._for(file))
+                )
+
+    def entries(self, limit: int | None) -> Iterator[Entry]:
+        """Up to `limit` clean articles and the faults among them, but no pictures or the like."""
+        from headsmith_shared.readers.files import finish
+
+        articles = 0
+        for entry in map(finish, self.records()):
+            if not isinstance(entry, Rejected) or entry.is_fault:
+                yield entry
+            articles += not isinstance(entry, Rejected)
+            if articles == limit:
+                return
+
+    def _for(self, file: str) -> ReadOptions:
+        """The label of the nearest folder wins."""
+        path = _normalised(file)
+        within = [path, *path.parents]
+        brand = next(
+            (self.brands[each] for each in within if each in self.brands), self.options.brand
+        )
+        return replace(
+            self.options,
+            brand=brand,
+            pretrain_only=any(each in self.pretrain_only for each in within),
+        )
+
+
+def sources(
+    files: list[str],
+    brands: list[str] | None,
+    columns: list[str] | None,
+    mapping: Path | None,
+    date_order: Literal["dmy", "mdy"] | None,
+    max_record_bytes: int,
+    max_depth: int,
+    max_expansion: int,
+    pretrain_only: list[str] | None = None,
+) -> Sources:
+    from headsmith_shared.readers.mapping import load_mapping
+
+    # A path that is marked for pre-training is a source too, unless it lies within one.
+    files = files + [path for path in pretrain_only or () if not _is_within(path, files)]
+    labelled = dict(each.rpartition("=")[::2] for each in brands or ())
+    if sum("=" not in each for each in brands or ()) > 1:
+        raise _invalid("--brand NAME labels every source. For several, use --brand PATH=NAME")
+    for path in labelled:
+        if path and not (_is_within(path, files) and (path == "-" or Path(path).exists())):
+            raise _invalid(f"--brand {path}=…: that is not among the files being read")
+    options = ReadOptions(
+        columns=dict(map(_column, columns or ())),
+        mapping=load_mapping(mapping) if mapping else None,
+        date_order=date_order,
+        brand=labelled.pop("", None),
+        max_record_bytes=max_record_bytes,
+        max_depth=max_depth,
+        max_expansion=max_expansion,
+    )
+    by_path = {_normalised(path): name for path, name in labelled.items()}
+    return Sources(files, options, by_path, [_normalised(path) for path in pretrain_only or ()])
+
+
+def _column(given: str) -> tuple[str, str]:
+    field, _, name = given.partition("=")
+    if field.lower() not in FIELDS or not name:
+        raise _invalid(f"--column takes FIELD=NAME, not {given!r}. The fields: {', '.join(FIELDS)}")
+    return field.lower(), name
+
+
+def _normalised(path: str) -> Path:
+    """Links are not followed: a file belongs to the folder in which it was found."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def _is_within(path: str, files: list[str]) -> bool:
+    return any(_normalised(path).is_relative_to(_normalised(file)) for file in files)
+
+
+def _invalid(message: str) -> HeadsmithError:
+    return HeadsmithError(Reason.INVALID_SETTING, message)

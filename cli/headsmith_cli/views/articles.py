@@ -1,0 +1,52 @@
+"""Articles as the readers found them."""
+
+import json
+import textwrap
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from headsmith_cli.terminal import BAD_INPUT, printable, report
+from headsmith_shared.readers.entries import Entry, Found, Rejected
+
+_EXCERPT_CHARACTERS = 600
+
+
+def show_articles(entries: Iterable[Entry], as_json: bool) -> int:
+    """Returns the exit status."""
+    status = 0
+    for entry in entries:
+        if isinstance(entry, Rejected):
+            report(f"{entry.place}: {entry.cause}")
+            status = BAD_INPUT
+            continue
+        if entry.warning:
+            report(f"{entry.place}: {entry.warning}")
+        print(_as_json(entry) if as_json else _as_text(entry))
+    return status
+
+
+def _as_json(found: Found) -> str:
+    article = found.article
+    texts = {"title": article.title, "lead": article.lead, "body": article.body}
+    date = article.date and article.date.isoformat()
+    return json.dumps(texts | asdict(article) | {"date": date}, ensure_ascii=False)
+
+
+def _as_text(found: Found) -> str:
+    article = found.article
+    facts = (
+        article.brand,
+        article.date.date().isoformat() if article.date else "",
+        article.id and f"id {article.id}",
+        f"{len(article.text):,} characters",
+        "draft" if article.draft else "",
+        "pre-training only" if article.pretrain_only or not article.title else "",
+    )
+    lines = [printable(f"{found.place} ({', '.join(filter(None, facts))})")]
+    for label, text in (("title", article.title), ("lead", article.lead), ("body", article.body)):
+        excerpt = text[:_EXCERPT_CHARACTERS] + "…" * (len(text) > _EXCERPT_CHARACTERS)
+        flowing = printable(excerpt.replace("\n\n", " ¶ "))
+        lines += textwrap.wrap(
+            flowing, 100, initial_indent=f"  {label:6}", subsequent_indent=" " * 8
+        )
+    return "\n".join(lines) + "\n"

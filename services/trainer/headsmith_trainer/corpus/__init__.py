@@ -1,0 +1,1 @@
+"""Preparing a corpus: screening, removing duplicates, splitting and writing."""

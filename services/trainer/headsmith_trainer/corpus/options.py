@@ -1,0 +1,35 @@
+"""What decides a corpus's content. Importing this is quick, so the command line can show it."""
+
+import re
+from dataclasses import dataclass
+
+from headsmith_shared.errors import HeadsmithError, Reason
+
+
+@dataclass(frozen=True)
+class CorpusOptions:
+    min_characters: int = 150
+    listing_patterns: tuple[str, ...] = ()  # Regular expressions for titles, besides our own.
+    keep_listings: bool = False
+    keep_drafts: bool = False
+    similarity: float = 0.7
+    validation_share: float = 0.05
+    test_share: float = 0.05
+    max_validation: int = 5000
+    max_test: int = 5000
+    shard_rows: int = 50_000
+
+    def __post_init__(self) -> None:
+        ranges = {"similarity": (0.5, 1), "validation_share": (0, 0.4), "test_share": (0, 0.4)}
+        for name, (least, most) in ranges.items():
+            if not least <= getattr(self, name) <= most:
+                raise _invalid(f"--{name.replace('_', '-')} must be from {least} to {most}")
+        for pattern in self.listing_patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise _invalid(f"--listing-pattern {pattern!r} is not valid: {error}") from None
+
+
+def _invalid(message: str) -> HeadsmithError:
+    return HeadsmithError(Reason.INVALID_SETTING, message)

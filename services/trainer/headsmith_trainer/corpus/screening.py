@@ -1,0 +1,61 @@
+"""All the work that needs only one article at a time, and so can run anywhere."""
+
+import hashlib
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from headsmith_shared.readers.entries import Found, Record
+from headsmith_shared.readers.files import finish
+from headsmith_shared.text.words import words_of
+from headsmith_trainer.corpus.filters import reason_to_drop
+from headsmith_trainer.corpus.format import STAGING_SCHEMA
+from headsmith_trainer.corpus.options import CorpusOptions
+from headsmith_trainer.corpus.rejects import Reject
+from headsmith_trainer.corpus.signatures import signature
+
+
+@dataclass(frozen=True)
+class Screened:
+    kept: pa.RecordBatch  # In the staging schema.
+    signatures: bytes  # One for each kept article.
+    rejects: list[Reject]
+    warnings: list[tuple[str, str]]  # Each a place and a message.
+
+
+def screen(records: list[Record], options: CorpusOptions) -> Screened:
+    rows, signatures, rejects, warnings = [], [], [], []
+    for entry in map(finish, records):
+        if not isinstance(entry, Found):
+            reason = "unreadable" if entry.is_fault else "not_an_article"
+            rejects.append(Reject(entry.place, reason, entry.cause))
+            continue
+        article = entry.article
+        if dropped := reason_to_drop(article, options):
+            rejects.append(Reject(entry.place, *dropped, article.id, article.brand, article.title))
+            continue
+        if entry.warning:
+            warnings.append((entry.place, entry.warning))
+
+        words = words_of(article.text)
+        text_hash = _hash(" ".join(words))
+        row = {
+            "id": article.id or text_hash.hex(),
+            "brand": article.brand,
+            "date": article.date,
+            "url": article.url,
+            "title": article.title,
+            "lead": article.lead,
+            "body": article.body,
+            "pretrain_only": article.pretrain_only or not article.title,
+        }
+        measures = {"words": len(words), "title_characters": len(article.title)}
+        hashes = {"text_hash": text_hash, "row_hash": _hash("\0".join(map(str, row.values())))}
+        rows.append(row | measures | hashes | {"place": entry.place})
+        signatures.append(signature(words).tobytes())
+    kept = pa.RecordBatch.from_pylist(rows, STAGING_SCHEMA)
+    return Screened(kept, b"".join(signatures), rejects, warnings)
+
+
+def _hash(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()

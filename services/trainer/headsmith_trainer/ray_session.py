@@ -1,0 +1,103 @@
+"""The only place that starts Ray or connects to it.
+
+Left to its defaults, Ray asks the cloud metadata addresses where it is running, even with usage
+statistics and the dashboard off. It skips that if its HOME holds a cluster configuration.
+"""
+
+import logging
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from secrets import token_hex
+
+from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.wire import is_loopback
+
+LOCAL = "local"
+
+
+def ray_environment(home: Path, *, on_loopback: bool) -> dict[str, str]:
+    """The variables under which Ray contacts nobody. `home` becomes its private HOME."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    variables = {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # What is normally found under HOME must still be found.
+        "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
+    }
+    if on_loopback:
+        variables |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+    return variables
+
+
+@contextmanager
+def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
+    """`address` is "local" for a private Ray of `cpus` cores, or a cluster head's HOST:PORT."""
+    on_loopback = address == LOCAL or is_loopback(_reachable_host(address))
+    with (
+        tempfile.TemporaryDirectory(prefix="headsmith-ray-") as home,
+        _environment(ray_environment(Path(home), on_loopback=on_loopback) | _token(address)),
+    ):
+        try:
+            import ray  # Only now, since it reads some of those variables on import.
+        except ModuleNotFoundError:
+            message = "Ray is not installed. In Headsmith's folder, run: pip install '.[trainer]'"
+            raise HeadsmithError(Reason.INVALID_SETTING, message) from None
+        try:
+            ray.init(
+                address,
+                num_cpus=cpus if address == LOCAL else None,
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+        except Exception as error:  # Ray has no one type for a refusal or a version mismatch.
+            raise _unreachable(address, error) from None
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _token(address: str) -> dict[str, str]:
+    """A private Ray gets a token of its own. A cluster's may be under the user's real HOME."""
+    if address == LOCAL:
+        return {"RAY_AUTH_TOKEN": token_hex()}
+    usual = Path.home() / ".ray/auth_token"
+    is_wanted = usual.exists() and "RAY_AUTH_TOKEN_PATH" not in os.environ
+    return {"RAY_AUTH_TOKEN_PATH": str(usual)} if is_wanted else {}
+
+
+def _reachable_host(address: str) -> str:
+    """Ray itself would go on trying a wrong address for many minutes."""
+    host, _, port = address.rpartition(":")
+    if "/" in address or not host or not port.isdecimal() or int(port) > 65535:
+        message = f"a Ray address is 'local' or the head's HOST:PORT, not {brief(address, 60)!r}"
+        raise HeadsmithError(Reason.INVALID_SETTING, message)
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, UnicodeError) as error:
+        raise _unreachable(address, error) from None
+    return host
+
+
+def _unreachable(address: str, cause: Exception) -> HeadsmithError:
+    return HeadsmithError(Reason.NOT_SERVING, f"cannot use Ray at {address}: {brief(cause)}")
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
