@@ -30,6 +30,10 @@ MappingFile = Annotated[
 DateOrder = Annotated[
     Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
 ]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Such as cp1251. Default: found from each file's start."),
+]
 MaxRecordBytes = Annotated[int, Option(min=1, max=2**30, help="Largest record in a file.")]
 MaxDepth = Annotated[int, Option(min=1, max=900, help="Deepest nesting in a record.")]
 MaxExpansion = Annotated[int, Option(min=1, help="Most times its size that a file may unpack to.")]
@@ -83,6 +87,7 @@ def sources(
     columns: list[str] | None,
     mapping: Path | None,
     date_order: Literal["dmy", "mdy"] | None,
+    encoding: str | None,
     max_record_bytes: int,
     max_depth: int,
     max_expansion: int,
@@ -98,10 +103,15 @@ def sources(
     for path in labelled:
         if path and not (_is_within(path, files) and (path == "-" or Path(path).exists())):
             raise _invalid(f"--brand {path}=…: that is not among the files being read")
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, UnicodeError):
+        raise _invalid(f"--encoding {encoding!r} is not a known encoding") from None
     options = ReadOptions(
         columns=dict(map(_column, columns or ())),
         mapping=load_mapping(mapping) if mapping else None,
         date_order=date_order,
+        encoding=encoding,
         brand=labelled.pop("", None),
         max_record_bytes=max_record_bytes,
         max_depth=max_depth,

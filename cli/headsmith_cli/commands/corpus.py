@@ -34,6 +34,7 @@ def show(
     column: reading.Columns = None,
     mapping: reading.MappingFile = None,
     date_order: reading.DateOrder = None,
+    encoding: reading.Encoding = None,
     max_record_bytes: reading.MaxRecordBytes = ReadOptions.max_record_bytes,
     max_depth: reading.MaxDepth = ReadOptions.max_depth,
     max_expansion: reading.MaxExpansion = ReadOptions.max_expansion,
@@ -46,7 +47,9 @@ def show(
     from headsmith_cli.views.articles import show_articles
 
     limits = (max_record_bytes, max_depth, max_expansion)
-    sources = reading.sources(files, brand, column, mapping, date_order, *limits, pretrain_only)
+    sources = reading.sources(
+        files, brand, column, mapping, date_order, encoding, *limits, pretrain_only
+    )
     raise typer.Exit(show_articles(sources.entries(limit), as_json))
 
 
@@ -98,6 +101,7 @@ def prepare(
     ray_address: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on Ray Data: a head's HOST:PORT, or local.")
     ] = None,
+    encoding: reading.Encoding = None,
     max_record_bytes: reading.MaxRecordBytes = ReadOptions.max_record_bytes,
     max_depth: reading.MaxDepth = ReadOptions.max_depth,
     max_expansion: reading.MaxExpansion = ReadOptions.max_expansion,
@@ -115,7 +119,9 @@ def prepare(
     from headsmith_trainer.ray_session import ray_session
 
     limits = (max_record_bytes, max_depth, max_expansion)
-    sources = reading.sources(files, brand, column, mapping, date_order, *limits, pretrain_only)
+    sources = reading.sources(
+        files, brand, column, mapping, date_order, encoding, *limits, pretrain_only
+    )
     # A mistyped path must not cost an hour's run, or quietly leave a source out.
     for path in sources.files:
         if path != "-" and not Path(path).exists():
@@ -148,6 +154,9 @@ def prepare(
         print(json.dumps(result, ensure_ascii=False))
     else:
         show_report(result, out)
+    if as_json and (warnings := result["warnings"])["count"]:
+        first = warnings["examples"][0]
+        report(f"{warnings['count']:,} warnings, such as {first['place']}: {first['cause']}")
     if unreadable := result["dropped"].get("unreadable"):
         first = unreadable["examples"][0]
         report(f"{unreadable['count']:,} unreadable, such as {first['place']}: {first['cause']}")

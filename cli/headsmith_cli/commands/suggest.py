@@ -75,6 +75,7 @@ def suggest(
     brand: reading.Brands = None,
     column: reading.Columns = None,
     mapping: reading.MappingFile = None,
+    encoding: reading.Encoding = None,
     max_record_bytes: reading.MaxRecordBytes = ReadOptions.max_record_bytes,
     max_depth: reading.MaxDepth = ReadOptions.max_depth,
     max_expansion: reading.MaxExpansion = ReadOptions.max_expansion,
@@ -114,5 +115,5 @@ def suggest(
     )
     ask = Ask(count, decoding, allow_any_language, timeout)
     limits = (max_record_bytes, max_depth, max_expansion)
-    entries = reading.sources(files, brand, column, mapping, None, *limits).entries(limit)
+    entries = reading.sources(files, brand, column, mapping, None, encoding, *limits).entries(limit)
     raise typer.Exit(asyncio.run(suggest_for_articles(entries, connect(target), ask, as_json)))

@@ -23,6 +23,8 @@ _USUAL_NAMES = {
     "id": "id articleid storyid postid guid uuid",
     "url": "url link permalink",
     "status": "status poststatus pubstatus state",
+    "draft": "draft isdraft",
+    "is_published": "published ispublished",
     "pretrain_only": "pretrainonly",
 }
 
@@ -54,8 +56,21 @@ def named_fields(record: Mapping[str, Any], options: ReadOptions) -> Fields:
 
 def pick_fields(matches: dict[str, list[int]], values: list[Any]) -> Fields:
     filled = {at for at, value in enumerate(values) if value is not None and value != ""}
+    # "published" is a date in one export, and a yes or no in the next.
+    flags = {
+        at
+        for at in matches.get("date", ())
+        if at in filled and str(values[at]).lower() in ("true", "false")
+    }
     return {
-        field: next((values[at] for at in positions if at in filled), None)
+        field: next(
+            (
+                values[at]
+                for at in positions
+                if at in filled and (field != "date" or at not in flags)
+            ),
+            None,
+        )
         for field, positions in matches.items()
     }
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from dateutil import parser
 
-_NUMERIC = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
+_NUMERIC = re.compile(r"(?<![\d:./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
 _NAMED_MONTH = re.compile(r"\b(\d{1,2})\.? (?:de )?([^\W\d]{3,})\.? (?:de )?(\d{4}\b(?: \d.*)?)")
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 _LANGUAGES = "da de es et fi fr id it nb nl pl pt ru sv tr uk".split()
@@ -19,9 +19,15 @@ def parse_date(value: object, order: str | None) -> datetime | None:
     """In UTC, which is assumed if no zone is given. Raises `ValueError` rather than guess."""
     try:
         moment = _parse(value.strip() if isinstance(value, str) else value, order)
-        return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
+        if moment is None:
+            return None
+        moment = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
     except (OverflowError, OSError, parser.ParserError):
         raise ValueError("is not a date") from None
+    # Such a slip would always count among the newest articles.
+    if moment > datetime.now(UTC) + timedelta(days=366):
+        raise ValueError(f"reads as {moment:%Y-%m-%d}, which is far in the future")
+    return moment
 
 
 def _parse(value: object, order: str | None) -> datetime | None:
@@ -47,7 +53,7 @@ def _parse(value: object, order: str | None) -> datetime | None:
         with suppress(ValueError):
             return parsedate_to_datetime(text)
 
-    numeric = _NUMERIC.match(text)
+    numeric = _NUMERIC.search(text)
     day_first = numeric is not None and _is_day_first(numeric, order)
     # With two different defaults, a part that the text leaves out shows as a difference.
     one, other = (
@@ -77,6 +83,8 @@ def _is_day_first(numeric: re.Match[str], order: str | None) -> bool:
     first, second = int(numeric[1]), int(numeric[3])
     if order:
         return order == "dmy"
+    if numeric[2] == "-" and len(numeric[4]) == 2:
+        raise ValueError("could be year first or year last: pass --date-order, if it is last")
     if numeric[2] == "." or first > 12:
         return True
     if second > 12 or first == second:

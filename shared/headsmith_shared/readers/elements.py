@@ -40,7 +40,9 @@ def markup_of(element: Element | None) -> str:
         for child in children
         if isinstance(child.tag, str)
     ]
-    return "<div>" + escape(element.text or "") + "".join(parts) + "</div>"
+    # With no text between them, children are paragraphs, whatever an in-house format calls them.
+    between = "" if element.xpath("text()[normalize-space()]") else "\n\n"
+    return "<div>" + escape(element.text or "") + between.join(parts) + "</div>"
 
 
 def feed_title(opening: str, record: str) -> str:

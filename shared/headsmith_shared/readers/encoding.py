@@ -63,6 +63,11 @@ def detect_encoding(head: bytes) -> str:
     return best.encoding
 
 
+def looks_misread(text: str) -> bool:
+    """Cyrillic or Greek read as Windows-1252 comes out as whole words of accented letters."""
+    return not text.isascii() and len(re.findall(r"\b[À-ÿ]{4,}\b", text[:2000])) > 1
+
+
 def _declared(head: bytes) -> str | None:
     """What XML or HTML says that it is, unless that is UTF, which the bytes would have shown."""
     match = _DECLARATION.search(head) if head.lstrip().startswith(b"<") else None

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from headsmith_shared.errors import brief
 from headsmith_shared.readers.dates import parse_date
+from headsmith_shared.readers.encoding import looks_misread
 from headsmith_shared.readers.entries import (
     Deferred,
     Entry,
@@ -18,7 +19,7 @@ from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.article import Article
 
-# By the names in `options.FIELDS`, each of which may be absent, and optionally "pretrain_only".
+# By the names in `options.FIELDS`, each of which may be absent, and the flags in `columns.py`.
 Fields = dict[str, Any]
 Raw = TypeVar("Raw")
 
@@ -57,6 +58,8 @@ def _found(place: str, fields: Fields, options: ReadOptions) -> Found:
         date = parse_date(fields.get("date"), options.date_order)
     except ValueError as error:
         warning = f"left undated: {brief(fields['date'], 40)!r} {error}"
+    if looks_misread(texts["body"]):
+        warning = "its text looks garbled: name the file's encoding with --encoding"
     article = Article(
         title=texts["title"],
         lead=texts["lead"],
@@ -65,10 +68,21 @@ def _found(place: str, fields: Fields, options: ReadOptions) -> Found:
         id=texts["id"].strip(),
         url=texts["url"].strip(),
         date=date,
-        draft=bool(_UNPUBLISHED.fullmatch(str(fields.get("status")).strip())),
+        draft=_is_draft(fields),
         pretrain_only=options.pretrain_only or fields.get("pretrain_only") is True,
     )
     return Found(place, article, warning)
+
+
+def _is_draft(fields: Fields) -> bool:
+    status, draft, published = (
+        str(fields.get(name)).strip().lower() for name in ("status", "draft", "is_published")
+    )
+    return (
+        bool(_UNPUBLISHED.fullmatch(status))
+        or draft in ("true", "1", "yes")
+        or published == "false"
+    )
 
 
 def _text(name: str, value: object) -> str:
@@ -82,9 +96,11 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, list):  # Of paragraphs.
         return "\n\n".join(_text(name, each) for each in value)
     if isinstance(value, Mapping):  # As in WordPress's REST API, and many another.
-        for key in ("rendered", "html", "text", "value", "name", "$oid"):
+        for key in ("rendered", "html", "text", "value", *(("name", "$oid") * (name != "body"))):
             if key in value:
                 return _text(name, value[key])
+        if "type" in value and "content" not in value and "children" not in value:
+            return ""  # A block with no words in it, such as a picture.
     elif name not in ("body", "lead"):
         return str(int(value) if isinstance(value, float) and value.is_integer() else value)
     if name in ("brand", "id", "url"):

@@ -14,8 +14,8 @@ from headsmith_shared.readers.source import Source
 Keys = tuple[str, ...]
 
 _STRUCTURE = re.compile(r'"([^"\\\n]{1,80})"\s{0,40}:|["{}\[\]]')
-# A string that lost its closing quote ends with its line.
-_IN_STRING = re.compile(r'\\.|["\n]')
+# A string that lost its closing quote ends with its line, or where the next record begins.
+_IN_STRING = re.compile(r'\\.|["\n]|\}(?=, ?\{"([^"\\\n]{1,80})":)')
 
 
 def parse_json(text: str, options: ReadOptions) -> Any:
@@ -39,32 +39,33 @@ def is_json_lines(opening: str) -> bool:
     """Whether an object starts on each line. Any one line may be broken, even the first."""
     lines = [line.rstrip() for line in opening[: 1 << 25].split("\n", 12)[:12] if line.strip()]
     opens_a_document = lines[0].endswith(("[", "{")) or (lines[0][0] == "[" and lines[0][-1] != "]")
-    return not opens_a_document and any(line.lstrip("\ufeff")[0] == "{" for line in lines[1:])
+    return not opens_a_document and any(line.lstrip("\ufeff").startswith("{") for line in lines[1:])
 
 
 @dataclass(frozen=True)
 class Piece:
     line: int
-    keys: Keys  # Those that lead to its array.
     text: str | None  # None if it is too large.
 
 
 def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterator[Piece]:
-    """The unparsed objects of the arrays that `holds_records` picks."""
+    """The unparsed objects of the arrays that `holds_records` picks, or of a mere run of them."""
     scanner = Scanner(source)
+    is_a_run = source.opening.startswith("{") and bool(re.search(r"\n\}\s*\{", source.opening))
     path: list[tuple[str, str]] = []  # Each open bracket, and the key that it stands under.
-    key, record_depth, line, keys = "", None, 0, Keys()
+    key = first_key = ""
+    record_depth, line, unmatched = None, 0, False
     while mark := scanner.find(_STRUCTURE):
         if mark[1]:
-            key = mark[1]
+            key, first_key = mark[1], first_key or mark[1]
         elif mark[0] == '"':
-            while (end := scanner.find(_IN_STRING)) and len(end[0]) > 1:
-                pass
+            if _skip_string(scanner, first_key if record_depth else None):
+                del path[record_depth:]
         elif mark[0] in "[{":
-            if record_depth is None and mark[0] == "{" and path and path[-1][0] == "[":
+            if record_depth is None and mark[0] == "{":
                 keys = tuple(key for _, key in path if key)
-                if holds_records(keys):
-                    record_depth, line = len(path), scanner.keep_from(mark)
+                if (path[-1][0] == "[" and holds_records(keys)) if path else is_a_run:
+                    record_depth, line, first_key = len(path), scanner.keep_from(mark), ""
             path.append((mark[0], key if path and path[-1][0] == "{" else ""))
             if len(path) > 100 * source.options.max_depth:  # Less costs only its own record.
                 raise Unreadable(source.options.too_deep)
@@ -72,10 +73,22 @@ def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterat
             # Close up to the matching bracket, so that a missing "]" stays within its record.
             opener = "[" if mark[0] == "]" else "{"
             inner = range(len(path) - 1, (record_depth or 0) - 1, -1)
-            del path[next((at for at in inner if path[at][0] == opener), len(path)) :]
-            if len(path) == record_depth:
-                record_depth = None
-                yield Piece(line, keys, scanner.kept())
+            at = next((at for at in inner if path[at][0] == opener), len(path))
+            unmatched |= at == len(path) and record_depth is None
+            del path[at:]
+        if len(path) == record_depth:
+            record_depth = None
+            yield Piece(line, scanner.kept())
     if path:
         where = f"in the record that begins on line {line}" if record_depth is not None else "early"
         raise Unreadable(f"the JSON ends {where}: the file is cut short, or lacks a bracket")
+    if unmatched:
+        raise Unreadable(f"its brackets do not match, so records after line {line} may be missed")
+
+
+def _skip_string(scanner: Scanner, first_key: str | None) -> bool:
+    """True if it ran into another record that opens with this key: a quote has gone astray."""
+    while (end := scanner.find(_IN_STRING)) and end[0] not in ('"', "\n"):
+        if first_key and end[1] == first_key:
+            return True
+    return False

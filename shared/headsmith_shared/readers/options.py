@@ -16,6 +16,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # The file's name for each field.
     mapping: "FormatMapping | None" = None
     date_order: Literal["dmy", "mdy"] | None = None
+    encoding: str | None = None
     brand: str | None = None
     pretrain_only: bool = False
     max_record_bytes: int = 16 * MEBIBYTE

@@ -43,7 +43,7 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        return detect_encoding(self.head[:HEAD_BYTES])
+        return self.options.encoding or detect_encoding(self.head[:HEAD_BYTES])
 
     @cached_property
     def opening(self) -> str:

@@ -75,10 +75,12 @@ def read_packed(
         if isinstance(error, Bomb) and layers:
             raise
         yield error.at(name)
-    except (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error) as error:
+    except (zipfile.BadZipFile, EOFError, zlib.error) as error:
         yield Rejected(name, f"is damaged or cut short ({brief(error, 100)})")
     except OSError as error:
         yield Rejected(name, error.strerror or brief(error))
+    except Exception as error:  # Libraries raise all sorts at a damaged file. It costs only itself.
+        yield Rejected(name, f"cannot be read ({type(error).__name__}: {brief(error, 100)})")
 
 
 def _unpack(source: Source, expansion: Expansion, layers: int) -> Iterator[Record]:
@@ -89,19 +91,43 @@ def _unpack(source: Source, expansion: Expansion, layers: int) -> Iterator[Recor
     if (is_gzip or is_zip) and layers == _MAX_LAYERS:
         raise Bomb(f"is packed more than {_MAX_LAYERS} times over, as a bomb is")
     if is_gzip:
-        unpacked = gzip.GzipFile(fileobj=source.stream)
-
-        def read(size: int) -> bytes:
-            data = unpacked.read(size)
-            expansion.add(len(data))
-            return data
-
-        yield from _unpack(Source(source.name, read, source.options), expansion, layers + 1)
+        yield from _read_gzip(source, expansion, layers)
     elif is_zip:
         with source.seekable() as file:
             yield from _read_zip(source, file, expansion, layers)
     else:
         yield from read_format(source)
+
+
+def _read_gzip(source: Source, expansion: Expansion, layers: int) -> Iterator[Record]:
+    """Damage ends the stream as if it were whole, so that all that came before it is read."""
+    unpacked, damage = gzip.GzipFile(fileobj=source.stream), ""
+
+    def read(size: int) -> bytes:
+        nonlocal damage
+        data = bytearray()
+        try:
+            while not damage and (more := unpacked.read1(size - len(data))):
+                data += more
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            damage = f"the file is damaged or cut short here ({brief(error, 100)})"
+        expansion.add(len(data))
+        return bytes(data)
+
+    last: Record | None = None  # Held back, since the damage may have taken its end.
+    try:
+        for record in _unpack(Source(source.name, read, source.options), expansion, layers + 1):
+            yield from [last] if last else []
+            last = record
+    except Unreadable:
+        yield from [last] if last else []
+        if not damage:
+            raise
+        last = None
+    if damage:
+        yield Rejected(last.place if last else source.name, damage)
+    elif last:
+        yield last
 
 
 def _read_zip(

@@ -57,7 +57,8 @@ def read_records(
 
     while mark := scanner.find(between):
         if mark[0] in _ENDINGS:
-            scanner.find(_ENDINGS[mark[0]])
+            if not scanner.find(_ENDINGS[mark[0]]):
+                raise Unreadable(f"the rest of the file lies within an unclosed {mark[0]}")
         elif not mark[1]:
             if len(namespaces) < _MAX_NAMESPACES:
                 namespaces[mark[0].partition("=")[0]] = mark[0]
@@ -80,7 +81,11 @@ def _find_end(scanner: Scanner, tag: str) -> bool:
     if first_tag_end and first_tag_end[0] == "/>":
         return True
     while (mark := scanner.find(inside)) and mark[0] in _ENDINGS:
-        scanner.find(_ENDINGS[mark[0]])
+        # If one record ends and the next begins in there, it was never closed.
+        boundary = rf"</{name}>(?=\s{{0,200}}<{name}[\s>])"
+        end = scanner.find(re.compile(f"{_ENDINGS[mark[0]].pattern}|{boundary}"))
+        if end and end[0].startswith("</"):
+            return True  # For the parser to say what is wrong.
     return bool(mark and mark[0])
 
 

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import ftfy
+import regex
+from ftfy.badness import is_bad
 
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.furniture import strip_furniture
@@ -27,6 +29,9 @@ _ENTITY = re.compile(r"&(?:amp;)*(#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|[A-Za-z][A-Za
 _LEADING_HEADING = re.compile(
     r"\s*(?:<(?!h1)[^<>]*>\s*){0,8}<h1\b[^<>]*>(.{1,1000}?)</h1>", re.I | re.S
 )
+# Normalising takes quadratic time in a run of accents. Unicode's own limit is 30 (UAX 15).
+_PILE_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
+_AFTER_A_RUN_IN_TITLE = regex.compile(r"(?:[.:]| [-–—|]) (?=\p{Lu})")
 # Exports escape their HTML once or twice over. The limit bounds the work on a hostile text.
 _MAX_PASSES = 12
 _MAX_KICKERS = 2
@@ -38,7 +43,10 @@ def clean_article(article: Article) -> Article:
     if not title and (heading := _LEADING_HEADING.match(body)):
         title = heading[1]
     title = clean_line(title)
-    lead, body = (_without_title(clean_text(text), title) for text in (article.lead, body))
+    lead, body = (
+        _until_settled(clean_text(text), lambda text: _without_title(text, title))
+        for text in (article.lead, body)
+    )
     # Many a lead is only the body's opening again. A short one could recur further in by chance.
     opening = fold(body[: len(lead) + 300]) if lead else ""
     if lead and fold(lead) in opening[: None if len(lead) > 60 else len(fold(lead))]:
@@ -74,12 +82,19 @@ def _until_settled(text: str, clean: Callable[[str], str]) -> str:
 def _clean_once(text: str) -> str:
     if not text.isascii():
         # First, since mojibake is made of the very characters that are removed next.
-        text = "\n".join(map(ftfy.fix_encoding, text.split("\n")))
+        lines = text.split("\n")
+        text = "\n".join(ftfy.fix_encoding(each) if _is_garbled(each) else each for each in lines)
     text = _INVISIBLE.sub("", _NEWLINE.sub("\n", text))
     text = _ENTITY.sub(lambda entity: html.unescape("&" + entity[1]), strip_markup(text))
-    text = unicodedata.normalize("NFC", strip_shortcodes(text))
+    text = strip_shortcodes(text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _PILE_OF_MARKS.sub(r"\1", text))
     text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     return re.sub(r"\n{3,}", "\n\n", text).strip()
+
+
+def _is_garbled(line: str) -> bool:
+    return not line.isascii() and is_bad(line)
 
 
 def _without_title(text: str, title: str) -> str:
@@ -89,8 +104,20 @@ def _without_title(text: str, title: str) -> str:
     kept, kickers = [], 0
     for line in text.split("\n"):
         if kickers <= _MAX_KICKERS and line:
+            line = _without_run_in(line, title)
             if len(line) <= 2 * len(title) + 20 and fold(line) == wanted:
                 continue
             kickers += 1 if len(line) <= _KICKER_CHARACTERS else _MAX_KICKERS + 1
         kept.append(line)
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(kept)).strip()
+    rest = "\n".join(kept)
+    return text if rest == text else clean_text(rest)
+
+
+def _without_run_in(line: str, title: str) -> str:
+    """As in "Bridge closes - The council voted"."""
+    start = 0
+    while " " in title and line[start : start + len(title)].lower() == title.lower():
+        if not (separator := _AFTER_A_RUN_IN_TITLE.match(line, start + len(title))):
+            break
+        start = separator.end()
+    return line[start:]

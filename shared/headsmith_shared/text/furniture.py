@@ -9,14 +9,17 @@ _NOTE = (
 )
 _CAPTION = (
     r"(?:file )?photo(?:graph)?s?(?: credit| caption)?|(?:image|media|picture) (?:caption|credit)"
-    r"|caption|image|picture|foto|bilde?|kuva(?:teksti)?|фото"
+    r"|caption|foto|kuva(?:teksti)?|фото"
 )
+# These can also open a sentence, so only a few words of credit may follow.
+_SHORT_CREDIT = r"(?i:image|picture|bilde?): ?\S+(?: \S+){0,2}"
 _AGENCY_CREDIT = r"\((?:AP Photo|Photo by|Photo:|Image:|REUTERS/)[^()]{0,120}\)\.?$"
 
 _LABELLED = re.compile(rf"[(\[*]*(?:(?:{_CAPTION}) ?:|(?:{_NOTE}) ?(?::|[-–—] ))", re.IGNORECASE)
 _CREDITED = re.compile(_AGENCY_CREDIT)
 # What feeds add at the end. WordPress's line repeats the headline.
-_TRAILER = re.compile(r"(?:Continue reading|Read more)\W*|The post .+ appeared first on .+")
+_TRAILER = r"(?:Continue reading|Read more)\W*|The post .+ appeared first on .+"
+_WHOLE_LINE = re.compile(f"{_SHORT_CREDIT}|{_TRAILER}")
 _NOTE_IN_BRACKETS = re.compile(rf"[(\[](?:{_NOTE}) ?:[^()\[\]]{{0,600}}[)\]]", re.IGNORECASE)
 # A longer line has probably run on into the story, and losing that would be worse.
 _LONGEST_LINE = 600
@@ -32,4 +35,4 @@ def _is_furniture(line: str) -> bool:
     if len(line) > _LONGEST_LINE:
         return False
     credited = ")" in line[-2:] and _CREDITED.search(line)
-    return bool(credited or _LABELLED.match(line) or _TRAILER.fullmatch(line))
+    return bool(credited or _LABELLED.match(line) or _WHOLE_LINE.fullmatch(line))

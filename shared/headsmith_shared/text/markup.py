@@ -8,7 +8,7 @@ from lxml import etree
 
 _BLOCKS = frozenset(
     "address article blockquote body center dd details div dl dt h1 h2 h3 h4 h5 h6 header hr html "
-    "li main ol p pre section summary table tbody tfoot thead tr ul".split()
+    "li main ol p para paragraph pre section summary table tbody tfoot thead tr ul".split()
 )
 _NOT_THE_STORY = frozenset(
     "aside audio button canvas caption figcaption figure footer head iframe nav noscript object "
@@ -28,8 +28,12 @@ _NOT_THE_STORY_CLASS = re.compile(
     re.IGNORECASE,
 )
 
-# An opening tag is bare or has an attribute with a value, so "if a <b and c> d" has none.
-_TAG = re.compile(r"<(/?)([A-Za-z][\w:.-]{0,40})(?:\s*(/?)>|(\s[^<>=]{1,200}=))")
+# The end of a tag, or the start of its first attribute with a value, tells a tag from prose such as
+# "if a <b and c> d".
+_TAG = re.compile(
+    r"<(/?)([A-Za-z][\w:.-]{0,40})(?:\s*(/?)>|((?:\s+[\w:.@-]{1,40}){1,4}\s*=\s*[\"']?))?"
+)
+_REST_OF_TAG = re.compile(r"\s[^<>]{0,200}>")
 _DECLARATION = re.compile(r"<!(?:doctype\s|\[CDATA\[)|<\?xml", re.IGNORECASE)
 _CDATA = re.compile(r"<!\[CDATA\[|\]\]>")
 
@@ -41,32 +45,42 @@ def strip_markup(text: str) -> str:
     """
     if "<" not in text:
         return text
-    tags = _TAG.findall(text)
-    opened = {name.lower() for slash, name, _, _ in tags if not slash}
-    paired = opened & {name.lower() for slash, name, _, _ in tags if slash}
-    elements = paired | (opened & _STAND_ALONE)
-    elements |= {
-        name.lower()
-        for _, name, empty, attribute in tags
-        if (empty or attribute) and (name.lower() in _KNOWN or ":" in name)
-    }
+    tags = [tag for tag in _TAG.finditer(text) if tag[3] is not None or tag[4]]
+    opened = {tag[2].lower() for tag in tags if not tag[1]}
+    closed = {tag[2].lower() for tag in tags if tag[1]}
     has_comment = "-->" in text.partition("<!--")[2]
-    if not (elements or has_comment or _DECLARATION.search(text)):
+    if not (
+        opened & (closed | _STAND_ALONE)
+        or any(map(_is_surely_a_tag, tags))
+        or has_comment
+        or _DECLARATION.search(text)
+    ):
         return text
 
-    def keep_or_escape(tag: re.Match[str]) -> str:
-        # Left as a tag, a stock symbol would vanish, and a lone <title> would take the rest along.
-        name = tag[2].lower()
-        harmless = name in _KNOWN and name not in _NOT_THE_STORY
-        return tag[0] if name in elements or harmless or tag[1] or tag[4] else "&lt;" + tag[0][1:]
+    def made_safe(tag: re.Match[str]) -> str:
+        """An HTML parser takes any "<x" for a tag, and lets an unclosed <script> run to the end."""
+        name, is_bare = tag[2].lower(), tag[3] is not None
+        if name in _NOT_THE_STORY and not tag[1] and (tag[3] or name not in closed):
+            return "<span" + tag[0][1 + len(name) :] if tag[3] or tag[4] else "&lt;" + tag[0][1:]
+        is_ended = is_bare or tag[4] or _REST_OF_TAG.match(tag.string, tag.end())
+        is_tag = _is_surely_a_tag(tag) or (is_ended and (name in _KNOWN or name in closed))
+        return tag[0] if is_tag else "&lt;" + tag[0][1:]
 
+    body, comment, unclosed = _CDATA.sub("", text).rpartition("-->")
+    html = _TAG.sub(made_safe, body + comment + unclosed.replace("<!--", "&lt;!--"))
     collector: Any = _TextCollector()  # The stubs ask for methods that lxml treats as optional.
     parser = etree.HTMLParser(target=collector, no_network=True, huge_tree=True)
     # The parser drops whatever follows the end of the document.
-    parser.feed(
-        re.sub(r"(?i)</(?:body|html)>", "<p>", _TAG.sub(keep_or_escape, _CDATA.sub("", text)))
-    )
+    parser.feed(re.sub(r"(?i)</(?:body|html)>", "<p>", html))
     return str(parser.close())
+
+
+def _is_surely_a_tag(tag: re.Match[str]) -> bool:
+    """It closes itself, or has a quoted value, or has any value and is one of HTML's."""
+    attribute = tag[4] or ""
+    return bool(
+        tag[3] or attribute.endswith(("'", '"')) or (attribute and tag[2].lower() in _KNOWN)
+    )
 
 
 class _TextCollector:

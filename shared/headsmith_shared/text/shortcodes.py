@@ -5,23 +5,32 @@ import re
 _CODE = re.compile(r"\[(/?)([a-z][a-z0-9_-]{0,40})((?:[\s=][^\[\]]{0,2000})?/?)\]", re.IGNORECASE)
 # What these enclose is a caption or an address, not the story.
 _MEDIA = frozenset("audio caption embed gallery playlist video vimeo wp_caption youtube".split())
-_WITH_ATTRIBUTE = re.compile(r"""=["'“”\w]|https?://|/$""")
+_ATTRIBUTES = re.compile(r"""\s+[\w-]{2,}=["'“”\w]|\s*/$""")
+# Hugo's and Jekyll's.
+_TEMPLATE_TAG = re.compile(r"\{\{[<%][^{}]{0,2000}[>%]\}\}|\{%[^{}]{0,2000}%\}")
 
 
 def strip_shortcodes(text: str) -> str:
-    codes = list(_CODE.finditer(text)) if "[" in text else []
-    last_closing = {code[2].lower(): code.start() for code in codes if code[1]}
-    kept, position, inside = [], 0, None
-    for code in codes:
-        closes, name = bool(code[1]), code[2].lower()
-        if inside:
-            if closes and name == inside:
-                position, inside = code.end(), None
+    cuts: list[tuple[int, int]] = []
+    latest: dict[str, re.Match[str]] = {}  # A closing code belongs to the nearest opening one.
+    for code in _CODE.finditer(text):
+        name = code[2].lower()
+        if code[1]:
+            cuts.append(code.span())
+            if opening := latest.pop(name, None):
+                cuts.append((opening.start(), code.end()) if name in _MEDIA else opening.span())
             continue
-        encloses = not closes and last_closing.get(name, -1) > code.start()
-        stands_alone = _WITH_ATTRIBUTE.search(code[3]) or code[0] in ("[gallery]", "[playlist]")
-        if closes or encloses or stands_alone:
-            kept.append(text[position : code.start()])
-            position = code.end()
-            inside = name if encloses and name in _MEDIA and "/" not in code[3][-1:] else None
+        latest[name] = code
+        is_media = name in _MEDIA and ("://" in code[3] or code[0] in ("[gallery]", "[playlist]"))
+        if is_media or _ATTRIBUTES.match(code[3]):
+            cuts.append(code.span())
+
+    kept, position = [], 0
+    for start, end in sorted(cuts):
+        kept.append(text[position:start])
+        position = max(position, end)
     return "".join(kept) + text[position:]
+
+
+def strip_template_tags(text: str) -> str:
+    return _TEMPLATE_TAG.sub("", text)

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from headsmith_shared.readers.files import list_files
+from tests.support.archives import story
 from tests.support.places import ARTICLE
 
 STORY = "The café’s owner said “business is up” – by €5 a day, and the terrace will stay open."
@@ -55,6 +56,21 @@ def test_a_zip_gives_its_members_and_a_bad_one_costs_only_itself(read):
     assert ("cut short" in damaged.cause, damaged.is_fault, photo.is_fault) == (True, True, False)
 
 
+@pytest.mark.parametrize("layout", ["json lines", "json", "csv", "xml"])
+def test_a_cut_gzip_gives_the_whole_records_before_the_cut(outline, layout):
+    bodies = [story(n, 30) for n in range(300)]
+    *found, fault = outline(gzip.compress(LAYOUTS[layout](bodies).encode())[:-200])
+    assert len(found) > 290
+    assert found == bodies[: len(found)]
+    assert "cut short" in fault
+
+
+def test_an_encoding_that_shows_only_late_is_warned_of_and_can_be_named(read):
+    content = ("id,body\n" + "1,Plain words\n" * 6000 + f"2,{RUSSIAN}").encode("cp1251")
+    assert "--encoding" in read(content)[-1].warning
+    assert read(content, encoding="cp1251")[-1].article.body == RUSSIAN
+
+
 def test_a_folder_is_walked_in_order_once_and_without_hidden_files(tmp_path):
     for name in ("b.txt", "a/z.txt", ".git/config", "~$book.xlsx"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -79,6 +95,7 @@ def entity_file(declarations):
         (zipped({"xl/workbook.xml": "<"}), "workbook is damaged"),
         (zipped({"a.txt": ARTICLE})[:-30], "damaged or cut short"),
         (zipped({"a.txt": "Text"}, zipfile.ZIP_BZIP2), "other than Deflate"),
+        (zipped({"é.txt": "Text"}).replace("é".encode(), b"\xff\xff"), "cannot be read"),
         (b"PAR1\x15 and no more", "Parquet file is damaged"),
         (b"<html><body></body></html>", "no article text"),
         (b"<rss><channel><title>Metro</title></channel></rss>", "has no articles"),

@@ -312,3 +312,42 @@ def test_real_ria_articles_have_no_markup(outline):
     bodies = outline(real_data("raw/ria_20.json").read_bytes())
     assert len(bodies) == 20
     assert all(len(body) > 200 and not set("<>&") & set(body) for body in bodies)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("<articles><article><text>A</text><text>B</text></article></articles>", ["A\n\nB"]),
+        (
+            "<?xml version='1.0'?><document><story><text>A</text></story><story><text><k>B</k><k>C</k></text></story></document>",
+            ["A", "B\n\nC"],
+        ),
+        (
+            "<rss><item><description><![CDATA[A</description></item>\n<item><description><![CDATA[B]]></description></item>",
+            ["1: not", "B"],
+        ),
+        ("<rss><item><description>A</description></item><!-- <item></item>", ["A", "file: "]),
+        (
+            '[{"id":1,"body":"5" wide"},{"id":2,"body":"B"},{"id":3,"body":"6" tall"},{"id":4,"body":"D"}]',
+            ["1: not", "B", "1: not", "D"],
+        ),
+        ('{"articles": [{"body": "A"}, {"body": "B"}], "text": "ok"}', ["A", "B"]),
+        ('{\n "body": "A"\n}\n{\n "body": "B"\n}\n', ["A", "B"]),
+        ('{"body": "A"}\n\ufeff\n{"body": "B"}', ["A", "B"]),
+        ('{"body": [{"type": "image", "name": "a.jpg"}, {"type": "p", "text": "A"}]}', ["A"]),
+        ('{"guid": "1", "type": "article", "body_html": "A"}', ["A"]),
+        ('{"bodies": [{"role": "teaser", "value": "T"}, {"role": "main", "value": "A"}]}', ["A"]),
+        ('# Title\n{{< figure src="a" >}}\n\nA {% include ad.html %}', ["A"]),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_no_text_or_record_is_silently_lost(outline, text, expected):
+    assert [each[:6] for each in outline(text)] == expected
+
+
+def test_published_may_be_a_flag_beside_the_date(read):
+    lines = (
+        json.dumps({"body": "A", "published": flag, "date": "2024-03-02"}) for flag in (True, False)
+    )
+    articles = [entry.article for entry in read("\n".join(lines))]
+    assert [(each.draft, each.date.day) for each in articles] == [(False, 2), (True, 2)]

@@ -76,11 +76,19 @@ def test_a_broken_row_costs_only_itself(outline):
     ]
 
 
+def test_a_stray_comma_is_not_forgiven_for_an_empty_last_cell(outline):
+    assert outline("title,body,url\nA,One,\nOh, a comma,Two,\nC,Three,u\n") == [
+        "One",
+        "3: has 4 columns, where the header has 3",
+        "Three",
+    ]
+
+
 def test_quotes_are_text_in_a_tsv_that_does_no_quoting(outline):
-    assert outline('title\tbody\nA\t"No," he said.\nB\t"Open\nC\tThree\n') == [
+    assert outline('title\tbody\nA\t"No," he said.\nB\t"Open\nC\tThree"\n') == [
         '"No," he said.',
         '"Open',
-        "Three",
+        'Three"',
     ]
 
 
@@ -94,6 +102,8 @@ def test_quotes_are_text_in_a_tsv_that_does_no_quoting(outline):
         ("2. maaliskuuta 2024", None),
         ("2 марта 2024", None),
         ("2.3.2024 10:00", None),
+        ("10:30 2.3.2024", None),
+        ("Saturday, 02/03/2024", "dmy"),
         ("2024/03/02", "dmy"),
         ("02/03/24", "dmy"),
         ("3/2/2024", "mdy"),
@@ -107,7 +117,14 @@ def test_dates(value, order):
 
 
 @pytest.mark.parametrize(
-    ("value", "why"), [("02/03/2024", "--date-order"), ("March", "lacks"), ("soon", "not a date")]
+    ("value", "why"),
+    [
+        ("02/03/2024", "--date-order"),
+        ("24-03-05", "year first"),
+        ("9024030112", "future"),
+        ("March", "lacks"),
+        ("soon", "not a date"),
+    ],
 )
 def test_a_doubtful_date_is_left_out_with_a_warning(read, value, why):
     [entry] = read(f"body,date\nStory,{value}\n")

@@ -155,6 +155,22 @@ def test_without_usable_dates_the_split_is_by_hash_and_new_articles_move_nothing
     assert before["split_of"].items() <= after["split_of"].items()
 
 
+def test_a_day_with_more_articles_than_the_cap_still_puts_no_later_one_in_train(prepare):
+    archive = articles(300, date=lambda n: day(n // 10))
+    report = prepare(archive, max_test=3)
+    dates = {
+        split: [a.date for a in archive if report["split_of"][a.id] == split]
+        for split in report["splits"]
+    }
+    assert len(dates["test"]) == 3
+    assert (
+        max(dates["train"])
+        < min(dates["validation"])
+        <= max(dates["validation"])
+        <= min(dates["test"])
+    )
+
+
 def test_order_and_sharding_change_nothing_but_content_changes_the_fingerprint(prepare):
     archive = articles(60) + articles(60, "Post", date=lambda _: None)
     archive += [replace(a, id=f"twin {a.id}", body=edited(a.body, a.id, 2)) for a in archive[::3]]

@@ -49,40 +49,39 @@ def assign_splits(
             VALIDATION: (options.validation_share, max_validation),
         }
         splits[rows] = TRAIN
-        if (starts := _by_time(catalogue.date[rows], wanted)) is None:
-            for split, chosen in _by_hash(catalogue.text_hash[rows, 0], wanted).items():
+        dates, hashes = catalogue.date[rows], catalogue.text_hash[rows, 0]
+        if dates.min() == dates.max():
+            for split, chosen in _by_hash(hashes, wanted).items():
                 splits[rows[chosen]] = split
             cutoffs.append(Cutoff(*about, len(rows), "hash"))
         else:
-            for split in sorted(starts):
-                splits[rows[catalogue.date[rows] >= starts[split]]] = split
-            dates = (_iso(starts.get(split)) for split in (VALIDATION, TEST))
-            cutoffs.append(Cutoff(*about, len(rows), "time", *dates))
+            held_out = _by_time(dates, hashes, wanted)
+            for split, chosen in held_out.items():
+                splits[rows[chosen]] = split
+            starts = (_earliest(dates[held_out[split]]) for split in (VALIDATION, TEST))
+            cutoffs.append(Cutoff(*about, len(rows), "time", *starts))
     return splits, cutoffs
 
 
 Wanted = dict[int, tuple[float, int]]  # By split, newest first: its share, and its most articles.
 
 
-def _by_time(dates: NDArray[np.int64], wanted: Wanted) -> dict[int, int] | None:
-    """When each split begins. None if there are no dates, or too few different ones to cut at."""
-    if dates[0] == UNDATED:
-        return None
-    moments, counts = np.unique(dates, return_counts=True)
-    starts = {}
+def _by_time(
+    dates: NDArray[np.int64], hashes: NDArray[np.uint64], wanted: Wanted
+) -> dict[int, Rows]:
+    left, chosen = np.lexsort((hashes, dates)), {}  # Oldest first.
     for split, (share, most) in wanted.items():
-        if not (target := min(round(share * len(dates)), most)):
-            continue
-        # Articles of the same moment stay together, so come as near to the target as that allows.
-        from_the_end = np.cumsum(counts[::-1])
-        taken = max(1, int(np.searchsorted(from_the_end, target, side="right")))
-        if taken >= len(moments) or from_the_end[taken - 1] > min(
-            most, max(4 * target, 0.25 * len(dates))
-        ):
-            return None
-        starts[split] = int(moments[-taken])
-        moments, counts = moments[:-taken], counts[:-taken]
-    return starts
+        target = min(round(share * len(dates)), most, len(left) - 1)
+        cut = len(left) - target
+        if target:
+            # Keep a moment's articles together, if that is near the target and within the cap.
+            ordered = dates[left]
+            for edge in (int((ordered < ordered[cut]).sum()), int((ordered <= ordered[cut]).sum())):
+                if edge and target / 2 <= len(left) - edge <= min(most, 2 * target):
+                    cut = edge
+                    break
+        left, chosen[split] = left[:cut], left[cut:]
+    return chosen
 
 
 def _by_hash(hashes: NDArray[np.uint64], wanted: Wanted) -> dict[int, Rows]:
@@ -102,7 +101,7 @@ def _apportion(total: int, sizes: NDArray[np.int64]) -> list[int]:
     return [int(share) for share in shares]
 
 
-def _iso(microseconds: int | None) -> str | None:
-    if microseconds is None:
+def _earliest(dates: NDArray[np.int64]) -> str | None:
+    if not len(dates):
         return None
-    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)).isoformat()
+    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(dates.min()))).isoformat()

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from statistics import multimode
 
 from headsmith_shared.readers.columns import no_body
 from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
@@ -32,7 +33,9 @@ def recognises(source: Source) -> bool:
     if layout is None:
         return False
     _, header = layout
-    is_prose = header.names[-1].endswith((".", "!", "?"))
+    is_prose = header.names[-1].endswith((".", "!", "?")) or (
+        header.row > 0 and len(header.names) < 3 and source.suffix == ".txt"
+    )
     return len(header.matches) > 1 and header.row < 5 and not is_prose
 
 
@@ -42,6 +45,7 @@ def read(source: Source) -> Iterator[Entry]:
             likeliest_names([row for each in _DELIMITERS for row in _top(source, each)[:5]])
         )
     delimiter, header = layout
+    widest = max(len(header.names), _usual_width(source, delimiter))
     rows = _rows(source, delimiter, len(header.names))
     for _, row in rows:
         if (
@@ -55,12 +59,24 @@ def read(source: Source) -> Iterator[Entry]:
             yield Rejected(place, row)
         elif is_blank(row):
             continue
-        elif not is_blank(row[len(header.names) :]) or len(row) <= header.matches["body"][0]:
+        elif (
+            len(row) > widest
+            or not is_blank(row[len(header.names) :])
+            or len(row) <= header.matches["body"][0]
+        ):
             yield Rejected(
                 place, f"has {len(row)} columns, where the header has {len(header.names)}"
             )
         else:
             yield entry(place, source.options, header.fields, row)
+
+
+def _usual_width(source: Source, delimiter: str) -> int:
+    """Some exports end every row with a delimiter. In just one row, it means a stray comma."""
+    with suppress(csv.Error):
+        rows = csv.reader(io.StringIO(source.opening), delimiter=delimiter, skipinitialspace=True)
+        return max(multimode(len(row) for row in rows if len(row) > 1), default=0)
+    return 0
 
 
 def _top(source: Source, delimiter: str) -> list[list[str]]:
@@ -118,6 +134,13 @@ def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, lis
                     str(error) if isinstance(error, Unreadable) else "has a stray or missing quote",
                 )
         else:
-            if not recovering or len(row) == width or len(row) > 1:
+            if (
+                delimiter == "\t"
+                and len(taken) > 1 < width
+                and all(str(line).count("\t") == width - 1 for _, line in taken)
+            ):
+                # Each line is a row by itself: one story opens with a quote, another ends with one.
+                yield from ((number, str(line).rstrip("\n").split("\t")) for number, line in taken)
+            elif not recovering or len(row) == width or len(row) > 1:
                 recovering = recovering and len(row) != width
                 yield taken[0][0], row

@@ -15,7 +15,7 @@ from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import root_name
 from headsmith_shared.text.words import fold
 
-_SITE_SEPARATOR = re.compile(r"\s+[|\-–—·•»:]{1,2}\s+")
+_SITE_SEPARATOR = re.compile(r"(\s[|\-–—·•»:]{1,2}\s)")
 _KICKER = re.compile(r"(?i)kicker|eyebrow|overline|topline|label|dachzeile|hidden|sr-only")
 _CAPTIONS = [
     "//figure[not(.//p[2])]",
@@ -98,5 +98,11 @@ def _headline(page: lxml.html.HtmlElement, site: str) -> str:
 
 
 def _without_site(title: str, site: str) -> str:
-    parts = _SITE_SEPARATOR.split(" ".join(title.split())[:300])
-    return max((part for part in parts if fold(part) != fold(site)), key=len, default="")
+    """The site's name stands at one end. If it is not known, it is taken to be the shorter."""
+    parts = _SITE_SEPARATOR.split(" ".join(title.split())[:300])  # With the separators.
+    if len(parts) == 1:
+        return "" if fold(parts[0]) == fold(site) else parts[0]
+    is_first = fold(site) == fold(parts[0]) or (
+        fold(site) != fold(parts[-1]) and len(parts) == 3 and len(parts[0]) < len(parts[-1])
+    )
+    return "".join(parts[2:] if is_first else parts[:-2])

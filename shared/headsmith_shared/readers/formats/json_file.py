@@ -22,6 +22,7 @@ _FORMATS = (
     (json_feed.is_record, json_feed.fields),
     (wikiextractor.is_record, wikiextractor.fields),
 )
+_LONGEST_STATUS = 100
 # The keys under which exports and APIs keep their list of articles.
 _LISTS = frozenset(
     "articles content_elements data docs documents entries hits items news posts records results "
@@ -40,7 +41,7 @@ def read(source: Source) -> Iterator[Entry]:
         source = source.looking_further()
     if is_json_lines(source.opening):
         for number, line in source.lines():
-            if line is None or line.strip():
+            if line is None or line.replace("\ufeff", "").strip():
                 yield from _read_record(f"{source.name}:{number}", line, options)
         return
 
@@ -112,7 +113,7 @@ def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[li
         elif keys == ("db",) or options.mapping:
             for each in value:
                 yield from _lists_in(each, options, keys)
-        elif len(keys) == 1 and value and all(_is_record(each, options) for each in value[:20]):
+        elif len(keys) == 1 and _are_records(value, options):
             yield value, None
     elif isinstance(value, dict) and (options.mapping or not _is_record(value, options)):
         brand = value.get("title") if json_feed.is_feed(value) else ghost.site_title(value)
@@ -127,7 +128,21 @@ def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[li
 def _is_record(value: Any, options: ReadOptions) -> bool:
     if not isinstance(value, dict) or options.mapping:
         return False
-    return any(claims(value) for claims, _ in _FORMATS) or "body" in fields_of_names(value, options)
+    if any(claims(value) for claims, _ in _FORMATS):
+        return True
+    if not (bodies := fields_of_names(value, options).get("body")):
+        return False
+    # A reply such as {"text": "ok", "articles": [...]} has a body only in name.
+    has_list = any(
+        key.lower() in _LISTS and _are_records(each, options) for key, each in value.items()
+    )
+    return not has_list or len(str(list(value.values())[bodies[0]])) > _LONGEST_STATUS
+
+
+def _are_records(value: Any, options: ReadOptions) -> bool:
+    return (
+        isinstance(value, list) and bool(value) and all(_is_record(v, options) for v in value[:20])
+    )
 
 
 def _fields(options: ReadOptions, brand: Any, record: Any) -> Fields:

@@ -14,6 +14,7 @@ from headsmith_shared.readers.entries import Deferred, Unreadable
 from headsmith_shared.readers.fields import Fields, deferred
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
+from headsmith_shared.text.shortcodes import strip_template_tags
 
 _FRONT_MATTER = re.compile(
     r"\s*(---|\+\+\+)[ \t]*\n(\s*[\w\"#].{0,20000}?)\n\1[ \t]*(?:\n|$)", re.S
@@ -34,10 +35,10 @@ def _fields(options: ReadOptions, text: str) -> Fields:
     if front := _FRONT_MATTER.match(text):
         about, text = _front_matter(front[1], front[2]), text[front.end() :]
     fields = pick_fields(fields_of_names(about, options), list(about.values()))
-    if str(about.get("draft")).lower() == "true" or str(about.get("published")).lower() == "false":
-        fields |= {"status": "draft", "date": about.get("date")}
     # Without a title here, cleaning takes the leading heading for one.
-    return fields | {"body": MarkdownIt().enable(["table", "strikethrough"]).render(text)}
+    return fields | {
+        "body": MarkdownIt().enable(["table", "strikethrough"]).render(strip_template_tags(text))
+    }
 
 
 def _front_matter(fence: str, text: str) -> dict[str, Any]:

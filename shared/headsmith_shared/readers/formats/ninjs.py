@@ -19,9 +19,16 @@ def is_record(record: dict[str, Any]) -> bool:
 
 def fields(record: dict[str, Any]) -> Fields:
     item = {name.lower(): value for name, value in record.items()}  # Version 3 is in camel case.
-    if (kind := item.get("type", "text")) not in ("text", "composite"):
+    if (kind := item.get("type", "text")) in (
+        "picture",
+        "graphic",
+        "audio",
+        "video",
+        "event",
+        "planning",
+    ):
         raise NotAnArticle(f"is an item of the type {str(kind)[:40]}")
-    bodies = sorted(item.get("bodies") or (), key=lambda body: "html" not in _labels(body))
+    bodies = sorted(item.get("bodies") or (), key=_fitness_as_body)
     headlines = sorted(
         item.get("headlines") or (), key=lambda each: each.get("role", "main") != "main"
     )
@@ -37,6 +44,14 @@ def fields(record: dict[str, Any]) -> Fields:
         "id": item.get("uri") or item.get("guid"),
         "status": item.get("pubstatus"),
     }
+
+
+def _fitness_as_body(body: dict[str, Any]) -> tuple[bool, bool]:
+    """Least for the whole story, in HTML."""
+    labels = _labels(body)
+    return any(
+        role in labels for role in ("teaser", "summary", "short", "fact")
+    ), "html" not in labels
 
 
 def _labels(part: dict[str, Any]) -> str:

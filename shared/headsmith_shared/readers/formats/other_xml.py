@@ -7,7 +7,7 @@ from functools import partial
 
 from lxml import etree
 
-from headsmith_shared.readers.columns import named_fields
+from headsmith_shared.readers.columns import fields_of_names, named_fields
 from headsmith_shared.readers.elements import markup_of, without_namespaces
 from headsmith_shared.readers.entries import Entry, Unreadable
 from headsmith_shared.readers.fields import Fields
@@ -16,7 +16,9 @@ from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import Element, read_records, root_name
 
-_USUAL_RECORD = re.compile(r"(?i)<(?:\w+:)?(article|story|item|post|record|row|doc|document)[\s>]")
+_RECORD_OR_BODY = re.compile(
+    r"(?i)<(/?)(?:\w+:)?(?:(article|story|item|post|record|row|doc|document)|body|text|content)[\s>]"
+)
 
 
 def recognises(source: Source) -> bool:
@@ -32,15 +34,32 @@ def read(source: Source) -> Iterator[Entry]:
     options = source.options
     if options.mapping:
         return read_records(source, options.mapping.record, partial(_mapped, options.mapping))
-    if record := _USUAL_RECORD.search(source.opening):
-        return read_records(source, record[1], partial(_by_name, options))
-    return read_records(source, root_name(source) or "article", partial(_by_name, options))
+    return read_records(source, _record_name(source), partial(_by_name, options))
+
+
+def _record_name(source: Source) -> str:
+    """The innermost element of a usual name around the first body. One further out is the file."""
+    around: list[str] = []
+    first = ""
+    for closes, name in _RECORD_OR_BODY.findall(source.opening):
+        first = first or name
+        if name:
+            around = around[:-1] if closes else [*around[-20:], name]
+        elif around:
+            return around[-1]
+    return first or root_name(source) or "article"
 
 
 def _by_name(options: ReadOptions, record: Element) -> Fields:
-    without_namespaces(record)
-    children = {str(child.tag): markup_of(child) for child in record.iterchildren(etree.Element)}
-    return named_fields(dict(record.items()) | children, options)
+    children: dict[str, list[str]] = {}
+    for child in without_namespaces(record).iterchildren(etree.Element):
+        children.setdefault(str(child.tag), []).append(markup_of(child))
+    # A repeated body is paragraphs. Of anything else, the first counts.
+    values = {
+        name: texts if "body" in fields_of_names([name], options) else texts[0]
+        for name, texts in children.items()
+    }
+    return named_fields(dict(record.items()) | values, options)
 
 
 def _mapped(mapping: FormatMapping, record: Element) -> Fields:

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from headsmith_shared.errors import brief
-from headsmith_shared.readers.columns import no_body
+from headsmith_shared.readers.columns import fields_of_names, no_body
 from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
 from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.options import ReadOptions
@@ -36,7 +36,10 @@ def read(name: str, file: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
                 for number, row in chain(top[header.row + 1 :], rows):
                     yield entry(f"{name}:{title}!{number}", options, header.fields, row)
             elif top:
-                yield Rejected(f"{name}:{title}", "is a sheet with no body column", is_fault=False)
+                # With a column of titles, it is no mere sheet of notes.
+                names = likeliest_names([row for _, row in top[:5]])
+                is_fault = "title" in fields_of_names(names, options)
+                yield Rejected(f"{name}:{title}", str(no_body(names)), is_fault)
     except Unreadable:
         raise
     except Exception as error:  # The library lets through whatever a damaged part causes.
