@@ -29,7 +29,7 @@ from headsmith_shared.models.prompt import PromptBuilder
 PROMPT_TOKENS = 448
 STEPS = 16
 CALLERS = 8
-ROUNDS = 3
+ROUNDS = 5
 HERE = Path(__file__).parent
 
 

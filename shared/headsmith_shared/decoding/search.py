@@ -69,9 +69,9 @@ class Search:
 
     def advance(self, frontier: Frontier, log_probs: Tensor) -> dict[int, Outcome]:
         """Take one step from `log_probs` [rows, vocabulary]. Returns the slots that are done."""
-        entropy = -(log_probs.exp() * log_probs.clamp(min=-1e30)).sum(-1)
-        if entropy.isnan().any():
+        if log_probs[:, 0].isnan().any():  # Normalising spreads one NaN over its whole row.
             raise FloatingPointError("the model's output is not a number")
+        entropy = -log_probs.exp().mul_(log_probs).nansum(-1)  # An impossible token is 0 × -inf.
 
         gains = self._gains(log_probs[frontier.row_of_beam])
         chosen = choose_extensions(self._beams, gains, self._grid())
