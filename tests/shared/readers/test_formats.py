@@ -305,6 +305,8 @@ def test_real_exports(read):
         found = len(articles), articles[0].title, expected["body_phrase"] in articles[0].body
         assert found == (expected["articles"], " ".join(expected["title"].split()), True), name
         with_body = sum(bool(article.body) for article in articles)
+        if name.startswith("html/"):
+            assert articles[0].body.count("\n- ") < 10, name  # No menus or lists of other stories.
         assert with_body == expected.get("articles_with_body", with_body), name
 
 

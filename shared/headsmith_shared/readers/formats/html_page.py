@@ -54,6 +54,7 @@ def _fields(options: ReadOptions, text: str) -> Fields:
     dates = {"extensive_search": False, "original_date": True}
     about = trafilatura.extract_metadata(page, date_config=dates)
     title = _headline(page, about.sitename or "")
+    _drop_lists_of_links(page)
     story = trafilatura.extract(page, include_comments=False, prune_xpath=_CAPTIONS)
     if not story:
         raise Unreadable("found no article text in this page")
@@ -69,6 +70,17 @@ def _depth(page: lxml.html.HtmlElement) -> int:
         depth += 1 if event == "start" else -1
         deepest = max(deepest, depth)
     return deepest
+
+
+def _drop_lists_of_links(page: lxml.html.HtmlElement) -> None:
+    """Beside a short story, trafilatura takes "most read" and the like for part of it."""
+    for listing in page.xpath("//ul[li[3]] | //ol[li[3]]"):
+        linked, everything = (
+            len("".join("".join(listing.xpath(path)).split()))
+            for path in (".//a//text()", ".//text()")
+        )
+        if linked > 0.7 * everything:
+            listing.drop_tree()
 
 
 def _headline(page: lxml.html.HtmlElement, site: str) -> str:
