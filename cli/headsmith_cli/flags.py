@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
+
 Model = Annotated[
     str, Option(metavar="NAME", help="A Hugging Face name, name@revision, or a model folder.")
 ]

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.readers.entries import Entry, Record, Rejected
 from headsmith_shared.readers.options import FIELDS, ReadOptions
 
@@ -99,14 +99,16 @@ def sources(
     files = files + [path for path in pretrain_only or () if not _is_within(path, files)]
     labelled = dict(each.rpartition("=")[::2] for each in brands or ())
     if sum("=" not in each for each in brands or ()) > 1:
-        raise _invalid("--brand NAME labels every source. For several, use --brand PATH=NAME")
+        raise invalid_setting(
+            "--brand NAME labels every source. For several, use --brand PATH=NAME"
+        )
     for path in labelled:
         if path and not (_is_within(path, files) and (path == "-" or Path(path).exists())):
-            raise _invalid(f"--brand {path}=…: that is not among the files being read")
+            raise invalid_setting(f"--brand {path}=…: that is not among the files being read")
     try:
         "".encode(encoding or "utf-8")
     except (LookupError, UnicodeError):
-        raise _invalid(f"--encoding {encoding!r} is not a known encoding") from None
+        raise invalid_setting(f"--encoding {encoding!r} is not a known encoding") from None
     options = ReadOptions(
         columns=dict(map(_column, columns or ())),
         mapping=load_mapping(mapping) if mapping else None,
@@ -124,7 +126,9 @@ def sources(
 def _column(given: str) -> tuple[str, str]:
     field, _, name = given.partition("=")
     if field.lower() not in FIELDS or not name:
-        raise _invalid(f"--column takes FIELD=NAME, not {given!r}. The fields: {', '.join(FIELDS)}")
+        raise invalid_setting(
+            f"--column takes FIELD=NAME, not {given!r}. The fields: {', '.join(FIELDS)}"
+        )
     return field.lower(), name
 
 
@@ -135,7 +139,3 @@ def _normalised(path: str) -> Path:
 
 def _is_within(path: str, files: list[str]) -> bool:
     return any(_normalised(path).is_relative_to(_normalised(file)) for file in files)
-
-
-def _invalid(message: str) -> HeadsmithError:
-    return HeadsmithError(Reason.INVALID_SETTING, message)

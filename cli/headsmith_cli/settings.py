@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import HeadsmithError, invalid_setting
 
 ON_THE_COMMAND_LINE = 3
 
@@ -100,4 +100,4 @@ def _check_keys(path: Path, table: dict[str, Any], command: Any, prefix: str) ->
 
 
 def _invalid(path: Path, cause: object) -> HeadsmithError:
-    return HeadsmithError(Reason.INVALID_SETTING, f"{path}: {cause}")
+    return invalid_setting(f"{path}: {cause}")

@@ -24,7 +24,7 @@ from headsmith.v1.generator_pb2 import (
 )
 from headsmith.v1.generator_pb2_grpc import GeneratorServiceStub
 from headsmith_shared import wire
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
 
 __all__ = ["Article", "AsyncClient", "Client", "Decoding", "HeadsmithError", "Sampling"]
 
@@ -140,7 +140,7 @@ class _Calls:
     def __init__(self, address: str, token: str | None, timeout: float) -> None:
         token = (token or "").strip()
         if not re.fullmatch("[!-~]*", token):
-            raise HeadsmithError(Reason.INVALID_SETTING, "a token is ASCII without spaces")
+            raise invalid_setting("a token is ASCII without spaces")
         self._address = address
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._timeout = timeout
@@ -194,9 +194,9 @@ def _credentials(tls: bool, tls_ca: str | Path | None) -> grpc.ChannelCredential
     try:
         authorities = Path(tls_ca).read_bytes()
     except OSError as error:
-        raise HeadsmithError(Reason.INVALID_SETTING, f"{tls_ca}: {error.strerror}") from None
+        raise invalid_setting(f"{tls_ca}: {error.strerror}") from None
     if b"-----BEGIN " not in authorities:
-        raise HeadsmithError(Reason.INVALID_SETTING, f"{tls_ca}: has no PEM certificate")
+        raise invalid_setting(f"{tls_ca}: has no PEM certificate")
     return grpc.ssl_channel_credentials(authorities)
 
 

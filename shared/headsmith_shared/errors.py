@@ -50,6 +50,10 @@ class HeadsmithError(Exception):
         return self.message
 
 
+def invalid_setting(message: str) -> HeadsmithError:
+    return HeadsmithError(Reason.INVALID_SETTING, message)
+
+
 def brief(cause: object, limit: int = 200) -> str:
     """Someone else's message on one short line: it may quote any amount of the input."""
     text = " ".join(str(cause).split())

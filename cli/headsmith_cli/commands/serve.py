@@ -11,9 +11,7 @@ from typer import Option
 from headsmith_cli import flags
 from headsmith_cli.settings import Config
 from headsmith_generator.options import GeneratorOptions, Limits, ServerOptions
-from headsmith_shared.errors import HeadsmithError, Reason
-
-_INT32 = 2**31 - 1
+from headsmith_shared.errors import invalid_setting
 
 
 def generator(
@@ -49,16 +47,16 @@ def generator(
         float, Option(min=0, help="Longest expected wait for a call with no deadline.")
     ] = Limits.max_wait_seconds,
     max_article_bytes: Annotated[
-        int, Option(min=1, max=_INT32, help="Largest article.")
+        int, Option(min=1, max=flags.MAX_INT32, help="Largest article.")
     ] = Limits.max_article_bytes,
     max_count: Annotated[
-        int, Option(min=1, max=_INT32, help="Most suggestions in a response.")
+        int, Option(min=1, max=flags.MAX_INT32, help="Most suggestions in a response.")
     ] = Limits.max_count,
     max_beams: Annotated[
-        int, Option(min=1, max=_INT32, help="Most groups × beams.")
+        int, Option(min=1, max=flags.MAX_INT32, help="Most groups × beams.")
     ] = Limits.max_beams,
     max_headline_tokens: Annotated[
-        int, Option(min=1, max=_INT32, help="Most tokens in a headline.")
+        int, Option(min=1, max=flags.MAX_INT32, help="Most tokens in a headline.")
     ] = Limits.max_headline_tokens,
     grace_seconds: Annotated[
         float, Option(min=0, help="Time for calls in flight to finish after SIGTERM.")
@@ -108,8 +106,8 @@ def _read_tokens(path: Path | None) -> list[str]:
     try:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError as error:
-        raise HeadsmithError(Reason.INVALID_SETTING, f"{path}: {error.strerror}") from None
+        raise invalid_setting(f"{path}: {error.strerror}") from None
     tokens = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
     if not tokens:  # An empty secret must not quietly turn authentication off.
-        raise HeadsmithError(Reason.INVALID_SETTING, f"{path}: has no token")
+        raise invalid_setting(f"{path}: has no token")
     return tokens

@@ -10,10 +10,8 @@ from typer import Option
 from headsmith_cli import flags, reading
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, Config, source_rank
 from headsmith_generator.options import GeneratorOptions
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.readers.options import ReadOptions
-
-_INT32 = 2**31 - 1
 
 
 def suggest(
@@ -24,7 +22,8 @@ def suggest(
         str | None, Option(metavar="HOST:PORT", help="Ask a running generator instead.")
     ] = None,
     count: Annotated[
-        int | None, Option(min=1, max=_INT32, help="Suggestions for each article. Default: 4.")
+        int | None,
+        Option(min=1, max=flags.MAX_INT32, help="Suggestions for each article. Default: 4."),
     ] = None,
     limit: Annotated[int | None, Option(min=1, help="Read only this many articles.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one GenerateResponse a line.")] = False,
@@ -35,8 +34,10 @@ def suggest(
         Literal["paper", "beam", "greedy"] | None,
         Option(help="Search settings to start from. Default: the model's."),
     ] = None,
-    groups: Annotated[int | None, Option(min=1, max=_INT32, help="Beam groups.")] = None,
-    beams: Annotated[int | None, Option(min=1, max=_INT32, help="Beams in each group.")] = None,
+    groups: Annotated[int | None, Option(min=1, max=flags.MAX_INT32, help="Beam groups.")] = None,
+    beams: Annotated[
+        int | None, Option(min=1, max=flags.MAX_INT32, help="Beams in each group.")
+    ] = None,
     diversity: Annotated[
         float | None, Option(help="Cost of a token that an earlier group chose, 0 to 100.")
     ] = None,
@@ -47,7 +48,7 @@ def suggest(
         float | None, Option(help="Up to 1. Below 1, it favours longer headlines.")
     ] = None,
     max_tokens: Annotated[
-        int | None, Option(min=1, max=_INT32, help="Most tokens in a headline.")
+        int | None, Option(min=1, max=flags.MAX_INT32, help="Most tokens in a headline.")
     ] = None,
     raw: Annotated[
         bool, Option("--raw", help="The bare algorithm: one untidied result for each group.")
@@ -56,7 +57,9 @@ def suggest(
         bool, Option("--sample", help="Draw headlines at random. The next four options imply it.")
     ] = False,
     temperature: Annotated[float | None, Option(help="Default: 1.")] = None,
-    top_k: Annotated[int | None, Option(min=0, max=_INT32, help="Default: 0, for all.")] = None,
+    top_k: Annotated[
+        int | None, Option(min=0, max=flags.MAX_INT32, help="Default: 0, for all.")
+    ] = None,
     top_p: Annotated[float | None, Option(help="Default: 1.")] = None,
     seed: Annotated[int | None, Option(min=0, max=2**32 - 1, help="Default: random.")] = None,
     device: flags.Device = GeneratorOptions.device,
@@ -90,14 +93,12 @@ def suggest(
     from headsmith_cli.workflows.suggest import Ask, suggest_for_articles
 
     if server and source_rank(context, "model") == source_rank(context, "server"):
-        raise HeadsmithError(Reason.INVALID_SETTING, "give --model or --server, not both")
+        raise invalid_setting("give --model or --server, not both")
     target: GeneratorOptions | Remote = GeneratorOptions(model, device, precision, threads)
     if server and source_rank(context, "server") > source_rank(context, "model"):
         for name in ("device", "precision", "threads"):
             if source_rank(context, name) == ON_THE_COMMAND_LINE:
-                raise HeadsmithError(
-                    Reason.INVALID_SETTING, f"--{name} has no effect with --server"
-                )
+                raise invalid_setting(f"--{name} has no effect with --server")
         # A server's HEADSMITH_TOKEN may hold several, and any will do.
         target = Remote(server, next(iter((token or "").split()), None), tls, tls_ca)
 

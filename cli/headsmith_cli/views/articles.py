@@ -40,7 +40,7 @@ def _as_text(found: Found) -> str:
         article.id and f"id {article.id}",
         f"{len(article.text):,} characters",
         "draft" if article.draft else "",
-        "pre-training only" if article.pretrain_only or not article.title else "",
+        "" if article.has_headline else "pre-training only",
     )
     lines = [printable(f"{found.place} ({', '.join(filter(None, facts))})")]
     for label, text in (("title", article.title), ("lead", article.lead), ("body", article.body)):

@@ -12,6 +12,7 @@ from rich.console import Console
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.terminal import BAD_INPUT, exit_code, printable, report
+from headsmith_generator.options import MAX_LABEL_CHARACTERS
 from headsmith_shared import wire
 from headsmith_shared.blocking import in_abandonable_thread
 from headsmith_shared.client import AsyncClient
@@ -100,7 +101,10 @@ async def _answer(client: AsyncClient, ask: Ask, entry: Entry) -> Answer:
         return HeadsmithError(Reason.UNREADABLE_FILE, entry.cause)
     article = entry.article
     message = pb.Article(
-        id=article.id[:256], lead=article.lead, body=article.body, brand=article.brand[:256]
+        id=article.id[:MAX_LABEL_CHARACTERS],
+        lead=article.lead,
+        body=article.body,
+        brand=article.brand[:MAX_LABEL_CHARACTERS],
     )
     deadline = time.monotonic() + ask.timeout
     while True:

@@ -19,7 +19,7 @@ from headsmith_generator.rules.copying import Copyable
 from headsmith_generator.rules.headline import HeadlineRules
 from headsmith_generator.rules.legibility import Legibility
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
-from headsmith_shared.errors import HeadsmithError, Reason, first_problem
+from headsmith_shared.errors import HeadsmithError, first_problem, invalid_setting
 from headsmith_shared.model_store.folder import MANIFEST, unusable
 from headsmith_shared.models.loading import LoadedModel, load_model
 from headsmith_shared.models.prompt import Prompt
@@ -49,7 +49,7 @@ class Generator:
             message = (
                 f"a token budget of {self.token_budget} is too small: a long article needs {usual}"
             )
-            raise HeadsmithError(Reason.INVALID_SETTING, message)
+            raise invalid_setting(message)
         capacity = Capacity(self.token_budget, limits.max_queue, limits.max_wait_seconds)
         self.engine = Engine(network, capacity, metrics)
         self._preparers = ThreadPoolExecutor(max_workers=2, thread_name_prefix="prepare")

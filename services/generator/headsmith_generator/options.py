@@ -5,6 +5,8 @@ from pathlib import Path
 
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
+MAX_LABEL_CHARACTERS = 256  # In an article's id or brand.
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -7,15 +7,14 @@ from google.protobuf.message import Message
 from pydantic import ValidationError
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.options import Limits
+from headsmith_generator.options import MAX_LABEL_CHARACTERS, Limits
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
-from headsmith_shared.errors import HeadsmithError, Reason, first_problem
+from headsmith_shared.errors import HeadsmithError, Reason, first_problem, invalid_setting
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.cleaning import clean_article, is_binary
 from headsmith_shared.text.language import foreign_language
 
 DEFAULT_COUNT = 4
-MAX_LABEL_CHARACTERS = 256
 _PLAIN_BEAMS = 8
 
 
@@ -23,7 +22,7 @@ def wanted_count(request: pb.GenerateRequest, limits: Limits) -> int:
     usual = 1 if request.decoding.preset == pb.PRESET_GREEDY else DEFAULT_COUNT
     count = request.count if request.HasField("count") else min(usual, limits.max_count)
     if not 1 <= count <= limits.max_count:
-        raise _invalid(f"count must be from 1 to {limits.max_count}, not {count}")
+        raise invalid_setting(f"count must be from 1 to {limits.max_count}, not {count}")
     return count
 
 
@@ -36,15 +35,15 @@ def search_settings(
     try:
         settings = SearchSettings.model_validate(values)
     except ValidationError as error:
-        raise _invalid(f"decoding.{first_problem(error)}") from None
+        raise invalid_setting(f"decoding.{first_problem(error)}") from None
 
     if settings.width > limits.max_beams:
-        raise _invalid(
+        raise invalid_setting(
             f"groups × beams must be at most {limits.max_beams}, "
             f"not {settings.groups} × {settings.beams}"
         )
     if settings.max_tokens > limits.max_headline_tokens:
-        raise _invalid(
+        raise invalid_setting(
             f"max_tokens must be at most {limits.max_headline_tokens}, not {settings.max_tokens}"
         )
     return settings
@@ -54,7 +53,7 @@ def _preset(decoding: pb.Decoding, count: int, defaults: SearchSettings) -> Sear
     max_tokens = defaults.max_tokens
     if decoding.HasField("sampling"):
         if decoding.preset or decoding.beams > 1 or decoding.diversity:
-            raise _invalid("sampling cannot be combined with a preset, beams or diversity")
+            raise invalid_setting("sampling cannot be combined with a preset, beams or diversity")
         # Draws often coincide, so make more than are wanted.
         return SearchSettings(groups=count if decoding.raw else 2 * count, max_tokens=max_tokens)
     match decoding.preset:
@@ -65,7 +64,7 @@ def _preset(decoding: pb.Decoding, count: int, defaults: SearchSettings) -> Sear
             return SearchSettings(beams=max(_PLAIN_BEAMS, count), max_tokens=max_tokens)
         case pb.PRESET_GREEDY:
             return SearchSettings(max_tokens=max_tokens)
-    raise _invalid(f"decoding.preset {decoding.preset} is not known to this server")
+    raise invalid_setting(f"decoding.preset {decoding.preset} is not known to this server")
 
 
 def _set_fields(message: Message) -> dict[str, Any]:
@@ -105,7 +104,3 @@ def article_text(article: pb.Article, languages: tuple[str, ...]) -> str:
             "(--allow-any-language) to try anyway",
         )
     return text
-
-
-def _invalid(message: str) -> HeadsmithError:
-    return HeadsmithError(Reason.INVALID_SETTING, message)

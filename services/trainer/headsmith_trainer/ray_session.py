@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
 from headsmith_shared.wire import is_loopback
 
 LOCAL = "local"
@@ -46,7 +46,7 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
             import ray  # Only now, since it reads some of those variables on import.
         except ModuleNotFoundError:
             message = "Ray is not installed. In Headsmith's folder, run: pip install '.[trainer]'"
-            raise HeadsmithError(Reason.INVALID_SETTING, message) from None
+            raise invalid_setting(message) from None
         try:
             ray.init(
                 address,
@@ -77,7 +77,7 @@ def _reachable_host(address: str) -> str:
     host, _, port = address.rpartition(":")
     if "/" in address or not host or not port.isdecimal() or int(port) > 65535:
         message = f"a Ray address is 'local' or the head's HOST:PORT, not {brief(address, 60)!r}"
-        raise HeadsmithError(Reason.INVALID_SETTING, message)
+        raise invalid_setting(message)
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except (OSError, UnicodeError) as error:

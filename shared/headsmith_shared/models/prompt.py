@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.manifest import ARTICLE
 from headsmith_shared.models.spelling import Respelled, respell
 from headsmith_shared.models.vocabulary import Vocabulary
@@ -41,8 +41,7 @@ class PromptBuilder:
         """A prompt of at most `room` tokens. The article is cut to fit, never the template."""
         keep = min(room - self.template_tokens, self._article_tokens or room)
         if keep < 1:
-            raise HeadsmithError(
-                Reason.INVALID_SETTING,
+            raise invalid_setting(
                 "the template and max_tokens leave no room for the article in the model's window",
             )
         start = text[: keep * _MAX_CHARACTERS_PER_TOKEN]

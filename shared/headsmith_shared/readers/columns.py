@@ -55,24 +55,18 @@ def named_fields(record: Mapping[str, Any], options: ReadOptions) -> Fields:
 
 
 def pick_fields(matches: dict[str, list[int]], values: list[Any]) -> Fields:
-    filled = {at for at, value in enumerate(values) if value is not None and value != ""}
+    fields = {}
+    for field, positions in matches.items():
+        present = (values[at] for at in positions if at < len(values))
+        fields[field] = next((value for value in present if _fills(field, value)), None)
+    return fields
+
+
+def _fills(field: str, value: Any) -> bool:
+    if value is None or value == "":
+        return False
     # "published" is a date in one export, and a yes or no in the next.
-    flags = {
-        at
-        for at in matches.get("date", ())
-        if at in filled and str(values[at]).lower() in ("true", "false")
-    }
-    return {
-        field: next(
-            (
-                values[at]
-                for at in positions
-                if at in filled and (field != "date" or at not in flags)
-            ),
-            None,
-        )
-        for field, positions in matches.items()
-    }
+    return field != "date" or str(value).lower() not in ("true", "false")
 
 
 def no_body(names: Iterable[object]) -> Unreadable:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,7 +12,9 @@ from jsonpath_ng.exceptions import JSONPathError
 from lxml import etree
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief, first_problem
+from headsmith_shared.errors import brief, first_problem, invalid_setting
+from headsmith_shared.readers.entries import Unreadable
+from headsmith_shared.readers.fields import Fields
 from headsmith_shared.readers.options import FIELDS
 
 
@@ -46,6 +49,16 @@ class FormatMapping(BaseModel):
         """The keys that lead to a JSON document's array of articles."""
         return tuple(re.findall(r"[^.$\[\]*]+", self.record))
 
+    def apply(self, find: Callable[[str], list[Any]]) -> Fields:
+        """A record's fields, given what each path finds in it."""
+        fields = {}
+        for name, path in self.fields.items():
+            values = find(path)
+            fields[name] = values if name in ("body", "lead") else next(iter(values), None)
+        if not fields["body"]:
+            raise Unreadable(f"has nothing at the mapping's body path, {self.fields['body']}")
+        return fields
+
 
 def load_mapping(path: Path) -> FormatMapping:
     try:
@@ -56,7 +69,7 @@ def load_mapping(path: Path) -> FormatMapping:
         cause = first_problem(error)
     except ValueError as error:
         cause = f"not valid TOML: {brief(error)}"
-    raise HeadsmithError(Reason.INVALID_SETTING, f"{path}: {cause}")
+    raise invalid_setting(f"{path}: {cause}")
 
 
 @lru_cache

@@ -20,7 +20,7 @@ class Header:
     matches: dict[str, list[int]]
 
     def fields(self, row: Row) -> Fields:
-        if _names(row)[: len(self.names)] == self.names:
+        if cell_texts(row)[: len(self.names)] == self.names:
             raise NotAnArticle("is the header again")
         return pick_fields(self.matches, list(row))
 
@@ -28,7 +28,7 @@ class Header:
 def find_header(rows: Sequence[Row], options: ReadOptions) -> Header | None:
     """The row that names the most fields, a body among them. Titles and notes may lie above it."""
     headers = [
-        Header(at, _names(row), fields_of_names(_names(row), options))
+        Header(at, cell_texts(row), fields_of_names(cell_texts(row), options))
         for at, row in enumerate(rows)
     ]
     usable = [header for header in headers if "body" in header.matches]
@@ -37,12 +37,12 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> Header | None:
 
 def likeliest_names(rows: Sequence[Row]) -> list[str]:
     """For telling the user what was there instead."""
-    return max(map(_names, rows), key=lambda names: sum(map(bool, names)), default=[])
+    return max(map(cell_texts, rows), key=lambda names: sum(map(bool, names)), default=[])
 
 
 def is_blank(row: Row) -> bool:
-    return not any(_names(row))
+    return not any(cell_texts(row))
 
 
-def _names(row: Row) -> list[str]:
+def cell_texts(row: Row) -> list[str]:
     return ["" if cell is None else str(cell).strip().lstrip("\ufeff") for cell in row]

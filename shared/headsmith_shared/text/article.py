@@ -20,3 +20,8 @@ class Article:
     def text(self) -> str:
         """What a model reads: the lead, a blank line, the body. Never the title."""
         return f"{self.lead}\n\n{self.body}".strip()
+
+    @property
+    def has_headline(self) -> bool:
+        """Whether fine-tuning can learn from its title."""
+        return bool(self.title) and not self.pretrain_only

@@ -5,7 +5,7 @@ import re
 import torch
 
 from headsmith_shared.cpus import cpu_quota
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import brief, invalid_setting
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.linear import PackedLinear, swap_linear_layers
 
@@ -25,17 +25,21 @@ def choose_device(name: str) -> torch.device:
     if name == "cpu":
         return torch.device("cpu")
     if not (match := re.fullmatch(r"cuda(?::(\d{1,3}))?", name)):
-        raise _invalid(f"device must be auto, cpu, cuda or cuda:N, not {brief(name, 40)!r}")
+        raise invalid_setting(f"device must be auto, cpu, cuda or cuda:N, not {brief(name, 40)!r}")
     index, available = int(match[1] or 0), torch.cuda.device_count()
     if index >= available:
-        raise _invalid(f"device {name} is not available: torch sees {available} CUDA devices")
+        raise invalid_setting(
+            f"device {name} is not available: torch sees {available} CUDA devices"
+        )
     return torch.device("cuda", index)
 
 
 def parse_precision(name: str) -> torch.dtype | None:
     """None for "auto", which depends on the device and the model."""
     if name != "auto" and name not in _PRECISIONS:
-        raise _invalid(f"precision must be auto, {', '.join(_PRECISIONS)}, not {brief(name, 40)!r}")
+        raise invalid_setting(
+            f"precision must be auto, {', '.join(_PRECISIONS)}, not {brief(name, 40)!r}"
+        )
     return _PRECISIONS.get(name)
 
 
@@ -56,7 +60,7 @@ def place(network: HeadlineModel, device: torch.device, dtype: torch.dtype | Non
     try:
         network.to(device)
     except torch.OutOfMemoryError:
-        raise _invalid(f"the model does not fit in the free memory of {device}") from None
+        raise invalid_setting(f"the model does not fit in the free memory of {device}") from None
     if device.type == "cpu" and dtype == torch.float32 and PackedLinear.works():
         swap_linear_layers(network, PackedLinear)
     return dtype
@@ -75,7 +79,3 @@ def default_token_budget(network: HeadlineModel) -> int:
     free_bytes, _ = torch.cuda.mem_get_info(network.device)
     per_token = network.state_bytes(1) + network.vocabulary_size * _SEARCH_BYTES_PER_WORD_AND_TOKEN
     return min(int(free_bytes * _GPU_SHARE / per_token), _MAX_GPU_TOKEN_BUDGET)
-
-
-def _invalid(message: str) -> HeadsmithError:
-    return HeadsmithError(Reason.INVALID_SETTING, message)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from headsmith_generator.engine.job import Job
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 
 _SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's speed.
 _MARGIN = 1.25  # Jobs vary, and a refusal costs far less than an answer that comes too late.
@@ -46,8 +46,7 @@ class Scheduler:
 
     def enqueue(self, job: Job) -> None:
         if job.cost > self.capacity.token_budget:
-            raise HeadsmithError(
-                Reason.INVALID_SETTING,
+            raise invalid_setting(
                 f"the prompt plus groups × beams × max_tokens is {job.cost} tokens, over this "
                 f"server's token budget of {self.capacity.token_budget}",
             )

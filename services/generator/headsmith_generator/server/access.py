@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import grpc
 
 from headsmith_generator.options import ServerOptions
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
 from headsmith_shared.wire import is_loopback
 
 
 class BearerTokens:
     def __init__(self, options: ServerOptions) -> None:
         if not all(re.fullmatch("[!-~]+", token) for token in options.tokens):
-            raise _invalid("a token is ASCII without spaces, and not empty")
+            raise invalid_setting("a token is ASCII without spaces, and not empty")
         if not (options.tokens or options.allow_unauthenticated or is_loopback(options.host)):
-            raise _invalid(
+            raise invalid_setting(
                 f"listening on {options.host!r} would let anyone on the network call: set a bearer "
                 "token (HEADSMITH_TOKEN or --token-file), or pass --allow-unauthenticated"
             )
@@ -45,20 +45,16 @@ def load_tls(options: ServerOptions) -> Tls | None:
     if certificate is None and key is None:
         return None
     if certificate is None or key is None:
-        raise _invalid("TLS needs both --tls-cert and --tls-key")
+        raise invalid_setting("TLS needs both --tls-cert and --tls-key")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         pair = (key.read_bytes(), certificate.read_bytes())
         context.load_cert_chain(certificate, key, password="")  # Else OpenSSL prompts for one.
     except ssl.SSLError as error:
-        raise _invalid(
+        raise invalid_setting(
             f"{certificate} and {key} are not a PEM certificate and its unencrypted key "
             f"({brief(error)})"
         ) from None
     except OSError as error:
-        raise _invalid(f"{error.filename}: {error.strerror}") from None
+        raise invalid_setting(f"{error.filename}: {error.strerror}") from None
     return Tls(grpc.ssl_server_credentials([pair]), context)
-
-
-def _invalid(message: str) -> HeadsmithError:
-    return HeadsmithError(Reason.INVALID_SETTING, message)

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.engine.metrics import SECONDS
 from headsmith_generator.generator import Generator
-from headsmith_generator.requests import MAX_LABEL_CHARACTERS
+from headsmith_generator.options import MAX_LABEL_CHARACTERS
 from headsmith_generator.server.access import BearerTokens
 from headsmith_shared.errors import HeadsmithError, Reason
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import invalid_setting
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,11 @@ class CorpusOptions:
         ranges = {"similarity": (0.5, 1), "validation_share": (0, 0.4), "test_share": (0, 0.4)}
         for name, (least, most) in ranges.items():
             if not least <= getattr(self, name) <= most:
-                raise _invalid(f"--{name.replace('_', '-')} must be from {least} to {most}")
+                raise invalid_setting(f"--{name.replace('_', '-')} must be from {least} to {most}")
         for pattern in self.listing_patterns:
             try:
                 re.compile(pattern)
             except re.error as error:
-                raise _invalid(f"--listing-pattern {pattern!r} is not valid: {error}") from None
-
-
-def _invalid(message: str) -> HeadsmithError:
-    return HeadsmithError(Reason.INVALID_SETTING, message)
+                raise invalid_setting(
+                    f"--listing-pattern {pattern!r} is not valid: {error}"
+                ) from None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import HeadsmithError, invalid_setting
 from headsmith_shared.readers.files import CORPUS_REJECTS, CORPUS_REPORT
 from headsmith_trainer.corpus.format import SPLITS
 
@@ -52,4 +52,4 @@ def _require_replaceable(out: Path, overwrite: bool) -> None:
 
 
 def _refuse(out: Path, cause: str) -> HeadsmithError:
-    return HeadsmithError(Reason.INVALID_SETTING, f"{out}: {cause}")
+    return invalid_setting(f"{out}: {cause}")

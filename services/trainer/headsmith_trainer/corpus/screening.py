@@ -47,7 +47,7 @@ def screen(records: list[Record], options: CorpusOptions) -> Screened:
             "title": article.title,
             "lead": article.lead,
             "body": article.body,
-            "pretrain_only": article.pretrain_only or not article.title,
+            "pretrain_only": not article.has_headline,
         }
         measures = {"words": len(words), "title_characters": len(article.title)}
         hashes = {"text_hash": text_hash, "row_hash": _hash("\0".join(map(str, row.values())))}

@@ -51,15 +51,14 @@ def assign_splits(
         splits[rows] = TRAIN
         dates, hashes = catalogue.date[rows], catalogue.text_hash[rows, 0]
         if dates.min() == dates.max():
-            for split, chosen in _by_hash(hashes, wanted).items():
-                splits[rows[chosen]] = split
+            held_out = _by_hash(hashes, wanted)
             cutoffs.append(Cutoff(*about, len(rows), "hash"))
         else:
             held_out = _by_time(dates, hashes, wanted)
-            for split, chosen in held_out.items():
-                splits[rows[chosen]] = split
             starts = (_earliest(dates[held_out[split]]) for split in (VALIDATION, TEST))
             cutoffs.append(Cutoff(*about, len(rows), "time", *starts))
+        for split, chosen in held_out.items():
+            splits[rows[chosen]] = split
     return splits, cutoffs
 
 

@@ -15,6 +15,7 @@ from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.tables import (
     HEADER_SEARCH_ROWS,
     Header,
+    cell_texts,
     find_header,
     is_blank,
     likeliest_names,
@@ -48,10 +49,7 @@ def read(source: Source) -> Iterator[Entry]:
     widest = max(len(header.names), _usual_width(source, delimiter))
     rows = _rows(source, delimiter, len(header.names))
     for _, row in rows:
-        if (
-            isinstance(row, list)
-            and [cell.strip().lstrip("\ufeff") for cell in row] == header.names
-        ):
+        if isinstance(row, list) and cell_texts(row) == header.names:
             break
     for line, row in rows:
         place = f"{source.name}:{line}"

@@ -149,7 +149,9 @@ def _fields(options: ReadOptions, brand: Any, record: Any) -> Fields:
     if not isinstance(record, dict):
         raise Unreadable("not a JSON object")
     if options.mapping:
-        return _mapped(options.mapping.fields, record)
+        return options.mapping.apply(
+            lambda path: [match.value for match in compiled_json_path(path).find(record)]
+        )
     extract = next((fields for claims, fields in _FORMATS if claims(record)), None)
     # The usual names fill in what a format lacks, and what the user named goes before both.
     named = (
@@ -165,13 +167,3 @@ def _fields(options: ReadOptions, brand: Any, record: Any) -> Fields:
         | own
         | given
     )
-
-
-def _mapped(paths: dict[str, str], record: dict[str, Any]) -> Fields:
-    fields = {}
-    for name, path in paths.items():
-        values = [match.value for match in compiled_json_path(path).find(record)]
-        fields[name] = values if name in ("body", "lead") else next(iter(values), None)
-    if not fields["body"]:
-        raise Unreadable(f"has nothing at the mapping's body path, {paths['body']}")
-    return fields

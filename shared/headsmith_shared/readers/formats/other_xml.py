@@ -9,7 +9,7 @@ from lxml import etree
 
 from headsmith_shared.readers.columns import fields_of_names, named_fields
 from headsmith_shared.readers.elements import markup_of, without_namespaces
-from headsmith_shared.readers.entries import Entry, Unreadable
+from headsmith_shared.readers.entries import Entry
 from headsmith_shared.readers.fields import Fields
 from headsmith_shared.readers.mapping import FormatMapping, compiled_xpath
 from headsmith_shared.readers.options import ReadOptions
@@ -65,14 +65,12 @@ def _by_name(options: ReadOptions, record: Element) -> Fields:
 def _mapped(mapping: FormatMapping, record: Element) -> Fields:
     # On its own, so that a path which starts with "/" starts at the record.
     record = without_namespaces(deepcopy(record))
-    fields = {}
-    for name, path in mapping.fields.items():
+
+    def find(path: str) -> list[str]:
         found = compiled_xpath(path)(record)
-        values = [
+        return [
             markup_of(each) if etree.iselement(each) else str(each)
             for each in (found if isinstance(found, list) else [found])
         ]
-        fields[name] = values if name in ("body", "lead") else next(iter(values), None)
-    if not fields["body"]:
-        raise Unreadable(f"has nothing at the mapping's body path, {mapping.fields['body']}")
-    return fields
+
+    return mapping.apply(find)
