@@ -19,3 +19,12 @@ def tiny_models(tmp_path_factory):
     from tests.support.tiny_models import KINDS, save_tiny_model
 
     return {kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind)) for kind in KINDS}
+
+
+@pytest.fixture(scope="session")
+def tiny_server(tiny_models):
+    """The address of a generator in a process of its own."""
+    from tests.support.serving import server_process
+
+    with server_process("--model", tiny_models["t5-1.1"], drain_log=True) as server:
+        yield server.grpc

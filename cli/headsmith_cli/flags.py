@@ -1,23 +1,133 @@
-"""Options that several commands share."""
+"""Options that several commands share: which generator to ask, and how it should search."""
 
-from typing import Annotated
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Context, Option
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
+from headsmith_generator.options import GeneratorOptions
+from headsmith_shared.asking import Ask
+from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.model_store.manifest import ARTICLE
 
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
 
-Model = Annotated[
-    str, Option(metavar="NAME", help="A Hugging Face name, name@revision, or a model folder.")
+AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For everything that is drawn at random.")]
+Count = Annotated[
+    int | None, Option(min=1, max=MAX_INT32, help="Suggestions for each article. Default: 4.")
 ]
-Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[
-    str,
-    Option(
-        metavar="NAME",
-        help="float32, float16 or bfloat16. auto is float32 on a CPU and half precision on a GPU.",
-    ),
-]
-Threads = Annotated[
-    int | None,
-    Option(min=1, max=1024, help="CPU threads. Default: the cores, within the container's quota."),
-]
+
+
+@dataclass(frozen=True)
+class Remote:
+    address: str
+    token: str | None = field(repr=False)
+    tls: bool
+    tls_ca: Path | None
+
+
+Target = GeneratorOptions | Remote
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    model: Annotated[
+        str, Option(metavar="NAME", help="A Hugging Face name, name@revision, or a model folder.")
+    ] = GeneratorOptions.model
+    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")] = (
+        GeneratorOptions.device
+    )
+    precision: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="float32, float16 or bfloat16. auto is float32 on a CPU and half on a GPU.",
+        ),
+    ] = GeneratorOptions.precision
+    threads: Annotated[
+        int | None,
+        Option(
+            min=1, max=1024, help="CPU threads. Default: the cores, within the container's quota."
+        ),
+    ] = None
+
+    def options(self) -> GeneratorOptions:
+        return GeneratorOptions(self.model, self.device, self.precision, self.threads)
+
+
+@dataclass(frozen=True)
+class GeneratorFlags(ModelFlags):
+    server: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Ask a running generator instead.")
+    ] = None
+    token: Annotated[
+        str | None, Option(help="The server's bearer token. Prefer HEADSMITH_TOKEN.")
+    ] = None
+    tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False
+    tls_ca: Annotated[
+        Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
+    ] = None
+    timeout: Annotated[
+        float, Option(min=0.001, max=86400, help="Seconds to wait for each article.")
+    ] = 300
+    allow_any_language: Annotated[
+        bool, Option("--allow-any-language", help="Try languages that the model does not declare.")
+    ] = False
+
+    def target(self, context: Context) -> Target:
+        """Of --model and --server, the one that is set in the place that takes precedence."""
+        if self.server and source_rank(context, "model") == source_rank(context, "server"):
+            raise invalid_setting("give --model or --server, not both")
+        if not self.server or source_rank(context, "model") > source_rank(context, "server"):
+            return self.options()
+        for name in ("device", "precision", "threads"):
+            if source_rank(context, name) == ON_THE_COMMAND_LINE:
+                raise invalid_setting(f"--{name} has no effect with --server")
+        return self.remote(self.server)
+
+    def ask(self, count: int | None, decoding: pb.Decoding) -> Ask:
+        return Ask(count, decoding, self.allow_any_language, self.timeout)
+
+    def remote(self, address: str) -> Remote:
+        # A server's HEADSMITH_TOKEN may hold several, and any will do.
+        return Remote(address, next(iter((self.token or "").split()), None), self.tls, self.tls_ca)
+
+
+@dataclass(frozen=True)
+class SearchFlags:
+    preset: Annotated[
+        Literal["paper", "beam", "greedy"] | None,
+        Option(help="Search settings to start from. Default: the model's."),
+    ] = None
+    groups: Annotated[int | None, Option(min=1, max=MAX_INT32, help="Beam groups.")] = None
+    beams: Annotated[int | None, Option(min=1, max=MAX_INT32, help="Beams in each group.")] = None
+    diversity: Annotated[
+        float | None, Option(help="Cost of a token that an earlier group chose, 0 to 100.")
+    ] = None
+    repeat_penalty: Annotated[
+        float | None, Option(help="Cost of a token already in the headline, 0 to 100.")
+    ] = None
+    decay: Annotated[
+        float | None, Option(help="Up to 1. Below 1, it favours longer headlines.")
+    ] = None
+    max_tokens: Annotated[
+        int | None, Option(min=1, max=MAX_INT32, help="Most tokens in a headline.")
+    ] = None
+
+    def decoding(self) -> pb.Decoding:
+        preset = pb.Preset.Value(f"PRESET_{(self.preset or 'unspecified').upper()}")
+        values: dict[str, Any] = vars(self) | {"preset": preset}
+        return pb.Decoding(**values)
+
+
+def template_of(typed: str) -> str:
+    """In a shell a newline is hard to type, so a backslash and an n stand for one."""
+    if typed.count(ARTICLE) != 1:
+        raise invalid_setting(
+            f"a prompt contains {ARTICLE} exactly once, unlike {brief(typed, 60)!r}"
+        )
+    return typed.replace("\\n", "\n")

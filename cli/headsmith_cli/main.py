@@ -3,28 +3,43 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from headsmith_cli.commands import corpus, serve, suggest
+from headsmith_cli.commands import corpus, measure, serve, study, suggest
+from headsmith_cli.groups import flattened
 from headsmith_cli.settings import ConfigurableCommand
 from headsmith_cli.terminal import BAD_INPUT, FAILED, exit_code, report
 from headsmith_shared.blocking import any_abandoned
 from headsmith_shared.errors import HeadsmithError, brief
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-serve_app = typer.Typer(help="Run a service.", epilog="Example: headsmith serve generator")
-app.command(cls=ConfigurableCommand)(suggest.suggest)
-serve_app.command(cls=ConfigurableCommand)(serve.generator)
-app.add_typer(serve_app, name="serve")
-corpus_app = typer.Typer(
-    help="Read an archive.", epilog="Example: headsmith corpus show export.xml"
+
+
+def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        name = command.__name__.rstrip("_")  # As in import_ and eval_.
+        group.command(name, cls=ConfigurableCommand)(flattened(command))
+
+
+def _group(name: str, meaning: str, example: str) -> typer.Typer:
+    group = typer.Typer(help=meaning, epilog=f"Example: headsmith {name} {example}")
+    app.add_typer(group, name=name)
+    return group
+
+
+_add(app, suggest.suggest, measure.eval_, measure.tune)
+_add(_group("serve", "Run a service.", "generator"), serve.generator)
+_add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
+_add(
+    _group("study", "Run a blind editor study.", "create archive/ --out study"),
+    study.create,
+    study.import_,
+    study.report_,
 )
-corpus_app.command(cls=ConfigurableCommand)(corpus.show)
-corpus_app.command(cls=ConfigurableCommand)(corpus.prepare)
-app.add_typer(corpus_app, name="corpus")
 
 
 @app.callback(invoke_without_command=True, epilog="Example: headsmith suggest article.txt")

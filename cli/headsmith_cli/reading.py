@@ -16,27 +16,7 @@ Files = Annotated[
     list[str],
     Argument(metavar="FILE...", help="Files or folders of articles, packed or not. - is stdin."),
 ]
-Brands = Annotated[
-    list[str] | None,
-    Option(metavar="[PATH=]NAME", help="The brand of all articles, or of those under PATH."),
-]
-Columns = Annotated[
-    list[str] | None,
-    Option(metavar="FIELD=NAME", help=f"Which column or key holds a field: {', '.join(FIELDS)}."),
-]
-MappingFile = Annotated[
-    Path | None, Option(metavar="FILE", help="XPath or JSON paths for an in-house format.")
-]
-DateOrder = Annotated[
-    Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
-]
-Encoding = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Such as cp1251. Default: found from each file's start."),
-]
-MaxRecordBytes = Annotated[int, Option(min=1, max=2**30, help="Largest record in a file.")]
-MaxDepth = Annotated[int, Option(min=1, max=900, help="Deepest nesting in a record.")]
-MaxExpansion = Annotated[int, Option(min=1, help="Most times its size that a file may unpack to.")]
+Limit = Annotated[int | None, Option(min=1, help="Read only this many articles.")]
 
 
 @dataclass(frozen=True)
@@ -81,46 +61,67 @@ class Sources:
         )
 
 
-def sources(
-    files: list[str],
-    brands: list[str] | None,
-    columns: list[str] | None,
-    mapping: Path | None,
-    date_order: Literal["dmy", "mdy"] | None,
-    encoding: str | None,
-    max_record_bytes: int,
-    max_depth: int,
-    max_expansion: int,
-    pretrain_only: list[str] | None = None,
-) -> Sources:
-    from headsmith_shared.readers.mapping import load_mapping
-
-    # A path that is marked for pre-training is a source too, unless it lies within one.
-    files = files + [path for path in pretrain_only or () if not _is_within(path, files)]
-    labelled = dict(each.rpartition("=")[::2] for each in brands or ())
-    if sum("=" not in each for each in brands or ()) > 1:
-        raise invalid_setting(
-            "--brand NAME labels every source. For several, use --brand PATH=NAME"
-        )
-    for path in labelled:
-        if path and not (_is_within(path, files) and (path == "-" or Path(path).exists())):
-            raise invalid_setting(f"--brand {path}=…: that is not among the files being read")
-    try:
-        "".encode(encoding or "utf-8")
-    except (LookupError, UnicodeError):
-        raise invalid_setting(f"--encoding {encoding!r} is not a known encoding") from None
-    options = ReadOptions(
-        columns=dict(map(_column, columns or ())),
-        mapping=load_mapping(mapping) if mapping else None,
-        date_order=date_order,
-        encoding=encoding,
-        brand=labelled.pop("", None),
-        max_record_bytes=max_record_bytes,
-        max_depth=max_depth,
-        max_expansion=max_expansion,
+@dataclass(frozen=True)
+class ReadingFlags:
+    brand: Annotated[
+        list[str] | None,
+        Option(metavar="[PATH=]NAME", help="The brand of all articles, or of those under PATH."),
+    ] = None
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FIELD=NAME", help=f"Which column or key holds a field: {', '.join(FIELDS)}."
+        ),
+    ] = None
+    mapping: Annotated[
+        Path | None, Option(metavar="FILE", help="XPath or JSON paths for an in-house format.")
+    ] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
+    ] = None
+    encoding: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Such as cp1251. Default: found from each file's start."),
+    ] = None
+    max_record_bytes: Annotated[int, Option(min=1, max=2**30, help="Largest record in a file.")] = (
+        ReadOptions.max_record_bytes
     )
-    by_path = {_normalised(path): name for path, name in labelled.items()}
-    return Sources(files, options, by_path, [_normalised(path) for path in pretrain_only or ()])
+    max_depth: Annotated[int, Option(min=1, max=900, help="Deepest nesting in a record.")] = (
+        ReadOptions.max_depth
+    )
+    max_expansion: Annotated[
+        int, Option(min=1, help="Most times its size that a file may unpack to.")
+    ] = ReadOptions.max_expansion
+
+    def sources(self, files: list[str], pretrain_only: list[str] | None = None) -> Sources:
+        from headsmith_shared.readers.mapping import load_mapping
+
+        # A path that is marked for pre-training is a source too, unless it lies within one.
+        files = files + [path for path in pretrain_only or () if not _is_within(path, files)]
+        labelled = dict(each.rpartition("=")[::2] for each in self.brand or ())
+        if sum("=" not in each for each in self.brand or ()) > 1:
+            raise invalid_setting(
+                "--brand NAME labels every source. For several, use --brand PATH=NAME"
+            )
+        for path in labelled:
+            if path and not (_is_within(path, files) and (path == "-" or Path(path).exists())):
+                raise invalid_setting(f"--brand {path}=…: that is not among the files being read")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise invalid_setting(f"--encoding {self.encoding!r} is not a known encoding") from None
+        options = ReadOptions(
+            columns=dict(map(_column, self.column or ())),
+            mapping=load_mapping(self.mapping) if self.mapping else None,
+            date_order=self.date_order,
+            encoding=self.encoding,
+            brand=labelled.pop("", None),
+            max_record_bytes=self.max_record_bytes,
+            max_depth=self.max_depth,
+            max_expansion=self.max_expansion,
+        )
+        by_path = {_normalised(path): name for path, name in labelled.items()}
+        return Sources(files, options, by_path, [_normalised(path) for path in pretrain_only or ()])
 
 
 def _column(given: str) -> tuple[str, str]:

@@ -9,12 +9,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import grpc
 
 from headsmith.v1.generator_pb2 import (
     Article,
+    CheckRequest,
+    CheckResponse,
     Decoding,
     GenerateRequest,
     GenerateResponse,
@@ -31,6 +33,8 @@ __all__ = ["Article", "AsyncClient", "Client", "Decoding", "HeadsmithError", "Sa
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT_SECONDS = 60.0
 _LONGEST_TIMEOUT_SECONDS = 1e7  # One much longer overflows in gRPC.
+
+Request = TypeVar("Request", GenerateRequest, CheckRequest)
 
 
 class Client:
@@ -68,9 +72,24 @@ class Client:
         timeout: float | None = None,
     ) -> GenerateResponse:
         """Headlines for an article. A string is its body, as text or HTML."""
-        request = _request(article, count, decoding, allow_any_language)
+        request = _request(
+            GenerateRequest, article, allow_any_language, count=count, decoding=decoding
+        )
         with self._calls.call(timeout) as arguments:
             return self._stub.Generate(request, **arguments)
+
+    def check(
+        self,
+        article: str | Article,
+        headline: str,
+        *,
+        allow_any_language: bool = False,
+        timeout: float | None = None,
+    ) -> CheckResponse:
+        """How likely the model finds a given headline."""
+        request = _request(CheckRequest, article, allow_any_language, headline=headline)
+        with self._calls.call(timeout) as arguments:
+            return self._stub.Check(request, **arguments)
 
     def get_model(self, *, timeout: float | None = None) -> GetModelResponse:
         with self._calls.call(timeout) as arguments:
@@ -116,9 +135,23 @@ class AsyncClient:
         allow_any_language: bool = False,
         timeout: float | None = None,
     ) -> GenerateResponse:
-        request = _request(article, count, decoding, allow_any_language)
+        request = _request(
+            GenerateRequest, article, allow_any_language, count=count, decoding=decoding
+        )
         with self._calls.call(timeout) as arguments:
             return await self._stub.Generate(request, **arguments)
+
+    async def check(
+        self,
+        article: str | Article,
+        headline: str,
+        *,
+        allow_any_language: bool = False,
+        timeout: float | None = None,
+    ) -> CheckResponse:
+        request = _request(CheckRequest, article, allow_any_language, headline=headline)
+        with self._calls.call(timeout) as arguments:
+            return await self._stub.Check(request, **arguments)
 
     async def get_model(self, *, timeout: float | None = None) -> GetModelResponse:
         with self._calls.call(timeout) as arguments:
@@ -173,17 +206,13 @@ class _Calls:
 
 
 def _request(
-    article: str | Article, count: int | None, decoding: Decoding | None, allow_any_language: bool
-) -> GenerateRequest:
+    kind: type[Request], article: str | Article, allow_any_language: bool, **fields: Any
+) -> Request:
     try:
-        return GenerateRequest(
-            article=Article(body=article) if isinstance(article, str) else article,
-            count=count,
-            decoding=decoding,
-            allow_any_language=allow_any_language,
-        )
+        message = Article(body=article) if isinstance(article, str) else article
+        return kind(article=message, allow_any_language=allow_any_language, **fields)
     except UnicodeError:
-        raise HeadsmithError(Reason.NOT_TEXT, "the article is not valid Unicode") from None
+        raise HeadsmithError(Reason.NOT_TEXT, "the text is not valid Unicode") from None
     except (TypeError, ValueError) as error:
         raise HeadsmithError(Reason.MALFORMED_REQUEST, f"not a request: {brief(error)}") from None
 

@@ -1,5 +1,7 @@
 """The one error type that Headsmith reports, in a process and across the wire."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from pydantic import ValidationError
@@ -52,6 +54,20 @@ class HeadsmithError(Exception):
 
 def invalid_setting(message: str) -> HeadsmithError:
     return HeadsmithError(Reason.INVALID_SETTING, message)
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around imports of libraries that a plain install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = f"In Headsmith's folder, run: pip install '.[{extra}]'"
+        raise invalid_setting(f"{error.name} is not installed. {advice}") from None
+
+
+def unreadable(place: object, cause: object) -> HeadsmithError:
+    return HeadsmithError(Reason.UNREADABLE_FILE, f"{place}: {cause}")
 
 
 def brief(cause: object, limit: int = 200) -> str:

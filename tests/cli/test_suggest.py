@@ -104,10 +104,21 @@ def test_flags_beat_variables_which_beat_the_file(server, tmp_path):
 
 @pytest.mark.parametrize(
     "command",
-    [[], ["suggest"], ["serve"], ["serve", "generator"], ["corpus", "show"], ["corpus", "prepare"]],
+    [
+        *("", "suggest", "serve", "serve generator", "corpus show", "corpus prepare"),
+        *("eval", "tune", "study create", "study import", "study report"),
+    ],
 )
 def test_help_has_an_example_and_imports_no_torch(command):
-    arguments = [sys.executable, "-X", "importtime", "-m", "headsmith_cli", *command, "--help"]
+    arguments = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "headsmith_cli",
+        *command.split(),
+        "--help",
+    ]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert "Example: headsmith" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 import time
 from contextlib import asynccontextmanager, contextmanager
 from types import SimpleNamespace
@@ -57,7 +58,7 @@ async def eventually(condition):
 
 
 @contextmanager
-def server_process(*flags, command=HEADSMITH):
+def server_process(*flags, command=HEADSMITH, drain_log=False):
     arguments = [*command, "serve", "generator", "--port=0", "--http-port=0", *map(str, flags)]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -66,6 +67,8 @@ def server_process(*flags, command=HEADSMITH):
                 line = json.loads(process.stderr.readline())
                 events[line["event"]] = line
             listening = events["listening"]
+            if drain_log:  # A full pipe would stop the server.
+                threading.Thread(target=process.stderr.read, daemon=True).start()
             yield SimpleNamespace(process=process, grpc=listening["grpc"], http=listening["http"])
         finally:
             process.kill()

@@ -11,12 +11,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from headsmith_cli import reading
-from headsmith_cli.settings import Config
+from headsmith_cli.flags import AsJson
+from headsmith_cli.reading import Files, ReadingFlags
 from headsmith_cli.terminal import BAD_INPUT, report
 from headsmith_shared.cpus import usable_cpus
-from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.errors import unreadable
 from headsmith_trainer.corpus.options import CorpusOptions
 
 PretrainOnly = Annotated[
@@ -26,19 +25,11 @@ PretrainOnly = Annotated[
 
 
 def show(
-    files: reading.Files,
+    files: Files,
+    reading: ReadingFlags,
     limit: Annotated[int | None, Option(min=1, help="Show only this many articles.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one whole article a line.")] = False,
-    brand: reading.Brands = None,
     pretrain_only: PretrainOnly = None,
-    column: reading.Columns = None,
-    mapping: reading.MappingFile = None,
-    date_order: reading.DateOrder = None,
-    encoding: reading.Encoding = None,
-    max_record_bytes: reading.MaxRecordBytes = ReadOptions.max_record_bytes,
-    max_depth: reading.MaxDepth = ReadOptions.max_depth,
-    max_expansion: reading.MaxExpansion = ReadOptions.max_expansion,
-    config: Config = None,
 ) -> None:
     """Show what the readers make of some files, before any filter.
 
@@ -46,26 +37,20 @@ def show(
     """
     from headsmith_cli.views.articles import show_articles
 
-    limits = (max_record_bytes, max_depth, max_expansion)
-    sources = reading.sources(
-        files, brand, column, mapping, date_order, encoding, *limits, pretrain_only
-    )
+    sources = reading.sources(files, pretrain_only)
     raise typer.Exit(show_articles(sources.entries(limit), as_json))
 
 
 def prepare(
-    files: reading.Files,
+    files: Files,
+    reading: ReadingFlags,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to create.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a corpus in DIR.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+    as_json: AsJson = False,
     strict: Annotated[
         bool, Option("--strict", help="Exit 2 if a record was unreadable. The corpus is kept.")
     ] = False,
-    brand: reading.Brands = None,
     pretrain_only: PretrainOnly = None,
-    column: reading.Columns = None,
-    mapping: reading.MappingFile = None,
-    date_order: reading.DateOrder = None,
     min_characters: Annotated[
         int, Option(min=0, help="A shorter text is a stub.")
     ] = CorpusOptions.min_characters,
@@ -101,11 +86,6 @@ def prepare(
     ray_address: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on Ray Data: a head's HOST:PORT, or local.")
     ] = None,
-    encoding: reading.Encoding = None,
-    max_record_bytes: reading.MaxRecordBytes = ReadOptions.max_record_bytes,
-    max_depth: reading.MaxDepth = ReadOptions.max_depth,
-    max_expansion: reading.MaxExpansion = ReadOptions.max_expansion,
-    config: Config = None,
 ) -> None:
     """Turn an archive into a cleaned, de-duplicated and split corpus.
 
@@ -118,14 +98,11 @@ def prepare(
     from headsmith_trainer.corpus.workers import screen_here, screen_on_ray
     from headsmith_trainer.ray_session import ray_session
 
-    limits = (max_record_bytes, max_depth, max_expansion)
-    sources = reading.sources(
-        files, brand, column, mapping, date_order, encoding, *limits, pretrain_only
-    )
+    sources = reading.sources(files, pretrain_only)
     # A mistyped path must not cost an hour's run, or quietly leave a source out.
     for path in sources.files:
         if path != "-" and not Path(path).exists():
-            raise HeadsmithError(Reason.UNREADABLE_FILE, f"{path}: No such file or directory")
+            raise unreadable(path, "No such file or directory")
     options = CorpusOptions(
         min_characters=min_characters,
         listing_patterns=tuple(listing_pattern or ()),
@@ -157,7 +134,7 @@ def prepare(
     if as_json and (warnings := result["warnings"])["count"]:
         first = warnings["examples"][0]
         report(f"{warnings['count']:,} warnings, such as {first['place']}: {first['cause']}")
-    if unreadable := result["dropped"].get("unreadable"):
-        first = unreadable["examples"][0]
-        report(f"{unreadable['count']:,} unreadable, such as {first['place']}: {first['cause']}")
+    if faults := result["dropped"].get("unreadable"):
+        first = faults["examples"][0]
+        report(f"{faults['count']:,} unreadable, such as {first['place']}: {first['cause']}")
         raise typer.Exit(BAD_INPUT if strict else 0)

@@ -3,22 +3,19 @@
 import asyncio
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-from headsmith_cli import flags
-from headsmith_cli.settings import Config
-from headsmith_generator.options import GeneratorOptions, Limits, ServerOptions
+from headsmith_cli.flags import MAX_INT32, ModelFlags
+from headsmith_generator.options import Limits, ServerOptions
 from headsmith_shared.errors import invalid_setting
 
 
 def generator(
-    model: flags.Model = GeneratorOptions.model,
-    device: flags.Device = GeneratorOptions.device,
-    precision: flags.Precision = GeneratorOptions.precision,
-    threads: flags.Threads = None,
+    local: ModelFlags,
     host: Annotated[
         str, Option(help="Address to listen on. Any but loopback needs a token.")
     ] = ServerOptions.host,
@@ -47,16 +44,16 @@ def generator(
         float, Option(min=0, help="Longest expected wait for a call with no deadline.")
     ] = Limits.max_wait_seconds,
     max_article_bytes: Annotated[
-        int, Option(min=1, max=flags.MAX_INT32, help="Largest article.")
+        int, Option(min=1, max=MAX_INT32, help="Largest article.")
     ] = Limits.max_article_bytes,
     max_count: Annotated[
-        int, Option(min=1, max=flags.MAX_INT32, help="Most suggestions in a response.")
+        int, Option(min=1, max=MAX_INT32, help="Most suggestions in a response.")
     ] = Limits.max_count,
     max_beams: Annotated[
-        int, Option(min=1, max=flags.MAX_INT32, help="Most groups × beams.")
+        int, Option(min=1, max=MAX_INT32, help="Most groups × beams.")
     ] = Limits.max_beams,
     max_headline_tokens: Annotated[
-        int, Option(min=1, max=flags.MAX_INT32, help="Most tokens in a headline.")
+        int, Option(min=1, max=MAX_INT32, help="Most tokens in a headline.")
     ] = Limits.max_headline_tokens,
     grace_seconds: Annotated[
         float, Option(min=0, help="Time for calls in flight to finish after SIGTERM.")
@@ -64,7 +61,6 @@ def generator(
     log_level: Annotated[
         Literal["info", "warning", "error"], Option(help="info logs every call.")
     ] = "info",
-    config: Config = None,
 ) -> None:
     """Serve headlines over gRPC and HTTP.
 
@@ -78,7 +74,7 @@ def generator(
         max_queue=max_queue,
         max_wait_seconds=max_wait_seconds,
     )
-    options = GeneratorOptions(model, device, precision, threads, token_budget, limits)
+    options = replace(local.options(), token_budget=token_budget, limits=limits)
     server = ServerOptions(
         host=host,
         port=port,

@@ -3,24 +3,17 @@
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import replace
 
-from headsmith_generator.options import GeneratorOptions, ServerOptions
+from headsmith_cli.flags import Remote, Target
+from headsmith_generator.options import ServerOptions
 from headsmith_shared.client import AsyncClient
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.logs import configure_logs
 
 
-@dataclass(frozen=True)
-class Remote:
-    address: str
-    token: str | None = field(repr=False)
-    tls: bool
-    tls_ca: Path | None
-
-
 @asynccontextmanager
-async def connect(target: GeneratorOptions | Remote) -> AsyncIterator[AsyncClient]:
+async def connect(target: Target) -> AsyncIterator[AsyncClient]:
     """A local model is also reached over gRPC, so both ways give the same answers and errors."""
     if isinstance(target, Remote):
         client = AsyncClient(
@@ -39,3 +32,11 @@ async def connect(target: GeneratorOptions | Remote) -> AsyncIterator[AsyncClien
         await server.load()
         async with AsyncClient(server.address, token=token) as client:
             yield client
+
+
+def with_prompt(target: Target, template: str | None) -> Target:
+    if template is None:
+        return target
+    if isinstance(target, Remote):
+        raise invalid_setting("a server's prompt is its model's: to try another, use --model")
+    return replace(target, prompt=template)

@@ -368,6 +368,99 @@ class Suggestion(_message.Message):
 Global___Suggestion: _TypeAlias = Suggestion  # noqa: Y015
 
 @_typing.final
+class CheckRequest(_message.Message):
+    """Asks about one headline."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARTICLE_FIELD_NUMBER: _builtins.int
+    HEADLINE_FIELD_NUMBER: _builtins.int
+    ALLOW_ANY_LANGUAGE_FIELD_NUMBER: _builtins.int
+    headline: _builtins.str
+    """Plain text of 1 to 1,000 characters. Required. Each run of white space counts as one space."""
+    allow_any_language: _builtins.bool
+    """Score the headline even if the article is clearly in a language that the model does not
+    declare. Default false: `unscored` then says so.
+    """
+    @_builtins.property
+    def article(self) -> Global___Article:
+        """The article that the headline is for. Required."""
+
+    def __init__(
+        self,
+        *,
+        article: Global___Article | None = ...,
+        headline: _builtins.str = ...,
+        allow_any_language: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["article", b"article"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_any_language", b"allow_any_language", "article", b"article", "headline", b"headline"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckRequest: _TypeAlias = CheckRequest  # noqa: Y015
+
+@_typing.final
+class CheckResponse(_message.Message):
+    """What is known of a headline. Its three scores are all set or all unset."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_VERSION_FIELD_NUMBER: _builtins.int
+    ARTICLE_ID_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    LOG_PROBABILITY_FIELD_NUMBER: _builtins.int
+    MEAN_LOG_PROBABILITY_FIELD_NUMBER: _builtins.int
+    ENTROPY_FIELD_NUMBER: _builtins.int
+    UNSCORED_FIELD_NUMBER: _builtins.int
+    model_version: _builtins.str
+    """The model that answered, as name@revision."""
+    article_id: _builtins.str
+    """The request's article id."""
+    truncated: _builtins.bool
+    """True if the model read only the start of the article."""
+    log_probability: _builtins.float
+    """The model's log-probability of writing the headline and then ending, in nats. At most 0."""
+    mean_log_probability: _builtins.float
+    """`log_probability` divided by the number of tokens, the end token included."""
+    entropy: _builtins.float
+    """The mean entropy of the model's next-token distribution along the headline, in nats. At
+    least 0.
+    """
+    unscored: _builtins.str
+    """Why the model cannot write this headline, for people to read. Empty if it has scores."""
+    def __init__(
+        self,
+        *,
+        model_version: _builtins.str = ...,
+        article_id: _builtins.str = ...,
+        truncated: _builtins.bool = ...,
+        log_probability: _builtins.float | None = ...,
+        mean_log_probability: _builtins.float | None = ...,
+        entropy: _builtins.float | None = ...,
+        unscored: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "entropy", b"entropy", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "truncated", b"truncated", "unscored", b"unscored"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__entropy: _TypeAlias = _typing.Literal["entropy"]  # noqa: Y015
+    _WhichOneofArgType__entropy: _TypeAlias = _typing.Literal["_entropy", b"_entropy"]  # noqa: Y015
+    _WhichOneofReturnType__log_probability: _TypeAlias = _typing.Literal["log_probability"]  # noqa: Y015
+    _WhichOneofArgType__log_probability: _TypeAlias = _typing.Literal["_log_probability", b"_log_probability"]  # noqa: Y015
+    _WhichOneofReturnType__mean_log_probability: _TypeAlias = _typing.Literal["mean_log_probability"]  # noqa: Y015
+    _WhichOneofArgType__mean_log_probability: _TypeAlias = _typing.Literal["_mean_log_probability", b"_mean_log_probability"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__entropy) -> _WhichOneofReturnType__entropy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__log_probability) -> _WhichOneofReturnType__log_probability | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mean_log_probability) -> _WhichOneofReturnType__mean_log_probability | None: ...
+
+Global___CheckResponse: _TypeAlias = CheckResponse  # noqa: Y015
+
+@_typing.final
 class GetModelRequest(_message.Message):
     """Asks which model is served."""
 

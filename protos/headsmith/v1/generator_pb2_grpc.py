@@ -44,6 +44,11 @@ class GeneratorServiceStub:
                 request_serializer=headsmith_dot_v1_dot_generator__pb2.GenerateRequest.SerializeToString,
                 response_deserializer=headsmith_dot_v1_dot_generator__pb2.GenerateResponse.FromString,
                 _registered_method=True)
+        self.Check = channel.unary_unary(
+                '/headsmith.v1.GeneratorService/Check',
+                request_serializer=headsmith_dot_v1_dot_generator__pb2.CheckRequest.SerializeToString,
+                response_deserializer=headsmith_dot_v1_dot_generator__pb2.CheckResponse.FromString,
+                _registered_method=True)
         self.GetModel = channel.unary_unary(
                 '/headsmith.v1.GeneratorService/GetModel',
                 request_serializer=headsmith_dot_v1_dot_generator__pb2.GetModelRequest.SerializeToString,
@@ -67,6 +72,13 @@ class GeneratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Check(self, request, context):
+        """Judges a given headline, such as an editor's own, against an article.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetModel(self, request, context):
         """Describes the model that answers Generate, and the server's limits.
         """
@@ -81,6 +93,11 @@ def add_GeneratorServiceServicer_to_server(servicer, server):
                     servicer.Generate,
                     request_deserializer=headsmith_dot_v1_dot_generator__pb2.GenerateRequest.FromString,
                     response_serializer=headsmith_dot_v1_dot_generator__pb2.GenerateResponse.SerializeToString,
+            ),
+            'Check': grpc.unary_unary_rpc_method_handler(
+                    servicer.Check,
+                    request_deserializer=headsmith_dot_v1_dot_generator__pb2.CheckRequest.FromString,
+                    response_serializer=headsmith_dot_v1_dot_generator__pb2.CheckResponse.SerializeToString,
             ),
             'GetModel': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModel,
@@ -120,6 +137,33 @@ class GeneratorService:
             '/headsmith.v1.GeneratorService/Generate',
             headsmith_dot_v1_dot_generator__pb2.GenerateRequest.SerializeToString,
             headsmith_dot_v1_dot_generator__pb2.GenerateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Check(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headsmith.v1.GeneratorService/Check',
+            headsmith_dot_v1_dot_generator__pb2.CheckRequest.SerializeToString,
+            headsmith_dot_v1_dot_generator__pb2.CheckResponse.FromString,
             options,
             channel_credentials,
             insecure,

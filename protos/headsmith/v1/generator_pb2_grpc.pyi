@@ -42,6 +42,8 @@ class GeneratorServiceStub:
     """Suggests different headlines for one article. A call that is cancelled, or whose deadline
     passes, stops using the model.
     """
+    Check: _grpc.UnaryUnaryMultiCallable[_generator_pb2.CheckRequest, _generator_pb2.CheckResponse]
+    """Judges a given headline, such as an editor's own, against an article."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_generator_pb2.GetModelRequest, _generator_pb2.GetModelResponse]
     """Describes the model that answers Generate, and the server's limits."""
 
@@ -59,6 +61,8 @@ class GeneratorServiceAsyncStub(GeneratorServiceStub):
     """Suggests different headlines for one article. A call that is cancelled, or whose deadline
     passes, stops using the model.
     """
+    Check: _aio.UnaryUnaryMultiCallable[_generator_pb2.CheckRequest, _generator_pb2.CheckResponse]  # type: ignore[assignment]
+    """Judges a given headline, such as an editor's own, against an article."""
     GetModel: _aio.UnaryUnaryMultiCallable[_generator_pb2.GetModelRequest, _generator_pb2.GetModelResponse]  # type: ignore[assignment]
     """Describes the model that answers Generate, and the server's limits."""
 
@@ -79,6 +83,14 @@ class GeneratorServiceServicer(metaclass=_abc_1.ABCMeta):
         """Suggests different headlines for one article. A call that is cancelled, or whose deadline
         passes, stops using the model.
         """
+
+    @_abc_1.abstractmethod
+    def Check(
+        self,
+        request: _generator_pb2.CheckRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_generator_pb2.CheckResponse, _abc.Awaitable[_generator_pb2.CheckResponse]]:
+        """Judges a given headline, such as an editor's own, against an article."""
 
     @_abc_1.abstractmethod
     def GetModel(

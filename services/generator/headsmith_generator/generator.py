@@ -3,7 +3,9 @@
 import asyncio
 import math
 import uuid
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -16,16 +18,19 @@ from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.rules.copying import Copyable
+from headsmith_generator.rules.dictation import Dictation
 from headsmith_generator.rules.headline import HeadlineRules
 from headsmith_generator.rules.legibility import Legibility
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
-from headsmith_shared.errors import HeadsmithError, first_problem, invalid_setting
+from headsmith_shared.errors import HeadsmithError, Reason, first_problem, invalid_setting
 from headsmith_shared.model_store.folder import MANIFEST, unusable
 from headsmith_shared.models.loading import LoadedModel, load_model
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.text.language import foreign_language
 
 _WARM_UP_ARTICLE = "The city council voted on Monday to reopen the harbour bridge in May. " * 8
+
+T = TypeVar("T")
 
 
 class Generator:
@@ -36,7 +41,7 @@ class Generator:
         device = devices.choose_device(options.device)
         precision = devices.parse_precision(options.precision)
         devices.limit_threads(options.threads)
-        self._model = model or load_model(options.model)
+        self._model = model or load_model(options.model, options.prompt)
         self._limits = limits = options.limits
         self._defaults = self._default_settings()
 
@@ -68,16 +73,9 @@ class Generator:
         count = requests.wanted_count(request, self._limits)
         settings = requests.search_settings(request.decoding, count, self._defaults, self._limits)
         requests.check_size(request.article, self._limits)
-
-        # Requests that are still being cleaned count as waiting, which bounds their number too.
-        self.engine.require_room(deadline, also_waiting=self._preparing)
-        self._preparing += 1
-        try:
-            prompt, job = await asyncio.get_running_loop().run_in_executor(
-                self._preparers, self._prepare, request, settings, deadline
-            )
-        finally:
-            self._preparing -= 1
+        prompt, job = await self._in_turn(
+            lambda: self._prepare_search(request, settings, deadline), deadline
+        )
         outcome = await asyncio.wrap_future(self.engine.submit(job))
 
         response = pb.GenerateResponse(
@@ -96,6 +94,26 @@ class Generator:
             response.shortfall = suggestions.explain_shortfall(
                 outcome, len(chosen), count, settings
             )
+        return response
+
+    async def check(self, request: pb.CheckRequest, deadline: float = math.inf) -> pb.CheckResponse:
+        headline = requests.given_headline(request)
+        requests.check_size(request.article, self._limits)
+        response = pb.CheckResponse(
+            model_version=self._model.version, article_id=request.article.id
+        )
+        prepared = await self._in_turn(
+            lambda: self._prepare_dictation(request, headline, deadline), deadline
+        )
+        if isinstance(prepared, str):
+            response.unscored = prepared
+            return response
+        prompt, job = prepared
+        [written] = (await asyncio.wrap_future(self.engine.submit(job))).results
+        response.truncated = prompt.truncated
+        response.log_probability = written.log_probability
+        response.mean_log_probability = written.mean_log_probability
+        response.entropy = written.mean_entropy
         return response
 
     def describe(self) -> pb.GetModelResponse:
@@ -121,18 +139,52 @@ class Generator:
         self._preparers.shutdown(cancel_futures=True)
         self.engine.stop()
 
-    def _prepare(
+    async def _in_turn(self, prepare: Callable[[], T], deadline: float) -> T:
+        # Requests that are still being cleaned count as waiting, which bounds their number too.
+        self.engine.require_room(deadline, also_waiting=self._preparing)
+        self._preparing += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._preparers, prepare)
+        finally:
+            self._preparing -= 1
+
+    def _prepare_search(
         self, request: pb.GenerateRequest, settings: SearchSettings, deadline: float
     ) -> tuple[Prompt, Job]:
         model = self._model
-        languages = () if request.allow_any_language else model.languages
-        text = requests.article_text(request.article, languages)
+        text = requests.article_text(request.article)
+        if fault := requests.language_fault(text, model.languages, request.allow_any_language):
+            raise HeadsmithError(Reason.UNSUPPORTED_LANGUAGE, fault)
         prompt = model.prompts.build(text, model.network.prompt_room(settings.max_tokens))
         if request.decoding.raw:
             return prompt, Job(prompt.tokens, settings, (model.network.end_token,), None, deadline)
         copyable = Copyable(prompt.article.text)
         rules = HeadlineRules(self._legibility, copyable, settings.repeat_penalty)
         return prompt, Job(prompt.tokens, settings, self._legibility.end_tokens, rules, deadline)
+
+    def _prepare_dictation(
+        self, request: pb.CheckRequest, headline: str, deadline: float
+    ) -> tuple[Prompt, Job] | str:
+        """A search that can only write this headline, or why the model cannot write it."""
+        model = self._model
+        text = requests.article_text(request.article)
+        if fault := requests.language_fault(text, model.languages, request.allow_any_language):
+            return fault
+        tokens = model.prompts.headline(headline)
+        length = len(tokens) + 1
+        limit = min(self._limits.max_headline_tokens, model.network.window // 2)
+        if length > limit:
+            return f"the headline has {length} tokens, and the model writes at most {limit}"
+        # The same prompt as a suggestion has, so that their scores can be compared.
+        room = model.network.prompt_room(max(length, self._defaults.max_tokens))
+        prompt = model.prompts.build(text, room)
+        if not model.prompts.can_write(headline, prompt):
+            return "the headline has characters that the model's vocabulary lacks"
+        ends = self._legibility.end_tokens
+        dictation = Dictation(self._legibility, tuple(tokens))
+        return prompt, Job(
+            prompt.tokens, SearchSettings(max_tokens=length), ends, dictation, deadline
+        )
 
     def _default_settings(self) -> SearchSettings:
         model, limits = self._model, self._limits

@@ -5,8 +5,6 @@ from pathlib import Path
 
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
-MAX_LABEL_CHARACTERS = 256  # In an article's id or brand.
-
 
 @dataclass(frozen=True)
 class Limits:
@@ -31,6 +29,7 @@ class GeneratorOptions:
     threads: int | None = None
     token_budget: int | None = None
     limits: Limits = Limits()
+    prompt: str | None = None  # A template to use in place of the model's.
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,16 @@ from google.protobuf.message import Message
 from pydantic import ValidationError
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.options import MAX_LABEL_CHARACTERS, Limits
+from headsmith_generator.options import Limits
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, first_problem, invalid_setting
-from headsmith_shared.text.article import Article
+from headsmith_shared.text.article import MAX_LABEL_CHARACTERS, Article
 from headsmith_shared.text.cleaning import clean_article, is_binary
 from headsmith_shared.text.language import foreign_language
 
 DEFAULT_COUNT = 4
 _PLAIN_BEAMS = 8
+_MAX_HEADLINE_CHARACTERS = 1000
 
 
 def wanted_count(request: pb.GenerateRequest, limits: Limits) -> int:
@@ -87,8 +88,17 @@ def check_size(article: pb.Article, limits: Limits) -> None:
         )
 
 
-def article_text(article: pb.Article, languages: tuple[str, ...]) -> str:
-    """The cleaned text, if it is in one of `languages` or there are none. This can be slow."""
+def given_headline(request: pb.CheckRequest) -> str:
+    if (length := len(request.headline)) > _MAX_HEADLINE_CHARACTERS:
+        message = f"headline has {length:,} characters; the limit is {_MAX_HEADLINE_CHARACTERS:,}"
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, message)
+    if not (headline := " ".join(request.headline.split())):
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, "headline is empty")
+    return headline
+
+
+def article_text(article: pb.Article) -> str:
+    """The cleaned text. This can be slow."""
     if is_binary(article.lead) or is_binary(article.body):
         raise HeadsmithError(Reason.NOT_TEXT, "the article is binary data, not text or HTML")
     text = clean_article(Article(lead=article.lead, body=article.body)).text
@@ -96,11 +106,15 @@ def article_text(article: pb.Article, languages: tuple[str, ...]) -> str:
         raise HeadsmithError(Reason.EMPTY_ARTICLE, "the article is empty: it has no text to read")
     if not any(map(str.isalpha, text)):
         raise HeadsmithError(Reason.NOT_TEXT, "the article has no words")
-    if language := foreign_language(text, languages):
-        raise HeadsmithError(
-            Reason.UNSUPPORTED_LANGUAGE,
-            f"the article seems to be in the language '{language}', but this model declares only "
-            f"{', '.join(languages)}. Use a model for that language, or set allow_any_language "
-            "(--allow-any-language) to try anyway",
-        )
     return text
+
+
+def language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> str:
+    """Empty if a model of these languages may be asked about the text."""
+    if allow_any or not (language := foreign_language(text, languages)):
+        return ""
+    return (
+        f"the article seems to be in the language '{language}', but this model declares only "
+        f"{', '.join(languages)}. Use a model for that language, or set allow_any_language "
+        "(--allow-any-language) to try anyway"
+    )

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
+from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting, needing_extra
 from headsmith_shared.wire import is_loopback
 
 LOCAL = "local"
@@ -42,11 +42,8 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
         tempfile.TemporaryDirectory(prefix="headsmith-ray-") as home,
         _environment(ray_environment(Path(home), on_loopback=on_loopback) | _token(address)),
     ):
-        try:
+        with needing_extra("trainer"):
             import ray  # Only now, since it reads some of those variables on import.
-        except ModuleNotFoundError:
-            message = "Ray is not installed. In Headsmith's folder, run: pip install '.[trainer]'"
-            raise invalid_setting(message) from None
         try:
             ray.init(
                 address,

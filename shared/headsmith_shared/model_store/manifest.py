@@ -7,9 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from headsmith_shared.errors import first_problem
 from headsmith_shared.model_store.folder import MANIFEST, read_json, unusable
+from headsmith_shared.model_store.locate import ModelFolder
 
 FORMAT_VERSION = 1
 ARTICLE = "{article}"
+# Ours, for Hugging Face models that come without one, each at NAME/headsmith.json.
+_SHIPPED = Path(__file__).with_name("manifests")
 
 
 class _Section(BaseModel):
@@ -42,6 +45,11 @@ class Manifest(_Section):
     @classmethod
     def _drop_regions(cls, languages: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return languages and tuple(tag.lower().replace("_", "-").split("-")[0] for tag in languages)
+
+
+def manifest_of(model: ModelFolder) -> Manifest:
+    has_none = model.commit and not (model.path / MANIFEST).exists()
+    return read_manifest(_SHIPPED / model.name.lower() if has_none else model.path)
 
 
 def read_manifest(folder: Path) -> Manifest:

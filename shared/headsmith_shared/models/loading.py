@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from headsmith_shared.errors import brief, first_problem
 from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json, unusable, weight_files
 from headsmith_shared.model_store.locate import locate_model
-from headsmith_shared.model_store.manifest import Manifest, read_manifest
+from headsmith_shared.model_store.manifest import Manifest, manifest_of
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.gpt2 import GPT2
 from headsmith_shared.models.prompt import PromptBuilder
@@ -38,11 +38,12 @@ class LoadedModel:
     folder: Path
 
 
-def load_model(model: str) -> LoadedModel:
+def load_model(model: str, template: str | None = None) -> LoadedModel:
+    """`template` takes the place of the model's own prompt."""
     source = locate_model(model, check_config=_empty_network)
     folder = source.path
     family, network = _empty_network(folder)
-    manifest = read_manifest(folder)
+    manifest = manifest_of(source)
     vocabulary = Vocabulary(folder / TOKENIZER)
     if max(vocabulary.size, network.end_token + 1) > network.vocabulary_size:
         raise unusable(
@@ -52,7 +53,7 @@ def load_model(model: str) -> LoadedModel:
         )
     _load_weights(network, folder)
 
-    template = manifest.prompt.template or network.untuned_template
+    template = template or manifest.prompt.template or network.untuned_template
     languages = manifest.languages
     if languages is None:
         languages = ("en",) if vocabulary.is_english else ()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+MAX_LABEL_CHARACTERS = 256  # In the id or the brand of an article that is sent to a service.
+
 
 @dataclass(frozen=True)
 class Article:

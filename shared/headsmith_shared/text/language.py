@@ -1,4 +1,4 @@
-"""Telling when a text is clearly not in the expected language."""
+"""Which language a text is in, and when it is clearly not in the expected one."""
 
 from collections.abc import Collection
 from functools import cache
@@ -15,6 +15,10 @@ _CLOSE_KIN = ({"no", "nb", "nn"}, {"bs", "hr", "sr"}, {"id", "ms"}, {"zh", "yue"
 @cache
 def _identifier() -> LanguageIdentifier:
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def likeliest_language(text: str) -> str:
+    return str(_identifier().classify(text[:_SAMPLE_CHARACTERS])[0])
 
 
 def foreign_language(text: str, expected: Collection[str]) -> str | None:

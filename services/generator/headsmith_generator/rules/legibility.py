@@ -30,7 +30,7 @@ class Legibility:
         }
         self._continuations = {t: piece for t, piece in usable.items() if 0x80 <= piece[0] < 0xC0}
         starts = [token for token, piece in usable.items() if open_character(piece) is not None]
-        self._masks = {b"": self._all_but([*starts, *self.end_tokens])}
+        self._masks = {b"": self.all_but([*starts, *self.end_tokens])}
 
     def banned(self, pending: bytes) -> Tensor:
         """The tokens that cannot follow a text which ends in this part of a character."""
@@ -42,11 +42,11 @@ class Legibility:
                 and not _ILLEGIBLE.search(pending + piece)
             ]
             if len(self._masks) > 512:
-                return self._all_but(legal)
-            self._masks[pending] = self._all_but(legal)
+                return self.all_but(legal)
+            self._masks[pending] = self.all_but(legal)
         return self._masks[pending]
 
-    def _all_but(self, tokens: list[int]) -> Tensor:
+    def all_but(self, tokens: list[int]) -> Tensor:
         mask = torch.ones(len(self.pieces), dtype=torch.bool)
         mask[tokens] = False
         return mask.to(self._device)

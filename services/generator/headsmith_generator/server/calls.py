@@ -13,9 +13,9 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.engine.metrics import SECONDS
 from headsmith_generator.generator import Generator
-from headsmith_generator.options import MAX_LABEL_CHARACTERS
 from headsmith_generator.server.access import BearerTokens
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
 
 log = structlog.get_logger()
 
@@ -30,15 +30,22 @@ class Call:
         self._logged = logged
 
     async def generate(self, request: pb.GenerateRequest) -> pb.GenerateResponse:
-        self._logged["article_id"] = request.article.id[:MAX_LABEL_CHARACTERS]
-        self._logged["brand"] = request.article.brand[:MAX_LABEL_CHARACTERS]
+        self._note(request.article)
         response = await self._generator.generate(request, self._deadline)
         self._logged["generation_id"] = response.generation_id
         self._logged["suggestions"] = len(response.suggestions)
         return response
 
+    async def check(self, request: pb.CheckRequest) -> pb.CheckResponse:
+        self._note(request.article)
+        return await self._generator.check(request, self._deadline)
+
     async def get_model(self, _request: pb.GetModelRequest) -> pb.GetModelResponse:
         return self._generator.describe()
+
+    def _note(self, article: pb.Article) -> None:
+        self._logged["article_id"] = article.id[:MAX_LABEL_CHARACTERS]
+        self._logged["brand"] = article.brand[:MAX_LABEL_CHARACTERS]
 
 
 class Calls:

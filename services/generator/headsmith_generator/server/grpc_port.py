@@ -28,6 +28,7 @@ class GrpcPort:
         )
         methods = {
             "Generate": self._handler("Generate", pb.GenerateRequest, Call.generate),
+            "Check": self._handler("Check", pb.CheckRequest, Call.check),
             "GetModel": self._handler("GetModel", pb.GetModelRequest, Call.get_model),
         }
         handlers = grpc.method_handlers_generic_handler(SERVICE, methods)

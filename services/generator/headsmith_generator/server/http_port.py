@@ -1,17 +1,20 @@
-"""The HTTP port: Generate in proto JSON, health and metrics."""
+"""The HTTP port: Generate and Check in proto JSON, health and metrics."""
 
 import asyncio
 import json
 import socket
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 from google.protobuf import json_format
+from google.protobuf.message import Message
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.server.access import Tls
-from headsmith_generator.server.calls import Calls
+from headsmith_generator.server.calls import Call, Calls
 from headsmith_shared import wire
 from headsmith_shared.errors import HeadsmithError, Reason, brief
 
@@ -31,7 +34,12 @@ class HttpPort:
         self._calls = calls
         self._registry = registry
         application = web.Application(client_max_size=max_message_bytes)
-        application.router.add_post("/v1/generate", self._generate)
+        for method, request_type, run in (
+            ("Generate", pb.GenerateRequest, Call.generate),
+            ("Check", pb.CheckRequest, Call.check),
+        ):
+            handler = partial(self._call, method, request_type, run)
+            application.router.add_post(f"/v1/{method.lower()}", handler)
         application.router.add_get("/healthz", self._health)
         application.router.add_get("/metrics", self._metrics)
         # With `handler_cancellation`, a caller who hangs up stops costing compute.
@@ -48,11 +56,17 @@ class HttpPort:
     async def close(self) -> None:
         await self._runner.cleanup()
 
-    async def _generate(self, http: web.Request) -> web.Response:
+    async def _call(
+        self,
+        method: str,
+        request_type: type[Message],
+        run: Callable[[Call, Any], Awaitable[Message]],
+        http: web.Request,
+    ) -> web.Response:
         try:
-            with self._calls.begin("Generate", http.headers.get("Authorization", ""), None) as call:
-                request = await asyncio.to_thread(_parse, await _read(http))
-                return web.json_response(text=wire.to_json(await call.generate(request)))
+            with self._calls.begin(method, http.headers.get("Authorization", ""), None) as call:
+                request = await asyncio.to_thread(_parse, request_type, await _read(http))
+                return web.json_response(text=wire.to_json(await run(call, request)))
         except HeadsmithError as error:
             return web.json_response(
                 text=wire.to_json(wire.to_status(error)),
@@ -77,16 +91,16 @@ async def _read(http: web.Request) -> bytes:
         message = f"the request is over {http.client_max_size:,} bytes"
         raise HeadsmithError(Reason.ARTICLE_TOO_LARGE, message) from None
     except web.RequestPayloadError as error:
-        raise _malformed(error) from None
+        raise _malformed("cannot be read", error) from None
 
 
-def _parse(body: bytes) -> pb.GenerateRequest:
+def _parse(request_type: type[Message], body: bytes) -> Message:
     try:
         content = json.loads(body)
-        _require_objects(content, pb.GenerateRequest.DESCRIPTOR, "the request")
-        return json_format.ParseDict(content, pb.GenerateRequest())
+        _require_objects(content, request_type.DESCRIPTOR, "the request")
+        return json_format.ParseDict(content, request_type())
     except Exception as error:  # protobuf raises many kinds, even SystemError, for odd JSON.
-        raise _malformed(error) from None
+        raise _malformed(f"is not a {request_type.__name__} in JSON", error) from None
 
 
 def _require_objects(content: object, message: Any, name: str) -> None:
@@ -98,6 +112,5 @@ def _require_objects(content: object, message: Any, name: str) -> None:
             _require_objects(content[field.name], field.message_type, field.name)
 
 
-def _malformed(cause: object) -> HeadsmithError:
-    message = f"the body is not a GenerateRequest in JSON: {brief(cause)}"
-    return HeadsmithError(Reason.MALFORMED_REQUEST, message)
+def _malformed(fault: str, cause: object) -> HeadsmithError:
+    return HeadsmithError(Reason.MALFORMED_REQUEST, f"the body {fault}: {brief(cause)}")

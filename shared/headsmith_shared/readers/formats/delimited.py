@@ -21,7 +21,7 @@ from headsmith_shared.readers.tables import (
     likeliest_names,
 )
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _SUFFIXES = (".csv", ".tsv")
 
 csv.field_size_limit(2**31 - 1)  # We have our own limit, on the whole row.
@@ -43,7 +43,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Entry]:
     if not (layout := _layout(source)):
         raise no_body(
-            likeliest_names([row for each in _DELIMITERS for row in _top(source, each)[:5]])
+            likeliest_names([row for each in DELIMITERS for row in _top(source, each)[:5]])
         )
     delimiter, header = layout
     widest = max(len(header.names), _usual_width(source, delimiter))
@@ -90,7 +90,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _layout(source: Source) -> tuple[str, Header] | None:
-    headers = {each: find_header(_top(source, each), source.options) for each in _DELIMITERS}
+    headers = {each: find_header(_top(source, each), source.options) for each in DELIMITERS}
     found = [(delimiter, header) for delimiter, header in headers.items() if header]
     return max(found, key=lambda each: (len(each[1].matches), len(each[1].names)), default=None)
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -21,12 +22,7 @@ WORKBOOK_PART = "xl/workbook.xml"
 
 
 def read(name: str, file: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
-    import openpyxl  # It takes a while to import.
-
-    warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which we do not read.
-    try:
-        workbook = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        sheets = [(sheet.title, _rows(sheet)) for sheet in workbook.worksheets]
+    with open_sheets(file) as sheets:
         tops = [list(islice(rows, HEADER_SEARCH_ROWS)) for _, rows in sheets]
         headers = [find_header([row for _, row in top], options) for top in tops]
         if not any(headers):
@@ -40,6 +36,17 @@ def read(name: str, file: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
                 names = likeliest_names([row for _, row in top[:5]])
                 is_fault = "title" in fields_of_names(names, options)
                 yield Rejected(f"{name}:{title}", str(no_body(names)), is_fault)
+
+
+@contextmanager
+def open_sheets(file: IO[bytes]) -> Iterator[list[tuple[str, Iterator[tuple[int, list[Any]]]]]]:
+    """Each sheet's title, and its numbered rows that are not blank."""
+    import openpyxl  # It takes a while to import.
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which we do not read.
+    try:
+        workbook = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        yield [(sheet.title, _rows(sheet)) for sheet in workbook.worksheets]
     except Unreadable:
         raise
     except Exception as error:  # The library lets through whatever a damaged part causes.

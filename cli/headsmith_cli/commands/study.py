@@ -1,0 +1,149 @@
+"""`headsmith study`."""
+
+import asyncio
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from headsmith_cli.flags import AsJson, Count, GeneratorFlags, SearchFlags, Seed
+from headsmith_cli.reading import Files, Limit, ReadingFlags
+from headsmith_cli.terminal import BAD_INPUT, printable, report
+from headsmith_shared.asking import BATCHABLE
+from headsmith_shared.errors import needing_extra
+from headsmith_shared.stored import write_atomically
+
+Study = Annotated[Path, Argument(metavar="STUDY", help="The folder that study create made.")]
+
+
+def create(
+    context: typer.Context,
+    files: Files,
+    out: Annotated[Path, Option(metavar="DIR", help="The study's folder.")],
+    generator: GeneratorFlags,
+    search: SearchFlags,
+    reading: ReadingFlags,
+    raters: Annotated[int, Option(min=1, max=100, help="How many, if they are not named.")] = 3,
+    rater: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Give it once for each rater.")
+    ] = None,
+    articles: Annotated[
+        int, Option(min=1, max=999, help="How many, drawn evenly from the brands.")
+    ] = 100,
+    mask: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Another name that would give a brand away.")
+    ] = None,
+    count: Count = None,
+    limit: Limit = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Make a workbook for each rater, with real and generated headlines mixed, and their key.
+
+    Example: headsmith study create recent.csv --raters 3 --out study
+    """
+    with needing_extra("evaluator"):
+        from headsmith_cli.views.progress import progress_bar
+        from headsmith_cli.workflows.measuring import Published, results_folder
+        from headsmith_cli.workflows.study import gather_headlines, require_no_study, write_study
+        from headsmith_evaluator.scoring.articles import choose
+        from headsmith_evaluator.scoring.collecting import Collector
+        from headsmith_evaluator.study.drawing import check_raters, draw_up
+        from headsmith_evaluator.study.files import KEY
+
+    names = rater or [f"rater-{number}" for number in range(1, raters + 1)]
+    check_raters(names)
+    require_no_study(out)
+    target, ask = generator.target(context), generator.ask(count, search.decoding())
+    published = Published(files, reading, limit, "test")
+    chosen = choose(published, articles, seed)
+    with progress_bar() as progress:
+        collector = Collector(results_folder(out, "study", chosen), BATCHABLE, progress)
+        chosen, system, real = asyncio.run(gather_headlines(target, ask, collector, chosen))
+    key = draw_up(chosen, system, real, names, mask or [], seed)
+    workbooks = list(map(str, write_study(out, key)))
+
+    if as_json:
+        made = {"articles": len(chosen), "headlines": len(key.rows), "workbooks": workbooks}
+        print(json.dumps(made | {"key": str(out / KEY)}, ensure_ascii=False))
+    else:
+        lines = [
+            f"{len(key.rows):,} headlines for {len(chosen):,} articles. Send each rater their own:"
+        ]
+        lines += [f"  {each}" for each in workbooks]
+        lines.append(f"Keep the rest of {out} from them: {KEY} says which headlines are real.")
+        print("\n".join(map(printable, lines)))
+    raise typer.Exit(BAD_INPUT if published.faults else 0)
+
+
+def import_(
+    study: Study,
+    files: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[FILE...]", help="Workbooks, CSV files or folders. Default: STUDY/workbooks."
+        ),
+    ] = None,
+    x_means: Annotated[
+        Literal["yes", "no"] | None,
+        Option(help="Default: yes, unless the sheet leaves it in doubt."),
+    ] = None,
+    blank_is_no: Annotated[
+        bool,
+        Option("--blank-is-no", help="For a rater who marked only each yes, and skipped nothing."),
+    ] = False,
+    rater: Annotated[
+        str | None, Option(metavar="NAME", help="Who filled in FILE, if not its workbook's owner.")
+    ] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Let a file change marks imported before.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Read the raters' marks. What is unclear is left out and reported by its cell.
+
+    Example: headsmith study import study returned/
+    """
+    with needing_extra("evaluator"):
+        from headsmith_cli.workflows.study import import_returns
+        from headsmith_evaluator.study.returns import Conventions
+
+    conventions = Conventions(
+        None if x_means is None else 1 if x_means == "yes" else 0, blank_is_no
+    )
+    accounts = import_returns(study, files or [], conventions, rater, replace)
+    for each in accounts:
+        if "error" in each:
+            report(each["error"])
+            continue
+        for problem in each["problems"]:
+            report(f"{problem['place']}: {problem['cause']}")
+        implied = f", with {each['implied']:,} empty cells implied by others" * bool(
+            each["implied"]
+        )
+        rated = f"{each['rater']} rated {each['rated']:,} of {each['headlines']:,} headlines"
+        if not as_json:
+            print(printable(f"{each['file']}: {rated}{implied}"))
+    if as_json:
+        print(json.dumps({"files": accounts}, ensure_ascii=False))
+    raise typer.Exit(
+        BAD_INPUT if any("error" in each or each["problems"] for each in accounts) else 0
+    )
+
+
+def report_(study: Study, as_json: AsJson = False) -> None:
+    """Rates, agreement and correlations, from the ratings imported so far.
+
+    Example: headsmith study report study
+    """
+    with needing_extra("evaluator"):
+        from headsmith_cli.views.document import publish
+        from headsmith_evaluator.study.analysis import Analysis
+        from headsmith_evaluator.study.files import read_study
+        from headsmith_evaluator.study.report import RESULTS, results_workbook, study_report
+
+    analysis = Analysis(*read_study(study))
+    write_atomically(study / RESULTS, results_workbook(analysis))
+    publish(study, study_report(analysis), analysis.as_json(), as_json)

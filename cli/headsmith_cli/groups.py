@@ -1,0 +1,37 @@
+"""Options that several commands take are declared once, as the fields of a dataclass.
+
+Typer reads a command's options from its signature. `flattened` gives it one in which each such
+dataclass is spelled out, and hands the command the dataclasses again.
+"""
+
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Any
+
+from headsmith_cli.settings import Config
+
+
+def flattened(command: Callable[..., None]) -> Callable[..., None]:
+    """It adds --config too, which acts before the command runs."""
+    own = signature(command).parameters
+    groups = {
+        name: signature(each.annotation).parameters
+        for name, each in own.items()
+        if isinstance(each.annotation, type) and is_dataclass(each.annotation)
+    }
+
+    @wraps(command)
+    def run(config: Config, **values: Any) -> None:
+        for name, fields in groups.items():
+            values[name] = own[name].annotation(**{field: values.pop(field) for field in fields})
+        command(**values)
+
+    parameters = [each for name, each in own.items() if name not in groups]
+    parameters += [each for fields in groups.values() for each in fields.values()]
+    parameters.append(Parameter("config", Parameter.KEYWORD_ONLY, default=None, annotation=Config))
+    keywords = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters]
+    run.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,0 +1,54 @@
+"""The evaluator's reports in a terminal."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from headsmith_cli.terminal import printable, report
+from headsmith_evaluator.reports.document import Document, Table
+from headsmith_evaluator.reports.page import FIGURES, write_report
+
+_WIDTH_OF_A_FILE = 170
+
+
+def publish(out: Path, document: Document, figures: dict[str, Any], as_json: bool) -> None:
+    """Write the page and the JSON, and print one or the other's content."""
+    page = write_report(out, document, figures)
+    if as_json:
+        print(json.dumps(figures, ensure_ascii=False))
+    else:
+        _show(document)
+    report(f"wrote {page} and {FIGURES}")
+
+
+def _show(document: Document) -> None:
+    console = Console(width=None if Console().is_terminal else _WIDTH_OF_A_FILE)
+    console.print(Text(printable(document.title), "bold"))
+    print("\n".join(map(printable, document.summary)))
+    for table in document.blocks:
+        if isinstance(table, Table) and table.rows:
+            console.print(Text(f"\n{printable(table.title)}", "bold"), _drawn(table, console.width))
+            console.print(Text("\n".join(table.notes), "dim"), end="\n" if table.notes else "")
+
+
+def _drawn(table: Table, width: int) -> RichTable:
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for at, name in enumerate(table.columns):
+        drawn.add_column(
+            Text(printable(name)), justify="left" if at < table.labels else "right", overflow="fold"
+        )
+    gap = " " if width >= 22 * len(table.columns) else "\n"
+    for row in table.rows:
+        cells = (table.parts(cell) for cell in row)
+        drawn.add_row(
+            *(
+                Text.assemble(printable(main), (interval and gap + interval, "dim"))
+                for main, interval in cells
+            )
+        )
+    return drawn

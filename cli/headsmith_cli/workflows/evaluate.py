@@ -1,0 +1,92 @@
+"""From what `eval` was asked to compare to those systems' predictions."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import json_format
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_cli.flags import GeneratorFlags, Remote, SearchFlags, Target, template_of
+from headsmith_cli.workflows.connect import connect, with_prompt
+from headsmith_evaluator.scoring.collecting import Collector
+from headsmith_evaluator.scoring.elsewhere import read_predictions
+from headsmith_evaluator.scoring.predictions import System, first_sentences
+from headsmith_shared.asking import Ask
+from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.text.article import Article
+
+_SEARCH_KEYS = [each.name for each in fields(SearchFlags)]
+_LOCAL_KEYS = ["model", "device", "precision"]
+_KEYS = [*_LOCAL_KEYS, "server", "predictions", "prompt", "count", *_SEARCH_KEYS]
+
+
+@dataclass(frozen=True)
+class Contender:
+    target: Target
+    ask: Ask
+    prompt: str | None = None
+    predictions: Path | None = None
+    is_baseline: bool = False
+
+    def changed(self, changes: list[str], flags: GeneratorFlags) -> "Contender":
+        """The other side of a comparison: this one, with each KEY=VALUE applied."""
+        values = dict(map(_change, changes))
+        if "predictions" in values:
+            if len(values) > 1:
+                raise invalid_setting("--versus predictions=FILE takes no other changes")
+            return Contender(self.target, self.ask, predictions=Path(values["predictions"]))
+
+        target = flags.remote(values["server"]) if "server" in values else self.target
+        if local := {key: values[key] for key in _LOCAL_KEYS if key in values}:
+            if isinstance(target, Remote) and ("server" in values or "model" not in values):
+                raise invalid_setting(f"--versus {next(iter(local))}=… has no effect on a server")
+            target = replace(flags.options(), **local)
+
+        request = pb.GenerateRequest(count=self.ask.count, decoding=self.ask.decoding)
+        for key in {"count", *_SEARCH_KEYS} & values.keys():
+            value = f"PRESET_{values[key].upper()}" if key == "preset" else values[key]
+            try:
+                json_format.ParseDict({key: value}, request if key == "count" else request.decoding)
+            except json_format.ParseError:
+                raise invalid_setting(
+                    f"--versus {key}={brief(values[key], 40)}: not a value for {key}"
+                ) from None
+        count = request.count if request.HasField("count") else None
+        prompt = template_of(values["prompt"]) if "prompt" in values else self.prompt
+        with_prompt(target, prompt)  # Refused now, and not after the first side's long run.
+        return Contender(target, replace(self.ask, count=count, decoding=request.decoding), prompt)
+
+    async def predict(
+        self, articles: list[Article], all_read: list[Article], collector: Collector
+    ) -> System:
+        if self.is_baseline:
+            return first_sentences(articles)
+        if self.predictions:
+            return read_predictions(self.predictions, articles, all_read)
+        async with connect(with_prompt(self.target, self.prompt)) as client:
+            task = self.target.address if isinstance(self.target, Remote) else self.target.model
+            return await collector.collect(client, self.ask, self.prompt, articles, task)
+
+
+async def predict_all(
+    contenders: list[Contender],
+    articles: list[Article],
+    all_read: list[Article],
+    collector: Collector,
+) -> list[System]:
+    """One after another, so that neither slows the other. Each has one article first, so that a
+    mistake in the second does not come to light only when the first is done."""
+    for contender in contenders[1:]:
+        await contender.predict(articles[:1], all_read, collector)
+    return [await each.predict(articles, all_read, collector) for each in contenders]
+
+
+def _change(given: str) -> tuple[str, Any]:
+    key, _, value = given.partition("=")
+    if (key := key.replace("-", "_")) not in _KEYS or not value:
+        keys = ", ".join(_KEYS)
+        raise invalid_setting(
+            f"--versus takes KEY=VALUE, not {brief(given, 60)!r}. The keys: {keys}"
+        )
+    return key, value

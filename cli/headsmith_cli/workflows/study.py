@@ -1,0 +1,108 @@
+"""Making a study's folder, and taking the raters' files back into it."""
+
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_cli.flags import Target
+from headsmith_cli.terminal import report
+from headsmith_cli.workflows.connect import connect
+from headsmith_evaluator.scoring.articles import key_of
+from headsmith_evaluator.scoring.collecting import Collector
+from headsmith_evaluator.scoring.evaluation import answered_by_all
+from headsmith_evaluator.scoring.predictions import Headline, System
+from headsmith_evaluator.study.files import KEY, RATINGS, WORKBOOKS, Key, read_study
+from headsmith_evaluator.study.returns import Conventions, merged, read_return
+from headsmith_evaluator.study.workbook import workbook_for
+from headsmith_shared.asking import Ask, in_order
+from headsmith_shared.client import AsyncClient
+from headsmith_shared.errors import HeadsmithError, invalid_setting
+from headsmith_shared.stored import write_atomically, write_json
+from headsmith_shared.text.article import Article
+
+
+async def gather_headlines(
+    target: Target, ask: Ask, collector: Collector, articles: list[Article]
+) -> tuple[list[Article], System, dict[str, Headline]]:
+    """The articles that got suggestions, those, and the model's scores for the real headlines."""
+    async with connect(target) as client:
+        system = await collector.collect(client, ask, None, articles, "Writing headlines")
+        articles, left_out = answered_by_all([system], articles)
+        for each in left_out:
+            report(f'left out "{each["title"]}": {each["cause"]}')
+        published: dict[str, Headline] = {}
+        scores = in_order(articles, partial(_score_title, client, ask), collector.in_flight)
+        async with aclosing(scores):
+            async for article, headline in scores:
+                published[key_of(article)] = headline
+                collector.progress("Scoring the real headlines", len(published), len(articles))
+    return articles, system, published
+
+
+async def _score_title(client: AsyncClient, ask: Ask, article: Article) -> Headline:
+    answer = await ask.check(client, article, article.title)
+    if not isinstance(answer, pb.CheckResponse) or answer.unscored:
+        return Headline(text=article.title)
+    scores = {field.name: value for field, value in answer.ListFields()}
+    return Headline(text=article.title, **scores)
+
+
+def require_no_study(out: Path) -> None:
+    """Its workbooks may be with the raters, or filled in already."""
+    if (out / KEY).exists():
+        raise invalid_setting(f"{out}: already holds a study. Choose another folder")
+
+
+def write_study(out: Path, key: Key) -> list[Path]:
+    workbooks = {
+        out / WORKBOOKS / f"{rater}.xlsx": workbook_for(key, rater) for rater in key.raters
+    }
+    require_no_study(out)
+    for path, content in workbooks.items():
+        write_atomically(path, content)
+    write_json(out / KEY, key.model_dump())  # Last, since it marks the study as made.
+    return list(workbooks)
+
+
+def import_returns(
+    folder: Path, given: list[Path], conventions: Conventions, rater: str | None, replace: bool
+) -> list[dict[str, Any]]:
+    """An account of each file. One that cannot be read costs only itself."""
+    key, ratings = read_study(folder)
+    paths = [each for path in given or [folder / WORKBOOKS] for each in _files(path)]
+    if not paths or (rater and len(paths) > 1):
+        raise invalid_setting(
+            "--rater goes with one file" if paths else "there is no file to import"
+        )
+    accounts: list[dict[str, Any]] = []
+    for path in paths:
+        try:
+            returned = read_return(path, key, conventions)
+            returned.rater = name = rater or returned.rater
+            ratings.raters[name] = merged(ratings.raters.get(name, {}), returned, replace=replace)
+        except HeadsmithError as error:
+            accounts.append({"file": str(path), "error": error.message})
+            continue
+        accounts.append(
+            {
+                "file": str(path),
+                "rater": name,
+                "headlines": len(key.rows),
+                "rated": sum(None not in each.marks for each in returned.ratings.values()),
+                "implied": returned.implied,
+                "problems": [
+                    {"place": place, "cause": cause} for place, cause in returned.problems
+                ],
+            }
+        )
+    write_json(folder / RATINGS, ratings.model_dump())
+    return accounts
+
+
+def _files(path: Path) -> list[Path]:
+    """Without the lock files that spreadsheet programs leave beside an open workbook."""
+    if not path.is_dir():
+        return [path]
+    return sorted(each for each in path.iterdir() if each.is_file() and each.name[0] not in ".~")

@@ -1,0 +1,1 @@
+"""Results laid out once, for the terminal and for a page."""

@@ -1,0 +1,28 @@
+"""A report as one HTML file that loads nothing and runs nothing."""
+
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from headsmith_evaluator.reports.document import Document
+from headsmith_shared.stored import write_atomically, write_json
+
+PAGE = "report.html"
+FIGURES = "report.json"
+
+_templates = Environment(
+    loader=PackageLoader("headsmith_evaluator.reports", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["base64"] = lambda text: b64encode(text.encode()).decode()
+
+
+def write_report(out: Path, document: Document, figures: dict[str, Any]) -> Path:
+    write_json(out / FIGURES, figures)
+    write_atomically(out / PAGE, _templates.get_template(PAGE).render(document=document))
+    return out / PAGE

@@ -1,0 +1,1 @@
+"""How close suggested headlines come to the published ones."""

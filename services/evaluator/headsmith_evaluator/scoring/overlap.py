@@ -1,0 +1,78 @@
+"""One headline against the published one, from 0 to 100, in any script and any letter case."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import regex
+from ftfy.fixes import uncurl_quotes
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+
+from headsmith_shared.text.words import UNSPACED, words_of
+
+METRICS = {
+    "rouge1": "ROUGE-1",
+    "rouge2": "ROUGE-2",
+    "rougeL": "ROUGE-L",
+    "bleu2": "BLEU-2",
+    "chrf": "chrF",
+}
+
+_BLEU = BLEU(lowercase=True, tokenize="intl", max_ngram_order=2, effective_order=True, force=True)
+_CHRF = CHRF(lowercase=True)
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+
+
+def overlap(headline: str, published: str) -> list[float]:
+    """In the order of `METRICS`."""
+    ours, theirs = words_of(headline), words_of(published)
+    return [
+        rouge_n(ours, theirs, 1),
+        rouge_n(ours, theirs, 2),
+        rouge_l(ours, theirs),
+        bleu2(headline, published),
+        _CHRF.sentence_score(_plain(headline), [_plain(published)]).score,
+    ]
+
+
+def bleu2(headline: str, published: str) -> float:
+    return min(100.0, _BLEU.sentence_score(_plain(headline), [_plain(published)]).score)
+
+
+def corpus_scores(headlines: Sequence[str], published: Sequence[str]) -> dict[str, float]:
+    """From counts pooled over all pairs, as the sacrebleu command gives them."""
+    ours, theirs = (
+        list(map(_plain, headlines)),
+        [list(map(_plain, published))],
+    )  # One reference set.
+    return {
+        "corpus_bleu2": min(100.0, _BLEU.corpus_score(ours, theirs).score),
+        "corpus_chrf": _CHRF.corpus_score(ours, theirs).score,
+    }
+
+
+def rouge_n(ours: Sequence[str], theirs: Sequence[str], n: int) -> float:
+    a, b = (
+        Counter(tuple(words[at : at + n]) for at in range(len(words) - n + 1))
+        for words in (ours, theirs)
+    )
+    return _f_score((a & b).total(), a.total() + b.total())
+
+
+def rouge_l(ours: Sequence[str], theirs: Sequence[str]) -> float:
+    longest = [0] * (len(theirs) + 1)  # Common subsequences with each start of `theirs`.
+    for word in ours:
+        before = longest.copy()
+        for at, other in enumerate(theirs):
+            longest[at + 1] = before[at] + 1 if word == other else max(before[at + 1], longest[at])
+    return _f_score(longest[-1], len(ours) + len(theirs))
+
+
+def _f_score(shared: int, both_lengths: int) -> float:
+    return 200 * shared / both_lengths if shared else 0.0
+
+
+def _plain(text: str) -> str:
+    """The shape of a quotation mark is no mistake. Where there are no spaces, BLEU needs some."""
+    return _UNSPACED.sub(r" \g<0> ", uncurl_quotes(unicodedata.normalize("NFKC", text)))

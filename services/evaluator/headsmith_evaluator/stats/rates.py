@@ -1,0 +1,35 @@
+"""The share of yes among some answers."""
+
+import math
+
+import numpy as np
+
+from headsmith_evaluator.stats.estimate import Estimate, Floats
+from headsmith_evaluator.stats.resampling import sum_by
+
+_Z = 1.959964
+
+
+def wilson(share: float, trials: float) -> Estimate:
+    """Wilson's score interval, which keeps a width at 0 and at 1, where a bootstrap has none."""
+    pull = _Z**2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    spread = _Z * math.sqrt((share * (1 - share) + pull / 4) / trials) / (1 + pull)
+    return Estimate(
+        share, max(0.0, min(share, centre - spread)), min(1.0, max(share, centre + spread))
+    )
+
+
+def clustered_rate(answers: Floats, articles: Floats, undefined: str) -> Estimate:
+    """`answers` are 1, 0 or NaN. Those about one article tend to agree, so they count for less."""
+    known = ~np.isnan(answers)
+    if not known.any():
+        return Estimate(undefined=undefined)
+    yes, asked = sum_by(articles[known], np.stack([answers, known], axis=1)[known]).T
+    share, clusters = float(yes.sum() / asked.sum()), len(asked)
+    if share in (0, 1) or clusters == 1:
+        return wilson(share, clusters)
+    # The number of independent answers that would vary as much as these do.
+    variance = clusters / (clusters - 1) * ((yes - share * asked) ** 2).sum() / asked.sum() ** 2
+    effective = share * (1 - share) / variance if variance else math.inf
+    return wilson(share, float(np.clip(effective, clusters, asked.sum())))

@@ -1,0 +1,1 @@
+"""The blind study in which editors rate headlines."""

@@ -1,0 +1,79 @@
+"""A study's folder. docs/study.md describes it for users."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from headsmith_evaluator.scoring.predictions import Headline
+from headsmith_shared.errors import invalid_setting
+from headsmith_shared.stored import read_versioned
+
+KEY = "key.json"
+RATINGS = "ratings.json"
+WORKBOOKS = "workbooks"
+
+# Each implies those before it.
+CRITERIA = {
+    "language": "Correct and sensible on its own?",
+    "usable": "Also true to the article?",
+    "good": "Also fit to publish unedited?",
+}
+Source = Literal["real", "generated"]
+Mark = Literal[0, 1] | None
+
+
+class Origin(Headline):
+    """A headline as it was written, and by whom."""
+
+    source: Source
+
+
+class Row(BaseModel):
+    id: str  # "017-03": the article's number and the row's place under it.
+    shown: str
+    origins: list[Origin]  # Several, if headlines came out the same once made to look alike.
+
+
+class StudyArticle(BaseModel):
+    id: str
+    brand: str
+    title: str
+    shown: str
+    rows: list[Row]
+
+
+class Key(BaseModel):
+    format_version: Literal[1] = 1
+    seed: int
+    system: dict[str, Any]
+    raters: dict[str, str]  # The code that begins each row's id in that rater's workbook.
+    articles: list[StudyArticle]
+
+    @property
+    def rows(self) -> dict[str, Row]:
+        return {row.id: row for article in self.articles for row in article.rows}
+
+
+class Rating(BaseModel):
+    language: Mark = None
+    usable: Mark = None
+    good: Mark = None
+    comment: str = ""
+
+    @property
+    def marks(self) -> list[Mark]:
+        return [getattr(self, criterion) for criterion in CRITERIA]
+
+
+class Ratings(BaseModel):
+    format_version: Literal[1] = 1
+    raters: dict[str, dict[str, Rating]] = {}  # By rater and row.
+
+
+def read_study(folder: Path) -> tuple[Key, Ratings]:
+    if not (folder / KEY).exists():
+        raise invalid_setting(f"{folder}: is not a study's folder, as it has no {KEY}")
+    key = read_versioned(folder / KEY, Key)
+    has_ratings = (folder / RATINGS).exists()
+    return key, read_versioned(folder / RATINGS, Ratings) if has_ratings else Ratings()

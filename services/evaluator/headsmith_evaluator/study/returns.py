@@ -1,0 +1,154 @@
+"""Reading what a rater sent back. What is clear is kept, and the rest is reported by its cell."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from openpyxl.utils import get_column_letter
+
+from headsmith_evaluator.study.files import CRITERIA, Key, Mark, Rating
+from headsmith_evaluator.study.marks import contradiction, is_cross, meanings_in, with_implied
+from headsmith_shared.errors import brief, unreadable
+from headsmith_shared.readers.grids import Grid, grids_in, read_bytes
+from headsmith_shared.text.words import fold, words_of
+
+_NEEDED = ("row", *CRITERIA)
+_ID = re.compile(r"([A-Z]{5})-(\d+-\d+)")
+
+
+@dataclass(frozen=True)
+class Conventions:
+    x_means: Mark = None
+    blank_is_no: bool = False
+
+
+@dataclass
+class Return:
+    path: Path
+    rater: str
+    ratings: dict[str, Rating] = field(default_factory=dict)
+    problems: list[tuple[str, str]] = field(default_factory=list)  # Place and cause.
+    implied: int = 0  # Empty cells that another mark in their row decides.
+
+
+def read_return(path: Path, key: Key, conventions: Conventions) -> Return:
+    """The ids of its rows say whose it is, so the file may have any name and any format."""
+    grids = grids_in(
+        str(path), read_bytes(path), lambda cells: set(_NEEDED) <= set(_columns(cells))
+    )
+    if not grids:
+        raise unreadable(path, "has no sheet with the columns Row, Language, Usable and Good")
+    ids = (cells[_columns(grid.header)["row"]] for grid in grids for _, cells in grid.rows)
+    codes = Counter(match[1] for each in ids if (match := _ID.fullmatch(each.upper())))
+    raters = {code: rater for rater, code in key.raters.items()}
+    if not (code := next((code for code, _ in codes.most_common() if code in raters), None)):
+        raise unreadable(path, "no id in its Row column is from this study")
+    result = Return(path, raters[code])
+    for grid in grids:
+        _Sheet(grid, key, conventions, result).read()
+    return result
+
+
+def _columns(header: list[str]) -> dict[str, int]:
+    """By each heading's first word. Of two alike, the first is ours."""
+    return {"".join(words_of(cell)[:1]): at for at, cell in reversed(list(enumerate(header)))}
+
+
+class _Sheet:
+    def __init__(self, grid: Grid, key: Key, conventions: Conventions, result: Return) -> None:
+        self._grid, self._conventions, self._result = grid, conventions, result
+        self._columns, self._code, self._rows = (
+            _columns(grid.header),
+            key.raters[result.rater],
+            key.rows,
+        )
+        self._shown = {fold(row.shown) for row in self._rows.values()}
+        typed = (self._cell(cells, name) for _, cells in grid.rows for name in CRITERIA)
+        self._meanings = meanings_in(typed, conventions.x_means)
+        used = set(self._meanings.values())
+        self._only_ticks = 1 in used and 0 not in used
+
+    def read(self) -> None:
+        ratings, empty = self._result.ratings, 0
+        for number, cells in self._grid.rows:
+            if not (row_id := self._row_id(number, cells)):
+                continue
+            rating = self._rating(number, cells)
+            empty += rating.marks.count(None)
+            if rating != Rating() and ratings.setdefault(row_id, rating) != rating:
+                self._report(
+                    number, "row", "this row is rated twice, and differently: neither counts"
+                )
+                ratings[row_id] = Rating(comment=ratings[row_id].comment)
+        if empty > len(ratings) and self._only_ticks and not self._conventions.blank_is_no:
+            cause = f"has no 0 at all, and its {empty:,} empty cells count as skipped"
+            self._result.problems.append((self._grid.name, f"{cause}. For no, add --blank-is-no"))
+
+    def _row_id(self, number: int, cells: list[str]) -> str | None:
+        label, headline = self._cell(cells, "row"), fold(self._cell(cells, "headline"))
+        match = _ID.fullmatch(label.upper())
+        row = self._rows.get(match[2]) if match and match[1] == self._code else None
+        # A headline may have been edited, or mangled in a CSV. But another row's is a sure sign.
+        if row and (headline == fold(row.shown) or headline not in self._shown):
+            return row.id
+        if any(self._cell(cells, name) for name in (*CRITERIA, "comment")):
+            cause = (
+                "the headline is another row's, as if only some columns were sorted"
+                if row
+                else f"{brief(label, 30)!r} is not the id of one of this rater's headlines"
+            )
+            self._report(number, "row", f"{cause}, so the row is left out")
+        return None
+
+    def _rating(self, number: int, cells: list[str]) -> Rating:
+        typed, names = [self._cell(cells, name) for name in CRITERIA], list(CRITERIA)
+        marks = [self._meanings.get(cell) for cell in typed]
+        unclear = [at for at, cell in enumerate(typed) if cell not in self._meanings]
+        for at in unclear:
+            advice = ". Say which with --x-means" if is_cross(typed[at]) else ""
+            self._report(
+                number, names[at], f"{brief(typed[at], 30)!r} is not clearly 1 or 0{advice}"
+            )
+        if clash := contradiction(marks):
+            later, earlier = names[clash[-1]].capitalize(), names[clash[0]].capitalize()
+            self._report(
+                number, names[clash[-1]], f"{later} is 1 but {earlier} is 0, so neither counts"
+            )
+            unclear += clash
+
+        marks = with_implied([None if at in unclear else mark for at, mark in enumerate(marks)])
+        self._result.implied += sum(
+            not cell and mark is not None for cell, mark in zip(typed, marks, strict=True)
+        )
+        if self._conventions.blank_is_no and self._only_ticks and not unclear:
+            marks = [mark or 0 for mark in marks]
+        return Rating(**dict(zip(names, marks, strict=True)), comment=self._cell(cells, "comment"))
+
+    def _cell(self, cells: list[str], name: str) -> str:
+        return cells[self._columns[name]] if name in self._columns else ""
+
+    def _report(self, number: int, column: str, cause: str) -> None:
+        cell = f"{get_column_letter(self._columns[column] + 1)}{number}"
+        self._result.problems.append((f"{self._grid.name}!{cell}", cause))
+
+
+def merged(earlier: dict[str, Rating], returned: Return, *, replace: bool) -> dict[str, Rating]:
+    """A later file adds to an earlier one. It changes a mark only when that is asked for."""
+    together, changed = dict(earlier), 0
+    for row, new in returned.ratings.items():
+        old = earlier.get(row, Rating())
+        pairs = list(zip(old.marks, new.marks, strict=True))
+        marks = [before if now is None else now for before, now in pairs]
+        if contradiction(marks) or any({*pair} == {0, 1} for pair in pairs):
+            changed, marks = changed + 1, new.marks
+        together[row] = Rating(
+            **dict(zip(CRITERIA, marks, strict=True)), comment=new.comment or old.comment
+        )
+    if changed and not replace:
+        raise unreadable(
+            returned.path,
+            f"would change {changed:,} ratings by {returned.rater}. If it corrects them, add "
+            "--replace. If someone else filled in this workbook, name them with --rater",
+        )
+    return together

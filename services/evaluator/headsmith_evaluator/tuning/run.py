@@ -1,0 +1,188 @@
+"""A tuning run: choose a prompt, search the settings, then test the winner on other articles."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_evaluator.scoring.collecting import Collector
+from headsmith_evaluator.scoring.evaluation import Difference, answered_by_all, paired
+from headsmith_evaluator.scoring.measures import MEASURES, SCORES, measure
+from headsmith_evaluator.scoring.predictions import System
+from headsmith_evaluator.stats.estimate import Estimate, Floats
+from headsmith_evaluator.stats.resampling import means
+from headsmith_evaluator.tuning.optimiser import Optimiser, Settings
+from headsmith_shared.asking import Ask
+from headsmith_shared.client import AsyncClient
+from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.text.article import Article
+
+FORMAT_VERSION = 1
+OBJECTIVE = "objective"
+# To a generator that uses this prompt, or its model's own for None.
+Connect = Callable[[str | None], AbstractAsyncContextManager[AsyncClient]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    ask: Ask  # With a count, and with the settings that are not searched.
+    ranges: dict[str, tuple[float, float]]
+    prompts: list[str]
+    objectives: list[str]
+    trials: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        for name in self.objectives:
+            if name not in SCORES:
+                raise invalid_setting(
+                    f"{brief(name, 40)!r} is no objective. These are: {', '.join(SCORES)}"
+                )
+
+    def values(self, system: System, articles: list[Article]) -> Floats:
+        """[articles, 1 + MEASURES], the objective first.
+
+        In it, a suggestion that is missing from a set scores 0. Otherwise settings that give only
+        one would have the best mean.
+        """
+        measured = measure(system, articles)
+        filled = measured[:, MEASURES.index("suggestions")] / (self.ask.count or 1)
+        parts = [
+            measured[:, MEASURES.index(name)] * (filled if name.startswith("mean_") else 1)
+            for name in self.objectives
+        ]
+        return np.column_stack([np.mean(parts, axis=0), measured])
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    current: Estimate
+    winner: Estimate
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Tuning:
+    plan: Plan
+    model_version: str
+    articles: tuple[int, int]  # Tuned on, and confirmed on.
+    left_out: list[dict[str, str]]
+    prompts: dict[str | None, float]
+    optimiser: Optimiser
+    confirmation: dict[str, Confirmed]
+
+    @property
+    def prompt(self) -> str | None:
+        return max(self.prompts, key=self.prompts.__getitem__)
+
+    @property
+    def winner(self) -> Settings:
+        return self.optimiser.tried[int(np.argmax(self.optimiser.values))]
+
+    @property
+    def verdict(self) -> str:
+        gain = self.confirmation[OBJECTIVE].difference
+        if (gain.estimate.value or 0) <= 0:
+            return "no better"
+        return "confirmed" if (gain.p_value or 1) < 0.05 else "ahead, within noise"
+
+    def as_json(self) -> dict[str, Any]:
+        trials = zip(self.optimiser.tried, self.optimiser.values, strict=True)
+        return {
+            "format_version": FORMAT_VERSION,
+            "model_version": self.model_version,
+            "objective": self.plan.objectives,
+            "tuning_articles": self.articles[0],
+            "confirming_articles": self.articles[1],
+            "winner": {**self.winner, "prompt": self.prompt, "value": max(self.optimiser.values)},
+            "verdict": self.verdict,
+            "prompts": [{"prompt": each, "value": value} for each, value in self.prompts.items()],
+            "trials": [{**settings, "value": value} for settings, value in trials],
+            "confirmation": {
+                name: {
+                    "current": asdict(each.current),
+                    "winner": asdict(each.winner),
+                    "difference": each.difference.as_json(),
+                }
+                for name, each in self.confirmation.items()
+            },
+            "left_out": self.left_out,
+        }
+
+
+async def tune(
+    plan: Plan,
+    connect: Connect,
+    collector: Collector,
+    articles: list[Article],
+    unseen: list[Article],
+) -> Tuning:
+    """The first trial is the model's own settings, so the winner is never behind them here."""
+    async with connect(None) as client:
+        model = await client.get_model()
+        own = await collector.collect(client, plan.ask, None, articles, "Current settings")
+        untouched = replace(plan.ask, decoding=pb.Decoding())
+        current = await collector.collect(
+            client, untouched, None, unseen, "Current settings, unseen"
+        )
+    articles, left_out = answered_by_all([own], articles)
+
+    def objective(system: System) -> float:
+        answered, _ = answered_by_all([system], articles)
+        return float(plan.values(system, answered)[:, 0].sum() / len(articles))
+
+    prompts: dict[str | None, float] = {None: objective(own)}
+    for number, candidate in enumerate(plan.prompts, 1):
+        async with connect(candidate) as client:
+            task = f"Prompt {number} of {len(plan.prompts)}"
+            prompts[candidate] = objective(
+                await collector.collect(client, plan.ask, candidate, articles, task)
+            )
+    prompt = max(prompts, key=prompts.__getitem__)
+
+    optimiser = Optimiser(plan.ranges, plan.seed)
+    optimiser.tell(
+        {name: getattr(model.default_decoding, name) for name in plan.ranges}, prompts[prompt]
+    )
+    async with connect(prompt) as client:
+        for number in range(2, plan.trials + 1):
+            settings = optimiser.ask()
+            task = f"Trial {number} of {plan.trials}, best {max(optimiser.values):.1f}"
+            optimiser.tell(
+                settings,
+                objective(
+                    await collector.collect(
+                        client, _with(plan.ask, settings), prompt, articles, task
+                    )
+                ),
+            )
+        best = _with(plan.ask, optimiser.tried[int(np.argmax(optimiser.values))])
+        winner = await collector.collect(client, best, prompt, unseen, "The winner, unseen")
+
+    unseen, also_left_out = answered_by_all([current, winner], unseen)
+    before, after = plan.values(current, unseen), plan.values(winner, unseen)
+    rows = map(
+        Confirmed,
+        *(means(each, "no article has it") for each in (before, after)),
+        paired(after - before),
+    )
+    confirmation = dict(zip([OBJECTIVE, *MEASURES], rows, strict=True))
+    counts = (len(articles), len(unseen))
+    return Tuning(
+        plan,
+        model.model_version,
+        counts,
+        left_out + also_left_out,
+        prompts,
+        optimiser,
+        confirmation,
+    )
+
+
+def _with(ask: Ask, settings: dict[str, Any]) -> Ask:
+    decoding = pb.Decoding(**settings)
+    decoding.MergeFrom(ask.decoding)
+    return replace(ask, decoding=decoding)

@@ -1,0 +1,46 @@
+"""Changing the prompt and the search settings that a model uses unless told otherwise."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from headsmith_shared.errors import invalid_setting
+from headsmith_shared.model_store.folder import CONFIG, MANIFEST
+from headsmith_shared.model_store.locate import ModelFolder
+from headsmith_shared.model_store.manifest import manifest_of
+from headsmith_shared.stored import write_json
+
+
+def require_destination(model: ModelFolder, folder: Path) -> None:
+    is_new = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if not (is_new or _is_own(model, folder)):
+        raise invalid_setting(f"{folder}: is neither the model's own folder nor a new one")
+
+
+def save_defaults(
+    model: ModelFolder, folder: Path, decoding: Mapping[str, float], template: str | None
+) -> None:
+    """`folder` is the model's own, or a new one that gets a copy of the model."""
+    require_destination(model, folder)
+    content = manifest_of(model).model_dump(exclude_none=True)
+    content["decoding"] |= decoding
+    if template:
+        content["prompt"]["template"] = template
+    if _is_own(model, folder):
+        write_json(folder / MANIFEST, content)
+        return
+    content["source"].setdefault("base", model.version())
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+        new = Path(scratch, "model")
+        new.mkdir()
+        for path in filter(Path.is_file, model.path.iterdir()):
+            shutil.copyfile(path, new / path.name)
+        write_json(new / MANIFEST, content)
+        new.replace(folder)
+
+
+def _is_own(model: ModelFolder, folder: Path) -> bool:
+    """The download cache is never ours to change."""
+    return not model.commit and (folder / CONFIG).exists() and folder.samefile(model.path)

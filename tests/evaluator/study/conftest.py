@@ -1,0 +1,34 @@
+import pytest
+
+from headsmith_evaluator.scoring.articles import key_of
+from headsmith_evaluator.scoring.predictions import Headline, Prediction, System
+from headsmith_evaluator.study.drawing import draw_up
+from headsmith_evaluator.study.workbook import workbook_for
+from tests.support.newsroom import articles
+
+RATERS = ["synthetic-1", "synthetic-2", "synthetic-3"]
+
+
+@pytest.fixture
+def draw():
+    def draw(items, texts=("=1+1", "-5C tonight", "Ferry to run", "Cables rust"), seed=0):
+        suggestions = [Headline(text=text, score=-0.12 * n) for n, text in enumerate(texts, 1)]
+        system = System(
+            "", {}, {key_of(each): Prediction(suggestions=suggestions) for each in items}
+        )
+        published = {key_of(each): Headline(text=each.title) for each in items}
+        return draw_up(items, system, published, RATERS, [], seed)
+
+    return draw
+
+
+@pytest.fixture
+def key(draw):
+    return draw(articles(4))
+
+
+@pytest.fixture
+def workbook(key, tmp_path):
+    path = tmp_path / "returned.xlsx"
+    path.write_bytes(workbook_for(key, RATERS[1]))
+    return path
