@@ -28,8 +28,12 @@ class Table:
     @property
     def notes(self) -> list[str]:
         estimates = [cell for row in self.rows for cell in row if isinstance(cell, Estimate)]
-        reasons = dict.fromkeys(each.undefined for each in estimates if each.value is None)
-        return list(filter(None, [self.note, *(f"Undefined: {each}." for each in reasons)]))
+        reasons = (
+            f"{'Undefined' if each.value is None else 'No interval'}: {each.undefined}."
+            for each in estimates
+            if each.undefined
+        )
+        return list(filter(None, [self.note, *dict.fromkeys(reasons)]))
 
 
 @dataclass(frozen=True)

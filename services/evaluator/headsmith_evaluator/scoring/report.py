@@ -126,9 +126,10 @@ def _traits(evaluation: Evaluation) -> Table:
     )
     return Table(
         "Sets, length and latency",
-        ["System", *list(TRAITS.values())[:-1], "Median s", "95th pct s"],
+        ["System", *list(TRAITS.values())[:-1], "p50", "p95"],
         rows,
-        note="Diversity is 100 less the mean ROUGE-1 between two suggestions of a set.",
+        note="Diversity is 100 less the mean ROUGE-1 between two suggestions of a set. "
+        "p50 and p95 are seconds a call.",
     )
 
 

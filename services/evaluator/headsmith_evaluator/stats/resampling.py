@@ -40,7 +40,7 @@ def _estimate(value: float, resampled: Floats, undefined: str) -> Estimate:
         return Estimate(undefined=undefined)
     defined = resampled[np.isfinite(resampled)]
     if len(defined) < 0.8 * RESAMPLES:
-        return Estimate(float(value), undefined="too little data for an interval")
+        return Estimate(float(value), undefined="too little data")
     low, high = np.percentile(defined, [2.5, 97.5])
     return Estimate(float(value), float(low), float(high))
 
