@@ -88,6 +88,7 @@ def test_a_long_article_is_whole_and_in_short_cells(draw):
     passages = [cell.value for cell in sheet["B"][1:]]
     assert "".join("".join(passages).split()) == "".join(key.articles[0].shown.split())
     assert max(map(len, passages)) < 1500
+    assert all(sheet.row_dimensions[n].height > len(text) / 7 for n, text in enumerate(passages, 2))
 
 
 def test_a_workbook_survives_libreoffice(key, workbook, tmp_path):

@@ -16,10 +16,10 @@ from headsmith_shared.text.sentences import sentences_of
 
 _COLUMNS = {
     "Row": 13,
-    "Article": 84,
+    "Article": 78,
     "Headline": 42,
     **{f"{name.capitalize()}\n{question}": 13 for name, question in CRITERIA.items()},
-    "Comment\nIf you wish": 28,
+    "Comment\nIf you wish": 24,
 }
 _MOST_IN_A_CELL = 700  # Characters. A spreadsheet scrolls by whole rows, so tall ones are a trial.
 _FAINT, _STRONG = Side("thin", color="C9CED6"), Side("medium", color="1F3A5F")
@@ -46,7 +46,7 @@ def workbook_for(key: Key, rater: str) -> bytes:
     sheet = add_table(workbook, "Instructions", {f"Instructions for {rater}": 100})
     sheet.sheet_view.showGridLines = False
     for number, paragraph in enumerate(_INSTRUCTIONS, 2):
-        put_row(sheet, number, [f"\n{paragraph}"])
+        put_row(sheet, number, [f"{paragraph}\n"])
     return to_bytes(workbook)
 
 
@@ -67,7 +67,7 @@ def _add_ratings(workbook: Workbook, key: Key, code: str) -> None:
             label, text, headline, *marks, comment = put_row(sheet, line, values + [None] * 4)
             top = _STRONG if place == 1 else None
             label.font = Font(name="Calibri", size=8, color="6B7280")
-            headline.font = Font(name="Calibri", size=12, bold=True)
+            headline.font = Font(name="Calibri", size=11, bold=True)
             label.border = text.border = Border(top=top)
             for cell in (headline, *marks, comment):
                 cell.border = Border(left=_FAINT, top=top, bottom=_FAINT if row else None)
