@@ -28,3 +28,11 @@ def tiny_server(tiny_models):
 
     with server_process("--model", tiny_models["t5-1.1"], drain_log=True) as server:
         yield server.grpc
+
+
+@pytest.fixture(scope="session")
+def small_corpus(tmp_path_factory):
+    """33 articles to train on, and 7 to validate on."""
+    from tests.support.training import corpus_of
+
+    return corpus_of(tmp_path_factory.mktemp("corpus"))

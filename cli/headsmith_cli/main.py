@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from headsmith_cli.commands import corpus, measure, serve, study, suggest
+from headsmith_cli.commands import corpus, measure, serve, study, suggest, train
 from headsmith_cli.groups import flattened
 from headsmith_cli.settings import ConfigurableCommand
 from headsmith_cli.terminal import BAD_INPUT, FAILED, exit_code, report
@@ -31,7 +31,7 @@ def _group(name: str, meaning: str, example: str) -> typer.Typer:
     return group
 
 
-_add(app, suggest.suggest, measure.eval_, measure.tune)
+_add(app, suggest.suggest, measure.eval_, measure.tune, train.train)
 _add(_group("serve", "Run a service.", "generator"), serve.generator)
 _add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
 _add(

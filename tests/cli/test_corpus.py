@@ -2,12 +2,8 @@ import json
 import os
 import secrets
 import signal
-import socket
 import subprocess
-import sys
-import tempfile
 import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -15,6 +11,7 @@ import pytest
 
 from headsmith_trainer.ray_session import ray_environment
 from tests.support.archives import articles, rows_of, story, write_json_lines
+from tests.support.clusters import ray_head
 from tests.support.serving import HEADSMITH, headsmith
 
 
@@ -45,39 +42,6 @@ def expected(archive, tmp_path_factory):
 @pytest.mark.parametrize("flag", ["--workers=3", "--ray-address=local"])
 def test_processes_and_ray_give_the_same_corpus(archive, expected, tmp_path, flag):
     assert prepared(archive, tmp_path / "corpus", flag) == expected
-
-
-@contextmanager
-def ray_head(token):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as home:  # pytest's paths are too long for Ray's sockets.
-        flags = f"--port={port} --node-ip-address=127.0.0.1 --include-dashboard=false --num-cpus=2"
-        head = subprocess.Popen(
-            [
-                Path(sys.executable).with_name("ray"),
-                "start",
-                "--head",
-                "--block",
-                *flags.split(),
-                f"--temp-dir={home}",
-            ],
-            env=os.environ
-            | ray_environment(Path(home), on_loopback=True)
-            | {"RAY_AUTH_TOKEN": token},
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        try:
-            assert any("Ray runtime started" in line for line in head.stdout)
-            yield f"127.0.0.1:{port}"
-        finally:
-            children = psutil.Process(head.pid).children(recursive=True)
-            head.terminate()
-            head.wait(60)
-            for child in children:
-                with suppress(psutil.NoSuchProcess):
-                    child.kill()
 
 
 def test_an_existing_ray_cluster_gives_the_same_corpus(archive, expected, tmp_path, monkeypatch):

@@ -116,7 +116,11 @@ def test_a_study_from_articles_to_its_report(news, tiny_server, tmp_path):
     assert "rater-2.xlsx:Ratings!F2: '?' is not clearly 1 or 0" in done.stderr
     assert "notes.txt: has no sheet" in done.stderr
 
+    moved = headsmith("study", "import", study, made["workbooks"][0], "--rater", "synthetic")
+    assert "moved these ratings from rater-1 to synthetic" in moved.stderr
+
     report = figures("study", "report", study)
+    assert report["raters"] == ["rater-2", "rater-3", "synthetic"]
     assert report["real"]["majority"]["usable"]["value"] > 0.5
     assert report["generated"]["majority"]["usable"]["value"] == 0
     assert report["real"]["correlations"]["log_probability"]["usable"]["value"] is not None

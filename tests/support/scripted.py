@@ -30,7 +30,7 @@ class ScriptedModel(HeadlineModel):
     def prompt_room(self, headline_tokens):
         return self.window
 
-    from_config = load_checkpoint = forward = state_bytes = None
+    from_config = load_checkpoint = checkpoint_tensors = forward = state_bytes = None
 
 
 class ScriptedState:

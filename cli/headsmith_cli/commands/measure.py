@@ -70,7 +70,7 @@ def eval_(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.document import publish
-        from headsmith_cli.views.progress import progress_bar
+        from headsmith_cli.views.progress import Bar
         from headsmith_cli.workflows.evaluate import Contender, predict_all
         from headsmith_cli.workflows.measuring import Published, results_folder
         from headsmith_evaluator.scoring.articles import choose
@@ -94,8 +94,8 @@ def eval_(
     all_read = list(published) if any(each.predictions for each in contenders) else []
     chosen = choose(all_read or published, articles, seed)
     out = results_folder(out, "eval", chosen, contenders)
-    with progress_bar() as progress:
-        collector = Collector(out, concurrency, progress)
+    with Bar() as bar:
+        collector = Collector(out, concurrency, bar.show)
         system, *others = asyncio.run(predict_all(contenders, chosen, all_read, collector))
     if versus and others[0].name == system.name:
         others[0].name = " ".join(versus)
@@ -185,7 +185,7 @@ def tune(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.document import publish
-        from headsmith_cli.views.progress import progress_bar
+        from headsmith_cli.views.progress import Bar
         from headsmith_cli.workflows import tuning as steps
         from headsmith_cli.workflows.connect import connect, with_prompt
         from headsmith_cli.workflows.measuring import Published, results_folder
@@ -208,8 +208,8 @@ def tune(
     published = Published(files, reading, limit, "validation")
     tuned_on, unseen = steps.divide(published, articles, confirm or articles, seed)
     out = results_folder(out, "tune", tuned_on, target)
-    with progress_bar() as progress:
-        collector = Collector(out, concurrency, progress)
+    with Bar() as bar:
+        collector = Collector(out, concurrency, bar.show)
         tuning = asyncio.run(
             run.tune(
                 plan, lambda each: connect(with_prompt(target, each)), collector, tuned_on, unseen

@@ -35,6 +35,9 @@ def create(
     mask: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name that would give a brand away.")
     ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a study that has no ratings.")
+    ] = False,
     count: Count = None,
     limit: Limit = None,
     seed: Seed = 0,
@@ -45,24 +48,26 @@ def create(
     Example: headsmith study create recent.csv --raters 3 --out study
     """
     with needing_extra("evaluator"):
-        from headsmith_cli.views.progress import progress_bar
+        from headsmith_cli.views.progress import Bar
         from headsmith_cli.workflows.measuring import Published, results_folder
         from headsmith_cli.workflows.study import gather_headlines, require_no_study, write_study
         from headsmith_evaluator.scoring.articles import choose
         from headsmith_evaluator.scoring.collecting import Collector
-        from headsmith_evaluator.study.drawing import check_raters, draw_up
+        from headsmith_evaluator.study.drawing import check_raters, draw_up, shortened
         from headsmith_evaluator.study.files import KEY
 
     names = rater or [f"rater-{number}" for number in range(1, raters + 1)]
     check_raters(names)
-    require_no_study(out)
+    require_no_study(out, overwrite)
     target, ask = generator.target(context), generator.ask(count, search.decoding())
     published = Published(files, reading, limit, "test")
     chosen = choose(published, articles, seed)
-    with progress_bar() as progress:
-        collector = Collector(results_folder(out, "study", chosen), BATCHABLE, progress)
+    with Bar() as bar:
+        collector = Collector(results_folder(out, "study", chosen), BATCHABLE, bar.show)
         chosen, system, real = asyncio.run(gather_headlines(target, ask, collector, chosen))
     key = draw_up(chosen, system, real, names, mask or [], seed)
+    for original, shown in shortened(key):
+        report(f'"{original}" is shown as "{shown}"')
     workbooks = list(map(str, write_study(out, key)))
 
     if as_json:
@@ -97,9 +102,7 @@ def import_(
     rater: Annotated[
         str | None, Option(metavar="NAME", help="Who filled in FILE, if not its workbook's owner.")
     ] = None,
-    replace: Annotated[
-        bool, Option("--replace", help="Let a file change marks imported before.")
-    ] = False,
+    replace: Annotated[bool, Option("--replace", help="Drop the rater's earlier marks.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Read the raters' marks. What is unclear is left out and reported by its cell.
@@ -120,12 +123,10 @@ def import_(
             continue
         for problem in each["problems"]:
             report(f"{problem['place']}: {problem['cause']}")
-        implied = f", with {each['implied']:,} empty cells implied by others" * bool(
-            each["implied"]
-        )
+        cells = "".join(f"; {count:,} {what}" for what, count in each["cells"].items())
         rated = f"{each['rater']} rated {each['rated']:,} of {each['headlines']:,} headlines"
         if not as_json:
-            print(printable(f"{each['file']}: {rated}{implied}"))
+            print(printable(f"{each['file']}: {rated}{cells}"))
     if as_json:
         print(json.dumps({"files": accounts}, ensure_ascii=False))
     raise typer.Exit(

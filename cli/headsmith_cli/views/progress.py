@@ -1,8 +1,7 @@
-"""A progress bar for work that goes through articles."""
+"""A progress bar. Where stderr is a file, it is a line now and then."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -12,29 +11,34 @@ from headsmith_cli.terminal import printable, report
 _SECONDS_BETWEEN_LINES = 30
 
 
-@contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Where stderr is a file, a line now and then."""
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-    )
-    last_line = time.monotonic()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Loading", total=None)
+class Bar:
+    def __init__(self, doing: str = "Loading", *, time_left: bool = True) -> None:
+        console = Console(stderr=True)
+        self._is_drawn, self._last_line = console.is_terminal, time.monotonic()
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
+            MofNCompleteColumn(),
+            TimeRemainingColumn() if time_left else TextColumn("{task.fields[facts]}"),
+            console=console,
+            transient=True,
+            disable=not self._is_drawn,
+        )
+        self._task = self._progress.add_task(doing, total=None, facts="")
 
-        def show(doing: str, done: int, total: int) -> None:
-            nonlocal last_line
-            if printable(doing) != bar.tasks[0].description:
-                bar.reset(task, description=printable(doing), total=total, completed=done)
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-                last_line = time.monotonic()
-                report(f"{doing}: {done:,} of {total:,}")
+    def __enter__(self) -> Self:
+        self._progress.start()
+        return self
 
-        yield show
+    def __exit__(self, *_: object) -> None:
+        if self._is_drawn:
+            self._progress.stop()
+
+    def show(self, doing: str, done: int = 0, total: int | None = None, facts: str = "") -> None:
+        if printable(doing) != self._progress.tasks[0].description:
+            self._progress.reset(self._task, description=printable(doing), completed=done)
+        self._progress.update(self._task, completed=done, total=total, facts=facts)
+        if not self._is_drawn and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            count = f"{done:,} of {total:,}" if total else ""
+            report(", ".join(filter(None, (doing, count, facts))))

@@ -49,17 +49,19 @@ async def _score_title(client: AsyncClient, ask: Ask, article: Article) -> Headl
     return Headline(text=article.title, **scores)
 
 
-def require_no_study(out: Path) -> None:
+def require_no_study(out: Path, overwrite: bool) -> None:
     """Its workbooks may be with the raters, or filled in already."""
-    if (out / KEY).exists():
-        raise invalid_setting(f"{out}: already holds a study. Choose another folder")
+    if (out / RATINGS).exists() or ((out / KEY).exists() and not overwrite):
+        raise invalid_setting(
+            f"{out}: already holds a study. Choose another folder, "
+            "or if no workbook has gone out yet, add --overwrite"
+        )
 
 
 def write_study(out: Path, key: Key) -> list[Path]:
     workbooks = {
         out / WORKBOOKS / f"{rater}.xlsx": workbook_for(key, rater) for rater in key.raters
     }
-    require_no_study(out)
     for path, content in workbooks.items():
         write_atomically(path, content)
     write_json(out / KEY, key.model_dump())  # Last, since it marks the study as made.
@@ -72,16 +74,21 @@ def import_returns(
     """An account of each file. One that cannot be read costs only itself."""
     key, ratings = read_study(folder)
     paths = [each for path in given or [folder / WORKBOOKS] for each in _files(path)]
-    if not paths or (rater and len(paths) > 1):
-        raise invalid_setting(
-            "--rater goes with one file" if paths else "there is no file to import"
-        )
+    if not paths:
+        raise invalid_setting("there is no file to import")
+    if len(paths) > 1 and (rater or conventions != Conventions()):
+        raise invalid_setting("--rater, --x-means and --blank-is-no go with one file at a time")
+    names = {name.casefold(): name for name in (*key.raters, *ratings.raters)}
     accounts: list[dict[str, Any]] = []
     for path in paths:
         try:
             returned = read_return(path, key, conventions)
-            returned.rater = name = rater or returned.rater
-            ratings.raters[name] = merged(ratings.raters.get(name, {}), returned, replace=replace)
+            owner = returned.rater
+            returned.rater = name = names.get(rater.casefold(), rater) if rater else owner
+            ratings.raters[name] = merged({} if replace else ratings.raters.get(name, {}), returned)
+            if name != owner and ratings.raters.get(owner) == returned.ratings:
+                del ratings.raters[owner]  # This very file was imported as its owner's before.
+                report(f"moved these ratings from {owner} to {name}")
         except HeadsmithError as error:
             accounts.append({"file": str(path), "error": error.message})
             continue
@@ -91,7 +98,7 @@ def import_returns(
                 "rater": name,
                 "headlines": len(key.rows),
                 "rated": sum(None not in each.marks for each in returned.ratings.values()),
-                "implied": returned.implied,
+                "cells": dict(returned.readings),
                 "problems": [
                     {"place": place, "cause": cause} for place, cause in returned.problems
                 ],
@@ -105,4 +112,4 @@ def _files(path: Path) -> list[Path]:
     """Without the lock files that spreadsheet programs leave beside an open workbook."""
     if not path.is_dir():
         return [path]
-    return sorted(each for each in path.iterdir() if each.is_file() and each.name[0] not in ".~")
+    return sorted(each for each in path.rglob("*") if each.is_file() and each.name[0] not in ".~")

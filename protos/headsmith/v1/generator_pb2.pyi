@@ -68,7 +68,9 @@ class Article(_message.Message):
     body: _builtins.str
     """The article without its headline, as text or HTML."""
     brand: _builtins.str
-    """The publication that the article is for, logged with the call. At most 256 characters."""
+    """The publication that the article is for, in any letter case. A model that was trained on
+    several writes in its voice. At most 256 characters.
+    """
     def __init__(
         self,
         *,

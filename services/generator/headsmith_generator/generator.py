@@ -155,7 +155,8 @@ class Generator:
         text = requests.article_text(request.article)
         if fault := requests.language_fault(text, model.languages, request.allow_any_language):
             raise HeadsmithError(Reason.UNSUPPORTED_LANGUAGE, fault)
-        prompt = model.prompts.build(text, model.network.prompt_room(settings.max_tokens))
+        room = model.network.prompt_room(settings.max_tokens)
+        prompt = model.prompts.build(text, room, request.article.brand)
         if request.decoding.raw:
             return prompt, Job(prompt.tokens, settings, (model.network.end_token,), None, deadline)
         copyable = Copyable(prompt.article.text)
@@ -177,7 +178,7 @@ class Generator:
             return f"the headline has {length} tokens, and the model writes at most {limit}"
         # The same prompt as a suggestion has, so that their scores can be compared.
         room = model.network.prompt_room(max(length, self._defaults.max_tokens))
-        prompt = model.prompts.build(text, room)
+        prompt = model.prompts.build(text, room, request.article.brand)
         if not model.prompts.can_write(headline, prompt):
             return "the headline has characters that the model's vocabulary lacks"
         ends = self._legibility.end_tokens

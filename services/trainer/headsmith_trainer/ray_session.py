@@ -7,6 +7,7 @@ statistics and the dashboard off. It skips that if its HOME holds a cluster conf
 import logging
 import os
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,8 +30,16 @@ def ray_environment(home: Path, *, on_loopback: bool) -> dict[str, str]:
         # What is normally found under HOME must still be found.
         "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
     }
+    for name, file in (
+        ("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
+        ("AWS_CONFIG_FILE", "config"),
+    ):
+        variables[name] = os.environ.get(name, str(Path.home() / ".aws" / file))
     if on_loopback:
-        variables |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+        interface = "lo0" if sys.platform == "darwin" else "lo"
+        variables |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
+        variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        variables["RAY_worker_niceness"] = "0"  # At Ray's 15, any other program starves a run.
     return variables
 
 

@@ -1,7 +1,6 @@
 """Changing the prompt and the search settings that a model uses unless told otherwise."""
 
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.folder import CONFIG, MANIFEST
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import manifest_of
-from headsmith_shared.stored import write_json
+from headsmith_shared.stored import atomic_folder, write_json
 
 
 def require_destination(model: ModelFolder, folder: Path) -> None:
@@ -31,14 +30,10 @@ def save_defaults(
         write_json(folder / MANIFEST, content)
         return
     content["source"].setdefault("base", model.version())
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
-        new = Path(scratch, "model")
-        new.mkdir()
+    with atomic_folder(folder, lambda path: require_destination(model, path)) as (new, _):
         for path in filter(Path.is_file, model.path.iterdir()):
             shutil.copyfile(path, new / path.name)
         write_json(new / MANIFEST, content)
-        new.replace(folder)
 
 
 def _is_own(model: ModelFolder, folder: Path) -> bool:

@@ -11,6 +11,7 @@ from headsmith_shared.model_store.locate import ModelFolder
 
 FORMAT_VERSION = 1
 ARTICLE = "{article}"
+BRAND = "{brand}"
 # Ours, for Hugging Face models that come without one, each at NAME/headsmith.json.
 _SHIPPED = Path(__file__).with_name("manifests")
 
@@ -22,6 +23,7 @@ class _Section(BaseModel):
 class PromptSpec(_Section):
     template: str | None = None
     article_tokens: int | None = Field(default=None, ge=1)
+    brands: tuple[str, ...] = ()  # Those that the model knows, as it saw them spelled.
 
     @field_validator("template")
     @classmethod

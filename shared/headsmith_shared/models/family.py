@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 TokenLists = Sequence[Sequence[int]]
@@ -33,13 +34,18 @@ class HeadlineModel(nn.Module, ABC):
     """A model that writes a headline after a prompt.
 
     Every large matrix product goes through an `nn.Linear`, so that a loader can swap its kernel.
+    Its repeated layers stand in `nn.ModuleList`s, where a trainer can recompute or compile each.
     """
 
+    config: BaseModel
     vocabulary_size: int
     end_token: int
     window: int
+    width: int
     # The prompt for a checkpoint that was never trained on headlines.
     untuned_template: str
+    # The peak learning rate for fine-tuning a published checkpoint.
+    usual_rate: float
     # Half-precision formats, the one that suits the family best first.
     half_precisions: tuple[torch.dtype, ...]
     # The endings of tensors that checkpoints may hold and that the model rightly ignores.
@@ -53,6 +59,10 @@ class HeadlineModel(nn.Module, ABC):
     @abstractmethod
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         """Take the weights of a Hugging Face checkpoint. A missing one is a `KeyError`."""
+
+    @abstractmethod
+    def checkpoint_tensors(self) -> dict[str, Tensor]:
+        """The weights as a Hugging Face checkpoint names and shapes them."""
 
     @abstractmethod
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
@@ -75,6 +85,17 @@ class HeadlineModel(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+
+class LanguageModel(HeadlineModel):
+    """A family that can also start from nothing, and learn from plain text."""
+
+    @abstractmethod
+    def initialise(self) -> None: ...
+
+    @abstractmethod
+    def packed_logits(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Next-token logits for rows of several texts, each of which begins at position 0."""
 
 
 def padded(sequences: TokenLists, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from headsmith_shared.models.attention import Attend, merge_heads, split_heads
 from headsmith_shared.models.cache import Step, TokenTree
-from headsmith_shared.models.family import HeadlineModel, TokenLists, padded
+from headsmith_shared.models.family import LanguageModel, TokenLists, padded
 
 
 class GPT2Config(BaseModel):
@@ -77,9 +77,21 @@ _CHECKPOINT_NAMES = {
 }
 
 
-class GPT2(HeadlineModel):
+def _checkpoint_name(name: str, prefix: str) -> str:
+    theirs = ".".join(_CHECKPOINT_NAMES.get(part, part) for part in name.split("."))
+    return "lm_head.weight" if name == "head.weight" else prefix + theirs
+
+
+def _transposed(name: str, weight: Tensor) -> Tensor:
+    """A checkpoint stores the blocks' matrices as [in, out]."""
+    return weight.t().contiguous() if name.startswith("blocks") else weight
+
+
+class GPT2(LanguageModel):
     """It has no dropout, as in the published newsroom model."""
 
+    config: GPT2Config
+    usual_rate = 1e-4
     untuned_template = "{article}\n\nHeadline:"
     # Its logits lie near -100, where bfloat16 moves in steps of 0.5.
     half_precisions = (torch.float16,)
@@ -91,6 +103,7 @@ class GPT2(HeadlineModel):
         self.vocabulary_size = config.vocab_size
         self.end_token = config.eos_token_id
         self.window = config.n_positions
+        self.width = config.n_embd
         self.embedding = nn.Embedding(config.vocab_size, config.n_embd)
         self.position_embedding = nn.Embedding(config.n_positions, config.n_embd)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.n_layer))
@@ -107,14 +120,28 @@ class GPT2(HeadlineModel):
         prefix = "transformer." if "transformer.wte.weight" in tensors else ""
         weights = {}
         for name, _ in self.named_parameters():
-            theirs = ".".join(_CHECKPOINT_NAMES.get(part, part) for part in name.split("."))
-            weight = tensors["lm_head.weight" if name == "head.weight" else prefix + theirs]
-            # The checkpoint stores the blocks' matrices as [in, out].
-            weights[name] = weight.t().contiguous() if name.startswith("blocks") else weight
+            weights[name] = _transposed(name, tensors[_checkpoint_name(name, prefix)])
         weights.setdefault("head.weight", weights["embedding.weight"])
         self.load_state_dict(weights, assign=True)
         if self.config.tie_word_embeddings:
             self.head.weight = self.embedding.weight
+
+    def checkpoint_tensors(self) -> dict[str, Tensor]:
+        return {
+            _checkpoint_name(name, "transformer."): _transposed(name, weight.detach().cpu())
+            for name, weight in self.named_parameters()
+        }
+
+    def initialise(self) -> None:
+        """Large models do not converge unless what adds to the residual stream starts small."""
+        residual_layers = 2 * self.config.n_layer
+        for name, weight in self.named_parameters():
+            if name.endswith(("attention_out.weight", "contract.weight")):
+                nn.init.normal_(weight, std=0.02 / residual_layers**0.5)
+            elif weight.dim() > 1:
+                nn.init.normal_(weight, std=0.02)
+            else:
+                nn.init.constant_(weight, 1.0 if name.endswith("norm.weight") else 0.0)
 
     def read(
         self,
@@ -143,6 +170,16 @@ class GPT2(HeadlineModel):
         wanted = starts[:, None] + positions[: max(map(len, headlines))]
         wanted = wanted.clamp(max=tokens.size(1) - 1)
         return self.logits(hidden.take_along_dim(wanted[:, :, None], dim=1))
+
+    def packed_logits(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        index = torch.arange(tokens.size(1), device=self.device)
+        starts = index - positions  # Where each token's text begins in its row.
+        visible = ((index <= index[:, None]) & (index >= starts[:, :, None]))[:, None]
+
+        def attend(_layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            return scaled_dot_product_attention(queries, keys, values, visible)
+
+        return self.logits(self.read(tokens, positions, attend))
 
     def decoding_state(self) -> "GPT2State":
         return GPT2State(self)

@@ -40,9 +40,9 @@ class LoadedModel:
 
 def load_model(model: str, template: str | None = None) -> LoadedModel:
     """`template` takes the place of the model's own prompt."""
-    source = locate_model(model, check_config=_empty_network)
+    source = locate_model(model, check_config=_network_in)
     folder = source.path
-    family, network = _empty_network(folder)
+    family, network = _network_in(folder)
     manifest = manifest_of(source)
     vocabulary = Vocabulary(folder / TOKENIZER)
     if max(vocabulary.size, network.end_token + 1) > network.vocabulary_size:
@@ -60,7 +60,9 @@ def load_model(model: str, template: str | None = None) -> LoadedModel:
     return LoadedModel(
         network=network.eval(),
         vocabulary=vocabulary,
-        prompts=PromptBuilder(vocabulary, template, manifest.prompt.article_tokens),
+        prompts=PromptBuilder(
+            vocabulary, template, manifest.prompt.article_tokens, manifest.prompt.brands
+        ),
         manifest=manifest,
         languages=languages,
         family=family,
@@ -70,9 +72,12 @@ def load_model(model: str, template: str | None = None) -> LoadedModel:
     )
 
 
-def _empty_network(folder: Path) -> tuple[str, HeadlineModel]:
-    path = folder / CONFIG
-    config = read_json(path)
+def _network_in(folder: Path) -> tuple[str, HeadlineModel]:
+    return empty_network(read_json(folder / CONFIG), folder / CONFIG)
+
+
+def empty_network(config: Mapping[str, Any], path: Path) -> tuple[str, HeadlineModel]:
+    """The family's name, and a network with shapes but no weights. Errors name `path`."""
     family = str(config.get("model_type"))
     if family not in FAMILIES:
         supported = ", ".join(FAMILIES)

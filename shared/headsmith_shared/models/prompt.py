@@ -1,9 +1,10 @@
 """The prompt: an article set in a model's template. Training and serving both build it here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.model_store.manifest import ARTICLE
+from headsmith_shared.model_store.manifest import ARTICLE, BRAND
 from headsmith_shared.models.spelling import Respelled, respell
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.words import fold
@@ -20,30 +21,34 @@ class Prompt:
 
 
 class PromptBuilder:
-    def __init__(self, vocabulary: Vocabulary, template: str, article_tokens: int | None) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        template: str,
+        article_tokens: int | None,
+        brands: Sequence[str] = (),
+    ) -> None:
         self._vocabulary = vocabulary
         self._article_tokens = article_tokens
         before, after = template.split(ARTICLE)
-        # A space belongs to the token that follows it.
-        self._space = " " if before.endswith(" ") else ""
-        opening, closing = vocabulary.frame
-        self._before = vocabulary.encode_markup(before.removesuffix(" "))
-        self._after = vocabulary.encode_markup(after)
-        if self._before[: len(opening)] != opening:
-            self._before = opening + self._before
-        if self._after[len(self._after) - len(closing) :] != closing:
-            self._after = self._after + closing
+        self._space = _last_space(before)
+        self._frames = {
+            brand.casefold(): self._frame(before.removesuffix(" "), after, brand)
+            for brand in ("", *brands)
+        }
         # A headline that continues the template's text is set off from it, as a word would be.
-        ends_in_text = self._after and self._after[-1] not in vocabulary.control_tokens
+        closing = self._frames[""][1]
+        ends_in_text = closing and closing[-1] not in vocabulary.control_tokens
         self._headline_space = " " if ends_in_text and not after[-1:].isspace() else ""
 
     @property
     def template_tokens(self) -> int:
-        return len(self._before) + len(self._after)
+        return sum(map(len, self._frames[""]))
 
-    def build(self, text: str, room: int) -> Prompt:
+    def build(self, text: str, room: int, brand: str = "") -> Prompt:
         """A prompt of at most `room` tokens. The article is cut to fit, never the template."""
-        keep = min(room - self.template_tokens, self._article_tokens or room)
+        before, after = self._frames.get(brand.strip().casefold(), self._frames[""])
+        keep = min(room - len(before) - len(after), self._article_tokens or room)
         if keep < 1:
             raise invalid_setting(
                 "the template and max_tokens leave no room for the article in the model's window",
@@ -52,13 +57,39 @@ class PromptBuilder:
         article = respell(start, self._vocabulary)
         tokens = self._vocabulary.encode(self._space + article.text)
         truncated = len(tokens) > keep or len(start) < len(text)
-        return Prompt(self._before + tokens[:keep] + self._after, truncated, article)
+        return Prompt(before + tokens[:keep] + after, truncated, article)
 
     def headline(self, text: str) -> list[int]:
         """The tokens with which the model would write a headline, without the end token."""
-        return self._vocabulary.encode(self._headline_space + respell(text, self._vocabulary).text)
+        return self._text(self._headline_space, text)
 
     def can_write(self, headline: str, prompt: Prompt) -> bool:
         """False if it needs stand-ins that the article would not turn back into its words."""
         written = self._vocabulary.decode(self.headline(headline))
         return bool(written.strip()) and fold(prompt.article.restore(written)) == fold(headline)
+
+    def _frame(self, before: str, after: str, brand: str) -> tuple[list[int], list[int]]:
+        opening, closing = self._vocabulary.frame
+        first, last = self._filled(before, brand), self._filled(after, brand)
+        if first[: len(opening)] != opening:
+            first = opening + first
+        if last[len(last) - len(closing) :] != closing:
+            last = last + closing
+        return first, last
+
+    def _filled(self, part: str, brand: str) -> list[int]:
+        """The brand is a user's text, so it is encoded apart from the template's markup."""
+        *leading, rest = part.split(BRAND)
+        tokens = []
+        for markup in leading:
+            tokens += self._vocabulary.encode_markup(markup.removesuffix(" "))
+            tokens += self._text(_last_space(markup), brand) if brand else []
+        return tokens + self._vocabulary.encode_markup(rest)
+
+    def _text(self, space: str, text: str) -> list[int]:
+        return self._vocabulary.encode(space + respell(text, self._vocabulary).text)
+
+
+def _last_space(markup: str) -> str:
+    """A space belongs to the token that follows it."""
+    return " " if markup.endswith(" ") else ""

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from tokenizers import Tokenizer, decoders
@@ -27,6 +27,7 @@ class Vocabulary:
             tokenizer.no_truncation()
         self._text.encode_special_tokens = True
 
+        self.can_spell = lru_cache(maxsize=10_000)(self._can_spell)
         self.size: int = max(self._text.get_vocab().values()) + 1
         # An added token in angle brackets is a marker too, even if nobody flagged it as special.
         self.control_tokens = frozenset(
@@ -48,6 +49,16 @@ class Vocabulary:
                 tokens.append(token)
         return tokens
 
+    def encode_many(self, texts: list[str]) -> list[list[int]]:
+        """The same, on all cores."""
+        encoded = (
+            each.ids for each in self._text.encode_batch_fast(texts, add_special_tokens=False)
+        )
+        pairs = zip(encoded, texts, strict=True)
+        return [
+            ids if self.control_tokens.isdisjoint(ids) else self.encode(text) for ids, text in pairs
+        ]
+
     def encode_markup(self, text: str) -> list[int]:
         """Tokens for a template, in which control tokens mean what they say."""
         return list(self._markup.encode(text, add_special_tokens=False).ids)
@@ -55,7 +66,7 @@ class Vocabulary:
     def decode(self, tokens: list[int] | tuple[int, ...]) -> str:
         return str(self._text.decode(list(tokens), skip_special_tokens=True))
 
-    def can_spell(self, character: str) -> bool:
+    def _can_spell(self, character: str) -> bool:
         return self.decode(self.encode(character)).strip().lower() == character.lower()
 
     @cached_property
@@ -81,9 +92,12 @@ class Vocabulary:
         ]
 
     @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(b"\n".join(self.pieces[:32000])).hexdigest()[:16]
+
+    @property
     def is_english(self) -> bool:
-        digest = hashlib.sha256(b"\n".join(self.pieces[:32000])).hexdigest()
-        return digest[:16] in _ENGLISH_VOCABULARIES
+        return self.fingerprint in _ENGLISH_VOCABULARIES
 
 
 def _byte_level_alphabet() -> dict[str, bytes]:

@@ -29,6 +29,7 @@ def read(tmp_path, name, content, encoding="utf-8", items=ITEMS):
             '{"article_id":"a-0","suggestions":[{"id":"x","text":"Ä"},{"text":"B"}]}\n{"article_id":"a-1","suggestions":[{"text":"C"}]}',
             "utf-16",
         ),
+        ("p.csv", "doc_id,title,generated_headline\na-1,real,C\na-0,real,\"['Ä', 'B']\"", "utf-8"),
         ("p.json", '[["Ä", "B"], "C"]', "utf-8-sig"),
         ("p.csv", "Our run\nID;Title;Prediction\na-0;real;Ä\na-1;real;C\na-0;real;B\n", "utf-8"),
         ("p.csv", "Headline 1,Headline 2\nÄ,B\nC\n", "utf-16"),
@@ -57,12 +58,23 @@ def test_an_article_without_a_prediction_is_a_failure_and_no_zero(tmp_path):
         ("p.jsonl", '{"id":"a-0","headline":"A"}\n{broken', "p.jsonl:2: not valid JSON"),
         ("p.jsonl", '{"id":"a-0","headline":"A"}\n{"headline":"B"}', "p.jsonl:2: has no id"),
         ("p.jsonl", '{"id":"a-0","headline":5}', "p.jsonl:1: a headline is text"),
+        ("p.csv", "id,headline\na-0,Look, a comma", "p.csv:2: has more cells"),
+        ("p.csv", 'id,headline\na-0,"Open\na-1,B', "p.csv:2: has a headline of several lines"),
+        ("p.csv", "id,headline\n0,A", "none of the articles; 1 ids are no article's, such as '0'"),
         ("p.csv", "id,words\na-0,A", "needs a suggestion"),
     ],
 )
 def test_what_cannot_be_matched_is_refused(tmp_path, name, content, cause):
     with pytest.raises(HeadsmithError, match=cause):
         read(tmp_path, name, content)
+
+
+def test_scoring_the_published_headlines_is_pointed_out(tmp_path):
+    notes = read(tmp_path, "p.csv", f"id,title,mine\na-0,{ITEMS[0].title},Ours").notes
+    assert ("read 'title'" in notes[0], "published headlines themselves" in notes[1]) == (
+        True,
+        True,
+    )
 
 
 def test_an_id_that_two_articles_share_is_refused(tmp_path):

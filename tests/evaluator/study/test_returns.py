@@ -43,6 +43,8 @@ def test_an_x_that_could_be_a_cross_is_not_guessed(workbook, key):
     marks, problems = read(workbook, key, [["✓", "✓", "x"]])
     assert (marks, "--x-means" in problems["Ratings!F2"]) == ([[1, 1, None]], True)
     assert read(workbook, key, [["✓", "✓", "x"]], x_means=0) == ([[1, 1, 0]], {})
+    marks, _ = read(workbook, key, [[1, "x", "x"], ["x", "x", "x"], [1, 1, 0]])
+    assert marks == [[1, None, None], None, [1, 1, 0]]
 
 
 def test_a_rater_who_only_ticks(workbook, key):
@@ -61,7 +63,7 @@ def test_sorted_rearranged_and_saved_as_text(workbook, key, tmp_path, delimiter,
     random.Random(0).shuffle(rows)
     with (tmp_path / "x.csv").open("w", newline="", encoding=encoding) as file:
         csv.writer(file, delimiter=delimiter).writerows(
-            [["My marks"], *(row[::-1] for row in [header, *rows])]
+            [["My marks"], ["Good example?", *header[::-1]], *(["", *row[::-1]] for row in rows)]
         )
     returned = read_return(tmp_path / "x.csv", key, Conventions())
     assert (returned.ratings, returned.problems) == (
@@ -98,7 +100,6 @@ def test_a_second_file_adds_marks_but_changes_none_unasked(workbook, key):
         return read_return(workbook, key, Conventions())
 
     first = returned({0: [1, 1, 0]}).ratings
-    assert len(merged(first, returned({1: [0, 0, 0]}), replace=False)) == 2
+    assert len(merged(first, returned({1: [0, 0, 0]}))) == 2
     with pytest.raises(HeadsmithError, match="would change 1 ratings"):
-        merged(first, returned({0: [1, 0, 0]}), replace=False)
-    assert merged(first, returned({0: [1, 0, 0]}), replace=True)["001-01"].marks == [1, 0, 0]
+        merged(first, returned({0: [1, 0, 0]}))

@@ -47,6 +47,14 @@ def test_formatting_habits_leave_no_trace(written):
     assert shown == "US Mayor's 'Warning' to NATO – A 5th iPhone"
 
 
+@pytest.mark.parametrize(
+    "written",
+    ["Apple unveils new iPad, Watch", "Update 5-year plan, mayor says", "The memos, explained"],
+)
+def test_words_that_only_look_like_labels_stay(written):
+    assert Blind(STORY, []).headline(f"{written} - NYTimes.com", title_case=False) == written
+
+
 def test_an_article_loses_its_dateline_and_its_publisher_and_nothing_else():
     assert Blind(STORY, ["Mayor"]).text == (
         "The mayor told [publisher] and [publisher] that NATO may close a guard post, in a warning "

@@ -94,9 +94,7 @@ def responses(
             [handles["winner"]] = axes.plot(
                 tried[best], values[best], "*", color=_COLOURS[1], ms=13
             )
-            [handles["expected, with the other settings as the winner's"]] = axes.plot(
-                x, mean, color=_COLOURS[0]
-            )
+            [handles["expected, the rest as the winner's"]] = axes.plot(x, mean, color=_COLOURS[0])
             axes.set_xlabel(name)
         panels[0].set_ylabel(axis)
         _legend(figure, handles)

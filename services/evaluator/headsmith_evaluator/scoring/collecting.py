@@ -36,7 +36,7 @@ class Collector:
         model = await client.get_model()
         about = _about(model, ask, prompt)
         # Named for all that decides the headlines, so that other settings never resume this file.
-        name = digest(version("headsmith"), about, ask.allow_any_language, self.in_flight)
+        name = digest(version("headsmith"), about, ask.allow_any_language)
         path = self.out / "predictions" / f"{name}.jsonl"
 
         async def predict(article: Article) -> Prediction | HeadsmithError:
@@ -47,9 +47,11 @@ class Collector:
             if answer.model_version != model.model_version:
                 message = f"the server changed its model to {answer.model_version}. Run this again"
                 raise HeadsmithError(Reason.NOT_SERVING, message)
-            return _prediction(article, answer, time.monotonic() - began)
+            return _prediction(article, answer, time.monotonic() - began, self.in_flight)
 
         with prediction_log(path) as (saved, file):
+            for each in saved.values():  # Its headlines hold under any load, but not its time.
+                each.seconds = each.seconds if each.in_flight == self.in_flight else None
             wanted = [article for article in articles if key_of(article) not in saved]
             done = len(articles) - len(wanted)
             about |= {"in_flight": self.in_flight, "predictions": str(path), "resumed": done}
@@ -83,11 +85,14 @@ def _about(model: pb.GetModelResponse, ask: Ask, prompt: str | None) -> dict[str
     }
 
 
-def _prediction(article: Article, answer: pb.GenerateResponse, seconds: float) -> Prediction:
+def _prediction(
+    article: Article, answer: pb.GenerateResponse, seconds: float, in_flight: int
+) -> Prediction:
     return Prediction(
         article_key=key_of(article),
         id=article.id,
         title=article.title,
         suggestions=[Headline.model_validate(s, from_attributes=True) for s in answer.suggestions],
         seconds=round(seconds, 4),
+        in_flight=in_flight,
     )

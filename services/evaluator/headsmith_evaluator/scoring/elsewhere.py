@@ -1,10 +1,11 @@
 """Reading predictions that were made elsewhere, and matching them to their articles."""
 
+import ast
 import io
 import json
 import math
-import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,16 @@ from headsmith_shared.readers.grids import decode, grids_in, read_bytes
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import fold
 
-# Best first. The last ones are as likely to hold the published headline, so they come last.
-_HEADLINE_NAMES = ("suggestion", "prediction", "generated", "output", "headline", "title")
-_ID_NAMES = ("articleid", "id")
+# Parts of a column's name, best first. The last two may well hold the published headline.
+_HEADLINE_NAMES = ("suggest", "predict", "generat", "output", "headline", "title")
+_ID_NAMES = ("articleid", "id", "docid", "storyid", "postid", "guid")
 _ADVICE = "needs a suggestion, prediction or headline"
 
 
 @dataclass(frozen=True)
 class _Row:
     place: str
+    column: str
     prediction: Prediction
 
 
@@ -32,19 +34,35 @@ def read_predictions(path: Path, articles: list[Article], all_read: list[Article
     """`all_read` is the articles as the files have them, for predictions that go by position."""
     if not (rows := _rows(str(path), read_bytes(path))):
         raise unreadable(path, "has no predictions")
+    notes = []
     if all(row.prediction.article_key for row in rows):
-        found = {row.prediction.article_key: row.prediction for row in rows}
+        found, way = {row.prediction.article_key: row.prediction for row in rows}, "their text"
     elif any(row.prediction.id for row in rows):
-        found = _by_id(rows, articles)
+        found, way = _by_id(rows, articles), "id"
+        ids = Counter(row.prediction.id for row in rows)
+        if unknown := sorted(ids.keys() - {each.id for each in all_read}):
+            notes.append(
+                f"{len(unknown):,} ids are no article's, such as {brief(unknown[0], 60)!r}"
+            )
+        if len(ids) < len(rows):
+            notes.append("rows that share an id were joined into one set")
     elif len(rows) == len(all_read):
         found = {key_of(each): row.prediction for each, row in zip(all_read, rows, strict=True)}
+        way = "position"
     else:
         cause = f"has no ids, and {len(rows):,} predictions for {len(all_read):,} articles"
         raise unreadable(path, f"{cause}. Give each an id, or give one for every article")
+    if not any(key_of(each) in found for each in articles):
+        raise unreadable(path, "; ".join(["has a prediction for none of the articles", *notes]))
+    if all(found[key_of(a)].texts[:1] == [a.title] for a in articles if key_of(a) in found):
+        notes.append("these are the published headlines themselves. Is that the right column?")
+    notes.insert(0, f"read {brief(rows[0].column, 40)!r}, matched to the articles by {way}")
     missing = {
         key: f"{path} has no prediction for it" for key in map(key_of, articles) if key not in found
     }
-    return System(path.name, {"predictions": str(path)}, found, missing)
+    return System(
+        path.name, {"predictions": str(path)}, found, missing, [f"{path}: {each}" for each in notes]
+    )
 
 
 def _by_id(rows: list[_Row], articles: list[Article]) -> dict[str, Prediction]:
@@ -67,7 +85,7 @@ def _rows(name: str, content: bytes) -> list[_Row]:
         if not (grids := grids_in(name, content, _is_header)):
             raise unreadable(name, f"{_ADVICE} column")
         return [
-            _row(f"{grid.name}:{number}", list(zip(grid.header, cells, strict=False)))
+            _row(f"{grid.name}:{number}", _named(f"{grid.name}:{number}", grid.header, cells))
             for grid in grids
             for number, cells in grid.rows
         ]
@@ -95,19 +113,43 @@ def _json(place: str, line: str) -> Any:
         raise unreadable(place, f"not valid JSON ({brief(error, 80)})") from None
 
 
+def _named(place: str, header: list[str], cells: list[str]) -> list[tuple[str, Any]]:
+    if any(cells[len(header) :]):
+        raise unreadable(
+            place, "has more cells than the header. Put quotes around one with a comma"
+        )
+    fields = list(zip(header, map(_listed, cells), strict=False))
+    if any("\n" in cell for name, cell in fields if _stem(name) == _headline_column(header)):
+        raise unreadable(place, "has a headline of several lines. Is a quote left open?")
+    return fields
+
+
+def _listed(cell: str) -> Any:
+    """pandas writes a list into a cell as Python would."""
+    with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+        if cell.startswith(("['", '["', "[]")):
+            return ast.literal_eval(cell)
+    return cell
+
+
 def _stem(name: str) -> str:
-    """ "Headline 2" and "headlines" are both "headline"."""
-    return re.sub(r"s?\d*$", "", fold(name))
+    """Numbered columns are one list."""
+    return fold(name).rstrip("0123456789")
+
+
+def _headline_column(names: list[str]) -> str | None:
+    stems = [stem for stem in map(_stem, names) if not stem.endswith(("id", "score", "at"))]
+    return next((stem for part in _HEADLINE_NAMES for stem in stems if part in stem), None)
 
 
 def _is_header(cells: list[str]) -> bool:
-    return any(_stem(cell) in _HEADLINE_NAMES for cell in cells)
+    return any(_headline_column([cell]) and len(cell.split()) < 3 for cell in cells)
 
 
 def _row(place: str, fields: list[tuple[str, Any]]) -> _Row:
     named = {fold(name): value for name, value in fields}
     stems = [_stem(name) for name, _ in fields]
-    if not (wanted := next((name for name in _HEADLINE_NAMES if name in stems), None)):
+    if not (wanted := _headline_column([name for name, _ in fields])):
         raise unreadable(place, _ADVICE)
     values = [value for stem, (_, value) in zip(stems, fields, strict=True) if stem == wanted]
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
@@ -122,4 +164,4 @@ def _row(place: str, fields: list[tuple[str, Any]]) -> _Row:
     prediction.article_key = str(named.get("articlekey") or "")
     if isinstance(seconds := named.get("seconds"), int | float) and 0 <= seconds < math.inf:
         prediction.seconds = seconds
-    return _Row(place, prediction)
+    return _Row(place, fields[stems.index(wanted)][0], prediction)

@@ -74,6 +74,7 @@ class Scored:
             **_flat(self.overall),
             **self.pooled,
             **self.latency,
+            "notes": self.system.notes,
             "system": self.system.about,
             "brands": {brand: _flat(each) for brand, each in self.brands.items()},
         }

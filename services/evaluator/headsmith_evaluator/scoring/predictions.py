@@ -32,6 +32,7 @@ class Prediction(BaseModel):
     title: str = ""  # For whoever reads the file. Scores use the article's own.
     suggestions: list[Headline]
     seconds: float | None = None
+    in_flight: int | None = None  # Calls at once when `seconds` was measured.
 
     @classmethod
     def of_texts(cls, texts: list[str]) -> "Prediction":
@@ -50,6 +51,7 @@ class System:
     about: dict[str, Any] = field(default_factory=dict)
     predictions: dict[str, Prediction] = field(default_factory=dict)  # By article key.
     failures: dict[str, str] = field(default_factory=dict)  # Why an article has no prediction.
+    notes: list[str] = field(default_factory=list)  # What the user should know of its reading.
 
 
 def first_sentences(articles: list[Article]) -> System:

@@ -31,6 +31,7 @@ def evaluation_report(evaluation: Evaluation) -> Document:
         f"{len(evaluation.articles):,} articles. Scores run from 0 to 100 and measure overlap with "
         "the published headline, not truth. Brackets hold 95% intervals.",
         *filter(None, map(_settings, evaluation.scored)),
+        *(note for each in evaluation.scored for note in each.system.notes),
     ]
     order = np.argsort(-main.values[:, MEASURES.index("rougeL")], kind="stable").tolist()
     shown = min(_EXAMPLES, (len(order) + 1) // 2)

@@ -110,11 +110,9 @@ def _findings(items: list[Item], raters: list[str]) -> Findings:
     listed = [[rating.marks for rating in item.ratings] for item in items]
     marks = np.array(listed, float).reshape(len(items), len(raters), len(CRITERIA))
     articles = np.array([item.number for item in items], float)
-    # The same headlines stand behind every vote and kappa: those that no rater skipped.
-    complete = ~np.isnan(marks).any(axis=(1, 2))
-    yes = marks.sum(1)
-    ties = complete[:, None] & (2 * yes == len(raters))
-    votes = np.where(complete[:, None] & ~ties, 2 * yes > len(raters), np.nan)
+    yes = marks.sum(1)  # NaN where any rater skipped that criterion.
+    complete, ties = ~np.isnan(yes), 2 * yes == len(raters)
+    votes = np.where(complete & ~ties, 2 * yes > len(raters), np.nan)
     previous = np.column_stack([np.ones(len(items)), votes[:, :-1]])
 
     def rates(answers: Floats, of: Floats = articles, undefined: str = _NO_VOTE) -> ByCriterion:
@@ -124,7 +122,7 @@ def _findings(items: list[Item], raters: list[str]) -> Findings:
 
     def kappa(at: int) -> Estimate:
         counts = np.column_stack([yes[:, at], len(raters) - yes[:, at]])
-        return fleiss_kappa(counts[complete], articles[complete])
+        return fleiss_kappa(counts[complete[:, at]], articles[complete[:, at]])
 
     def correlations(predictor: str) -> ByCriterion:
         values = np.array([item.predictor(predictor) for item in items], float)
@@ -138,7 +136,7 @@ def _findings(items: list[Item], raters: list[str]) -> Findings:
     brands = positions_by_brand(item.article.brand for item in items)
     return Findings(
         headlines=len(items),
-        rated_by_all=int(complete.sum()),
+        rated_by_all=int(complete.all(1).sum()),
         ties=int(ties.sum()),
         raters={
             name: rates(marks[:, at], undefined="the rater marked none")

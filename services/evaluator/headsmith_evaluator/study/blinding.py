@@ -9,17 +9,20 @@ from headsmith_shared.text.article import Article
 MASK = "[publisher]"
 
 _QUOTES = str.maketrans(dict.fromkeys('"“”„‟«»‹›‘’‚`´', "'") | {"…": "..."})
+# Labels that say nothing of the story. "Fact check:" and ", explained" do, so they stay.
 _GENRES = (
-    "exclusive|breaking(?: news)?|watch|video|listen|photos?|pictures|in pictures|timeline|"
-    "opinion|op-ed|editorial|column|analysis|explainer|explained|factbox|fact check|"
-    "live(?: updates| blog)?|special report|interview|transcript|podcast|as it happened|q&a"
+    "exclusive|breaking(?: news)?|watch|video|listen|photos?|in pictures|opinion|op-ed|editorial|"
+    "column|analysis|explainer|factbox|live(?: updates| blog)?|special report|as it happened"
 )
 _LABEL = regex.compile(
-    rf"(?i)^(?:(?:\[publisher\] )?(?:{_GENRES}) ?[:|] "
-    r"|(?:update|wrapup|refile|corrected) ?\d* ?[-:] ?)"
-    rf"|(?: [-–—]|[,:]) (?:{_GENRES})$| ?[(\[](?:{_GENRES})[)\]]| \| .{{1,40}}$"
+    rf"^(?:(?:\[publisher\] )?(?i:{_GENRES}) ?[:|] |(?:UPDATE|WRAPUP|REFILE|CORRECTED) ?\d*[-:] ?)"
+    rf"| – (?i:{_GENRES})$| ?[(\[](?i:{_GENRES})[)\]]| \| .{{1,40}}$"
 )
-_SIGNATURE = regex.compile(r"^\[publisher\]: |(?: –| ?:) (?:[Tt]he )?\[publisher\]$")
+# A model signs with outlets that it has read, whatever the article's.
+_SIGNATURE = regex.compile(
+    r"^\[publisher\]: |(?: –| ?:) (?:[Tt]he )?\[publisher\]$"
+    r"| – (?:\w+\.(?:com|org|net|co\.uk)|(?:\p{Lu}\w+ ){1,4}(?:Times|Post|Journal|News))$"
+)
 _DASH = regex.compile(r" ?(?:—|--) ?| [-–] ")
 _DOTTED = regex.compile(r"\b(?:\p{Lu}\.){2,}")
 # "Paris, France (Reuters) - " or "ST. PAUL, Minn. — ", but not "The Court of Justice (ECJ) — ".
@@ -66,7 +69,7 @@ class Blind:
     def _masked(self, text: str) -> str:
         # In lower case, "guardian" is only a word.
         return self._publisher.sub(
-            lambda m: m[0] if m[0].islower() and m[0].isalpha() else MASK, text
+            lambda m: m[0] if regex.fullmatch(r"[\p{Ll} ]+", m[0]) else MASK, text
         )
 
     def _unshouted(self, word: str, is_shouted: bool) -> str:
@@ -79,7 +82,7 @@ class Blind:
 
 def _titled(word: regex.Match[str]) -> str:
     text, before = word[0], word.string[: word.start()]
-    if before[-1:].isdigit() or text[1:] != text[1:].lower():  # "5th", "iPhone", "EU".
+    if regex.search(r"[\d.]$", before) or text[1:] != text[1:].lower():  # "5th", ".com", "iPhone".
         return text
     opens = not before.strip("'") or before.endswith((": ", " '", "– ", "? ", ". "))
     is_small = text.lower() in _SMALL_WORDS and not opens and word.end() < len(word.string)
@@ -87,9 +90,11 @@ def _titled(word: regex.Match[str]) -> str:
 
 
 def _names(article: Article) -> list[str]:
-    """The brand, as in "BBC News" and as in "BBC", and its site."""
+    """The brand, as in "BBC News" and as in "BBC" or "the Monitor", and its site."""
     words = regex.sub(r"(?i)^the ", "", article.brand).split()
     names = [" ".join(words), " ".join(word for word in words if word.lower() not in _GENERIC)]
+    if article.brand.lower().startswith("the ") and len(words) > 1:
+        names.append(f"the {words[-1]}")
     host = regex.match(r"\w+://(?:www\.)?([\w.-]+)", article.url)
     return [*names, *(host.groups() if host else ())]
 
@@ -101,6 +106,5 @@ def _any_of(names: Iterable[str]) -> regex.Pattern[str]:
         " ?".join(map(regex.escape, name.split())) + (r"\p{L}*" if len(name) > 8 else "")
         for name in longest_first
     ]
-    return regex.compile(
-        rf"(?<!\w)(?i:{'|'.join(patterns) or '(?!)'})(?:\p{{Lu}}\p{{Ll}}+)*(?:\.(?:com|org))?(?!\w)"
-    )
+    endings = r"(?:\p{Lu}\p{Ll}+)*(?:\.(?:com|org))?"
+    return regex.compile(rf"(?<!\w)(?i:{'|'.join(patterns) or '(?!)'}){endings}(?![\p{{L}}\d])")

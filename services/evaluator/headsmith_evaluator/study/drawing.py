@@ -71,5 +71,11 @@ def draw_up(
     return Key(seed=seed, system=system.about, raters=codes, articles=drawn)
 
 
+def shortened(key: Key) -> list[tuple[str, str]]:
+    """The headlines whose words blinding changed, for a person to look over."""
+    pairs = ((origin.text, row.shown) for row in key.rows.values() for origin in row.origins)
+    return [(written, shown) for written, shown in pairs if fold(written) != fold(shown)]
+
+
 def row_id(article: int, place: int) -> str:
     return f"{article:03}-{place:02}"

@@ -1,6 +1,8 @@
 """What a rater meant by what they typed."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from unicodedata import normalize
 
 from headsmith_evaluator.study.files import Mark
 
@@ -17,16 +19,16 @@ _CROSSES = ("x", "х", "×")  # The second is Cyrillic.
 def meanings_in(cells: Iterable[str], x_means: Mark) -> dict[str, Mark]:
     """For each of a sheet's different cells that is clear.
 
-    An x ticks a box, unless it is the only thing that could be the sheet's no: beside ones and with
-    no zeros, it may be either.
+    An x ticks a box. But where the sheet has another yes, and more x's than noes, it may be a no.
     """
-    plain = {cell: cell.casefold().strip("'.\ufe0f ") for cell in set(cells)}
+    times = Counter(cells)
+    plain = {cell: normalize("NFKC", cell).casefold().strip("'.\ufe0f ") for cell in times}
     meanings = {cell: _MEANINGS[word] for cell, word in plain.items() if word in _MEANINGS}
-    if x_means is None and (0 in meanings.values() or 1 not in meanings.values()):
+    crosses = list(filter(is_cross, times))
+    noes = sum(times[cell] for cell, mark in meanings.items() if mark == 0)
+    if x_means is None and (1 not in meanings.values() or sum(times[x] for x in crosses) <= noes):
         x_means = 1
-    if x_means is not None:
-        meanings |= {cell: x_means for cell, word in plain.items() if word in _CROSSES}
-    return meanings
+    return meanings if x_means is None else meanings | dict.fromkeys(crosses, x_means)
 
 
 def is_cross(cell: str) -> bool:

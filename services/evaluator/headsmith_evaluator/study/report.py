@@ -23,7 +23,7 @@ def study_report(analysis: Analysis) -> Document:
     )
     summary = [
         f"{len(analysis.key.articles):,} articles, rated by {', '.join(analysis.raters)}. "
-        f"{rated:,} of {headlines:,} headlines have every rating, and votes and kappa use those. "
+        f"{rated:,} of {headlines:,} headlines have every rating. A vote needs all the raters. "
         "Brackets hold 95% intervals."
     ]
     if ties:

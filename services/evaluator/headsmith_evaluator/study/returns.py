@@ -29,7 +29,7 @@ class Return:
     rater: str
     ratings: dict[str, Rating] = field(default_factory=dict)
     problems: list[tuple[str, str]] = field(default_factory=list)  # Place and cause.
-    implied: int = 0  # Empty cells that another mark in their row decides.
+    readings: Counter[str] = field(default_factory=Counter)  # Cells that held no plain 1 or 0.
 
 
 def read_return(path: Path, key: Key, conventions: Conventions) -> Return:
@@ -51,8 +51,10 @@ def read_return(path: Path, key: Key, conventions: Conventions) -> Return:
 
 
 def _columns(header: list[str]) -> dict[str, int]:
-    """By each heading's first word. Of two alike, the first is ours."""
-    return {"".join(words_of(cell)[:1]): at for at, cell in reversed(list(enumerate(header)))}
+    """By each heading's first word. A rater's own "Good example?" yields to ours."""
+    ours = {fold(name + question) for name, question in CRITERIA.items()} | {*_NEEDED, "headline"}
+    ranked = sorted(enumerate(header), key=lambda each: (fold(each[1]) in ours, -each[0]))
+    return {"".join(words_of(cell)[:1]): at for at, cell in ranked}
 
 
 class _Sheet:
@@ -66,24 +68,25 @@ class _Sheet:
         self._shown = {fold(row.shown) for row in self._rows.values()}
         typed = (self._cell(cells, name) for _, cells in grid.rows for name in CRITERIA)
         self._meanings = meanings_in(typed, conventions.x_means)
-        used = set(self._meanings.values())
-        self._only_ticks = 1 in used and 0 not in used
 
     def read(self) -> None:
-        ratings, empty = self._result.ratings, 0
+        ratings = self._result.ratings
         for number, cells in self._grid.rows:
             if not (row_id := self._row_id(number, cells)):
                 continue
             rating = self._rating(number, cells)
-            empty += rating.marks.count(None)
             if rating != Rating() and ratings.setdefault(row_id, rating) != rating:
                 self._report(
                     number, "row", "this row is rated twice, and differently: neither counts"
                 )
                 ratings[row_id] = Rating(comment=ratings[row_id].comment)
-        if empty > len(ratings) and self._only_ticks and not self._conventions.blank_is_no:
-            cause = f"has no 0 at all, and its {empty:,} empty cells count as skipped"
-            self._result.problems.append((self._grid.name, f"{cause}. For no, add --blank-is-no"))
+        marks = {mark for rating in ratings.values() for mark in rating.marks}
+        if marks == {1, None}:
+            cause = (
+                "has no 0 at all, and its empty cells count as skipped. If they mean no, "
+                "import this file with --blank-is-no"
+            )
+            self._result.problems.append((self._grid.name, cause))
 
     def _row_id(self, number: int, cells: list[str]) -> str | None:
         label, headline = self._cell(cells, "row"), fold(self._cell(cells, "headline"))
@@ -118,11 +121,17 @@ class _Sheet:
             unclear += clash
 
         marks = with_implied([None if at in unclear else mark for at, mark in enumerate(marks)])
-        self._result.implied += sum(
-            not cell and mark is not None for cell, mark in zip(typed, marks, strict=True)
-        )
-        if self._conventions.blank_is_no and self._only_ticks and not unclear:
-            marks = [mark or 0 for mark in marks]
+        readings = self._result.readings
+        for at, cell in enumerate(typed):
+            if is_cross(cell) and marks[at] is not None:
+                readings[f"x read as {marks[at]}"] += 1
+            elif not cell and marks[at] is not None:
+                readings["empty but implied by the row"] += 1
+            elif not cell and self._conventions.blank_is_no and not unclear:
+                marks[at] = 0
+                readings["empty and read as 0"] += 1
+            elif not cell:
+                readings["empty and left unrated"] += 1
         return Rating(**dict(zip(names, marks, strict=True)), comment=self._cell(cells, "comment"))
 
     def _cell(self, cells: list[str], name: str) -> str:
@@ -133,22 +142,22 @@ class _Sheet:
         self._result.problems.append((f"{self._grid.name}!{cell}", cause))
 
 
-def merged(earlier: dict[str, Rating], returned: Return, *, replace: bool) -> dict[str, Rating]:
-    """A later file adds to an earlier one. It changes a mark only when that is asked for."""
+def merged(earlier: dict[str, Rating], returned: Return) -> dict[str, Rating]:
+    """A later file adds to an earlier one, and may not change its marks."""
     together, changed = dict(earlier), 0
     for row, new in returned.ratings.items():
         old = earlier.get(row, Rating())
         pairs = list(zip(old.marks, new.marks, strict=True))
         marks = [before if now is None else now for before, now in pairs]
-        if contradiction(marks) or any({*pair} == {0, 1} for pair in pairs):
-            changed, marks = changed + 1, new.marks
+        changed += bool(contradiction(marks)) or any({*pair} == {0, 1} for pair in pairs)
         together[row] = Rating(
             **dict(zip(CRITERIA, marks, strict=True)), comment=new.comment or old.comment
         )
-    if changed and not replace:
+    if changed:
         raise unreadable(
             returned.path,
-            f"would change {changed:,} ratings by {returned.rater}. If it corrects them, add "
-            "--replace. If someone else filled in this workbook, name them with --rater",
+            f"would change {changed:,} ratings by {returned.rater}. "
+            "To use it in place of all their "
+            "earlier ones, add --replace. If someone else filled it in, name them with --rater",
         )
     return together

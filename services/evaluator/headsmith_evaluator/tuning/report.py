@@ -22,8 +22,8 @@ def tuning_report(tuning: Tuning) -> Document:
     summary = [
         f"{len(optimiser.values)} trials on {tuned_on:,} articles, for {objective}.",
         f"Winner: {flags}" + (f", with the prompt {tuning.prompt!r}" if tuning.prompt else ""),
-        f"On {confirmed_on:,} other articles it gains {gain} over the model's "
-        f"current settings: {tuning.verdict}.",
+        f"Against the model's current settings, on {confirmed_on:,} other articles: {gain}, "
+        f"{tuning.verdict}.",
     ]
     if tuning.left_out:
         summary.append(
@@ -71,7 +71,7 @@ def tuning_report(tuning: Tuning) -> Document:
                 "Trials",
                 ["Trial", *optimiser.names, "Objective"],
                 trials,
-                note="Trial 1 is the model's own settings.",
+                note="Trial 1 is the model's own settings, brought within the ranges.",
             ),
         ],
     )

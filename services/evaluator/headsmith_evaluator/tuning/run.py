@@ -120,7 +120,7 @@ async def tune(
     articles: list[Article],
     unseen: list[Article],
 ) -> Tuning:
-    """The first trial is the model's own settings, so the winner is never behind them here."""
+    """The first trial is the model's own settings, brought within the ranges."""
     async with connect(None) as client:
         model = await client.get_model()
         own = await collector.collect(client, plan.ask, None, articles, "Current settings")
@@ -144,13 +144,14 @@ async def tune(
     prompt = max(prompts, key=prompts.__getitem__)
 
     optimiser = Optimiser(plan.ranges, plan.seed)
-    optimiser.tell(
-        {name: getattr(model.default_decoding, name) for name in plan.ranges}, prompts[prompt]
-    )
+    own_settings = {
+        name: float(np.clip(getattr(model.default_decoding, name), *bounds))
+        for name, bounds in plan.ranges.items()
+    }
     async with connect(prompt) as client:
-        for number in range(2, plan.trials + 1):
-            settings = optimiser.ask()
-            task = f"Trial {number} of {plan.trials}, best {max(optimiser.values):.1f}"
+        for number in range(1, plan.trials + 1):
+            settings = optimiser.ask() if optimiser.tried else own_settings
+            task = f"Trial {number} of {plan.trials}, best {max(optimiser.values, default=0):.1f}"
             optimiser.tell(
                 settings,
                 objective(

@@ -1,10 +1,5 @@
-"""A corpus's folder appears whole or not at all."""
+"""Which folders a corpus may take the place of."""
 
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from headsmith_shared.errors import HeadsmithError, invalid_setting
@@ -12,36 +7,7 @@ from headsmith_shared.readers.files import CORPUS_REJECTS, CORPUS_REPORT
 from headsmith_trainer.corpus.format import SPLITS
 
 
-@contextmanager
-def atomic_folder(out: Path, *, overwrite: bool) -> Iterator[tuple[Path, Path]]:
-    """Yields the folder to fill, which becomes `out` if all goes well, and one for scratch."""
-    out = out.resolve()
-    try:
-        _require_replaceable(out, overwrite)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        # Beside it, since a rename cannot cross file systems. Hidden, so no reader takes it in.
-        scratch = Path(tempfile.mkdtemp(prefix=f".{out.name}.partial-", dir=out.parent))
-    except OSError as error:
-        raise _refuse(out, f"cannot be written: {error.strerror}") from None
-    new, old = scratch / "new", scratch / "old"
-    try:
-        new.mkdir()
-        yield new, scratch
-        for path in new.rglob("*"):
-            if path.is_file():
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
-        _require_replaceable(out, overwrite)
-        if out.exists():
-            out.rename(old)
-        new.rename(out)
-    finally:
-        if old.exists() and not out.exists():  # Interrupted between the two renames.
-            old.rename(out)
-        shutil.rmtree(scratch)
-
-
-def _require_replaceable(out: Path, overwrite: bool) -> None:
+def require_replaceable(out: Path, overwrite: bool) -> None:
     names = {path.name for path in out.iterdir()} if out.exists() else set()
     if not names:
         return

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.readers.entries import Record
 from headsmith_shared.readers.files import CORPUS_REJECTS, CORPUS_REPORT
+from headsmith_shared.stored import atomic_folder
 from headsmith_trainer.corpus.duplicates import Rows, find_originals
 from headsmith_trainer.corpus.format import SCHEMA, SPLITS
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.output import atomic_folder
+from headsmith_trainer.corpus.output import require_replaceable
 from headsmith_trainer.corpus.rejects import Reject, Rejects
 from headsmith_trainer.corpus.report import Report, Warnings, build_report
 from headsmith_trainer.corpus.screening import Screened
@@ -38,7 +39,7 @@ def prepare_corpus(
     progress: Callable[[str], object] = lambda _: None,
 ) -> Report:
     with (
-        atomic_folder(out, overwrite=overwrite) as (folder, scratch),
+        atomic_folder(out, lambda path: require_replaceable(path, overwrite)) as (folder, scratch),
         (folder / CORPUS_REJECTS).open("w", encoding="utf-8", errors="replace") as rejects_file,
     ):
         staging, rejects, warnings = Staging(scratch), Rejects(rejects_file), Warnings()

@@ -17,6 +17,8 @@ Memory = list[tuple[Tensor, Tensor]]
 
 
 class T5(HeadlineModel):
+    config: T5Config
+    usual_rate = 5e-4
     half_precisions = (torch.bfloat16, torch.float16)
     redundant_tensors = ("embed_tokens.weight", "EncDecAttention.relative_attention_bias.weight")
 
@@ -26,6 +28,7 @@ class T5(HeadlineModel):
         self.vocabulary_size = config.vocab_size
         self.end_token = config.eos_token_id
         self.window = config.n_positions
+        self.width = config.d_model
         # T5 1.0 learned to summarise; flan-t5, which is a 1.1, learned to follow instructions.
         self.untuned_template = (
             "summarize: {article}"
@@ -54,6 +57,14 @@ class T5(HeadlineModel):
         self.load_state_dict(weights, assign=True)
         if tied:
             self.head.weight = self.embedding.weight
+
+    def checkpoint_tensors(self) -> dict[str, Tensor]:
+        tensors: dict[str, Tensor] = {}
+        for name, weight in self.named_parameters():
+            names = self._checkpoint_names(name)
+            parts = weight.detach().cpu().chunk(len(names))
+            tensors |= {theirs: part.clone() for theirs, part in zip(names, parts, strict=True)}
+        return tensors
 
     def _checkpoint_names(self, name: str) -> list[str]:
         """The tensors that are stacked in one parameter, so that one product does for several."""

@@ -1,0 +1,1 @@
+"""Running the workers on Ray Train."""

@@ -1,0 +1,108 @@
+"""Ray Train starts the workers, joins them in a process group, and restarts them if one dies.
+
+The checkpoints are our own and not Ray's, which keeps either the best or the last, and resumes
+whatever run has the same name.
+"""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any
+
+import ray
+import ray.train
+import torch
+from ray.train.torch import TorchTrainer, get_device
+from ray.train.v2.api.config import FailureConfig
+
+from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
+from headsmith_trainer.cluster.mailbox import Mailbox
+from headsmith_trainer.cluster.resources import Placement
+from headsmith_trainer.runs.storage import without_secrets
+from headsmith_trainer.training.loop import Event, Job, train
+from headsmith_trainer.training.team import Team
+
+_POLL_SECONDS = 0.2
+
+
+def train_on_ray(
+    job: Job, placement: Placement, on_event: Callable[[Event], None], stopping: threading.Event
+) -> None:
+    """Returns when the run is done, or has saved a checkpoint after `stopping` was set."""
+    logging.getLogger("ray").setLevel(logging.CRITICAL)
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
+    failures = FailureConfig(
+        max_failures=job.recipe.max_restarts,
+        controller_failure_limit=job.recipe.wait_minutes
+        + 2,  # Each try for workers takes a minute.
+    )
+    trainer = TorchTrainer(
+        partial(_work, job, placement.threads, mailbox),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=placement.workers,
+            use_gpu=placement.on_gpus,
+            resources_per_worker={"CPU": placement.threads},
+        ),
+        run_config=ray.train.RunConfig(
+            name=".ray", storage_path=job.storage, failure_config=failures
+        ),
+    )
+    fitted: Future[None] = Future()
+    # Off the main thread, where Ray would take over Ctrl-C and abort without a checkpoint.
+    threading.Thread(target=_fit, args=(trainer, fitted), daemon=True).start()
+    is_over = False
+    while not is_over:
+        is_over = bool(wait([fitted], _POLL_SECONDS).done)
+        for event in ray.get(mailbox.collect.remote(stopping.is_set())):
+            on_event(event)
+
+    for fault in ray.get(mailbox.faults.remote()):
+        raise fault
+    if error := fitted.exception():
+        cause = brief(str(error).strip().rpartition("\n")[2], 300)
+        advice = (
+            "Run it again to resume. If a worker was killed, it may lack memory: "
+            "lower micro_batch_size"
+        )
+        raise HeadsmithError(
+            Reason.INTERNAL, f"Ray gave up restarting the workers: {cause}. {advice}"
+        )
+
+
+def _fit(trainer: TorchTrainer, fitted: Future[None]) -> None:
+    try:
+        trainer.fit()
+    except BaseException as error:
+        fitted.set_exception(error)
+    else:
+        fitted.set_result(None)
+
+
+def _work(job: Job, threads: int, mailbox: Any) -> None:
+    if ray.get(mailbox.faults.remote()):
+        return
+    torch.set_num_threads(threads)
+    context = ray.train.get_context()
+    team = Team(get_device(), context.get_world_rank(), context.get_world_size())
+    try:
+        train(job, team, lambda event: bool(ray.get(mailbox.post.remote(event))))
+    except (HeadsmithError, OSError, torch.OutOfMemoryError) as error:
+        ray.get(mailbox.faults.remote(_explained(error, job)))
+        if team.size > 1:
+            raise  # The others may be waiting for this one. Restarted, all see the fault and end.
+
+
+def _explained(error: Exception, job: Job) -> HeadsmithError:
+    if isinstance(error, HeadsmithError):
+        return error
+    if isinstance(error, OSError):
+        cause = f"{without_secrets(job.storage)}: {brief(error.strerror or error)}"
+        return HeadsmithError(
+            Reason.INTERNAL, f"{cause}. The last checkpoint is whole: run this again to resume"
+        )
+    return invalid_setting(
+        "a GPU ran out of memory. Lower micro_batch_size, or set gradient_checkpointing=true"
+    )

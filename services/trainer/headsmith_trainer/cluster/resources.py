@@ -1,0 +1,109 @@
+"""Whether a Ray cluster can take a run. Left to itself, Ray would wait for ever."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from headsmith_shared.errors import brief, invalid_setting
+from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.storage import Storage
+
+_PROBE = ".probe"
+_PROBE_SECONDS = 120
+_MOST_THREADS_FOR_A_GPU = 4
+
+
+@dataclass(frozen=True)
+class Placement:
+    workers: int
+    threads: int
+    on_gpus: bool
+
+
+def place(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
+    """By default, every GPU, or else one worker with a machine's cores."""
+    gpus = int(sum(node.get("GPU", 0) for node in nodes))
+    on_gpus = recipe.device == "cuda" or (recipe.device == "auto" and gpus > 0)
+    workers = recipe.workers or (max(gpus, 1) if on_gpus else 1)
+    if recipe.wait_minutes:  # An autoscaler may yet add what is lacking.
+        return Placement(workers, recipe.threads or 1, on_gpus)
+
+    def room(threads: int) -> float:
+        return sum(
+            min(node.get("CPU", 0) // threads, node.get("GPU", 0) if on_gpus else workers)
+            for node in nodes
+        )
+
+    cores = [int(node.get("CPU", 0)) for node in nodes]
+    most = _MOST_THREADS_FOR_A_GPU if on_gpus else max(cores)
+    for threads in [recipe.threads] if recipe.threads else range(most, 0, -1):
+        if room(threads) >= workers:
+            return Placement(workers, threads, on_gpus)
+    each = f"{recipe.threads or 1} CPU" + " and a GPU" * on_gpus
+    raise invalid_setting(
+        f"workers={workers} need {each} each, "
+        f"and Ray has {sum(cores)} CPUs and {gpus} GPUs in all. "
+        f"Ask for fewer{', or for device=cpu' * on_gpus}. If the cluster scales up, "
+        "set wait_minutes"
+    )
+
+
+def place_on_cluster(recipe: Recipe) -> Placement:
+    placement = place(recipe, [node["Resources"] for node in ray.nodes() if node["Alive"]])
+    free = ray.available_resources()
+    wanted = {
+        "CPU": placement.workers * placement.threads,
+        "GPU": placement.workers * placement.on_gpus,
+    }
+    for name, amount in wanted.items():
+        if free.get(name, 0) < amount and not recipe.wait_minutes:
+            cause = f"the run needs {amount} {name}s, and other jobs leave {free.get(name, 0):g}"
+            raise invalid_setting(f"{cause}. Ask for fewer workers or threads, or set wait_minutes")
+    return placement
+
+
+def require_shared(storage: Storage) -> None:
+    """Each node that could get a worker must read what we write, and run our version."""
+    storage.write(_PROBE, token := secrets.token_hex())
+    try:
+        probes = {
+            node["NodeManagerAddress"] + f" ({node['NodeID'][:8]})": ray.remote(_look)
+            .options(
+                num_cpus=0,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+            )
+            .remote(storage.location)
+            for node in ray.nodes()
+            if node["Alive"] and node["Resources"].get("CPU")
+        }
+        for node, probe in probes.items():
+            try:
+                theirs, seen = ray.get(probe, timeout=_PROBE_SECONDS)
+            except RayError as error:
+                theirs, seen = brief(str(error).strip().rpartition("\n")[2]), token
+            if theirs != version("headsmith"):
+                raise invalid_setting(
+                    f"node {node} needs Headsmith {version('headsmith')} with its trainer "
+                    f"extra: {theirs}"
+                )
+            if seen != token:
+                advice = (
+                    "Give storage= a folder that all nodes mount at the same path, "
+                    "or a URI such as s3://"
+                )
+                raise invalid_setting(f"node {node} does not share {storage}. {advice}")
+    finally:
+        storage.delete(_PROBE)
+
+
+def _look(location: str) -> tuple[str, str]:
+    try:
+        return version("headsmith"), Storage(location, Path()).read(_PROBE).decode()
+    except OSError:
+        return version("headsmith"), ""

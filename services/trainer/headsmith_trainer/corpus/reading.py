@@ -1,0 +1,58 @@
+"""A prepared corpus, as training reads it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.parquet as parquet
+from pydantic import BaseModel
+
+from headsmith_shared.errors import brief, invalid_setting, unreadable
+from headsmith_shared.readers.files import CORPUS_REPORT
+from headsmith_shared.stored import read_versioned
+from headsmith_shared.text.article import Article
+
+_COLUMNS = ["brand", "title", "lead", "body", "pretrain_only"]
+
+
+class _Report(BaseModel):
+    format_version: Literal[1] = 1
+    fingerprint: str
+    splits: dict[str, int]
+    brands: dict[str, dict[str, int]]
+
+
+class Corpus:
+    def __init__(self, folder: str) -> None:
+        self._folder = Path(folder).expanduser()
+        if not (self._folder / CORPUS_REPORT).is_file():
+            advice = "Make one with: headsmith corpus prepare FILE... --out DIR"
+            raise invalid_setting(f"corpus={folder} is not a prepared corpus. {advice}")
+        report = read_versioned(self._folder / CORPUS_REPORT, _Report)
+        self.fingerprint, self.sizes = report.fingerprint, report.splits
+        self.brands = [
+            name for name, counts in report.brands.items() if name and counts.get("train")
+        ]
+        if not self.sizes.get("train"):
+            raise invalid_setting(f"corpus={folder} is empty: it has no articles to train on")
+
+    def batches(self, split: str) -> Iterator[list[Article]]:
+        read = 0
+        for path in sorted((self._folder / split).glob("*.parquet")):
+            try:
+                for batch in parquet.ParquetFile(path).iter_batches(1000, columns=_COLUMNS):
+                    read += len(batch)
+                    yield [Article(**row) for row in batch.to_pylist()]
+            except (OSError, pa.ArrowException) as error:
+                raise unreadable(path, f"is damaged ({brief(error, 100)})") from None
+        if read != (expected := self.sizes.get(split, 0)):
+            cause = f"has {read:,} articles where {CORPUS_REPORT} counts {expected:,}"
+            raise unreadable(self._folder / split, f"{cause}. Prepare the corpus again")
+
+    def sample(self, size: int) -> Iterator[Article]:
+        """About this many training articles, evenly spaced."""
+        every, seen = max(1, self.sizes["train"] // size), 0
+        for batch in self.batches("train"):
+            yield from batch[-seen % every :: every]
+            seen += len(batch)

@@ -1,0 +1,84 @@
+"""What goes through a model at once, and its loss. The training step needs no more of a batch."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from headsmith_shared.models.family import HeadlineModel, LanguageModel, padded
+
+_IGNORED = -100
+
+
+class Batch(Protocol):
+    @property
+    def tokens(self) -> int:
+        """How many the model reads, without padding."""
+
+    @property
+    def targets(self) -> int:
+        """How many count in the loss."""
+
+    def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
+        """Summed over the targets."""
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """Only the headlines count: a model that also learns its prompts recites articles."""
+
+    prompts: list[list[int]]
+    headlines: list[list[int]]
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, self.prompts)) + self.targets
+
+    @property
+    def targets(self) -> int:
+        return sum(map(len, self.headlines))
+
+    def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
+        wanted, real = padded(self.headlines, network.device)
+        return _summed(
+            network(self.prompts, self.headlines), wanted.where(real, _IGNORED), smoothing
+        )
+
+
+@dataclass(frozen=True)
+class PackedBatch:
+    inputs: Tensor  # All three are [rows, length].
+    positions: Tensor
+    wanted: Tensor
+    tokens: int
+    targets: int
+
+    @classmethod
+    def of(cls, rows: list[list[int]], end_token: int) -> "PackedBatch":
+        """Each row has one token more than the model reads, which is its last target."""
+        tokens, real = padded(rows, torch.device("cpu"))
+        inputs, index = tokens[:, :-1], torch.arange(tokens.size(1) - 1)
+        ends = inputs == end_token
+        starts = (index * ends.roll(1, dims=1)).cummax(1).values  # A row's start is a start too.
+        counts = real[:, 1:] & ~ends  # Nothing in one text tells how the next begins.
+        wanted = tokens[:, 1:].where(counts, _IGNORED)
+        return cls(inputs, index - starts, wanted, int(real[:, 1:].sum()), int(counts.sum()))
+
+    def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
+        assert isinstance(network, LanguageModel)
+        inputs, positions, wanted = (
+            each.to(network.device) for each in (self.inputs, self.positions, self.wanted)
+        )
+        return _summed(network.packed_logits(inputs, positions), wanted, smoothing)
+
+
+def _summed(logits: Tensor, wanted: Tensor, smoothing: float) -> Tensor:
+    return cross_entropy(
+        logits.flatten(0, 1).float(),
+        wanted.flatten(),
+        ignore_index=_IGNORED,
+        reduction="sum",
+        label_smoothing=smoothing,
+    )

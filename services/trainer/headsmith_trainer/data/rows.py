@@ -1,0 +1,91 @@
+"""Shards as numbered rows, and the order in which a run meets them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
+from headsmith_trainer.data.shards import Shard, open_shards
+from headsmith_trainer.recipes.recipe import Recipe
+
+Numbers = NDArray[np.int64]
+_BUCKET_BATCHES = 50  # Rows are sorted by length among this many batches, and no further.
+
+
+class Rows(ABC):
+    def __init__(self, shards: list[Shard], lengths: Sequence[Numbers]) -> None:
+        self._shards = shards
+        self._firsts = np.cumsum([0, *map(len, lengths)])
+        self.lengths = np.concatenate([np.empty(0, np.int64), *lengths])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @abstractmethod
+    def batch(self, numbers: Numbers) -> Batch: ...
+
+    def in_batches(self, size: int, seed: int, first_step: int = 0) -> Iterator[Numbers]:
+        """Without end. It depends on nothing else, so a step's number is its place in the data."""
+        first_epoch, done = divmod(first_step, math.ceil(len(self) / size))
+        for epoch in count(first_epoch):
+            random = np.random.default_rng([seed, epoch])
+            order = random.permutation(len(self))
+            buckets = (self.by_length(each) for each in cut(order, size * _BUCKET_BATCHES))
+            batches = [batch for bucket in buckets for batch in cut(bucket, size)]
+            yield from (batches[at] for at in random.permutation(len(batches))[done:])
+            done = 0
+
+    def by_length(self, numbers: Numbers) -> Numbers:
+        return numbers[np.argsort(-self.lengths[numbers], kind="stable")]
+
+    def _locate(self, number: int) -> tuple[Shard, int]:
+        shard = int(np.searchsorted(self._firsts, number, side="right")) - 1
+        return self._shards[shard], number - self._firsts[shard]
+
+
+class PackedRows(Rows):
+    """Texts run on from row to row, so that only a shard's last row is short."""
+
+    def __init__(self, shards: list[Shard], row_tokens: int, end_token: int) -> None:
+        left = [np.arange(len(shard.tokens) - 1, 0, -row_tokens) for shard in shards]
+        super().__init__(shards, [np.minimum(each, row_tokens) for each in left])
+        self._row_tokens, self._end_token = row_tokens, end_token
+
+    def row(self, number: int) -> list[int]:
+        shard, at = self._locate(number)
+        return list(shard.tokens[at * self._row_tokens : (at + 1) * self._row_tokens + 1].tolist())
+
+    def batch(self, numbers: Numbers) -> Batch:
+        return PackedBatch.of(list(map(self.row, numbers)), self._end_token)
+
+
+class PairRows(Rows):
+    def __init__(self, shards: list[Shard]) -> None:
+        super().__init__(shards, [np.diff(shard.ends[1::2], prepend=0) for shard in shards])
+
+    def batch(self, numbers: Numbers) -> PairBatch:
+        batch = PairBatch([], [])
+        for shard, at in map(self._locate, numbers):
+            start = shard.ends[2 * at - 1] if at else 0
+            middle, end = shard.ends[2 * at : 2 * at + 2]
+            batch.prompts.append(shard.tokens[start:middle].tolist())
+            batch.headlines.append(shard.tokens[middle:end].tolist())
+        return batch
+
+
+def open_rows(folder: Path, recipe: Recipe, end_token: int) -> Rows:
+    shards = open_shards(folder)
+    return (
+        PairRows(shards)
+        if recipe.stage == "finetune"
+        else PackedRows(shards, recipe.row_tokens, end_token)
+    )
+
+
+def cut(numbers: Numbers, size: int) -> list[Numbers]:
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]

@@ -1,0 +1,1 @@
+"""What to train and how: the keys, and the recipes that ship."""

@@ -1,0 +1,112 @@
+"""Every key of a recipe. docs/training.md explains them to users."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from headsmith_shared.model_store.manifest import ARTICLE
+
+Name = Annotated[str, Field(min_length=1)]
+_TYPED = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+
+class Learning(BaseModel):
+    """The keys that say what is learned. With any of them changed, it is another run."""
+
+    model_config = _TYPED
+
+    stage: Literal["pretrain", "finetune"]
+    shape: dict[str, Any] = {}  # Keys of config.json, for a model that starts from nothing.
+    vocabulary_size: int = Field(default=50_000, ge=262, le=2**24)
+    resume_optimizer: bool = False
+
+    row_tokens: int = Field(default=512, ge=2)
+    prompt: Name | None = None
+    brand_in_prompt: bool = False
+    article_tokens: PositiveInt | None = None
+    headline_tokens: int = Field(default=48, ge=2, le=128)
+    languages: list[str] | None = None
+
+    batch_size: PositiveInt = 16
+    schedule: Literal["linear", "inverse-sqrt", "constant"] = "linear"
+    learning_rate: PositiveFloat | None = None
+    rate_scale: PositiveFloat | None = None
+    warmup_steps: NonNegativeInt | None = None
+    weight_decay: NonNegativeFloat = 0.0
+    clip_norm: PositiveFloat = 1.0
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    validation_rows: PositiveInt = 2000  # Here, so that all of a run's losses can be compared.
+
+
+class Recipe(Learning):
+    """With the keys that may change when a run resumes."""
+
+    model: Name | None = None
+    model_storage: Name | None = None
+    tokenizer: Name | None = None
+    corpus: Name | None = None
+    out: Name | None = None
+    storage: Name | None = None
+
+    epochs: PositiveFloat = 1.0
+    max_steps: PositiveInt | None = None
+    validate_every: PositiveInt = 2000
+    checkpoint_every: PositiveInt | None = None
+    sample_prompt: Name | None = None
+    mlflow_uri: Name | None = None
+    mlflow_experiment: Name = "headsmith"
+
+    ray_address: Name = "local"
+    workers: PositiveInt | None = None
+    threads: PositiveInt | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
+    micro_batch_size: PositiveInt = 4
+    gradient_checkpointing: bool = False
+    shard_optimizer: bool = True
+    compile: bool = False
+    max_restarts: NonNegativeInt = 3
+    wait_minutes: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        rates = (self.learning_rate, self.rate_scale, self.warmup_steps)
+        for is_wrong, cause in (
+            (self.stage == "finetune" and not self.model, "fine-tuning needs model=NAME or FOLDER"),
+            (
+                not self.model and not self.shape,
+                "pre-training needs a shape, or a model to go on from",
+            ),
+            (self.resume_optimizer and not self.model, "resume_optimizer needs a model"),
+            (
+                self.resume_optimizer and any(rates),
+                "resume_optimizer goes on with the model's own schedule, "
+                "so it takes no rate or warmup",
+            ),
+            (
+                self.rate_scale and self.schedule != "inverse-sqrt",
+                "rate_scale needs schedule=inverse-sqrt",
+            ),
+            (
+                self.prompt and self.prompt.count(ARTICLE) != 1,
+                f"prompt must contain {ARTICLE} exactly once",
+            ),
+            (
+                self.stage == "pretrain"
+                and (self.prompt or self.brand_in_prompt or self.article_tokens),
+                "prompt, brand_in_prompt and article_tokens are for fine-tuning",
+            ),
+        ):
+            if is_wrong:
+                raise ValueError(cause)
+        return self

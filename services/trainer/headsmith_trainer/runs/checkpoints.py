@@ -1,0 +1,100 @@
+"""Checkpoints. Each is a model folder, with the optimizer's state and a state.json beside it.
+
+state.json is written last and deleted first, so a folder that has one is whole. That holds in an
+object store too, which cannot rename a folder. Old ones go only after a new one is whole.
+"""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+from torch import Tensor
+
+from headsmith_shared.errors import brief
+from headsmith_shared.model_store.folder import CONFIG, MANIFEST, TOKENIZER, WEIGHTS
+from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.stored import parse_versioned
+from headsmith_trainer.runs.storage import Storage
+from headsmith_trainer.training.schedule import Schedule
+
+CHECKPOINTS = "checkpoints"
+KEPT = 3
+TOKENIZER_CONFIG = "tokenizer_config.json"  # For transformers.
+DESCRIPTION = (
+    CONFIG,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    MANIFEST,
+)  # A model folder, but for its weights.
+_STATE = "state.json"
+
+
+class State(BaseModel):
+    format_version: Literal[1] = 1
+    # The order of the rows and every dropout mask follow from the seed and the step.
+    step: int = 0
+    epoch: int = 0
+    batch: int = 0
+    seed: int
+    schedule: Schedule
+    scaler: dict[str, Any] = {}
+    optimizer_files: list[str] = []
+    validation: dict[str, Any] = {}
+
+    @property
+    def folder(self) -> str:
+        return f"{CHECKPOINTS}/step-{self.step:08}"
+
+
+class Checkpoints:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    def states(self) -> list[State]:
+        """Of the whole ones, oldest first."""
+        names = (f"{CHECKPOINTS}/{each}/{_STATE}" for each in self._storage.names_in(CHECKPOINTS))
+        return [
+            parse_versioned(f"{self._storage}/{name}", self._storage.read(name), State)
+            for name in names
+            if self._storage.exists(name)
+        ]
+
+    def best(self) -> State:
+        """By validation loss, or the last if there is none."""
+        return min(
+            self.states(), key=lambda each: (each.validation.get("loss", float("inf")), -each.step)
+        )
+
+    def description(self, state: State) -> dict[str, bytes]:
+        present = set(self._storage.names_in(state.folder)).intersection(DESCRIPTION)
+        return {name: self._storage.read(f"{state.folder}/{name}") for name in present}
+
+    def write_model(
+        self, state: State, network: HeadlineModel, description: dict[str, bytes]
+    ) -> None:
+        self.write_tensors(state, WEIGHTS, network.checkpoint_tensors())
+        for name, content in description.items():
+            self._storage.write(f"{state.folder}/{name}", content)
+
+    def write_tensors(self, state: State, name: str, tensors: dict[str, Tensor]) -> None:
+        with self._storage.writing(f"{state.folder}/{name}") as path:
+            try:
+                save_file(tensors, path, metadata={"format": "pt"})
+            except SafetensorError as error:
+                raise OSError(brief(error)) from None
+
+    def commit(self, state: State) -> None:
+        self._storage.write(f"{state.folder}/{_STATE}", state.model_dump_json(indent=2))
+        self.keep([self.best(), *self.states()[-KEPT:]])
+
+    def keep(self, states: list[State]) -> None:
+        """Delete the others, and what interrupted writing has left."""
+        folders = {
+            f"{CHECKPOINTS}/{each}"
+            for each in self._storage.names_in(CHECKPOINTS)
+            if each.startswith("step-")
+        }
+        for folder in folders - {each.folder for each in states}:
+            self._storage.delete(f"{folder}/{_STATE}")
+            self._storage.delete(folder)

@@ -1,0 +1,104 @@
+"""What a recipe would take, found without training: a dry run."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from torch import Tensor
+
+from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.models.loading import empty_network
+from headsmith_shared.models.vocabulary import Vocabulary
+from headsmith_trainer.corpus.reading import Corpus
+from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
+from headsmith_trainer.data.bpe import train_bpe
+from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.checkpoints import KEPT
+from headsmith_trainer.runs.starting_model import new_network, require_suited
+from headsmith_trainer.training.schedule import steps_for
+from headsmith_trainer.training.step import wrap_layers
+
+_SAMPLE = 4000
+_RUNTIME_BYTES = 10**9  # torch's own, or CUDA's.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    parameters: int
+    rows: int | None  # These need a corpus.
+    steps: int | None
+    memory_bytes: int  # For each worker.
+    disk_bytes: int
+
+
+def estimate(recipe: Recipe) -> Estimate:
+    folder = locate_model(recipe.model, check_config=lambda _: None).path if recipe.model else None
+    if folder:
+        network = empty_network(read_json(folder / CONFIG), folder / CONFIG)[1]
+    else:
+        network = new_network(recipe, vocab_size=recipe.vocabulary_size)[1]
+    require_suited(network, recipe)
+    parameters = sum(each.numel() for each in network.parameters())
+    length = recipe.row_tokens
+    if recipe.stage == "finetune":
+        length = min(
+            network.prompt_room(recipe.headline_tokens), recipe.article_tokens or network.window
+        )
+
+    rows = _rows(recipe, Corpus(recipe.corpus), folder) if recipe.corpus else None
+    steps = steps_for(recipe, rows) if rows else recipe.max_steps
+    shards = (rows or 0) * length * (2 if network.vocabulary_size <= 2**16 else 4)
+    memory = _memory_bytes(recipe, network, parameters, length)
+    return Estimate(parameters, rows, steps, memory, disk_bytes(recipe, parameters, steps) + shards)
+
+
+def disk_bytes(recipe: Recipe, parameters: int, steps: int | None) -> int:
+    """The last ones, the best, and one being written; the first weights, and the result."""
+    every = min(recipe.validate_every, recipe.checkpoint_every or math.inf)
+    checkpoints = min(KEPT + 2, math.ceil(steps / every) if steps else math.inf)
+    return int(parameters * (12 * checkpoints + 8))
+
+
+def _rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
+    sample = list(corpus.sample(_SAMPLE))
+    scale = corpus.sizes["train"] / len(sample)
+    if recipe.stage == "finetune":
+        return round(scale * sum(each.has_headline for each in sample))
+    texts = [each.text for each in sample]
+    with TemporaryDirectory() as scratch:
+        if not folder:
+            folder = Path(scratch)
+            (folder / TOKENIZER).write_text(train_bpe(texts, recipe.vocabulary_size), "utf-8")
+        tokens = sum(len(each) + 2 for each in Vocabulary(folder / TOKENIZER).encode_many(texts))
+    return math.ceil(scale * tokens / recipe.row_tokens)
+
+
+def _memory_bytes(recipe: Recipe, network: HeadlineModel, parameters: int, length: int) -> int:
+    """A forward pass without weights shows what would be kept for the backward one."""
+    workers = recipe.workers or 1
+    rows = min(recipe.micro_batch_size, math.ceil(recipe.batch_size / workers))
+    batch: Batch = PairBatch([[0] * length] * rows, [[0] * recipe.headline_tokens] * rows)
+    if recipe.stage == "pretrain":
+        batch = PackedBatch.of([[0] * (length + 1)] * rows, end_token=1)
+
+    weights = [each.untyped_storage() for each in network.parameters()]
+    kept: dict[int, torch.UntypedStorage] = {}
+
+    def keep(tensor: Tensor) -> Tensor:
+        storage = tensor.untyped_storage()
+        kept[id(storage)] = storage
+        return tensor
+
+    wrap_layers(network, recipe.model_copy(update={"compile": False}))
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        batch.loss(network.train(), 0)
+    sizes = [kept[key].nbytes() for key in kept.keys() - set(map(id, weights))]
+    is_half = recipe.precision.endswith("16")
+    # The largest, usually the logits, has a gradient and a temporary beside it, all in float32.
+    activations = (sum(sizes) - max(sizes)) * (0.6 if is_half else 1) + 3 * max(sizes)
+    moments = 8 / (workers if recipe.shard_optimizer else 1)
+    return int(parameters * (8 + moments + 2 * is_half) + activations + _RUNTIME_BYTES)

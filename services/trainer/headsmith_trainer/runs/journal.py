@@ -1,0 +1,69 @@
+"""A run's metrics file and its loss plot."""
+
+import io
+import json
+import time
+from contextlib import suppress
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from headsmith_trainer.runs.run import METRICS, PLOT
+from headsmith_trainer.runs.storage import Storage
+from headsmith_trainer.training.loop import Event
+
+_SECONDS_BETWEEN_SAVES = 60
+_MOST_POINTS = 200
+
+
+class Journal:
+    """An object store cannot append, so the file is written anew now and then."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._saved_at = storage, time.monotonic()
+        self.events: list[Event] = []
+        for line in storage.read(METRICS).splitlines() if storage.exists(METRICS) else ():
+            with suppress(
+                ValueError
+            ):  # A damaged line of history must not keep a run from going on.
+                self.events.append(json.loads(line))
+
+    def add(self, event: Event) -> None:
+        if event["kind"] == "start":  # What came after the checkpoint is about to happen again.
+            self.events = [each for each in self.events if 0 < event["step"] >= each["step"]]
+        self.events.append({"format_version": 1, **event})
+        if event["kind"] != "step" or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+            self.save_if_possible()
+
+    def save_if_possible(self) -> None:
+        with suppress(OSError):  # A full disk is for the workers to report.
+            self.save()
+
+    def of_kind(self, kind: str) -> list[Event]:
+        return [each for each in self.events if each["kind"] == kind]
+
+    def save(self) -> None:
+        self._saved_at = time.monotonic()
+        self._storage.write(
+            METRICS, "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in self.events)
+        )
+        if self.of_kind("step"):
+            self._storage.write(PLOT, self.plot())
+
+    def plot(self) -> bytes:
+        figure = Figure(figsize=(8, 4.2), layout="constrained")
+        axes = figure.subplots()
+        steps = np.array([(each["step"], each["loss"]) for each in self.of_kind("step")]).reshape(
+            -1, 2
+        )
+        means = [part.mean(0) for part in np.array_split(steps, _MOST_POINTS) if len(part)]
+        axes.plot(*np.reshape(means, (-1, 2)).T, color="#0b62a4", linewidth=1, label="training")
+        if scored := [
+            (each["step"], each["loss"]) for each in self.of_kind("validation") if "loss" in each
+        ]:
+            axes.plot(*np.array(scored).T, "o-", color="#c8560a", label="validation")
+        axes.set(xlabel="Step", ylabel="Loss, in nats a token")
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=120)
+        return picture.getvalue()

@@ -1,0 +1,148 @@
+"""A run's identity: what may resume it, and where its result may go."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.model_store.folder import CONFIG, MANIFEST
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.manifest import read_manifest
+from headsmith_shared.stored import parse_versioned
+from headsmith_trainer.corpus.reading import Corpus
+from headsmith_trainer.recipes.recipe import Learning, Recipe
+from headsmith_trainer.runs.checkpoints import CHECKPOINTS, Checkpoints
+from headsmith_trainer.runs.storage import Storage
+
+METRICS, PLOT, MLFLOW_RUN = "metrics.jsonl", "loss.png", "mlflow-run"
+_RECORD = "run.json"
+
+
+class Record(BaseModel):
+    format_version: Literal[1] = 1
+    id: str
+    identity: dict[str, Any]
+    rows: int = 0  # To train on. 0 until the run is prepared.
+
+
+@dataclass(frozen=True)
+class Run:
+    recipe: Recipe
+    corpus: Corpus
+    storage: Storage
+    out: Path
+    record: Record
+    overwrite: bool
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.storage)
+
+    def begin_afresh(self) -> None:
+        self.save_record()
+        for name in (CHECKPOINTS, "data", METRICS, PLOT, MLFLOW_RUN):
+            self.storage.delete(name)
+
+    def save_record(self) -> None:
+        self.storage.write(_RECORD, self.record.model_dump_json(indent=2))
+
+    def require_replaceable(self, out: Path) -> None:
+        if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+            return
+        if not ((out / MANIFEST).exists() and (out / CONFIG).exists()) or any(
+            map(Path.is_dir, out.iterdir())
+        ):
+            raise invalid_setting(
+                f"out={out} holds files that are not a trained model's. Choose another folder"
+            )
+        if not self.overwrite and read_manifest(out).source.get("run") != self.record.id:
+            raise invalid_setting(
+                f"out={out} holds another run's model. Choose another folder, or add --overwrite"
+            )
+
+
+@contextmanager
+def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
+    """Nothing is changed yet: --overwrite takes effect once the new run has passed its checks."""
+    if not (recipe.corpus and recipe.out):
+        raise invalid_setting(f"give {'out' if recipe.corpus else 'corpus'}=FOLDER")
+    if "://" in recipe.out:
+        raise invalid_setting("out is a folder on this machine. Checkpoints go to storage=URI")
+    corpus, out = Corpus(recipe.corpus), Path(recipe.out).expanduser().resolve()
+    base = locate_model(recipe.model, check_config=lambda _: None) if recipe.model else None
+    if base and base.path.resolve() == out:
+        raise invalid_setting("out must not be the model that training starts from")
+    identity = recipe.model_dump(include=set(Learning.model_fields))
+    identity |= {"corpus": corpus.fingerprint, "model": base and base.version().rpartition("@")[2]}
+
+    with TemporaryDirectory(prefix="headsmith-") as scratch:
+        storage = Storage(recipe.storage or f"{out}.run", Path(scratch))
+        if storage.folder and (
+            storage.folder.is_relative_to(out) or out.is_relative_to(storage.folder)
+        ):
+            raise invalid_setting("out and storage must not lie within each other")
+        if base and storage.folder and base.path.resolve().is_relative_to(storage.folder):
+            raise invalid_setting(
+                "the model lies within this run's storage. Choose another out or storage"
+            )
+        with _alone_in(storage):
+            record = _earlier(storage, identity, overwrite) or Record(
+                id=secrets.token_hex(8), identity=identity
+            )
+            run = Run(recipe, corpus, storage, out, record, overwrite)
+            run.require_replaceable(out)
+            yield run
+
+
+def _earlier(storage: Storage, identity: dict[str, Any], overwrite: bool) -> Record | None:
+    """The record of a run to resume."""
+    names = [name for name in storage.names_in("") if not name.startswith(".")]
+    if names and _RECORD not in names:
+        raise invalid_setting(f"storage={storage} holds files that are not a run's. Choose another")
+    if not names or overwrite:
+        return None
+    record = _record_in(storage)
+    if not record.rows or not any(state.step for state in Checkpoints(storage).states()):
+        return record if record.rows and record.identity == identity else None  # Nothing to lose.
+    changes = [
+        f"{key} was {brief(was, 40)} and is now {brief(identity.get(key), 40)}"
+        for key, was in record.identity.items()
+        if was != identity.get(key)
+    ]
+    if changes:
+        advice = "Choose another out, or add --overwrite to discard it"
+        raise invalid_setting(f"{storage} holds a different run: {'; '.join(changes)}. {advice}")
+    return record
+
+
+@contextmanager
+def _alone_in(storage: Storage) -> Iterator[None]:
+    if storage.folder:
+        try:
+            storage.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise invalid_setting(
+                f"storage={storage} cannot be written: {error.strerror}"
+            ) from None
+    with (
+        suppress(Timeout),
+        FileLock(storage.folder / ".lock", blocking=False) if storage.folder else nullcontext(),
+    ):
+        yield
+        return
+    raise invalid_setting(f"storage={storage} is in use by a run that is still going")
+
+
+def run_id(storage: Storage) -> str | None:
+    return _record_in(storage).id if storage.exists(_RECORD) else None
+
+
+def _record_in(storage: Storage) -> Record:
+    return parse_versioned(f"{storage}/{_RECORD}", storage.read(_RECORD), Record)

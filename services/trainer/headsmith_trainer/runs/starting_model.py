@@ -1,0 +1,176 @@
+"""The model that a run starts from: a pretrained one, or a new one with a new tokenizer."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+
+from headsmith_shared.errors import invalid_setting
+from headsmith_shared.model_store.folder import (
+    CONFIG,
+    MANIFEST,
+    TOKENIZER,
+    WEIGHTS,
+    read_json,
+    unusable,
+)
+from headsmith_shared.model_store.manifest import ARTICLE, BRAND, Manifest, PromptSpec
+from headsmith_shared.models.family import HeadlineModel, LanguageModel
+from headsmith_shared.models.loading import LoadedModel, empty_network, load_model
+from headsmith_shared.models.prompt import PromptBuilder
+from headsmith_shared.models.vocabulary import Vocabulary
+from headsmith_shared.text.language import likeliest_language
+from headsmith_trainer.corpus.reading import Corpus
+from headsmith_trainer.data import bpe
+from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.checkpoints import DESCRIPTION, TOKENIZER_CONFIG
+
+_TOKENIZER_ARTICLES = 500_000  # More would cost memory and change little.
+_LANGUAGE_SHARE = 0.05
+
+
+def starting_model(
+    recipe: Recipe, corpus: Corpus, scratch: Path
+) -> tuple[LoadedModel, dict[str, bytes]]:
+    """The model, with the prompt that it is to learn, and its folder's files but the weights."""
+    model = load_model(recipe.model) if recipe.model else _new_model(recipe, corpus, scratch)
+    _require_own_tokenizer(model, recipe)
+    require_suited(model.network, recipe)
+
+    prompt = _prompt(recipe, corpus, model) if recipe.stage == "finetune" else model.manifest.prompt
+    decoding = model.manifest.decoding | (
+        {"max_tokens": recipe.headline_tokens} if recipe.stage == "finetune" else {}
+    )
+    manifest = Manifest(
+        prompt=prompt,
+        decoding=decoding,
+        languages=tuple(_languages(corpus) if recipe.languages is None else recipe.languages),
+        source={
+            "base": model.version if recipe.model else None,
+            "tokenizer": model.vocabulary.fingerprint,
+        },
+    )
+    config = {
+        key: value for key, value in read_json(model.folder / CONFIG).items() if "dtype" not in key
+    }
+    files = {
+        name: (model.folder / name).read_bytes()
+        for name in DESCRIPTION
+        if (model.folder / name).exists()
+    }
+    files[CONFIG] = json.dumps(config, indent=2).encode()
+    files[MANIFEST] = manifest.model_dump_json(indent=2, exclude_none=True).encode()
+    template = prompt.template or model.network.untuned_template
+    prompts = PromptBuilder(model.vocabulary, template, prompt.article_tokens, prompt.brands)
+    return replace(model, prompts=prompts), files
+
+
+def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], HeadlineModel]:
+    """The content of its config.json, and a network that has shapes but no weights."""
+    dropouts = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)  # For transformers.
+    config = dropouts | {"n_positions": recipe.row_tokens} | recipe.shape | tokens
+    network = empty_network(config, Path("shape"))[1]
+    known = {"model_type", *type(network.config).model_fields} - tokens.keys()
+    if unknown := sorted(recipe.shape.keys() - known):
+        raise invalid_setting(
+            f"shape.{unknown[0]} cannot be set. These can: {', '.join(sorted(known))}"
+        )
+    return config, network
+
+
+def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
+    if recipe.stage == "pretrain" and not isinstance(network, LanguageModel):
+        raise invalid_setting(
+            "only GPT-2 can be pre-trained. For this model, use the finetune recipe"
+        )
+    if recipe.stage == "pretrain" and recipe.row_tokens > network.window:
+        raise invalid_setting(
+            f"row_tokens={recipe.row_tokens} is over the model's window of {network.window}"
+        )
+
+
+def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
+    require_suited(new_network(recipe, vocab_size=recipe.vocabulary_size)[1], recipe)
+    if recipe.tokenizer:
+        vocabulary = _given_vocabulary(recipe.tokenizer)
+        (folder / TOKENIZER).write_bytes(_tokenizer_file(recipe.tokenizer).read_bytes())
+    else:
+        texts = (
+            text for each in corpus.sample(_TOKENIZER_ARTICLES) for text in (each.title, each.text)
+        )
+        (folder / TOKENIZER).write_text(bpe.train_bpe(texts, recipe.vocabulary_size), "utf-8")
+        vocabulary = Vocabulary(folder / TOKENIZER)
+    if len(marks := vocabulary.encode_markup(bpe.START + bpe.END)) != 2:
+        raise invalid_setting(
+            f"tokenizer={recipe.tokenizer} lacks {bpe.START} or {bpe.END}. "
+            "Leave it out to train one"
+        )
+
+    config, network = new_network(
+        recipe, vocab_size=vocabulary.size, bos_token_id=marks[0], eos_token_id=marks[1]
+    )
+    network = type(network).from_config(config)
+    assert isinstance(network, LanguageModel)
+    torch.manual_seed(recipe.seed)
+    network.initialise()
+    save_file(network.checkpoint_tensors(), folder / WEIGHTS)
+    (folder / CONFIG).write_text(json.dumps(config))
+    names = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "bos_token": bpe.START,
+        "eos_token": bpe.END,
+    }
+    (folder / TOKENIZER_CONFIG).write_text(json.dumps(names))
+    return load_model(str(folder))
+
+
+def _tokenizer_file(given: str) -> Path:
+    path = Path(given).expanduser()
+    return path / TOKENIZER if path.is_dir() else path
+
+
+def _given_vocabulary(given: str) -> Vocabulary:
+    return Vocabulary(_tokenizer_file(given))
+
+
+def _require_own_tokenizer(model: LoadedModel, recipe: Recipe) -> None:
+    """With another's, every token would mean something else, and nothing would say so."""
+    vocabulary, network = model.vocabulary, model.network
+    if recipe.tokenizer and _given_vocabulary(recipe.tokenizer).pieces != vocabulary.pieces:
+        raise invalid_setting(
+            f"tokenizer={recipe.tokenizer} does not match the model. "
+            "Leave it out to use the model's own"
+        )
+    if (
+        model.manifest.source.get("tokenizer", vocabulary.fingerprint) != vocabulary.fingerprint
+        or network.end_token not in vocabulary.control_tokens
+        or vocabulary.size < 0.9 * network.vocabulary_size
+    ):
+        raise unusable(
+            model.folder / TOKENIZER, "does not match the model. Put back the one that it came with"
+        )
+
+
+def _prompt(recipe: Recipe, corpus: Corpus, model: LoadedModel) -> PromptSpec:
+    own = model.manifest.prompt
+    template = recipe.prompt or own.template or model.network.untuned_template
+    if recipe.brand_in_prompt and BRAND not in template:
+        template = template.replace(ARTICLE, f"{BRAND}: {ARTICLE}")
+    brands = {name.casefold(): name for name in (*corpus.brands, *own.brands) if BRAND in template}
+    if BRAND in template and not brands:
+        raise invalid_setting(
+            "the prompt has a brand, but the corpus has none. Prepare it with --brand"
+        )
+    tokens = recipe.article_tokens or own.article_tokens
+    return PromptSpec(
+        template=template, article_tokens=tokens, brands=tuple(sorted(brands.values()))
+    )
+
+
+def _languages(corpus: Corpus) -> list[str]:
+    found = Counter(likeliest_language(article.text) for article in corpus.sample(300))
+    return sorted(name for name, count in found.items() if count >= _LANGUAGE_SHARE * found.total())

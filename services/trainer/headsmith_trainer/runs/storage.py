@@ -1,0 +1,103 @@
+"""Where a run keeps its files: a folder that every node sees, or an object store."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+from pyarrow import fs
+
+from headsmith_shared.errors import brief, invalid_setting
+
+
+class Storage:
+    """Names are relative to its root. A file appears whole or not at all."""
+
+    def __init__(self, location: str, scratch: Path) -> None:
+        """`scratch` takes copies of what is in an object store, and must outlast their use."""
+        self._scratch = scratch
+        if "://" in location:
+            try:
+                self._files, self._root = fs.FileSystem.from_uri(location)
+            except (OSError, pa.ArrowException) as error:
+                cause = str(error).replace(location, "it")
+                raise invalid_setting(
+                    f"storage={without_secrets(location)}: {brief(cause)}"
+                ) from None
+        else:
+            self._files, self._root = (
+                fs.LocalFileSystem(),
+                str(Path(location).expanduser().absolute()),
+            )
+        self.folder = Path(self._root) if isinstance(self._files, fs.LocalFileSystem) else None
+        self.location = str(self.folder or location)  # For another process to open it by.
+
+    def __str__(self) -> str:
+        return without_secrets(self.location)
+
+    def exists(self, name: str) -> bool:
+        return bool(self._files.get_file_info(self._at(name)).type != fs.FileType.NotFound)
+
+    def names_in(self, name: str) -> list[str]:
+        found = self._files.get_file_info(fs.FileSelector(self._at(name), allow_not_found=True))
+        return sorted(each.base_name for each in found)
+
+    def read(self, name: str) -> bytes:
+        with self._files.open_input_stream(self._at(name)) as file:
+            return bytes(file.read())
+
+    def write(self, name: str, content: str | bytes) -> None:
+        with self.writing(name) as path:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yields a path on this machine, at which to make a file or a folder of files."""
+        parent = (self.folder / name).parent if self.folder else self._scratch
+        parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".partial-", dir=parent) as scratch:
+            yield (new := Path(scratch, "new"))
+            for path in sorted(new.iterdir()) if new.is_dir() else [new]:
+                self._put(path, name if path == new else f"{name}/{path.name}")
+
+    def _put(self, path: Path, name: str) -> None:
+        if not self.folder:
+            fs.copy_files(str(path), self._at(name), destination_filesystem=self._files)
+            return
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        path.chmod(self.folder.stat().st_mode & 0o666)  # safetensors writes for its owner alone.
+        path.replace(self.folder / name)
+
+    def local(self, name: str) -> Path:
+        """A folder of files, as a path on this machine."""
+        if self.folder:
+            return self.folder / name
+        copy = self._scratch / name
+        shutil.rmtree(copy, ignore_errors=True)
+        copy.mkdir(parents=True)
+        for each in self.names_in(name):
+            fs.copy_files(
+                self._at(f"{name}/{each}"), str(copy / each), source_filesystem=self._files
+            )
+        return copy
+
+    def delete(self, name: str) -> None:
+        kind = self._files.get_file_info(self._at(name)).type
+        if kind != fs.FileType.NotFound:
+            (self._files.delete_file if kind == fs.FileType.File else self._files.delete_dir)(
+                self._at(name)
+            )
+
+    def _at(self, name: str) -> str:
+        return f"{self._root}/{name}".rstrip("/")
+
+
+def without_secrets(location: str) -> str:
+    """A URI may hold a password, which no message or model folder should."""
+    scheme, separator, rest = location.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2]}" if separator else location

@@ -1,0 +1,1 @@
+"""What a worker does. It needs torch.distributed at most, and never Ray."""

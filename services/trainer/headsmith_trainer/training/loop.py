@@ -1,0 +1,132 @@
+"""A worker's whole job: from the run's last checkpoint to its last step."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from safetensors import SafetensorError
+
+from headsmith_shared.errors import brief, unreadable
+from headsmith_shared.models.loading import load_model
+from headsmith_trainer.data.rows import open_rows
+from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.checkpoints import Checkpoints, State
+from headsmith_trainer.runs.storage import Storage
+from headsmith_trainer.training.step import Learner, diverged
+from headsmith_trainer.training.team import Team
+from headsmith_trainer.training.validation import held_out_scores, samples
+
+Event = dict[str, Any]
+Post = Callable[[Event], bool]  # Tells the driver, whose answer is whether to stop.
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    storage: str
+    steps: int
+
+
+def train(job: Job, team: Team, post: Post) -> None:
+    with TemporaryDirectory(prefix="headsmith-") as scratch:
+        _Worker(job, team, post, Storage(job.storage, Path(scratch))).run()
+
+
+class _Worker:
+    def __init__(self, job: Job, team: Team, post: Post, storage: Storage) -> None:
+        self._job, self._team, self._post, recipe = job, team, post, job.recipe
+        self._checkpoints = Checkpoints(storage)
+        self._first = first = self._checkpoints.states()[-1]
+        self._schedule = first.schedule.model_copy(update={"steps": job.steps})
+        folder = storage.local(first.folder)
+        self._model = load_model(str(folder))
+        self._description = self._checkpoints.description(first)
+        self._learner = Learner(self._model.network, recipe, team)
+        try:
+            self._learner.optimizer.load([folder / name for name in first.optimizer_files])
+        except (OSError, KeyError, SafetensorError) as error:
+            cause = f"the optimizer's state is damaged ({brief(error, 100)})"
+            raise unreadable(
+                folder, f"{cause}. Delete this folder to go back one checkpoint"
+            ) from None
+        if first.scaler:
+            self._learner.scaler.load_state_dict(first.scaler)
+        end = self._model.network.end_token
+        self._train, self._held_out = (
+            open_rows(storage.local(f"data/{split}"), recipe, end)
+            for split in ("train", "validation")
+        )
+
+    def run(self) -> None:
+        recipe, step, steps = self._job.recipe, self._first.step, self._job.steps
+        precision = str(self._learner.precision).removeprefix("torch.")
+        stop = self._tell(
+            "start",
+            step,
+            workers=self._team.size,
+            device=self._team.device.type,
+            precision=precision,
+        )
+        if step == 0 and not stop:
+            self._validate(step)
+        batches = self._train.in_batches(recipe.batch_size, recipe.seed, step)
+        while step < steps and not stop:
+            began, rate = time.perf_counter(), self._schedule.rate(step)
+            update = self._learner.step(self._train, next(batches), step, rate)
+            step += 1
+            stop = self._tell(
+                "step", step, **asdict(update), rate=rate, seconds=time.perf_counter() - began
+            )
+            is_due = step == steps or step % recipe.validate_every == 0
+            if is_due or stop or step % (recipe.checkpoint_every or steps) == 0:
+                self._save(step, self._validate(step) if is_due else {})
+
+    def _tell(self, kind: str, step: int, **facts: Any) -> bool:
+        """All workers learn of a wish to stop at the same step."""
+        wish = self._team.leads and self._post({"kind": kind, "step": step, **facts})
+        return self._team.total(wish)[0] > 0
+
+    def _validate(self, step: int) -> dict[str, Any]:
+        recipe, shown = self._job.recipe, {}
+        scores = held_out_scores(self._learner, self._held_out, recipe, self._team, step)
+        self._require_finite(step)
+        if self._team.leads:
+            shown = samples(self._model, self._held_out or self._train, recipe)
+        self._tell("validation", step, **scores, **shown)
+        return scores
+
+    def _require_finite(self, step: int) -> None:
+        if not all(each.isfinite().all() for each in self._model.network.parameters()):
+            raise diverged("a weight", step)
+
+    def _save(self, step: int, scores: dict[str, Any]) -> None:
+        self._require_finite(step)
+        team, optimizer, recipe = self._team, self._learner.optimizer, self._job.recipe
+        epoch, batch = divmod(step, math.ceil(len(self._train) / recipe.batch_size))
+        state = State(
+            step=step,
+            epoch=epoch,
+            batch=batch,
+            seed=recipe.seed,
+            schedule=self._schedule,
+            scaler=self._learner.scaler.state_dict(),
+            optimizer_files=[
+                f"optimizer-{rank}.safetensors"
+                for rank in range(team.size if optimizer.sharded else 1)
+            ],
+            validation=scores,
+        )
+        if team.rank < len(state.optimizer_files):
+            self._checkpoints.write_tensors(
+                state, state.optimizer_files[team.rank], optimizer.tensors()
+            )
+        if team.leads:
+            self._checkpoints.write_model(state, self._model.network, self._description)
+        team.wait()
+        if team.leads:
+            self._checkpoints.commit(state)
+        self._tell("checkpoint", step)

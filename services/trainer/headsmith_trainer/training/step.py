@@ -1,0 +1,129 @@
+"""The training step, for every model family."""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
+
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.models.family import HeadlineModel
+from headsmith_trainer.data.batches import Batch
+from headsmith_trainer.data.rows import Numbers, Rows, cut
+from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.training.optimizer import Optimizer
+from headsmith_trainer.training.precision import choose_precision
+from headsmith_trainer.training.team import Team
+
+
+@dataclass(frozen=True)
+class Update:
+    loss: float
+    tokens: int
+    gradient_norm: float | None  # None if float16 overflowed, and the update was skipped.
+    loss_scale: float
+
+
+class Learner:
+    def __init__(self, network: HeadlineModel, recipe: Recipe, team: Team) -> None:
+        self.network, self._recipe, self._team = network.to(team.device), recipe, team
+        self.precision = choose_precision(recipe.precision, network, team.device)
+        self.scaler = torch.GradScaler(team.device.type, enabled=self.precision == torch.float16)
+        self.optimizer = Optimizer(
+            network, recipe.weight_decay, sharded=recipe.shard_optimizer and team.size > 1
+        )
+        wrap_layers(network, recipe)
+        self._loss: nn.Module = _Loss(network, recipe.label_smoothing)
+        if team.size > 1:
+            self._loss = DistributedDataParallel(self._loss, gradient_as_bucket_view=True)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(
+            self._team.device.type, self.precision, self.precision != torch.float32
+        )
+
+    def step(self, rows: Rows, numbers: Numbers, step: int, rate: float) -> Update:
+        """One update from these rows. Every worker is given all of them, and takes its share."""
+        team, recipe = self._team, self._recipe
+        self.network.train()
+        parts = cut(numbers, min(recipe.micro_batch_size, math.ceil(len(numbers) / team.size)))
+        mine = {at: rows.batch(parts[at]) for at in range(team.rank, len(parts), team.size)}
+        targets, tokens = team.total(
+            sum(each.targets for each in mine.values()), sum(each.tokens for each in mine.values())
+        )
+        # A worker that has no rows must still join the averaging, so it runs one that counts for 0.
+        weight, work = (1 / max(targets, 1), mine) if mine else (0.0, {0: rows.batch(numbers[-1:])})
+
+        total = torch.zeros((), device=team.device)
+        for at, batch in work.items():
+            # Dropout's random state follows from where the run is, so a resumed run repeats it.
+            _seed(team.device, recipe.seed, step, at)
+            with self._averaging(at == max(work)):
+                with self.autocast():
+                    loss = self._loss(batch) * weight
+                self.scaler.scale(loss * team.size).backward()
+            total += loss.detach()
+        [mean_loss] = team.total(total)
+        return Update(
+            mean_loss, int(tokens), self._update(mean_loss, step, rate), self.scaler.get_scale()
+        )
+
+    def _averaging(self, wanted: bool) -> AbstractContextManager[Any]:
+        is_spread = isinstance(self._loss, DistributedDataParallel)
+        return self._loss.no_sync() if is_spread and not wanted else nullcontext()  # type: ignore[operator]
+
+    def _update(self, loss: float, step: int, rate: float) -> float | None:
+        optimizer = self.optimizer.at_rate(rate)
+        self.scaler.unscale_(optimizer)
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), self._recipe.clip_norm).item()
+        # In float16 an overflow of the gradients is routine, for as long as the scale can shrink.
+        if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.get_scale() > 1):
+            raise diverged(f"the {'gradient' if math.isfinite(loss) else 'loss'}", step + 1)
+        self.scaler.step(optimizer)
+        self.scaler.update()
+        optimizer.zero_grad()
+        return norm if math.isfinite(norm) else None
+
+
+class _Loss(nn.Module):
+    def __init__(self, network: HeadlineModel, smoothing: float) -> None:
+        super().__init__()
+        self.network, self.smoothing = network, smoothing
+
+    def forward(self, batch: Batch) -> Tensor:
+        return batch.loss(self.network, self.smoothing)
+
+
+def wrap_layers(network: HeadlineModel, recipe: Recipe) -> None:
+    """In place, so that the parameters keep their names. Validation runs the plain layers."""
+    lists = [each for each in network.modules() if isinstance(each, nn.ModuleList)]
+    for layer in (layer for each in lists for layer in each):
+        trained = torch.compile(layer.forward, dynamic=True) if recipe.compile else layer.forward
+        if recipe.gradient_checkpointing:
+            trained = partial(checkpoint, trained, use_reentrant=False)
+        layer.forward = partial(_by_mode, trained, layer.forward)
+
+
+def _by_mode(trained: Any, plain: Any, *arguments: Any) -> Any:
+    return (trained if torch.is_grad_enabled() else plain)(*arguments)
+
+
+def _seed(device: torch.device, *place: int) -> None:
+    seed = int(np.random.SeedSequence(place).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+def diverged(what: str, step: int) -> HeadsmithError:
+    return HeadsmithError(
+        Reason.INTERNAL,
+        f"{what} is not a number at step {step:,}, so training stopped and saved nothing more. "
+        "Try a lower learning_rate, more warmup_steps, or precision=bfloat16 or float32",
+    )

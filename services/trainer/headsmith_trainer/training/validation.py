@@ -1,0 +1,87 @@
+"""How a model is doing: its loss on held-out rows, and samples that expose a collapse early."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from headsmith_shared.decoding.search import Search
+from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
+from headsmith_shared.models.loading import LoadedModel
+from headsmith_trainer.data.rows import PackedRows, PairRows, Rows, cut
+from headsmith_trainer.data.tokenising import text_opening
+from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.training.step import Learner, diverged
+from headsmith_trainer.training.team import Team
+
+_ARTICLES = 3
+_OPENING_TOKENS = 16
+_NEXT_TOKENS = 50
+
+
+@torch.no_grad()
+def held_out_scores(
+    learner: Learner, rows: Rows, recipe: Recipe, team: Team, step: int
+) -> dict[str, Any]:
+    """Every row counts once, however they divide among the workers. Empty if there are none."""
+    learner.network.eval()
+    chosen = np.random.default_rng(0).permutation(len(rows))[: recipe.validation_rows]
+    summed, targets, counted = 0.0, 0, 0
+    for part in cut(rows.by_length(chosen), recipe.micro_batch_size)[team.rank :: team.size]:
+        batch = rows.batch(part)
+        with learner.autocast():
+            summed += batch.loss(learner.network, 0).item()
+        targets, counted = targets + batch.targets, counted + len(part)
+    loss, all_targets, all_rows = team.total(summed, targets, counted)
+    if not all_targets:
+        return {}
+    if not math.isfinite(loss := loss / all_targets):
+        raise diverged("the validation loss", step)
+    return {"loss": loss, "perplexity": math.exp(min(loss, 700)), "rows": int(all_rows)}
+
+
+@torch.no_grad()
+def samples(model: LoadedModel, rows: Rows, recipe: Recipe) -> dict[str, Any]:
+    """Always for the same prompts and with the same seed, so that steps can be compared."""
+    decode, headlines = model.vocabulary.decode, []
+    if isinstance(rows, PairRows):
+        pairs = rows.batch(np.unique(np.linspace(0, len(rows) - 1, _ARTICLES, dtype=np.int64)))
+        settings = PAPER.model_copy(update={"max_tokens": recipe.headline_tokens})
+        for article, published in zip(pairs.prompts, pairs.headlines, strict=True):
+            written = _write(model, article, settings)[0]
+            headlines.append({"published": decode(published).strip(), "written": written})
+        prompt, room = pairs.prompts[0], recipe.headline_tokens
+    else:
+        assert isinstance(rows, PackedRows)
+        room = min(64, model.network.window // 2)
+        given = text_opening(model) + model.vocabulary.encode(recipe.sample_prompt or "")
+        prompt = (given if recipe.sample_prompt else rows.row(0)[:_OPENING_TOKENS])[:room]
+
+    nucleus = SearchSettings(max_tokens=room, sampling=Sampling(top_p=0.9, seed=recipe.seed))
+    [sample], log_probs = _write(model, prompt, nucleus)
+    chances, tokens = log_probs[: model.vocabulary.size].exp().topk(_NEXT_TOKENS)
+    pieces = (model.vocabulary.pieces[token].decode(errors="replace") for token in tokens.tolist())
+    return {
+        "prompt": decode(prompt[: 4 * _OPENING_TOKENS]),
+        "sample": sample,
+        "next_tokens": [
+            [piece, round(p, 5)] for piece, p in zip(pieces, chances.tolist(), strict=True)
+        ],
+        "headlines": headlines,
+    }
+
+
+def _write(
+    model: LoadedModel, prompt: list[int], settings: SearchSettings
+) -> tuple[list[str], torch.Tensor]:
+    """Each group's result, and the log-probabilities of the first token."""
+    state, search, steps = model.network.decoding_state(), Search(model.network.device), []
+    search.add(0, settings, state.prefill(0, prompt, settings.max_rows), (model.network.end_token,))
+    while True:
+        frontier = search.frontier()
+        steps.append(state.step(frontier.tokens, frontier.parents, frontier.slots).log_softmax(-1))
+        if done := search.advance(frontier, steps[-1]):
+            return [
+                model.vocabulary.decode(each.tokens).strip() for each in done[0].results
+            ], steps[0][0]

@@ -1,0 +1,47 @@
+"""A Ray cluster that someone else started, on loopback and with Headsmith's settings."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from headsmith_trainer.ray_session import ray_environment
+
+
+@contextmanager
+def ray_head(token):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as home:  # pytest's paths are too long for Ray's sockets.
+        flags = f"--port={port} --node-ip-address=127.0.0.1 --include-dashboard=false --num-cpus=2"
+        head = subprocess.Popen(
+            [
+                Path(sys.executable).with_name("ray"),
+                "start",
+                "--head",
+                "--block",
+                *flags.split(),
+                f"--temp-dir={home}",
+            ],
+            env=os.environ
+            | ray_environment(Path(home), on_loopback=True)
+            | {"RAY_AUTH_TOKEN": token},
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=home,
+        )
+        try:
+            assert any("Ray runtime started" in line for line in head.stdout)
+            yield f"127.0.0.1:{port}"
+        finally:
+            children = psutil.Process(head.pid).children(recursive=True)
+            head.terminate()
+            head.wait(60)
+            for child in children:
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
