@@ -13,7 +13,7 @@ run: install
 	@$(BIN)/headsmith suggest examples/article.txt
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 install: .venv/installed
 

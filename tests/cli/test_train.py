@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from tests.support.clusters import ray_head
 from tests.support.places import EXAMPLE
@@ -89,9 +90,17 @@ def test_two_workers_match_one_on_33_rows_and_count_all_7(
     )
     assert len(two) == 6
     torch.testing.assert_close(two, one, rtol=1e-4, atol=0)
-    torch.testing.assert_close(
-        *(last_weights(tmp_path / name) for name in ("two", "one")), rtol=0, atol=1e-5
+    start = load_file(tiny_models["t5-1.1"] / "model.safetensors")
+    two, one = (
+        torch.cat(
+            [
+                (weight - start[key]).flatten()
+                for key, weight in last_weights(tmp_path / name).items()
+            ]
+        )
+        for name in ("two", "one")
     )
+    assert (two - one).norm() < 1e-3 * one.norm()  # What was learned differs by rounding alone.
     two, one = (
         json.loads((tmp_path / name / "headsmith.json").read_text())["source"]["scores"]
         for name in ("two", "one")

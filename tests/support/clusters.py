@@ -40,7 +40,7 @@ def ray_head(token):
             yield f"127.0.0.1:{port}"
         finally:
             children = psutil.Process(head.pid).children(recursive=True)
-            head.terminate()
+            head.kill()  # Asked to stop, it would first drain for 30 seconds.
             head.wait(60)
             for child in children:
                 with suppress(psutil.NoSuchProcess):

@@ -13,6 +13,7 @@ from headsmith_shared.models.prompt import PromptBuilder
 from headsmith_shared.text.article import Article
 from headsmith_trainer.data import tokenising
 from headsmith_trainer.data.bpe import train_bpe
+from headsmith_trainer.data.cross_entropy import IGNORED, summed_cross_entropy
 from headsmith_trainer.data.rows import PackedRows, PairRows
 from headsmith_trainer.data.shards import open_shards, write_shards
 from tests.support.places import ARTICLE
@@ -82,6 +83,24 @@ def test_only_headlines_count_in_a_pairs_loss(tiny_models, tmp_path, kind):
     batch, network = rows.batch(np.arange(9)), load_model(str(tiny_models[kind])).network
     assert batch.loss(network, 0).item() == pytest.approx(expected, rel=1e-5)
     assert batch.loss(network, 0.1).item() != pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_our_cross_entropy_and_its_gradient_equal_torchs(smoothing, dtype):
+    torch.manual_seed(0)
+    leaf, wanted = (
+        (3 * torch.randn(70, 40_000)).to(dtype).requires_grad_(),
+        torch.randint(40_000, (70,)),
+    )
+    wanted[::7] = IGNORED
+    ours = summed_cross_entropy(leaf.clone(), wanted, smoothing)
+    theirs = torch.nn.functional.cross_entropy(
+        leaf.double(), wanted, reduction="sum", label_smoothing=smoothing
+    )
+    torch.testing.assert_close(ours, theirs.float())
+    gradients = (torch.autograd.grad(4 * each, leaf) for each in (ours, theirs))
+    torch.testing.assert_close(*gradients, rtol=max(1e-5, torch.finfo(dtype).eps), atol=1e-7)
 
 
 def test_an_epoch_has_every_row_once_in_batches_of_like_length(tmp_path):

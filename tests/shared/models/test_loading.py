@@ -8,7 +8,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, ModelFolder
+from headsmith_shared.model_store.manifest import Manifest, manifest_of
 from headsmith_shared.models.loading import load_model
 
 
@@ -73,6 +76,12 @@ def test_a_damaged_model_is_refused_with_its_cause(folder, damage, message):
         load_model(str(folder))
     assert message in caught.value.message
     assert caught.value.reason == "UNUSABLE_MODEL"
+
+
+def test_a_shipped_manifest_serves_the_hub_model_and_no_folder_of_its_name(tmp_path):
+    shipped = manifest_of(ModelFolder(tmp_path, DEFAULT_MODEL, commit="abc"))
+    assert SearchSettings(**shipped.decoding).diversity > 0
+    assert manifest_of(ModelFolder(tmp_path, DEFAULT_MODEL)) == Manifest()
 
 
 def test_a_manifest_of_format_1_sets_the_prompt_and_languages_and_changes_the_version(folder):

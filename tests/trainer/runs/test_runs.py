@@ -177,8 +177,9 @@ def test_an_old_run_with_new_data_never_resumes_and_is_replaced_only_when_asked(
     with pytest.raises(HeadsmithError, match="multiple of n_head"):
         train_here(*SPECK, "shape.n_head=3", overwrite=True, **keys)
     assert_same_run(out, pretrained)
+    train_here(*SPECK, overwrite=True, stop_at=1, **keys)
     train_here(*SPECK, overwrite=True, **keys)
-    assert [path.name for path in checkpoints_of(out)] == ["step-00000000", "step-00000002"]
+    assert [int(path.name[5:]) for path in checkpoints_of(out)] == [0, 1, 2]
     assert tomllib.loads((out / "recipe.toml").read_text())["max_steps"] == 2
 
 

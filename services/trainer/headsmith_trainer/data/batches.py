@@ -5,11 +5,9 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, padded
-
-_IGNORED = -100
+from headsmith_trainer.data.cross_entropy import IGNORED, summed_cross_entropy
 
 
 class Batch(Protocol):
@@ -42,8 +40,8 @@ class PairBatch:
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
         wanted, real = padded(self.headlines, network.device)
-        return _summed(
-            network(self.prompts, self.headlines), wanted.where(real, _IGNORED), smoothing
+        return summed_cross_entropy(
+            network(self.prompts, self.headlines), wanted.where(real, IGNORED), smoothing
         )
 
 
@@ -63,7 +61,7 @@ class PackedBatch:
         ends = inputs == end_token
         starts = (index * ends.roll(1, dims=1)).cummax(1).values  # A row's start is a start too.
         counts = real[:, 1:] & ~ends  # Nothing in one text tells how the next begins.
-        wanted = tokens[:, 1:].where(counts, _IGNORED)
+        wanted = tokens[:, 1:].where(counts, IGNORED)
         return cls(inputs, index - starts, wanted, int(real[:, 1:].sum()), int(counts.sum()))
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
@@ -71,14 +69,4 @@ class PackedBatch:
         inputs, positions, wanted = (
             each.to(network.device) for each in (self.inputs, self.positions, self.wanted)
         )
-        return _summed(network.packed_logits(inputs, positions), wanted, smoothing)
-
-
-def _summed(logits: Tensor, wanted: Tensor, smoothing: float) -> Tensor:
-    return cross_entropy(
-        logits.flatten(0, 1).float(),
-        wanted.flatten(),
-        ignore_index=_IGNORED,
-        reduction="sum",
-        label_smoothing=smoothing,
-    )
+        return summed_cross_entropy(network.packed_logits(inputs, positions), wanted, smoothing)

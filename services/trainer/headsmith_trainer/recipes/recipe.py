@@ -27,6 +27,7 @@ class Learning(BaseModel):
     stage: Literal["pretrain", "finetune"]
     shape: dict[str, Any] = {}  # Keys of config.json, for a model that starts from nothing.
     vocabulary_size: int = Field(default=50_000, ge=262, le=2**24)
+    tokenizer: Name | None = None
     resume_optimizer: bool = False
 
     row_tokens: int = Field(default=512, ge=2)
@@ -53,7 +54,6 @@ class Recipe(Learning):
 
     model: Name | None = None
     model_storage: Name | None = None
-    tokenizer: Name | None = None
     corpus: Name | None = None
     out: Name | None = None
     storage: Name | None = None

@@ -98,7 +98,6 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, parameters: int, lengt
         batch.loss(network.train(), 0)
     sizes = [kept[key].nbytes() for key in kept.keys() - set(map(id, weights))]
     is_half = recipe.precision.endswith("16")
-    # The largest, usually the logits, has a gradient and a temporary beside it, all in float32.
-    activations = (sum(sizes) - max(sizes)) * (0.6 if is_half else 1) + 3 * max(sizes)
+    activations = sum(sizes) * (0.6 if is_half else 1) + 2 * max(sizes)  # With temporaries.
     moments = 8 / (workers if recipe.shard_optimizer else 1)
     return int(parameters * (8 + moments + 2 * is_half) + activations + _RUNTIME_BYTES)

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -106,38 +106,42 @@ def _earlier(storage: Storage, identity: dict[str, Any], overwrite: bool) -> Rec
     names = [name for name in storage.names_in("") if not name.startswith(".")]
     if names and _RECORD not in names:
         raise invalid_setting(f"storage={storage} holds files that are not a run's. Choose another")
-    if not names or overwrite:
+    if not names:
         return None
     record = _record_in(storage)
-    if not record.rows or not any(state.step for state in Checkpoints(storage).states()):
-        return record if record.rows and record.identity == identity else None  # Nothing to lose.
     changes = [
         f"{key} was {brief(was, 40)} and is now {brief(identity.get(key), 40)}"
         for key, was in record.identity.items()
         if was != identity.get(key)
     ]
-    if changes:
-        advice = "Choose another out, or add --overwrite to discard it"
-        raise invalid_setting(f"{storage} holds a different run: {'; '.join(changes)}. {advice}")
-    return record
+    if not changes:
+        return record  # With --overwrite too, since the same command must resume.
+    if overwrite or not any(state.step for state in Checkpoints(storage).states()):
+        return None
+    advice = "Choose another out, or add --overwrite to discard it"
+    raise invalid_setting(f"{storage} holds a different run: {'; '.join(changes)}. {advice}")
 
 
 @contextmanager
 def _alone_in(storage: Storage) -> Iterator[None]:
-    if storage.folder:
-        try:
-            storage.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise invalid_setting(
-                f"storage={storage} cannot be written: {error.strerror}"
-            ) from None
-    with (
-        suppress(Timeout),
-        FileLock(storage.folder / ".lock", blocking=False) if storage.folder else nullcontext(),
-    ):
+    if not (folder := storage.folder):
         yield
         return
-    raise invalid_setting(f"storage={storage} is in use by a run that is still going")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock", blocking=False).acquire()
+    except Timeout:
+        raise invalid_setting(f"storage={storage} is in use by a run that is still going") from None
+    except OSError as error:
+        raise invalid_setting(f"storage={storage} cannot be written: {error.strerror}") from None
+    try:
+        with lock:
+            yield
+    finally:
+        if not storage.exists(_RECORD):  # A run that was refused leaves nothing behind.
+            with suppress(OSError):
+                (folder / ".lock").unlink(missing_ok=True)
+                folder.rmdir()
 
 
 def run_id(storage: Storage) -> str | None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, relu, rms_norm
 
 from headsmith_shared.models.attention import Attend, merge_heads, split_heads
+from headsmith_shared.models.dropout import Dropout
 from headsmith_shared.models.t5.config import T5Config
 
 
@@ -94,7 +95,7 @@ class FeedForward(nn.Module):
         self.gated = config.feed_forward_proj == "gated-gelu"
         self.norm = Norm(config)
         self.expand = nn.Linear(config.d_model, config.d_ff * (2 if self.gated else 1), bias=False)
-        self.dropout = nn.Dropout(config.dropout_rate)
+        self.dropout = Dropout(config.dropout_rate)
         self.contract = nn.Linear(config.d_ff, config.d_model, bias=False)
 
     def forward(self, hidden: Tensor) -> Tensor:
@@ -121,7 +122,7 @@ class Stack(nn.Module):
         self.cross_attention = nn.ModuleList(CrossAttention(config) for _ in layers if is_decoder)
         self.feed_forward = nn.ModuleList(FeedForward(config) for _ in layers)
         self.norm = Norm(config)
-        self.dropout = nn.Dropout(config.dropout_rate)
+        self.dropout = Dropout(config.dropout_rate)
 
     def forward(
         self,

@@ -5,9 +5,9 @@ from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 
 from headsmith_shared.models.cache import Step, TokenTree
+from headsmith_shared.models.dropout import unscaled_attention
 from headsmith_shared.models.family import HeadlineModel, TokenLists, padded
 from headsmith_shared.models.t5.config import T5Config
 from headsmith_shared.models.t5.layers import CrossAttention, FeedForward, Stack
@@ -125,7 +125,7 @@ class T5(HeadlineModel):
     ) -> Tensor:
         """T5 does not scale its attention scores."""
         dropout = self.config.dropout_rate if self.training else 0.0
-        return scaled_dot_product_attention(queries, keys, values, mask, dropout, scale=1.0)
+        return unscaled_attention(queries, keys, values, mask, dropout)
 
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
         source, real = padded(prompts, self.device)

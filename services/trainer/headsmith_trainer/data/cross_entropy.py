@@ -1,0 +1,47 @@
+"""Cross-entropy that needs no memory beyond the logits.
+
+They are a step's largest tensor, and torch's own loss makes three more of their size in float32.
+This one goes through them a piece at a time, and turns them into their gradient where they lie.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+IGNORED = -100
+_PIECE = {"cpu": 2**20, "cuda": 2**26}  # Elements: what fits a cache, or keeps a GPU busy.
+
+
+def summed_cross_entropy(logits: Tensor, wanted: Tensor, smoothing: float) -> Tensor:
+    """The backward pass overwrites `logits`."""
+    loss: Tensor = _CrossEntropy.apply(logits.flatten(0, -2), wanted.reshape(-1, 1), smoothing)
+    return loss
+
+
+class _CrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, logits: Tensor, wanted: Tensor, smoothing: float) -> Tensor:
+        context.rows = max(1, _PIECE.get(logits.device.type, logits.numel()) // logits.size(1))
+        pieces = logits.split(context.rows)
+        normaliser = torch.cat([each.float().logsumexp(1, keepdim=True) for each in pieces])
+        counts, wanted = wanted != IGNORED, wanted.clamp(min=0)
+        losses = normaliser - (1 - smoothing) * logits.gather(1, wanted).float()
+        if smoothing:
+            losses -= smoothing * torch.cat([each.float().mean(1, keepdim=True) for each in pieces])
+        context.smoothing = smoothing
+        context.save_for_backward(logits, wanted, counts, normaliser)
+        return losses.where(counts, 0).sum()
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        logits, *by_row = (each.detach() for each in context.saved_tensors)
+        pieces = (each.split(context.rows) for each in (logits, *by_row))
+        for piece, wanted, counts, normaliser in zip(*pieces, strict=True):
+            gradient = piece.float().sub_(normaliser).exp_()
+            gradient.scatter_add_(1, wanted, torch.full_like(normaliser, context.smoothing - 1))
+            if context.smoothing:
+                gradient -= context.smoothing / logits.size(1)
+            # Scaled while in float32, or small probabilities would vanish in float16.
+            piece.copy_(gradient.mul_(upstream * counts))
+        return logits, None, None
