@@ -66,7 +66,7 @@ def test_sigterm_while_the_model_loads_exits_cleanly():
 import os, signal, torch
 from headsmith_cli.main import main
 from headsmith_generator import generator
-def endless_load(model):
+def endless_load(*_):
     os.kill(os.getpid(), signal.SIGTERM)
     while True:
         torch.ones(300, 300) @ torch.ones(300, 300)
