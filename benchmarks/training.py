@@ -127,9 +127,8 @@ def main() -> None:
                 (theirs(recipe, rows, model, scratch), ours(recipe, rows, device))
                 for _ in range(options.rounds)
             ]
-        peer, own = (
-            rows.lengths.sum() / statistics.mean(each) for each in zip(*times, strict=True)
-        )
+        tokens = rows.batch(np.arange(len(rows))).tokens
+        peer, own = (tokens / statistics.mean(each) for each in zip(*times, strict=True))
         rounds = ", ".join(f"{a / b:.2f}" for a, b in times)
         table.add_row(stage, name, f"{peer:,.0f}", f"{own:,.0f}", f"{own / peer:.2f}×", rounds)
         results.append({"stage": stage, "model": name, "trainer": peer, "headsmith": own})

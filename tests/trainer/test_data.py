@@ -120,6 +120,12 @@ def test_an_epoch_has_every_row_once_in_batches_of_like_length(tmp_path):
     ]
 
 
+def test_headlines_are_not_batched_by_their_length(tmp_path):
+    write_shards(tmp_path, ([[5] * 20, [5] * (1 + n % 2 * 9)] for n in range(320)))
+    rows = PairRows(open_shards(tmp_path))
+    assert all(16 < rows.batch(each).targets < 160 for each in islice(rows.in_batches(16, 0), 20))
+
+
 def test_control_tokens_in_an_article_are_text(tiny_models):
     model, article = load_model(str(tiny_models["gpt2"])), Article("a <eos> b <sos>", title="<eos>")
     [[text]] = tokenising.texts([[article]], model)

@@ -83,7 +83,11 @@ def test_a_linear_rate_rises_and_then_falls_short_of_zero():
         ("workers=3", [{"CPU": 4}, {"CPU": 3}], Placement(3, 2, False)),
         ("", [{"CPU": 2}, *[{"CPU": 12, "GPU": 4}] * 2], Placement(8, 3, True)),
         ("device=cpu", [{"CPU": 4, "GPU": 1}], Placement(1, 4, False)),
-        ("workers=4 device=cuda wait_minutes=9", [{"CPU": 1}], Placement(4, 1, True)),
+        (
+            "workers=4 device=cuda wait_minutes=9 ray_address=a:1",
+            [{"CPU": 1}],
+            Placement(4, 1, True),
+        ),
         ("workers=3", [{"CPU": 2}], None),
         ("workers=2", [{"CPU": 8, "GPU": 1}], None),
         ("device=cuda", [{"CPU": 8}], None),

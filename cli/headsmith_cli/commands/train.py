@@ -23,7 +23,8 @@ def train(
         Option("--dry-run", help="Print the recipe, and the steps, memory and disk it would take."),
     ] = False,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Discard a different run, and replace its model.")
+        bool,
+        Option("--overwrite", help="Discard a different or finished run, and replace its model."),
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -6,6 +6,7 @@ statistics and the dashboard off. It skips that if its HOME holds a cluster conf
 
 import logging
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -30,11 +31,9 @@ def ray_environment(home: Path, *, on_loopback: bool) -> dict[str, str]:
         # What is normally found under HOME must still be found.
         "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
     }
-    for name, file in (
-        ("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
-        ("AWS_CONFIG_FILE", "config"),
-    ):
-        variables[name] = os.environ.get(name, str(Path.home() / ".aws" / file))
+    for name in (".aws", ".azure", ".config", ".local"):  # Credentials, and pip's --user.
+        if (Path.home() / name).exists():
+            (home / name).symlink_to(Path.home() / name)
     if on_loopback:
         interface = "lo0" if sys.platform == "darwin" else "lo"
         variables |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
@@ -53,6 +52,9 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
     ):
         with needing_extra("trainer"):
             import ray  # Only now, since it reads some of those variables on import.
+        # A supervisor stops a job by signalling all its processes. Ray's inherit this mask, and so
+        # stay up for as long as we need them to save a checkpoint.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         try:
             ray.init(
                 address,
@@ -63,6 +65,8 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
             )
         except Exception as error:  # Ray has no one type for a refusal or a version mismatch.
             raise _unreachable(address, error) from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         try:
             yield
         finally:

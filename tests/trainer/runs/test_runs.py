@@ -11,9 +11,13 @@ from safetensors.torch import load_file
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.defaults import save_defaults
+from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.models.loading import load_model
+from headsmith_trainer.runs.journal import Journal
+from headsmith_trainer.runs.result import write_result
 from headsmith_trainer.runs.run import open_run
-from headsmith_trainer.runs.storage import without_secrets
+from headsmith_trainer.runs.storage import Storage, without_secrets
 from headsmith_trainer.runs.tracking import Tracker
 from tests.support.places import ARTICLE
 from tests.support.serving import generator_of
@@ -176,11 +180,54 @@ def test_an_old_run_with_new_data_never_resumes_and_is_replaced_only_when_asked(
         train_here(*SPECK, storage=tmp_path / "elsewhere", **keys)
     with pytest.raises(HeadsmithError, match="multiple of n_head"):
         train_here(*SPECK, "shape.n_head=3", overwrite=True, **keys)
+    with pytest.raises(HeadsmithError, match="no article to fine-tune on"):
+        train_here("finetune", model=pretrained, headline_tokens=2, overwrite=True, **keys)
     assert_same_run(out, pretrained)
     train_here(*SPECK, overwrite=True, stop_at=1, **keys)
     train_here(*SPECK, overwrite=True, **keys)
     assert [int(path.name[5:]) for path in checkpoints_of(out)] == [0, 1, 2]
     assert tomllib.loads((out / "recipe.toml").read_text())["max_steps"] == 2
+
+
+def test_an_extended_run_keeps_what_the_user_added_and_publishes_nothing_damaged(
+    pretrained, small_corpus, tmp_path
+):
+    out = shutil.copytree(pretrained.parent, tmp_path / "copy") / "model"
+    keys = {"corpus": small_corpus, "out": out, "max_steps": 14}
+    (out / "README.md").write_text("Ours")
+    save_defaults(ModelFolder(out, "model"), out, {"decay": 0.5}, None)
+    train_here(*SPECK, **keys)
+    manifest = load_model(str(out)).manifest
+    assert (manifest.source["step"], manifest.decoding, (out / "README.md").read_text()) == (
+        14,
+        {"decay": 0.5},
+        "Ours",
+    )
+
+    (checkpoints_of(out)[-1] / "model.safetensors").write_bytes(b"damaged")
+    with (
+        open_run(recipe_of(*SPECK, **keys)) as run,
+        pytest.raises(HeadsmithError, match=r"00000014: is damaged.*delete its folder"),
+    ):
+        write_result(run, Journal(run.storage))
+    shutil.rmtree(f"{out}.run/data/validation")
+    with pytest.raises(HeadsmithError, match=r"data/validation.*is missing"):
+        train_here(*SPECK, **keys)
+
+
+def test_a_checkpoint_can_be_fine_tuned_with_its_optimizer(pretrained, small_corpus, tmp_path):
+    train_here(
+        "finetune-published",
+        model=checkpoints_of(pretrained)[1],
+        corpus=small_corpus,
+        out=tmp_path / "out",
+    )
+    assert (
+        load_file(checkpoints_of(tmp_path / "out")[-1] / "optimizer-0.safetensors")[
+            "norm.bias/step"
+        ]
+        == 8
+    )
 
 
 def test_what_cannot_work_is_refused_before_training(
@@ -215,7 +262,18 @@ def test_what_cannot_work_is_refused_before_training(
         with pytest.raises(HeadsmithError, match=cause) as refusal:
             train_here("finetune", **usual | keys, watch=pytest.fail)
         assert "secret" not in str(refusal.value)
-    assert without_secrets("/a@b") == "/a@b"
+    assert without_secrets("s3://b/me@desk/run") == "s3://b/me@desk/run"
+
+
+def test_storage_that_is_no_folder_goes_through_copies(tmp_path):
+    storage = Storage("mock:///run", tmp_path)  # Arrow's file system in memory.
+    storage._files.create_dir("run/data/train")
+    with storage.writing("data") as folder:
+        (folder / "train").mkdir(parents=True)
+        (folder / "train/shard").write_text("tokens")
+    assert (storage.local("data/train") / "shard").read_text() == "tokens"
+    storage.delete("data")
+    assert (storage.folder, storage.names_in("")) == (None, [])
 
 
 def test_two_runs_cannot_share_a_storage(small_corpus, tmp_path):

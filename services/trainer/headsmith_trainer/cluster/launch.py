@@ -4,11 +4,15 @@ The checkpoints are our own and not Ray's, which keeps either the best or the la
 whatever run has the same name.
 """
 
+import errno
 import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import ray
@@ -16,15 +20,18 @@ import ray.train
 import torch
 from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
+from ray.train.v2.api.exceptions import ControllerError
 
 from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
 from headsmith_trainer.cluster.mailbox import Mailbox
 from headsmith_trainer.cluster.resources import Placement
-from headsmith_trainer.runs.storage import without_secrets
+from headsmith_trainer.runs.storage import Storage, without_secrets
 from headsmith_trainer.training.loop import Event, Job, train
 from headsmith_trainer.training.team import Team
 
 _POLL_SECONDS = 0.2
+_FAILURE = "failure.log"
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def train_on_ray(
@@ -53,23 +60,34 @@ def train_on_ray(
     fitted: Future[None] = Future()
     # Off the main thread, where Ray would take over Ctrl-C and abort without a checkpoint.
     threading.Thread(target=_fit, args=(trainer, fitted), daemon=True).start()
-    is_over = False
+    is_over = has_begun = False
     while not is_over:
         is_over = bool(wait([fitted], _POLL_SECONDS).done)
         for event in ray.get(mailbox.collect.remote(stopping.is_set())):
+            has_begun = True
             on_event(event)
+        if stopping.is_set() and not has_begun:  # There is nothing to save, and may be no worker.
+            return
 
     for fault in ray.get(mailbox.faults.remote()):
         raise fault
     if error := fitted.exception():
-        cause = brief(str(error).strip().rpartition("\n")[2], 300)
-        advice = (
-            "Run it again to resume. If a worker was killed, it may lack memory: "
-            "lower micro_batch_size"
-        )
-        raise HeadsmithError(
-            Reason.INTERNAL, f"Ray gave up restarting the workers: {cause}. {advice}"
-        )
+        raise _given_up(error, job)
+
+
+def _given_up(error: BaseException, job: Job) -> HeadsmithError:
+    account = without_secrets(str(error)).strip()
+    cause = brief(account.rpartition("\n")[2], 300)
+    if isinstance(error, ControllerError):
+        return HeadsmithError(Reason.NOT_SERVING, f"Ray could not start the workers: {cause}")
+    with suppress(OSError):
+        Storage(job.storage, Path(gettempdir())).write(_FAILURE, account)
+    return HeadsmithError(
+        Reason.INTERNAL,
+        f"the workers failed too often: {cause}. {_FAILURE} in the run's storage has more. "
+        "Run this again to resume. A worker that was killed may lack memory: "
+        "lower micro_batch_size",
+    )
 
 
 def _fit(trainer: TorchTrainer, fitted: Future[None]) -> None:
@@ -90,6 +108,8 @@ def _work(job: Job, threads: int, mailbox: Any) -> None:
     try:
         train(job, team, lambda event: bool(ray.get(mailbox.post.remote(event))))
     except (HeadsmithError, OSError, torch.OutOfMemoryError) as error:
+        if isinstance(error, OSError) and error.errno not in _FULL_DISK:
+            raise  # A restart may well mend a failed upload.
         ray.get(mailbox.faults.remote(_explained(error, job)))
         if team.size > 1:
             raise  # The others may be waiting for this one. Restarted, all see the fault and end.

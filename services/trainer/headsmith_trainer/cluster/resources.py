@@ -31,8 +31,10 @@ def place(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
     gpus = int(sum(node.get("GPU", 0) for node in nodes))
     on_gpus = recipe.device == "cuda" or (recipe.device == "auto" and gpus > 0)
     workers = recipe.workers or (max(gpus, 1) if on_gpus else 1)
-    if recipe.wait_minutes:  # An autoscaler may yet add what is lacking.
-        return Placement(workers, recipe.threads or 1, on_gpus)
+    if recipe.wait_minutes and recipe.device == "auto" and not gpus:
+        raise invalid_setting(
+            "the cluster has no GPU yet, so with wait_minutes give device=cuda or cpu"
+        )
 
     def room(threads: int) -> float:
         return sum(
@@ -45,6 +47,8 @@ def place(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
     for threads in [recipe.threads] if recipe.threads else range(most, 0, -1):
         if room(threads) >= workers:
             return Placement(workers, threads, on_gpus)
+    if recipe.wait_minutes:  # An autoscaler may yet add what is lacking.
+        return Placement(workers, recipe.threads or 1, on_gpus)
     each = f"{recipe.threads or 1} CPU" + " and a GPU" * on_gpus
     raise invalid_setting(
         f"workers={workers} need {each} each, "

@@ -25,7 +25,7 @@ class _Report(BaseModel):
 
 class Corpus:
     def __init__(self, folder: str) -> None:
-        self._folder = Path(folder).expanduser()
+        self._folder = Path(folder)
         if not (self._folder / CORPUS_REPORT).is_file():
             advice = "Make one with: headsmith corpus prepare FILE... --out DIR"
             raise invalid_setting(f"corpus={folder} is not a prepared corpus. {advice}")

@@ -66,7 +66,9 @@ class PackedRows(Rows):
 
 class PairRows(Rows):
     def __init__(self, shards: list[Shard]) -> None:
-        super().__init__(shards, [np.diff(shard.ends[1::2], prepend=0) for shard in shards])
+        # The prompt's alone. Most are cut to one length, so with the headline's a batch would hold
+        # only short headlines or only long ones, and each step would pull their length one way.
+        super().__init__(shards, [np.diff(shard.ends, prepend=0)[::2] for shard in shards])
 
     def batch(self, numbers: Numbers) -> PairBatch:
         batch = PairBatch([], [])

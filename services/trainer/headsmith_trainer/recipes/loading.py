@@ -1,5 +1,6 @@
 """From a recipe's name or file, and `key=value` overrides, to a checked recipe."""
 
+import os
 import tomllib
 from contextlib import suppress
 from difflib import get_close_matches
@@ -13,6 +14,7 @@ from headsmith_trainer.recipes.recipe import Recipe
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _MAX_EXTENDS = 10
+_PATHS = ("model", "model_storage", "tokenizer", "corpus", "out", "storage")
 
 
 def load_recipe(name: str, overrides: list[str]) -> Recipe:
@@ -29,6 +31,9 @@ def load_recipe(name: str, overrides: list[str]) -> Recipe:
             values[key] = _value(key, typed)
         else:
             values.pop(key, None)
+    for key in _PATHS:  # Now, since Ray is started under another HOME.
+        if isinstance(values.get(key), str):
+            values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (A Path would spoil a URI.)
     try:
         return Recipe.model_validate(values)
     except ValidationError as error:

@@ -35,7 +35,7 @@ class Learning(BaseModel):
     brand_in_prompt: bool = False
     article_tokens: PositiveInt | None = None
     headline_tokens: int = Field(default=48, ge=2, le=128)
-    languages: list[str] | None = None
+    languages: list[Annotated[str, Field(pattern="^[a-z]{2,3}$")]] | None = None
 
     batch_size: PositiveInt = 16
     schedule: Literal["linear", "inverse-sqrt", "constant"] = "linear"
@@ -80,18 +80,28 @@ class Recipe(Learning):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        rates = (self.learning_rate, self.rate_scale, self.warmup_steps)
+        rates = (
+            self.learning_rate,
+            self.rate_scale,
+            self.warmup_steps,
+            "schedule" in self.model_fields_set,
+        )
         for is_wrong, cause in (
             (self.stage == "finetune" and not self.model, "fine-tuning needs model=NAME or FOLDER"),
             (
                 not self.model and not self.shape,
                 "pre-training needs a shape, or a model to go on from",
             ),
+            (
+                self.model and self.shape,
+                "a model has its own shape: unset the recipe's with shape=",
+            ),
+            (self.wait_minutes and self.ray_address == "local", "wait_minutes needs a ray_address"),
             (self.resume_optimizer and not self.model, "resume_optimizer needs a model"),
             (
                 self.resume_optimizer and any(rates),
                 "resume_optimizer goes on with the model's own schedule, "
-                "so it takes no rate or warmup",
+                "so it takes no rate, warmup or schedule",
             ),
             (
                 self.rate_scale and self.schedule != "inverse-sqrt",

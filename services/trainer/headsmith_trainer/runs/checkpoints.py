@@ -4,6 +4,8 @@ state.json is written last and deleted first, so a folder that has one is whole.
 object store too, which cannot rename a folder. Old ones go only after a new one is whole.
 """
 
+import errno
+import re
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -11,9 +13,10 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import HeadsmithError, brief, unreadable
 from headsmith_shared.model_store.folder import CONFIG, MANIFEST, TOKENIZER, WEIGHTS
 from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.models.loading import LoadedModel, load_model
 from headsmith_shared.stored import parse_versioned
 from headsmith_trainer.runs.storage import Storage
 from headsmith_trainer.training.schedule import Schedule
@@ -27,7 +30,8 @@ DESCRIPTION = (
     TOKENIZER_CONFIG,
     MANIFEST,
 )  # A model folder, but for its weights.
-_STATE = "state.json"
+STATE = "state.json"
+_WITHOUT_IT = "To go on without that checkpoint, delete its folder"
 
 
 class State(BaseModel):
@@ -53,12 +57,24 @@ class Checkpoints:
 
     def states(self) -> list[State]:
         """Of the whole ones, oldest first."""
-        names = (f"{CHECKPOINTS}/{each}/{_STATE}" for each in self._storage.names_in(CHECKPOINTS))
-        return [
-            parse_versioned(f"{self._storage}/{name}", self._storage.read(name), State)
-            for name in names
-            if self._storage.exists(name)
-        ]
+        names = (f"{CHECKPOINTS}/{each}/{STATE}" for each in self._storage.names_in(CHECKPOINTS))
+        try:
+            return [
+                parse_versioned(f"{self._storage}/{name}", self._storage.read(name), State)
+                for name in names
+                if self._storage.exists(name)
+            ]
+        except HeadsmithError as error:
+            raise HeadsmithError(error.reason, f"{error}. {_WITHOUT_IT}") from None
+
+    def load(self, state: State) -> LoadedModel:
+        try:
+            return load_model(str(self._storage.local(state.folder)))
+        except HeadsmithError as error:
+            raise self.damaged(state, error.message.partition(": ")[2]) from None
+
+    def damaged(self, state: State, cause: object) -> HeadsmithError:
+        return unreadable(f"{self._storage}/{state.folder}", f"{brief(cause)}. {_WITHOUT_IT}")
 
     def best(self) -> State:
         """By validation loss, or the last if there is none."""
@@ -82,10 +98,11 @@ class Checkpoints:
             try:
                 save_file(tensors, path, metadata={"format": "pt"})
             except SafetensorError as error:
-                raise OSError(brief(error)) from None
+                number = re.search(r"os error (\d+)", str(error))
+                raise OSError(int(number[1]) if number else errno.EIO, brief(error)) from None
 
     def commit(self, state: State) -> None:
-        self._storage.write(f"{state.folder}/{_STATE}", state.model_dump_json(indent=2))
+        self._storage.write(f"{state.folder}/{STATE}", state.model_dump_json(indent=2))
         self.keep([self.best(), *self.states()[-KEPT:]])
 
     def keep(self, states: list[State]) -> None:
@@ -96,5 +113,5 @@ class Checkpoints:
             if each.startswith("step-")
         }
         for folder in folders - {each.folder for each in states}:
-            self._storage.delete(f"{folder}/{_STATE}")
+            self._storage.delete(f"{folder}/{STATE}")
             self._storage.delete(folder)

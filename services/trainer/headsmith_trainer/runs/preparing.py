@@ -8,14 +8,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from headsmith_shared.errors import invalid_setting
-from headsmith_shared.models.loading import LoadedModel, load_model
+from headsmith_shared.errors import invalid_setting, unreadable
+from headsmith_shared.models.loading import LoadedModel
+from headsmith_shared.stored import read_versioned
 from headsmith_shared.text.article import Article
 from headsmith_trainer.data import tokenising
 from headsmith_trainer.data.rows import Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.runs.checkpoints import Checkpoints, State
+from headsmith_trainer.runs.checkpoints import STATE, Checkpoints, State
 from headsmith_trainer.runs.estimate import disk_bytes
 from headsmith_trainer.runs.run import Run, run_id
 from headsmith_trainer.runs.starting_model import starting_model
@@ -29,10 +30,15 @@ Say = Callable[[str], None]
 
 def prepare(run: Run, doing: Say, note: Say) -> Job:
     """`doing` is told what is under way, and `note` what the user should know."""
+    run.storage.delete_partial()
     if run.record.rows and (states := run.checkpoints.states()):
+        for name in run.record.shards:
+            if not run.storage.exists(name):
+                cause = f"is missing, so the run cannot go on. Put it back, or delete {run.storage}"
+                raise unreadable(f"{run.storage}/{name}", cause)
         run.checkpoints.keep(states)
         if run.recipe.precision == "float16" and not states[-1].scaler:
-            model = load_model(str(run.storage.local(states[-1].folder)))
+            model = run.checkpoints.load(states[-1])
             _try_float16(
                 model,
                 open_rows(run.storage.local("data/train"), run.recipe, model.network.end_token),
@@ -48,30 +54,22 @@ def _first_checkpoint(run: Run, scratch: Path, doing: Say, note: Say) -> None:
     doing("Loading the model" if recipe.model else "Training the tokenizer")
     model, description = starting_model(recipe, run.corpus, scratch)
     earlier = _pretraining(recipe, model, scratch) if recipe.resume_optimizer else None
+    if earlier and earlier[1].schedule.kind == "linear":
+        cause = "has a linear schedule, which cannot go on. Add resume_optimizer=false"
+        raise invalid_setting(f"{recipe.model} {cause}")
 
-    # A trial on a sample, so that a run that cannot work is refused before its old one is touched.
-    skipped = Counter[str]()
-    write_shards(
-        scratch / "trial",
-        _examples(recipe, model, iter([list(run.corpus.sample(200))]), skipped, "train"),
-    )
-    trial = open_rows(scratch / "trial", recipe, model.network.end_token)
-    if (foreign := skipped[tokenising.FOREIGN]) > len(trial):
-        share = foreign / (foreign + len(trial))
-        raise invalid_setting(
-            f"the model's tokenizer cannot spell {share:.0%} of the headlines. "
-            "Use a model for their language"
-        )
-    if recipe.precision == "float16" and recipe.model and trial:
-        _try_float16(model, trial)
-
-    run.record.rows = 0
-    run.begin_afresh()
-    rows = _tokenise(run, model, "train", doing, note)
-    if not _tokenise(run, model, "validation", doing, note):
-        note("the corpus has nothing to validate on, so the last checkpoint will be the result")
-    steps = steps_for(recipe, rows)
-    _require_disk(run, model.parameters, steps)
+    with run.storage.writing("data") as data:
+        train = _tokenise(run, model, data / "train", doing, note)
+        if not _tokenise(run, model, data / "validation", doing, note):
+            note("the corpus has nothing to validate on, so the last checkpoint will be the result")
+        if recipe.precision == "float16" and recipe.model:
+            _try_float16(model, train)
+        rows, steps = len(train), steps_for(recipe, len(train))
+        _require_disk(run, model.parameters, steps)
+        # Only now that nothing more can be refused does an earlier run make way.
+        run.record.shards = [f"data/{each.relative_to(data)}" for each in data.glob("*/*")]
+        run.record.rows = 0
+        run.begin_afresh()
 
     doing("Saving the first checkpoint")
     schedule = Schedule.of(recipe, steps, model.network.width, model.network.usual_rate)
@@ -93,21 +91,10 @@ def _try_float16(model: LoadedModel, rows: Rows) -> None:
     require_fits_float16(model.network, rows.batch(np.arange(min(4, len(rows)))))
 
 
-def _examples(
-    recipe: Recipe,
-    model: LoadedModel,
-    batches: Iterator[list[Article]],
-    skipped: Counter[str],
-    split: str,
-) -> Iterator[list[list[int]]]:
-    if recipe.stage == "pretrain":
-        return tokenising.texts(batches, model)
-    return tokenising.pairs(
-        batches, model, recipe.headline_tokens, skipped, training=split == "train"
-    )
+def _tokenise(run: Run, model: LoadedModel, folder: Path, doing: Say, note: Say) -> Rows:
+    """The split that the folder is named for."""
+    split, recipe, skipped = folder.name, run.recipe, Counter[str]()
 
-
-def _tokenise(run: Run, model: LoadedModel, split: str, doing: Say, note: Say) -> int:
     def batches() -> Iterator[list[Article]]:
         done = 0
         for batch in run.corpus.batches(split):
@@ -115,12 +102,20 @@ def _tokenise(run: Run, model: LoadedModel, split: str, doing: Say, note: Say) -
             done += len(batch)
             yield batch
 
-    skipped = Counter[str]()
-    with run.storage.writing(f"data/{split}") as folder:
-        write_shards(folder, _examples(run.recipe, model, batches(), skipped, split))
-        rows = len(open_rows(folder, run.recipe, model.network.end_token))
+    if recipe.stage == "pretrain":
+        examples = tokenising.texts(batches(), model)
+    else:
+        examples = tokenising.pairs(
+            batches(), model, recipe.headline_tokens, skipped, training=split == "train"
+        )
+    write_shards(folder, examples)
+    rows = open_rows(folder, recipe, model.network.end_token)
+
     causes = ", ".join(f"{count:,} {cause}" for cause, count in skipped.items())
-    if not rows and split == "train":
+    if split == "train" and (foreign := skipped[tokenising.FOREIGN]) > len(rows):
+        cause = f"cannot spell {foreign / (foreign + len(rows)):.0%} of the headlines"
+        raise invalid_setting(f"the model's tokenizer {cause}. Use a model for their language")
+    if split == "train" and not rows:
         raise invalid_setting(f"the corpus has no article to fine-tune on: {causes}")
     if causes:
         note(f"left out of {split}: {causes}")
@@ -128,31 +123,21 @@ def _tokenise(run: Run, model: LoadedModel, split: str, doing: Say, note: Say) -
 
 
 def _pretraining(recipe: Recipe, model: LoadedModel, scratch: Path) -> tuple[Path, State]:
-    """The checkpoint that the model came from."""
+    """The checkpoint that the model is, or came from."""
     source, advice = model.manifest.source, "or add resume_optimizer=false"
+    if (model.folder / STATE).exists():
+        return model.folder, read_versioned(model.folder / STATE, State)
     if "run" not in source:
-        raise invalid_setting(
-            f"{recipe.model} has no optimizer to resume. "
-            f"Give a model that Headsmith pre-trained, {advice}"
-        )
-    for location in (
-        [recipe.model_storage]
-        if recipe.model_storage
-        else [f"{model.folder.resolve()}.run", source["storage"]]
-    ):
+        cause = "has no optimizer to resume. Give a model that Headsmith pre-trained"
+        raise invalid_setting(f"{recipe.model} {cause}, {advice}")
+    usual = [f"{model.folder.resolve()}.run", source["storage"]]
+    for location in [recipe.model_storage] if recipe.model_storage else usual:
         storage = Storage(location, scratch)
         states = Checkpoints(storage).states() if run_id(storage) == source["run"] else []
         if state := next((each for each in states if each.step == source["step"]), None):
-            if state.schedule.kind == "linear":
-                raise invalid_setting(
-                    f"{recipe.model}'s rate fell to 0. Give a model whose schedule can go on, "
-                    f"{advice}"
-                )
             return storage.local(state.folder), state
-    raise invalid_setting(
-        f"{storage} lacks the checkpoint that {recipe.model} came from. "
-        f"Give model_storage=WHERE, {advice}"
-    )
+    cause = f"lacks the checkpoint that {recipe.model} came from. Give model_storage=WHERE"
+    raise invalid_setting(f"{storage} {cause}, {advice}")
 
 
 def _require_disk(run: Run, parameters: int, steps: int) -> None:

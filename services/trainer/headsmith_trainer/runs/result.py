@@ -20,13 +20,14 @@ RECIPE = "recipe.toml"
 def write_result(run: Run, journal: Journal) -> dict[str, Any]:
     """Returns what its manifest says of where it came from."""
     best = run.checkpoints.best()
-    if (run.out / MANIFEST).exists():  # Its defaults may have been tuned since.
-        source = read_manifest(run.out).source
-        if (source.get("run"), source.get("step")) == (run.record.id, best.step):
-            return source
-
-    checkpoint = run.storage.local(best.folder)
+    checkpoint = run.checkpoints.load(best).folder  # Loaded, so that no damaged model is published.
     manifest = read_manifest(checkpoint).model_dump(exclude_none=True)
+    if (run.out / MANIFEST).exists() and (old := read_manifest(run.out)).source.get(
+        "run"
+    ) == run.record.id:
+        manifest |= old.model_dump(
+            include={"prompt", "decoding"}, exclude_none=True
+        )  # Perhaps tuned.
     first = next((each for each in journal.of_kind("validation") if each["step"] == 0), {})
     manifest["source"] |= {
         "run": run.record.id,
@@ -45,10 +46,17 @@ def write_result(run: Run, journal: Journal) -> dict[str, Any]:
         (folder / RECIPE).write_text(tomli_w.dumps(public_recipe(run.recipe)), "utf-8")
         (folder / METRICS).write_bytes(run.storage.read(METRICS))
         (folder / PLOT).write_bytes(journal.plot())
+        for path in run.out.glob("*"):  # Such as a README of the user's.
+            if not (folder / path.name).exists() and not path.name.startswith(
+                ("model", "tokenizer")
+            ):
+                shutil.copy2(path, folder)
     return dict(manifest["source"])
 
 
 def public_recipe(recipe: Recipe) -> dict[str, Any]:
     values = recipe.model_dump(exclude_none=True)
+    if recipe.resume_optimizer:  # It has that run's.
+        del values["schedule"]
     places = {"storage", "model_storage", "mlflow_uri"} & values.keys()
     return values | {key: without_secrets(values[key]) for key in places}

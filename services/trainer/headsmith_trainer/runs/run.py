@@ -11,7 +11,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import HeadsmithError, brief, invalid_setting
 from headsmith_shared.model_store.folder import CONFIG, MANIFEST
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
@@ -20,6 +20,7 @@ from headsmith_trainer.corpus.reading import Corpus
 from headsmith_trainer.recipes.recipe import Learning, Recipe
 from headsmith_trainer.runs.checkpoints import CHECKPOINTS, Checkpoints
 from headsmith_trainer.runs.storage import Storage
+from headsmith_trainer.training.schedule import steps_for
 
 METRICS, PLOT, MLFLOW_RUN = "metrics.jsonl", "loss.png", "mlflow-run"
 _RECORD = "run.json"
@@ -30,6 +31,7 @@ class Record(BaseModel):
     id: str
     identity: dict[str, Any]
     rows: int = 0  # To train on. 0 until the run is prepared.
+    shards: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
         raise invalid_setting(f"give {'out' if recipe.corpus else 'corpus'}=FOLDER")
     if "://" in recipe.out:
         raise invalid_setting("out is a folder on this machine. Checkpoints go to storage=URI")
-    corpus, out = Corpus(recipe.corpus), Path(recipe.out).expanduser().resolve()
+    corpus, out = Corpus(recipe.corpus), Path(recipe.out).resolve()
     base = locate_model(recipe.model, check_config=lambda _: None) if recipe.model else None
     if base and base.path.resolve() == out:
         raise invalid_setting("out must not be the model that training starts from")
@@ -93,7 +95,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
                 "the model lies within this run's storage. Choose another out or storage"
             )
         with _alone_in(storage):
-            record = _earlier(storage, identity, overwrite) or Record(
+            record = _earlier(storage, recipe, identity, overwrite) or Record(
                 id=secrets.token_hex(8), identity=identity
             )
             run = Run(recipe, corpus, storage, out, record, overwrite)
@@ -101,22 +103,31 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
             yield run
 
 
-def _earlier(storage: Storage, identity: dict[str, Any], overwrite: bool) -> Record | None:
+def _earlier(
+    storage: Storage, recipe: Recipe, identity: dict[str, Any], overwrite: bool
+) -> Record | None:
     """The record of a run to resume."""
     names = [name for name in storage.names_in("") if not name.startswith(".")]
     if names and _RECORD not in names:
         raise invalid_setting(f"storage={storage} holds files that are not a run's. Choose another")
     if not names:
         return None
-    record = _record_in(storage)
+    try:
+        record = _record_in(storage)
+        reached = max((state.step for state in Checkpoints(storage).states()), default=0)
+    except HeadsmithError:
+        if overwrite:
+            return None
+        raise
     changes = [
         f"{key} was {brief(was, 40)} and is now {brief(identity.get(key), 40)}"
         for key, was in record.identity.items()
         if was != identity.get(key)
     ]
     if not changes:
-        return record  # With --overwrite too, since the same command must resume.
-    if overwrite or not any(state.step for state in Checkpoints(storage).states()):
+        # An unfinished run survives --overwrite, since the command that began it must resume it.
+        return None if overwrite and reached >= steps_for(recipe, record.rows) else record
+    if overwrite or not reached:
         return None
     advice = "Choose another out, or add --overwrite to discard it"
     raise invalid_setting(f"{storage} holds a different run: {'; '.join(changes)}. {advice}")

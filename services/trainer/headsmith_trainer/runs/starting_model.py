@@ -96,7 +96,7 @@ def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
 def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
     require_suited(new_network(recipe, vocab_size=recipe.vocabulary_size)[1], recipe)
     if recipe.tokenizer:
-        vocabulary = _given_vocabulary(recipe.tokenizer)
+        vocabulary = Vocabulary(_tokenizer_file(recipe.tokenizer))
         (folder / TOKENIZER).write_bytes(_tokenizer_file(recipe.tokenizer).read_bytes())
     else:
         texts = (
@@ -129,18 +129,17 @@ def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
 
 
 def _tokenizer_file(given: str) -> Path:
-    path = Path(given).expanduser()
+    path = Path(given)
     return path / TOKENIZER if path.is_dir() else path
-
-
-def _given_vocabulary(given: str) -> Vocabulary:
-    return Vocabulary(_tokenizer_file(given))
 
 
 def _require_own_tokenizer(model: LoadedModel, recipe: Recipe) -> None:
     """With another's, every token would mean something else, and nothing would say so."""
     vocabulary, network = model.vocabulary, model.network
-    if recipe.tokenizer and _given_vocabulary(recipe.tokenizer).pieces != vocabulary.pieces:
+    if (
+        recipe.tokenizer
+        and Vocabulary(_tokenizer_file(recipe.tokenizer)).pieces != vocabulary.pieces
+    ):
         raise invalid_setting(
             f"tokenizer={recipe.tokenizer} does not match the model. "
             "Leave it out to use the model's own"

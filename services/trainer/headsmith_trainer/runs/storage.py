@@ -1,6 +1,7 @@
 """Where a run keeps its files: a folder that every node sees, or an object store."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from headsmith_shared.errors import brief, invalid_setting
+
+_PARTIAL = ".partial-"
 
 
 class Storage:
@@ -30,7 +33,7 @@ class Storage:
         else:
             self._files, self._root = (
                 fs.LocalFileSystem(),
-                str(Path(location).expanduser().absolute()),
+                str(Path(location).absolute()),
             )
         self.folder = Path(self._root) if isinstance(self._files, fs.LocalFileSystem) else None
         self.location = str(self.folder or location)  # For another process to open it by.
@@ -58,18 +61,20 @@ class Storage:
         """Yields a path on this machine, at which to make a file or a folder of files."""
         parent = (self.folder / name).parent if self.folder else self._scratch
         parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=parent) as scratch:
+        with TemporaryDirectory(prefix=_PARTIAL, dir=parent) as scratch:
             yield (new := Path(scratch, "new"))
-            for path in sorted(new.iterdir()) if new.is_dir() else [new]:
-                self._put(path, name if path == new else f"{name}/{path.name}")
+            for path in filter(Path.is_file, sorted([new, *new.rglob("*")])):
+                self._put(path, Path(name, path.relative_to(new)).as_posix())
 
     def _put(self, path: Path, name: str) -> None:
         if not self.folder:
-            fs.copy_files(str(path), self._at(name), destination_filesystem=self._files)
+            # Not fs.copy_files, which ignores a failure to finish the upload.
+            with path.open("rb") as file, self._files.open_output_stream(self._at(name)) as upload:
+                shutil.copyfileobj(file, upload, 2**23)
             return
         with path.open("rb") as file:
             os.fsync(file.fileno())
-        (self.folder / name).parent.mkdir(exist_ok=True)
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.chmod(self.folder.stat().st_mode & 0o666)  # safetensors writes for its owner alone.
         path.replace(self.folder / name)
 
@@ -93,11 +98,16 @@ class Storage:
                 self._at(name)
             )
 
+    def delete_partial(self) -> None:
+        """What a process that was killed had half written."""
+        for name in self.names_in(""):
+            if name.startswith(_PARTIAL):
+                self.delete(name)
+
     def _at(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
 
 
-def without_secrets(location: str) -> str:
+def without_secrets(text: str) -> str:
     """A URI may hold a password, which no message or model folder should."""
-    scheme, separator, rest = location.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2]}" if separator else location
+    return re.sub(r"://(?:[^/\s]*|[^/\s:]*:[^@\s]*)@", "://", text)

@@ -38,7 +38,9 @@ class Tracker:
             )
         except Exception as error:  # Each kind of store has errors of its own.
             raise invalid_setting(
-                f"cannot use MLflow at {without_secrets(uri)}: {brief(error)}"
+                f"cannot use MLflow: {brief(without_secrets(str(error)), 140)}. "
+                "To train without it, "
+                "unset mlflow_uri and MLFLOW_TRACKING_URI"
             ) from None
 
     def add(self, event: Event) -> None:
@@ -64,7 +66,9 @@ class Tracker:
             self._is_failing = False
         except Exception as error:
             if not self._is_failing:
-                self._note(f"MLflow failed, and will be tried again: {brief(error)}")
+                self._note(
+                    f"MLflow failed, and will be tried again: {brief(without_secrets(str(error)))}"
+                )
             self._is_failing = True
         self._sent_at = time.monotonic()
 

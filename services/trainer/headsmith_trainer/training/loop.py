@@ -10,8 +10,6 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from headsmith_shared.errors import brief, unreadable
-from headsmith_shared.models.loading import load_model
 from headsmith_trainer.data.rows import open_rows
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.checkpoints import Checkpoints, State
@@ -42,17 +40,14 @@ class _Worker:
         self._checkpoints = Checkpoints(storage)
         self._first = first = self._checkpoints.states()[-1]
         self._schedule = first.schedule.model_copy(update={"steps": job.steps})
-        folder = storage.local(first.folder)
-        self._model = load_model(str(folder))
+        self._model = self._checkpoints.load(first)
+        folder = self._model.folder
         self._description = self._checkpoints.description(first)
         self._learner = Learner(self._model.network, recipe, team)
         try:
             self._learner.optimizer.load([folder / name for name in first.optimizer_files])
         except (OSError, KeyError, SafetensorError) as error:
-            cause = f"the optimizer's state is damaged ({brief(error, 100)})"
-            raise unreadable(
-                folder, f"{cause}. Delete this folder to go back one checkpoint"
-            ) from None
+            raise self._checkpoints.damaged(first, f"its optimizer is damaged ({error})") from None
         if first.scaler:
             self._learner.scaler.load_state_dict(first.scaler)
         end = self._model.network.end_token

@@ -87,7 +87,7 @@ class Learner:
             raise diverged(f"the {'gradient' if math.isfinite(loss) else 'loss'}", step + 1)
         self.scaler.step(optimizer)
         self.scaler.update()
-        optimizer.zero_grad()
+        optimizer.zero_grad(set_to_none=self._team.size == 1)  # Else they are DDP's buckets.
         return norm if math.isfinite(norm) else None
 
 
