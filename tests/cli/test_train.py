@@ -136,6 +136,8 @@ def test_a_killed_worker_ends_with_an_unbroken_runs_weights_and_nothing_leaves_t
             for link in each.net_connections()
             if link.raddr
         }
+        ports = [link for link in workers[1].net_connections() if link.status == "LISTEN"]
+        peers |= {link.laddr.ip for link in ports}
         [raylet] = [each for each in family if each.name() == "raylet"]
         variables = raylet.environ()
         assert os.path.exists(f"{variables['HOME']}/ray_bootstrap_config.yaml")  # noqa: PTH110

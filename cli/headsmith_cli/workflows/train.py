@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from headsmith_cli.terminal import report
 from headsmith_cli.views.training import TrainingView, show_result
 from headsmith_shared.cpus import usable_cpus
-from headsmith_trainer.ray_session import ray_session
+from headsmith_trainer.ray_session import LOCAL, ray_session
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.journal import Journal
 from headsmith_trainer.runs.preparing import prepare
@@ -42,7 +42,7 @@ def _train(run: Run, tracker: Tracker | None) -> None:
         from headsmith_trainer.cluster.resources import place_on_cluster, require_shared
 
         placement = place_on_cluster(run.recipe)
-        if run.recipe.ray_address != "local":
+        if run.recipe.ray_address != LOCAL:
             require_shared(run.storage)
         job = prepare(run, view.doing, report)
         journal = Journal(run.storage)

@@ -24,7 +24,9 @@ from ray.train.v2.api.exceptions import ControllerError
 
 from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
 from headsmith_trainer.cluster.mailbox import Mailbox
+from headsmith_trainer.cluster.rendezvous import ThroughAFile
 from headsmith_trainer.cluster.resources import Placement
+from headsmith_trainer.ray_session import LOCAL
 from headsmith_trainer.runs.storage import Storage, without_secrets
 from headsmith_trainer.training.loop import Event, Job, train
 from headsmith_trainer.training.team import Team
@@ -46,8 +48,11 @@ def train_on_ray(
         controller_failure_limit=job.recipe.wait_minutes
         + 2,  # Each try for workers takes a minute.
     )
+    # A private Ray's HOME is a temporary folder of ours.
+    privately = ThroughAFile("nccl" if placement.on_gpus else "gloo", folder=str(Path.home()))
     trainer = TorchTrainer(
         partial(_work, job, placement.threads, mailbox),
+        torch_config=privately if job.recipe.ray_address == LOCAL else None,
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers,
             use_gpu=placement.on_gpus,
