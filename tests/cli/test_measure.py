@@ -37,6 +37,13 @@ def test_eval_compares_resumes_and_scores_its_own_file_again(news, tiny_server):
     assert figures("eval", news, "--predictions", saved)["mean_chrf"] == first["mean_chrf"]
 
 
+def test_a_second_side_from_a_file_may_lack_the_first_article(news, tmp_path):
+    (tmp_path / "theirs.csv").write_text("id,headline\na-1,Bridge shuts\na-2,Ferry runs\n")
+    versus = f"--versus=predictions={tmp_path / 'theirs.csv'}"
+    scores = figures("eval", news, "--baseline=first-sentence", versus)
+    assert (scores["articles"], len(scores["left_out"])) == (2, 6)
+
+
 def test_the_baseline_needs_no_torch_and_a_bad_record_costs_only_itself(news, tmp_path):
     news.write_text(news.read_text() + '{broken\n{"body": "It has no title."}\n')
     arguments = ["eval", news, "--baseline=first-sentence", "--out", tmp_path / "out"]

@@ -78,7 +78,9 @@ async def predict_all(
     """One after another, so that neither slows the other. Each has one article first, so that a
     mistake in the second does not come to light only when the first is done."""
     for contender in contenders[1:]:
-        await contender.predict(articles[:1], all_read, collector)
+        # A file may lack any one article and still be sound, so it is tried on them all.
+        trial = articles if contender.predictions else articles[:1]
+        await contender.predict(trial, all_read, collector)
     return [await each.predict(articles, all_read, collector) for each in contenders]
 
 
