@@ -29,7 +29,9 @@ def train_model(recipe: Recipe, overwrite: bool, as_json: bool) -> int:
             uri = recipe.mlflow_uri or os.environ.get("MLFLOW_TRACKING_URI")
             _train(run, Tracker(uri, run, report) if uri else None)
         if not _is_done(run):
-            report(f"stopped at step {_step(run):,}. Run the same command to resume")
+            report(
+                f"stopped at step {run.checkpoints.last_step():,}. Run the same command to resume"
+            )
             return _INTERRUPTED
         show_result(run.out, write_result(run, Journal(run.storage)), as_json)
     return 0
@@ -65,12 +67,9 @@ def _train(run: Run, tracker: Tracker | None) -> None:
                 tracker.send(status)
 
 
-def _step(run: Run) -> int:
-    return max((state.step for state in run.checkpoints.states()), default=0)
-
-
 def _is_done(run: Run) -> bool:
-    return bool(run.record.rows) and _step(run) >= steps_for(run.recipe, run.record.rows)
+    rows = run.record.rows
+    return bool(rows) and run.checkpoints.last_step() >= steps_for(run.recipe, rows)
 
 
 @contextmanager

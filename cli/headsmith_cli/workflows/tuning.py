@@ -27,7 +27,7 @@ def divide(
 class Saver:
     def __init__(self, model: str, folder: Path, force: bool) -> None:
         """A folder that will not do is refused now, before the run."""
-        self._model = locate_model(model, check_config=lambda _: None)
+        self._model = locate_model(model)
         self._folder, self._force = folder, force
         require_destination(self._model, folder)
 

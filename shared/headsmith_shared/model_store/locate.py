@@ -31,7 +31,9 @@ class ModelFolder:
         return f"{self.name}@{(self.commit or content_hash(self.path))[:12]}"
 
 
-def locate_model(model: str, check_config: Callable[[Path], object]) -> ModelFolder:
+def locate_model(
+    model: str, check_config: Callable[[Path], object] = lambda _: None
+) -> ModelFolder:
     """A folder as it is, or a Hugging Face `name` or `name@revision`, from the cache if there.
 
     `check_config` sees a folder with config.json in it, and may refuse it before the weights

@@ -76,6 +76,9 @@ class Checkpoints:
     def damaged(self, state: State, cause: object) -> HeadsmithError:
         return unreadable(f"{self._storage}/{state.folder}", f"{brief(cause)}. {_WITHOUT_IT}")
 
+    def last_step(self) -> int:
+        return max((state.step for state in self.states()), default=0)
+
     def best(self) -> State:
         """By validation loss, or the last if there is none."""
         return min(

@@ -36,7 +36,7 @@ class Estimate:
 
 
 def estimate(recipe: Recipe) -> Estimate:
-    folder = locate_model(recipe.model, check_config=lambda _: None).path if recipe.model else None
+    folder = locate_model(recipe.model).path if recipe.model else None
     if folder:
         network = empty_network(read_json(folder / CONFIG), folder / CONFIG)[1]
     else:

@@ -78,7 +78,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
     if "://" in recipe.out:
         raise invalid_setting("out is a folder on this machine. Checkpoints go to storage=URI")
     corpus, out = Corpus(recipe.corpus), Path(recipe.out).resolve()
-    base = locate_model(recipe.model, check_config=lambda _: None) if recipe.model else None
+    base = locate_model(recipe.model) if recipe.model else None
     if base and base.path.resolve() == out:
         raise invalid_setting("out must not be the model that training starts from")
     identity = recipe.model_dump(include=set(Learning.model_fields))
@@ -114,7 +114,7 @@ def _earlier(
         return None
     try:
         record = _record_in(storage)
-        reached = max((state.step for state in Checkpoints(storage).states()), default=0)
+        reached = Checkpoints(storage).last_step()
     except HeadsmithError:
         if overwrite:
             return None
