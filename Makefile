@@ -7,7 +7,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
 
-.PHONY: run test install lint bench bench-corpus bench-training protos constraints
+.PHONY: run test install lint bench bench-corpus bench-evaluator bench-training protos constraints
 
 run: install
 	@$(BIN)/headsmith suggest examples/article.txt
@@ -33,6 +33,9 @@ bench: install .venv-peer/installed
 
 bench-corpus: install
 	$(BIN)/python -m benchmarks.corpus $(or $(ARCHIVE),$(error Give ARCHIVE=a folder of articles))
+
+bench-evaluator: install
+	$(BIN)/python -m benchmarks.evaluator $(BENCH_FLAGS)
 
 bench-training: install
 	$(BIN)/python -m benchmarks.training $(or $(CORPUS),$(error Give CORPUS=a prepared corpus))

@@ -18,13 +18,15 @@ from rich.console import Console
 from rich.table import Table
 
 from headsmith.v1.generator_pb2 import PRESET_PAPER
-from headsmith_generator.options import GeneratorOptions, ServerOptions
-from headsmith_generator.server.lifecycle import GeneratorServer
+from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import AsyncClient, Decoding
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.logs import configure_logs
 from headsmith_shared.models.loading import LoadedModel, load_model
 from headsmith_shared.models.prompt import PromptBuilder
+from headsmith_shared.serving.options import ServerOptions
+from headsmith_shared.serving.server import Server
 
 PROMPT_TOKENS = 448
 STEPS = 16
@@ -120,11 +122,13 @@ async def measure(name: str, peer_python: str) -> Result:
     # In a thread that ends, as the server does: its idle OpenMP workers would slow the engine's.
     with ThreadPoolExecutor() as loader:
         model = with_fixed_lengths(loader.submit(load_model, name).result())
+    service = GeneratorService(GeneratorOptions(), model=model)
     async with (
-        GeneratorServer(GeneratorOptions(), ServerOptions(port=0, http_port=None)) as server,
+        Server(ServerOptions(port=0, http_port=None), service) as server,
         AsyncClient(server.address, timeout=600) as client,
     ):
-        about = (await server.load(model)).describe()
+        await server.start()
+        about = service.generator.describe()
         with closing(Peer(peer_python, model.folder, about.device)) as peer:
             warm_up, *texts = articles(1 + CALLERS * ROUNDS)
             peer.seconds(await call(client, warm_up))

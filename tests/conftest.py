@@ -24,10 +24,26 @@ def tiny_models(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_server(tiny_models):
     """The address of a generator in a process of its own."""
-    from tests.support.serving import server_process
+    from tests.support.processes import server_process
 
     with server_process("--model", tiny_models["t5-1.1"], drain_log=True) as server:
         yield server.grpc
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    from tests.support.kafka_broker import broker
+
+    with broker(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.postgres_server import postgres_server
+
+    with postgres_server() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Context, Option
 
@@ -12,6 +12,9 @@ from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.asking import Ask
 from headsmith_shared.errors import brief, invalid_setting
 from headsmith_shared.model_store.manifest import ARTICLE
+
+if TYPE_CHECKING:  # It imports gRPC, which --help has no use for.
+    from headsmith_shared.channel import Connection
 
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
 
@@ -28,6 +31,11 @@ class Remote:
     token: str | None = field(repr=False)
     tls: bool
     tls_ca: Path | None
+
+    def connection(self, peer: str, timeout: float = 60) -> "Connection":
+        from headsmith_shared.channel import Connection
+
+        return Connection(peer, self.address, self.token, self.tls, self.tls_ca, timeout)
 
 
 Target = GeneratorOptions | Remote

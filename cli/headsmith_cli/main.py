@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from headsmith_cli.commands import corpus, measure, serve, study, suggest, train
+from headsmith_cli.commands import corpus, events, measure, serve, study, suggest, train
+from headsmith_cli.commands import report as reports
 from headsmith_cli.groups import flattened
 from headsmith_cli.settings import ConfigurableCommand
 from headsmith_cli.terminal import BAD_INPUT, FAILED, exit_code, report
@@ -31,8 +32,8 @@ def _group(name: str, meaning: str, example: str) -> typer.Typer:
     return group
 
 
-_add(app, suggest.suggest, measure.eval_, measure.tune, train.train)
-_add(_group("serve", "Run a service.", "generator"), serve.generator)
+_add(app, suggest.suggest, measure.eval_, measure.tune, train.train, serve.up)
+_add(_group("serve", "Run a service.", "generator"), serve.generator, serve.evaluator)
 _add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
 _add(
     _group("study", "Run a blind editor study.", "create archive/ --out study"),
@@ -40,6 +41,14 @@ _add(
     study.import_,
     study.report_,
 )
+_add(
+    _group("events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"),
+    events.send,
+    events.list_,
+    events.replay,
+    events.delete,
+)
+_add(_group("report", "Analyse picks and A/B tests.", "tests"), reports.picks, reports.tests)
 
 
 @app.callback(invoke_without_command=True, epilog="Example: headsmith suggest article.txt")

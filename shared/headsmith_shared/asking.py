@@ -39,12 +39,13 @@ class Ask:
     decoding: pb.Decoding
     allow_any_language: bool
     timeout: float
+    purpose: str = "evaluation"
 
     async def generate(
         self, client: "AsyncClient", article: Article
     ) -> pb.GenerateResponse | HeadsmithError:
         return await self._patiently(
-            client.generate, article, count=self.count, decoding=self.decoding
+            client.generate, article, count=self.count, decoding=self.decoding, purpose=self.purpose
         )
 
     async def check(

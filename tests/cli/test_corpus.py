@@ -12,7 +12,7 @@ import pytest
 from headsmith_trainer.ray_session import ray_environment
 from tests.support.archives import articles, rows_of, story, write_json_lines
 from tests.support.clusters import ray_head
-from tests.support.serving import HEADSMITH, headsmith
+from tests.support.processes import HEADSMITH, headsmith
 
 
 @pytest.fixture(scope="module")

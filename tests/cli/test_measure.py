@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.newsroom import articles, fill_in, write_articles
-from tests.support.serving import headsmith
+from tests.support.processes import headsmith
 
 
 @pytest.fixture

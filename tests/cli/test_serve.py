@@ -11,7 +11,8 @@ import pytest
 
 from headsmith_shared.client import Article, AsyncClient, Client, HeadsmithError
 from tests.support.places import ARTICLE
-from tests.support.serving import eventually, headsmith, server_process
+from tests.support.processes import headsmith, server_process
+from tests.support.serving import eventually
 
 
 def patched(body):

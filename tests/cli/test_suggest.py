@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.places import ARTICLE, EXAMPLE
-from tests.support.serving import headsmith, server_process
+from tests.support.processes import headsmith, server_process
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +106,8 @@ def test_flags_beat_variables_which_beat_the_file(server, tmp_path):
     "command",
     [
         *("", "suggest", "serve", "serve generator", "corpus show", "corpus prepare"),
+        *("up", "serve evaluator", "events send", "events list", "events replay", "events delete"),
+        *("report picks", "report tests"),
         *("train", "eval", "tune", "study create", "study import", "study report"),
     ],
 )

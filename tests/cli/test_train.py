@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 
 from tests.support.clusters import ray_head
 from tests.support.places import EXAMPLE
-from tests.support.serving import HEADSMITH, headsmith
+from tests.support.processes import HEADSMITH, headsmith
 from tests.support.training import (
     SPECK,
     assert_same_run,

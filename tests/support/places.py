@@ -19,7 +19,9 @@ def real_data(name):
 
 
 def program(name):
-    if path := shutil.which(name):
-        return path
+    return shutil.which(name) or missing(name)
+
+
+def missing(name):
     give_up = pytest.fail if os.environ.get("REQUIRE_TEST_PROGRAMS") else pytest.skip
     return give_up(f"{name} is not installed")

@@ -1,7 +1,8 @@
 """`headsmith suggest`."""
 
 import asyncio
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
@@ -30,6 +31,10 @@ def suggest(
     top_k: Annotated[int | None, Option(min=0, max=MAX_INT32, help="Default: 0, for all.")] = None,
     top_p: Annotated[float | None, Option(help="Default: 1.")] = None,
     seed: Annotated[int | None, Option(min=0, max=2**32 - 1, help="Default: random.")] = None,
+    purpose: Annotated[
+        Literal["editorial", "evaluation"],
+        Option(help="With --server, only editorial requests count in the reports on picks."),
+    ] = "editorial",
 ) -> None:
     """Suggest headlines for each article in the files.
 
@@ -44,6 +49,6 @@ def suggest(
     sampling = pb.Sampling(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
     if sample or sampling.ListFields():
         decoding.sampling.CopyFrom(sampling)
-    ask = generator.ask(count, decoding)
+    ask = replace(generator.ask(count, decoding), purpose=purpose)
     entries = reading.sources(files).entries(limit)
     raise typer.Exit(asyncio.run(suggest_for_articles(entries, connection, ask, as_json)))

@@ -22,11 +22,11 @@ def publish(out: Path, document: Document, figures: dict[str, Any], as_json: boo
     if as_json:
         print(json.dumps(figures, ensure_ascii=False))
     else:
-        _show(document)
+        show(document)
     report(f"wrote {page} and {FIGURES}")
 
 
-def _show(document: Document) -> None:
+def show(document: Document) -> None:
     console = Console(width=None if Console().is_terminal else _WIDTH_OF_A_FILE)
     console.print(Text(printable(document.title), "bold"))
     print("\n".join(map(printable, document.summary)))

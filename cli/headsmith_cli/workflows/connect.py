@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from headsmith_cli.flags import Remote, Target
-from headsmith_generator.options import ServerOptions
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.logs import configure_logs
+from headsmith_shared.serving.options import ServerOptions
 
 
 @asynccontextmanager
@@ -23,13 +23,14 @@ async def connect(target: Target) -> AsyncIterator[AsyncClient]:
             yield client
         return
 
-    from headsmith_generator.server.lifecycle import GeneratorServer
+    from headsmith_generator.service import GeneratorService
+    from headsmith_shared.serving.server import Server
 
     configure_logs("warning")
     token = secrets.token_hex()  # Keeps this machine's other users out.
     private = ServerOptions(port=0, http_port=None, tokens=(token,), grace_seconds=0)
-    async with GeneratorServer(target, private) as server:
-        await server.load()
+    async with Server(private, GeneratorService(target)) as server:
+        await server.start()
         async with AsyncClient(server.address, token=token) as client:
             yield client
 

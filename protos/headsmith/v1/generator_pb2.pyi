@@ -19,6 +19,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Purpose:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PurposeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Purpose.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PURPOSE_UNSPECIFIED: _Purpose.ValueType  # 0
+    """The same as PURPOSE_EDITORIAL."""
+    PURPOSE_EDITORIAL: _Purpose.ValueType  # 1
+    """An editor will see the suggestions."""
+    PURPOSE_EVALUATION: _Purpose.ValueType  # 2
+    """A measurement, such as an evaluation, a load test or a probe."""
+
+class Purpose(_Purpose, metaclass=_PurposeEnumTypeWrapper):
+    """Who a request is for. Only editorial ones count in the reports on picks."""
+
+PURPOSE_UNSPECIFIED: Purpose.ValueType  # 0
+"""The same as PURPOSE_EDITORIAL."""
+PURPOSE_EDITORIAL: Purpose.ValueType  # 1
+"""An editor will see the suggestions."""
+PURPOSE_EVALUATION: Purpose.ValueType  # 2
+"""A measurement, such as an evaluation, a load test or a probe."""
+Global___Purpose: _TypeAlias = Purpose  # noqa: Y015
+
 class _Preset:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -97,12 +121,15 @@ class GenerateRequest(_message.Message):
     COUNT_FIELD_NUMBER: _builtins.int
     DECODING_FIELD_NUMBER: _builtins.int
     ALLOW_ANY_LANGUAGE_FIELD_NUMBER: _builtins.int
+    PURPOSE_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """How many suggestions to return, 1 to 16. Default 4, or 1 with the greedy preset."""
     allow_any_language: _builtins.bool
     """Answer even if the article is clearly in a language that the model does not declare.
     Default false: such an article is refused with the reason UNSUPPORTED_LANGUAGE.
     """
+    purpose: Global___Purpose.ValueType
+    """Who the headlines are for. Default: an editor."""
     @_builtins.property
     def article(self) -> Global___Article:
         """The article to write headlines for. Required."""
@@ -118,10 +145,11 @@ class GenerateRequest(_message.Message):
         count: _builtins.int | None = ...,
         decoding: Global___Decoding | None = ...,
         allow_any_language: _builtins.bool = ...,
+        purpose: Global___Purpose.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "article", b"article", "count", b"count", "decoding", b"decoding"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "purpose", b"purpose"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015

@@ -1,1 +1,1 @@
-"""The evaluator service. Scoring and analysis belong here, and torch does not."""
+"""The evaluator service: what editors pick, what readers click, and how well a model scores."""

@@ -59,6 +59,9 @@ class Generator:
         self.engine = Engine(network, capacity, metrics)
         self._preparers = ThreadPoolExecutor(max_workers=2, thread_name_prefix="prepare")
         self._preparing = 0
+        # It is also given the article's cleaned text.
+        self.on_generation: Callable[[pb.GenerateRequest, pb.GenerateResponse, str], None]
+        self.on_generation = lambda *_: None
 
     async def warm_up(self) -> None:
         """Pay every first-call cost now, and give the scheduler its first idea of our speed."""
@@ -73,7 +76,7 @@ class Generator:
         count = requests.wanted_count(request, self._limits)
         settings = requests.search_settings(request.decoding, count, self._defaults, self._limits)
         requests.check_size(request.article, self._limits)
-        prompt, job = await self._in_turn(
+        text, prompt, job = await self._in_turn(
             lambda: self._prepare_search(request, settings, deadline), deadline
         )
         outcome = await asyncio.wrap_future(self.engine.submit(job))
@@ -94,6 +97,7 @@ class Generator:
             response.shortfall = suggestions.explain_shortfall(
                 outcome, len(chosen), count, settings
             )
+        self.on_generation(request, response, text)
         return response
 
     async def check(self, request: pb.CheckRequest, deadline: float = math.inf) -> pb.CheckResponse:
@@ -150,7 +154,7 @@ class Generator:
 
     def _prepare_search(
         self, request: pb.GenerateRequest, settings: SearchSettings, deadline: float
-    ) -> tuple[Prompt, Job]:
+    ) -> tuple[str, Prompt, Job]:
         model = self._model
         text = requests.article_text(request.article)
         if fault := requests.language_fault(text, model.languages, request.allow_any_language):
@@ -158,10 +162,12 @@ class Generator:
         room = model.network.prompt_room(settings.max_tokens)
         prompt = model.prompts.build(text, room, request.article.brand)
         if request.decoding.raw:
-            return prompt, Job(prompt.tokens, settings, (model.network.end_token,), None, deadline)
+            ends = (model.network.end_token,)
+            return text, prompt, Job(prompt.tokens, settings, ends, None, deadline)
         copyable = Copyable(prompt.article.text)
         rules = HeadlineRules(self._legibility, copyable, settings.repeat_penalty)
-        return prompt, Job(prompt.tokens, settings, self._legibility.end_tokens, rules, deadline)
+        job = Job(prompt.tokens, settings, self._legibility.end_tokens, rules, deadline)
+        return text, prompt, job
 
     def _prepare_dictation(
         self, request: pb.CheckRequest, headline: str, deadline: float

@@ -1,7 +1,6 @@
 """What an operator can set. Importing this loads no torch, so the command line can show it."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
@@ -33,12 +32,6 @@ class GeneratorOptions:
 
 
 @dataclass(frozen=True)
-class ServerOptions:
-    host: str = "127.0.0.1"
-    port: int = 50051  # 0 picks a free one.
-    http_port: int | None = 8080  # None serves no HTTP.
-    tokens: tuple[str, ...] = field(default=(), repr=False)
-    allow_unauthenticated: bool = False
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    grace_seconds: float = 30.0
+class PublishOptions:
+    text: bool = False  # Whether events carry the article, which is unpublished copy.
+    buffer_bytes: int = 64 * 1024 * 1024

@@ -10,13 +10,12 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.options import Limits
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, first_problem, invalid_setting
-from headsmith_shared.text.article import MAX_LABEL_CHARACTERS, Article
+from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS, Article
 from headsmith_shared.text.cleaning import clean_article, is_binary
 from headsmith_shared.text.language import foreign_language
 
 DEFAULT_COUNT = 4
 _PLAIN_BEAMS = 8
-_MAX_HEADLINE_CHARACTERS = 1000
 
 
 def wanted_count(request: pb.GenerateRequest, limits: Limits) -> int:
@@ -89,8 +88,8 @@ def check_size(article: pb.Article, limits: Limits) -> None:
 
 
 def given_headline(request: pb.CheckRequest) -> str:
-    if (length := len(request.headline)) > _MAX_HEADLINE_CHARACTERS:
-        message = f"headline has {length:,} characters; the limit is {_MAX_HEADLINE_CHARACTERS:,}"
+    if (length := len(request.headline)) > MAX_HEADLINE_CHARACTERS:
+        message = f"headline has {length:,} characters; the limit is {MAX_HEADLINE_CHARACTERS:,}"
         raise HeadsmithError(Reason.MALFORMED_REQUEST, message)
     if not (headline := " ".join(request.headline.split())):
         raise HeadsmithError(Reason.MALFORMED_REQUEST, "headline is empty")

@@ -14,6 +14,7 @@ _BYTE_ORDER_MARKS = {
 }
 _LEGACY = ["cp1252", "cp1250", "cp1251", "koi8_r", "cp1253", "cp1254", "cp1255", "cp1256"]
 _LEGACY += ["gb18030", "big5", "cp932", "euc_jp", "cp949"]
+_ENOUGH_TO_GUESS = 4  # Bytes that are not UTF-8.
 _DECLARATION = re.compile(
     rb"""(?i)<(?:\?xml|meta)\s[^<>]{0,200}(?:encoding|charset)=["']?([\w-]+)"""
 )
@@ -49,6 +50,8 @@ def detect_encoding(head: bytes) -> str:
         return declared
     if not broken:
         return "utf-8"
+    if broken < _ENOUGH_TO_GUESS:  # A stray "ää" would pass for a Chinese character.
+        return "cp1252"
 
     # A cut in the middle of a two-byte character would rule its encoding out.
     sample = head[: head.rfind(b"\n")] if head.count(b"\n") > 10 else head

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 MAX_LABEL_CHARACTERS = 256  # In the id or the brand of an article that is sent to a service.
+MAX_HEADLINE_CHARACTERS = 1000
 
 
 @dataclass(frozen=True)

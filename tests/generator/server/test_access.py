@@ -5,9 +5,9 @@ import aiohttp
 import pytest
 import trustme
 
-from headsmith_generator.options import ServerOptions
-from headsmith_generator.server.access import BearerTokens, load_tls
 from headsmith_shared.client import AsyncClient, HeadsmithError
+from headsmith_shared.serving.access import BearerTokens, load_tls
+from headsmith_shared.serving.options import ServerOptions
 from tests.support.places import ARTICLE, EXAMPLE
 from tests.support.serving import server_of
 

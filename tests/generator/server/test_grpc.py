@@ -8,9 +8,11 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_status import rpc_status
 
 from headsmith_generator import requests
-from headsmith_generator.options import GeneratorOptions, Limits, ServerOptions
-from headsmith_generator.server.lifecycle import GeneratorServer
+from headsmith_generator.options import GeneratorOptions, Limits
+from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import Article, AsyncClient, Client, HeadsmithError
+from headsmith_shared.serving.options import ServerOptions
+from headsmith_shared.serving.server import Server
 from tests.support.places import ARTICLE, program
 from tests.support.serving import eventually, server_of, texts
 
@@ -45,15 +47,16 @@ async def test_health_says_serving_only_once_warm(model):
         return answer.ServingStatus.Name(answer.status)
 
     async with (
-        GeneratorServer(
-            GeneratorOptions(device="cpu"), ServerOptions(port=0, http_port=0)
+        Server(
+            ServerOptions(port=0, http_port=0),
+            GeneratorService(GeneratorOptions(device="cpu"), model=model),
         ) as server,
         grpc.aio.insecure_channel(server.address) as channel,
         AsyncClient(server.address) as client,
     ):
         stub = health_pb2_grpc.HealthStub(channel)
         model.network.gate.clear()
-        loading = asyncio.create_task(server.load(model))
+        loading = asyncio.create_task(server.start())
         await eventually(lambda: model.network.steps)
         assert await health("") == "NOT_SERVING"
         with pytest.raises(HeadsmithError, match="starting") as caught:

@@ -4,17 +4,15 @@ import math
 
 import numpy as np
 
-from headsmith_evaluator.stats.estimate import Estimate, Floats
+from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
 from headsmith_evaluator.stats.resampling import sum_by
-
-_Z = 1.959964
 
 
 def wilson(share: float, trials: float) -> Estimate:
     """Wilson's score interval, which keeps a width at 0 and at 1, where a bootstrap has none."""
-    pull = _Z**2 / trials
+    pull = Z**2 / trials
     centre = (share + pull / 2) / (1 + pull)
-    spread = _Z * math.sqrt((share * (1 - share) + pull / 4) / trials) / (1 + pull)
+    spread = Z * math.sqrt((share * (1 - share) + pull / 4) / trials) / (1 + pull)
     return Estimate(
         share, max(0.0, min(share, centre - spread)), min(1.0, max(share, centre + spread))
     )

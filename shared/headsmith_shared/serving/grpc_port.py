@@ -1,6 +1,6 @@
-"""The gRPC port: the generator's service, health and reflection."""
+"""The gRPC port: the services, health and reflection."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
@@ -8,38 +8,35 @@ from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.server.access import Tls
-from headsmith_generator.server.calls import Call, Calls
 from headsmith_shared import wire
 from headsmith_shared.errors import HeadsmithError, Reason
-
-SERVICE = pb.DESCRIPTOR.services_by_name["GeneratorService"].full_name
+from headsmith_shared.serving.access import Tls
+from headsmith_shared.serving.calls import Calls
+from headsmith_shared.serving.service import Method, Service
 
 
 class GrpcPort:
-    def __init__(self, calls: Calls, max_message_bytes: int) -> None:
+    def __init__(self, calls: Calls, services: Sequence[Service]) -> None:
         self._calls = calls
+        self._services = {service.descriptor.full_name: service for service in services}
         self._server = grpc.aio.server(
             options=[
                 ("grpc.so_reuseport", 0),  # Else a second server would silently share the port.
-                ("grpc.max_receive_message_length", max_message_bytes),
+                ("grpc.max_receive_message_length", max(s.max_message_bytes for s in services)),
             ]
         )
-        methods = {
-            "Generate": self._handler("Generate", pb.GenerateRequest, Call.generate),
-            "Check": self._handler("Check", pb.CheckRequest, Call.check),
-            "GetModel": self._handler("GetModel", pb.GetModelRequest, Call.get_model),
-        }
-        handlers = grpc.method_handlers_generic_handler(SERVICE, methods)
-        self._server.add_generic_rpc_handlers([handlers])
+        for full_name, service in self._services.items():
+            methods = {name: self._handler(method) for name, method in service.methods.items()}
+            handlers = grpc.method_handlers_generic_handler(full_name, methods)
+            self._server.add_generic_rpc_handlers([handlers])
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        services = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(services, self._server)
+        self._shown: dict[str, bool] = {}
+        names = [*self._services, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, self._server)
 
     async def open(self, address: str, tls: Tls | None) -> int:
-        await self.set_serving(False)
+        await self.show_health()
         if tls:
             port = self._server.add_secure_port(address, tls.for_grpc)
         else:
@@ -47,25 +44,27 @@ class GrpcPort:
         await self._server.start()
         return port
 
-    async def set_serving(self, serving: bool) -> None:
-        statuses = health_pb2.HealthCheckResponse
-        for service in ("", SERVICE):
-            await self._health.set(service, statuses.SERVING if serving else statuses.NOT_SERVING)
+    async def show_health(self) -> None:
+        healthy = {name: service.healthy for name, service in self._services.items()}
+        healthy[""] = all(healthy.values())
+        if healthy != self._shown:  # Watchers hear of every `set`.
+            self._shown, statuses = healthy, health_pb2.HealthCheckResponse
+            for name, is_up in healthy.items():
+                await self._health.set(name, statuses.SERVING if is_up else statuses.NOT_SERVING)
 
     async def close(self) -> None:
         # Our calls are over by now. This lets their answers out, then cuts health watchers off.
         await self._server.stop(grace=1)
 
-    def _handler(
-        self, method: str, request_type: type[Message], run: Callable[[Call, Any], Awaitable[Any]]
-    ) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    def _handler(self, method: Method) -> "grpc.RpcMethodHandler[bytes, bytes]":
         """It parses the request itself: gRPC would blame an undecodable one on the server."""
 
         async def handle(payload: bytes, context: Any) -> Any:
             authorization = dict(context.invocation_metadata()).get("authorization", "")
             try:
                 with self._calls.begin(method, authorization, context.time_remaining()) as call:
-                    return (await run(call, _parse(request_type, payload))).SerializeToString()
+                    request = _parse(method.request_type, payload)
+                    return (await method.run(request, call)).SerializeToString()
             except HeadsmithError as error:
                 details = ((wire.STATUS_DETAILS_KEY, wire.to_status(error).SerializeToString()),)
                 await context.abort(grpc.StatusCode[error.code], error.message, details)

@@ -10,12 +10,10 @@ from typing import Any
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.engine.metrics import SECONDS
-from headsmith_generator.generator import Generator
-from headsmith_generator.server.access import BearerTokens
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
+from headsmith_shared.metrics import SECONDS
+from headsmith_shared.serving.access import BearerTokens
+from headsmith_shared.serving.service import Call, Method
 
 log = structlog.get_logger()
 
@@ -23,40 +21,14 @@ log = structlog.get_logger()
 _CLOCK_SLACK_SECONDS = 0.02
 
 
-class Call:
-    def __init__(self, generator: Generator, deadline: float, logged: dict[str, Any]) -> None:
-        self._generator = generator
-        self._deadline = deadline
-        self._logged = logged
-
-    async def generate(self, request: pb.GenerateRequest) -> pb.GenerateResponse:
-        self._note(request.article)
-        response = await self._generator.generate(request, self._deadline)
-        self._logged["generation_id"] = response.generation_id
-        self._logged["suggestions"] = len(response.suggestions)
-        return response
-
-    async def check(self, request: pb.CheckRequest) -> pb.CheckResponse:
-        self._note(request.article)
-        return await self._generator.check(request, self._deadline)
-
-    async def get_model(self, _request: pb.GetModelRequest) -> pb.GetModelResponse:
-        return self._generator.describe()
-
-    def _note(self, article: pb.Article) -> None:
-        self._logged["article_id"] = article.id[:MAX_LABEL_CHARACTERS]
-        self._logged["brand"] = article.brand[:MAX_LABEL_CHARACTERS]
-
-
 class Calls:
-    """Lets a call in, then counts and logs it. It takes calls only while it has a generator."""
+    """Lets a call in, then counts and logs it."""
 
     def __init__(self, tokens: BearerTokens, registry: CollectorRegistry) -> None:
-        self.generator: Generator | None = None
         self.idle = asyncio.Event()
         self.idle.set()
         self._in_flight = 0
-        self._tokens = tokens
+        self.tokens = tokens
         # Labels take only values of ours. A caller's, such as the brand, would have no bound.
         self._count = Counter(
             "headsmith_requests", "Calls, by outcome.", ["method", "code"], registry=registry
@@ -70,18 +42,25 @@ class Calls:
         )
 
     @contextmanager
-    def begin(self, method: str, authorization: str, seconds_left: float | None) -> Iterator[Call]:
-        """Whatever goes wrong inside comes out as a `HeadsmithError`, cancellation aside."""
+    def begin(
+        self, method: Method, authorization: str | None, seconds_left: float | None = None
+    ) -> Iterator[Call]:
+        """Whatever goes wrong inside comes out as a `HeadsmithError`, cancellation aside.
+
+        `authorization` is None for a caller who has been let in already.
+        """
         began = time.monotonic()
         deadline = math.inf if seconds_left is None else began + seconds_left
-        logged: dict[str, Any] = {"method": method, "code": "OK"}
+        logged: dict[str, Any] = {"method": method.name, "code": "OK"}
         self._in_flight += 1
         self.idle.clear()
         try:
-            self._tokens.check(authorization)
-            if self.generator is None:
-                raise HeadsmithError(Reason.NOT_SERVING, "the generator is starting or stopping")
-            yield Call(self.generator, deadline, logged)
+            if authorization is not None:
+                self.tokens.check(authorization)
+            if not method.service.started:
+                message = f"the {method.service.name} is starting or stopping"
+                raise HeadsmithError(Reason.NOT_SERVING, message)
+            yield Call(deadline, logged)
         except HeadsmithError as error:
             # Not the message: it may quote the request.
             logged |= {"code": error.code, "reason": error.reason}
@@ -92,8 +71,10 @@ class Calls:
             raise
         except Exception as error:
             logged["code"] = "INTERNAL"
-            log.exception("call failed", method=method)
-            message = f"{type(error).__name__} in the generator; its log has the details"
+            log.exception("call failed", method=method.name)
+            message = (
+                f"{type(error).__name__} in the {method.service.name}; its log has the details"
+            )
             raise HeadsmithError(Reason.INTERNAL, message) from error
         finally:
             self._end(logged, time.monotonic() - began)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import grpc
 
-from headsmith_generator.options import ServerOptions
 from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
+from headsmith_shared.serving.options import ServerOptions
 from headsmith_shared.wire import is_loopback
 
 
@@ -32,6 +32,21 @@ class BearerTokens:
         candidate = offered.strip().encode(errors="replace")
         if not any(hmac.compare_digest(candidate, token) for token in self._tokens):
             raise HeadsmithError(Reason.BAD_TOKEN, "the bearer token is not one of this server's")
+
+    def pass_for(self, token: str) -> str:
+        """What a browser keeps after signing in. It opens the pages until the token is retired."""
+        self.check(f"Bearer {token}")
+        return _pass(token.strip().encode())
+
+    def admits(self, offered_pass: str) -> bool:
+        offered = offered_pass.encode(errors="replace")
+        return not self._tokens or any(
+            hmac.compare_digest(offered, _pass(token).encode()) for token in self._tokens
+        )
+
+
+def _pass(token: bytes) -> str:
+    return hmac.new(token, b"headsmith pages", "sha256").hexdigest()
 
 
 @dataclass(frozen=True)

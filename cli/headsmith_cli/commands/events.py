@@ -1,0 +1,142 @@
+"""`headsmith events`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, foremost
+from headsmith_cli.flags import AsJson
+from headsmith_cli.server_flags import KafkaFlags
+from headsmith_cli.terminal import BAD_INPUT, printable, report
+from headsmith_shared.errors import needing_extra
+
+if TYPE_CHECKING:
+    from headsmith_cli.workflows.events import Ask
+
+
+def send(
+    context: typer.Context,
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="FILE...", help="JSON Lines of events, or a table of A/B outcomes. - is stdin."
+        ),
+    ],
+    store: EvaluatorFlags,
+    broker: KafkaFlags,
+    export: ExportFlags,
+    brand: Annotated[str, Option(metavar="NAME", help="For a table's rows that have none.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Send events to Kafka, to an evaluator or into its database. Sending twice is safe.
+
+    Example: headsmith events send outcomes.csv --kafka 127.0.0.1:9092
+    """
+    with needing_extra("evaluator"):
+        from headsmith_cli.views.progress import Bar
+        from headsmith_cli.workflows.events import Sending, reach
+        from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink
+
+    sending = Sending(export.options(brand))
+    kafka = foremost(context, "kafka", "evaluator", "database") == "kafka" and broker.options()
+    results: dict[str, int] = {}
+    with Bar() as bar:
+        if kafka:
+            with closing(KafkaSink(kafka)) as to_kafka:
+                sending.send(files, to_kafka, bar)
+        else:
+            with reach(store.target(context), bar, create=True) as ask:
+                sending.send(files, sink := EvaluatorSink(ask), bar)
+            results = sink.results
+    figures = {"sent": sending.events, **results, "faults": sending.faults}
+    words = (
+        f"{count:,} {name.replace('_', ' ')}"
+        for name, count in figures.items()
+        if count or name == "sent"
+    )
+    print(json.dumps(figures) if as_json else "Events: " + ", ".join(words))
+    raise typer.Exit(BAD_INPUT if sending.faults else 0)
+
+
+def list_(
+    context: typer.Context,
+    store: EvaluatorFlags,
+    as_json: Annotated[
+        bool, Option("--json", help="Print one event a line, with its payload.")
+    ] = False,
+) -> None:
+    """List the events that were set aside, with their causes.
+
+    Example: headsmith events list --json
+    """
+    with _evaluator(context, store) as ask:
+        from headsmith_cli.workflows.events import pages
+        from headsmith_shared.wire import to_json
+
+        listed = 0
+        for page in pages(ask, pb.ListSetAsideRequest()):
+            listed += len(page.events)
+            for each in page.events:
+                when = f"{each.time.ToDatetime():%Y-%m-%d %H:%M}"
+                line = f"{each.number:>6}  {when}  {each.source}  {each.article_id}  {each.cause}"
+                print(to_json(each) if as_json else printable(line))
+    if not listed:
+        report("no event is set aside")
+
+
+def replay(
+    context: typer.Context,
+    store: EvaluatorFlags,
+    numbers: Annotated[
+        list[int] | None,
+        Argument(
+            metavar="[NUMBER]...", min=1, max=2**63 - 1, help="From `events list`. Default: all."
+        ),
+    ] = None,
+    discard: Annotated[bool, Option("--discard", help="Erase those that fail again.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Try set-aside events again.
+
+    Example: headsmith events replay 17 18
+    """
+    with _evaluator(context, store) as ask:
+        done = ask(pb.ReplaySetAsideRequest(numbers=numbers, discard=discard))
+    fate = "discarded" if discard else "still set aside"
+    figures = json.dumps({"cleared": done.cleared, "failed": done.failed})
+    print(figures if as_json else f"Events: {done.cleared:,} now stored, {done.failed:,} {fate}")
+
+
+def delete(
+    context: typer.Context,
+    article_id: Annotated[str, Argument(metavar="ARTICLE_ID", help="The CMS's id for it.")],
+    store: EvaluatorFlags,
+    as_json: AsJson = False,
+) -> None:
+    """Erase all that is stored of an article, and refuse its later events. There is no undoing it.
+
+    Example: headsmith events delete story-17
+    """
+    with _evaluator(context, store) as ask:
+        done = ask(pb.DeleteArticleRequest(article_id=article_id))
+    figures = json.dumps({"events": done.events, "set_aside": done.set_aside})
+    print(
+        figures
+        if as_json
+        else f"Events erased: {done.events:,} stored, {done.set_aside:,} set aside"
+    )
+
+
+@contextmanager
+def _evaluator(context: typer.Context, store: EvaluatorFlags) -> Iterator["Ask"]:
+    with needing_extra("evaluator"):
+        from headsmith_cli.views.progress import Bar
+        from headsmith_cli.workflows.events import reach
+
+    with reach(store.target(context), Bar()) as ask:
+        yield ask

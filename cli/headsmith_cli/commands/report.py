@@ -1,0 +1,110 @@
+"""`headsmith report`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from google.protobuf.message import Message
+from typer import Argument, Option
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags
+from headsmith_cli.flags import AsJson
+from headsmith_cli.terminal import BAD_INPUT
+from headsmith_shared.errors import needing_extra
+
+if TYPE_CHECKING:
+    from headsmith_cli.workflows.events import Ask
+
+Files = Annotated[
+    list[str] | None,
+    Argument(metavar="[FILE]...", help="Analyse these alone, as `events send` reads them."),
+]
+
+
+def picks(
+    context: typer.Context,
+    store: EvaluatorFlags,
+    wanted: FilterFlags,
+    files: Files = None,
+    as_json: AsJson = False,
+) -> None:
+    """What editors did with the suggestions.
+
+    Example: headsmith report picks --since 2026-01-01
+    """
+    request = pb.GetPickReportRequest(filter=wanted.message())
+    with _asking(context, store, files, ExportFlags(), request) as (_, response):
+        from headsmith_cli.views.document import show
+        from headsmith_evaluator.picks.document import picks_document
+        from headsmith_shared.wire import to_json
+
+        if as_json:
+            print(to_json(response))
+        else:
+            show(picks_document(response))
+
+
+def tests(
+    context: typer.Context,
+    store: EvaluatorFlags,
+    wanted: FilterFlags,
+    export: ExportFlags,
+    files: Files = None,
+    test: Annotated[str | None, Option(metavar="ID", help="Only this test.")] = None,
+    summary: Annotated[
+        bool, Option("--summary", help="Only the totals, and suggestions against people.")
+    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one test a line.")] = False,
+) -> None:
+    """Which headlines won their A/B tests, and whether suggestions beat people's.
+
+    Example: headsmith report tests outcomes.csv --json
+    """
+    request = pb.GetTestSummaryRequest(filter=wanted.message())
+    with _asking(context, store, files, export, request) as (ask, totals):
+        from headsmith_cli.views.ab_tests import show_test
+        from headsmith_cli.views.document import show
+        from headsmith_cli.workflows.events import pages
+        from headsmith_evaluator.ab.document import summary_document
+        from headsmith_shared.wire import to_json
+
+        if test is not None:
+            reports = iter([ask(pb.GetTestRequest(test_id=test)).test])
+        else:
+            listing = pb.ListTestsRequest(filter=request.filter)
+            reports = (each for page in pages(ask, listing) for each in page.tests)
+        for each in () if summary else reports:
+            print(to_json(each)) if as_json else show_test(each)
+        if summary and as_json:
+            print(to_json(totals))
+        elif not as_json and test is None:
+            show(summary_document(totals))
+
+
+@contextmanager
+def _asking(
+    context: typer.Context,
+    store: EvaluatorFlags,
+    files: list[str] | None,
+    export: ExportFlags,
+    request: Message,
+) -> Iterator[tuple["Ask", Any]]:
+    """The first request is the slow one, so it is made while progress is shown."""
+    with needing_extra("evaluator"):
+        from headsmith_cli.views.progress import Bar
+        from headsmith_cli.workflows.events import Sending, reach
+
+    sending, bar = Sending(export.options()), Bar()
+    with ExitStack() as stack:
+        with bar:
+            source = sending.alone(files, bar) if files else reach(store.target(context), bar)
+            ask = stack.enter_context(source)
+            response = ask(request)
+        if sending.events or not sending.faults:
+            yield ask, response
+        else:
+            raise typer.Exit(BAD_INPUT)
+    if sending.faults:
+        raise typer.Exit(BAD_INPUT)

@@ -1,0 +1,88 @@
+"""Options of the commands that send events and report on them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Context, Option
+
+from headsmith.v1.evaluator_pb2 import Filter
+from headsmith_cli.flags import Remote
+from headsmith_cli.server_flags import Database, database_or_default
+from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
+from headsmith_shared.errors import brief, invalid_setting
+
+if TYPE_CHECKING:
+    from headsmith_evaluator.ingest.exports import ExportOptions
+
+
+@dataclass(frozen=True)
+class EvaluatorFlags:
+    database: Database = None
+    evaluator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Ask a running evaluator instead, over gRPC.")
+    ] = None
+    token: Annotated[str | None, Option(help="Its bearer token. Prefer HEADSMITH_TOKEN.")] = None
+    tls: Annotated[bool, Option("--tls", help="Reach it over TLS.")] = False
+    tls_ca: Annotated[
+        Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
+    ] = None
+
+    def target(self, context: Context) -> Remote | str:
+        if not self.evaluator or foremost(context, "evaluator", "database") == "database":
+            return database_or_default(self.database)
+        token = next(iter((self.token or "").split()), None)
+        return Remote(self.evaluator, token, self.tls, self.tls_ca)
+
+
+def foremost(context: Context, *names: str) -> str | None:
+    """The option that is set in the place that takes precedence. Of equals, the first.
+
+    One config file may hold them all, for the servers. Two on a command line are a mistake.
+    """
+    typed = [name for name in names if source_rank(context, name) == ON_THE_COMMAND_LINE]
+    if len(typed) > 1:
+        raise invalid_setting(f"give --{typed[0]} or --{typed[1]}, not both")
+    name = max(names, key=lambda each: source_rank(context, each))
+    return name if source_rank(context, name) else None
+
+
+@dataclass(frozen=True)
+class ExportFlags:
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD=NAME", help="A table's name for a field, as in clicks=Taps."),
+    ] = None
+    running_totals: Annotated[
+        bool, Option("--running-totals", help="A table's dated rows are cumulative.")
+    ] = False
+    adaptive: Annotated[
+        bool, Option("--adaptive", help="A table's tests moved traffic by their results.")
+    ] = False
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
+    ] = None
+
+    def options(self, brand: str = "") -> "ExportOptions":
+        from headsmith_evaluator.ingest.export_cells import FIELDS
+        from headsmith_evaluator.ingest.exports import ExportOptions
+
+        columns = {}
+        for typed in self.column or ():
+            field, _, columns[field] = typed.partition("=")
+            if field not in FIELDS or not columns[field]:
+                raise invalid_setting(
+                    f"--column is FIELD=NAME, unlike {brief(typed, 60)!r}. "
+                    f"The fields are {', '.join(FIELDS)}"
+                )
+        return ExportOptions(columns, self.running_totals, self.adaptive, brand, self.date_order)
+
+
+@dataclass(frozen=True)
+class FilterFlags:
+    brand: Annotated[str, Option(metavar="NAME", help="Only this brand.")] = ""
+    since: Annotated[str, Option(metavar="YYYY-MM-DD", help="The first day, in UTC.")] = ""
+    until: Annotated[str, Option(metavar="YYYY-MM-DD", help="The last day, in UTC.")] = ""
+
+    def message(self) -> Filter:
+        return Filter(brand=self.brand, since=self.since, until=self.until)

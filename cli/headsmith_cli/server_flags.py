@@ -1,0 +1,187 @@
+"""Options of the servers, and of the commands that reach an evaluator or Kafka."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from headsmith_cli.flags import MAX_INT32
+from headsmith_cli.settings import home
+from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_generator.options import GeneratorOptions, Limits, PublishOptions
+from headsmith_shared.errors import invalid_setting
+from headsmith_shared.events.kafka import KafkaOptions
+from headsmith_shared.serving.options import ServerOptions
+
+Port = Annotated[int, Option(min=0, max=65535, help="gRPC port. 0 picks a free one.")]
+HttpPort = Annotated[int, Option(min=0, max=65535, help="HTTP port. 0 picks a free one.")]
+
+
+@dataclass(frozen=True)
+class ListenFlags:
+    host: Annotated[str, Option(help="Address to listen on. Any but loopback needs a token.")] = (
+        ServerOptions.host
+    )
+    token: Annotated[
+        list[str] | None,
+        Option(help="A bearer token to accept. Prefer HEADSMITH_TOKEN: `ps` shows flags."),
+    ] = None
+    token_file: Annotated[Path | None, Option(help="Bearer tokens to accept, one a line.")] = None
+    allow_unauthenticated: Annotated[
+        bool, Option("--allow-unauthenticated", help="Listen beyond loopback with no token.")
+    ] = False
+    allowed_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A name by which HTTP clients know this server."),
+    ] = None
+    tls_cert: Annotated[Path | None, Option(help="PEM certificate chain for both ports.")] = None
+    tls_key: Annotated[Path | None, Option(help="PEM private key.")] = None
+    grace_seconds: Annotated[
+        float, Option(min=0, help="Time for calls in flight to finish after SIGTERM.")
+    ] = ServerOptions.grace_seconds
+    log_level: Annotated[
+        Literal["info", "warning", "error"], Option(help="info logs every call.")
+    ] = "info"
+
+    def options(self, port: int, http_port: int) -> ServerOptions:
+        return ServerOptions(
+            host=self.host,
+            port=port,
+            http_port=http_port,
+            tokens=(*(self.token or ()), *_read_tokens(self.token_file)),
+            allow_unauthenticated=self.allow_unauthenticated,
+            allowed_hosts=tuple(self.allowed_host or ()),
+            tls_cert=self.tls_cert,
+            tls_key=self.tls_key,
+            grace_seconds=self.grace_seconds,
+        )
+
+
+@dataclass(frozen=True)
+class CapacityFlags:
+    token_budget: Annotated[
+        int | None, Option(min=1, help="Prompt and beam tokens in the batch. Default: by device.")
+    ] = None
+    max_queue: Annotated[int, Option(min=1, help="Requests that may wait.")] = Limits.max_queue
+    max_wait_seconds: Annotated[
+        float, Option(min=0, help="Longest expected wait for a call with no deadline.")
+    ] = Limits.max_wait_seconds
+    max_article_bytes: Annotated[int, Option(min=1, max=MAX_INT32, help="Largest article.")] = (
+        Limits.max_article_bytes
+    )
+    max_count: Annotated[
+        int, Option(min=1, max=MAX_INT32, help="Most suggestions in a response.")
+    ] = Limits.max_count
+    max_beams: Annotated[int, Option(min=1, max=MAX_INT32, help="Most groups × beams.")] = (
+        Limits.max_beams
+    )
+    max_headline_tokens: Annotated[
+        int, Option(min=1, max=MAX_INT32, help="Most tokens in a headline.")
+    ] = Limits.max_headline_tokens
+
+    def applied_to(self, options: GeneratorOptions) -> GeneratorOptions:
+        limits = Limits(**{each.name: getattr(self, each.name) for each in fields(Limits)})
+        return replace(options, token_budget=self.token_budget, limits=limits)
+
+
+@dataclass(frozen=True)
+class PublishFlags:
+    publish_text: Annotated[
+        bool, Option("--publish-text", help="Put each article's text in its event, for retraining.")
+    ] = PublishOptions.text
+    event_buffer_bytes: Annotated[
+        int, Option(min=1, help="Room for events that wait to be sent. More are dropped.")
+    ] = PublishOptions.buffer_bytes
+
+    def options(self) -> PublishOptions:
+        return PublishOptions(self.publish_text, self.event_buffer_bytes)
+
+
+@dataclass(frozen=True)
+class KafkaFlags:
+    kafka: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Kafka's brokers, with commas between.")
+    ] = None
+    kafka_topic: Annotated[str, Option(metavar="NAME", help="The events' topic.")] = (
+        KafkaOptions.topic
+    )
+    kafka_tls: Annotated[bool, Option("--kafka-tls", help="Reach the brokers over TLS.")] = False
+    kafka_ca: Annotated[
+        Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
+    ] = None
+    kafka_cert: Annotated[Path | None, Option(help="PEM client certificate.")] = None
+    kafka_key: Annotated[Path | None, Option(help="Its PEM private key.")] = None
+    kafka_sasl: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None, Option(help="SASL mechanism.")
+    ] = None
+    kafka_username: Annotated[str | None, Option(metavar="NAME", help="For SASL.")] = None
+    kafka_password: Annotated[
+        str | None, Option(help="For SASL. Prefer HEADSMITH_KAFKA_PASSWORD.")
+    ] = None
+
+    def options(self) -> KafkaOptions | None:
+        if not self.kafka:
+            return None
+        options = KafkaOptions(
+            self.kafka,
+            self.kafka_topic,
+            self.kafka_tls,
+            self.kafka_ca,
+            self.kafka_cert,
+            self.kafka_key,
+            self.kafka_sasl,
+            self.kafka_username,
+            self.kafka_password,
+        )
+        options.client_settings()  # A bad one stops the command before anything starts.
+        return options
+
+
+Database = Annotated[
+    str | None,
+    Option(
+        metavar="FILE|URL",
+        help="An SQLite file or a postgresql:// URL. Default: $HEADSMITH_HOME/evaluator.db.",
+    ),
+]
+
+
+def database_or_default(given: str | None) -> str:
+    return given or str(home() / "evaluator.db")
+
+
+@dataclass(frozen=True)
+class StoreFlags:
+    database: Database = None
+    kafka_group: Annotated[
+        str, Option(metavar="NAME", help="The consumer group. Each database needs its own.")
+    ] = EvaluatorOptions.group
+    text_retention_days: Annotated[
+        float, Option(min=0, max=36500, help="How long articles' text is kept.")
+    ] = EvaluatorOptions.text_retention_days
+    max_event_bytes: Annotated[int, Option(min=1, help="Larger events are set aside.")] = (
+        EvaluatorOptions.max_event_bytes
+    )
+
+    def options(self, kafka: KafkaOptions | None) -> EvaluatorOptions:
+        return EvaluatorOptions(
+            database_or_default(self.database),
+            kafka,
+            self.kafka_group,
+            self.text_retention_days,
+            self.max_event_bytes,
+        )
+
+
+def _read_tokens(path: Path | None) -> list[str]:
+    if path is None:
+        return []
+    try:
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except OSError as error:
+        raise invalid_setting(f"{path}: {error.strerror}") from None
+    tokens = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
+    if not tokens:  # An empty secret must not quietly turn authentication off.
+        raise invalid_setting(f"{path}: has no token")
+    return tokens

@@ -1,0 +1,21 @@
+"""An A/B test in a terminal. Plain lines, since there may be thousands of tests."""
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_cli.terminal import printable
+from headsmith_evaluator.reports.wording import VERDICTS, chance, interval, percent
+
+
+def show_test(test: pb.TestReport) -> None:
+    print(printable(f"{test.test_id}: {VERDICTS[test.verdict].lower()}"))
+    print(f"  {'Clicks':>7} {'Shown':>10}  {'Click rate':<26} {'Best':>4} {'Lift':>6}  Headline")
+    for arm in sorted(test.arms, key=lambda each: -each.probability_best):
+        rate = f"{percent(arm.click_rate.value, 2)} ({interval(arm.click_rate, 2)})"
+        lift = percent(arm.shrunk_lift.value, signed=True) if arm.HasField("shrunk_lift") else ""
+        marks = [arm.arm_id, *["suggested"] * arm.suggested]
+        print(
+            f"{'*' if arm.arm_id == test.winner_arm_id else ' '} {arm.clicks:>7,} "
+            f"{arm.impressions:>10,}  {rate if arm.impressions else '':<26} "
+            f"{chance(arm.probability_best):>4} {lift:>6}  "
+            + printable(f"{arm.headline} [{', '.join(marks)}]")
+        )
+    print()

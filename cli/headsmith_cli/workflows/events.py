@@ -1,0 +1,90 @@
+"""Reaching an evaluator, whether running or only a database, and sending it files of events."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import Message
+
+from headsmith_cli.flags import Remote
+from headsmith_cli.terminal import report
+from headsmith_cli.views.progress import Bar
+from headsmith_evaluator.evaluator import Evaluator
+from headsmith_evaluator.ingest.exports import ExportOptions
+from headsmith_evaluator.ingest.files import read_events
+from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_shared.errors import HeadsmithError, unreadable
+from headsmith_shared.evaluator_client import EvaluatorClient
+from headsmith_shared.events.sinks import EvaluatorSink, Parcel, Sink, batches
+
+_FAULTS_SHOWN = 20
+_TIMEOUT_SECONDS = 600  # A report waits for the backlog of events.
+
+Ask = Callable[[Message], Any]
+
+
+@contextmanager
+def reach(target: Remote | str, bar: Bar, *, create: bool = False) -> Iterator[Ask]:
+    if isinstance(target, Remote):
+        connection = target.connection("an evaluator", _TIMEOUT_SECONDS)
+        with closing(EvaluatorClient(connection)) as client:
+            yield client.call
+        return
+    if not (create or "://" in target or Path(target).expanduser().exists()):
+        advice = "`headsmith up` and `headsmith events send` make one; --database names another"
+        raise unreadable(target, f"there is no such database. {advice}")
+    with closing(Evaluator(EvaluatorOptions(target))) as evaluator:
+        evaluator.on_progress = lambda done, total: bar.show("Analysing events", done, total)
+        yield evaluator.call
+
+
+@dataclass
+class Sending:
+    options: ExportOptions
+    events: int = 0
+    faults: int = 0
+
+    def send(self, paths: Sequence[str], sink: Sink, bar: Bar) -> None:
+        for batch in batches(self._parcels(paths)):
+            sink.send(batch)
+            self.events += len(batch)
+            bar.show("Sending events", self.events)
+        if self.faults > _FAULTS_SHOWN:
+            report(f"and {self.faults - _FAULTS_SHOWN:,} more faults")
+
+    @contextmanager
+    def alone(self, paths: Sequence[str], bar: Bar) -> Iterator[Ask]:
+        """An evaluator that has these files' events and no others."""
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            reach(f"{scratch}/events.db", bar, create=True) as ask,
+        ):
+            self.send(paths, EvaluatorSink(ask), bar)
+            yield ask
+
+    def _parcels(self, paths: Sequence[str]) -> Iterator[Parcel]:
+        for path in paths:
+            try:
+                for place, parcel, fault in read_events(path, self.options, report):
+                    if fault:
+                        self._fault(f"{place}: {fault}")
+                    if parcel:
+                        yield parcel
+            except HeadsmithError as error:
+                self._fault(error.message)
+
+    def _fault(self, message: str) -> None:
+        self.faults += 1
+        if self.faults <= _FAULTS_SHOWN:
+            report(message)
+
+
+def pages(ask: Ask, request: Any) -> Iterator[Any]:
+    while True:
+        yield (response := ask(request))
+        if not response.next_page_token:
+            return
+        request.page_token = response.next_page_token

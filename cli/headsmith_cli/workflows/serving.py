@@ -1,0 +1,48 @@
+"""Putting services into a server, and running it."""
+
+import asyncio
+import os
+import sys
+
+from headsmith_cli.flags import Remote
+from headsmith_generator.options import GeneratorOptions, PublishOptions
+from headsmith_shared.evaluator_client import EvaluatorClient
+from headsmith_shared.events.kafka import KafkaOptions
+from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink, Sink
+from headsmith_shared.logs import configure_logs
+from headsmith_shared.serving.options import ServerOptions
+from headsmith_shared.serving.server import Server
+from headsmith_shared.serving.service import Service
+
+
+def sink_to(kafka: KafkaOptions | None, evaluator: Remote | None) -> Sink | None:
+    if kafka:
+        return KafkaSink(kafka)
+    if evaluator:
+        return EvaluatorSink(EvaluatorClient(evaluator.connection("an evaluator")).call)
+    return None
+
+
+def generator(options: GeneratorOptions, sink: Sink | None, publish: PublishOptions) -> Service:
+    if not sys.stderr.isatty():  # A progress bar would break up the log's lines.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+    # These import torch, which a lone evaluator does not have.
+    from headsmith_generator.publishing import Destination
+    from headsmith_generator.service import GeneratorService
+
+    return GeneratorService(options, Destination(sink, publish) if sink else None)
+
+
+def run(options: ServerOptions, log_level: str, *services: Service) -> None:
+    async def serve() -> None:
+        async with Server(options, *services) as server:
+            await server.run_until_signalled(lambda: announce(server))
+
+    def announce(server: Server) -> None:
+        if services[0].name == "evaluator":  # On stdout, since stderr is the log.
+            site = f"{'https' if options.tls_cert else 'http'}://{server.http_address}"
+            print(f"Desk: {site}/desk\nDashboard: {site}/\ngRPC: {server.address}", flush=True)
+
+    configure_logs(log_level)
+    asyncio.run(serve())

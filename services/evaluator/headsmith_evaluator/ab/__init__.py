@@ -1,0 +1,1 @@
+"""Headline A/B tests: from outcomes to verdicts. Nothing here touches the database."""

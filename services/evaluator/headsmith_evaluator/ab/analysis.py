@@ -1,0 +1,137 @@
+"""One test's report. It depends on which events there are, and never on their order."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.ab.counting import counts_of, seconds
+from headsmith_evaluator.ab.timeline import Timeline
+from headsmith_evaluator.stats import lifts, sequential
+from headsmith_evaluator.stats.estimate import Floats
+from headsmith_evaluator.stats.posteriors import probability_best
+from headsmith_evaluator.stats.rates import wilson
+from headsmith_shared.text.words import fold
+
+
+@dataclass(frozen=True)
+class Analysis:
+    report: pb.TestReport  # Without the shrunk lifts, which depend on the other tests.
+    spread: lifts.Spread
+    against_people: dict[str, tuple[float, float]]  # By model version: log ratio and variance.
+
+
+def analyse(outcomes: Sequence[Event], generations: Sequence[Event] = ()) -> Analysis:
+    """`generations` are those of the test's article, and those of its arms' suggestions."""
+    outcomes, generations = sorted(outcomes, key=_when), sorted(generations, key=_when)
+    by_arm = defaultdict[str, list[Event]](list)
+    for event in outcomes:
+        by_arm[event.ab_outcome.arm_id].append(event)
+    report = pb.TestReport(test_id=outcomes[0].ab_outcome.test_id)
+    for event in generations + outcomes:
+        report.article_id = event.article_id or report.article_id
+        report.brand = event.brand.casefold() or report.brand
+
+    counts = []
+    for arm_id, events in sorted(by_arm.items()):
+        of_arm, overlapping = counts_of(events)
+        counts.append(of_arm)
+        report.overlapping_totals += overlapping
+        arm = report.arms.add(
+            arm_id=arm_id,
+            impressions=sum(each.impressions for each in of_arm),
+            clicks=sum(each.clicks for each in of_arm),
+        )
+        _identify(arm, events, generations)
+    timeline = Timeline(counts)
+    report.adaptive = timeline.is_adaptive
+    report.update_time.FromMilliseconds(round(timeline.ends[-1] * 1000))
+    _decide(report, timeline)
+    impressions, clicks = _totals(report.arms)
+    _describe(report.arms, impressions, clicks)
+    if report.sample_ratio_alarm:
+        return Analysis(report, lifts.Spread(0, 0), {})
+    spread = lifts.spread_of_arms(impressions, clicks)
+    return Analysis(report, spread, _against_people(report.arms, timeline))
+
+
+def add_shrunk_lifts(report: pb.TestReport, all_tests: lifts.Spread) -> None:
+    shown = [arm for arm in report.arms if arm.impressions]
+    if len(shown) > 1:
+        for arm, lift in zip(shown, lifts.shrunk_lifts(*_totals(shown), all_tests), strict=True):
+            arm.shrunk_lift.CopyFrom(lift.message())
+
+
+def _when(event: Event) -> tuple[float, str]:
+    return seconds(event.time), event.id
+
+
+def _totals(arms: Sequence[pb.ArmReport]) -> tuple[Floats, Floats]:
+    impressions, clicks = np.array([(arm.impressions, arm.clicks) for arm in arms], float).T
+    return impressions, clicks
+
+
+def _identify(arm: pb.ArmReport, outcomes: list[Event], generations: list[Event]) -> None:
+    suggestion_id = ""
+    for event in outcomes:
+        arm.headline = event.ab_outcome.headline or arm.headline
+        suggestion_id = event.ab_outcome.suggestion_id or suggestion_id
+    arm.suggested, words = bool(suggestion_id), fold(arm.headline)
+    for event in reversed(generations):  # The first model to have written it gets the credit.
+        for each in event.generation.suggestions:
+            if each.id == suggestion_id if suggestion_id else words and fold(each.text) == words:
+                arm.suggested, arm.model_version = True, event.generation.model_version
+                arm.headline = arm.headline or each.text
+
+
+def _decide(report: pb.TestReport, timeline: Timeline) -> None:
+    """The first sound decision stands. After it, traffic is free to move to the winner."""
+    governed, shares = timeline.planned_split()
+    alarms = sequential.split_alarms(governed, shares)
+    leaders = sequential.leaders(timeline.impressions, timeline.clicks)
+    decisions = np.flatnonzero((leaders >= 0) & ~alarms)
+    look = decisions[0] if len(decisions) else len(alarms) - 1
+    if len(decisions):
+        winner = report.arms[leaders[look]]
+        report.verdict = pb.VERDICT_WINNER
+        report.winner, report.winner_arm_id = winner.headline, winner.arm_id
+        report.decide_time.FromMilliseconds(round(timeline.ends[look] * 1000))
+    else:
+        report.sample_ratio_alarm = bool(alarms[look])
+        report.verdict = pb.VERDICT_SAMPLE_RATIO_ALARM if alarms[look] else pb.VERDICT_UNDECIDED
+    governed, shares = governed[: look + 1], shares[: look + 1]
+    due = governed.sum(axis=1) @ shares
+    for arm, had, expected in zip(report.arms, governed.sum(axis=0), due, strict=True):
+        arm.checked_impressions, arm.expected_impressions = had, expected
+
+
+def _describe(arms: Sequence[pb.ArmReport], impressions: Floats, clicks: Floats) -> None:
+    all_impressions, all_clicks = float(impressions.sum()), float(clicks.sum())
+    for arm, chance in zip(arms, probability_best(impressions, clicks), strict=True):
+        arm.probability_best = chance
+        if arm.impressions:
+            rate = arm.clicks / arm.impressions
+            arm.click_rate.CopyFrom(wilson(rate, arm.impressions).message())
+            if other_clicks := all_clicks - arm.clicks:
+                arm.lift = rate * (all_impressions - arm.impressions) / other_clicks - 1
+
+
+def _against_people(
+    arms: Sequence[pb.ArmReport], timeline: Timeline
+) -> dict[str, tuple[float, float]]:
+    ratios = {}
+    for version in {arm.model_version for arm in arms if arm.suggested}:
+        # An arm whose headline was never given could be anyone's.
+        sides = [
+            (
+                arm.suggested and arm.model_version == version,
+                not arm.suggested and arm.headline != "",
+            )
+            for arm in arms
+        ]
+        if ratio := lifts.log_ratio(timeline.impressions @ sides, timeline.clicks @ sides):
+            ratios[version] = ratio
+    return ratios

@@ -1,0 +1,133 @@
+"""The evaluator, free of any transport: a request in, a response out. Every method blocks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from google.protobuf.message import Message
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.ingest.checking import Arrival
+from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.store import ab_reports, aside, erasing, recording, summarising
+from headsmith_evaluator.store.database import Database, last_number
+from headsmith_evaluator.store.filters import storable
+from headsmith_evaluator.store.pick_summaries import read_pick_report
+from headsmith_evaluator.store.replaying import replay
+from headsmith_evaluator.store.schema import events
+from headsmith_evaluator.times import now
+from headsmith_shared.errors import invalid_setting
+from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
+
+_EXPLORATION = 0.05
+_USUAL_PAGE, _LONGEST_PAGE = 200, 1000
+
+
+class Evaluator:
+    def __init__(self, options: EvaluatorOptions) -> None:
+        self.database = Database(options.database)
+        self._max_event_bytes = options.max_event_bytes
+        self.on_recorded: Callable[[pb.RecordResponse], None] = lambda _: None
+        self.on_progress: Callable[[int, int], None] = lambda _done, _total: None
+        self._methods: dict[type[Message], Callable[[Any], Message]] = {
+            pb.RecordRequest: self.record,
+            pb.GetPickReportRequest: self._pick_report,
+            pb.GetTestSummaryRequest: self._test_summary,
+            pb.ListTestsRequest: self._list_tests,
+            pb.GetTestRequest: self._test,
+            pb.GetWeightsRequest: self._weights,
+            pb.ListSetAsideRequest: self._list_set_aside,
+            pb.ReplaySetAsideRequest: self._replay,
+            pb.DeleteArticleRequest: self._delete_article,
+        }
+
+    def call(self, request: Message) -> Any:
+        return self._methods[type(request)](request)
+
+    def record(self, request: pb.RecordRequest) -> pb.RecordResponse:
+        payloads = [*(event.SerializeToString() for event in request.events), *request.payloads]
+        time = now()  # Of two picks that give no time, the later in the request is the latest.
+        return self.store([Arrival(each, time + at) for at, each in enumerate(payloads)])
+
+    def store(self, arrivals: Sequence[Arrival]) -> pb.RecordResponse:
+        with self.database.writing() as connection:
+            response = recording.record(connection, arrivals, self._max_event_bytes)
+        self.on_recorded(response)
+        return response
+
+    def catch_up(self) -> None:
+        """Summarise the events that are stored by now."""
+        with self.database.reading() as connection:
+            first, last = summarising.summarised(connection), last_number(connection, events)
+        done = first
+        while done < last:
+            self.on_progress(done - first, last - first)
+            with self.database.writing() as connection:
+                done = summarising.summarise_next(connection)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _pick_report(self, request: pb.GetPickReportRequest) -> pb.GetPickReportResponse:
+        self.catch_up()
+        with self.database.reading() as connection:
+            return read_pick_report(connection, request.filter)
+
+    def _test_summary(self, request: pb.GetTestSummaryRequest) -> pb.GetTestSummaryResponse:
+        self.catch_up()
+        with self.database.reading() as connection:
+            return ab_reports.summary_of_tests(connection, request.filter)
+
+    def _list_tests(self, request: pb.ListTestsRequest) -> pb.ListTestsResponse:
+        size = request.page_size or _USUAL_PAGE
+        if not 1 <= size <= _LONGEST_PAGE:
+            raise invalid_setting(f"page_size must be from 1 to {_LONGEST_PAGE:,}, not {size}")
+        self.catch_up()
+        with self.database.reading() as connection:
+            tests = ab_reports.tests_by_id(connection, request.filter, request.page_token, size + 1)
+        token = tests[size - 1].test_id if len(tests) > size else ""
+        return pb.ListTestsResponse(tests=tests[:size], next_page_token=token)
+
+    def _test(self, request: pb.GetTestRequest) -> pb.GetTestResponse:
+        self.catch_up()
+        with self.database.reading() as connection:
+            report = ab_reports.fresh_report(connection, _required("test_id", request.test_id))
+            return pb.GetTestResponse(test=ab_reports.with_shrunk_lifts(connection, [report])[0])
+
+    def _weights(self, request: pb.GetWeightsRequest) -> pb.GetWeightsResponse:
+        even = request.exploration if request.HasField("exploration") else _EXPLORATION
+        if not 0 <= even <= 1:
+            raise invalid_setting(f"exploration must be from 0 to 1, not {even:g}")
+        with self.database.reading() as connection:
+            report = ab_reports.fresh_report(connection, _required("test_id", request.test_id))
+        weights = {
+            arm.arm_id: even / len(report.arms) + (1 - even) * arm.probability_best
+            for arm in report.arms
+        }
+        return pb.GetWeightsResponse(weights=weights, verdict=report.verdict)
+
+    def _list_set_aside(self, request: pb.ListSetAsideRequest) -> pb.ListSetAsideResponse:
+        token = request.page_token or "0"
+        if not (token.isdecimal() and len(token) < 19):
+            raise invalid_setting("page_token is not from an earlier response")
+        with self.database.reading() as connection:
+            listed = aside.page(connection, int(token))
+            more = listed and aside.count(connection, after=listed[-1].number)
+        token = str(listed[-1].number) if more else ""
+        return pb.ListSetAsideResponse(events=listed, next_page_token=token)
+
+    def _replay(self, request: pb.ReplaySetAsideRequest) -> pb.ReplaySetAsideResponse:
+        return replay(self.database, request.numbers, request.discard, self._max_event_bytes)
+
+    def _delete_article(self, request: pb.DeleteArticleRequest) -> pb.DeleteArticleResponse:
+        article_id = _required("article_id", request.article_id)
+        self.catch_up()
+        with self.database.writing() as connection:
+            response = erasing.delete_article(connection, article_id)
+        self.database.scrub()
+        return response
+
+
+def _required(name: str, text: str) -> str:
+    if not 0 < len(text) <= MAX_LABEL_CHARACTERS:
+        raise invalid_setting(f"{name} must have 1 to {MAX_LABEL_CHARACTERS} characters")
+    return storable(name, text)

@@ -1,0 +1,122 @@
+"""The Kafka consumer. An offset is committed only after the database has its event."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import structlog
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import KafkaError
+from prometheus_client import CollectorRegistry, Gauge
+
+from headsmith_evaluator.ingest.checking import Arrival
+from headsmith_evaluator.times import now
+from headsmith_shared.errors import HeadsmithError, brief
+from headsmith_shared.events.kafka import KafkaOptions, explain
+
+log = structlog.get_logger()
+
+_BATCH_EVENTS = 10_000
+_BATCH_BYTES = 32 * 1024 * 1024
+_BATCH_SECONDS = 0.5
+_RETRY_SECONDS = 1
+_LAG_SECONDS = 5
+_PATIENCE_MS = 5000
+
+
+class Consumer:
+    def __init__(
+        self,
+        options: KafkaOptions,
+        group: str,
+        record: Callable[[Sequence[Arrival]], object],
+        registry: CollectorRegistry,
+    ) -> None:
+        self._topic, self._record = options.topic, record
+        self._settings = options.client_settings() | {
+            "group_id": group,
+            "enable_auto_commit": False,
+            "auto_offset_reset": "earliest",
+            "isolation_level": "read_committed",
+            "max_poll_records": _BATCH_EVENTS,
+            "max_partition_fetch_bytes": 4 * 1024 * 1024,
+            "session_timeout_ms": 10_000,  # How long a killed member's partitions lie idle.
+            "heartbeat_interval_ms": 1000,
+            "metadata_max_age_ms": 10_000,  # How long a new topic or partition goes unnoticed.
+        }
+        self._lag = Gauge(
+            "headsmith_consumer_lag", "Events not yet stored.", ["partition"], registry=registry
+        )
+        self._connected = Gauge(
+            "headsmith_kafka_connected", "1 while the brokers answer.", registry=registry
+        )
+        self._measured_at = 0.0
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                consumer = KafkaConsumer(self._topic, **self._settings)
+                try:
+                    while not stop.is_set():
+                        self._consume(consumer, stop)
+                finally:
+                    consumer.close(autocommit=False, timeout_ms=_PATIENCE_MS)
+            except (KafkaError, OSError) as error:  # The next one starts from the last commit.
+                self._connected.set(0)
+                log.warning("cannot read from Kafka", cause=explain(error))
+                stop.wait(_RETRY_SECONDS)
+
+    def _consume(self, consumer: KafkaConsumer, stop: threading.Event) -> None:
+        arrivals, first_offsets = _gather(consumer)
+        while arrivals:
+            try:
+                self._record(arrivals)
+            except HeadsmithError:  # An outage. Bad events do not raise: they are set aside.
+                self._measure_lag(consumer, first_offsets)
+                if stop.wait(_RETRY_SECONDS):
+                    return
+            else:
+                self._commit(consumer)
+                break
+        self._measure_lag(consumer, {})
+
+    def _commit(self, consumer: KafkaConsumer) -> None:
+        try:
+            consumer.commit(timeout_ms=_PATIENCE_MS)
+        except KafkaError as error:  # Someone may read the batch again, which changes no count.
+            log.warning("cannot commit offsets", cause=brief(error))
+
+    def _measure_lag(self, consumer: KafkaConsumer, unstored: dict[TopicPartition, int]) -> None:
+        if time.monotonic() - self._measured_at < _LAG_SECONDS:
+            return
+        lags = None
+        with suppress(KafkaError):
+            ends = consumer.end_offsets(list(consumer.assignment()), timeout_ms=_PATIENCE_MS)
+            stored = {at: consumer.position(at, timeout_ms=_PATIENCE_MS) for at in ends} | unstored
+            lags = {at: end - stored[at] for at, end in ends.items() if stored[at] is not None}
+        self._connected.set(lags is not None)
+        if lags is not None:
+            self._lag.clear()
+            for at, lag in lags.items():
+                self._lag.labels(at.partition).set(max(0, lag))
+        self._measured_at = time.monotonic()
+
+
+def _gather(consumer: KafkaConsumer) -> tuple[list[Arrival], dict[TopicPartition, int]]:
+    """A batch, and where it starts. One poll is too little to pay for a commit of the database."""
+    arrivals: list[Arrival] = []
+    first_offsets: dict[TopicPartition, int] = {}
+    size, began = 0, time.monotonic()
+    while polled := consumer.poll(timeout_ms=30 if arrivals else 500):
+        for at, records in polled.items():
+            first_offsets.setdefault(at, records[0].offset)
+            for each in records:
+                arrived = each.timestamp * 1000 if each.timestamp > 0 else now()
+                source = f"{at.topic}/{at.partition}@{each.offset}"
+                arrivals.append(Arrival(each.value or b"", arrived, each.key or b"", source))
+                size += len(each.value or b"")
+        is_late = time.monotonic() - began > _BATCH_SECONDS
+        if is_late or len(arrivals) >= _BATCH_EVENTS or size >= _BATCH_BYTES:
+            break
+    return arrivals, first_offsets

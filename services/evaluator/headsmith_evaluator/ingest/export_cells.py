@@ -1,0 +1,76 @@
+"""What other tools call the columns of an A/B export, and how they write its cells."""
+
+import re
+from collections.abc import Mapping
+
+from headsmith_shared.errors import brief
+from headsmith_shared.text.words import fold
+
+# Without case, spaces or punctuation. The first that a file has is used.
+NAMES = {
+    "test_id": "testid clickabilitytestid experimentid abtestid experimentkey test experiment "
+    "abtest testname experimentname campaignid",
+    "arm_id": "armid variantid variationid packageid treatmentid variationkey variantkey arm "
+    "variant variation treatment armname variantname variationname",
+    "headline": "headline headlinetext variantheadline varianttext varianttitle title text",
+    "image": "eyecatcherid imageid image imageurl thumbnail",
+    "impressions": "impressions impressioncount totalimpressions cumulativeimpressions exposures "
+    "views displays shown trials visitors users pageviews",
+    "clicks": "clicks clickcount totalclicks cumulativeclicks clickthroughs conversions",
+    "article_id": "articleid storyid postid contentid",
+    "brand": "brand publication site",
+    "suggestion_id": "suggestionid",
+    "date": "date day datetime timestamp time reportdate",
+    "period_start": "periodstart startdate starttime start from",
+    "period_end": "periodend enddate endtime end to asof",
+    "planned_share": "plannedshare trafficshare trafficallocation allocation weight",
+    "adaptive": "adaptive",
+}
+# Rows that differ in these are parts of one count.
+_SEGMENTS = frozenset(
+    "segment device devicetype devicecategory platform browser country region channel source "
+    "referrer placement hour week period batch".split()
+)
+FIELDS = (*NAMES, "segment")
+
+_GROUPED = re.compile(r"-?\d{1,3}([,.'’ \xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
+_PLAIN = re.compile(r"-?\d{1,18}(?:[.,]0+)?|\d(?:\.\d+)?[eE]\+?\d\d?")
+
+
+def find_columns(header: list[str], given: Mapping[str, str]) -> dict[str, list[int]]:
+    """Each field's place. Only `segment` may have several."""
+    names = [fold(name) for name in header]
+    taken = {fold(name) for name in given.values()}
+    found = {"segment": [at for at, name in enumerate(names) if name in _SEGMENTS - taken]}
+    for field, usual in NAMES.items():
+        if name := next((each for each in usual.split() if each in set(names) - taken), None):
+            found[field] = [names.index(name)]
+    for field, name in given.items():
+        found[field] = [names.index(fold(name))] if fold(name) in names else []
+    if "test_id" not in found and "article_id" in found:  # One test an article.
+        found["test_id"] = found["article_id"]
+    return {field: places for field, places in found.items() if places}
+
+
+def whole_number(name: str, text: str) -> int:
+    """A count has no fraction, so "1.234" and "1,234" can only be 1234."""
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    if _PLAIN.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return int(min(number, 1e18))
+    raise ValueError(
+        f"{name} is not a whole number: {brief(text, 40)!r}" if text else f"{name} is empty"
+    )
+
+
+def share(text: str) -> float:
+    try:
+        return float(text.rstrip("% \xa0").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ValueError(f"planned_share is not a number: {brief(text, 40)!r}") from None
+
+
+def is_true(text: str) -> bool:
+    if text.lower() not in ("", "0", "false", "no", "n", "1", "true", "yes", "y"):
+        raise ValueError(f"adaptive is true or false, not {brief(text, 40)!r}")
+    return text.lower() in ("1", "true", "yes", "y")

@@ -1,0 +1,1 @@
+"""What editors did with the suggestions. Nothing here touches the database."""

@@ -1,0 +1,55 @@
+"""The report on picks, in words and tables."""
+
+from collections.abc import Iterable
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.reports.document import Document, Rows, Table
+from headsmith_evaluator.reports.wording import CHANGE_BANDS, OUTCOMES, interval, percent
+from headsmith_evaluator.stats.estimate import Estimate
+
+
+def picks_document(report: pb.GetPickReportResponse) -> Document:
+    overall = report.overall
+    lines = [f"Articles: {overall.articles:,}. Shares are percentages, with 95% intervals."]
+    if not overall.articles:
+        lines = [
+            "No article has had suggestions. A generator needs --kafka or --evaluator to say so."
+        ]
+    if waiting := report.picks_without_generation:
+        lines.append(f"Picks whose generation has not arrived, which are in no share: {waiting:,}.")
+    positions: Rows = [
+        [str(each.position), f"{each.shown:,}", *_rates([each.used, each.as_offered, each.edited])]
+        for each in report.by_position
+    ]
+    changes = [_rates(overall.change_bands)] if overall.edited.count else []
+    mean = f"The mean is {percent(overall.mean_change.value)} ({interval(overall.mean_change)})."
+    return Document(
+        "Editors' picks",
+        lines,
+        [
+            _table("Overall", "", [overall] if overall.articles else [], unnamed="all"),
+            _table("By model", "Model", report.by_model_version),
+            _table("By brand", "Brand", report.by_brand),
+            _table("By day", "Day", report.by_day),
+            Table("By position", ["Position", "Shown", "Used", "As offered", "Edited"], positions),
+            Table("Edited headlines, by characters changed", CHANGE_BANDS, changes, mean, labels=0),
+        ],
+    )
+
+
+def _table(
+    title: str, heading: str, groups: Iterable[pb.PickShares], unnamed: str = "not given"
+) -> Table:
+    rows: Rows = [
+        [
+            each.group or unnamed,
+            f"{each.articles:,}",
+            *_rates(getattr(each, name) for name in OUTCOMES),
+        ]
+        for each in groups
+    ]
+    return Table(title, [heading, "Articles", *OUTCOMES.values()], rows)
+
+
+def _rates(shares: Iterable[pb.Share]) -> list[Estimate]:
+    return [Estimate.percent(share.rate) for share in shares]

@@ -1,0 +1,92 @@
+"""The report on picks, from each day's tallies."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import date
+
+from scipy.special import stdtrit
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.picks.judging import CHANGE_BANDS, MILLIONTHS, Outcome
+from headsmith_evaluator.stats.rates import wilson
+
+COUNTED = (Outcome.AS_OFFERED, Outcome.EDITED, Outcome.REJECTED, Outcome.UNREPORTED)
+
+Tally = Counter[str]
+
+
+def pick_report(rows: Iterable[tuple[date, str, str, dict[str, int]]]) -> pb.GetPickReportResponse:
+    """A row is a day, a brand, a model version and their tally."""
+    by_day, by_pair = defaultdict[str, Tally](Counter), defaultdict[tuple[str, str], Tally](Counter)
+    for day, brand, version, tally in rows:
+        by_day[day.isoformat()].update(tally)
+        by_pair[brand, version].update(tally)
+    overall, by_brand, by_version = (
+        Tally(),
+        defaultdict[str, Tally](Counter),
+        defaultdict[str, Tally](Counter),
+    )
+    for (brand, version), tally in by_pair.items():
+        for total in (overall, by_brand[brand], by_version[version]):
+            total.update(tally)
+    return pb.GetPickReportResponse(
+        overall=_shares("", overall),
+        by_model_version=sorted(_groups(by_version), key=lambda each: -each.articles),
+        by_brand=sorted(_groups(by_brand), key=lambda each: -each.articles),
+        by_day=_groups(by_day),
+        by_position=_positions(overall),
+        picks_without_generation=overall[Outcome.WITHOUT_GENERATION],
+    )
+
+
+def _groups(tallies: dict[str, Tally]) -> list[pb.PickShares]:
+    groups = (_shares(name, tally) for name, tally in sorted(tallies.items()))
+    return [group for group in groups if group.articles]
+
+
+def _shares(group: str, tally: Tally) -> pb.PickShares:
+    articles, edited = sum(tally[outcome] for outcome in COUNTED), tally[Outcome.EDITED]
+    as_offered, changed, rejected, unreported = (_share(tally[each], articles) for each in COUNTED)
+    return pb.PickShares(
+        group=group,
+        articles=articles,
+        as_offered=as_offered,
+        edited=changed,
+        rejected=rejected,
+        unreported=unreported,
+        mean_change=_mean_change(tally) if edited else None,
+        change_bands=[_share(tally[f"band.{n}"], edited) for n in range(len(CHANGE_BANDS) + 1)],
+    )
+
+
+def _mean_change(tally: Tally) -> pb.Estimate:
+    edited = tally[Outcome.EDITED]
+    mean, margin = tally["change"] / edited / MILLIONTHS, 1.0
+    if edited > 1:
+        squares = (edited * tally["change_squared"] - tally["change"] ** 2) / edited
+        error = math.sqrt(squares / (edited - 1) / edited) / MILLIONTHS
+        margin = stdtrit(edited - 1, 0.975) * error
+    return pb.Estimate(value=mean, low=max(0, mean - margin), high=min(1, mean + margin))
+
+
+def _positions(tally: Tally) -> list[pb.PositionShares]:
+    lengths = {int(key[6:]): count for key, count in tally.items() if key.startswith("shown.")}
+    positions = []
+    for position in range(1, max(lengths, default=0) + 1):
+        shown = sum(count for length, count in lengths.items() if length >= position)
+        as_offered, edited = (tally[f"{each}.{position}"] for each in COUNTED[:2])
+        positions.append(
+            pb.PositionShares(
+                position=position,
+                shown=shown,
+                as_offered=_share(as_offered, shown),
+                edited=_share(edited, shown),
+                used=_share(as_offered + edited, shown),
+            )
+        )
+    return positions
+
+
+def _share(count: int, whole: int) -> pb.Share:
+    return pb.Share(count=count, rate=wilson(count / whole, whole).message() if whole else None)

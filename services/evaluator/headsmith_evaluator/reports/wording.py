@@ -1,0 +1,29 @@
+"""Shares and lifts in words, for the pages and the terminal alike."""
+
+from headsmith.v1 import evaluator_pb2 as pb
+
+OUTCOMES = {
+    "as_offered": "Used as offered",
+    "edited": "Edited",
+    "rejected": "Rejected",
+    "unreported": "Never reported",
+}
+CHANGE_BANDS = ("Under 10%", "10% to 25%", "25% to 50%", "Half or more")
+VERDICTS = {
+    pb.VERDICT_UNDECIDED: "No winner yet",
+    pb.VERDICT_WINNER: "Winner",
+    pb.VERDICT_SAMPLE_RATIO_ALARM: "Uneven traffic",
+}
+
+
+def percent(share: float, digits: int = 0, signed: bool = False) -> str:
+    return f"{share:{'+' * signed}z,.{digits}%}".replace("-", "−")
+
+
+def interval(estimate: pb.Estimate, digits: int = 0, signed: bool = False) -> str:
+    return " to ".join(percent(end, digits, signed) for end in (estimate.low, estimate.high))
+
+
+def chance(probability: float) -> str:
+    """Never 0% or 100%, which would claim certainty."""
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else percent(probability)

@@ -1,0 +1,81 @@
+"""The evaluator as a service of a server."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+import structlog
+from google.protobuf.message import Message
+from prometheus_client import CollectorRegistry
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.evaluator import Evaluator
+from headsmith_evaluator.ingest.consumer import Consumer
+from headsmith_evaluator.keeper import Keeper
+from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.web import api, desk
+from headsmith_evaluator.web.pages import Pages
+from headsmith_shared.blocking import in_abandonable_thread
+from headsmith_shared.serving.http_port import HttpPort
+from headsmith_shared.serving.service import Call, Method, Service
+
+log = structlog.get_logger()
+
+_STOP_SECONDS = 15
+
+
+class EvaluatorService(Service):
+    name = "evaluator"
+    descriptor = pb.DESCRIPTOR.services_by_name["EvaluatorService"]
+    max_message_bytes = 16 * 1024 * 1024
+
+    def __init__(self, options: EvaluatorOptions, generator: desk.Generator | None = None) -> None:
+        """It opens the database. Without a `generator`, the desk says how to get one."""
+        self.evaluator = Evaluator(options)
+        self._options, self.generator = options, generator
+        self._stop = threading.Event()
+        self._workers: list[asyncio.Task[None]] = []
+        self.methods = {
+            each.name: Method(self, each.name, getattr(pb, each.input_type.name), self._call)
+            for each in self.descriptor.methods
+        }
+
+    @property
+    def healthy(self) -> bool:
+        return self.started and self._keeper.database_is_up
+
+    def add_routes(self, http: HttpPort) -> None:
+        api.add_routes(http, self.methods)
+        Pages(http, self.evaluator.database, self.generator is not None).add_routes()
+        if self.generator:
+            desk.add_routes(http, self, self.generator)
+
+    async def start(self, registry: CollectorRegistry, on_close: AsyncExitStack) -> None:
+        options, evaluator = self._options, self.evaluator
+        on_close.push_async_callback(self._close)
+        self._keeper = Keeper(evaluator.database, options.text_retention_days, registry)
+        evaluator.on_recorded = self._keeper.note
+        self._in_background(self._keeper.run)
+        if options.kafka:
+            self._in_background(
+                Consumer(options.kafka, options.group, evaluator.store, registry).run
+            )
+        brokers = options.kafka and options.kafka.brokers
+        log.info("evaluating", database=evaluator.database.name, kafka=brokers)
+
+    async def failure(self) -> None:
+        await asyncio.shield(asyncio.gather(*self._workers))
+
+    def _in_background(self, run: Callable[[threading.Event], None]) -> None:
+        self._workers.append(asyncio.create_task(in_abandonable_thread(lambda: run(self._stop))))
+
+    async def _call(self, request: Message, _call: Call) -> Any:
+        return await asyncio.to_thread(self.evaluator.call, request)
+
+    async def _close(self) -> None:
+        self._stop.set()
+        if self._workers:
+            await asyncio.wait(self._workers, timeout=_STOP_SECONDS)
+        self.evaluator.close()

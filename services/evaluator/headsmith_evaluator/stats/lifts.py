@@ -1,0 +1,91 @@
+"""Relative changes in click rate. They are reckoned as logarithms of ratios."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
+
+# Until a newsroom has tests of its own, its arms are taken to differ as Upworthy's did. This weighs
+# as much as about ten tests of that archive.
+_PRIOR_VARIANCE, _PRIOR_WEIGHT = 0.3**2, 1500
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How much estimates differ beyond chance (DerSimonian and Laird, 1986). It adds over tests."""
+
+    excess: float
+    weight: float
+
+    @classmethod
+    def of(cls, values: Floats, variances: Floats) -> "Spread":
+        if len(values) < 2:
+            return cls(0, 0)
+        weights = 1 / variances
+        squares = weights @ (values - np.average(values, weights=weights)) ** 2
+        weight = weights.sum() - weights @ weights / weights.sum()
+        return cls(float(squares - len(values) + 1), float(weight))
+
+    @property
+    def variance(self) -> float:
+        return max(0, self.excess / self.weight) if self.weight else 0
+
+
+def spread_of_arms(impressions: Floats, clicks: Floats) -> Spread:
+    """Scaled down for a very large test, which is still only one sample of headlines."""
+    shown = impressions > 0
+    spread = Spread.of(*_log_rates(impressions[shown], clicks[shown]))
+    scale = min(1, _PRIOR_WEIGHT / spread.weight) if spread.weight else 0
+    return Spread(spread.excess * scale, spread.weight * scale)
+
+
+def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Spread) -> list[Estimate]:
+    """Each arm over the mean of the others, by empirical Bayes. All must have been shown."""
+    excess = max(0, all_tests.excess) + _PRIOR_VARIANCE * _PRIOR_WEIGHT
+    between = excess / (all_tests.weight + _PRIOR_WEIGHT)
+    rates, variances = _log_rates(impressions, clicks)
+    trust = between / (between + variances)
+    shrunk = trust * (rates - np.average(rates, weights=trust))
+    doubts, others = trust * variances, len(rates) - 1
+    lifts = shrunk - (shrunk.sum() - shrunk) / others
+    margins = Z * np.sqrt(doubts + (doubts.sum() - doubts) / others**2)
+    return [_as_lift(lift, margin) for lift, margin in zip(lifts, margins, strict=True)]
+
+
+def log_ratio(impressions: Floats, clicks: Floats) -> tuple[float, float] | None:
+    """Column 0 over column 1, and its variance: Mantel and Haenszel's, with a row a period."""
+    both = (impressions > 0).all(axis=1)
+    share = impressions[both] / impressions[both].sum(axis=1, keepdims=True)
+    information = clicks[both].sum(axis=1) @ share.prod(axis=1)
+    if not information:
+        return None
+    # Half a click a side on average keeps it finite, and is shared out so as to favour neither.
+    ours, theirs = (clicks[both] * share[:, ::-1]).sum(axis=0) + share.prod(axis=1).mean()
+    return math.log(ours / theirs), float(1 / information)
+
+
+def pooled_lift(log_ratios: Floats, variances: Floats) -> Estimate:
+    """Random effects, with Hartung and Knapp's interval, which holds with few tests too."""
+    tests = len(log_ratios)
+    if tests < 2:  # One pair of headlines says nothing of how much pairs differ.
+        return Estimate(undefined="it takes two tests")
+    weights = 1 / (variances + Spread.of(log_ratios, variances).variance)
+    mean = float(np.average(log_ratios, weights=weights))
+    inflation = max(1, weights @ (log_ratios - mean) ** 2 / (tests - 1))
+    return _as_lift(mean, stdtrit(tests - 1, 0.975) * math.sqrt(inflation / weights.sum()))
+
+
+def _log_rates(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
+    """Their variances are at the pooled rate. At its own, a lucky arm would seem surer too."""
+    pooled = (clicks.sum() + 0.5) / (impressions.sum() + 1)
+    return np.log((clicks + 0.5) / (impressions + 0.5 / pooled)), (1 - pooled) / (
+        pooled * impressions
+    )
+
+
+def _as_lift(log_ratio: float, margin: float) -> Estimate:
+    ends = np.expm1(np.minimum([log_ratio, log_ratio - margin, log_ratio + margin], 50))
+    return Estimate(*ends.tolist())

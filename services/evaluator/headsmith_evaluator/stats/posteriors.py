@@ -1,0 +1,30 @@
+"""The chance that each arm has the highest click rate."""
+
+import numpy as np
+from scipy.special import betainc
+
+from headsmith_evaluator.stats.estimate import Floats
+
+_DEVIATIONS = np.concatenate([np.linspace(-4, 4, 33), [5, 7, 10]])
+_MOST_POINTS = 600
+
+
+def probability_best(impressions: Floats, clicks: Floats) -> Floats:
+    """By integrating beta posteriors.
+
+    Each prior is worth one click at the test's pooled rate. Under a flat one, an arm that has not
+    been shown would almost surely beat any real headline, and Thompson sampling would flood it.
+    """
+    pooled = (clicks.sum() + 1) / (impressions.sum() + 2)
+    hits, misses = clicks + 1, impressions - clicks + max(1, 1 / pooled - 1)
+    mean = hits / (hits + misses)
+    deviation = np.sqrt(mean * (1 - mean) / (hits + misses + 1))
+    points = np.unique((mean[:, None] + deviation[:, None] * _DEVIATIONS).clip(0, 1))
+    points = np.concatenate([[0], points[:: 1 + len(points) // _MOST_POINTS], [1]])
+    below = betainc(hits[:, None], misses[:, None], points)
+    below = np.maximum.accumulate(below, axis=1)  # Rounding can break this at huge counts.
+    # The chance that the best rate lies between two points is shared out by the arms' hazards.
+    hazards = np.diff(np.log(np.maximum(below, 1e-300)), axis=1)
+    best_here = np.diff(below.prod(axis=0))
+    chances = (hazards / np.maximum(hazards.sum(axis=0), 1e-300)) @ best_here
+    return np.asarray(chances / chances.sum()).clip(0, 1)

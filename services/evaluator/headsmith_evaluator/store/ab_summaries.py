@@ -1,0 +1,105 @@
+"""Keeping each A/B test's analysis up to date."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlalchemy import Connection, delete, select
+
+from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.ab.analysis import Analysis, analyse
+from headsmith_evaluator.picks.judging import is_editorial
+from headsmith_evaluator.store import schema
+from headsmith_evaluator.store.database import among, insert, last_number
+from headsmith_evaluator.store.schema import Kind, events, suggestions
+from headsmith_evaluator.times import day_of, microseconds
+
+_KEPT = events.c.payload.is_not(None)
+
+
+def analyse_tests(
+    connection: Connection, test_ids: Collection[str]
+) -> list[tuple[Analysis, set[str]]]:
+    """Those that have outcomes, each with the ids of the articles and suggestions it rests on."""
+    by_test = defaultdict[str, list[Event]](list)
+    stored = select(events.c.subject, events.c.payload).where(
+        among(connection, events.c.subject, test_ids), events.c.kind == Kind.OUTCOME, _KEPT
+    )
+    for test_id, payload in connection.execute(stored).all():
+        by_test[test_id].append(Event.FromString(payload))
+
+    named = {
+        test_id: {each.ab_outcome.suggestion_id for each in outcomes} - {""}
+        for test_id, outcomes in by_test.items()
+    }
+    homes = _articles_of(connection, set().union(*named.values()))
+    articles = {
+        test_id: {each.article_id for each in outcomes if each.article_id}
+        | {homes[each] for each in named[test_id] if each in homes}
+        for test_id, outcomes in by_test.items()
+    }
+    generations = _generations_of(connection, set().union(*articles.values()))
+    return [
+        (
+            analyse(outcomes, [each for at in articles[test_id] for each in generations[at]]),
+            articles[test_id] | set(map(suggestion_mention, named[test_id])),
+        )
+        for test_id, outcomes in by_test.items()
+    ]
+
+
+def summarise_tests(connection: Connection, test_ids: Collection[str]) -> set[str]:
+    """Returns the ids that they mention."""
+    through = last_number(connection, events)
+    tests, reports, comparisons, mentions = [], [], [], []
+    for analysis, ids in analyse_tests(connection, test_ids):
+        report, spread = analysis.report, analysis.spread
+        when = (day_of(report.update_time).isoformat(), microseconds(report.update_time))
+        impressions = float(sum(arm.impressions for arm in report.arms))
+        clicks = float(sum(arm.clicks for arm in report.arms))
+        figures = (report.verdict, impressions, clicks, spread.excess, spread.weight)
+        tests.append((report.test_id, *when, report.brand, *figures, through))
+        reports.append((report.test_id, report.SerializeToString()))
+        comparisons += [
+            (report.test_id, by, *ratio) for by, ratio in analysis.against_people.items()
+        ]
+        mentions += [(report.test_id, each) for each in ids]
+    for table, rows in (
+        (schema.tests, tests),
+        (schema.test_reports, reports),
+        (schema.comparisons, comparisons),
+        (schema.test_mentions, mentions),
+    ):
+        connection.execute(delete(table).where(among(connection, table.c.test_id, test_ids)))
+        insert(connection, table, rows)
+    return {mentioned for _, mentioned in mentions}
+
+
+def suggestion_mention(suggestion_id: str) -> str:
+    """An article is mentioned by its bare id, which must not be taken for a suggestion's."""
+    return f"suggestion:{suggestion_id}"
+
+
+def tests_mentioning(connection: Connection, ids: Collection[str]) -> set[str]:
+    mentions = schema.test_mentions
+    query = select(mentions.c.test_id).where(among(connection, mentions.c.id, ids))
+    return set(connection.scalars(query))
+
+
+def _articles_of(connection: Connection, suggestion_ids: set[str]) -> dict[str, str]:
+    query = (
+        select(suggestions.c.id, events.c.article_id)
+        .join(events, events.c.number == suggestions.c.number)
+        .where(among(connection, suggestions.c.id, suggestion_ids))
+    )
+    return dict(connection.execute(query).all())
+
+
+def _generations_of(connection: Connection, article_ids: set[str]) -> dict[str, list[Event]]:
+    query = select(events.c.article_id, events.c.payload).where(
+        among(connection, events.c.article_id, article_ids), events.c.kind == Kind.GENERATION, _KEPT
+    )
+    generations = defaultdict(list)
+    for article_id, payload in connection.execute(query).all():
+        if is_editorial(event := Event.FromString(payload)):
+            generations[article_id].append(event)
+    return generations

@@ -1,0 +1,158 @@
+"""Opening SQLite or PostgreSQL, and the transactions that all the rest runs in."""
+
+import json
+import os
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, exc
+
+from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
+
+_WRITERS_LOCK = 0x68656164  # Any number that no other user of the database locks.
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+
+
+class Database:
+    """Writers take turns, across processes too. So a writer sees all that came before it."""
+
+    def __init__(self, location: str) -> None:
+        """`location` is a file or a URL. The tables are created, or brought up to date."""
+        url = _url(location)
+        self._is_sqlite = url.drivername == "sqlite"
+        self.name = str(url.database if self._is_sqlite else url.set(query={}))
+        self._engine = _sqlite(url) if self._is_sqlite else _postgresql(url)
+        self._turn = threading.Lock()
+        try:
+            self._migrate()
+        except exc.DatabaseError as error:
+            raise invalid_setting(f"{self.name}: cannot be used: {cause_of(error)}") from None
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One snapshot, which waits for no writer."""
+        with self._connection() as connection:
+            snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            connection.exec_driver_sql("BEGIN" if self._is_sqlite else snapshot)
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._turn, self._connection() as connection:
+            lock = f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else lock)
+            yield connection
+
+    def scrub(self) -> None:
+        """After erasing: SQLite's journal would keep the old pages. PostgreSQL has autovacuum."""
+        if self._is_sqlite:
+            with self._turn, self._connection() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except _OUTAGES as error:
+            message = f"the database {self.name} is unavailable: {cause_of(error)}"
+            raise HeadsmithError(Reason.DATABASE_UNAVAILABLE, message) from None
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", f"{__package__}:migrations")
+        known = [each.revision for each in ScriptDirectory.from_config(config).walk_revisions()]
+        with self.reading() as connection:
+            current = MigrationContext.configure(connection).get_current_revision()
+            if (
+                not self._is_sqlite
+                and connection.scalar(sql.text("SHOW server_encoding")) != "UTF8"
+            ):
+                raise invalid_setting(f"{self.name}: create it with the encoding UTF8")
+        if current not in (None, *known):
+            raise invalid_setting(f"{self.name}: its version, {current}, needs a newer Headsmith")
+        if current != known[0]:
+            with self.writing() as config.attributes["connection"]:
+                command.upgrade(config, "head")
+
+
+def among(connection: Connection, column: Any, values: Collection[Any]) -> sql.ColumnElement[bool]:
+    """IN, with the values as one parameter, of which there may then be any number."""
+    if connection.dialect.name == "sqlite":
+        listed = sql.func.json_each(json.dumps(list(values))).table_valued("value")
+        return column.in_(sql.select(listed.c.value))  # type: ignore[no-any-return]
+    return column == sql.any_(sql.literal(list(values), sql.ARRAY(column.type)))  # type: ignore[no-any-return]
+
+
+def insert(connection: Connection, table: sql.Table, rows: list[tuple[Any, ...]]) -> None:
+    """Whole rows of plain values. One whose key is taken is skipped.
+
+    They go straight to the driver, which is several times as fast as binding them by name.
+    """
+    if rows:
+        marks = ", ".join(["?" if connection.dialect.name == "sqlite" else "%s"] * len(table.c))
+        statement = f"INSERT INTO {table.name} VALUES ({marks}) ON CONFLICT DO NOTHING"
+        connection.exec_driver_sql(statement, rows)
+
+
+def last_number(connection: Connection, table: sql.Table) -> int:
+    return connection.scalar(sql.select(sql.func.max(table.c.number))) or 0
+
+
+def _url(location: str) -> sql.URL:
+    if "://" not in location:
+        return sql.URL.create("sqlite", database=str(Path(location).expanduser()))
+    try:
+        url = sql.make_url(location)
+    except (exc.ArgumentError, ValueError):
+        url = sql.URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql")
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise invalid_setting("--database is a file, or postgresql://USER:PASSWORD@HOST:PORT/NAME")
+
+
+def _sqlite(url: sql.URL) -> sql.Engine:
+    path = Path(str(url.database))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():  # It may hold unpublished copy.
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError as error:
+        raise invalid_setting(f"{path}: {error.strerror}") from None
+    engine = sql.create_engine(
+        url, hide_parameters=True, connect_args={"isolation_level": None, "timeout": 30}
+    )
+
+    @sql.event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+            "PRAGMA cache_size = -131072; PRAGMA wal_autocheckpoint = 50000;"
+        )
+
+    return engine
+
+
+def _postgresql(url: sql.URL) -> sql.Engine:
+    # Without these, a server that vanished from the network would be waited for indefinitely.
+    defaults = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
+    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+    return sql.create_engine(url, hide_parameters=True, pool_pre_ping=True, client_encoding="utf8")
+
+
+def cause_of(error: exc.SQLAlchemyError) -> str:
+    """The first line alone: PostgreSQL's later ones quote the row."""
+    return brief(str(getattr(error, "orig", error)).partition("\n")[0])

@@ -1,0 +1,38 @@
+"""Filing a generation and its picks under one article, though either may lack the article's id."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from headsmith_evaluator.store.database import among
+from headsmith_evaluator.store.schema import Kind, events
+
+_ANONYMOUS = "generation:"
+
+
+def refile(connection: Connection, generation_ids: Collection[str]) -> set[str]:
+    """Returns the articles that events have left or joined."""
+    rows = connection.execute(
+        select(events.c.subject, events.c.kind, events.c.number, events.c.article_id).where(
+            among(connection, events.c.subject, generation_ids), events.c.kind != Kind.OUTCOME
+        )
+    )
+    by_generation = defaultdict[str, list[tuple[Any, ...]]](list)
+    for generation_id, *row in rows.all():
+        by_generation[generation_id].append(tuple(row))
+
+    moves, touched = [], set()
+    for generation_id, filed in by_generation.items():
+        anonymous = _ANONYMOUS + generation_id
+        # The generation's own id for the article, or else its first pick's.
+        named = (article for _, _, article in sorted(filed) if article not in (None, anonymous))
+        home = next(named, anonymous)
+        for _, number, article in filed:
+            if article != home:
+                moves.append({"moved": number, "article_id": home})
+                touched |= {home, article or home}
+    if moves:
+        connection.execute(update(events).where(events.c.number == bindparam("moved")), moves)
+    return touched

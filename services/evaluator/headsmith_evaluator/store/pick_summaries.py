@@ -1,0 +1,72 @@
+"""A row for each article, and a tally for each day, brand and model version."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from datetime import date
+
+from sqlalchemy import Connection, delete, select
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.picks.judging import Judgement, judge
+from headsmith_evaluator.picks.report import pick_report
+from headsmith_evaluator.store.database import among, insert
+from headsmith_evaluator.store.filters import matching
+from headsmith_evaluator.store.schema import Kind, articles, events, pick_tallies
+
+_JUDGEMENT = [articles.c[name] for name in Judgement._fields]
+
+
+def summarise_articles(connection: Connection, article_ids: Collection[str]) -> None:
+    by_article = defaultdict[str, list[Event]](list)
+    stored = select(events.c.article_id, events.c.payload).where(
+        among(connection, events.c.article_id, article_ids),
+        events.c.kind != Kind.OUTCOME,
+        events.c.payload.is_not(None),
+    )
+    for article_id, payload in connection.execute(stored).all():
+        by_article[article_id].append(Event.FromString(payload))
+
+    changes = defaultdict[tuple[date, str, str], Counter[str]](Counter)
+    these = among(connection, articles.c.article_id, article_ids)
+    for row in connection.execute(delete(articles).where(these).returning(*_JUDGEMENT)).all():
+        old = Judgement(*row)
+        old.add_to(changes[old[:3]], -1)
+    rows = []
+    for article_id, its_events in by_article.items():
+        if new := judge(its_events):
+            new.add_to(changes[new[:3]], +1)
+            rows.append((article_id, new.day.isoformat(), *new[1:3], str(new.outcome), *new[4:]))
+    insert(connection, articles, rows)
+    _add_to_tallies(connection, changes)
+
+
+def read_pick_report(connection: Connection, wanted: pb.Filter) -> pb.GetPickReportResponse:
+    return pick_report(
+        connection.execute(select(pick_tallies).where(*matching(pick_tallies, wanted))).all()
+    )
+
+
+def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[Judgement]:
+    query = select(*_JUDGEMENT).where(
+        articles.c.picked_at.is_not(None), *matching(articles, wanted)
+    )
+    rows = connection.execute(query.order_by(articles.c.picked_at.desc()).limit(count))
+    return [Judgement(*row) for row in rows]
+
+
+def _add_to_tallies(
+    connection: Connection, changes: dict[tuple[date, str, str], Counter[str]]
+) -> None:
+    """The days that change are taken out whole, and put back."""
+    days = pick_tallies.c.day.in_({day for day, _, _ in changes})
+    taken = connection.execute(delete(pick_tallies).where(days).returning(pick_tallies))
+    for day, brand, version, tally in taken.all():
+        changes[day, brand, version].update(tally)
+    rows = [
+        (day.isoformat(), brand, version, json.dumps(+tally))
+        for (day, brand, version), tally in changes.items()
+        if +tally
+    ]
+    insert(connection, pick_tallies, rows)

@@ -1,0 +1,129 @@
+"""The tables. A change to them needs a revision in migrations/versions."""
+
+from enum import IntEnum
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Date,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+_Number = BigInteger().with_variant(Integer, "sqlite")  # There, only INTEGER can be the row's id.
+
+
+class Kind(IntEnum):
+    GENERATION = 1
+    PICK = 2
+    OUTCOME = 3
+
+
+def _key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _value(name: str, kind: Any = Text, *, index: bool = False) -> Column[Any]:
+    return Column(name, kind, nullable=False, index=index)
+
+
+# What arrived. Times are microseconds since 1970.
+
+events = Table(
+    "events",
+    metadata,
+    _key("number", _Number),  # In order of storing, with no gaps.
+    _value("id"),
+    _value("kind", SmallInteger),
+    Column("article_id", Text, index=True),  # What it is filed under: see filing.py.
+    _value("subject", index=True),  # The generation's id, or the test's.
+    Column("payload", LargeBinary),  # The Event, less the article's text. NULL once erased.
+    Index("ix_events_id", "id", unique=True),
+)
+article_texts = Table(
+    "article_texts",
+    metadata,
+    _key("number", _Number),  # The generation's.
+    _value("time", BigInteger, index=True),
+    _value("text", LargeBinary),
+)
+set_aside = Table(
+    "set_aside",
+    metadata,
+    _key("number", _Number),
+    _value("digest"),
+    _value("time", BigInteger),
+    _value("source"),
+    _value("cause"),
+    _value("article_id", index=True),
+    Column("expires_from", BigInteger),  # NULL if it is known to hold no article text.
+    Column("payload", LargeBinary),  # NULL once dealt with. The row stays, to recognise a replay.
+    Index("ix_set_aside_digest", "digest", unique=True),
+)
+deleted_articles = Table("deleted_articles", metadata, _key("article_id"))
+
+# What is derived from it.
+
+progress = Table("progress", metadata, _key("summarised", BigInteger))  # One row: an event number.
+suggestions = Table(
+    "suggestions", metadata, _key("id"), _value("number", BigInteger), sqlite_with_rowid=False
+)
+articles = Table(
+    "articles",
+    metadata,
+    _key("article_id"),
+    _value("day", Date),
+    _value("brand"),
+    _value("model_version"),
+    _value("outcome"),
+    _value("shown", Integer),
+    _value("position", Integer),
+    _value("change", Integer),
+    _value("headline"),
+    Column("picked_at", BigInteger, index=True),
+)
+pick_tallies = Table(
+    "pick_tallies",
+    metadata,
+    _key("day", Date),
+    _key("brand"),
+    _key("model_version"),
+    _value("tally", JSON),
+)
+tests = Table(
+    "tests",
+    metadata,
+    _key("test_id"),
+    _value("day", Date),
+    _value("updated_at", BigInteger, index=True),
+    _value("brand"),
+    _value("verdict", SmallInteger),
+    _value("impressions", Double),
+    _value("clicks", Double),
+    _value("spread_excess", Double),
+    _value("spread_weight", Double),
+    _value("summarised", BigInteger),  # The log's last event when this was written.
+)
+# Apart from `tests`, so that summing over those reads few pages.
+test_reports = Table("test_reports", metadata, _key("test_id"), _value("report", LargeBinary))
+comparisons = Table(
+    "comparisons",
+    metadata,
+    _key("test_id"),
+    _key("model_version"),
+    _value("log_ratio", Double),
+    _value("variance", Double),
+)
+# The article and suggestion ids that a test names, by which a late generation finds it.
+test_mentions = Table(
+    "test_mentions", metadata, _key("test_id"), _key("id"), Index("ix_test_mentions_id", "id")
+)

@@ -1,0 +1,1 @@
+"""The dashboard, the desk and the HTTP routes."""

@@ -1,0 +1,65 @@
+"""The evaluator's methods over HTTP."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from aiohttp import web
+from google.protobuf import json_format
+from google.protobuf.message import Message
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.ingest.documents import split_document
+from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.serving.http_port import HttpPort, read_body
+from headsmith_shared.serving.service import Method
+
+_READS = {
+    "/v1/picks": "GetPickReport",
+    "/v1/tests": "ListTests",
+    "/v1/tests/summary": "GetTestSummary",
+    "/v1/test": "GetTest",
+    "/v1/weights": "GetWeights",
+    "/v1/set-aside": "ListSetAside",
+}
+_PROTOBUF = ("application/protobuf", "application/x-protobuf")
+
+
+def add_routes(http: HttpPort, methods: Mapping[str, Method]) -> None:
+    http.expose("POST", "/v1/events", methods["Record"], _read_events)
+    http.expose("POST", "/v1/set-aside/replay", methods["ReplaySetAside"])
+    http.expose("POST", "/v1/articles/delete", methods["DeleteArticle"])
+    for path, name in _READS.items():
+        http.expose("GET", path, methods[name], _read_query)
+
+
+async def _read_query(http: web.Request, request_type: type[Message]) -> Message:
+    """A filter's fields stand beside the request's own."""
+    fields: dict[str, Any] = dict(http.query)
+    if "filter" in request_type.DESCRIPTOR.fields_by_name:
+        names = fields.keys() & pb.Filter.DESCRIPTOR.fields_by_name.keys()
+        fields["filter"] = {name: fields.pop(name) for name in names}
+    try:
+        return json_format.ParseDict(fields, request_type())
+    except json_format.ParseError as error:
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"the query: {brief(error)}") from None
+
+
+async def _read_events(http: web.Request, _: type[Message]) -> Message:
+    if not (body := await read_body(http)).strip():
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, "the body is empty")
+    payloads = [body] if http.content_type in _PROTOBUF else await asyncio.to_thread(_split, body)
+    return pb.RecordRequest(payloads=payloads)
+
+
+def _split(body: bytes) -> list[bytes]:
+    try:
+        text = body.decode("utf-8-sig")
+    except UnicodeError:
+        text = ""
+    if (payloads := split_document(text)) is not None:
+        return payloads
+    lines = [line for line in body.splitlines() if line.strip()]
+    if not any(line.lstrip().startswith(b"{") and line.rstrip().endswith(b"}") for line in lines):
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, "the body is neither JSON nor JSON Lines")
+    return lines

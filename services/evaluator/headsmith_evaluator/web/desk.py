@@ -1,0 +1,37 @@
+"""How the desk reaches a generator."""
+
+from functools import partial
+from typing import Any
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith.v1.generator_pb2_grpc import GeneratorServiceStub
+from headsmith_shared.channel import Connection
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.serving.http_port import HttpPort
+from headsmith_shared.serving.service import Call, Method, Service
+
+Generator = Service | Connection  # In this server, or elsewhere.
+
+_ROUTES = {"/desk/generate": ("Generate", pb.GenerateRequest)}
+
+
+def add_routes(http: HttpPort, evaluator: Service, generator: Generator) -> None:
+    for path, (name, request_type) in _ROUTES.items():
+        if isinstance(generator, Service):
+            method = generator.methods[name]
+        else:
+            method = Method(evaluator, name, request_type, partial(_forward, generator, name))
+        http.expose("POST", path, method)
+
+
+async def _forward(connection: Connection, name: str, request: Any, _call: Call) -> Any:
+    try:
+        async with connection.open_async() as channel:
+            with connection.call() as arguments:
+                return await getattr(GeneratorServiceStub(channel), name)(request, **arguments)
+    except HeadsmithError as error:
+        if error.reason != Reason.BAD_TOKEN:
+            raise
+        # Passed on as it is, this would tell the editor to sign in again.
+        message = "the generator refuses the evaluator's token: see --generator-token"
+        raise HeadsmithError(Reason.NOT_SERVING, message) from None

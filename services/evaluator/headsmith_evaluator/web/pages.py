@@ -1,0 +1,83 @@
+"""The pages' routes, and signing in."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+
+from headsmith_evaluator.store.database import Database
+from headsmith_evaluator.web import views
+from headsmith_evaluator.web.rendering import render
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.serving.http_port import PASS_COOKIE, HttpPort, status_of
+
+_HEADERS = {
+    # No inline script or style can run, so a slip in escaping would still be harmless.
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_OWN_PATH = re.compile(r"/(tests?|desk)?(\?[!-~]*)?")
+_STAY_SIGNED_IN_SECONDS = 30 * 86_400
+
+View = Callable[[Database, views.Query], dict[str, Any]]
+
+
+class Pages:
+    def __init__(self, http: HttpPort, database: Database, has_generator: bool) -> None:
+        self._http, self._database, self._has_generator = http, database, has_generator
+
+    def add_routes(self) -> None:
+        router = self._http.router
+        router.add_get("/", partial(self._page, "dashboard", views.dashboard))
+        router.add_get("/tests", partial(self._page, "tests", views.tests))
+        router.add_get("/test", partial(self._page, "test", views.test))
+        desk = {"has_generator": self._has_generator}
+        router.add_get("/desk", partial(self._page, "desk", lambda *_: desk))
+        router.add_post("/sign-in", self._sign_in)
+        router.add_static("/static", Path(__file__).parent / "static")
+
+    async def _page(self, name: str, view: View, http: web.Request) -> web.Response:
+        def build() -> web.Response:
+            return _html(name, 200, **view(self._database, http.query))
+
+        try:
+            if (authorization := self._http.authorization(http)) is not None:
+                self._http.calls.tokens.check(authorization)
+            return await asyncio.to_thread(build)
+        except HeadsmithError as error:
+            if error.reason == Reason.BAD_TOKEN:
+                return _html("sign_in", 401, destination=http.raw_path, refused=False)
+            return _html("error", status_of(error), error=error)
+
+    async def _sign_in(self, http: web.Request) -> web.Response:
+        form = await http.post()
+        destination = str(form.get("destination"))
+        try:
+            admitted = self._http.calls.tokens.pass_for(str(form.get("token", "")))
+        except HeadsmithError:
+            return _html("sign_in", 401, destination=destination, refused=True)
+        location = destination if _OWN_PATH.fullmatch(destination) else "/"
+        response = web.Response(status=303, headers={"Location": location})
+        response.set_cookie(
+            PASS_COOKIE,
+            admitted,
+            max_age=_STAY_SIGNED_IN_SECONDS,
+            httponly=True,
+            samesite="Lax",
+            secure=http.secure or http.headers.get("Origin", "").startswith("https:"),
+        )
+        return response
+
+
+def _html(name: str, status: int, **content: Any) -> web.Response:
+    headers = _HEADERS | ({"WWW-Authenticate": "Bearer"} if status == 401 else {})
+    page = render(name, **content)
+    return web.Response(text=page, status=status, content_type="text/html", headers=headers)

@@ -1,0 +1,75 @@
+"""What each page shows. These read summaries, so that no page waits for a backlog of events."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.store import ab_reports, aside, pick_summaries, summarising
+from headsmith_evaluator.store.database import Database
+from headsmith_shared.errors import invalid_setting
+
+TESTS_A_PAGE = 25
+_TESTS_ON_THE_DASHBOARD = 6
+_LATEST_PICKS = 6
+_SMALL_BACKLOG = 50
+_VERDICTS = {
+    "": pb.VERDICT_UNSPECIFIED,
+    "winner": pb.VERDICT_WINNER,
+    "undecided": pb.VERDICT_UNDECIDED,
+    "alarm": pb.VERDICT_SAMPLE_RATIO_ALARM,
+}
+
+Query = Mapping[str, str]
+
+
+def dashboard(database: Database, query: Query) -> dict[str, Any]:
+    _clear_small_backlog(database)
+    wanted = _filter(query)
+    with database.reading() as connection:
+        return {
+            "filter": wanted,
+            "picks": pick_summaries.read_pick_report(connection, wanted),
+            "latest_picks": pick_summaries.latest_picks(connection, wanted, _LATEST_PICKS),
+            "summary": ab_reports.summary_of_tests(connection, wanted),
+            "tests": ab_reports.latest_tests(connection, wanted, 0, 0, _TESTS_ON_THE_DASHBOARD),
+            "backlog": summarising.backlog(connection),
+            "set_aside": aside.count(connection),
+        }
+
+
+def tests(database: Database, query: Query) -> dict[str, Any]:
+    wanted, verdict, page = _filter(query), query.get("verdict", ""), query.get("page", "1")
+    if verdict not in _VERDICTS or not (page.isdecimal() and len(page) < 8 and int(page)):
+        raise invalid_setting("there is no such verdict or page")
+    _clear_small_backlog(database)
+    skip = (int(page) - 1) * TESTS_A_PAGE
+    with database.reading() as connection:
+        listed = ab_reports.latest_tests(
+            connection, wanted, _VERDICTS[verdict], skip, TESTS_A_PAGE + 1
+        )
+    return {
+        "filter": wanted,
+        "verdict": verdict,
+        "page": int(page),
+        "tests": listed[:TESTS_A_PAGE],
+        "has_more": len(listed) > TESTS_A_PAGE,
+    }
+
+
+def test(database: Database, query: Query) -> dict[str, Any]:
+    with database.reading() as connection:
+        report = ab_reports.fresh_report(connection, query.get("id", ""))
+        return {"test": ab_reports.with_shrunk_lifts(connection, [report])[0]}
+
+
+def _filter(query: Query) -> pb.Filter:
+    return pb.Filter(**{name: query.get(name, "").strip() for name in ("brand", "since", "until")})
+
+
+def _clear_small_backlog(database: Database) -> None:
+    """So that an editor who has just picked a headline finds it there."""
+    with database.reading() as connection:
+        backlog = summarising.backlog(connection)
+    if 0 < backlog <= _SMALL_BACKLOG:
+        with database.writing() as connection:
+            summarising.summarise_next(connection)

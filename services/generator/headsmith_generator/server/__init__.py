@@ -1,1 +1,0 @@
-"""The generator's gRPC and HTTP ports."""

@@ -1,0 +1,1 @@
+"""Sending events: to Kafka, or straight to an evaluator."""

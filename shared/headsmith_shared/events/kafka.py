@@ -1,0 +1,87 @@
+"""How to reach Kafka, for producers and consumers alike."""
+
+import logging
+import re
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from headsmith_shared.errors import brief, invalid_setting
+
+MAX_EVENT_BYTES = 900 * 1024  # A broker takes 1 MiB by default.
+
+
+class _Refusals(logging.Handler):
+    """kafka-python raises only "unable to bootstrap". The cause it logs, many times a second."""
+
+    first = ""
+
+    def listen(self) -> None:
+        logger = logging.getLogger("kafka.net")
+        logger.addHandler(self)
+        logger.propagate = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if cause := re.match(r"Bootstrap connection .* failed: (.*) \(", record.getMessage()):
+            self.first = self.first or cause[1].rpartition("Error: ")[2]
+
+
+_REFUSALS = _Refusals()
+
+
+def explain(error: Exception) -> str:
+    refusal, _REFUSALS.first = _REFUSALS.first, ""
+    return brief(refusal if refusal and "bootstrap" in str(error) else error)
+
+
+@dataclass(frozen=True)
+class KafkaOptions:
+    brokers: str  # HOST:PORT, with commas between.
+    topic: str = "headsmith.events"
+    tls: bool = False
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    sasl: str | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    def client_settings(self) -> dict[str, Any]:
+        """kafka-python's. It raises for a setting that could never work."""
+        brokers = [each.strip() for each in self.brokers.split(",")]
+        if not all(re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?", each) for each in brokers):
+            raise invalid_setting(f"--kafka is HOST:PORT, unlike {brief(self.brokers, 80)!r}")
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", self.topic):
+            raise invalid_setting("--kafka-topic has only letters, digits, '.', '_' and '-'")
+        if len({bool(self.sasl), bool(self.username), bool(self.password)}) > 1:
+            raise invalid_setting("SASL needs --kafka-sasl, --kafka-username and --kafka-password")
+        context = self._tls_context()
+        _REFUSALS.listen()
+        return {
+            "bootstrap_servers": brokers,
+            "client_id": "headsmith",
+            "security_protocol": "SASL_" * bool(self.sasl) + ("SSL" if context else "PLAINTEXT"),
+            "ssl_context": context,
+            "sasl_mechanism": self.sasl,
+            "sasl_plain_username": self.username,
+            "sasl_plain_password": self.password,
+            "bootstrap_timeout_ms": 10_000,
+            "reconnect_backoff_max_ms": 2000,
+            "metrics_enabled": False,
+        }
+
+    def _tls_context(self) -> ssl.SSLContext | None:
+        files = [each for each in (self.tls_ca, self.tls_cert, self.tls_key) if each]
+        if not (self.tls or files):
+            return None
+        if self.tls_key and not self.tls_cert:
+            raise invalid_setting("--kafka-key needs --kafka-cert")
+        try:
+            context = ssl.create_default_context(cafile=self.tls_ca)
+            if self.tls_cert:
+                context.load_cert_chain(self.tls_cert, self.tls_key, password="")
+        except OSError as error:
+            names = ", ".join(map(str, files))
+            raise invalid_setting(f"{names}: not usable for TLS: {brief(error.strerror)}") from None
+        return context

@@ -1,0 +1,94 @@
+"""Where events go. Sending twice is always safe, since the evaluator knows events by id."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from kafka import KafkaProducer
+from kafka.errors import KafkaError
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.events.kafka import KafkaOptions, explain
+
+_BATCH_EVENTS = 5000
+_BATCH_BYTES = 4 * 1024 * 1024
+_SEND_SECONDS = 30
+
+
+class Parcel(NamedTuple):
+    key: str  # Events with one key keep their order. It is the article's id, if there is one.
+    payload: bytes
+
+
+def batches(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
+    """Each small enough for one call of `send`."""
+    batch, size = [], 0
+    for parcel in parcels:
+        batch.append(parcel)
+        size += len(parcel.payload)
+        if len(batch) == _BATCH_EVENTS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+class Sink(Protocol):
+    def send(self, parcels: Sequence[Parcel]) -> None:
+        """Returns once they are all stored, or raises `HeadsmithError`."""
+
+    def close(self) -> None: ...
+
+
+class EvaluatorSink:
+    def __init__(self, record: Callable[[pb.RecordRequest], pb.RecordResponse]) -> None:
+        self._record = record
+        self.results = Counter[str]()
+
+    def send(self, parcels: Sequence[Parcel]) -> None:
+        response = self._record(pb.RecordRequest(payloads=[each.payload for each in parcels]))
+        self.results.update(
+            stored=response.stored,
+            duplicates=response.duplicates,
+            dropped=response.dropped,
+            set_aside=len(response.set_aside),
+        )
+
+    def close(self) -> None:
+        """The connection is its owner's."""
+
+
+class KafkaSink:
+    """It connects when it first sends, so a broker that is down delays nobody's start."""
+
+    def __init__(self, options: KafkaOptions) -> None:
+        self._options, self._settings = options, options.client_settings()
+        self._producer: KafkaProducer | None = None
+
+    def send(self, parcels: Sequence[Parcel]) -> None:
+        try:
+            self._producer = self._producer or KafkaProducer(
+                **self._settings,
+                batch_size=256 * 1024,
+                linger_ms=20,
+                max_block_ms=10_000,
+                request_timeout_ms=10_000,
+                delivery_timeout_ms=_SEND_SECONDS * 1000,
+            )
+            topic = self._options.topic
+            sent = [self._producer.send(topic, data, key.encode() or None) for key, data in parcels]
+            self._producer.flush(_SEND_SECONDS)
+            for each in sent:
+                each.get(timeout=0)
+        except (KafkaError, OSError) as error:
+            self.close()  # Else its queue would grow by a batch with each attempt.
+            message = f"cannot send to Kafka at {self._options.brokers}: {explain(error)}"
+            raise HeadsmithError(Reason.NOT_SERVING, message) from None
+
+    def close(self) -> None:
+        if producer := self._producer:
+            self._producer = None
+            with suppress(KafkaError):
+                producer.close(timeout=0)

@@ -1,0 +1,134 @@
+"""Events in, reports out, on SQLite and on PostgreSQL."""
+
+import random
+
+import pytest
+from statsmodels.stats.proportion import proportion_confint
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.generator_pb2 import PURPOSE_EVALUATION
+from headsmith_evaluator.evaluator import Evaluator
+from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.reports.wording import OUTCOMES
+from headsmith_shared.errors import HeadsmithError
+from tests.support.events import DAY, Newsroom, generation, outcome, pick, record
+
+
+def picks(evaluator, **wanted):
+    return evaluator.call(pb.GetPickReportRequest(filter=pb.Filter(**wanted)))
+
+
+def counts(shares):
+    return {name: count for name in OUTCOMES if (count := getattr(shares, name).count)}
+
+
+def one_by_one(evaluator, *events):
+    for event in events:
+        record(evaluator, event)
+        evaluator.catch_up()
+
+
+def test_each_article_counts_once_by_what_its_editor_last_did(evaluator):
+    one_by_one(
+        evaluator,
+        generation("g1", "kept", brand="Metro"),
+        pick("g1", "g1.2", "Cars  banned from bridge ", "kept"),
+        generation("g2", "edited", brand="METRO", model="m2"),
+        pick("g2", "g2.1", "Bridge to close!", "edited", shown=["g2.3", "g2.2", "g2.1"]),
+        generation("g3", "changed mind", time=DAY),
+        pick("g3", "", "Our own", "changed mind", time=DAY + 9),
+        pick("g3", "g3.1", "", "changed mind", time=DAY + 1),
+        generation("g4", "silent", time=DAY),
+        generation("g5", "silent", time=DAY + 5),
+        generation("g6", "pasted", time=DAY),
+        pick("", "", "Rust found", "pasted", time=DAY),
+        generation("g7", "measured", purpose=PURPOSE_EVALUATION),
+        pick("g7", "g7.1", "", "measured"),
+        pick("lost", "lost.1", "", "orphan"),
+    )
+    report = picks(evaluator)
+    assert counts(report.overall) == {"as_offered": 2, "edited": 1, "rejected": 1, "unreported": 1}
+    assert report.picks_without_generation == 1
+    rate = report.overall.as_offered.rate
+    assert (rate.low, rate.high) == pytest.approx(proportion_confint(2, 5, method="wilson"))
+    assert [(each.group, each.articles) for each in report.by_brand] == [("", 3), ("metro", 2)]
+    assert [(each.group, each.articles) for each in report.by_model_version] == [
+        ("m1", 4),
+        ("m2", 1),
+    ]
+    assert [(each.group, each.articles) for each in report.by_day] == [
+        ("2026-01-01", 2),
+        ("2026-01-02", 3),
+    ]
+    assert [(each.shown, each.used.count) for each in report.by_position] == [
+        (4, 0),
+        (4, 1),
+        (4, 1),
+        (3, 1),
+    ]
+    assert report.overall.mean_change.value == pytest.approx(1 / 16)
+    assert [band.count for band in report.overall.change_bands] == [1, 0, 0, 0]
+    assert picks(evaluator, brand="mEtRo").overall.articles == 2
+    assert picks(evaluator, since="2026-01-02").overall.articles == 3
+    assert picks(evaluator, until="2026-01-01").overall.articles == 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_pick_finds_its_generation_whichever_lacks_the_articles_id(evaluator, order):
+    for n, (ours, theirs) in enumerate(
+        [("a", "a"), ("b", ""), ("", "c"), ("", ""), ("draft", "e")]
+    ):
+        one_by_one(
+            evaluator, *[generation(f"g{n}", ours), pick(f"g{n}", f"g{n}.1", "", theirs)][::order]
+        )
+    report = picks(evaluator)
+    assert (counts(report.overall), report.picks_without_generation) == ({"as_offered": 5}, 0)
+
+
+def test_reports_are_the_same_when_events_come_twice_and_shuffled(evaluator, tmp_path):
+    events = list(Newsroom(articles_a_day=40).events(600))
+    in_order = Evaluator(EvaluatorOptions(str(tmp_path / "in-order.db")))
+    record(in_order, *events)
+    shuffled = random.Random(0).sample(events * 2, 1200)
+    for start in range(0, 1200, 40):
+        record(evaluator, *shuffled[start : start + 40])
+        evaluator.catch_up()
+    assert picks(evaluator) == picks(in_order)
+    ours, theirs = (each.call(pb.ListTestsRequest()).tests for each in (evaluator, in_order))
+    for arm in [arm for test in [*ours, *theirs] for arm in test.arms]:
+        arm.ClearField("shrunk_lift")  # Its sums over tests differ in their last digits.
+    assert list(ours) == list(theirs)
+    assert any(arm.suggested for arm in ours[0].arms)
+
+
+def test_a_late_generation_turns_arms_into_suggestions(evaluator):
+    for n, known_by in enumerate(
+        [{"suggestion_id": "g0.1"}, {"headline": "Rust found", "article": "a1"}]
+    ):
+        record(
+            evaluator,
+            outcome("a", 5000, 50, test=f"t{n}"),
+            outcome("b", 5000, 75, test=f"t{n}", **known_by),
+        )
+    assert [each.model_version for each in evaluator.call(pb.GetTestSummaryRequest()).lifts] == [""]
+    record(evaluator, generation("g0", "a0"), generation("g1", "a1"))
+    [pooled] = evaluator.call(pb.GetTestSummaryRequest()).lifts
+    assert (pooled.model_version, pooled.tests) == ("m1", 2)
+    assert pooled.lift.value == pytest.approx(0.5, abs=0.01)
+
+
+def test_tests_come_in_pages(evaluator):
+    record(evaluator, *(outcome("a", 1, 0, test=name) for name in "edcba"))
+    first = evaluator.call(pb.ListTestsRequest(page_size=3))
+    second = evaluator.call(pb.ListTestsRequest(page_size=2, page_token=first.next_page_token))
+    assert [each.test_id for each in [*first.tests, *second.tests]] == list("abcde")
+    assert not second.next_page_token
+
+
+def test_weights_favour_the_leader_and_starve_no_arm(evaluator):
+    record(evaluator, outcome("a", 9000, 50), outcome("b", 9000, 190))
+    weights = evaluator.call(pb.GetWeightsRequest(test_id="t1")).weights
+    assert dict(weights) == pytest.approx({"a": 0.025, "b": 0.975})
+    with pytest.raises(HeadsmithError, match="no outcome names the test 't2'") as caught:
+        evaluator.call(pb.GetWeightsRequest(test_id="t2"))
+    assert caught.value.code == "NOT_FOUND"
