@@ -1,6 +1,7 @@
 """A server from its first bound port to its last answer."""
 
 import asyncio
+import gc
 import signal
 import socket
 from collections.abc import Callable
@@ -70,6 +71,7 @@ class Server:
 
         async def run() -> None:
             await self.start()
+            gc.freeze()  # Else each full collection would pause us to walk every library.
             on_ready()
             await asyncio.gather(self._follow_health(), *(s.failure() for s in self._services))
 

@@ -93,17 +93,16 @@ def test_shrinking_removes_the_winners_curse():
     assert 0.92 < np.mean(covered) < 0.98
 
 
-@pytest.mark.parametrize(("tests", "lift"), [(5, 0), (40, 0), (40, 0.1)])
-def test_the_pooled_lift_covers_the_truth_with_unequal_traffic(tests, lift):
+@pytest.mark.parametrize(("tests", "lift"), [(5, 0), (200, 0), (40, 0.1)])
+def test_the_pooled_lift_covers_the_truth_with_unequal_sides(tests, lift):
     chance, covered = np.random.default_rng(0), 0
-    impressions = np.array([[6000.0, 2000.0]])
+    impressions, sides = np.array([[2000, 2000, 2000, 6000]]), np.array([1, 1, 1, -1])
     for _ in range(200):
-        ratios = (1 + lift) * chance.lognormal(0, 0.3, tests)
-        clicks = chance.binomial(
-            [6000, 2000], 0.015 * np.stack([ratios**0.5, ratios**-0.5], axis=1)
-        )
-        pooled = lifts.pooled_lift(
-            *np.array([lifts.log_ratio(impressions, c[None]) for c in clicks]).T
-        )
+        rates = chance.lognormal(np.log(0.015), 0.3, (tests, 1, 4)) * (1 + lift * (sides > 0))
+        ratios = [
+            lifts.log_ratio(impressions, each, sides)
+            for each in chance.binomial(impressions, rates)
+        ]
+        pooled = lifts.pooled_lift(*np.array(ratios).T)
         covered += pooled.low <= lift <= pooled.high
     assert 0.9 <= covered / 200 < 1

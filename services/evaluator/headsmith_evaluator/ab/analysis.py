@@ -122,16 +122,11 @@ def _describe(arms: Sequence[pb.ArmReport], impressions: Floats, clicks: Floats)
 def _against_people(
     arms: Sequence[pb.ArmReport], timeline: Timeline
 ) -> dict[str, tuple[float, float]]:
+    # An arm whose headline was never given could be anyone's.
+    people = np.array([not arm.suggested and arm.headline != "" for arm in arms], float)
     ratios = {}
     for version in {arm.model_version for arm in arms if arm.suggested}:
-        # An arm whose headline was never given could be anyone's.
-        sides = [
-            (
-                arm.suggested and arm.model_version == version,
-                not arm.suggested and arm.headline != "",
-            )
-            for arm in arms
-        ]
-        if ratio := lifts.log_ratio(timeline.impressions @ sides, timeline.clicks @ sides):
+        sides = np.array([arm.suggested and arm.model_version == version for arm in arms]) - people
+        if ratio := lifts.log_ratio(timeline.impressions, timeline.clicks, sides):
             ratios[version] = ratio
     return ratios

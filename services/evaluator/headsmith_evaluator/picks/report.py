@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from typing import TypeVar
 
 from scipy.special import stdtrit
 
@@ -14,22 +15,18 @@ from headsmith_evaluator.stats.rates import wilson
 COUNTED = (Outcome.AS_OFFERED, Outcome.EDITED, Outcome.REJECTED, Outcome.UNREPORTED)
 
 Tally = Counter[str]
+Row = tuple[date, str, str, dict[str, int]]  # A day, a brand, a model version and their tally.
+Group = TypeVar("Group")
 
 
-def pick_report(rows: Iterable[tuple[date, str, str, dict[str, int]]]) -> pb.GetPickReportResponse:
-    """A row is a day, a brand, a model version and their tally."""
-    by_day, by_pair = defaultdict[str, Tally](Counter), defaultdict[tuple[str, str], Tally](Counter)
-    for day, brand, version, tally in rows:
-        by_day[day.isoformat()].update(tally)
-        by_pair[brand, version].update(tally)
-    overall, by_brand, by_version = (
-        Tally(),
-        defaultdict[str, Tally](Counter),
-        defaultdict[str, Tally](Counter),
-    )
-    for (brand, version), tally in by_pair.items():
-        for total in (overall, by_brand[brand], by_version[version]):
-            total.update(tally)
+def pick_report(rows: Sequence[Row], days: int | None = None) -> pb.GetPickReportResponse:
+    """With `days`, `by_day` has only that many of the latest."""
+    listed = set(sorted({day for day, *_ in rows}, reverse=True)[:days])
+    by_day = _sums((day.isoformat(), tally) for day, _, _, tally in rows if day in listed)
+    by_pair = _sums(((brand, version), tally) for _, brand, version, tally in rows)
+    by_brand = _sums((brand, tally) for (brand, _), tally in by_pair.items())
+    by_version = _sums((version, tally) for (_, version), tally in by_pair.items())
+    overall = sum(by_version.values(), Tally())
     return pb.GetPickReportResponse(
         overall=_shares("", overall),
         by_model_version=sorted(_groups(by_version), key=lambda each: -each.articles),
@@ -38,6 +35,15 @@ def pick_report(rows: Iterable[tuple[date, str, str, dict[str, int]]]) -> pb.Get
         by_position=_positions(overall),
         picks_without_generation=overall[Outcome.WITHOUT_GENERATION],
     )
+
+
+def _sums(tallies: Iterable[tuple[Group, Mapping[str, int]]]) -> dict[Group, Tally]:
+    sums = defaultdict[Group, dict[str, int]](lambda: defaultdict(int))
+    for group, tally in tallies:
+        total = sums[group]
+        for name, count in tally.items():
+            total[name] += count
+    return {group: Tally(total) for group, total in sums.items()}
 
 
 def _groups(tallies: dict[str, Tally]) -> list[pb.PickShares]:

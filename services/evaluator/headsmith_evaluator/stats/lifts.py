@@ -11,6 +11,7 @@ from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
 # Until a newsroom has tests of its own, its arms are taken to differ as Upworthy's did. This weighs
 # as much as about ten tests of that archive.
 _PRIOR_VARIANCE, _PRIOR_WEIGHT = 0.3**2, 1500
+_FEWEST_CLICKS = 2  # An arm that is due fewer has no meaningful logarithm.
 
 
 @dataclass(frozen=True)
@@ -55,16 +56,23 @@ def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Spread) -> list
     return [_as_lift(lift, margin) for lift, margin in zip(lifts, margins, strict=True)]
 
 
-def log_ratio(impressions: Floats, clicks: Floats) -> tuple[float, float] | None:
-    """Column 0 over column 1, and its variance: Mantel and Haenszel's, with a row a period."""
-    both = (impressions > 0).all(axis=1)
-    share = impressions[both] / impressions[both].sum(axis=1, keepdims=True)
-    information = clicks[both].sum(axis=1) @ share.prod(axis=1)
-    if not information:
-        return None
-    # Half a click a side on average keeps it finite, and is shared out so as to favour neither.
-    ours, theirs = (clicks[both] * share[:, ::-1]).sum(axis=0) + share.prod(axis=1).mean()
-    return math.log(ours / theirs), float(1 / information)
+def log_ratio(impressions: Floats, clicks: Floats, sides: Floats) -> tuple[float, float] | None:
+    """The arms of side 1 over those of side -1, and its variance. A row is a period.
+
+    Each arm's clicks are set against those that it would have had at its periods' pooled rates. The
+    logarithms are then averaged: adding up a side's clicks would favour the side with more arms.
+    """
+    shown = impressions * (sides != 0)
+    both = shown[:, sides > 0].any(axis=1) & shown[:, sides < 0].any(axis=1)
+    shown, clicked = shown[both], (clicks * (sides != 0))[both]
+    due = (clicked.sum(axis=1) / shown.sum(axis=1)) @ shown
+    ratio = variance = 0.0
+    for side in (1, -1):
+        if not (arms := (sides == side) & (due >= _FEWEST_CLICKS)).any():
+            return None
+        ratio += side * np.log((clicked.sum(axis=0)[arms] + 0.5) / due[arms]).mean()
+        variance += (1 / due[arms]).mean() / arms.sum()
+    return float(ratio), float(variance)
 
 
 def pooled_lift(log_ratios: Floats, variances: Floats) -> Estimate:

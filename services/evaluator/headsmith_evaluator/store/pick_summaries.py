@@ -42,10 +42,11 @@ def summarise_articles(connection: Connection, article_ids: Collection[str]) -> 
     _add_to_tallies(connection, changes)
 
 
-def read_pick_report(connection: Connection, wanted: pb.Filter) -> pb.GetPickReportResponse:
-    return pick_report(
-        connection.execute(select(pick_tallies).where(*matching(pick_tallies, wanted))).all()
-    )
+def read_pick_report(
+    connection: Connection, wanted: pb.Filter, days: int | None = None
+) -> pb.GetPickReportResponse:
+    query = select(pick_tallies).where(*matching(pick_tallies, wanted))
+    return pick_report(list(map(tuple, connection.execute(query).all())), days)
 
 
 def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[Judgement]:

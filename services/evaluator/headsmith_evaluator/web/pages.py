@@ -11,7 +11,7 @@ from aiohttp import web
 
 from headsmith_evaluator.store.database import Database
 from headsmith_evaluator.web import views
-from headsmith_evaluator.web.rendering import render
+from headsmith_evaluator.web.rendering import compile_templates, render
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.serving.http_port import PASS_COOKIE, HttpPort, status_of
 
@@ -35,6 +35,7 @@ class Pages:
         self._http, self._database, self._has_generator = http, database, has_generator
 
     def add_routes(self) -> None:
+        compile_templates()
         router = self._http.router
         router.add_get("/", partial(self._page, "dashboard", views.dashboard))
         router.add_get("/tests", partial(self._page, "tests", views.tests))

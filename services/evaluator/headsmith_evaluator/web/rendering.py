@@ -14,6 +14,8 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.reports import wording
 from headsmith_evaluator.times import timestamp
 
+_WIDEST_DAYS = 90
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -42,10 +44,10 @@ def _moment(time: Timestamp | int) -> str:
     return f"{(timestamp(time) if isinstance(time, int) else time).ToDatetime():%Y-%m-%d %H:%M} UTC"
 
 
-def _last_days(by_day: list[pb.PickShares], most: int) -> list[tuple[int, pb.PickShares]]:
+def _last_days(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:
     """Each with its place on the calendar, so that a day without articles leaves a gap."""
-    days = [(date.fromisoformat(each.group).toordinal(), each) for each in by_day[-most:]]
-    days = [(day, each) for day, each in days if day > days[-1][0] - most]
+    days = [(date.fromisoformat(each.group).toordinal(), each) for each in by_day]
+    days = [(day, each) for day, each in days if day > days[-1][0] - _WIDEST_DAYS]
     return [(day - days[0][0], each) for day, each in days]
 
 
@@ -65,6 +67,12 @@ _templates.filters |= {
     "width": "{:.2%}".format,
     "moment": _moment,
 }
+
+
+def compile_templates() -> None:
+    """So that the first visitor need not wait for it."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
 
 
 def render(page: str, /, **content: Any) -> str:

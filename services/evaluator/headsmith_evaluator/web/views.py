@@ -11,6 +11,7 @@ from headsmith_shared.errors import invalid_setting
 TESTS_A_PAGE = 25
 _TESTS_ON_THE_DASHBOARD = 6
 _LATEST_PICKS = 6
+_DAYS_DRAWN = 60
 _SMALL_BACKLOG = 50
 _VERDICTS = {
     "": pb.VERDICT_UNSPECIFIED,
@@ -28,7 +29,7 @@ def dashboard(database: Database, query: Query) -> dict[str, Any]:
     with database.reading() as connection:
         return {
             "filter": wanted,
-            "picks": pick_summaries.read_pick_report(connection, wanted),
+            "picks": pick_summaries.read_pick_report(connection, wanted, _DAYS_DRAWN),
             "latest_picks": pick_summaries.latest_picks(connection, wanted, _LATEST_PICKS),
             "summary": ab_reports.summary_of_tests(connection, wanted),
             "tests": ab_reports.latest_tests(connection, wanted, 0, 0, _TESTS_ON_THE_DASHBOARD),
