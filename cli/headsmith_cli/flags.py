@@ -1,6 +1,6 @@
 """Options that several commands share: which generator to ask, and how it should search."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,6 +11,7 @@ from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.asking import Ask
 from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.model_store.manifest import ARTICLE
 
 if TYPE_CHECKING:  # It imports gRPC, which --help has no use for.
@@ -63,8 +64,23 @@ class ModelFlags:
         ),
     ] = None
 
+    style: Annotated[Path | None, Option(metavar="FILE", help="The house style, in TOML.")] = None
+    judge: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="A FLAN model for deep checks. Default: --model, if it is one."
+        ),
+    ] = None
+
     def options(self) -> GeneratorOptions:
-        return GeneratorOptions(self.model, self.device, self.precision, self.threads)
+        return GeneratorOptions(
+            self.model,
+            self.device,
+            self.precision,
+            self.threads,
+            style=self.style,
+            judge=self.judge,
+        )
 
 
 @dataclass(frozen=True)
@@ -92,7 +108,7 @@ class GeneratorFlags(ModelFlags):
             raise invalid_setting("give --model or --server, not both")
         if not self.server or source_rank(context, "model") > source_rank(context, "server"):
             return self.options()
-        for name in ("device", "precision", "threads"):
+        for name in ("device", "precision", "threads", "style", "judge"):
             if source_rank(context, name) == ON_THE_COMMAND_LINE:
                 raise invalid_setting(f"--{name} has no effect with --server")
         return self.remote(self.server)
@@ -130,6 +146,44 @@ class SearchFlags:
         preset = pb.Preset.Value(f"PRESET_{(self.preset or 'unspecified').upper()}")
         values: dict[str, Any] = vars(self) | {"preset": preset}
         return pb.Decoding(**values)
+
+
+@dataclass(frozen=True)
+class RuleFlags:
+    max_chars: Annotated[
+        int | None, Option(min=1, max=MAX_INT32, help="Longest headline, as a reader counts.")
+    ] = None
+    min_chars: Annotated[int | None, Option(min=0, max=MAX_INT32, help="Shortest headline.")] = None
+    require: Annotated[
+        list[str] | None, Option(metavar="WORD", help="A word or phrase that must appear.")
+    ] = None
+    ban: Annotated[list[str] | None, Option(metavar="WORD", help="One that may not.")] = None
+    prefix: Annotated[str, Option(metavar="TEXT", help="How the headline starts.")] = ""
+    avoid: Annotated[
+        list[str] | None, Option(metavar="HEADLINE", help="One not to be offered again.")
+    ] = None
+    slot: Annotated[str, Option(metavar="NAME", help="A slot of the house style, such as seo.")] = (
+        ""
+    )
+    deep: Annotated[
+        bool, Option("--deep", help="Also ask a model whether the article entails the headline.")
+    ] = False
+
+    def applied_to(self, ask: Ask) -> Ask:
+        values: dict[str, Any] = {
+            name: getattr(self, name) for name in pb.Rules.DESCRIPTOR.fields_by_name
+        }
+        try:
+            rules = pb.Rules(**values)
+        except UnicodeError:
+            raise invalid_setting("a rule is not valid Unicode") from None
+        return replace(ask, rules=rules, slot=self.slot, deep_check=self.deep)
+
+    def equip(self, target: Target) -> Target:
+        """A local generator loads a judge if it will need one."""
+        if self.deep and isinstance(target, GeneratorOptions) and not target.judge:
+            return replace(target, judge=DEFAULT_MODEL)
+        return target
 
 
 def template_of(typed: str) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from headsmith_cli.commands import corpus, events, measure, serve, study, suggest, train
+from headsmith_cli.commands import check, corpus, events, measure, serve, study, suggest, train
 from headsmith_cli.commands import report as reports
 from headsmith_cli.groups import flattened
 from headsmith_cli.settings import ConfigurableCommand
@@ -32,7 +32,7 @@ def _group(name: str, meaning: str, example: str) -> typer.Typer:
     return group
 
 
-_add(app, suggest.suggest, measure.eval_, measure.tune, train.train, serve.up)
+_add(app, suggest.suggest, check.check, measure.eval_, measure.tune, train.train, serve.up)
 _add(_group("serve", "Run a service.", "generator"), serve.generator, serve.evaluator)
 _add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
 _add(

@@ -40,6 +40,9 @@ class Ask:
     allow_any_language: bool
     timeout: float
     purpose: str = "evaluation"
+    rules: pb.Rules | None = None
+    slot: str = ""
+    deep_check: bool = False
 
     async def generate(
         self, client: "AsyncClient", article: Article
@@ -49,9 +52,11 @@ class Ask:
         )
 
     async def check(
-        self, client: "AsyncClient", article: Article, headline: str
+        self, client: "AsyncClient", article: Article, headline: str, *, skip_scores: bool = False
     ) -> pb.CheckResponse | HeadsmithError:
-        return await self._patiently(client.check, article, headline=headline)
+        return await self._patiently(
+            client.check, article, headline=headline, skip_scores=skip_scores
+        )
 
     async def _patiently(
         self, call: Callable[..., Awaitable[Answer]], article: Article, **fields: Any
@@ -63,6 +68,7 @@ class Ask:
             brand=article.brand[:MAX_LABEL_CHARACTERS],
         )
         fields["allow_any_language"] = self.allow_any_language
+        fields |= {"rules": self.rules, "slot": self.slot, "deep_check": self.deep_check}
         deadline = time.monotonic() + self.timeout
         while True:
             try:

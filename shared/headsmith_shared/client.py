@@ -17,13 +17,14 @@ from headsmith.v1.generator_pb2 import (
     GenerateResponse,
     GetModelRequest,
     GetModelResponse,
+    Rules,
     Sampling,
 )
 from headsmith.v1.generator_pb2_grpc import GeneratorServiceStub
 from headsmith_shared.channel import Connection
 from headsmith_shared.errors import HeadsmithError, Reason, brief
 
-__all__ = ["Article", "AsyncClient", "Client", "Decoding", "HeadsmithError", "Sampling"]
+__all__ = ["Article", "AsyncClient", "Client", "Decoding", "HeadsmithError", "Rules", "Sampling"]
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT_SECONDS = 60.0
@@ -57,6 +58,9 @@ class Client:
         *,
         count: int | None = None,
         decoding: Decoding | None = None,
+        rules: Rules | None = None,
+        slot: str = "",
+        deep_check: bool = False,
         allow_any_language: bool = False,
         purpose: str = "editorial",
         timeout: float | None = None,
@@ -71,6 +75,9 @@ class Client:
             allow_any_language,
             count=count,
             decoding=decoding,
+            rules=rules,
+            slot=slot,
+            deep_check=deep_check,
             purpose=f"PURPOSE_{purpose.upper()}",
         )
         with self._connection.call(timeout) as arguments:
@@ -81,11 +88,24 @@ class Client:
         article: str | Article,
         headline: str,
         *,
+        rules: Rules | None = None,
+        slot: str = "",
+        deep_check: bool = False,
+        skip_scores: bool = False,
         allow_any_language: bool = False,
         timeout: float | None = None,
     ) -> CheckResponse:
-        """How likely the model finds a given headline."""
-        request = _request(CheckRequest, article, allow_any_language, headline=headline)
+        """Warnings, evidence and support for a given headline, and the model's scores."""
+        request = _request(
+            CheckRequest,
+            article,
+            allow_any_language,
+            headline=headline,
+            rules=rules,
+            slot=slot,
+            deep_check=deep_check,
+            skip_scores=skip_scores,
+        )
         with self._connection.call(timeout) as arguments:
             return self._stub.Check(request, **arguments)
 
@@ -125,6 +145,9 @@ class AsyncClient:
         *,
         count: int | None = None,
         decoding: Decoding | None = None,
+        rules: Rules | None = None,
+        slot: str = "",
+        deep_check: bool = False,
         allow_any_language: bool = False,
         purpose: str = "editorial",
         timeout: float | None = None,
@@ -135,6 +158,9 @@ class AsyncClient:
             allow_any_language,
             count=count,
             decoding=decoding,
+            rules=rules,
+            slot=slot,
+            deep_check=deep_check,
             purpose=f"PURPOSE_{purpose.upper()}",
         )
         with self._connection.call(timeout) as arguments:
@@ -145,10 +171,23 @@ class AsyncClient:
         article: str | Article,
         headline: str,
         *,
+        rules: Rules | None = None,
+        slot: str = "",
+        deep_check: bool = False,
+        skip_scores: bool = False,
         allow_any_language: bool = False,
         timeout: float | None = None,
     ) -> CheckResponse:
-        request = _request(CheckRequest, article, allow_any_language, headline=headline)
+        request = _request(
+            CheckRequest,
+            article,
+            allow_any_language,
+            headline=headline,
+            rules=rules,
+            slot=slot,
+            deep_check=deep_check,
+            skip_scores=skip_scores,
+        )
         with self._connection.call(timeout) as arguments:
             return await self._stub.Check(request, **arguments)
 

@@ -106,7 +106,15 @@ def test_flags_beat_variables_which_beat_the_file(server, tmp_path):
     "command",
     [
         *("", "suggest", "serve", "serve generator", "corpus show", "corpus prepare"),
-        *("up", "serve evaluator", "events send", "events list", "events replay", "events delete"),
+        *(
+            "check",
+            "up",
+            "serve evaluator",
+            "events send",
+            "events list",
+            "events replay",
+            "events delete",
+        ),
         *("report picks", "report tests"),
         *("train", "eval", "tune", "study create", "study import", "study report"),
     ],

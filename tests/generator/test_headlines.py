@@ -80,7 +80,7 @@ async def test_groups_that_differ_in_case_or_a_full_stop_count_as_one():
 
 
 @pytest.mark.parametrize("name", [GPT2, "tiny"])
-async def test_a_headline_cut_at_any_length_has_only_whole_words(name, tiny_models):
+async def test_a_headline_that_max_tokens_cuts_off_is_never_offered(name, tiny_models):
     name, words = str(tiny_models["gpt2"]) if name == "tiny" else name, ["Łódź", "€5", "😊"]
     seen = set()
     with generator_of(reciting(loaded(name), {" ".join(words): 0})) as generator:
@@ -90,13 +90,15 @@ async def test_a_headline_cut_at_any_length_has_only_whole_words(name, tiny_mode
             )
             seen |= set(texts(response))
             assert texts(response) or "raise max_tokens" in response.shortfall
-    assert seen == {"Łódź", "Łódź €5", "Łódź €5 😊"}
+    assert seen == {"Łódź €5 😊"}
 
 
 async def test_even_a_random_byte_level_model_writes_only_valid_text(tiny_models):
     with generator_of(load_model(str(tiny_models["gpt2"]))) as generator:
-        response = await generator.generate(request(ARTICLE, 16, sampling=pb.Sampling(seed=0)))
-    assert len(response.suggestions) == 16
+        response = await generator.generate(
+            request(ARTICLE, 16, sampling=pb.Sampling(seed=0), max_tokens=128)
+        )
+    assert response.suggestions
     assert not {"\ufffd", "\n", "\x00"} & set("".join(texts(response)))
 
 
@@ -152,8 +154,4 @@ async def test_control_tokens_are_never_written_and_a_newline_ends_a_headline():
     ],
 )
 def test_tidying(written, shown):
-    assert tidy(written, finished=True) == shown
-
-
-def test_a_cut_headline_in_a_script_without_spaces_keeps_its_characters():
-    assert tidy("海港大桥将关\ufffd", finished=False) == "海港大桥将关"
+    assert tidy(written) == shown

@@ -66,10 +66,12 @@ log.cleaner.dedupe.buffer.size=2097152
         self._process.kill() if kill else self._process.terminate()
         self._process.wait()
 
-    def new_topic(self):
+    def new_topic(self, configs=None):
         name = f"events-{uuid.uuid4().hex[:8]}"
         with KafkaAdminClient(bootstrap_servers=self.address) as admin:
-            admin.create_topics({name: {"num_partitions": 4, "replication_factor": 1}})
+            admin.create_topics(
+                {name: {"num_partitions": 4, "replication_factor": 1, "configs": configs or {}}}
+            )
         return name
 
     def flags(self, topic):

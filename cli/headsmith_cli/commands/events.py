@@ -109,7 +109,7 @@ def replay(
         done = ask(pb.ReplaySetAsideRequest(numbers=numbers, discard=discard))
     fate = "discarded" if discard else "still set aside"
     figures = json.dumps({"cleared": done.cleared, "failed": done.failed})
-    print(figures if as_json else f"Events: {done.cleared:,} now stored, {done.failed:,} {fate}")
+    print(figures if as_json else f"Events: {done.cleared:,} cleared, {done.failed:,} {fate}")
 
 
 def delete(

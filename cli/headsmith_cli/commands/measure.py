@@ -13,6 +13,7 @@ from headsmith_cli.flags import (
     Count,
     GeneratorFlags,
     Remote,
+    RuleFlags,
     SearchFlags,
     Seed,
     template_of,
@@ -34,6 +35,7 @@ def eval_(
     files: Files,
     generator: GeneratorFlags,
     search: SearchFlags,
+    editorial: RuleFlags,
     reading: ReadingFlags,
     articles: Annotated[
         int | None,
@@ -84,9 +86,11 @@ def eval_(
             "give one of --model, --server, --baseline and --predictions. "
             "To compare two, add --versus KEY=VALUE"
         )
-    ask = generator.ask(count, search.decoding())
+    ask = editorial.applied_to(generator.ask(count, search.decoding()))
     template = template_of(prompt) if prompt else None
-    first = Contender(generator.target(context), ask, template, predictions, bool(baseline))
+    first = Contender(
+        editorial.equip(generator.target(context)), ask, template, predictions, bool(baseline)
+    )
     contenders = [first, first.changed(versus, generator)] if versus else [first]
 
     published = Published(files, reading, limit, "test")

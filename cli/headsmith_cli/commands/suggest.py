@@ -2,13 +2,14 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_cli.flags import MAX_INT32, Count, GeneratorFlags, SearchFlags
+from headsmith_cli.flags import MAX_INT32, Count, GeneratorFlags, RuleFlags, SearchFlags
 from headsmith_cli.reading import Files, Limit, ReadingFlags
 
 
@@ -17,10 +18,15 @@ def suggest(
     files: Files,
     generator: GeneratorFlags,
     search: SearchFlags,
+    editorial: RuleFlags,
     reading: ReadingFlags,
     count: Count = None,
     limit: Limit = None,
     as_json: Annotated[bool, Option("--json", help="Print one GenerateResponse a line.")] = False,
+    evidence: Annotated[
+        bool,
+        Option("--evidence", help="Show each headline's support, and the sentences behind it."),
+    ] = False,
     raw: Annotated[
         bool, Option("--raw", help="The bare algorithm: one untidied result for each group.")
     ] = False,
@@ -40,15 +46,18 @@ def suggest(
 
     Example: headsmith suggest article.txt --count 6
     """
+    from headsmith_cli.views.headlines import suggested_lines
+    from headsmith_cli.workflows.answering import answer_each
     from headsmith_cli.workflows.connect import connect
-    from headsmith_cli.workflows.suggest import suggest_for_articles
 
-    connection = connect(generator.target(context))
+    connection = connect(editorial.equip(generator.target(context)))
     decoding = search.decoding()
     decoding.raw = raw
     sampling = pb.Sampling(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
     if sample or sampling.ListFields():
         decoding.sampling.CopyFrom(sampling)
-    ask = replace(generator.ask(count, decoding), purpose=purpose)
+    ask = replace(editorial.applied_to(generator.ask(count, decoding)), purpose=purpose)
     entries = reading.sources(files).entries(limit)
-    raise typer.Exit(asyncio.run(suggest_for_articles(entries, connection, ask, as_json)))
+    lines = partial(suggested_lines, with_evidence=evidence)
+    answering = answer_each(entries, connection, ask.generate, lines, "Writing headlines", as_json)
+    raise typer.Exit(asyncio.run(answering))

@@ -18,4 +18,6 @@ def show_test(test: pb.TestReport) -> None:
             f"{chance(arm.probability_best):>4} {lift:>6}  "
             + printable(f"{arm.headline} [{', '.join(marks)}]")
         )
+    if left_out := test.overlapping_totals:
+        print(f"  Totals left out because they overlap others: {left_out:,}")
     print()

@@ -215,6 +215,7 @@ class AbOutcome(_message.Message):
     SUGGESTION_ID_FIELD_NUMBER: _builtins.int
     PLANNED_SHARE_FIELD_NUMBER: _builtins.int
     ADAPTIVE_FIELD_NUMBER: _builtins.int
+    SEGMENT_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """Unique across all brands and articles. Required."""
     arm_id: _builtins.str
@@ -237,6 +238,11 @@ class AbOutcome(_message.Message):
     """
     adaptive: _builtins.bool
     """True if traffic follows the results, as with GetWeights. The split is then not checked."""
+    segment: _builtins.str
+    """The part of the audience that a total is for, as "device=mobile". Totals for different values of
+    one name add up. If an arm is divided in several ways, the way with most impressions counts.
+    Default: everyone.
+    """
     @_builtins.property
     def period_start(self) -> _timestamp_pb2.Timestamp:
         """When these counts begin. Default: at the arm's previous outcome for an increment, and at the
@@ -261,10 +267,11 @@ class AbOutcome(_message.Message):
         suggestion_id: _builtins.str = ...,
         planned_share: _builtins.float = ...,
         adaptive: _builtins.bool = ...,
+        segment: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "allocation", b"allocation", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "clicks", b"clicks", "counting", b"counting", "headline", b"headline", "impressions", b"impressions", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "clicks", b"clicks", "counting", b"counting", "headline", b"headline", "impressions", b"impressions", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_allocation: _TypeAlias = _typing.Literal["planned_share", "adaptive"]  # noqa: Y015
     _WhichOneofArgType_allocation: _TypeAlias = _typing.Literal["allocation", b"allocation"]  # noqa: Y015

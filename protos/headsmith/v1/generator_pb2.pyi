@@ -19,6 +19,58 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _WarningKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WarningKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WARNING_KIND_UNSPECIFIED: _WarningKind.ValueType  # 0
+    """Never returned."""
+    WARNING_KIND_NUMBER: _WarningKind.ValueType  # 1
+    """A number that the article lacks."""
+    WARNING_KIND_NAME: _WarningKind.ValueType  # 2
+    """A name that the article lacks."""
+    WARNING_KIND_QUOTE: _WarningKind.ValueType  # 3
+    """Quoted words that the article lacks."""
+    WARNING_KIND_UNKNOWN_WORD: _WarningKind.ValueType  # 4
+    """A word that is neither in the article nor in ordinary language."""
+    WARNING_KIND_REPETITION: _WarningKind.ValueType  # 5
+    """A word that stands twice."""
+    WARNING_KIND_LENGTH: _WarningKind.ValueType  # 6
+    """Too long or too short."""
+    WARNING_KIND_BANNED: _WarningKind.ValueType  # 7
+    """A banned word."""
+    WARNING_KIND_MISSING: _WarningKind.ValueType  # 8
+    """A required word or the prefix is missing."""
+    WARNING_KIND_STYLE: _WarningKind.ValueType  # 9
+    """Letter case, quotation marks or final punctuation are not the house's."""
+
+class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
+    """What a warning is about. The first five are about facts, and the rest about style."""
+
+WARNING_KIND_UNSPECIFIED: WarningKind.ValueType  # 0
+"""Never returned."""
+WARNING_KIND_NUMBER: WarningKind.ValueType  # 1
+"""A number that the article lacks."""
+WARNING_KIND_NAME: WarningKind.ValueType  # 2
+"""A name that the article lacks."""
+WARNING_KIND_QUOTE: WarningKind.ValueType  # 3
+"""Quoted words that the article lacks."""
+WARNING_KIND_UNKNOWN_WORD: WarningKind.ValueType  # 4
+"""A word that is neither in the article nor in ordinary language."""
+WARNING_KIND_REPETITION: WarningKind.ValueType  # 5
+"""A word that stands twice."""
+WARNING_KIND_LENGTH: WarningKind.ValueType  # 6
+"""Too long or too short."""
+WARNING_KIND_BANNED: WarningKind.ValueType  # 7
+"""A banned word."""
+WARNING_KIND_MISSING: WarningKind.ValueType  # 8
+"""A required word or the prefix is missing."""
+WARNING_KIND_STYLE: WarningKind.ValueType  # 9
+"""Letter case, quotation marks or final punctuation are not the house's."""
+Global___WarningKind: _TypeAlias = WarningKind  # noqa: Y015
+
 class _Purpose:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -122,6 +174,9 @@ class GenerateRequest(_message.Message):
     DECODING_FIELD_NUMBER: _builtins.int
     ALLOW_ANY_LANGUAGE_FIELD_NUMBER: _builtins.int
     PURPOSE_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
+    DEEP_CHECK_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """How many suggestions to return, 1 to 16. Default 4, or 1 with the greedy preset."""
     allow_any_language: _builtins.bool
@@ -130,6 +185,12 @@ class GenerateRequest(_message.Message):
     """
     purpose: Global___Purpose.ValueType
     """Who the headlines are for. Default: an editor."""
+    slot: _builtins.str
+    """A slot of the brand's house style, such as "web", whose lengths then apply. Default: none."""
+    deep_check: _builtins.bool
+    """Also ask a model whether the article entails each of the best headlines. It takes about twice
+    as long again, and the server needs a judge. Default false.
+    """
     @_builtins.property
     def article(self) -> Global___Article:
         """The article to write headlines for. Required."""
@@ -137,6 +198,10 @@ class GenerateRequest(_message.Message):
     @_builtins.property
     def decoding(self) -> Global___Decoding:
         """How to search. Default: the model's settings."""
+
+    @_builtins.property
+    def rules(self) -> Global___Rules:
+        """What every suggestion must obey, on top of the house style. Default: nothing."""
 
     def __init__(
         self,
@@ -146,16 +211,119 @@ class GenerateRequest(_message.Message):
         decoding: Global___Decoding | None = ...,
         allow_any_language: _builtins.bool = ...,
         purpose: Global___Purpose.ValueType = ...,
+        slot: _builtins.str = ...,
+        rules: Global___Rules | None = ...,
+        deep_check: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "article", b"article", "count", b"count", "decoding", b"decoding"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "article", b"article", "count", b"count", "decoding", b"decoding", "rules", b"rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "purpose", b"purpose"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "deep_check", b"deep_check", "purpose", b"purpose", "rules", b"rules", "slot", b"slot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__count) -> _WhichOneofReturnType__count | None: ...
 
 Global___GenerateRequest: _TypeAlias = GenerateRequest  # noqa: Y015
+
+@_typing.final
+class Rules(_message.Message):
+    """Editorial rules. The search obeys them, so no headline is cut to fit. Rules that contradict each
+    other or the house style fail with the reason IMPOSSIBLE_RULES.
+
+    Words and phrases match whole, in any letter case: a ban on "slam" spares "slams" and
+    "Islamabad". Each has at most 200 characters.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_CHARS_FIELD_NUMBER: _builtins.int
+    MIN_CHARS_FIELD_NUMBER: _builtins.int
+    REQUIRE_FIELD_NUMBER: _builtins.int
+    BAN_FIELD_NUMBER: _builtins.int
+    PREFIX_FIELD_NUMBER: _builtins.int
+    AVOID_FIELD_NUMBER: _builtins.int
+    max_chars: _builtins.int
+    """The most characters, as a reader counts them (grapheme clusters). 1 to 1,000. Default: no limit."""
+    min_chars: _builtins.int
+    """The fewest. 0 to 1,000. Default 0."""
+    prefix: _builtins.str
+    """Text that every headline starts with, exactly, and goes on from. It may end within a word."""
+    @_builtins.property
+    def require(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Words or phrases that must all appear. At most 8."""
+
+    @_builtins.property
+    def ban(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Words or phrases that may not appear. At most 1,000."""
+
+    @_builtins.property
+    def avoid(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Headlines that the editor has seen. None of them is offered again, and near-copies of them come
+        last. At most 64.
+        """
+
+    def __init__(
+        self,
+        *,
+        max_chars: _builtins.int | None = ...,
+        min_chars: _builtins.int | None = ...,
+        require: _abc.Iterable[_builtins.str] | None = ...,
+        ban: _abc.Iterable[_builtins.str] | None = ...,
+        prefix: _builtins.str = ...,
+        avoid: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_chars", b"_max_chars", "_min_chars", b"_min_chars", "max_chars", b"max_chars", "min_chars", b"min_chars"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_chars", b"_max_chars", "_min_chars", b"_min_chars", "avoid", b"avoid", "ban", b"ban", "max_chars", b"max_chars", "min_chars", b"min_chars", "prefix", b"prefix", "require", b"require"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_chars: _TypeAlias = _typing.Literal["max_chars"]  # noqa: Y015
+    _WhichOneofArgType__max_chars: _TypeAlias = _typing.Literal["_max_chars", b"_max_chars"]  # noqa: Y015
+    _WhichOneofReturnType__min_chars: _TypeAlias = _typing.Literal["min_chars"]  # noqa: Y015
+    _WhichOneofArgType__min_chars: _TypeAlias = _typing.Literal["_min_chars", b"_min_chars"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_chars) -> _WhichOneofReturnType__max_chars | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_chars) -> _WhichOneofReturnType__min_chars | None: ...
+
+Global___Rules: _TypeAlias = Rules  # noqa: Y015
+
+@_typing.final
+class Warning(_message.Message):
+    """Something in a headline for an editor to look at. A headline without any is not thereby true."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    kind: Global___WarningKind.ValueType
+    """What it is about."""
+    text: _builtins.str
+    """The part of the headline. Empty if the fault is something missing."""
+    start: _builtins.int
+    """Where that starts, in Unicode code points from 0."""
+    end: _builtins.int
+    """Where it ends, exclusive."""
+    message: _builtins.str
+    """For people to read, in English."""
+    def __init__(
+        self,
+        *,
+        kind: Global___WarningKind.ValueType = ...,
+        text: _builtins.str = ...,
+        start: _builtins.int = ...,
+        end: _builtins.int = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "kind", b"kind", "message", b"message", "start", b"start", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Warning: _TypeAlias = Warning  # noqa: Y015
 
 @_typing.final
 class Decoding(_message.Message):
@@ -322,7 +490,9 @@ class GenerateResponse(_message.Message):
     """Why there are fewer suggestions than `count`, for people to read. Empty if there are enough."""
     @_builtins.property
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
-        """At most `count` headlines, no two the same after folding case and punctuation."""
+        """At most `count` headlines, the likeliest pick first and those with warnings last. No two are
+        the same after folding case and punctuation.
+        """
 
     @_builtins.property
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -360,6 +530,9 @@ class Suggestion(_message.Message):
     MEAN_LOG_PROBABILITY_FIELD_NUMBER: _builtins.int
     ENTROPY_FIELD_NUMBER: _builtins.int
     TOKEN_IDS_FIELD_NUMBER: _builtins.int
+    SUPPORT_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique across all generations."""
     text: _builtins.str
@@ -374,9 +547,21 @@ class Suggestion(_message.Message):
     """The mean entropy of the model's next-token distribution along the headline, in nats. At
     least 0.
     """
+    support: _builtins.float
+    """How well the article backs it, 0 to 1. It orders headlines, and is no proof. 0 under `raw`."""
     @_builtins.property
     def token_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The generated tokens, with the end token if the headline reached it. Only under `raw`."""
+
+    @_builtins.property
+    def evidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The one or two sentences of the cleaned article that share most with it, in the article's
+        order. Each is cut at 600 characters.
+        """
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Warning]:
+        """In order of place."""
 
     def __init__(
         self,
@@ -388,10 +573,13 @@ class Suggestion(_message.Message):
         mean_log_probability: _builtins.float = ...,
         entropy: _builtins.float = ...,
         token_ids: _abc.Iterable[_builtins.int] | None = ...,
+        support: _builtins.float = ...,
+        evidence: _abc.Iterable[_builtins.str] | None = ...,
+        warnings: _abc.Iterable[Global___Warning] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entropy", b"entropy", "id", b"id", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "score", b"score", "text", b"text", "token_ids", b"token_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entropy", b"entropy", "evidence", b"evidence", "id", b"id", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "score", b"score", "support", b"support", "text", b"text", "token_ids", b"token_ids", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -406,15 +594,29 @@ class CheckRequest(_message.Message):
     ARTICLE_FIELD_NUMBER: _builtins.int
     HEADLINE_FIELD_NUMBER: _builtins.int
     ALLOW_ANY_LANGUAGE_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
+    DEEP_CHECK_FIELD_NUMBER: _builtins.int
+    SKIP_SCORES_FIELD_NUMBER: _builtins.int
     headline: _builtins.str
-    """Plain text of 1 to 1,000 characters. Required. Each run of white space counts as one space."""
+    """Plain text of 1 to 1,000 characters. Required. Warnings' spans are places in it as given."""
     allow_any_language: _builtins.bool
     """Score the headline even if the article is clearly in a language that the model does not
     declare. Default false: `unscored` then says so.
     """
+    slot: _builtins.str
+    """As in GenerateRequest."""
+    deep_check: _builtins.bool
+    """As in GenerateRequest."""
+    skip_scores: _builtins.bool
+    """Leave out the model's three scores, which take nearly all of the time. Default false."""
     @_builtins.property
     def article(self) -> Global___Article:
         """The article that the headline is for. Required."""
+
+    @_builtins.property
+    def rules(self) -> Global___Rules:
+        """Each rule that the headline breaks gives a warning. `avoid` is ignored."""
 
     def __init__(
         self,
@@ -422,10 +624,14 @@ class CheckRequest(_message.Message):
         article: Global___Article | None = ...,
         headline: _builtins.str = ...,
         allow_any_language: _builtins.bool = ...,
+        slot: _builtins.str = ...,
+        rules: Global___Rules | None = ...,
+        deep_check: _builtins.bool = ...,
+        skip_scores: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["article", b"article"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["article", b"article", "rules", b"rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_any_language", b"allow_any_language", "article", b"article", "headline", b"headline"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_any_language", b"allow_any_language", "article", b"article", "deep_check", b"deep_check", "headline", b"headline", "rules", b"rules", "skip_scores", b"skip_scores", "slot", b"slot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -444,6 +650,10 @@ class CheckResponse(_message.Message):
     MEAN_LOG_PROBABILITY_FIELD_NUMBER: _builtins.int
     ENTROPY_FIELD_NUMBER: _builtins.int
     UNSCORED_FIELD_NUMBER: _builtins.int
+    SUPPORT_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    HEADLINE_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The model that answered, as name@revision."""
     article_id: _builtins.str
@@ -460,6 +670,18 @@ class CheckResponse(_message.Message):
     """
     unscored: _builtins.str
     """Why the model cannot write this headline, for people to read. Empty if it has scores."""
+    support: _builtins.float
+    """As in Suggestion, in any language."""
+    headline: _builtins.str
+    """The headline that was checked."""
+    @_builtins.property
+    def evidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in Suggestion."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Warning]:
+        """About facts and style, in order of place."""
+
     def __init__(
         self,
         *,
@@ -470,10 +692,14 @@ class CheckResponse(_message.Message):
         mean_log_probability: _builtins.float | None = ...,
         entropy: _builtins.float | None = ...,
         unscored: _builtins.str = ...,
+        support: _builtins.float = ...,
+        evidence: _abc.Iterable[_builtins.str] | None = ...,
+        warnings: _abc.Iterable[Global___Warning] | None = ...,
+        headline: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "entropy", b"entropy", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "truncated", b"truncated", "unscored", b"unscored"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "evidence", b"evidence", "headline", b"headline", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "support", b"support", "truncated", b"truncated", "unscored", b"unscored", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__entropy: _TypeAlias = _typing.Literal["entropy"]  # noqa: Y015
     _WhichOneofArgType__entropy: _TypeAlias = _typing.Literal["_entropy", b"_entropy"]  # noqa: Y015
@@ -522,6 +748,9 @@ class GetModelResponse(_message.Message):
     PRECISION_FIELD_NUMBER: _builtins.int
     DEFAULT_DECODING_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    JUDGE_VERSION_FIELD_NUMBER: _builtins.int
+    SLOTS_FIELD_NUMBER: _builtins.int
+    STYLE_VERSION_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The same value as GenerateResponse.model_version."""
     family: _builtins.str
@@ -534,6 +763,10 @@ class GetModelResponse(_message.Message):
     """Where it runs, such as "cpu" or "cuda:0"."""
     precision: _builtins.str
     """The number format of its weights: "float32", "float16" or "bfloat16"."""
+    judge_version: _builtins.str
+    """The model that does deep checks, as name@revision. Empty if there is none."""
+    style_version: _builtins.str
+    """A digest of the house style, which changes when it does. Empty if there is none."""
     @_builtins.property
     def languages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """ISO 639 codes of the languages that the model declares. Empty if it declares none."""
@@ -545,6 +778,10 @@ class GetModelResponse(_message.Message):
     @_builtins.property
     def limits(self) -> Global___Limits:
         """What this server accepts."""
+
+    @_builtins.property
+    def slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The slots of the house style, over all brands."""
 
     def __init__(
         self,
@@ -558,10 +795,13 @@ class GetModelResponse(_message.Message):
         precision: _builtins.str = ...,
         default_decoding: Global___Decoding | None = ...,
         limits: Global___Limits | None = ...,
+        judge_version: _builtins.str = ...,
+        slots: _abc.Iterable[_builtins.str] | None = ...,
+        style_version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "device", b"device", "family", b"family", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "window_tokens", b"window_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "device", b"device", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

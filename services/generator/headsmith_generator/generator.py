@@ -5,30 +5,31 @@ import math
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
-from pydantic import ValidationError
+from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator import requests, suggestions
+from headsmith_generator import jobs, ranking, requests, suggestions
+from headsmith_generator.checking import Findings, examine
 from headsmith_generator.engine import devices
 from headsmith_generator.engine.job import Job
-from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.scheduler import Capacity
+from headsmith_generator.facts.judge import Judge, can_judge
+from headsmith_generator.facts.language import language_of
+from headsmith_generator.facts.support import premise
 from headsmith_generator.options import GeneratorOptions
-from headsmith_generator.rules.copying import Copyable
-from headsmith_generator.rules.dictation import Dictation
-from headsmith_generator.rules.headline import HeadlineRules
-from headsmith_generator.rules.legibility import Legibility
-from headsmith_shared.decoding.settings import PAPER, SearchSettings
-from headsmith_shared.errors import HeadsmithError, Reason, first_problem, invalid_setting
-from headsmith_shared.model_store.folder import MANIFEST, unusable
+from headsmith_generator.rules.brief import brief_for
+from headsmith_generator.running_model import RunningModel
+from headsmith_generator.style.house import read_house_style
+from headsmith_shared.decoding.outcome import Outcome
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.models.loading import LoadedModel, load_model
-from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.text.language import foreign_language
 
 _WARM_UP_ARTICLE = "The city council voted on Monday to reopen the harbour bridge in May. " * 8
+_JUDGED_SPARES = 2  # Beyond those wanted, so that the judge can turn some down.
 
 T = TypeVar("T")
 
@@ -38,25 +39,21 @@ class Generator:
         self, options: GeneratorOptions, metrics: EngineMetrics, model: LoadedModel | None = None
     ) -> None:
         """Load the model, unless it is given, and start the engine. This blocks for seconds."""
-        device = devices.choose_device(options.device)
-        precision = devices.parse_precision(options.precision)
+        devices.choose_device(options.device)  # A mistake in these should not wait for a download.
+        devices.parse_precision(options.precision)
         devices.limit_threads(options.threads)
-        self._model = model or load_model(options.model, options.prompt)
-        self._limits = limits = options.limits
-        self._defaults = self._default_settings()
-
-        network = self._model.network
-        self._precision = devices.place(network, device, precision)
-        self._legibility = Legibility(self._model.vocabulary, network)
-        self.token_budget = options.token_budget or devices.default_token_budget(network)
-        usual = network.prompt_room(self._defaults.max_tokens) + self._defaults.max_rows
-        if self.token_budget < usual:
-            message = (
-                f"a token budget of {self.token_budget} is too small: a long article needs {usual}"
-            )
-            raise invalid_setting(message)
-        capacity = Capacity(self.token_budget, limits.max_queue, limits.max_wait_seconds)
-        self.engine = Engine(network, capacity, metrics)
+        self._house, self._limits = read_house_style(options.style), options.limits
+        self.writer = RunningModel(
+            model or load_model(options.model, options.prompt), options, metrics
+        )
+        self.engines = [self.writer.engine]
+        self.judge: Judge | None = None
+        if options.judge not in (None, options.model):
+            own_metrics = EngineMetrics(CollectorRegistry())
+            self.judge = Judge(RunningModel(load_model(str(options.judge)), options, own_metrics))
+            self.engines.append(self.judge.running.engine)
+        elif options.judge or can_judge(self.writer.model):
+            self.judge = Judge(self.writer)
         self._preparers = ThreadPoolExecutor(max_workers=2, thread_name_prefix="prepare")
         self._preparing = 0
         # It is also given the article's cleaned text.
@@ -65,63 +62,92 @@ class Generator:
 
     async def warm_up(self) -> None:
         """Pay every first-call cost now, and give the scheduler its first idea of our speed."""
-        article = pb.Article(body=_WARM_UP_ARTICLE)
-        await asyncio.to_thread(foreign_language, article.body, self._model.languages)
+        article, languages = pb.Article(body=_WARM_UP_ARTICLE), self.writer.model.languages
+        await asyncio.to_thread(foreign_language, article.body, languages)
+        for code in languages[:2]:
+            await asyncio.to_thread(language_of, code)
         await self.generate(pb.GenerateRequest(article=article, count=1, allow_any_language=True))
 
     async def generate(
         self, request: pb.GenerateRequest, deadline: float = math.inf
     ) -> pb.GenerateResponse:
         """`deadline` is on the clock of `time.monotonic`."""
-        count = requests.wanted_count(request, self._limits)
-        settings = requests.search_settings(request.decoding, count, self._defaults, self._limits)
-        requests.check_size(request.article, self._limits)
-        text, prompt, job = await self._in_turn(
-            lambda: self._prepare_search(request, settings, deadline), deadline
-        )
-        outcome = await asyncio.wrap_future(self.engine.submit(job))
+        writer, limits = self.writer, self._limits
+        count = requests.wanted_count(request, limits)
+        settings = requests.search_settings(request.decoding, count, writer.defaults, limits)
+        requests.check_size(request.article, limits)
+        requests.check_raw(request)
+        self._require_judge(request.deep_check)
 
+        def prepare() -> jobs.Writing:
+            brief = brief_for(self._house, request.article.brand, request.slot, request.rules)
+            return jobs.writing(writer, request, brief, settings, deadline)
+
+        writing = await self._in_turn(prepare, deadline)
+        outcome = await self._run(writing.job)
         response = pb.GenerateResponse(
             generation_id=str(uuid.uuid4()),
-            model_version=self._model.version,
+            model_version=writer.model.version,
             article_id=request.article.id,
-            truncated=prompt.truncated,
+            truncated=writing.prompt.truncated,
         )
-        vocabulary = self._model.vocabulary
-        if request.decoding.raw:
-            response.prompt_ids.extend(prompt.tokens)
-            response.suggestions.extend(suggestions.raw_suggestions(outcome, vocabulary))
-        else:
-            chosen = suggestions.distinct_suggestions(outcome, count, vocabulary, prompt.article)
-            response.suggestions.extend(chosen)
-            response.shortfall = suggestions.explain_shortfall(
-                outcome, len(chosen), count, settings
+        if (shortlist := writing.shortlist) is None:
+            response.prompt_ids.extend(writing.prompt.tokens)
+            response.suggestions.extend(
+                suggestions.raw_suggestions(outcome, writer.model.vocabulary)
             )
-        self.on_generation(request, response, text)
+        else:
+            await asyncio.to_thread(shortlist.add, outcome)
+            # A caller who sets the search gets that search and no other.
+            if len(shortlist.candidates) < count and not request.decoding.ListFields():
+                with suppress(HeadsmithError):  # Too few headlines are better than none.
+                    job = await asyncio.to_thread(jobs.second_search, writer, writing, limits)
+                    await asyncio.to_thread(shortlist.add, await self._run(job))
+            candidates, avoided = shortlist.candidates, shortlist.brief.avoided
+            if request.deep_check:
+                candidates = ranking.choose(candidates, count + _JUDGED_SPARES, avoided)
+                await asyncio.gather(*(self._judge(each.findings, deadline) for each in candidates))
+            chosen = ranking.choose(candidates, count, avoided)
+            response.suggestions.extend(map(suggestions.suggestion_of, chosen))
+            response.shortfall = shortlist.shortfall(count, settings)
+        self.on_generation(request, response, writing.text)
         return response
 
     async def check(self, request: pb.CheckRequest, deadline: float = math.inf) -> pb.CheckResponse:
         headline = requests.given_headline(request)
         requests.check_size(request.article, self._limits)
+        self._require_judge(request.deep_check)
+
+        def prepare() -> tuple[Findings, jobs.Scoring | str]:
+            text = requests.article_text(request.article)
+            findings = examine(request, text, self._house, self.writer.model.languages)
+            if request.skip_scores:
+                return findings, requests.SCORES_SKIPPED
+            return findings, jobs.scoring(
+                self.writer, request, text, headline, self._limits, deadline
+            )
+
+        findings, scoring = await self._in_turn(prepare, deadline)
         response = pb.CheckResponse(
-            model_version=self._model.version, article_id=request.article.id
+            model_version=self.writer.model.version,
+            article_id=request.article.id,
+            headline=request.headline,
         )
-        prepared = await self._in_turn(
-            lambda: self._prepare_dictation(request, headline, deadline), deadline
-        )
-        if isinstance(prepared, str):
-            response.unscored = prepared
-            return response
-        prompt, job = prepared
-        [written] = (await asyncio.wrap_future(self.engine.submit(job))).results
-        response.truncated = prompt.truncated
-        response.log_probability = written.log_probability
-        response.mean_log_probability = written.mean_log_probability
-        response.entropy = written.mean_entropy
+        if isinstance(scoring, str):
+            response.unscored = scoring
+        else:
+            [written] = (await self._run(scoring.job)).results
+            response.truncated = scoring.prompt.truncated
+            response.log_probability = written.log_probability
+            response.mean_log_probability = written.mean_log_probability
+            response.entropy = written.mean_entropy
+        if request.deep_check:
+            await self._judge(findings, deadline)
+        findings.write_into(response)
         return response
 
     def describe(self) -> pb.GetModelResponse:
-        model, limits = self._model, self._limits
+        model, limits = self.writer.model, self._limits
         return pb.GetModelResponse(
             model_version=model.version,
             family=model.family,
@@ -129,81 +155,50 @@ class Generator:
             languages=model.languages,
             window_tokens=model.network.window,
             device=str(model.network.device),
-            precision=str(self._precision).removeprefix("torch."),
-            default_decoding=pb.Decoding(**self._defaults.model_dump()),
+            precision=str(self.writer.precision).removeprefix("torch."),
+            default_decoding=pb.Decoding(**self.writer.defaults.model_dump()),
             limits=pb.Limits(
                 max_article_bytes=limits.max_article_bytes,
                 max_count=limits.max_count,
                 max_beams=limits.max_beams,
                 max_headline_tokens=limits.max_headline_tokens,
             ),
+            judge_version=self.judge.running.model.version if self.judge else "",
+            slots=self._house.slots,
+            style_version=self._house.version,
         )
 
     def close(self) -> None:
         self._preparers.shutdown(cancel_futures=True)
-        self.engine.stop()
+        for engine in self.engines:
+            engine.stop()
 
     async def _in_turn(self, prepare: Callable[[], T], deadline: float) -> T:
         # Requests that are still being cleaned count as waiting, which bounds their number too.
-        self.engine.require_room(deadline, also_waiting=self._preparing)
+        self.writer.engine.require_room(deadline, also_waiting=self._preparing)
         self._preparing += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._preparers, prepare)
         finally:
             self._preparing -= 1
 
-    def _prepare_search(
-        self, request: pb.GenerateRequest, settings: SearchSettings, deadline: float
-    ) -> tuple[str, Prompt, Job]:
-        model = self._model
-        text = requests.article_text(request.article)
-        if fault := requests.language_fault(text, model.languages, request.allow_any_language):
-            raise HeadsmithError(Reason.UNSUPPORTED_LANGUAGE, fault)
-        room = model.network.prompt_room(settings.max_tokens)
-        prompt = model.prompts.build(text, room, request.article.brand)
-        if request.decoding.raw:
-            ends = (model.network.end_token,)
-            return text, prompt, Job(prompt.tokens, settings, ends, None, deadline)
-        copyable = Copyable(prompt.article.text)
-        rules = HeadlineRules(self._legibility, copyable, settings.repeat_penalty)
-        job = Job(prompt.tokens, settings, self._legibility.end_tokens, rules, deadline)
-        return text, prompt, job
+    async def _run(self, job: Job) -> Outcome:
+        return await asyncio.wrap_future(self.writer.engine.submit(job))
 
-    def _prepare_dictation(
-        self, request: pb.CheckRequest, headline: str, deadline: float
-    ) -> tuple[Prompt, Job] | str:
-        """A search that can only write this headline, or why the model cannot write it."""
-        model = self._model
-        text = requests.article_text(request.article)
-        if fault := requests.language_fault(text, model.languages, request.allow_any_language):
-            return fault
-        tokens = model.prompts.headline(headline)
-        length = len(tokens) + 1
-        limit = min(self._limits.max_headline_tokens, model.network.window // 2)
-        if length > limit:
-            return f"the headline has {length} tokens, and the model writes at most {limit}"
-        # The same prompt as a suggestion has, so that their scores can be compared.
-        room = model.network.prompt_room(max(length, self._defaults.max_tokens))
-        prompt = model.prompts.build(text, room, request.article.brand)
-        if not model.prompts.can_write(headline, prompt):
-            return "the headline has characters that the model's vocabulary lacks"
-        ends = self._legibility.end_tokens
-        dictation = Dictation(self._legibility, tuple(tokens))
-        return prompt, Job(
-            prompt.tokens, SearchSettings(max_tokens=length), ends, dictation, deadline
-        )
+    def _require_judge(self, is_wanted: bool) -> None:
+        if is_wanted and self.judge is None:
+            raise invalid_setting(
+                "a deep check needs a judge: start the generator with --judge google/flan-t5-base"
+            )
 
-    def _default_settings(self) -> SearchSettings:
-        model, limits = self._model, self._limits
-        fitted = {"max_tokens": min(PAPER.max_tokens, limits.max_headline_tokens)}
-        try:
-            values = PAPER.model_dump() | fitted | model.manifest.decoding
-            defaults = SearchSettings.model_validate(values)
-            # Otherwise every request that sets nothing would be refused.
-            requests.search_settings(pb.Decoding(), 1, defaults, limits)
-        except ValidationError as error:
-            raise unusable(model.folder / MANIFEST, f"decoding.{first_problem(error)}") from None
-        except HeadsmithError as error:
-            message = f"the model's default settings are over this server's limits: {error}"
-            raise HeadsmithError(error.reason, message) from None
-        return defaults
+    async def _judge(self, findings: Findings, deadline: float) -> None:
+        assert self.judge
+        match, languages = findings.match, self.judge.running.model.languages
+        if languages and match.language.code not in languages:
+            raise HeadsmithError(
+                Reason.UNSUPPORTED_LANGUAGE,
+                f"the article seems to be in the language '{match.language.code}', and the judge "
+                f"of deep checks reads only {', '.join(languages)}",
+            )
+        text = premise(match, findings.backing)
+        findings.entailment = await self.judge.entailment(text, match.text, deadline)

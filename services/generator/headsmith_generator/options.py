@@ -1,6 +1,7 @@
 """What an operator can set. Importing this loads no torch, so the command line can show it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
@@ -29,6 +30,8 @@ class GeneratorOptions:
     token_budget: int | None = None
     limits: Limits = Limits()
     prompt: str | None = None  # A template to use in place of the model's.
+    style: Path | None = None
+    judge: str | None = None  # For deep checks. By default the model itself, if it can judge.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from headsmith_shared.text.cleaning import clean_article, is_binary
 from headsmith_shared.text.language import foreign_language
 
 DEFAULT_COUNT = 4
+SCORES_SKIPPED = "the request asked for no scores"
 _PLAIN_BEAMS = 8
 
 
@@ -70,6 +71,11 @@ def _preset(decoding: pb.Decoding, count: int, defaults: SearchSettings) -> Sear
 def _set_fields(message: Message) -> dict[str, Any]:
     values = {field.name: value for field, value in message.ListFields()}
     return {name: value for name, value in values.items() if name not in ("preset", "raw")}
+
+
+def check_raw(request: pb.GenerateRequest) -> None:
+    if request.decoding.raw and (request.rules.ListFields() or request.slot or request.deep_check):
+        raise invalid_setting("raw is the bare search: it takes no rules, slot or deep check")
 
 
 def check_size(article: pb.Article, limits: Limits) -> None:

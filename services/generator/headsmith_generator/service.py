@@ -61,11 +61,11 @@ class GeneratorService(Service):
             model_version=about.model_version,
             device=about.device,
             precision=about.precision,
-            token_budget=generator.token_budget,
+            token_budget=generator.writer.token_budget,
         )
 
     async def failure(self) -> None:
-        await asyncio.wrap_future(self.generator.engine.ended)
+        await asyncio.gather(*(asyncio.wrap_future(each.ended) for each in self.generator.engines))
 
     async def _generate(self, request: pb.GenerateRequest, call: Call) -> pb.GenerateResponse:
         _note(request.article, call)

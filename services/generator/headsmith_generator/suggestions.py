@@ -1,14 +1,94 @@
-"""Choosing a response's suggestions from what the search found."""
+"""From what a search found to candidates, and from those to suggestions."""
 
 import uuid
+from collections import Counter
+from dataclasses import dataclass, field
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.tidying import tidy
-from headsmith_shared.decoding.outcome import Hypothesis, Outcome
+from headsmith_generator.checking import Findings
+from headsmith_generator.facts.source import Source
+from headsmith_generator.ranking import Candidate, find_consensus
+from headsmith_generator.rules.brief import Brief
+from headsmith_generator.rules.phrases import pattern_of
+from headsmith_generator.style.restyling import restyle
+from headsmith_generator.tidying import is_unclosed, tidy
+from headsmith_shared.decoding.outcome import PLAUSIBLE_ENDING, Hypothesis, Outcome
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.spelling import Respelled
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.words import fold
+
+_MOST_CANDIDATES = 128
+
+
+@dataclass
+class Shortlist:
+    """The different headlines that meet a brief, from one search or more."""
+
+    brief: Brief
+    source: Source
+    vocabulary: Vocabulary
+    spelling: Respelled
+    _found: dict[str, Candidate] = field(default_factory=dict)
+    _written: list[str] = field(default_factory=list)
+    _faults: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return list(self._found.values())
+
+    def add(self, outcome: Outcome) -> None:
+        avoided = set(map(fold, self.brief.avoided))
+        for hypothesis in (outcome.results + outcome.spares)[:_MOST_CANDIDATES]:
+            if not hypothesis.finished:
+                self._faults["cut off"] += 1
+                continue
+            text = self._finished(self.spelling.restore(_written(hypothesis, self.vocabulary)))
+            # A rule may leave a beam nothing but to end.
+            is_forced = self.brief.narrows and hypothesis.last_log_probability < PLAUSIBLE_ENDING
+            if is_forced or self.source.language.dangles(text) or is_unclosed(text):
+                self._faults["unfinished"] += 1
+            elif not (key := fold(text)) or key in avoided or any(self.brief.breaches(text)):
+                self._faults["rules"] += 1
+            else:
+                self._written.append(text)
+                if key not in self._found:
+                    self._found[key] = Candidate(
+                        text,
+                        hypothesis,
+                        Findings.of(text, self.source),
+                        is_steered=bool(self.brief.required),
+                    )
+        find_consensus(self.candidates, self._written)
+
+    def shortfall(self, count: int, settings: SearchSettings) -> str:
+        if len(self._found) >= count:
+            return ""
+        if self._faults["cut off"]:
+            cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
+        elif settings.width < count:
+            cause = f"groups × beams is only {settings.width}"
+        elif self.brief.narrows:
+            cause = "the others were repeats, or could not be finished within the rules"
+        else:
+            others = "repeats or unfinished" if self._faults else "repeats"
+            cause = (
+                f"the others were {others}; raise groups or "
+                f"{'temperature' if settings.sampling else 'diversity'}"
+            )
+        return f"found {len(self._found)} of {count} different headlines: {cause}"
+
+    def _finished(self, written: str) -> str:
+        """Tidied and in the house style. What the editor typed stays as they typed it."""
+        brief, prefix = self.brief, self.brief.prefix
+        text = restyle(tidy(written), brief.style, self.source)
+        for phrase in brief.required:
+            if not phrase.islower():
+                text = pattern_of((phrase,)).sub(phrase.replace("\\", "\\\\"), text)
+        for attempt in (text, written.strip()):
+            if fold(attempt[: len(prefix)]) == fold(prefix):
+                return prefix + attempt[len(prefix) :]
+        return text
 
 
 def raw_suggestions(outcome: Outcome, vocabulary: Vocabulary) -> list[pb.Suggestion]:
@@ -19,30 +99,10 @@ def raw_suggestions(outcome: Outcome, vocabulary: Vocabulary) -> list[pb.Suggest
     return suggestions
 
 
-def distinct_suggestions(
-    outcome: Outcome, count: int, vocabulary: Vocabulary, article: Respelled
-) -> list[pb.Suggestion]:
-    """The groups' results in order, then spares in place of repeats, and cut-off ones last."""
-    chosen: dict[str, pb.Suggestion] = {}
-    for hypothesis in sorted(outcome.results + outcome.spares, key=lambda each: not each.finished):
-        written = article.restore(_written(hypothesis, vocabulary))
-        text = tidy(written, finished=hypothesis.finished)
-        if (key := fold(text)) and key not in chosen:
-            chosen[key] = _suggestion(hypothesis, text)
-    return list(chosen.values())[:count]
-
-
-def explain_shortfall(outcome: Outcome, found: int, count: int, settings: SearchSettings) -> str:
-    if found >= count:
-        return ""
-    if not all(hypothesis.finished for hypothesis in outcome.results):
-        cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
-    elif settings.width < count:
-        cause = f"groups × beams is only {settings.width}"
-    else:
-        remedy = "temperature" if settings.sampling else "diversity"
-        cause = f"the others were repeats; raise groups or {remedy}"
-    return f"found {found} of {count} different headlines: {cause}"
+def suggestion_of(candidate: Candidate) -> pb.Suggestion:
+    suggestion = _suggestion(candidate.hypothesis, candidate.text)
+    candidate.findings.write_into(suggestion)
+    return suggestion
 
 
 def _written(hypothesis: Hypothesis, vocabulary: Vocabulary) -> str:

@@ -2,23 +2,21 @@
 
 import regex
 
-from headsmith_shared.text.words import UNSPACED
+from headsmith_generator.facts.words import QUOTE
 
-_LAST_WORD = regex.compile(rf"(?r)[^\s{UNSPACED}]*$")
 _WRAPPED = regex.compile(r"""^(?:"([^"]*)"|“([^“”]*)”|'([^']*)')$""")
 _SPACE_BEFORE_MARK = regex.compile(r" (?=[,.](?:\s|$))")
 # A mark that touches a word may be part of it: "BBB-", "A*", "–5C", "#MeToo".
 _LOOSE_ENDS = regex.compile(r"^(?:[\s,;:|]|[*#>\-–—]+ )+|(?:[\s,;:|(\[“‘—]| [*\-–]+)+$")
 _NEVER_CLOSED = regex.compile(r"^['‘“](?=\p{L})(?!.*\S['’”](?!\p{L}))")
 # Not an ellipsis, and not the stop of "U.S." or "Inc.".
-_FULL_STOP = regex.compile(r"(?<!\.|\.\p{L}|\b(?:Inc|Corp|Co|Ltd|Jr|Sr))[.。]$")
+FULL_STOP = regex.compile(r"(?<!\.|\.\p{L}|\b(?:Inc|Corp|Co|Ltd|Jr|Sr))[.。]$")
+_OPENS_A_QUOTE = regex.compile(r"""(?<!\S)["'‘“«„](?=\p{L})(?!(?i:n|em|til)\b)""")
 _LOWER_CASE_START = regex.compile(r"^\p{Ll}(?=[\p{Ll}'’]*(?:[\s,:\-]|$))")  # Not "iPhone".
 
 
-def tidy(text: str, *, finished: bool) -> str:
+def tidy(text: str) -> str:
     """One line with no wrapping quotes, loose punctuation or full stop. It may end up empty."""
-    if not finished:  # It was cut off, so its last word or character may be half of one.
-        text = _LAST_WORD.sub("", text, count=1)
     text = _SPACE_BEFORE_MARK.sub("", " ".join(text.split()))
     text = _trim(text)
     if wrapped := _WRAPPED.match(text):
@@ -29,5 +27,11 @@ def tidy(text: str, *, finished: bool) -> str:
     return _LOWER_CASE_START.sub(lambda letter: letter[0].upper(), _trim(text))
 
 
+def is_unclosed(text: str) -> bool:
+    """Whether a quote or a bracket is left open."""
+    has_open_quote = _OPENS_A_QUOTE.search(QUOTE.sub("", text))
+    return bool(has_open_quote) or any(text.count(a) != text.count(b) for a, b in ("()", "[]"))
+
+
 def _trim(text: str) -> str:
-    return _FULL_STOP.sub("", _LOOSE_ENDS.sub("", text))
+    return FULL_STOP.sub("", _LOOSE_ENDS.sub("", text))

@@ -25,6 +25,7 @@ class Beams:
     length: Tensor
     score: Tensor
     log_probability: Tensor
+    last_log_probability: Tensor
     entropy: Tensor  # Summed over steps.
 
     end_tokens: Tensor  # [rows, ends]
@@ -66,6 +67,7 @@ class Beams:
             length=column(0),
             score=column(0.0),
             log_probability=column(0.0),
+            last_log_probability=column(0.0),
             entropy=column(0.0),
             end_tokens=torch.tensor([end_tokens] * groups, device=device),
             diversity=column(settings.diversity),
@@ -78,6 +80,13 @@ class Beams:
             top_p=column(sampling.top_p),
             draws=torch.rand(groups, steps, generator=random).to(device),
         )
+
+    def extend(self, token: Tensor, log_probability: Tensor, entropy: Tensor) -> None:
+        self.tokens.scatter_(1, self.length[:, None], token[:, None])
+        self.length += 1
+        self.last_token, self.last_log_probability = token, log_probability
+        self.log_probability += log_probability
+        self.entropy += entropy
 
     def __len__(self) -> int:
         return len(self.slot)

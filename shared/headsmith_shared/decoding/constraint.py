@@ -13,8 +13,10 @@ class Guidance:
     """What one hypothesis may do next."""
 
     banned: Tensor | None = None  # [vocabulary] bool. Cache these: a tensor in use is not copied.
-    bonus: Mapping[int, float] = field(default_factory=dict)  # Added to these tokens' scores.
+    bonus: Mapping[int, float] = field(default_factory=dict)  # Added to scores, up to 0.
     may_end: bool = True
+    # Keep the hypothesis ended here as a spare, if the model finds that plausible, and go on too.
+    offers_ending: bool = False
 
 
 class Constraint(Protocol):
@@ -27,8 +29,11 @@ class Constraint(Protocol):
 
 def apply_constraints(
     gains: Tensor, end_tokens: Tensor, constraints: Sequence[Constraint | None]
-) -> None:
-    """Steer `gains` [hypotheses, vocabulary] in place. `end_tokens` is [hypotheses, ends]."""
+) -> list[int]:
+    """Steer `gains` [hypotheses, vocabulary] in place. `end_tokens` is [hypotheses, ends].
+
+    Returns the rows that offer an ending.
+    """
     guided = {row: rule.guidance() for row, rule in enumerate(constraints) if rule is not None}
     for row, guidance in guided.items():
         if guidance.banned is not None:
@@ -37,8 +42,9 @@ def apply_constraints(
     bonuses = [(row, *bonus) for row, each in guided.items() for bonus in each.bonus.items()]
     if bonuses:
         rows, tokens, amounts = zip(*bonuses, strict=True)
-        gains[rows, tokens] += gains.new_tensor(amounts)
+        gains[rows, tokens] = (gains[rows, tokens] + gains.new_tensor(amounts)).clamp(max=0)
 
     if unfinished := [row for row, guidance in guided.items() if not guidance.may_end]:
         index = end_tokens.new_tensor(unfinished)
         gains[index[:, None], end_tokens[index]] = -torch.inf
+    return [row for row, guidance in guided.items() if guidance.offers_ending]

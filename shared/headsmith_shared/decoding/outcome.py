@@ -1,6 +1,10 @@
 """What a search leaves behind."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+# The log-probability of the end token below which the model does not think that it is done.
+PLAUSIBLE_ENDING = -4.0
 
 
 @dataclass(frozen=True)
@@ -11,6 +15,7 @@ class Hypothesis:
     score: float
     log_probability: float
     mean_entropy: float
+    last_log_probability: float = 0
 
     @property
     def mean_log_probability(self) -> float:
@@ -20,10 +25,10 @@ class Hypothesis:
 @dataclass(frozen=True)
 class Outcome:
     results: list[Hypothesis]  # In group order. A group that ran out of legal tokens has none.
-    spares: list[Hypothesis]  # The other finished hypotheses, best score first.
+    spares: list[Hypothesis]  # The other finished hypotheses, best score first, then those offered.
 
     @classmethod
-    def of(cls, hypotheses: list[Hypothesis]) -> "Outcome":
+    def of(cls, hypotheses: list[Hypothesis], offered: Sequence[Hypothesis] = ()) -> "Outcome":
         """Each group's result is its best finished hypothesis, or else its best unfinished one."""
         results: dict[int, Hypothesis] = {}
         spares = []
@@ -32,4 +37,4 @@ class Outcome:
                 results[hypothesis.group] = hypothesis
             elif hypothesis.finished:
                 spares.append(hypothesis)
-        return cls([results[group] for group in sorted(results)], spares)
+        return cls([results[group] for group in sorted(results)], [*spares, *offered])

@@ -6,6 +6,7 @@ Plain beam search, greedy search and sampling are settings of the same step. The
     outcomes = search.advance(frontier, log-probabilities after each of the frontier's rows)
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from torch import Tensor
 from headsmith_shared.decoding.beams import Beams
 from headsmith_shared.decoding.constraint import Constraint, apply_constraints
 from headsmith_shared.decoding.groups import Grid, choose_extensions
-from headsmith_shared.decoding.outcome import Hypothesis, Outcome
+from headsmith_shared.decoding.outcome import PLAUSIBLE_ENDING, Hypothesis, Outcome
 from headsmith_shared.decoding.sampling import keep_drawn_token
 from headsmith_shared.decoding.settings import SearchSettings
 
@@ -33,6 +34,7 @@ class Frontier(NamedTuple):
 class _Request:
     settings: SearchSettings
     retired: list[Hypothesis] = field(default_factory=list)
+    offered: dict[tuple[int, ...], Hypothesis] = field(default_factory=dict)
 
 
 class Search:
@@ -73,17 +75,17 @@ class Search:
             raise FloatingPointError("the model's output is not a number")
         entropy = -log_probs.exp().mul_(log_probs).nansum(-1)  # An impossible token is 0 × -inf.
 
-        gains = self._gains(log_probs[frontier.row_of_beam])
+        gains, offering = self._gains(log_probs[frontier.row_of_beam])
+        if offering:
+            rows = frontier.row_of_beam[offering]
+            self._offer_endings(self._beams[rows.new_tensor(offering)], rows, log_probs, entropy)
         chosen = choose_extensions(self._beams, gains, self._grid())
         row = frontier.row_of_beam[chosen.parent]
 
         beams = self._beams = self._beams[chosen.parent]
         beams.place, beams.room, beams.score = chosen.place, chosen.room, chosen.score
-        beams.parent_row, beams.last_token = row, chosen.token
-        beams.tokens.scatter_(1, beams.length[:, None], chosen.token[:, None])
-        beams.length += 1
-        beams.log_probability += log_probs[row, chosen.token]
-        beams.entropy += entropy[row]
+        beams.parent_row = row
+        beams.extend(chosen.token, log_probs[row, chosen.token], entropy[row])
         self._constraints = [
             None if (rule := self._constraints[parent]) is None else rule.after(token)
             for parent, token in zip(chosen.parent.tolist(), chosen.token.tolist(), strict=True)
@@ -91,20 +93,22 @@ class Search:
 
         over = chosen.ends | (beams.length == beams.max_tokens)
         if over.any():
-            self._retire(beams[over], chosen.ends[over])
+            for slot, hypothesis in _hypotheses(beams[over], chosen.ends[over]):
+                self._requests[slot].retired.append(hypothesis)
             self._keep(~over)
         done = self._requests.keys() - set(self._beams.slot.tolist())
-        return {slot: Outcome.of(self._requests.pop(slot).retired) for slot in done}
+        ended = {slot: self._requests.pop(slot) for slot in done}
+        return {slot: Outcome.of(r.retired, [*r.offered.values()]) for slot, r in ended.items()}
 
-    def _gains(self, gains: Tensor) -> Tensor:
+    def _gains(self, gains: Tensor) -> tuple[Tensor, list[int]]:
         """Turn each hypothesis's log-probabilities, in place, into what each token would add."""
         beams = self._beams
         written = torch.arange(beams.tokens.size(1), device=self._device) < beams.length[:, None]
         gains.scatter_add_(1, beams.tokens, -beams.repeat_penalty[:, None] * written)
-        apply_constraints(gains, beams.end_tokens, self._constraints)
+        offering = apply_constraints(gains, beams.end_tokens, self._constraints)
         if any(request.settings.sampling for request in self._requests.values()):
             gains[beams.sampled] = keep_drawn_token(gains[beams.sampled], beams[beams.sampled])
-        return gains
+        return gains, offering
 
     def _grid(self) -> Grid:
         settings = [request.settings for request in self._requests.values()]
@@ -115,12 +119,16 @@ class Search:
             width=max(each.width for each in settings),
         )
 
-    def _retire(self, beams: Beams, finished: Tensor) -> None:
-        columns = (beams.slot, beams.group, beams.tokens, beams.length, finished)
-        measures = (beams.score, beams.log_probability, beams.entropy / beams.length)
-        rows = zip(*(column.tolist() for column in columns + measures), strict=True)
-        for slot, group, tokens, length, *rest in rows:
-            self._requests[slot].retired.append(Hypothesis(group, tuple(tokens[:length]), *rest))
+    def _offer_endings(
+        self, beams: Beams, rows: Tensor, log_probs: Tensor, entropy: Tensor
+    ) -> None:
+        """`beams` are a copy. What it would have cost them to end is known already."""
+        ending, which = log_probs[rows[:, None], beams.end_tokens].max(dim=1)
+        beams.extend(beams.end_tokens.gather(1, which[:, None])[:, 0], ending, entropy[rows])
+        beams.score = beams.decay * beams.score + ending
+        plausible = ending >= PLAUSIBLE_ENDING
+        for slot, hypothesis in _hypotheses(beams[plausible], plausible[plausible]):
+            self._requests[slot].offered.setdefault(hypothesis.tokens, hypothesis)
 
     def _keep(self, wanted: Tensor) -> None:
         rows = wanted.nonzero().squeeze(1)
@@ -130,3 +138,13 @@ class Search:
     def _no_beams(self) -> Beams:
         nobody = torch.zeros(0, dtype=torch.long, device=self._device)
         return Beams.start(0, SearchSettings(), 0, (0,), self._device)[nobody]
+
+
+def _hypotheses(beams: Beams, finished: Tensor) -> Iterator[tuple[int, Hypothesis]]:
+    """Each with its slot."""
+    columns = (beams.slot, beams.group, beams.tokens, beams.length, finished)
+    mean_entropy = beams.entropy / beams.length
+    measures = (beams.score, beams.log_probability, mean_entropy, beams.last_log_probability)
+    rows = zip(*(column.tolist() for column in columns + measures), strict=True)
+    for slot, group, tokens, length, *rest in rows:
+        yield slot, Hypothesis(group, tuple(tokens[:length]), *rest)

@@ -21,6 +21,13 @@ def likeliest_language(text: str) -> str:
     return str(_identifier().classify(text[:_SAMPLE_CHARACTERS])[0])
 
 
+def language_given(text: str, expected: Collection[str]) -> str:
+    """The likeliest, unless an expected language is plausible. A few words can look like any."""
+    ranking: list[tuple[str, float]] = _identifier().rank(text[:_SAMPLE_CHARACTERS])
+    plausible = (code for code, share in ranking if code in expected and share >= _IMPLAUSIBLE)
+    return next(plausible, ranking[0][0])
+
+
 def foreign_language(text: str, expected: Collection[str]) -> str | None:
     """The ISO 639 code of the text's language, if that is clearly none of `expected`."""
     if not expected:

@@ -1,12 +1,16 @@
 """Words, in any script."""
 
 import unicodedata
+from collections.abc import Iterable
 
 import regex
 
 # Scripts that are written without spaces, as the inside of a character class.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
+NEAR_COPY = 0.7  # Two headlines that overlap by more are no real choice.
+
+_GRAPHEME = regex.compile(r"\X")
 _NOT_OF_A_WORD = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]+|[{UNSPACED}]")
 _ASCII_MARKS_TO_SPACES = {code: " " for code in range(128) if not chr(code).isalnum()}
@@ -22,3 +26,18 @@ def words_of(text: str) -> list[str]:
     if text.isascii():
         return text.lower().translate(_ASCII_MARKS_TO_SPACES).split()
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def overlap_of(one: Iterable[str], other: Iterable[str]) -> float:
+    """The share of their words that two texts have in common (Jaccard)."""
+    ours, theirs = set(one), set(other)
+    return len(ours & theirs) / (len(ours | theirs) or 1)
+
+
+def characters_of(text: str) -> list[str]:
+    """As a reader sees them: a letter with its accents is one, and so is a flag."""
+    return _GRAPHEME.findall(text)
+
+
+def length_of(text: str) -> int:
+    return len(text) if text.isascii() else len(characters_of(text))

@@ -235,3 +235,40 @@ def test_an_arm_is_matched_by_its_suggestions_id_or_else_by_its_text():
     ]
     assert analysis.report.arms[2].headline == "Ferry is free"
     assert analysis.against_people.keys() == {"m1", "m2", ""}
+
+
+@pytest.mark.parametrize("lost", [0, 2])
+def test_a_missing_total_does_not_set_two_hours_against_one(lost):
+    rows = [[(20_000, round(1000 * 0.7**hour))] * 2 for hour in range(8)]
+    events = as_totals(rows)
+    del events[lost]
+    assert report_of(events).verdict == pb.VERDICT_UNDECIDED
+
+
+def test_arms_that_report_at_different_paces_are_still_compared():
+    events = [outcome("a", 5000, 50, hour, hour + 1) for hour in range(6)]
+    events += [outcome("b", 10_000, 200, hour, hour + 2) for hour in (0, 2, 4)]
+    assert report_of(events).winner == "Headline b"
+
+
+def test_a_new_arm_after_the_decision_raises_no_alarm():
+    rows = [[(5000, 100), (5000, 50), None]] * 4 + [[(9500, 190), (500, 5), None]] * 4
+    report = report_of(hourly([*rows, [(9000, 180), (500, 5), (500, 9)]]))
+    assert report.verdict == pb.VERDICT_UNDECIDED
+
+
+def test_a_batch_that_is_timed_late_raises_no_alarm():
+    events = hourly([[(5000, 50), (5000, 50)]] * 10, stated=False)
+    events[6].time.seconds += 99 * HOUR
+    assert not report_of(events).sample_ratio_alarm
+
+
+@pytest.mark.parametrize("total", [True, False])
+def test_an_undated_export_does_not_hide_larger_dated_counts(total):
+    days = [outcome("a", 2000, 1, day, day + 1, total=total) for day in range(5)]
+    assert totals([outcome("a", 3000, 1, time=9, total=True), *days]) == [(10_000, 5)]
+
+
+def test_daily_totals_that_are_sent_after_midnight_add_up():
+    days = [outcome("a", 1000, 1, day * 24, time=day * 24 + 25, total=True) for day in range(3)]
+    assert totals(days) == [(3000, 3)]

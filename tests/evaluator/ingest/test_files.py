@@ -88,7 +88,7 @@ def test_cumulative_rows_take_an_option_and_are_noticed_without_it(files):
 def test_repeated_rows_are_not_added_unless_a_column_tells_them_apart(files):
     table = "test,arm,edition,impressions,clicks\nt,a,north,10,1\nt,a,south,30,2\n"
     assert files.read(table).counts == [("", 30, 2)]
-    assert "export.csv:3: has the arm and period of row 2" in files.notes[0]
+    assert "export.csv: row 3 has the arm and period of row 2" in files.notes[0]
     assert files.read(table, columns={"segment": "Edition"}).counts == [("", 40, 3)]
 
 
@@ -148,3 +148,22 @@ def test_json(files, layout):
 def test_a_file_that_has_no_events_says_why(files, content, cause):
     with pytest.raises(HeadsmithError, match=cause):
         files.read(content)
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("timestamp", "2026-01-01 {:02}:00"), ("date,hour", "2026-01-01,{}"), ("week", "{}")],
+)
+def test_overlapping_exports_by_the_hour_or_week_add_up(files, column, cell):
+    for periods in (range(12), range(6, 18)):
+        rows = [f"t,{arm},{cell.format(n)},1000,9" for arm in "ab" for n in periods]
+        files.read("\n".join([f"test,arm,{column},impressions,clicks", *rows]))
+    assert files.counts == [("", 18_000, 162)] * 2
+    assert not files.report.sample_ratio_alarm
+
+
+def test_rows_of_sums_are_not_counted_again(files):
+    rows = ["t,a,mobile,60,1", "t,a,desktop,40,1", "t,a,All,100,2", "t,Total,All,100,2"]
+    assert files.read("\n".join(["test,arm,device,impressions,clicks", *rows])).counts == [
+        ("", 100, 2)
+    ]

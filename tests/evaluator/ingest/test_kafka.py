@@ -88,6 +88,15 @@ def test_unreadable_events_are_set_aside_and_the_offset_moves_on(kafka, topic, e
     assert committed(kafka, topic) == 5
 
 
+def test_a_bad_event_with_an_absurd_timestamp_is_set_aside(kafka, evaluator):
+    topic = kafka.new_topic({"message.timestamp.after.max.ms": str(2**63 - 1)})
+    with KafkaProducer(bootstrap_servers=kafka.address) as producer:
+        producer.send(topic, b"[]", timestamp_ms=2**62)
+    with consuming(KafkaOptions(kafka.address, topic), evaluator.store):
+        [kept] = until(lambda: evaluator.call(pb.ListSetAsideRequest()).events)
+    assert kept.time.ToDatetime().year < 3000
+
+
 def test_a_failed_commit_is_replayed_and_changes_no_count(kafka, topic, evaluator, monkeypatch):
     def refuse(*_, **__):
         raise CommitFailedError

@@ -187,3 +187,27 @@ def test_a_database_that_cannot_be_used_is_named_without_its_password(postgres, 
         with pytest.raises(HeadsmithError, match=cause) as caught:
             Database(location)
         assert "hunter2" not in caught.value.message
+
+
+def test_deletion_reaches_events_that_name_only_a_generation_a_suggestion_or_a_test(evaluator):
+    bad = outcome("a", 1, 9, headline="Secret").SerializeToString()
+    evaluator.store([Arrival(bad, START * 10**6, key=b"t1")])
+    record(evaluator, generation("g1", "a1"), outcome("a", 9, 1, article="a1"))
+    record(evaluator, outcome("a", 1, 9, test="t2", suggestion_id="g1.1", headline="Secret"))
+    for article in ("a1", "a2"):
+        evaluator.call(pb.DeleteArticleRequest(article_id=article))
+    record(
+        evaluator,
+        pick("g1", "", "Secret" * 999, article=""),
+        outcome("b", 9, 1, headline="Secret"),
+        pick("g2", "", "Secret", article=""),
+        generation("g2", "a2", headlines=["Secret"]),
+    )
+    evaluator.catch_up()
+    assert "Secret" not in everything_in(evaluator)
+
+
+def test_a_misspelt_event_leaves_the_list_once_it_is_mended(evaluator):
+    good = to_json(outcome("a", 5, 1)).encode()
+    send(evaluator, good.replace(b"clicks", b"clics"), good)
+    assert evaluator.call(pb.ReplaySetAsideRequest()).cleared == 1

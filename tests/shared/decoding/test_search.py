@@ -119,13 +119,14 @@ def test_finished_and_identical_hypotheses_take_no_row():
 
 @dataclass(frozen=True)
 class NeverTwiceRunning:
-    """Also: no end before three tokens, and a bonus for token 3 as the second."""
+    """Also: no end before three tokens, and a cost for any second token but 3."""
 
     tokens: tuple = ()
 
     def guidance(self):
         banned = torch.arange(12) == self.tokens[-1] if self.tokens else None
-        return Guidance(banned, {3: 50.0} if len(self.tokens) == 1 else {}, len(self.tokens) >= 3)
+        bonus = dict.fromkeys(range(12), -50.0) | {3: 50.0} if len(self.tokens) == 1 else {}
+        return Guidance(banned, bonus, len(self.tokens) >= 3)
 
     def after(self, token):
         return NeverTwiceRunning((*self.tokens, token))
@@ -144,6 +145,7 @@ def test_a_constraint_follows_its_hypothesis_and_spares_batch_mates(seed):
         tokens = hypothesis.tokens
         assert len(tokens) > 3
         assert tokens[1] == 3
+        assert hypothesis.score <= 0
         assert all(tokens[at] != tokens[at + 1] for at in range(len(tokens) - 1))
         unsteered = sum(table(tokens[:at])[token] for at, token in enumerate(tokens))
         assert hypothesis.log_probability == pytest.approx(unsteered, abs=1e-4)

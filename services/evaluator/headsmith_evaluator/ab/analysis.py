@@ -91,7 +91,14 @@ def _decide(report: pb.TestReport, timeline: Timeline) -> None:
     """The first sound decision stands. After it, traffic is free to move to the winner."""
     governed, shares = timeline.planned_split()
     alarms = sequential.split_alarms(governed, shares)
-    leaders = sequential.leaders(timeline.impressions, timeline.clicks)
+    if alarms.any():  # If the totals fit the plan, some counts were only timed wrongly.
+        alarms &= sequential.split_alarms(*timeline.overall_split())
+    if alarms.any() and not timeline.reported_yet.all():
+        # A later arm reopens the test, but the traffic that moved after a decision is no fault.
+        early = sequential.leaders(*timeline.comparable, timeline.reported_yet)
+        for settled in np.flatnonzero((early >= 0) & ~alarms)[:1]:
+            alarms[settled:], governed[settled + 1 :] = False, 0
+    leaders = sequential.leaders(*timeline.comparable)
     decisions = np.flatnonzero((leaders >= 0) & ~alarms)
     look = decisions[0] if len(decisions) else len(alarms) - 1
     if len(decisions):
@@ -127,6 +134,6 @@ def _against_people(
     ratios = {}
     for version in {arm.model_version for arm in arms if arm.suggested}:
         sides = np.array([arm.suggested and arm.model_version == version for arm in arms]) - people
-        if ratio := lifts.log_ratio(timeline.impressions, timeline.clicks, sides):
+        if ratio := lifts.log_ratio(*timeline.comparable, sides):
             ratios[version] = ratio
     return ratios

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -26,26 +26,69 @@ class Count(NamedTuple):
 
 def counts_of(events: Sequence[Event]) -> tuple[list[Count], int]:
     """They add up to the arm's totals. Also, how many totals overlapped and were left out."""
-    increments, by_start = [], defaultdict[float, list[tuple[float, Count]]](list)
+    by_segment = defaultdict[str, list[Event]](list)
     for event in events:
-        count = _count(event)
-        if count.is_total:
-            stated_end = count.end if event.ab_outcome.HasField("period_end") else UNSTATED
-            by_start[count.start].append((stated_end, count))
+        outcome = event.ab_outcome
+        by_segment[outcome.segment if outcome.counting == COUNTING_TOTAL else ""].append(event)
+    by_division, overlapping = defaultdict[str, list[Count]](list), 0
+    for segment in sorted(by_segment):
+        counts, left_out = _apart(by_segment[segment])
+        by_division["=" + segment.rpartition("=")[0] if segment else ""] += counts
+        overlapping += left_out
+    return max(by_division.values(), key=_impressions), overlapping + len(by_division) - 1
+
+
+def _apart(events: Sequence[Event]) -> tuple[list[Count], int]:
+    increments, by_start = [], defaultdict[float, list[tuple[bool, Count]]](list)
+    for event in events:
+        if (count := _count(event)).is_total:
+            by_start[count.start].append((event.ab_outcome.HasField("period_end"), count))
         else:
             increments.append(count)
 
-    kept: list[list[Count]] = []
-    for start in sorted(by_start):
-        series = _running(by_start[start])
-        if not kept or start >= kept[-1][-1].end:
-            kept.append(series)
-        elif series[-1].impressions > kept[-1][-1].impressions:
-            kept[-1] = series
+    candidates = []
+    for start, following in pairwise([*sorted(by_start), math.inf]):
+        # A total that gives a start and no end was sent after its period, which ended by the next.
+        limit = math.inf if start == UNSTATED else following
+        are_dated = all(is_dated for is_dated, _ in by_start[start])
+        series = _running(
+            [
+                each if is_dated else each._replace(end=min(each.end, limit))
+                for is_dated, each in by_start[start]
+            ],
+            are_dated,
+        )
+        # One that is not dated may be an old export, from before these increments.
+        covered = (each for each in increments if _is_covered(each, series[-1:]))
+        if are_dated or series[-1].impressions >= _impressions(covered):
+            candidates.append(series)
+    kept = _heaviest_apart(candidates)
     totals = [series[-1] for series in kept]
     counts = [each for series in kept for each in _differences(series)]
     counts += [each for each in increments if not _is_covered(each, totals)]
     return counts, len(by_start) - len(kept)
+
+
+def _heaviest_apart(candidates: list[list[Count]]) -> list[list[Count]]:
+    """The series that do not overlap and have most impressions: weighted interval scheduling."""
+    ordered = sorted(candidates, key=lambda series: (series[-1].end, series[-1].start))
+    ends = [series[-1].end for series in ordered]
+    before = [bisect_right(ends, series[-1].start, hi=at) for at, series in enumerate(ordered)]
+    best = [0]  # Among the first n. Each series weighs 1 more, so that an empty one is kept too.
+    for at, series in enumerate(ordered):
+        best.append(max(best[-1], best[before[at]] + series[-1].impressions + 1))
+    kept, left = [], len(ordered)
+    while left:
+        if best[left] > best[left - 1]:
+            kept.append(ordered[left - 1])
+            left = before[left - 1]
+        else:
+            left -= 1
+    return kept[::-1]
+
+
+def _impressions(counts: Iterable[Count]) -> int:
+    return sum(each.impressions for each in counts)
 
 
 def seconds(time: Timestamp) -> float:
@@ -65,15 +108,14 @@ def _count(event: Event) -> Count:
     )
 
 
-def _running(totals: list[tuple[float, Count]]) -> list[Count]:
+def _running(totals: list[Count], are_dated: bool) -> list[Count]:
     """Totals with one start, rising to the one that counts.
 
     That is the one with the latest period, even if a correction has lowered it. Without periods it
     is the greatest, since an old export may be sent after a new one.
     """
-    are_dated = all(stated_end != UNSTATED for stated_end, _ in totals)
     last, *earlier = sorted(
-        (count for _, count in totals),
+        totals,
         key=lambda each: (each.end * are_dated, each.impressions, each.clicks, each.end, each.plan),
         reverse=True,
     )

@@ -2,8 +2,9 @@
 
 import json
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -25,6 +26,12 @@ class Arrival(NamedTuple):
     time: int  # For an event that gives none.
     key: bytes = b""
     source: str = "direct"
+
+
+class Ids(NamedTuple):
+    event: str
+    article: str
+    subject: str  # The generation or the test.
 
 
 class BadEvent(ValueError):
@@ -72,16 +79,26 @@ def decode(payload: bytes) -> Event:
         raise BadEvent(f"it is not an Event in JSON: {error}") from None
 
 
-def article_of(arrival: Arrival) -> str:
-    """The article of a bad event, as far as it can be told."""
-    article: object = ""
+def ids_in(payload: bytes) -> Ids:
+    """Those of a bad event, as far as they can be told."""
+    content: Any = {}
     try:
-        article = decode(arrival.payload).article_id
-    except BadEvent:
-        with suppress(ValueError, AttributeError, RecursionError):
-            content = json.loads(arrival.payload)
-            article = content.get("article_id") or content.get("articleId")
-    text = str(article or arrival.key.decode(errors="replace"))
+        content = MessageToDict(decode(payload), preserving_proto_field_name=True)
+    except Exception:  # Reading is strict, and so is printing a time that is out of range.
+        with suppress(ValueError, RecursionError):
+            content = json.loads(payload)
+
+    def find(holder: Any, name: str) -> Any:
+        camel = name[0] + name.title().replace("_", "")[1:]
+        return holder.get(name) or holder.get(camel) if isinstance(holder, dict) else None
+
+    kinds = [find(content, kind) for kind in ("generation", "editor_pick", "ab_outcome")]
+    subjects = (find(kind, name) for kind in kinds for name in ("generation_id", "test_id"))
+    found = (find(content, "id"), find(content, "article_id"), next(filter(None, subjects), ""))
+    return Ids(*(as_id(str(each or "")) for each in found))
+
+
+def as_id(text: str) -> str:
     return text if text.isprintable() and len(text) <= MAX_LABEL_CHARACTERS else ""
 
 
@@ -113,6 +130,7 @@ def _check_outcome(outcome: AbOutcome, time: Timestamp) -> None:
     _check_label("test_id", outcome.test_id, required=True)
     _check_label("arm_id", outcome.arm_id, required=True)
     _check_label("suggestion_id", outcome.suggestion_id)
+    _check_headline("segment", outcome.segment)
     _check_headline("headline", outcome.headline)
     impressions, clicks = outcome.impressions, outcome.clicks
     if min(impressions, clicks) < 0:

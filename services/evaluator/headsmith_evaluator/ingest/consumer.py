@@ -11,7 +11,7 @@ from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry, Gauge
 
 from headsmith_evaluator.ingest.checking import Arrival
-from headsmith_evaluator.times import now
+from headsmith_evaluator.times import DAY, now
 from headsmith_shared.errors import HeadsmithError, brief
 from headsmith_shared.events.kafka import KafkaOptions, explain
 
@@ -107,12 +107,14 @@ def _gather(consumer: KafkaConsumer) -> tuple[list[Arrival], dict[TopicPartition
     """A batch, and where it starts. One poll is too little to pay for a commit of the database."""
     arrivals: list[Arrival] = []
     first_offsets: dict[TopicPartition, int] = {}
-    size, began = 0, time.monotonic()
+    size, began, latest = 0, time.monotonic(), now() + DAY
     while polled := consumer.poll(timeout_ms=30 if arrivals else 500):
         for at, records in polled.items():
             first_offsets.setdefault(at, records[0].offset)
             for each in records:
-                arrived = each.timestamp * 1000 if each.timestamp > 0 else now()
+                # The offset orders those of one millisecond. A producer may set any time at all.
+                arrived = each.timestamp * 1000 + each.offset % 1000
+                arrived = arrived if 0 < arrived < latest else now()
                 source = f"{at.topic}/{at.partition}@{each.offset}"
                 arrivals.append(Arrival(each.value or b"", arrived, each.key or b"", source))
                 size += len(each.value or b"")

@@ -7,18 +7,20 @@ again is a duplicate, and one that has grown since replaces what it was.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, time, timedelta
+from datetime import datetime
 from hashlib import sha256
 from itertools import pairwise
 
 from headsmith.v1.events_pb2 import COUNTING_TOTAL, AbOutcome, Event
 from headsmith_evaluator.ingest import export_cells as cells
+from headsmith_evaluator.times import now, timestamp
 from headsmith_shared.errors import brief, unreadable
 from headsmith_shared.readers.dates import parse_date
 from headsmith_shared.readers.grids import Grid, grids_in
 from headsmith_shared.text.words import fold
 
-_FOOTERS = ("total", "totals", "grandtotal", "sum")
+_SUMS = ("total", "totals", "subtotal", "grandtotal", "sum", "all", "overall")
+_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,17 @@ class _Row:
     number: int
     event: Event
     image: str
-    segment: str
 
     @property
     def counts(self) -> tuple[int, int]:
         return self.event.ab_outcome.impressions, self.event.ab_outcome.clicks
 
     @property
-    def slot(self) -> tuple[str, str, int, int]:
-        """Its test, arm and period."""
+    def slot(self) -> tuple[str, str, str, int, int]:
+        """Its test, arm, segment and period."""
         outcome = self.event.ab_outcome
         start, end = outcome.period_start.seconds, outcome.period_end.seconds
-        return outcome.test_id, outcome.arm_id, start, end
+        return outcome.test_id, outcome.arm_id, outcome.segment, start, end
 
 
 def read_export(
@@ -69,30 +70,59 @@ def read_export(
     for grid in grids:
         rows, faults = _read_rows(grid, options)
         yield from faults
+        _whole_days(rows)
+        for row in rows if options.running_totals else ():
+            outcome = row.event.ab_outcome
+            if outcome.HasField("period_start") and not outcome.HasField("period_end"):
+                outcome.period_end.CopyFrom(outcome.period_start)
+            outcome.ClearField("period_start")
         _name_arms(rows)
-        rows = _merged(grid.name, rows, warn)
-        if not options.running_totals and _only_rise(rows):
-            warn(f"{grid.name}: every count rises with its date. Is --running-totals meant?")
+        for doubt in _doubts(rows, options):
+            warn(f"{grid.name}: {doubt}")
+        read_at = timestamp(now())
         for row in rows:
             row.event.id = sha256(row.event.SerializeToString(deterministic=True)).hexdigest()[:32]
+            if not row.event.ab_outcome.HasField("period_end"):  # So that they make one look.
+                row.event.time.CopyFrom(read_at)
             yield f"{grid.name}:{row.number}", row.event
+
+
+def _doubts(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
+    if repeats := _repeats(rows):
+        yield (
+            f"row {repeats[0][0]} has the arm and period of row {repeats[0][1]}. In "
+            f"{len(repeats):,} such cases only the greater counts. To add them up, name the "
+            "column that tells them apart: --column segment=NAME"
+        )
+    if not options.running_totals and _only_rise(rows):
+        yield "every count rises with its date. Is --running-totals meant?"
+    spellings: dict[str, str] = {}
+    for test_id in dict.fromkeys(row.slot[0] for row in rows):
+        if (other := spellings.setdefault(fold(test_id), test_id)) != test_id and not test_id[
+            -1:
+        ].isdigit():
+            yield f"{brief(test_id, 40)!r} and {brief(other, 40)!r} count as different tests"
+            return
 
 
 def _read_rows(grid: Grid, options: ExportOptions) -> tuple[list[_Row], list[tuple[str, str]]]:
     columns = cells.find_columns(grid.header, options.columns)
     rows, faults, seen = [], [], set()
     for number, row in grid.rows:
-        values = defaultdict(
-            str, {k: "\t".join(row[at] for at in ats) for k, ats in columns.items()}
+        values = defaultdict(str, {field: row[ats[0]] for field, ats in columns.items()})
+        parts = {fold(grid.header[at]): row[at] for at in columns.get("segment", ())}
+        values["segment"] = _segment(parts)
+        is_footer = fold(values["arm_id"] or values["headline"]) in _SUMS or (
+            fold(row[0]) in _SUMS
+            and not (values["test_id"] and (values["headline"] or values["arm_id"]))
         )
-        is_footer = fold(row[0]) in _FOOTERS and not (values["test_id"] and values["headline"])
         if is_footer or tuple(row) in seen:
             continue
         seen.add(tuple(row))
         try:
             if any(row[len(grid.header) :]):
                 raise ValueError(f"has {len(row)} columns, where the header has {len(grid.header)}")
-            rows.append(_Row(number, _event(values, options), values["image"], values["segment"]))
+            rows.append(_Row(number, _event(values, options), values["image"]))
         except ValueError as error:
             faults.append((f"{grid.name}:{number}", str(error)))
     outcomes = [row.event.ab_outcome for row in rows]
@@ -114,6 +144,7 @@ def _event(values: Mapping[str, str], options: ExportOptions) -> Event:
         clicks=cells.whole_number("clicks", values["clicks"]),
         counting=COUNTING_TOTAL,
         suggestion_id=values["suggestion_id"],
+        segment=values["segment"],
     )
     if options.adaptive or cells.is_true(values["adaptive"]):
         outcome.adaptive = True
@@ -137,10 +168,14 @@ def _period(
         except ValueError as error:
             raise ValueError(f"{name} {brief(values[name], 40)!r} {error}") from None
 
-    start, end = (day, day) if (day := read("date")) else (read("period_start"), read("period_end"))
-    if start and start == end:  # A day alone is that whole day.
-        end = start + (timedelta(days=1) if start.time() == time() else timedelta(seconds=1))
-    return (None, end or start) if options.running_totals else (start, end)
+    return (day, day) if (day := read("date")) else (read("period_start"), read("period_end"))
+
+
+def _segment(parts: Mapping[str, str]) -> str:
+    """A row for all devices is not one more device."""
+    named = sorted((name, value) for name, value in parts.items() if fold(value) not in _SUMS)
+    values = ",".join(value for _, value in named).replace("=", " ")
+    return f"{','.join(name for name, _ in named)}={values}" if named else ""
 
 
 def _name_arms(rows: list[_Row]) -> None:
@@ -150,46 +185,39 @@ def _name_arms(rows: list[_Row]) -> None:
         outcome = row.event.ab_outcome
         if outcome.headline and not outcome.arm_id:
             outcome.arm_id = sha256(f"{outcome.headline}\n{row.image}".encode()).hexdigest()[:8]
-            alike[row.slot, row.segment].append(row)
+            alike[row.slot].append(row)
     for twins in alike.values():  # By size, since the next export may list them in another order.
         for rank, row in enumerate(sorted(twins, key=lambda each: each.counts)[-2::-1], 2):
             row.event.ab_outcome.arm_id += f"-{rank}"
 
 
-def _merged(name: str, rows: list[_Row], warn: Callable[[str], None]) -> list[_Row]:
-    """One row for each arm and period: segments add up, and of repeats the greatest counts."""
-    slots = defaultdict[object, dict[str, _Row]](dict)
-    repeats = []
-    for row in rows:
-        segments = slots[row.slot if all(row.slot[:2]) else row.number]
-        kept = segments.setdefault(row.segment, row)
-        if kept.counts != row.counts:
-            repeats.append((row.number, kept.number))
-            segments[row.segment] = max(kept, row, key=lambda each: each.counts)
-    if repeats:
-        warn(
-            f"{name}:{repeats[0][0]}: has the arm and period of row {repeats[0][1]}. "
-            f"In {len(repeats):,} "
-            "such cases only the greater counts. To add them up, name the column that tells them "
-            "apart: --column segment=NAME"
-        )
-    merged = []
-    for segments in slots.values():
-        first, *others = segments.values()
-        for other in others:
-            if 0 <= first.counts[1] <= first.counts[0] and 0 <= other.counts[1] <= other.counts[0]:
-                first.event.ab_outcome.impressions += other.counts[0]
-                first.event.ab_outcome.clicks += other.counts[1]
-            else:  # A sum would hide the fault.
-                merged.append(other)
-        merged.append(first)
-    return merged
+def _repeats(rows: list[_Row]) -> list[tuple[int, int]]:
+    """Rows with the arm, period and segment of an earlier one. Only the greatest will count."""
+    first: dict[object, _Row] = {}
+    return [
+        (row.number, earlier.number)
+        for row in rows
+        if all(row.slot[:2]) and (earlier := first.setdefault(row.slot, row)).counts != row.counts
+    ]
+
+
+def _whole_days(rows: list[_Row]) -> None:
+    """A date alone is that whole day, unless other rows show that the table goes by the hour."""
+    outcomes = (row.event.ab_outcome for row in rows)
+    moments = [
+        each
+        for each in outcomes
+        if each.HasField("period_start") and each.period_start == each.period_end
+    ]
+    are_days = not any(each.period_start.seconds % _DAY for each in moments)
+    for each in moments:
+        each.period_end.seconds += _DAY if are_days else 1
 
 
 def _only_rise(rows: list[_Row]) -> bool:
     steps = [
         new.counts[0] > old.counts[0] and new.counts[1] >= old.counts[1]
         for old, new in pairwise(sorted(rows, key=lambda row: row.slot))
-        if old.slot[:2] == new.slot[:2]
+        if old.slot[:3] == new.slot[:3]
     ]
     return len(steps) >= 4 and all(steps)

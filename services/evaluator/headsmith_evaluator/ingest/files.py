@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from headsmith_evaluator.ingest.checking import Arrival, BadEvent, article_of, read_event
+from headsmith_evaluator.ingest.checking import Arrival, BadEvent, ids_in, read_event
 from headsmith_evaluator.ingest.documents import split_document
 from headsmith_evaluator.ingest.exports import ExportOptions, read_export
 from headsmith_evaluator.times import now
@@ -79,5 +79,5 @@ def _checked(place: str, payload: bytes) -> Found:
         event = read_event(arrival)
     except BadEvent as error:
         fits = len(payload) <= MAX_EVENT_BYTES
-        return Found(place, Parcel(article_of(arrival), payload) if fits else None, str(error))
+        return Found(place, Parcel(ids_in(payload).article, payload) if fits else None, str(error))
     return Found(place, Parcel(event.article_id or event.ab_outcome.test_id, payload))

@@ -82,6 +82,10 @@ def _about(model: pb.GetModelResponse, ask: Ask, prompt: str | None) -> dict[str
         "prompt": prompt,
         "count": ask.count,
         "decoding": MessageToDict(decoding, preserving_proto_field_name=True),
+        "rules": MessageToDict(ask.rules or pb.Rules(), preserving_proto_field_name=True),
+        "slot": ask.slot,
+        "style_version": model.style_version,
+        "judge_version": model.judge_version if ask.deep_check else "",
     }
 
 
@@ -92,7 +96,14 @@ def _prediction(
         article_key=key_of(article),
         id=article.id,
         title=article.title,
-        suggestions=[Headline.model_validate(s, from_attributes=True) for s in answer.suggestions],
+        suggestions=list(map(_headline, answer.suggestions)),
         seconds=round(seconds, 4),
         in_flight=in_flight,
+    )
+
+
+def _headline(suggestion: pb.Suggestion) -> Headline:
+    values = {name: getattr(suggestion, name) for name in Headline.model_fields}
+    return Headline.model_validate(
+        values | {"warnings": [each.message for each in suggestion.warnings]}
     )

@@ -3,14 +3,13 @@
 from itertools import combinations
 
 import numpy as np
-import regex
 
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.overlap import METRICS, overlap, rouge_n
 from headsmith_evaluator.scoring.predictions import Prediction, System
 from headsmith_evaluator.stats.estimate import Floats
 from headsmith_shared.text.article import Article
-from headsmith_shared.text.words import words_of
+from headsmith_shared.text.words import NEAR_COPY, length_of, overlap_of, words_of
 
 # By the prefix of a score's name.
 VIEWS = {"": "first", "best_": "best", "mean_": "mean"}
@@ -18,6 +17,8 @@ SCORES = [prefix + metric for prefix in VIEWS for metric in METRICS]
 TRAITS = {
     "suggestions": "Suggestions",
     "diversity": "Diversity",
+    "distinct": "No near-copies, %",
+    "flagged": "First has a warning, %",
     "words": "Words",
     "characters": "Characters",
     "seconds": "Seconds",
@@ -37,19 +38,23 @@ def measure(system: System, articles: list[Article]) -> Floats:
 
 def lengths(headline: str) -> tuple[int, int]:
     """In words, and in characters as a reader counts them."""
-    return len(words_of(headline)), len(regex.findall(r"\X", headline))
+    return len(words_of(headline)), length_of(headline)
 
 
 def _row(prediction: Prediction, published: str) -> list[float]:
     texts = prediction.texts
     scores = np.array([overlap(text, published) for text in texts or [""]])
-    differences = [100 - rouge_n(a, b, 1) for a, b in combinations(map(words_of, texts), 2)]
+    pairs = list(combinations(map(words_of, texts), 2))
+    differences = [100 - rouge_n(a, b, 1) for a, b in pairs]
+    warnings = prediction.suggestions[0].warnings if texts else None
     return [
         *scores[0],
         *scores.max(0),
         *scores.mean(0),
         len(texts),
         float(np.mean(differences)) if differences else np.nan,
+        100 * all(overlap_of(a, b) <= NEAR_COPY for a, b in pairs) if pairs else np.nan,
+        np.nan if warnings is None else 100 * bool(warnings),
         *(np.mean(list(map(lengths, texts)), axis=0) if texts else [np.nan] * 2),
         np.nan if prediction.seconds is None else prediction.seconds,
     ]

@@ -23,6 +23,8 @@ class Headline(BaseModel):
     log_probability: float | None = None
     mean_log_probability: float | None = None
     entropy: float | None = None
+    support: float | None = None
+    warnings: list[str] | None = None
 
 
 class Prediction(BaseModel):

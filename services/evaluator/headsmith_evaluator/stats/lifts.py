@@ -9,8 +9,8 @@ from scipy.special import stdtrit
 from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
 
 # Until a newsroom has tests of its own, its arms are taken to differ as Upworthy's did. This weighs
-# as much as about ten tests of that archive.
-_PRIOR_VARIANCE, _PRIOR_WEIGHT = 0.3**2, 1500
+# as much as about eight tests of that archive.
+_PRIOR_VARIANCE, _PRIOR_WEIGHT = 0.22**2, 1500
 _FEWEST_CLICKS = 2  # An arm that is due fewer has no meaningful logarithm.
 
 

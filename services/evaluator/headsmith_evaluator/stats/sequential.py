@@ -14,14 +14,17 @@ from headsmith_evaluator.stats.estimate import Floats
 
 FALSE_WINNERS = 0.05
 FALSE_ALARMS = 0.01
+MOST_ARMS = 200  # For a verdict, whose cost grows with their square.
 
 _RATE_RATIOS = np.array([1.03, 1.07, 1.15, 1.3, 1.5, 2, 3])
 _TRAFFIC_RATIOS = np.array([1.01, 1.025, 1.05, 1.08, 1.12, 1.2, 1.5, 4])
 _TRAFFIC_RATIOS = np.concatenate([_TRAFFIC_RATIOS, 1 / _TRAFFIC_RATIOS])
 
 
-def leaders(impressions: Floats, clicks: Floats) -> NDArray[np.intp]:
-    """At each look, the arm that has beaten every other, or -1.
+def leaders(
+    impressions: Floats, clicks: Floats, rivals: NDArray[np.bool_] | None = None
+) -> NDArray[np.intp]:
+    """At each look, the arm that has beaten its `rivals`, by default all the others. Else -1.
 
     If two arms are equally good, a period's clicks fall on them as its impressions do. They are
     hypergeometric, for which the binomial's ratio is conservative (Hoeffding, 1963, theorem 4).
@@ -29,12 +32,15 @@ def leaders(impressions: Floats, clicks: Floats) -> NDArray[np.intp]:
     """
     looks, arms = impressions.shape
     leader = np.full(looks, -1)
-    for arm in range(arms if arms > 1 else 0):
+    rivals = np.ones((looks, arms), bool) if rivals is None else rivals
+    needed = np.log(rivals.sum(axis=1, keepdims=True) / FALSE_WINNERS)
+    for arm in range(arms if arms <= MOST_ARMS else 0):
         others = np.arange(arms) != arm
         shown, clicked = impressions[:, [arm]], clicks[:, [arm]]
         share = shown / np.maximum(shown + impressions[:, others], 1)
         evidence = _log_evidence(clicked, clicked + clicks[:, others], share, _RATE_RATIOS)
-        leader[(evidence >= math.log(arms / FALSE_WINNERS)).all(axis=1)] = arm
+        beaten = evidence >= needed
+        leader[beaten.any(axis=1) & (beaten | ~rivals[:, others]).all(axis=1)] = arm
     return leader
 
 

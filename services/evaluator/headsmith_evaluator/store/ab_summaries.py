@@ -13,19 +13,21 @@ from headsmith_evaluator.store.database import among, insert, last_number
 from headsmith_evaluator.store.schema import Kind, events, suggestions
 from headsmith_evaluator.times import day_of, microseconds
 
-_KEPT = events.c.payload.is_not(None)
-
 
 def analyse_tests(
     connection: Connection, test_ids: Collection[str]
 ) -> list[tuple[Analysis, set[str]]]:
     """Those that have outcomes, each with the ids of the articles and suggestions it rests on."""
     by_test = defaultdict[str, list[Event]](list)
-    stored = select(events.c.subject, events.c.payload).where(
-        among(connection, events.c.subject, test_ids), events.c.kind == Kind.OUTCOME, _KEPT
+    own_articles = defaultdict[str, set[str]](set)  # Erased outcomes count here.
+    stored = select(events.c.subject, events.c.article_id, events.c.payload).where(
+        among(connection, events.c.subject, test_ids), events.c.kind == Kind.OUTCOME
     )
-    for test_id, payload in connection.execute(stored).all():
-        by_test[test_id].append(Event.FromString(payload))
+    for test_id, article_id, payload in connection.execute(stored).all():
+        if article_id:
+            own_articles[test_id].add(article_id)
+        if payload:
+            by_test[test_id].append(Event.FromString(payload))
 
     named = {
         test_id: {each.ab_outcome.suggestion_id for each in outcomes} - {""}
@@ -33,9 +35,8 @@ def analyse_tests(
     }
     homes = _articles_of(connection, set().union(*named.values()))
     articles = {
-        test_id: {each.article_id for each in outcomes if each.article_id}
-        | {homes[each] for each in named[test_id] if each in homes}
-        for test_id, outcomes in by_test.items()
+        test_id: own_articles[test_id] | {homes[each] for each in named[test_id] if each in homes}
+        for test_id in by_test
     }
     generations = _generations_of(connection, set().union(*articles.values()))
     return [
@@ -96,7 +97,9 @@ def _articles_of(connection: Connection, suggestion_ids: set[str]) -> dict[str, 
 
 def _generations_of(connection: Connection, article_ids: set[str]) -> dict[str, list[Event]]:
     query = select(events.c.article_id, events.c.payload).where(
-        among(connection, events.c.article_id, article_ids), events.c.kind == Kind.GENERATION, _KEPT
+        among(connection, events.c.article_id, article_ids),
+        events.c.kind == Kind.GENERATION,
+        events.c.payload.is_not(None),
     )
     generations = defaultdict(list)
     for article_id, payload in connection.execute(query).all():

@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.ingest.checking import Arrival, BadEvent, article_of, decode
+from headsmith_evaluator.ingest.checking import Arrival, BadEvent, as_id, decode, ids_in
 from headsmith_evaluator.store.database import among, insert, last_number
-from headsmith_evaluator.store.schema import deleted_articles, set_aside
+from headsmith_evaluator.store.schema import deleted_articles, events, set_aside
 from headsmith_evaluator.times import now, timestamp
 
 _PAGE_EVENTS = 500
@@ -25,7 +25,13 @@ def keep(connection: Connection, refused: Sequence[tuple[Arrival, str]]) -> None
         digest = sha256(arrival.key + b"\0" + arrival.payload).hexdigest()
         expires_from = min(arrival.time, now()) if _may_hold_text(arrival.payload) else None
         cause = cause.replace("\0", "").encode(errors="replace").decode()
-        facts = (arrival.time, arrival.source, cause, article_of(arrival), expires_from)
+        facts = (
+            arrival.time,
+            arrival.source,
+            cause,
+            _article_of(connection, arrival),
+            expires_from,
+        )
         rows.append((number, digest, *facts, arrival.payload))
     insert(connection, set_aside, rows)
     if rows:
@@ -65,6 +71,17 @@ def erase(connection: Connection, which: ColumnElement[bool]) -> int:
     """The cause goes too, since it may quote the event."""
     erased = update(set_aside).where(WAITING, which).values(payload=None, cause="")
     return connection.execute(erased).rowcount
+
+
+def _article_of(connection: Connection, arrival: Arrival) -> str:
+    """Its own, or else its generation's or its test's, or else its key."""
+    _, article, subject = ids_in(arrival.payload)
+    if subject and not article:
+        filed = select(events.c.article_id).where(
+            events.c.subject == subject, events.c.article_id.is_not(None)
+        )
+        article = connection.scalar(filed.limit(1)) or ""
+    return article or as_id(arrival.key.decode(errors="replace"))
 
 
 def _may_hold_text(payload: bytes) -> bool:

@@ -26,13 +26,19 @@ from headsmith_evaluator.store.schema import (
 def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleResponse:
     """The summaries must be up to date, since they link events that lack the id to the article."""
     insert(connection, deleted_articles, [(article_id,)])
-    own = select(events.c.subject).where(events.c.article_id == article_id)
-    # An event that could not be read may still name the article, or its generations and tests.
+    # An event that could not be stored may still name the article, or its generations and tests.
+    ids = tests_mentioning(connection, [article_id])
+    own = select(events.c.subject, events.c.payload).where(events.c.article_id == article_id)
+    for subject, payload in connection.execute(own):
+        ids |= {
+            subject,
+            *(each.id for each in Event.FromString(payload or b"").generation.suggestions),
+        }
     names = [Event(article_id=article_id).SerializeToString(), *_in_json(article_id)]
-    subjects = {*connection.scalars(own), *tests_mentioning(connection, [article_id])} - {""}
-    names += [each for name in subjects for each in (*_in_json(name), _in_protobuf(name))]
+    names += [each for name in ids - {""} for each in (*_in_json(name), _in_protobuf(name))]
     unfiled = select(set_aside.c.number, set_aside.c.payload).where(
-        aside.WAITING, set_aside.c.article_id == ""
+        aside.WAITING,
+        among(connection, set_aside.c.article_id, {"", *ids}),
     )
     naming = [
         number
@@ -73,5 +79,5 @@ def _in_json(name: str) -> list[bytes]:
 
 
 def _in_protobuf(name: str) -> bytes:
-    """As the first field of any message."""
-    return Event(id=name).SerializeToString()
+    """With its length, as any field has it."""
+    return Event(id=name).SerializeToString()[1:]

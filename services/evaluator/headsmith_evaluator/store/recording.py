@@ -40,12 +40,14 @@ def try_to_store(
             response.dropped += 1
         elif event.id in known:
             response.duplicates += 1
-        else:
+        if event.id not in known:
             known.add(event.id)
             new[index] = event
 
-    rejected = _append_or_split(connection, list(new.items()))
-    response.stored = len(new) - len(rejected)
+    rejected = _append_or_split(connection, list(new.items()), deleted)
+    response.stored = sum(
+        index not in rejected and event.article_id not in deleted for index, event in new.items()
+    )
     for index, cause in sorted((causes | rejected).items()):
         response.set_aside.add(index=index, cause=cause)
     return response
@@ -56,32 +58,38 @@ def deleted_among(connection: Connection, article_ids: set[str]) -> set[str]:
     return set(connection.scalars(select(column).where(among(connection, column, article_ids))))
 
 
-def _append_or_split(connection: Connection, new: list[tuple[int, Event]]) -> dict[int, str]:
+def _append_or_split(
+    connection: Connection, new: list[tuple[int, Event]], deleted: set[str]
+) -> dict[int, str]:
     """Halving finds the events that the database rejects. Returns their causes by index."""
     try:
         with connection.begin_nested():
-            _append(connection, [event for _, event in new])
+            _append(connection, [event for _, event in new], deleted)
     except (exc.DataError, exc.IntegrityError) as error:
         if len(new) == 1:
             return {new[0][0]: f"the database rejects it: {cause_of(error)}"}
         half = len(new) // 2
-        return _append_or_split(connection, new[:half]) | _append_or_split(connection, new[half:])
+        return _append_or_split(connection, new[:half], deleted) | _append_or_split(
+            connection, new[half:], deleted
+        )
     return {}
 
 
-def _append(connection: Connection, new: list[Event]) -> None:
+def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None:
+    """One of a deleted article leaves only its ids, by which others are known to be of it too."""
     rows, texts = [], []
     for number, event in enumerate(new, last_number(connection, events) + 1):
+        is_kept = event.article_id not in deleted
         if event.HasField("ab_outcome"):
             kind, subject = Kind.OUTCOME, event.ab_outcome.test_id
         elif event.HasField("editor_pick"):
             kind, subject = Kind.PICK, event.editor_pick.generation_id
         else:
             kind, subject = Kind.GENERATION, event.generation.generation_id
-            if text := event.generation.article_text:
+            if is_kept and (text := event.generation.article_text):
                 texts.append((number, microseconds(event.time), text.encode()))
                 event = _without_text(event)
-        payload = event.SerializeToString()
+        payload = event.SerializeToString() if is_kept else None
         rows.append((number, event.id, int(kind), event.article_id or None, subject, payload))
     insert(connection, events, rows)
     insert(connection, article_texts, texts)

@@ -1,12 +1,11 @@
 """Trying set-aside events again."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
 from sqlalchemy import Connection, select
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.ingest.checking import Arrival, BadEvent, decode
+from headsmith_evaluator.ingest.checking import Arrival, ids_in
 from headsmith_evaluator.store import aside
 from headsmith_evaluator.store.database import Database, among
 from headsmith_evaluator.store.recording import try_to_store
@@ -37,7 +36,5 @@ def replay(
 
 def _was_mended(connection: Connection, arrival: Arrival) -> bool:
     """Whether an event with its id has been stored since."""
-    with suppress(BadEvent):
-        event_id = decode(arrival.payload).id.replace("\0", "")
-        return connection.scalar(select(events.c.id).where(events.c.id == event_id)) is not None
-    return False
+    stored = select(events.c.id).where(events.c.id == ids_in(arrival.payload).event)
+    return connection.scalar(stored) is not None

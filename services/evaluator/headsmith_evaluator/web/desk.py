@@ -12,7 +12,11 @@ from headsmith_shared.serving.service import Call, Method, Service
 
 Generator = Service | Connection  # In this server, or elsewhere.
 
-_ROUTES = {"/desk/generate": ("Generate", pb.GenerateRequest)}
+_ROUTES = {
+    "/desk/generate": ("Generate", pb.GenerateRequest),
+    "/desk/check": ("Check", pb.CheckRequest),
+    "/desk/model": ("GetModel", pb.GetModelRequest),
+}
 
 
 def add_routes(http: HttpPort, evaluator: Service, generator: Generator) -> None:

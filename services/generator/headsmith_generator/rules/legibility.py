@@ -28,6 +28,7 @@ class Legibility:
             for token, piece in enumerate(self.pieces)
             if piece and token not in vocabulary.control_tokens and not _ILLEGIBLE.search(piece)
         }
+        self.illegible = frozenset(range(len(self.pieces))) - usable.keys()
         self._continuations = {t: piece for t, piece in usable.items() if 0x80 <= piece[0] < 0xC0}
         starts = [token for token, piece in usable.items() if open_character(piece) is not None]
         self._masks = {b"": self.all_but([*starts, *self.end_tokens])}

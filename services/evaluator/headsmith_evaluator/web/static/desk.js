@@ -98,7 +98,9 @@ onSubmit(pick, async () => {
 
 // Replacing all of the text starts another article.
 body.addEventListener("beforeinput", () => {
-  if (body.selectionEnd - body.selectionStart >= body.value.trim().length) ownId = newId();
+  if (body.selectionEnd - body.selectionStart < body.value.trim().length) return;
+  ownId = newId();
+  if (articleId.value.trim() === shown?.article.id) articleId.value = "";
 });
 ask.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) ask.requestSubmit();

@@ -1,27 +1,29 @@
-"""Headlines for every article in some files, several at a time, printed in order."""
+"""An answer for every article in some files, several at a time, printed in order."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, aclosing
 from itertools import chain
+from typing import Any
 
 from rich.console import Console
 
-from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.terminal import BAD_INPUT, exit_code, printable, report
 from headsmith_shared import wire
-from headsmith_shared.asking import BATCHABLE, Ask, in_order
+from headsmith_shared.asking import BATCHABLE, in_order
 from headsmith_shared.blocking import in_abandonable_thread
-from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.readers.entries import Entry, Rejected
+from headsmith_shared.text.article import Article
 
-Answer = pb.GenerateResponse | HeadsmithError
+Lines = Callable[[Any], list[str]]
 
 
-async def suggest_for_articles(
+async def answer_each(
     entries: Iterator[Entry],
-    connection: AbstractAsyncContextManager[AsyncClient],
-    ask: Ask,
+    connection: AbstractAsyncContextManager[Any],
+    ask: Callable[[Any, Article], Awaitable[Any]],
+    lines: Lines,
+    doing: str,
     as_json: bool,
 ) -> int:
     """Returns the exit status. An article that fails is reported, and the rest go on."""
@@ -35,24 +37,24 @@ async def suggest_for_articles(
 
     async with connection as client:
 
-        async def answer_for(entry: Entry) -> Answer:
+        async def answer_for(entry: Entry) -> Any:
             if isinstance(entry, Rejected):
                 return HeadsmithError(Reason.UNREADABLE_FILE, entry.cause)
-            return await ask.generate(client, entry.article)
+            return await ask(client, entry.article)
 
         answers = in_order(chain([first], entries), answer_for, BATCHABLE)
-        with Console(stderr=True).status("Writing headlines") as progress:
+        with Console(stderr=True).status(doing) as progress:
             async with aclosing(answers):
                 async for entry, answer in answers:
                     progress.stop()
-                    status = max(status, _show(entry, answer, as_json, follows=done > 0))
+                    status = max(status, _show(entry, answer, lines, as_json, follows=done > 0))
                     done += 1
-                    progress.update(f"Writing headlines: {done} done")
+                    progress.update(f"{doing}: {done} done")
                     progress.start()
     return status
 
 
-def _show(entry: Entry, answer: Answer, as_json: bool, *, follows: bool) -> int:
+def _show(entry: Entry, answer: Any, lines: Lines, as_json: bool, *, follows: bool) -> int:
     if isinstance(answer, HeadsmithError):
         report(f"{entry.place}: {answer}")
         return exit_code(answer)
@@ -60,9 +62,5 @@ def _show(entry: Entry, answer: Answer, as_json: bool, *, follows: bool) -> int:
         print(wire.to_json(answer), flush=True)
         return 0
     heading = entry.place + (f" ({answer.article_id})" if answer.article_id else "")
-    lines = [heading]
-    lines += [f"  {n}. {suggestion.text}" for n, suggestion in enumerate(answer.suggestions, 1)]
-    if answer.shortfall:
-        lines.append(f"  ({answer.shortfall})")
-    print("\n" * follows + "\n".join(map(printable, lines)), flush=True)
+    print("\n" * follows + "\n".join(map(printable, [heading, *lines(answer)])), flush=True)
     return 0

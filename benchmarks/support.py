@@ -1,0 +1,150 @@
+"""How well `support` tells faithful claims from others, on labelled sets. It also fits its weights.
+
+A set is NAME.jsonl.gz, whose lines have `article`, `claim` and `faithful`.
+"""
+
+import argparse
+import asyncio
+import gzip
+import hashlib
+import json
+import math
+import random
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from prometheus_client import CollectorRegistry
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from headsmith_generator.engine.metrics import EngineMetrics
+from headsmith_generator.facts import support
+from headsmith_generator.facts.matching import Match
+from headsmith_generator.facts.source import Source
+from headsmith_generator.facts.warnings import fact_warnings
+from headsmith_generator.generator import Generator
+from headsmith_generator.options import GeneratorOptions
+
+HELD_OUT = "cliff-xsum"  # Nothing is fitted on its articles, in whichever set they stand.
+DEEP_ROWS = 300  # Of each set, half of them faithful if it has more.
+
+source_of = lru_cache(maxsize=4096)(Source)
+
+
+@dataclass(frozen=True)
+class Row:
+    article: str
+    claim: str
+    faithful: bool
+    is_held_out: bool
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(f"{self.article}\n{self.claim}".encode()).hexdigest()[:16]
+
+    def backing(self) -> tuple[Match, support.Backing]:
+        match = Match(self.claim, source_of(self.article))
+        return match, support.backing_of(match, fact_warnings(match))
+
+
+def labelled_sets(folder: Path) -> dict[str, list[Row]]:
+    sets = {
+        path.name.split(".")[0]: list(
+            map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
+        )
+        for path in sorted(folder.glob("*.jsonl.gz"))
+    }
+    held_out = {row["doc_id"] for row in sets.get(HELD_OUT, [])}
+    return {
+        name: [
+            Row(r["article"], r["claim"], r["faithful"], r.get("doc_id") in held_out) for r in rows
+        ]
+        for name, rows in sets.items()
+    }
+
+
+def deep_sample(rows: list[Row]) -> list[Row]:
+    if len(rows) <= DEEP_ROWS:
+        return rows
+    shuffled = random.Random(0).sample(rows, len(rows))
+    halves = (
+        [row for row in shuffled if row.faithful == kind and not row.is_held_out]
+        for kind in (True, False)
+    )
+    return [row for half in halves for row in half[: DEEP_ROWS // 2]]
+
+
+def entailments(rows: list[Row], cache: Path) -> dict[str, float]:
+    known = dict(map(json.loads, cache.read_text().splitlines())) if cache.exists() else {}
+    if missing := [row for row in rows if row.key not in known]:
+        generator = Generator(GeneratorOptions(), EngineMetrics(CollectorRegistry()))
+        assert generator.judge
+        with cache.open("a") as file:
+            for row in missing:
+                premise = support.premise(*row.backing())
+                known[row.key] = asyncio.run(
+                    generator.judge.entailment(premise, row.claim, math.inf)
+                )
+                print(json.dumps([row.key, known[row.key]]), file=file, flush=True)
+        generator.close()
+    return known
+
+
+def fit(
+    sets: dict[str, list[Row]], names: list[str], entailed: dict[str, float]
+) -> dict[str, float]:
+    """Each set, and each label within it, weighs the same. Each set has an intercept of its own."""
+    features, labels, weights = [], [], []
+    kept = [[row for row in rows if not row.is_held_out] for rows in sets.values()]
+    kept = list(filter(None, kept))
+    for usable in kept:
+        sizes = {kind: sum(row.faithful == kind for row in usable) for kind in (True, False)}
+        for row in usable:
+            values = row.backing()[1].features | {"entailment": entailed.get(row.key, 0)}
+            features.append(
+                [values[name] for name in names] + [10 * (each is usable) for each in kept]
+            )
+            labels.append(row.faithful)
+            weights.append(DEEP_ROWS / sizes[row.faithful])
+    [found] = (
+        LogisticRegression(fit_intercept=False, max_iter=1000).fit(features, labels, weights).coef_
+    )
+    fitted = np.round([10 * found[len(names) :].mean(), *found[: len(names)]], 2).tolist()
+    return dict(zip(["", *names], fitted, strict=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument(
+        "--deep", type=Path, metavar="CACHE", help="Also ask the judge, keeping its answers here."
+    )
+    parser.add_argument("--fit", action="store_true", help="Print new weights, and score those.")
+    arguments = parser.parse_args()
+    sets = labelled_sets(arguments.folder)
+    samples = {name: deep_sample(rows) for name, rows in sets.items() if arguments.deep}
+    wanted = [row for rows in samples.values() for row in rows]
+    entailed = entailments(wanted, arguments.deep) if wanted else {}
+    for weights, data in ((support.WEIGHTS, sets), (support.DEEP_WEIGHTS, samples)):
+        if arguments.fit and data:
+            weights.update(fit(data, [name for name in weights if name], entailed))
+            print(weights)
+
+    results: dict[str, dict[str, float]] = {}
+    print(f"{'AUC':<14}{'Rows':>6}{'Default':>9}{'Deep':>7}")
+    for name, rows in sets.items():
+        scores = [row.backing()[1].support() for row in rows]
+        result = results[name] = {"default": roc_auc_score([row.faithful for row in rows], scores)}
+        if sample := samples.get(name):
+            scores = [row.backing()[1].support(entailed[row.key]) for row in sample]
+            result["deep"] = roc_auc_score([row.faithful for row in sample], scores)
+        print(
+            f"{name:<14}{len(rows):>6}{result['default']:>9.3f}{result.get('deep', math.nan):>7.3f}"
+        )
+    print(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Suggestions and checked headlines in a terminal."""
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_shared.errors import brief
+
+_EVIDENCE_CHARACTERS = 300
+
+
+def suggested_lines(response: pb.GenerateResponse, *, with_evidence: bool = False) -> list[str]:
+    lines = []
+    for number, suggestion in enumerate(response.suggestions, 1):
+        lines.append(f"  {number}. {suggestion.text}")
+        lines += _findings(suggestion, with_evidence)
+    return lines + [f"  ({response.shortfall})"] * bool(response.shortfall)
+
+
+def checked_lines(response: pb.CheckResponse) -> list[str]:
+    lines = [f"  {response.headline}", *_findings(response, with_evidence=True)]
+    if response.HasField("log_probability"):
+        lines.append(
+            f"     Log-probability {response.log_probability:.1f}, "
+            f"or {response.mean_log_probability:.2f} a token"
+        )
+    if not response.warnings:
+        lines.append("     Nothing flagged, which does not make it true.")
+    return lines
+
+
+def _findings(found: pb.Suggestion | pb.CheckResponse, with_evidence: bool) -> list[str]:
+    lines = [f"     ! {each.message}" for each in found.warnings]
+    if with_evidence:
+        lines += [f"     > {brief(each, _EVIDENCE_CHARACTERS)}" for each in found.evidence]
+        lines.append(f"     Support {found.support:.2f}")
+    return lines

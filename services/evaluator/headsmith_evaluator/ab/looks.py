@@ -1,0 +1,52 @@
+"""Grouping a test's reports into looks, within each of which its arms can be compared."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from headsmith_evaluator.ab.counting import UNSTATED, Count
+
+START_TOLERANCE = 0.005  # Of the period's length, for arms that are timed a moment apart.
+
+
+def looks_of(arms: Sequence[Sequence[Count]]) -> dict[float, int]:
+    """The look of each time at which a count ends, in order.
+
+    Rounds that some count spans, as after a running total that never came, make one look.
+    """
+    round_at = _rounds(arms)
+    ends = list({number: end for end, number in round_at.items()}.values())
+    spanning = np.zeros(len(ends) + 1, int)
+    for count in (each for counts in arms for each in counts if each.start != UNSTATED):
+        if count.start in round_at:
+            first = round_at[count.start] + 1
+        else:
+            first = bisect_right(ends, count.start + START_TOLERANCE * (count.end - count.start))
+        if first < (last := round_at[count.end]):
+            spanning[first + 1] += 1
+            spanning[last + 1] -= 1
+    looks = (np.cumsum(spanning.cumsum() == 0) - 1).tolist()
+    return {end: looks[number] for end, number in round_at.items()}
+
+
+def _rounds(arms: Sequence[Sequence[Count]]) -> dict[float, int]:
+    """The round of each time at which a count ends, in order.
+
+    Arms are often reported a moment apart, so a round lasts until one of them is reported again. It
+    then closes at the longest pause since that arm's last report.
+    """
+    reporting = defaultdict[float, set[int]](set)
+    for arm, counts in enumerate(arms):
+        for count in counts:
+            reporting[count.end].add(arm)
+    times = sorted(reporting)
+    opens, last_seen, opened = [False] * len(times), [-1] * len(arms), 0
+    for at, time in enumerate(times):
+        if (previous := max(last_seen[arm] for arm in reporting[time])) >= opened:
+            opened = max(range(at, previous, -1), key=lambda i: times[i] - times[i - 1])
+            opens[opened] = True
+        for arm in reporting[time]:
+            last_seen[arm] = at
+    return dict(zip(times, np.cumsum(opens).tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""Holding a headline against its article. Only judge.py needs a model, or torch."""

@@ -1,0 +1,52 @@
+"""A model on its device, with its engine running."""
+
+from pydantic import ValidationError
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator import requests
+from headsmith_generator.engine import devices
+from headsmith_generator.engine.loop import Engine
+from headsmith_generator.engine.metrics import EngineMetrics
+from headsmith_generator.engine.scheduler import Capacity
+from headsmith_generator.options import GeneratorOptions, Limits
+from headsmith_generator.rules.legibility import Legibility
+from headsmith_generator.rules.pieces import Pieces
+from headsmith_shared.decoding.settings import PAPER, SearchSettings
+from headsmith_shared.errors import HeadsmithError, first_problem, invalid_setting
+from headsmith_shared.model_store.folder import MANIFEST, unusable
+from headsmith_shared.models.loading import LoadedModel
+
+
+class RunningModel:
+    def __init__(
+        self, model: LoadedModel, options: GeneratorOptions, metrics: EngineMetrics
+    ) -> None:
+        self.model, network, limits = model, model.network, options.limits
+        self.defaults = _default_settings(model, limits)
+        device = devices.choose_device(options.device)
+        self.precision = devices.place(network, device, devices.parse_precision(options.precision))
+        self.legibility = Legibility(model.vocabulary, network)
+        self.pieces = Pieces(self.legibility.pieces, network.device)
+        self.token_budget = options.token_budget or devices.default_token_budget(network)
+        usual = network.prompt_room(self.defaults.max_tokens) + self.defaults.max_rows
+        if self.token_budget < usual:
+            raise invalid_setting(
+                f"a token budget of {self.token_budget} is too small: a long article needs {usual}"
+            )
+        capacity = Capacity(self.token_budget, limits.max_queue, limits.max_wait_seconds)
+        self.engine = Engine(network, capacity, metrics)
+
+
+def _default_settings(model: LoadedModel, limits: Limits) -> SearchSettings:
+    fitted = {"max_tokens": min(PAPER.max_tokens, limits.max_headline_tokens)}
+    try:
+        values = PAPER.model_dump() | fitted | model.manifest.decoding
+        defaults = SearchSettings.model_validate(values)
+        # Otherwise every request that sets nothing would be refused.
+        requests.search_settings(pb.Decoding(), 1, defaults, limits)
+    except ValidationError as error:
+        raise unusable(model.folder / MANIFEST, f"decoding.{first_problem(error)}") from None
+    except HeadsmithError as error:
+        message = f"the model's default settings are over this server's limits: {error}"
+        raise HeadsmithError(error.reason, message) from None
+    return defaults

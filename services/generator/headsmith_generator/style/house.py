@@ -1,0 +1,98 @@
+"""The house style file. examples/style.toml describes it."""
+
+import tomllib
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from headsmith_shared.errors import first_problem, unreadable
+from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
+
+MAX_PHRASE_CHARACTERS = 200
+Phrase = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_PHRASE_CHARACTERS)
+]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+
+class Slot(_Table):
+    max_chars: int | None = Field(default=None, ge=1, le=MAX_HEADLINE_CHARACTERS)
+    min_chars: int = Field(default=0, ge=0, le=MAX_HEADLINE_CHARACTERS)
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.max_chars and self.min_chars > self.max_chars:
+            raise ValueError("min_chars is over max_chars")
+        return self
+
+
+class Style(_Table):
+    case: Literal["sentence", "title", "any"] = "any"
+    quotes: Annotated[str, StringConstraints(pattern="^(any|[\"'‘’“”„«»‹›「」]{2})$")] = "any"
+    final_punctuation: Literal["any", "none", "no-full-stop", "full-stop"] = "any"
+    banned: list[Phrase] = []
+    spellings: list[Phrase] = []
+    slots: dict[str, Slot] = {}
+
+    def over(self, default: "Style") -> "Style":
+        """Its own settings replace the default's. Lists and slots add to them."""
+        own = {name: getattr(self, name) for name in self.model_fields_set} | {
+            "banned": default.banned + self.banned,
+            "spellings": default.spellings + self.spellings,
+            "slots": default.slots | self.slots,
+        }
+        return default.model_copy(update=own)
+
+
+class HouseStyle(_Table):
+    format_version: Literal[1] = 1
+    default: Style = Style()
+    brands: dict[str, Style] = {}
+
+    def of(self, brand: str) -> Style:
+        wanted = brand.strip().casefold()
+        own = (style for name, style in self.brands.items() if name.casefold() == wanted)
+        return next(own, Style()).over(self.default)
+
+    @property
+    def version(self) -> str:
+        is_empty = not self.model_fields_set
+        return "" if is_empty else sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+    @property
+    def slots(self) -> list[str]:
+        return sorted(
+            {name for style in (self.default, *self.brands.values()) for name in style.slots}
+        )
+
+
+def read_house_style(path: Path | None) -> HouseStyle:
+    if path is None:
+        return HouseStyle()
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        version = content.get("format_version")
+        if isinstance(version, int) and version > 1:
+            raise unreadable(path, f"format version {version} needs a newer Headsmith")
+        house = HouseStyle.model_validate(content)
+    except OSError as error:
+        raise unreadable(path, error.strerror) from None
+    except ValidationError as error:
+        raise unreadable(path, first_problem(error)) from None
+    except ValueError as error:
+        raise unreadable(path, f"not TOML in UTF-8: {error}") from None
+    if len({name.casefold() for name in house.brands}) < len(house.brands):
+        raise unreadable(path, "two brands differ only in letter case")
+    return house

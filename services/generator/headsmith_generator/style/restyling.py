@@ -1,0 +1,145 @@
+"""Bringing a headline's case, quotation marks and final punctuation into line with a style."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from headsmith_generator.facts.matching import Match
+from headsmith_generator.facts.source import Source, opens_clause
+from headsmith_generator.facts.words import QUOTE, Word
+from headsmith_generator.rules.phrases import pattern_of
+from headsmith_generator.style.house import Style
+from headsmith_generator.tidying import FULL_STOP
+
+_APOSTROPHE = regex.compile(r"(?<=\p{L})['’](?=\p{L})|(?<=s)['’](?= )")
+_FINAL_MARKS = regex.compile(r"[!?]+$")
+_ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»]?$""")
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+    reason: str
+
+
+def restyle(headline: str, style: Style, source: Source) -> str:
+    for edit in sorted(edits_for(headline, style, source), reverse=True):
+        headline = headline[: edit.start] + edit.text + headline[edit.end :]
+    return headline
+
+
+def edits_for(headline: str, style: Style, source: Source) -> list[Edit]:
+    """No two overlap."""
+    edits: list[Edit] = []
+    for edit in (
+        *_spellings(headline, style),
+        *_quotes(headline, style.quotes),
+        *_ending(headline, style.final_punctuation),
+        *_case(headline, style.case, source),
+    ):
+        if all(edit.end <= other.start or other.end <= edit.start for other in edits):
+            edits.append(edit)
+    return [edit for edit in edits if edit.text != headline[edit.start : edit.end]]
+
+
+def _spellings(headline: str, style: Style) -> Iterator[Edit]:
+    for spelling in style.spellings:
+        for found in pattern_of((spelling,)).finditer(headline):
+            yield Edit(*found.span(), spelling, f"The house writes “{spelling}”.")
+
+
+def _quotes(headline: str, marks: str) -> Iterator[Edit]:
+    if marks == "any":
+        return
+    reason = f"The house writes quotes as {marks[0]}…{marks[1]}."
+    for quote in QUOTE.finditer(headline):
+        yield Edit(quote.start(), quote.start() + 1, marks[0], reason)
+        yield Edit(quote.end() - 1, quote.end(), marks[1], reason)
+    apostrophe = "'" if marks.isascii() else "’"
+    for found in _APOSTROPHE.finditer(headline):
+        yield Edit(*found.span(), apostrophe, f"The house writes apostrophes as {apostrophe}.")
+
+
+def _ending(headline: str, wanted: str) -> Iterator[Edit]:
+    text = headline.rstrip()
+    if wanted in ("none", "no-full-stop") and (stop := FULL_STOP.search(text)):
+        yield Edit(*stop.span(), "", "The house ends a headline without a full stop.")
+    if wanted == "none" and (marks := _FINAL_MARKS.search(text)):
+        yield Edit(*marks.span(), "", "The house ends a headline without punctuation.")
+    if wanted == "full-stop" and not _ENDS_A_SENTENCE.search(text):
+        yield Edit(len(text), len(text), ".", "The house ends a headline with a full stop.")
+
+
+def _case(headline: str, case: str, source: Source) -> Iterator[Edit]:
+    if case == "any":
+        return
+    match = Match(headline, source)
+    for at, word in enumerate(match.words):
+        if not word.text[0].isalpha() or headline[: word.start][-1:].isdigit():  # As in "5m".
+            continue
+        text = _in_running_text(match, at)
+        if text.islower() and "." not in text:
+            is_minor = word.key in source.language.minor_words and 0 < at < len(match.words) - 1
+            # After a colon or a dash, a sentence-case headline keeps what it has.
+            opens = opens_clause(headline, word) and (word.is_capitalised or case == "title")
+            if at == 0 or opens or (case == "title" and not is_minor):
+                text = text[0].upper() + text[1:]
+        yield Edit(word.start, word.end, text, f"In the house’s {case} case this is “{text}”.")
+
+
+def _in_running_text(match: Match, at: int) -> str:
+    """The word as it would stand within a sentence. The article knows its own names best."""
+    word, language = match.words[at], match.language
+    if word.text[1:] != word.text[1:].lower() and not match.is_shouted:  # "NHS", "iPhone".
+        return word.text
+    if word.key == "i" or (len(word.key) == 1 and word.key not in language.function_words):
+        return word.text
+    is_telling = not (match.is_title_case or opens_clause(match.text, word))
+    if is_telling and word.is_capitalised:
+        return word.text
+    if spelling := _in_article(match, at):
+        return _cased_like(spelling, word)
+    if word.is_capitalised and (language.is_name(word.key) or language.capitalises_nouns):
+        return word.text.capitalize()
+    return word.text.lower()
+
+
+def _in_article(match: Match, at: int) -> str | None:
+    """Beside the same neighbour if possible: "Harbour Bridge", but "the bridge"."""
+    keys, spellings = [word.key for word in match.words], match.source.spellings
+    beside = [
+        pair.most_common(1)[0][0].split(" ")[at - first]
+        for first in (at - 1, at)
+        if 0 <= first < len(keys) - 1
+        and (pair := spellings.get(f"{keys[first]} {keys[first + 1]}"))
+        and not (
+            first == at and (keys[at] in match.language.function_words or keys[at] not in spellings)
+        )
+    ]
+    if beside:
+        return min(beside)  # A capital sorts first.
+    if keys[at] in match.language.function_words and not match.language.is_name(keys[at]):
+        return None
+    alone = spellings.get(keys[at])
+    if alone is None:
+        return None
+    # An ordinary word may have its capital only as a part of some name.
+    is_ordinary = not match.language.is_name(keys[at])
+    lower = next((each for each in alone if each.islower()), None)
+    if (is_ordinary or lower) and keys[at] not in match.source.lone_names:
+        return lower or keys[at]
+    return alone.most_common(1)[0][0]
+
+
+def _cased_like(model: str, word: Word) -> str:
+    if model.casefold() == word.text.casefold():
+        return model
+    return (
+        word.text.upper()
+        if model.isupper()
+        else word.text.capitalize()
+        if model[0].isupper()
+        else word.text.lower()
+    )

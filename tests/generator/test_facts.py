@@ -1,0 +1,132 @@
+import pytest
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.checking import Findings
+from headsmith_generator.facts.source import Source
+from tests.support.places import ARTICLE
+
+ENGLISH = """The United States will lend five million dollars to Syria, the Department of Justice said on \
+Monday. It follows a loan of £858m in 2019, and a rise of 3.14 per cent in 1,500 prices.
+
+"We will not back down," Senator O'Brien of Florida told us. Between 5 and 6 billion people use the \
+U.N. scheme, twenty-five of them in Bora Bora and Łódź. The Republicans won 2-1 in North Korea and South Korea."""
+FINNISH = """Presidentti Sauli Niinistö vieraili tiistaina Turussa ja tapasi Nokian johtoa. Yhtiö irtisanoo \
+11 000 työntekijää ja säästää viisi miljoonaa euroa eli 2,5 prosenttia. EU:n Venäjä-pakotteet jatkuvat."""
+RUSSIAN = """Президент Саули Ниинистё прибыл в Москву и встретился с Владимиром Путиным. Россия выделит \
+Ирану пять миллионов рублей. «Мы не отступим», — сказал он."""
+
+
+def warnings(headline, article=ENGLISH):
+    found = Findings.of(headline, Source(article)).warnings
+    assert all(headline[each.start : each.end] == each.text in each.message for each in found)
+    return [
+        (pb.WarningKind.Name(each.kind).removeprefix("WARNING_KIND_"), each.text) for each in found
+    ]
+
+
+@pytest.mark.parametrize(
+    "headline",
+    [
+        "US lends $5m to Syria",
+        "U.S. lends 5,000,000 to Syrians, says DOJ",
+        "UN scheme reaches 6bn, or at least 5 billion",
+        "Loan of £860 million follows 3.1% rise in 1500 prices",
+        "America Lends Five Million To Syrian Farmers After Long Talks",
+        "GOP wins 2-1 as Fla. senator says 'we won't back down'",
+        "O’Brien’s 25 in Bora Bora and Lodz",
+        "One of the first face to face talks is unwinnable",
+        "North Korea and South Korea",
+        "REPUBLICANS WIN IN SYRIA",
+    ],
+)
+def test_another_way_of_saying_it_is_not_flagged(headline):
+    assert warnings(headline) == []
+
+
+@pytest.mark.parametrize(
+    ("headline", "expected"),
+    [
+        ("US lends $7m to Syria", ("NUMBER", "$7m")),
+        ("US lends five trillion", ("NUMBER", "five trillion")),
+        ("Loan of $858m", ("NUMBER", "$858m")),
+        ("Prices up 25%", ("NUMBER", "25%")),
+        ("A loan in 2020", ("NUMBER", "2020")),
+        ("😊 US lends to Iraq", ("NAME", "Iraq")),
+        ("Brighton lends to Syria", ("NAME", "Brighton")),
+        ("Senator Lends Money To China", ("NAME", "China")),
+        ("Senator tells Red Cross of loan", ("NAME", "Red Cross")),
+        ("FBI lends to Syria", ("NAME", "FBI")),
+        ("Senator: 'We will back down soon'", ("QUOTE", "We will back down soon")),
+        ("Senator: “will fight on”", ("QUOTE", "will fight on")),
+        ("US lends to flurbish Syria", ("UNKNOWN_WORD", "flurbish")),
+        ("US lends to to Syria", ("REPETITION", "to")),
+        ("Syria loan follows Syria rise", ("REPETITION", "Syria")),
+    ],
+)
+def test_what_the_article_lacks_is_flagged_where_it_stands(headline, expected):
+    assert warnings(headline) == [expected]
+
+
+def test_a_quote_may_not_lose_its_not():
+    article = '"The bridge is not safe for lorries," the mayor said on Monday.'
+    assert warnings("Bridge 'not safe'", article) == []
+    assert warnings("'Bridge is safe'", article) == [("QUOTE", "Bridge is safe")]
+    assert warnings("Bridge 'safe for lorries'", article) == [("QUOTE", "safe for lorries")]
+
+
+def test_an_acronym_is_not_the_word_that_it_spells():
+    assert warnings("Mayor turns to US", "The mayor told us that he would not resign.") == [
+        ("NAME", "US")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("article", "headline", "expected"),
+    [
+        (FINNISH, "Niinistön vierailu Turkuun: Nokia säästää 5 miljoonaa", []),
+        (FINNISH, "Venäjän pakotteet purevat, sanoo EU: 11000 saa lähteä, 2,5 % säästyy", []),
+        (FINNISH, "Tuleeko Nokia-pomolle säästökuuri? Viiden miljoonan Venäjäpakotteet", []),
+        (FINNISH, "Halosen vierailu Tampereelle", [("NAME", "Halosen"), ("NAME", "Tampereelle")]),
+        (FINNISH, "Nokia säästää kuusi miljoonaa", [("NUMBER", "kuusi miljoonaa")]),
+        (RUSSIAN, "Путин принял Ниинисте в Москве: Иран получит 5 млн от РФ", []),
+        (RUSSIAN, "Ирак получит 7 млн", [("NAME", "Ирак"), ("NUMBER", "7 млн")]),
+        (RUSSIAN, "Путин: «Мы победим»", [("QUOTE", "Мы победим")]),
+        (
+            "海港大桥将于三月关闭两年，市议会周二以31票通过。",
+            "大桥关闭，32票通过",
+            [("NUMBER", "32")],
+        ),
+    ],
+)
+def test_other_languages(article, headline, expected):
+    assert warnings(headline, article) == expected
+
+
+def test_the_whole_article_counts_and_evidence_is_its_own_sentence():
+    last = "The ferry will be run by Nordlink for 14 months."
+    findings = Findings.of(
+        "Nordlink to run ferry for 14 months", Source(f"{ARTICLE * 20}\n\n{last}")
+    )
+    findings.write_into(suggestion := pb.Suggestion())
+    assert (suggestion.warnings, suggestion.evidence) == ([], [last])
+
+
+def test_support_falls_from_copied_to_stitched_to_invented():
+    source = Source(ARTICLE)
+    copied, stitched, invented = (
+        Findings.of(headline, source)
+        for headline in (
+            "Council will run a free ferry",
+            "Shop owners will run a free ferry",
+            "Pirates seize a cruise liner",
+        )
+    )
+    assert 1 > copied.support > stitched.support > invented.support > 0
+    assert [len(each.backing.evidence) for each in (copied, stitched, invented)] == [1, 2, 0]
+
+
+@pytest.mark.parametrize(
+    "headline", ["'", "1" * 400, "1.2.3,4 5,,6", "\u0301", "٣ مليون", "“ ” '' ()", "½ ²"]
+)
+def test_odd_headlines_get_an_answer(headline):
+    assert 0 <= Findings.of(headline, Source(f"{ENGLISH} {headline}")).support <= 1

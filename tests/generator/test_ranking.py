@@ -1,0 +1,94 @@
+import pytest
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
+from headsmith_shared.models.loading import load_model
+from tests.support.places import ARTICLE
+from tests.support.scripted import reciting
+from tests.support.serving import generator_of, request, texts
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_model("google/flan-t5-small")
+
+
+async def chosen_from(model, headlines, count):
+    """The earlier in the list, the likelier."""
+    wishes = {text: -at / 10 for at, text in enumerate(headlines)}
+    with generator_of(reciting(model, wishes, -float("inf"))) as generator:
+        return await generator.generate(request(ARTICLE, count, groups=1, beams=12, diversity=0))
+
+
+async def test_an_unsupported_headline_comes_last_however_likely(model):
+    response = await chosen_from(
+        model, ["Brighton bridge to close", "Council closes bridge", "Free ferry"], 3
+    )
+    assert texts(response)[-1] == "Brighton bridge to close"
+    assert [[each.text for each in s.warnings] for s in response.suggestions] == [
+        [],
+        [],
+        ["Brighton"],
+    ]
+    assert all(
+        s.evidence and s.evidence[0] in ARTICLE and 0 < s.support < 1 for s in response.suggestions
+    )
+
+
+async def test_a_near_copy_gives_way_to_another_angle(model):
+    copies = [
+        "Council to close Harbour Bridge to cars",
+        "City council to close Harbour Bridge to cars",
+    ]
+    first, second = texts(
+        await chosen_from(model, [*copies, "Shop owners fear losing customers"], 2)
+    )
+    assert (first in copies, second) == (True, "Shop owners fear losing customers")
+
+
+async def test_a_dangling_headline_is_never_offered(model):
+    unfinished = ["Council votes to close the", "Bridge shuts (for two years", "Mayor: 'We have no"]
+    response = await chosen_from(model, [*unfinished, "Bridge to shut in March"], 4)
+    assert texts(response) == ["Bridge to shut in March"]
+    assert "unfinished" in response.shortfall
+
+
+async def test_the_deep_check_sees_what_words_alone_cannot(tiny_models):
+    article = pb.Article(body="Liverpool beat Chelsea in the final on Sunday, and won the cup.")
+    with generator_of(
+        load_model(str(tiny_models["gpt2"])), judge="google/flan-t5-base"
+    ) as generator:
+
+        async def support(headline, deep):
+            asked = pb.CheckRequest(
+                article=article, headline=headline, deep_check=deep, skip_scores=True
+            )
+            return (await generator.check(asked)).support
+
+        true, false = "Liverpool won a trophy", "Liverpool lost the final"
+        gaps = [await support(true, deep) - await support(false, deep) for deep in (False, True)]
+        assert gaps[1] > gaps[0] + 0.05
+        assert generator.describe().judge_version.startswith("google/flan-t5-base@")
+
+
+async def test_the_deep_check_feeds_the_ranking(model, monkeypatch):
+    async def entailment(_premise, headline, _deadline):
+        return 9 if "ferry" in headline else -9
+
+    wishes = {"Council to close Harbour Bridge": 0, "Council to run a free ferry": -0.5}
+    with generator_of(reciting(model, wishes, -float("inf")), judge=DEFAULT_MODEL) as generator:
+        monkeypatch.setattr(generator.judge, "entailment", entailment)
+        asked = request(ARTICLE, 1, groups=1, beams=2)
+        plain = texts(await generator.generate(asked))
+        asked.deep_check = True
+        assert plain + texts(await generator.generate(asked)) == list(wishes)
+
+
+async def test_a_deep_check_without_a_judge_is_refused(tiny_models):
+    asked = pb.GenerateRequest(article=pb.Article(body=ARTICLE), deep_check=True)
+    with (
+        generator_of(load_model(str(tiny_models["gpt2"]))) as generator,
+        pytest.raises(HeadsmithError, match="--judge"),
+    ):
+        await generator.generate(asked)

@@ -1,0 +1,107 @@
+import pytest
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.checking import examine
+from headsmith_generator.facts.source import Source
+from headsmith_generator.style.house import Style, read_house_style
+from headsmith_generator.style.restyling import restyle
+from headsmith_shared.errors import HeadsmithError
+from tests.support.places import ROOT
+
+ARTICLE = """The council voted to close the Harbour Bridge, which the NHS and Apple use. The bridge \
+was opened by Ursula von der Leyen and Jo Smith in May. Drivers may use the U.S. ferry, said McDonald."""
+EXAMPLE = read_house_style(ROOT / "examples/style.toml")
+
+
+@pytest.mark.parametrize(
+    ("style", "written", "styled"),
+    [
+        (
+            {"case": "sentence"},
+            "Council Votes To Close Harbour Bridge",
+            "Council votes to close Harbour Bridge",
+        ),
+        (
+            {"case": "sentence"},
+            "Drivers May Lose A Bridge, NHS Tells Apple",
+            "Drivers may lose a bridge, NHS tells Apple",
+        ),
+        (
+            {"case": "sentence"},
+            "McDonald Takes U.S. Ferry To London In May",
+            "McDonald takes U.S. ferry to London in May",
+        ),
+        (
+            {"case": "sentence"},
+            "council snubs jo smith and the nhs",
+            "Council snubs Jo Smith and the NHS",
+        ),
+        ({"case": "sentence"}, "COUNCIL SHUTS NHS BRIDGE", "Council shuts NHS bridge"),
+        ({"case": "sentence"}, "iPhone Maker's $5m Bid", "iPhone maker's $5m bid"),
+        (
+            {"case": "title"},
+            "council to close a bridge: the cost of an iPhone",
+            "Council to Close a Bridge: The Cost of an iPhone",
+        ),
+        (
+            {"case": "title"},
+            "What von der Leyen won't vote for",
+            "What von der Leyen Won't Vote For",
+        ),
+        ({"quotes": "‘’"}, 'Smith\'s "no choice" vote', "Smith’s ‘no choice’ vote"),
+        ({"quotes": '""'}, "‘We can’t’, say drivers’ groups", "\"We can't\", say drivers' groups"),
+        (
+            {"quotes": "«»"},
+            "Bridge is 'not for cars' says Smith",
+            "Bridge is «not for cars» says Smith",
+        ),
+        ({"final_punctuation": "none"}, "Bridge to shut?!", "Bridge to shut"),
+        ({"final_punctuation": "no-full-stop"}, "Ferry to the U.S.", "Ferry to the U.S."),
+        ({"final_punctuation": "full-stop"}, "Bridge to shut", "Bridge to shut."),
+        ({"case": "title", "spellings": ["eBay"]}, "Ebay buys bridge", "eBay Buys Bridge"),
+    ],
+)
+def test_restyling_keeps_names_and_settles_at_once(style, written, styled):
+    style, source = Style(**style), Source(ARTICLE)
+    assert restyle(written, style, source) == styled == restyle(styled, style, source)
+
+
+def test_a_brand_adds_to_the_default():
+    courier = EXAMPLE.of(" courier")
+    assert (courier.case, courier.final_punctuation) == ("title", "no-full-stop")
+    assert {"slams", "amid"} < set(courier.banned)
+    assert (courier.slots["web"].max_chars, courier.slots["push"].max_chars) == (100, 45)
+    assert EXAMPLE.of("unheard of") == EXAMPLE.default
+
+
+def test_an_editors_headline_is_held_to_the_style_and_the_rules():
+    headline = " Smith SLAMS council over the closing of Harbour Bridge."
+    request = pb.CheckRequest(headline=headline, slot="push", rules=pb.Rules(require=["ferry"]))
+    found = {
+        (each.kind, headline[each.start : each.end])
+        for each in examine(request, ARTICLE, EXAMPLE).warnings
+    }
+    assert found == {
+        (pb.WARNING_KIND_BANNED, "SLAMS"),
+        (pb.WARNING_KIND_LENGTH, "ur Bridge."),
+        (pb.WARNING_KIND_MISSING, ""),
+        (pb.WARNING_KIND_STYLE, "."),
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('[default]\ncase = "upper"', "default.case: Input should be 'sentence'"),
+        ("[default]\nbaned = []", "default.baned: Extra inputs"),
+        ('[brands.x]\nbanned = "slams"', "brands.x.banned: Input should be a valid list"),
+        ("[default.slots]\nseo = {min_chars = 9, max_chars = 5}", "min_chars is over max_chars"),
+        ("[brands.a]\n[brands.A]", "differ only in letter case"),
+        ("format_version = 2", "needs a newer Headsmith"),
+        ("[default", "not TOML"),
+    ],
+)
+def test_a_bad_style_file_is_named_with_its_fault(tmp_path, content, cause):
+    (tmp_path / "style.toml").write_text(content)
+    with pytest.raises(HeadsmithError, match=f"style.toml: .*{cause}"):
+        read_house_style(tmp_path / "style.toml")
