@@ -56,12 +56,22 @@ def test_an_editor_picks_by_keyboard_on_a_phone_and_finds_it_on_the_dashboard(tm
                 f"{len(second)} characters"
             )
 
-            for key in ("ArrowDown", "Tab", "End"):
+            expect(page.locator("#suggestions .evidence").first).to_contain_text("council")
+
+            for key in ("ArrowDown", "Tab", "Tab", "End"):
                 page.keyboard.press(key)
-            page.keyboard.type(" <b>now</b>")
+            page.keyboard.type(" 😊 77")
+            expect(page.locator("#checked mark")).to_have_text("77")
+            for _ in range(4):
+                page.keyboard.press("Backspace")
+            page.keyboard.type("<b>now</b>")
             expect(page.locator("#length")).to_contain_text(f"{len(second) + 11} characters")
             page.keyboard.press("Enter")
             expect(page.get_by_role("status")).to_have_text(f"Recorded: {second} <b>now</b>")
+
+            page.get_by_role("button", name="Show others").press("Enter")
+            expect(page.get_by_role("radio").first).to_be_focused(timeout=60_000)
+            assert second not in page.locator("#suggestions .headline").all_inner_texts()
 
             page.get_by_role("link", name="Dashboard").press("Enter")
             latest = page.get_by_role("region", name="Latest picks")

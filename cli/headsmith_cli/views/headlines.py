@@ -27,7 +27,7 @@ def checked_lines(response: pb.CheckResponse) -> list[str]:
 
 
 def _findings(found: pb.Suggestion | pb.CheckResponse, with_evidence: bool) -> list[str]:
-    lines = [f"     ! {each.message}" for each in found.warnings]
+    lines = list(dict.fromkeys(f"     ! {each.message}" for each in found.warnings))
     if with_evidence:
         lines += [f"     > {brief(each, _EVIDENCE_CHARACTERS)}" for each in found.evidence]
         lines.append(f"     Support {found.support:.2f}")

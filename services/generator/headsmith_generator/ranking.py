@@ -8,6 +8,7 @@ from functools import cached_property
 from rapidfuzz.distance import Indel
 
 from headsmith_generator.checking import Findings
+from headsmith_generator.facts.clauses import is_label
 from headsmith_shared.decoding.outcome import Hypothesis
 from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
 
@@ -22,6 +23,7 @@ WEIGHTS = {
 }
 # These are set by judgement: ROUGE cannot tell what truth is worth.
 _SUPPORT, _DEEP_SUPPORT = 5, 30
+_LABEL = 5  # The cost of having no verb. Such a headline shares words with any, and says nothing.
 _FLUENCY = 10  # On the likelihood of a steered headline, which is what shows a forced word.
 _LIKENESS = 20  # The cost of sharing every word with a headline that is already chosen.
 
@@ -62,6 +64,7 @@ class Candidate:
         features, findings = self.features, self.findings
         truth = _SUPPORT if findings.entailment is None else _DEEP_SUPPORT
         fitted = sum(weight * features[name] for name, weight in WEIGHTS.items())
+        fitted -= _LABEL * is_label(findings.match)
         return (
             fitted + truth * findings.support + _FLUENCY * self.is_steered * features["likelihood"]
         )

@@ -40,6 +40,7 @@ class Language:
         self._dangling, self.minor_words = listed("dangling"), listed("minor_words")
         self.joiners, self.prefixes = listed("joiners"), listed("prefixes")
         self.name_endings, self.titles = listed("name_endings"), listed("titles")
+        self.auxiliaries = listed("auxiliaries")
         self._clitics = listed("clitics")
         self.not_numbers, self.idiom_links = listed("not_numbers"), listed("idiom_links")
         self._names, self._not_names = listed("names"), listed("not_names")
@@ -85,6 +86,18 @@ class Language:
         if not (last.islower() or (last.istitle() and len(last) > 1 and last != "May")):
             return False
         return last.casefold() in self._dangling
+
+    def can_be_verb(self, word: str) -> bool:
+        """For English: whether the dictionary has a form of it in -ing."""
+        lemma = self._lemmas.get(word, word)
+        stems = (lemma, lemma.removesuffix("e"), lemma + lemma[-1])
+        return any(f"{stem}ing" in self._lemmas for stem in stems)
+
+    def is_participle(self, word: str) -> bool:
+        """For English, and the past tense too: any inflection that is not a plural."""
+        return word.endswith(("ed", "ing")) or (
+            self._lemmas.get(word, word) != word and word[-1] != "s"
+        )
 
     def is_known(self, word: str) -> bool:
         if self.is_common(word) or word in self._frequencies:

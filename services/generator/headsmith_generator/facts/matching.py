@@ -42,7 +42,7 @@ class Match:
             and not opens_clause(self.text, word)
             and (word.key not in self.language.function_words or len(word.key) > 4)
             and self.text[word.start - 1] != "-"
-            and not (word.is_capitalised and self._is_known_name(word))
+            and not (word.is_capitalised and self.is_known_name(word))
             and not word.is_figure
         ]
         return sum(telling) > _TITLE_CASE_SHARE * len(telling)
@@ -80,7 +80,7 @@ class Match:
                 return True
         return False
 
-    def _is_known_name(self, word: Word) -> bool:
+    def is_known_name(self, word: Word) -> bool:
         spellings = self.source.spellings.get(word.key)
         if spellings:
             return not spellings.most_common(1)[0][0].islower()

@@ -1,6 +1,11 @@
 // The desk. Whatever comes from an article or a model is set as text, never as HTML.
 
-const [ask, pick, status] = ["ask", "pick", "status"].map((id) => document.getElementById(id));
+import { element, findings, marked } from "./findings.js";
+
+const MOST_AVOIDED = 64;
+const TYPING_PAUSE_MS = 400;
+
+const [ask, pick, status, checked] = ["ask", "pick", "status", "checked"].map((id) => document.getElementById(id));
 const { body, brand, article_id: articleId } = ask.elements;
 const { headline } = pick.elements;
 const letters = new Intl.Segmenter();
@@ -8,6 +13,7 @@ const letters = new Intl.Segmenter();
 let shown = null; // The generation on the screen, and the article that it is for.
 let ownId = newId(); // Asking again about a story, even an edited one, is the same article.
 let unsent = null; // A pick that is tried again keeps its id, so that it counts once.
+let pendingCheck = null;
 
 function newId() {
   const bytes = crypto.getRandomValues(new Uint8Array(16)); // randomUUID needs HTTPS.
@@ -26,6 +32,8 @@ function say(message, isFault = false) {
   status.className = isFault ? "notice" : "";
 }
 
+const complain = (error) => say(error.message, true);
+
 async function post(path, content) {
   const response = await fetch(path, { method: "POST", body: JSON.stringify(content) }).catch(() => {
     throw new Error("Headsmith cannot be reached. Your text is still here, so try again.");
@@ -36,21 +44,26 @@ async function post(path, content) {
   return answer;
 }
 
+async function whileBusy(form, work) {
+  if (form.ariaBusy === "true") return;
+  form.ariaBusy = "true";
+  await work().catch(complain);
+  form.ariaBusy = "false";
+}
+
 function onSubmit(form, work) {
-  form.addEventListener("submit", async (event) => {
+  form.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (form.ariaBusy === "true") return;
-    form.ariaBusy = "true";
-    await work().catch((error) => say(error.message, true));
-    form.ariaBusy = "false";
+    whileBusy(form, work);
   });
 }
 
 function choiceFor(suggestion) {
   const choice = document.getElementById("suggestion").content.cloneNode(true);
   choice.querySelector("input").value = suggestion.id;
-  choice.querySelector(".headline").textContent = suggestion.text;
+  choice.querySelector(".headline").append(...marked(suggestion.text, suggestion.warnings));
   choice.querySelector("small").textContent = lengthOf(suggestion.text);
+  choice.querySelector(".findings").append(...findings(suggestion));
   return choice;
 }
 
@@ -62,13 +75,35 @@ function showLength() {
 
 function takeChoice() {
   headline.value = shown.suggestions.find(({ id }) => id === chosenId())?.text ?? "";
+  checked.replaceChildren();
   showLength();
 }
 
-onSubmit(ask, async () => {
+async function checkHeadline() {
+  const text = oneLine(headline.value);
+  const isSuggestion = shown.suggestions.some((each) => each.id === chosenId() && each.text === text);
+  if (!text || isSuggestion) return checked.replaceChildren();
+  const { article, slot, rules } = shown.request;
+  const answer = await post("/desk/check", { article, slot, rules, headline: text, skip_scores: true });
+  if (text !== oneLine(headline.value)) return; // The editor has typed on.
+  const flagged = answer.warnings.length ? [element("p", "headline", ...marked(text, answer.warnings))] : [];
+  checked.replaceChildren(...flagged, ...findings(answer));
+}
+
+function requestInForm() {
+  const { slot, max_chars, prefix, require, ban, deep_check } = ask.elements;
+  const listed = (input) => input.value.split(",").map(oneLine).filter(Boolean);
+  return {
+    article: { id: articleId.value.trim() || ownId, brand: brand.value.trim(), body: body.value },
+    slot: slot.value,
+    rules: { max_chars: max_chars.valueAsNumber || null, prefix: prefix.value, require: listed(require), ban: listed(ban) },
+    deep_check: deep_check.checked,
+  };
+}
+
+async function suggest(request) {
   say("Writing headlines…");
-  const article = { id: articleId.value.trim() || ownId, brand: brand.value.trim(), body: body.value };
-  shown = { ...(await post("/desk/generate", { article })), article };
+  shown = { ...(await post("/desk/generate", request)), request, article: request.article };
   document.getElementById("suggestions").replaceChildren(...shown.suggestions.map(choiceFor));
   document.getElementById("waiting").hidden = true;
   pick.hidden = false;
@@ -77,7 +112,24 @@ onSubmit(ask, async () => {
   first.focus();
   takeChoice();
   say([shown.shortfall, shown.truncated && "The model read only the start of this article."].filter(Boolean).join(". "));
-});
+}
+
+async function offerWhatTheGeneratorHas() {
+  const { slots, judge_version } = await post("/desk/model", {});
+  ask.elements.slot.append(...slots.map((name) => new Option(name, name)));
+  document.getElementById("slots").hidden = !slots.length;
+  document.getElementById("deep").hidden = !judge_version;
+}
+
+onSubmit(ask, () => suggest(requestInForm()));
+
+document.getElementById("more").addEventListener("click", () =>
+  whileBusy(pick, () => {
+    const { rules } = shown.request;
+    const avoid = [...(rules.avoid ?? []), ...shown.suggestions.map(({ text }) => text)].slice(-MOST_AVOIDED);
+    return suggest({ ...shown.request, rules: { ...rules, avoid } });
+  }),
+);
 
 onSubmit(pick, async () => {
   const editor_pick = {
@@ -106,9 +158,14 @@ ask.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) ask.requestSubmit();
 });
 pick.addEventListener("change", (event) => event.target.name === "choice" && takeChoice());
-headline.addEventListener("input", showLength);
+headline.addEventListener("input", () => {
+  showLength();
+  clearTimeout(pendingCheck);
+  pendingCheck = setTimeout(() => checkHeadline().catch(complain), TYPING_PAUSE_MS);
+});
 headline.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.isComposing) return;
   event.preventDefault();
   pick.requestSubmit();
 });
+offerWhatTheGeneratorHas().catch(complain);

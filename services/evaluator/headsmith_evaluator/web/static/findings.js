@@ -1,0 +1,26 @@
+// A headline's warnings and evidence, as nodes.
+
+export function element(tag, className, ...content) {
+  const node = Object.assign(document.createElement(tag), { className, dir: "auto" });
+  node.append(...content);
+  return node;
+}
+
+// Spans count code points, which a string's own indices do not. They may overlap.
+export function marked(text, warnings) {
+  const runs = [];
+  [...text].forEach((character, at) => {
+    const isFlagged = warnings.some(({ start, end }) => start <= at && at < end);
+    if (runs.at(-1)?.isFlagged === isFlagged) runs.at(-1).text += character;
+    else runs.push({ isFlagged, text: character });
+  });
+  return runs.map((run) => (run.isFlagged ? element("mark", "", run.text) : run.text));
+}
+
+export function findings({ warnings, evidence }) {
+  const messages = new Set(warnings.map(({ message }) => message));
+  return [
+    ...[...messages].map((message) => element("span", "warning", message)),
+    ...evidence.map((sentence) => element("span", "evidence", sentence)),
+  ];
+}
