@@ -17,7 +17,8 @@ RUSSIAN = """Президент Саули Ниинистё прибыл в Мо
 
 
 def warnings(headline, article=ENGLISH):
-    found = Findings.of(headline, Source(article)).warnings
+    Findings.of(headline, Source(article)).write_into(checked := pb.CheckResponse())
+    found = checked.warnings
     assert all(headline[each.start : each.end] == each.text in each.message for each in found)
     return [
         (pb.WarningKind.Name(each.kind).removeprefix("WARNING_KIND_"), each.text) for each in found
@@ -36,6 +37,7 @@ def warnings(headline, article=ENGLISH):
         "O’Brien’s 25 in Bora Bora and Lodz",
         "One of the first face to face talks is unwinnable",
         "North Korea and South Korea",
+        "Loan of more than £800m follows 5m dollars",
         "REPUBLICANS WIN IN SYRIA",
     ],
 )
@@ -49,6 +51,10 @@ def test_another_way_of_saying_it_is_not_flagged(headline):
         ("US lends $7m to Syria", ("NUMBER", "$7m")),
         ("US lends five trillion", ("NUMBER", "five trillion")),
         ("Loan of $858m", ("NUMBER", "$858m")),
+        ("US lends £5m", ("NUMBER", "£5m")),
+        ("Loan of 858 million euros", ("NUMBER", "858 million")),
+        ("Loan of £800m", ("NUMBER", "£800m")),
+        ("Senator: 'Syrians' lives are at risk'", ("QUOTE", "Syrians' lives are at risk")),
         ("Prices up 25%", ("NUMBER", "25%")),
         ("A loan in 2020", ("NUMBER", "2020")),
         ("😊 US lends to Iraq", ("NAME", "Iraq")),
@@ -72,6 +78,17 @@ def test_a_quote_may_not_lose_its_not():
     assert warnings("Bridge 'not safe'", article) == []
     assert warnings("'Bridge is safe'", article) == [("QUOTE", "Bridge is safe")]
     assert warnings("Bridge 'safe for lorries'", article) == [("QUOTE", "safe for lorries")]
+
+
+def test_halves_points_and_rounding():
+    article = (
+        "Half a million left, and the rate fell by 5 percentage points. In all 1,980 were hurt."
+    )
+    assert warnings("500,000 leave as rate falls 5 points and 2,000 are hurt", article) == []
+    assert warnings("A million leave as rate falls 5%", article) == [
+        ("NUMBER", "million"),
+        ("NUMBER", "5%"),
+    ]
 
 
 def test_an_acronym_is_not_the_word_that_it_spells():
@@ -126,7 +143,17 @@ def test_support_falls_from_copied_to_stitched_to_invented():
 
 
 @pytest.mark.parametrize(
-    "headline", ["'", "1" * 400, "1.2.3,4 5,,6", "\u0301", "٣ مليون", "“ ” '' ()", "½ ²"]
+    "headline",
+    [
+        "'",
+        "1" * 400,
+        "1.2.3,4 5,,6",
+        "\u0301",
+        "٣ مليون",
+        "“ ” '' ()",
+        "½ ²",
+        "1" + " trillion" * 30,
+    ],
 )
 def test_odd_headlines_get_an_answer(headline):
     assert 0 <= Findings.of(headline, Source(f"{ENGLISH} {headline}")).support <= 1

@@ -1,6 +1,12 @@
+from contextlib import closing
+
 import pytest
+from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.engine.metrics import EngineMetrics
+from headsmith_generator.generator import Generator
+from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.models.loading import load_model
@@ -56,9 +62,8 @@ async def test_a_dangling_headline_is_never_offered(model):
 
 async def test_the_deep_check_sees_what_words_alone_cannot(tiny_models):
     article = pb.Article(body="Liverpool beat Chelsea in the final on Sunday, and won the cup.")
-    with generator_of(
-        load_model(str(tiny_models["gpt2"])), judge="google/flan-t5-base"
-    ) as generator:
+    options = GeneratorOptions(str(tiny_models["gpt2"]), "cpu", judge="google/flan-t5-base")
+    with closing(Generator(options, EngineMetrics(CollectorRegistry()))) as generator:
 
         async def support(headline, deep):
             asked = pb.CheckRequest(
@@ -68,7 +73,7 @@ async def test_the_deep_check_sees_what_words_alone_cannot(tiny_models):
 
         true, false = "Liverpool won a trophy", "Liverpool lost the final"
         gaps = [await support(true, deep) - await support(false, deep) for deep in (False, True)]
-        assert gaps[1] > gaps[0] + 0.05
+        assert gaps[0] < 0 < gaps[1]
         assert generator.describe().judge_version.startswith("google/flan-t5-base@")
 
 

@@ -11,6 +11,7 @@ import torch
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator import suggestions
+from headsmith_generator.rules.phrases import pattern_of
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loading import load_model
 from tests.support.places import ARTICLE, ROOT
@@ -95,7 +96,9 @@ async def test_no_seeded_rules_are_ever_broken(name, tiny_models, monkeypatch):
         """The search itself must obey them. The check afterwards is only for a stray character."""
         for each in outcome.results + outcome.spares:
             if each.finished:
-                text = shortlist.spelling.restore(shortlist.vocabulary.decode(each.tokens[:-1]))
+                text = shortlist.spelling.restore(
+                    shortlist.model.vocabulary.decode(each.tokens[:-1])
+                )
                 searched.append(text.strip())
         add(shortlist, outcome)
 
@@ -148,6 +151,36 @@ async def test_a_prefix_is_continued_naturally(flan, prefix):
     headlines = texts(await flan.generate(ruled(prefix=prefix)))
     assert len(headlines) == 4
     assert all(re.match(r"Council(lors?|s|’s)?:? \w", text) for text in headlines), headlines
+
+
+@pytest.mark.parametrize("prefix", ["Update… ", "Under ½ ", "🔴 Live: "])
+async def test_a_prefix_that_the_model_reads_otherwise_comes_back_as_typed(flan, prefix):
+    headlines = texts(await flan.generate(ruled(prefix=prefix, count=2)))
+    assert len(headlines) == 2
+    assert all(re.match(rf"{prefix}[^ .]", text) for text in headlines), headlines
+
+
+async def test_a_required_quote_takes_the_houses_marks(flan):
+    headlines = texts(await flan.generate(ruled(require=['"no choice"'], count=1)))
+    assert "‘no choice’" in headlines[0].lower()
+
+
+async def test_a_ban_does_not_spread_to_its_stand_in():
+    assert await recite(T5, {"City votes": 0}, ban=["čity"]) == ["City votes"]
+
+
+@pytest.mark.parametrize(
+    ("phrase", "text", "is_there"),
+    [
+        ("café", "Cafe\u0301 shuts", True),
+        ("Covid-19", "Covid\u201119", True),
+        ("елка", "Ёлка", True),
+        ("500", "1,500", False),
+        ("won", "won't", False),
+    ],
+)
+def test_a_phrase_is_found_as_a_reader_would_find_it(phrase, text, is_there):
+    assert bool(pattern_of((phrase,)).search(text)) == is_there
 
 
 async def test_a_real_model_meets_several_rules_at_once(flan):
@@ -215,6 +248,7 @@ async def test_slots_and_brands_come_from_the_house_style(flan):
         (ruled(prefix="Shocking: "), "the prefix has 'Shocking'"),
         (ruled(min_chars=50, slot="push"), "the least length, 50, is over the greatest, 45"),
         (ruled(require=["😊"]), "vocabulary cannot write"),
+        (ruled(require=["m²"]), "vocabulary cannot write"),
         (ruled(max_chars=0), "max_chars must be from 1"),
         (ruled(ban=[" "]), "rules.ban takes text of 1 to 200"),
         (ruled(slot="print"), "no slot 'print': this brand's are web, seo, push"),

@@ -9,7 +9,8 @@ from headsmith_shared.errors import HeadsmithError
 from tests.support.places import ROOT
 
 ARTICLE = """The council voted to close the Harbour Bridge, which the NHS and Apple use. The bridge \
-was opened by Ursula von der Leyen and Jo Smith in May. Drivers may use the U.S. ferry, said McDonald."""
+was opened by Ursula von der Leyen and Jo Smith in May. Drivers may use the U.S. ferry, said McDonald. \
+It was Will Jones who met Kim Jong-un."""
 EXAMPLE = read_house_style(ROOT / "examples/style.toml")
 
 
@@ -47,6 +48,17 @@ EXAMPLE = read_house_style(ROOT / "examples/style.toml")
             {"case": "title"},
             "What von der Leyen won't vote for",
             "What von der Leyen Won't Vote For",
+        ),
+        ({"case": "sentence"}, "Drivers Leave For New Zealand", "Drivers leave for New Zealand"),
+        (
+            {"case": "sentence"},
+            "Council Meets Will Jones And The WHO",
+            "Council meets Will Jones and the WHO",
+        ),
+        (
+            {"case": "title"},
+            "Amazon.com sends Kim Jong-un 5 km north",
+            "Amazon.com Sends Kim Jong-un 5 km North",
         ),
         ({"quotes": "‘’"}, 'Smith\'s "no choice" vote', "Smith’s ‘no choice’ vote"),
         ({"quotes": '""'}, "‘We can’t’, say drivers’ groups", "\"We can't\", say drivers' groups"),

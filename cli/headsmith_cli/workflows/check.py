@@ -26,6 +26,7 @@ class _Checker:
 
     async def check(self, article: pb.Article, timeout: float, **fields: Any) -> pb.CheckResponse:
         request = pb.CheckRequest(article=article, **fields)
+        requests.given_headline(request)
         requests.check_size(article, Limits())
         response = pb.CheckResponse(
             article_id=article.id, headline=request.headline, unscored=requests.SCORES_SKIPPED

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator import requests
 from headsmith_generator.facts.matching import Match
 from headsmith_generator.facts.source import Source
 from headsmith_generator.facts.support import Backing, backing_of
-from headsmith_generator.facts.warnings import fact_warnings
+from headsmith_generator.facts.warnings import fact_warnings, warning
 from headsmith_generator.rules.brief import brief_for
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.style.restyling import edits_for
@@ -46,19 +45,10 @@ def examine(
     request: pb.CheckRequest, text: str, house: HouseStyle, languages: tuple[str, ...] = ("en",)
 ) -> Findings:
     """A given headline, against the article's cleaned text and the rules."""
-    requests.given_headline(request)
     brief = brief_for(house, request.article.brand, request.slot, request.rules)
     headline, source = request.headline, Source(text, languages)
     findings = Findings.of(headline, source)
     findings.warnings += brief.breaches(headline)
     for start, end, _, reason in edits_for(headline, brief.style, source):
-        findings.warnings.append(
-            pb.Warning(
-                kind=pb.WARNING_KIND_STYLE,
-                text=headline[start:end],
-                start=start,
-                end=end,
-                message=reason,
-            )
-        )
+        findings.warnings.append(warning(pb.WARNING_KIND_STYLE, headline, start, end, reason))
     return findings

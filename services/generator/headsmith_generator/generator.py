@@ -5,7 +5,6 @@ import math
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import TypeVar
 
 from prometheus_client import CollectorRegistry
@@ -98,18 +97,21 @@ class Generator:
             )
         else:
             await asyncio.to_thread(shortlist.add, outcome)
+            refusal = ""
             # A caller who sets the search gets that search and no other.
             if len(shortlist.candidates) < count and not request.decoding.ListFields():
-                with suppress(HeadsmithError):  # Too few headlines are better than none.
+                try:
                     job = await asyncio.to_thread(jobs.second_search, writer, writing, limits)
                     await asyncio.to_thread(shortlist.add, await self._run(job))
+                except HeadsmithError as error:  # Too few headlines are better than none.
+                    refusal = f". A second search was not possible: {error}"
             candidates, avoided = shortlist.candidates, shortlist.brief.avoided
             if request.deep_check:
                 candidates = ranking.choose(candidates, count + _JUDGED_SPARES, avoided)
                 await asyncio.gather(*(self._judge(each.findings, deadline) for each in candidates))
             chosen = ranking.choose(candidates, count, avoided)
             response.suggestions.extend(map(suggestions.suggestion_of, chosen))
-            response.shortfall = shortlist.shortfall(count, settings)
+            response.shortfall = shortlist.shortfall(count, settings) + refusal
         self.on_generation(request, response, writing.text)
         return response
 

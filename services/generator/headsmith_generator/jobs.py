@@ -60,7 +60,7 @@ def writing(
     typed = respell(" ".join((brief.prefix, *brief.required)), model.vocabulary)
     spelling = Respelled(prompt.article.text, prompt.article.originals | typed.originals)
     job = Job(prompt.tokens, settings, legibility.end_tokens, rules, deadline)
-    return Writing(text, prompt, job, Shortlist(brief, source, model.vocabulary, spelling))
+    return Writing(text, prompt, job, Shortlist(brief, source, model, spelling))
 
 
 def second_search(running: RunningModel, first: Writing, limits: Limits) -> Job:
@@ -81,12 +81,13 @@ def second_search(running: RunningModel, first: Writing, limits: Limits) -> Job:
 def _rules(
     running: RunningModel, brief: Brief, source: Source, prompt: Prompt, settings: SearchSettings
 ) -> Constraint:
-    article = prompt.article.text
-    basic = HeadlineRules(running.legibility, Copyable(article), settings.repeat_penalty)
+    basic = HeadlineRules(
+        running.legibility, Copyable(prompt.article.text), settings.repeat_penalty
+    )
     if not brief.narrows:
         return basic
     return EditorialRules(
-        TokenisedBrief(brief, running.model, running.pieces, source.language, article), basic
+        TokenisedBrief(brief, running.model, running.pieces, source.language, prompt.article), basic
     )
 
 

@@ -14,6 +14,7 @@ from headsmith_generator.style.restyling import restyle
 from headsmith_generator.tidying import is_unclosed, tidy
 from headsmith_shared.decoding.outcome import PLAUSIBLE_ENDING, Hypothesis, Outcome
 from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.loading import LoadedModel
 from headsmith_shared.models.spelling import Respelled
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.words import fold
@@ -27,7 +28,7 @@ class Shortlist:
 
     brief: Brief
     source: Source
-    vocabulary: Vocabulary
+    model: LoadedModel
     spelling: Respelled
     _found: dict[str, Candidate] = field(default_factory=dict)
     _written: list[str] = field(default_factory=list)
@@ -43,7 +44,7 @@ class Shortlist:
             if not hypothesis.finished:
                 self._faults["cut off"] += 1
                 continue
-            text = self._finished(self.spelling.restore(_written(hypothesis, self.vocabulary)))
+            text = self._finished(_written(hypothesis, self.model.vocabulary).strip())
             # A rule may leave a beam nothing but to end.
             is_forced = self.brief.narrows and hypothesis.last_log_probability < PLAUSIBLE_ENDING
             if is_forced or self.source.language.dangles(text) or is_unclosed(text):
@@ -64,7 +65,7 @@ class Shortlist:
     def shortfall(self, count: int, settings: SearchSettings) -> str:
         if len(self._found) >= count:
             return ""
-        if self._faults["cut off"]:
+        if self._faults["cut off"] > self._faults.total() / 2:
             cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
         elif settings.width < count:
             cause = f"groups × beams is only {settings.width}"
@@ -81,11 +82,20 @@ class Shortlist:
     def _finished(self, written: str) -> str:
         """Tidied and in the house style. What the editor typed stays as they typed it."""
         brief, prefix = self.brief, self.brief.prefix
+        read = (
+            self.model.vocabulary.decode(self.model.prompts.headline(prefix.strip())).strip()
+            if prefix
+            else ""
+        )
+        if len(read) != len(prefix.strip()) and written.startswith(read):  # As with "..." for "…".
+            written = prefix.strip() + written[len(read) :]
+        written = self.spelling.restore(written)
         text = restyle(tidy(written), brief.style, self.source)
-        for phrase in brief.required:
-            if not phrase.islower():
-                text = pattern_of((phrase,)).sub(phrase.replace("\\", "\\\\"), text)
-        for attempt in (text, written.strip()):
+        for phrase in (each for each in brief.required if not each.islower()):
+            for found in pattern_of((phrase,)).finditer(text):
+                if found[0].lower() == phrase.lower():
+                    text = text[: found.start()] + phrase + text[found.end() :]
+        for attempt in (text, written):
             if fold(attempt[: len(prefix)]) == fold(prefix):
                 return prefix + attempt[len(prefix) :]
         return text

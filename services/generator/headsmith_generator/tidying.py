@@ -10,7 +10,9 @@ _SPACE_BEFORE_MARK = regex.compile(r" (?=[,.](?:\s|$))")
 _LOOSE_ENDS = regex.compile(r"^(?:[\s,;:|]|[*#>\-–—]+ )+|(?:[\s,;:|(\[“‘—]| [*\-–]+)+$")
 _NEVER_CLOSED = regex.compile(r"^['‘“](?=\p{L})(?!.*\S['’”](?!\p{L}))")
 # Not an ellipsis, and not the stop of "U.S." or "Inc.".
-FULL_STOP = regex.compile(r"(?<!\.|\.\p{L}|\b(?:Inc|Corp|Co|Ltd|Jr|Sr))[.。]$")
+FULL_STOP = regex.compile(
+    r"(?<!\.|\.\p{L}|\b(?:Inc|Corp|Co|Ltd|Jr|Sr|Jan|Feb|Aug|Sept|Oct|Nov|Dec))[.。]$"
+)
 _OPENS_A_QUOTE = regex.compile(r"""(?<!\S)["'‘“«„](?=\p{L})(?!(?i:n|em|til)\b)""")
 _LOWER_CASE_START = regex.compile(r"^\p{Ll}(?=[\p{Ll}'’]*(?:[\s,:\-]|$))")  # Not "iPhone".
 
@@ -30,7 +32,7 @@ def tidy(text: str) -> str:
 def is_unclosed(text: str) -> bool:
     """Whether a quote or a bracket is left open."""
     has_open_quote = _OPENS_A_QUOTE.search(QUOTE.sub("", text))
-    return bool(has_open_quote) or any(text.count(a) != text.count(b) for a, b in ("()", "[]"))
+    return bool(has_open_quote) or any(text.count(a) > text.count(b) for a, b in ("()", "[]"))
 
 
 def _trim(text: str) -> str:

@@ -41,6 +41,7 @@ class Language:
         self.joiners, self.prefixes = listed("joiners"), listed("prefixes")
         self.name_endings, self.titles = listed("name_endings"), listed("titles")
         self.auxiliaries = listed("auxiliaries")
+        self.name_starts = listed("name_starts")
         self._clitics = listed("clitics")
         self.not_numbers, self.idiom_links = listed("not_numbers"), listed("idiom_links")
         self._names, self._not_names = listed("names"), listed("not_names")
@@ -52,7 +53,8 @@ class Language:
         self.capitalises_nouns = code in ("de", "lb")
         self.decimal_mark = "." if code in _DECIMAL_POINT else ","
         self.amounts: dict[str, float] = notes.get("amounts", {})
-        self.number_words, scales = _number_words(code)
+        numbers, scales = _number_words(code)
+        self.number_words: dict[str, float] = numbers | notes.get("numbers", {})
         self.scales: dict[str, float] = scales | notes.get("scales", {})
 
         self._lemmas: Mapping[str, str] = {}

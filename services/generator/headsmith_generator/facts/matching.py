@@ -4,7 +4,8 @@ from functools import cached_property
 
 from rapidfuzz.distance import Prefix
 
-from headsmith_generator.facts.numbers import Number, numbers_in
+from headsmith_generator.facts.numbers import numbers_in
+from headsmith_generator.facts.quantities import Number
 from headsmith_generator.facts.source import Source, initials_of, opens_clause
 from headsmith_generator.facts.words import Word, words_in
 
@@ -25,7 +26,7 @@ class Match:
         found: dict[int, set[int]] = {}
         for number in numbers_in(headline, self.words, self.language):
             self.numbers[number.first] = number
-            backing = {at for at, each in source.numbers if number.is_backed_by(each)}
+            backing = source.numbers.backing(number)
             for at in range(number.first, number.last + 1):
                 found[at] = found.get(at, set()) | backing
         self.in_numbers = set(found)

@@ -1,41 +1,32 @@
 """The numbers of a text by value, however they are written: "5m", "five million", "5,000,000"."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import regex
 
 from headsmith_generator.facts.language import Language
+from headsmith_generator.facts.quantities import Number
 from headsmith_generator.facts.words import Word
 
-_PERCENT = regex.compile(
-    r"(?i)[ \-]?(?:%|pc\b|pct\b|per ?cent|pro[sz]ent|procent|процент|p(?:ou|o|e)r ?c[ie]ent)"
-)
 _RANGE = regex.compile(r"%?(?: ?[-–] ?| \p{L}{1,3} )\p{Sc}?")
 _ENDINGS = frozenset("st nd rd th s".split())
 _MEASURES = ("m", "metre", "meter", "mile", "minute")
 _LONGEST = 30  # Digits. A longer figure is a code, and is compared as text.
-_ROUNDING = 0.1  # The most by which rounding may change a number.
-
-
-@dataclass(frozen=True)
-class Number:
-    first: int  # Its words, by their places in the text's list.
-    last: int
-    values: tuple[float | str, ...]  # The likeliest reading first.
-    unit: str = ""  # "%", or a currency sign.
-    may_be_measure: bool = False  # "5m", or "5 metres".
-
-    def is_backed_by(self, source: "Number") -> bool:
-        if self.unit and source.unit != self.unit and "%" in (self.unit, source.unit):
-            return False
-        if self.unit and source.unit and self.unit != source.unit:
-            return False
-        values = (
-            self.values if source.may_be_measure or not self.may_be_measure else self.values[:1]
-        )
-        return any(_rounds_to(exact, value) for value in values for exact in source.values)
+_LARGEST = 1e18
+_UNITS = {
+    "points": r"percentage points?|prosenttiyksik|процентн\w+ пункт",
+    "%": r"%|pc\b|pct\b|per ?cent|pro[sz]ent|procent|процент|p(?:ou|o|e)r ?c[ie]ent",
+    "$": r"\$|usd\b|(?:US |U\.S\. )?dollar|доллар",
+    "€": r"€|eur\b|euro(?!p|op|vi|zo)|евро\b",
+    "£": r"£|gbp\b|pounds?\b|pun[tn]a|фунт",
+    "₽": r"₽|ro?uble|rupla|руб",
+}
+_UNIT = regex.compile(
+    r"(?i)\.?[ \xa0\-]?(?:" + "|".join(f"({each})" for each in _UNITS.values()) + r")(?!\d)"
+)
+_FLOOR = regex.compile(r"(?i)\b(?:over|than|least|tops|yli|более|свыше) \p{Sc}?$")
+_HALF = regex.compile(r"(?i)\b(?:half an?|puoli|puolen) \p{Sc}?$")
 
 
 def numbers_in(text: str, words: Sequence[Word], language: Language) -> list[Number]:
@@ -62,11 +53,14 @@ def _read(text: str, words: Sequence[Word], first: int, language: Language) -> N
         values = [language.number_words.get(word.key) or language.scales.get(word.key, 0)]
     sign = text[max(0, word.start - 1) : word.start]
     unit = sign if regex.match(r"\p{Sc}", sign) else ""
+    if sign == "." and word.key.isdecimal() and not text[: word.start - 1][-1:].strip():  # .25
+        values = [float(f".{word.key}")]
     if sign in ("'", "’") and len(word.key) == 2 and word.is_figure:  # '16
         values += [1900 + int(word.key), 2000 + int(word.key)]
 
     total, room = 0.0, 100 if word.is_figure else values[0]
-    while last + 1 < len(words) and not isinstance(values[0], str):
+    is_millions_or_metres = False
+    while last + 1 < len(words) and not isinstance(values[0], str) and values[0] < _LARGEST:
         following = words[last + 1]
         gap, key = text[words[last].end : following.start], following.key
         if gap not in ("", " ", "-", "\xa0"):
@@ -77,7 +71,8 @@ def _read(text: str, words: Sequence[Word], first: int, language: Language) -> N
             bare, values = values, [float(each) * scale for each in values]
             room = scale
             if key == "m" and not unit:
-                return Number(first, last + 1, (values[0], bare[0]), may_be_measure=True)
+                values, is_millions_or_metres, last = [values[0], bare[0]], True, last + 1
+                break
         elif not word.is_figure and _adds_to(float(room), more := language.number_words.get(key)):
             assert more
             if float(room) >= 1000:  # "Two thousand | five hundred".
@@ -90,16 +85,28 @@ def _read(text: str, words: Sequence[Word], first: int, language: Language) -> N
         last += 1
     if total:
         values = [total + float(values[0])]
-    end = words[last].end
-    if _PERCENT.match(text, end):
-        unit = "%"
-    is_measure = last + 1 < len(words) and words[last + 1].key.removesuffix("s") in _MEASURES
-    return Number(first, last, tuple(values), unit, is_measure)
+    before = text[max(0, word.start - 12) : word.start]
+    if word.key in language.scales and _HALF.search(before):
+        values = [float(values[0]) / 2]
+    if not unit and (named := _UNIT.match(text, words[last].end)):
+        unit = list(_UNITS)[(named.lastindex or 1) - 1]
+    if is_millions_or_metres and unit:
+        values, is_millions_or_metres = values[:1], False
+    following_key = words[last + 1].key if last + 1 < len(words) else ""
+    return Number(
+        first,
+        last,
+        tuple(values),
+        unit,
+        may_be_measure=is_millions_or_metres or following_key.removesuffix("s") in _MEASURES,
+        is_year=bool(first == last and not unit and regex.fullmatch(r"(19|20)\d\d", word.key)),
+        is_floor=bool(_FLOOR.search(before)),
+    )
 
 
-def _adds_to(before: float, more: int | None) -> bool:
+def _adds_to(before: float, more: float | None) -> bool:
     """As "five" does to "twenty", and not to "four"."""
-    return bool(more and before >= 20 and before % 10 ** len(str(more)) == 0)
+    return bool(more and before >= 20 and before % 10 ** len(str(int(more))) == 0)
 
 
 def _readings(figure: str, decimal_mark: str) -> list[float | str]:
@@ -111,11 +118,10 @@ def _readings(figure: str, decimal_mark: str) -> list[float | str]:
         return [int(figure)]
     readings: list[float | str] = []
     if all(len(part) == 3 for part in parts[1:]) and len(set(marks)) == 1 and int(parts[0]):
+        if marks == [" "] and len(parts[0]) > 3:  # "In 2019 500 people".
+            return [int(part) for part in parts]
         if marks != [decimal_mark]:
-            return [
-                int("".join(parts)),
-                *([int(part) for part in parts] if marks == [" "] and len(parts[0]) > 3 else ()),
-            ]
+            return [int("".join(parts))]
         readings = [int("".join(parts))]
     if marks[-1] in ".," and marks.count(marks[-1]) == 1:
         return [float(f"{''.join(parts[:-1])}.{parts[-1]}"), *readings]
@@ -137,22 +143,3 @@ def _sharing_in_ranges(
             yield replace(number, values=(*number.values, *scaled))
         else:
             yield number
-
-
-def _rounds_to(exact: float | str, stated: float | str) -> bool:
-    """A headline may say 860 million for 858 million, and 3.1 for 3.14. It may not round a year."""
-    if isinstance(exact, str) or isinstance(stated, str):
-        return exact == stated
-    if math.isclose(exact, stated):
-        return True
-    if (
-        not stated
-        or abs(exact - stated) > _ROUNDING * stated
-        or 1900 <= stated <= 2100 > exact > 1900
-    ):
-        return False
-    digits, _, exponent = f"{stated:.12e}".partition("e")
-    step = 10.0 ** (int(exponent) - len(digits.rstrip("0")) + 2)
-    if stated < 100:
-        step = min(step, 1)
-    return -step / 2 <= exact - stated < step * (1 - 1e-9)

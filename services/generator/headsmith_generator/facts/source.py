@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import pairwise
 
 from headsmith_generator.facts.language import language_of
-from headsmith_generator.facts.numbers import Number, numbers_in
+from headsmith_generator.facts.numbers import numbers_in
+from headsmith_generator.facts.quantities import Number, NumberIndex
 from headsmith_generator.facts.words import Word, words_in
 from headsmith_shared.text.language import language_given
 from headsmith_shared.text.sentences import sentences_of
@@ -25,14 +26,14 @@ class Source:
         ]
         self.words = [words_in(sentence) for sentence in self.sentences]
         by_key = defaultdict[str, set[int]](set)
-        self.numbers: list[tuple[int, Number]] = []  # Each with its sentence.
+        numbers: list[tuple[int, Number]] = []  # Each with its sentence.
         for at, (sentence, words) in enumerate(zip(self.sentences, self.words, strict=True)):
             for place, word in enumerate(words):
                 by_key[word.key].add(at)
                 if amount := self.language.amounts.get(word.key):
-                    self.numbers.append((at, Number(place, place, (amount,))))
-            self.numbers += [(at, each) for each in numbers_in(sentence, words, self.language)]
-        self.by_key = dict(by_key)
+                    numbers.append((at, Number(place, place, (amount,))))
+            numbers += [(at, each) for each in numbers_in(sentence, words, self.language)]
+        self.by_key, self.numbers = dict(by_key), NumberIndex(numbers)
         self._by_form = defaultdict[str, set[int]](set)
         for key, sentences in by_key.items():
             for form in self.language.forms(key):
@@ -85,7 +86,8 @@ class Source:
                     found[word.key][word.text] += 1
             for one, other in pairwise(words):
                 if sentence[one.end : other.start] == " ":
-                    found[f"{one.key} {other.key}"][f"{one.text} {other.text}"] += 1
+                    first = "" if opens_clause(sentence, one) and one.text.istitle() else one.text
+                    found[f"{one.key} {other.key}"][f"{first} {other.text}"] += 1
         return dict(found)
 
     @cached_property

@@ -1,6 +1,7 @@
 """What a headline has that its article lacks. Finding nothing does not make it true."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import regex
 
@@ -8,12 +9,12 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.facts.matching import Match
 from headsmith_generator.facts.words import QUOTE, Word
 
+_MOST_PLACES = 50  # At which a quote is looked for. No real article needs more.
 _SLACK = 2  # Words that a quote may leave out between two that it keeps.
 
 
 def fact_warnings(match: Match) -> list[pb.Warning]:
-    found = [*_numbers(match), *_words(match), *_quotes(match), *_repetitions(match)]
-    return sorted(found, key=lambda each: (each.start, each.end))
+    return [*_numbers(match), *_words(match), *_quotes(match), *_repetitions(match)]
 
 
 def warning(
@@ -80,7 +81,9 @@ def _quotes(match: Match) -> Iterator[pb.Warning]:
     for quote in QUOTE.finditer(match.text):
         start, end = quote.span("said")
         keys = [word.key for word in match.words if start <= word.start < end]
-        if keys and not _is_said(keys, match):
+        before = (word.key for word in match.words if word.start < start)
+        is_negated = not match.language.negations.isdisjoint(chain(before, keys[:1]))
+        if keys and not _is_said(keys, is_negated, match):
             yield warning(
                 pb.WARNING_KIND_QUOTE,
                 match.text,
@@ -90,21 +93,25 @@ def _quotes(match: Match) -> Iterator[pb.Warning]:
             )
 
 
-def _is_said(keys: list[str], match: Match) -> bool:
+def _is_said(keys: list[str], is_negated: bool, match: Match) -> bool:
     """Headlines drop small words from a quote and change its tense, but may not drop a "not"."""
     source, language = match.source, match.language
     keys = [key for key in keys if key not in language.function_words] or keys
-    is_negated = not language.negations.isdisjoint(word.key for word in match.words)
-    for at in source.having(keys[0]):
+    with_the_last = source.having(keys[-1])
+    starts = sorted(
+        at for at in source.having(keys[0]) if not with_the_last.isdisjoint((at, at + 1))
+    )
+    for at in starts[:_MOST_PLACES]:
         own = [word.key for words in source.words[at : at + 2] for word in words]
         if not language.function_words.issuperset(keys):
             own = [key for key in own if key not in language.function_words]
-        ends = {
+        openings = (
             place
             for place, key in enumerate(own)
             if source.same(key, keys[0])
-            and (is_negated or own[place - 1] not in language.negations or not place)
-        }
+            and (is_negated or language.negations.isdisjoint(own[max(0, place - _SLACK) : place]))
+        )
+        ends = set(islice(openings, _MOST_PLACES))
         for key in keys[1:]:
             ends = {
                 place

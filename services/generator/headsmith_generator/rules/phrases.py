@@ -1,6 +1,7 @@
 """Finding whole words and phrases in any letter case."""
 
 from functools import lru_cache
+from unicodedata import normalize
 
 import regex
 
@@ -8,7 +9,12 @@ from headsmith_shared.text.words import UNSPACED
 
 WORD_CHARACTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
 _IN_A_WORD = regex.compile(f"(?V1){WORD_CHARACTER}")
-_ALIKE = {"'": "['’]", "’": "['’]", " ": r"\s+"} | dict.fromkeys('"“”', '["“”]')
+_ALIKE = {" ": r"\s+"} | {
+    each: f"[{kind}]"
+    for kind in ("'‘’\"“”„«»", "\\-\u2010\u2011", "её")
+    for each in kind
+    if each != "\\"
+}
 
 
 def is_in_word(character: str) -> bool:
@@ -18,10 +24,24 @@ def is_in_word(character: str) -> bool:
 @lru_cache(maxsize=512)
 def pattern_of(phrases: tuple[str, ...]) -> regex.Pattern[str]:
     """Any of them. With none, it matches nothing."""
-    options = [
-        f"(?<!{WORD_CHARACTER})" * is_in_word(phrase[0])
-        + "".join(_ALIKE.get(each) or regex.escape(each) for each in phrase)
-        + f"(?!{WORD_CHARACTER})" * is_in_word(phrase[-1])
-        for phrase in sorted(phrases, key=len, reverse=True)
-    ]
+    options = map(_expression, sorted(phrases, key=len, reverse=True))
     return regex.compile("|".join(options) or "(?!)", regex.V1 | regex.IGNORECASE)
+
+
+def _expression(phrase: str) -> str:
+    """Nor is "500" a part of "1,500", or "won" of "won't"."""
+    before = (
+        rf"(?<!{WORD_CHARACTER})" * is_in_word(phrase[0]) + r"(?<!\d[.,])" * phrase[0].isdigit()
+    )
+    after = (
+        rf"(?!{WORD_CHARACTER}|['’]t\b)" * is_in_word(phrase[-1])
+        + r"(?![.,]\d)" * phrase[-1].isdigit()
+    )
+    return before + "".join(map(_either_way, phrase)) + after
+
+
+def _either_way(character: str) -> str:
+    if alike := _ALIKE.get(character.lower()):
+        return alike
+    apart = normalize("NFD", character)
+    return regex.escape(character) if apart == character else f"(?:{character}|{apart})"

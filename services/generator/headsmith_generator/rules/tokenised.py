@@ -12,7 +12,7 @@ from headsmith_generator.rules.brief import Brief, impossible
 from headsmith_generator.rules.phrases import pattern_of
 from headsmith_generator.rules.pieces import Pieces, lowered
 from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.models.spelling import respell
+from headsmith_shared.models.spelling import Respelled, respell
 from headsmith_shared.text.words import fold, length_of
 
 
@@ -25,15 +25,19 @@ class Wanted:
 
 class TokenisedBrief:
     def __init__(
-        self, brief: Brief, model: LoadedModel, pieces: Pieces, language: Language, article: str
+        self,
+        brief: Brief,
+        model: LoadedModel,
+        pieces: Pieces,
+        language: Language,
+        article: Respelled,
     ) -> None:
         self.brief, self.pieces, self.language = brief, pieces, language
         self._model = model
-        for text in (*brief.required, brief.prefix):
+        for text in brief.required:
             spelled = respell(text, model.vocabulary)
-            if fold(spelled.restore(spelled.text)) != fold(text) or (
-                text and not spelled.text.strip()
-            ):
+            back = spelled.restore(model.vocabulary.decode(model.prompts.headline(text)))
+            if not pattern_of((text,)).search(back):
                 raise impossible(f"the model's vocabulary cannot write {text!r}")
         self.wanted = [self._wanted(phrase) for phrase in brief.required]
         self.avoided = {fold(self._spelled(each)) for each in brief.avoided}
@@ -41,12 +45,18 @@ class TokenisedBrief:
             brief.style.final_punctuation == "full-stop"
         )
 
-        banned = {each for phrase in brief.banned if (each := self._spelled(phrase))}
+        # A stand-in is banned only where it stands for the word: a ban on "čity" spares "city".
+        spellings = ((phrase, self._spelled(phrase)) for phrase in brief.banned)
+        banned = {
+            each
+            for phrase, each in spellings
+            if each and pattern_of((phrase,)).search(article.restore(each))
+        }
         self.banned = pattern_of(tuple(sorted(banned)))
         # A token that would complete a banned word is refused, unless the word begins a longer one
         # that we may need: a ban on "slam" must leave "slams" and "Slamet" writable.
         needed = lowered(
-            self._spelled(" ".join((article, *brief.required, brief.prefix + "a"))).encode()
+            self._spelled(" ".join((article.text, *brief.required, brief.prefix + "a"))).encode()
         )
         self.completions = defaultdict[bytes, list[int]](list)
         whole_words = []

@@ -13,6 +13,8 @@ from headsmith_generator.style.house import Style
 from headsmith_generator.tidying import FULL_STOP
 
 _APOSTROPHE = regex.compile(r"(?<=\p{L})['’](?=\p{L})|(?<=s)['’](?= )")
+# As in "5m" and "Amazon.com".
+_IS_JOINED = regex.compile(r"(?:\d|\p{L}\.)$")
 _FINAL_MARKS = regex.compile(r"[!?]+$")
 _ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»]?$""")
 
@@ -77,13 +79,20 @@ def _case(headline: str, case: str, source: Source) -> Iterator[Edit]:
         return
     match = Match(headline, source)
     for at, word in enumerate(match.words):
-        if not word.text[0].isalpha() or headline[: word.start][-1:].isdigit():  # As in "5m".
+        if not word.text[0].isalpha() or _IS_JOINED.search(headline, 0, word.start):
             continue
         text = _in_running_text(match, at)
         if text.islower() and "." not in text:
             is_minor = word.key in source.language.minor_words and 0 < at < len(match.words) - 1
             # After a colon or a dash, a sentence-case headline keeps what it has.
             opens = opens_clause(headline, word) and (word.is_capitalised or case == "title")
+            # As in "Kim Jong-un".
+            is_minor |= (
+                at > 0
+                and headline[word.start - 1] == "-"
+                and match.is_known_name(match.words[at - 1])
+                and len(word.key) < 5
+            )
             if at == 0 or opens or (case == "title" and not is_minor):
                 text = text[0].upper() + text[1:]
         yield Edit(word.start, word.end, text, f"In the house’s {case} case this is “{text}”.")
@@ -96,12 +105,21 @@ def _in_running_text(match: Match, at: int) -> str:
         return word.text
     if word.key == "i" or (len(word.key) == 1 and word.key not in language.function_words):
         return word.text
-    is_telling = not (match.is_title_case or opens_clause(match.text, word))
+    is_telling = not (match.is_shouted or match.is_title_case or opens_clause(match.text, word))
     if is_telling and word.is_capitalised:
         return word.text
     if spelling := _in_article(match, at):
         return _cased_like(spelling, word)
-    if word.is_capitalised and (language.is_name(word.key) or language.capitalises_nouns):
+    following = match.words[at + 1].key if at + 1 < len(match.words) else ""
+    starts_a_name = (
+        word.key in language.name_starts
+        and following
+        and not match.places[at]
+        and language.is_name(following)
+    )
+    if word.is_capitalised and (
+        language.is_name(word.key) or starts_a_name or language.capitalises_nouns
+    ):
         return word.text.capitalize()
     return word.text.lower()
 
@@ -110,19 +128,29 @@ def _in_article(match: Match, at: int) -> str | None:
     """Beside the same neighbour if possible: "Harbour Bridge", but "the bridge"."""
     keys, spellings = [word.key for word in match.words], match.source.spellings
     beside = [
-        pair.most_common(1)[0][0].split(" ")[at - first]
+        spelling
         for first in (at - 1, at)
         if 0 <= first < len(keys) - 1
         and (pair := spellings.get(f"{keys[first]} {keys[first + 1]}"))
-        and not (
-            first == at and (keys[at] in match.language.function_words or keys[at] not in spellings)
-        )
+        and (spelling := pair.most_common(1)[0][0].split(" ")[at - first])
     ]
     if beside:
         return min(beside)  # A capital sorts first.
-    if keys[at] in match.language.function_words and not match.language.is_name(keys[at]):
-        return None
     alone = spellings.get(keys[at])
+    if (
+        keys[at] in match.language.function_words
+    ):  # "May", "Will" or "US" only if it is never "may".
+        is_always_a_name = (
+            alone
+            and len(keys[at]) > 1
+            and keys[at] not in match.language.minor_words
+            and not any(map(str.islower, alone))
+        )
+        return (
+            next(iter(alone))
+            if alone and is_always_a_name and match.words[at].is_capitalised
+            else None
+        )
     if alone is None:
         return None
     # An ordinary word may have its capital only as a part of some name.
