@@ -6,27 +6,28 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.facts.clauses import leaps_in
 from headsmith_generator.facts.matching import Match
 
 # Logistic regressions, from `python -m benchmarks.support --fit`. docs/facts.md says on what.
 WEIGHTS = {
-    "": 3.16,
-    "absent_share": -3.78,
+    "": 3.35,
+    "absent_share": -4.12,
     "beyond_one": -1.55,
-    "apart": -0.71,
-    "new_pairs": -3.57,
-    "flagged": -0.44,
-    "repeats": -0.66,
+    "leaps": -0.86,
+    "new_pairs": -3.25,
+    "flagged": -0.43,
+    "repeats": -0.47,
 }
 DEEP_WEIGHTS = {
-    "": 2.68,
-    "entailment": 0.51,
-    "absent_share": -3.09,
-    "beyond_one": -1.22,
-    "apart": -0.83,
-    "new_pairs": -3.63,
-    "flagged": -0.51,
-    "repeats": -0.51,
+    "": 2.93,
+    "entailment": 0.5,
+    "absent_share": -3.44,
+    "beyond_one": -1.39,
+    "leaps": -0.93,
+    "new_pairs": -3.39,
+    "flagged": -0.5,
+    "repeats": -0.31,
 }
 
 _WORTH_A_SECOND_SENTENCE = 0.1  # Of the headline's weight.
@@ -75,17 +76,12 @@ def backing_of(match: Match, warnings: list[pb.Warning]) -> Backing:
         if weight_of(held[second] - best) >= _WORTH_A_SECOND_SENTENCE * total:
             evidence.append(second)
 
-    content = [at for at, weight in enumerate(weights) if weight]
-    apart = sum(
-        not match.places[one] & match.places[other]
-        for one, other in pairwise(at for at in content if match.places[at])
-    )
     pairs = [(one.key, other.key) for one, other in pairwise(match.words)]
     features = {
         "absent_share": 1 - found / total,
         # These two are high for a headline that is stitched from several sentences.
         "beyond_one": (found - (weight_of(held[ranked[0]]) if ranked else 0)) / total,
-        "apart": math.log1p(apart),
+        "leaps": math.log1p(leaps_in(match)),
         "new_pairs": sum(" ".join(pair) not in match.source.pairs for pair in pairs)
         / (len(pairs) or 1),
         "flagged": math.log1p(sum(each.kind in _SERIOUS for each in warnings)),
