@@ -18,7 +18,9 @@ def tiny_models(tmp_path_factory):
     """Folders of small random models by kind, written by transformers."""
     from tests.support.tiny_models import KINDS, save_tiny_model
 
-    return {kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind)) for kind in KINDS}
+    return {
+        kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind)) for kind in (*KINDS, "writer")
+    }
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +28,7 @@ def tiny_server(tiny_models):
     """The address of a generator in a process of its own."""
     from tests.support.processes import server_process
 
-    with server_process("--model", tiny_models["t5-1.1"], drain_log=True) as server:
+    with server_process("--model", tiny_models["writer"], drain_log=True) as server:
         yield server.grpc
 
 

@@ -24,7 +24,7 @@ def figures(*arguments):
 def test_eval_compares_resumes_and_scores_its_own_file_again(news, tiny_server):
     command = ("eval", news, "--server", tiny_server, "--max-tokens=6")
     first = figures(*command, "--versus", "count=2")
-    assert (first["suggestions"] > 2, first["versus"]["suggestions"]) == (True, 2)
+    assert first["suggestions"] > 2 >= first["versus"]["suggestions"] > 1
     assert list(first["brands"]) == ["Harbour Post", "Valley Courier"]
     assert [each["second"] for each in first["comparisons"]] == ["count=2", "first sentence"]
 
@@ -84,7 +84,7 @@ def test_a_missing_extra_names_its_install_line(news):
 
 
 def test_tune_resumes_confirms_on_other_articles_and_saves(news, tiny_models, tmp_path):
-    model, out = shutil.copytree(tiny_models["t5-1.1"], tmp_path / "model"), tmp_path / "out"
+    model, out = shutil.copytree(tiny_models["writer"], tmp_path / "model"), tmp_path / "out"
     command = ("tune", news, "--model", model, "--articles=4", "--max-tokens=5", "--out", out)
     command += ("--objective=best_chrf", "--decay=0.9", "--prompt=Title: {article}")
     short = figures(*command, "--trials=3")

@@ -44,7 +44,7 @@ def in_engine(server):
 async def test_sigterm_answers_the_calls_in_flight_and_logs_no_article(tiny_models, tmp_path):
     go = tmp_path / "go"
     command = patched(f"while not pathlib.Path({str(go)!r}).exists(): time.sleep(0.01)")
-    with server_process("--model", tiny_models["t5-1.1"], command=command) as server:
+    with server_process("--model", tiny_models["writer"], command=command) as server:
         async with AsyncClient(server.grpc) as client:
             article = Article(id="a-7", brand="Metro", body=ARTICLE)
             calls = [asyncio.create_task(client.generate(article)) for _ in range(3)]

@@ -106,7 +106,7 @@ def test_two_workers_match_one_on_33_rows_and_count_all_7(
         for name in ("two", "one")
     )
     assert (two["rows"], two) == (7, pytest.approx(one, rel=1e-4))
-    assert "  1. " in headsmith("suggest", EXAMPLE, "--model", tmp_path / "two").stdout
+    assert "  1. " in headsmith("suggest", EXAMPLE, "--raw", "--model", tmp_path / "two").stdout
 
 
 def test_two_workers_with_one_row_diverge_loudly_and_never_hang(tiny_models, cluster, tmp_path):

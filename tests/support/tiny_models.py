@@ -26,13 +26,27 @@ def save_tiny_model(kind, folder):
     tokenizer.save(str(folder / "tokenizer.json"))
 
     torch.manual_seed(0)
-    model = _random_model(kind)
+    model = _random_model("t5-1.1" if kind == "writer" else kind)
     with torch.no_grad():
         # At their first values, norms and biases would hide a mistake in loading them.
         for parameter in model.parameters():
             parameter += 0.2 * torch.randn_like(parameter)
+        if kind == "writer":
+            _make_it_write_a_word(model, tokenizer)
     model.save_pretrained(folder)
     return folder
+
+
+def _make_it_write_a_word(model, tokenizer):
+    """A random model never ends a headline, and so would offer none."""
+    words = [n for text, n in tokenizer.get_vocab().items() if len(text) > 3 and text.isalpha()]
+    for embedding in (model.shared, model.decoder.embed_tokens):
+        embedding.weight[[0, *words], 0] = 30  # So the last layer's first feature is large.
+    for block in model.decoder.block:  # Which word it is depends on the prompt.
+        block.layer[1].EncDecAttention.o.weight[1:] *= 4
+    model.lm_head.weight[:, 0] = 0
+    model.lm_head.weight[words, 0] = 15
+    model.lm_head.weight[END, 0] = 30
 
 
 def _random_model(kind):

@@ -98,8 +98,7 @@ class Generator:
         else:
             await asyncio.to_thread(shortlist.add, outcome)
             refusal = ""
-            # A caller who sets the search gets that search and no other.
-            if len(shortlist.candidates) < count and not request.decoding.ListFields():
+            if len(shortlist.candidates) < count and not requests.sets_the_width(request.decoding):
                 try:
                     job = await asyncio.to_thread(jobs.second_search, writer, writing, limits)
                     await asyncio.to_thread(shortlist.add, await self._run(job))

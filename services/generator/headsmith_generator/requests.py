@@ -1,7 +1,7 @@
 """Checking a request, and filling in what it leaves unset."""
 
 import secrets
-from typing import Any
+from typing import Any, Literal
 
 from google.protobuf.message import Message
 from pydantic import ValidationError
@@ -17,6 +17,7 @@ from headsmith_shared.text.language import foreign_language
 DEFAULT_COUNT = 4
 SCORES_SKIPPED = "the request asked for no scores"
 _PLAIN_BEAMS = 8
+_WIDTH: tuple[Literal["groups", "beams", "sampling"], ...] = ("groups", "beams", "sampling")
 
 
 def wanted_count(request: pb.GenerateRequest, limits: Limits) -> int:
@@ -66,6 +67,11 @@ def _preset(decoding: pb.Decoding, count: int, defaults: SearchSettings) -> Sear
         case pb.PRESET_GREEDY:
             return SearchSettings(max_tokens=max_tokens)
     raise invalid_setting(f"decoding.preset {decoding.preset} is not known to this server")
+
+
+def sets_the_width(decoding: pb.Decoding) -> bool:
+    """Such a caller gets that search, and no wider one after it."""
+    return bool(decoding.preset) or any(map(decoding.HasField, _WIDTH))
 
 
 def _set_fields(message: Message) -> dict[str, Any]:
