@@ -5,8 +5,10 @@ import asyncio
 import json
 import random
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 from benchmarks.news import names_in, sample
 from headsmith_cli.workflows.connect import connect
@@ -49,20 +51,23 @@ async def full_sets(client: AsyncClient, articles: list[Article], show: bool) ->
 
 async def costs(client: AsyncClient, articles: list[Article]) -> dict[str, float]:
     """Total time over that of the bare search. They take turns, to share the noise."""
-    seconds = dict.fromkeys(("bare", "default", "with_rules"), 0.0)
+    usual_width = Decoding(groups=(await client.get_model()).default_decoding.groups)
+    seconds = defaultdict[str, float](float)
     for article in articles:
-        message = Message(lead=article.lead, body=article.body)
-        for name in seconds:
+        message, rules = Message(lead=article.lead, body=article.body), rules_for(article)
+        ways: dict[str, dict[str, Any]] = {
+            "bare": {"decoding": Decoding(raw=True)},
+            "default": {},
+            "rules_one_search": {"rules": rules, "decoding": usual_width},
+            "rules": {"rules": rules},
+        }
+        for name, fields in ways.items():
             began = time.perf_counter()
-            rules = rules_for(article) if name == "with_rules" else None
-            await client.generate(
-                message, rules=rules, decoding=Decoding(raw=True) if name == "bare" else None
-            )
+            await client.generate(message, **fields)
             seconds[name] += time.perf_counter() - began
-    ratios = {
-        f"{name}_over_bare": seconds[name] / seconds["bare"] for name in ("default", "with_rules")
-    }
-    return ratios | {"bare_seconds": seconds["bare"] / len(articles)}
+    bare = seconds.pop("bare")
+    ratios = {f"{name}_over_bare": each / bare for name, each in seconds.items()}
+    return ratios | {"bare_seconds": bare / len(articles)}
 
 
 async def measure(arguments: argparse.Namespace) -> dict[str, float]:
@@ -85,7 +90,7 @@ def main() -> None:
     parser.add_argument("--show", action="store_true", help="Print the headlines.")
     results = asyncio.run(measure(parser.parse_args()))
     for name, value in results.items():
-        print(f"{name:<24}{value:>8.3f}")
+        print(f"{name:<28}{value:>8.3f}")
     print(json.dumps(results))
 
 
