@@ -22,9 +22,9 @@ def figures(*arguments):
 
 
 def test_eval_compares_resumes_and_scores_its_own_file_again(news, tiny_server):
-    command = ("eval", news, "--server", tiny_server, "--max-tokens=6")
+    command = ("eval", news, "--server", tiny_server, "--max-tokens=6", "--diversity=50")
     first = figures(*command, "--versus", "count=2")
-    assert first["suggestions"] > 2 >= first["versus"]["suggestions"] > 1
+    assert (first["suggestions"] > 2, first["versus"]["suggestions"]) == (True, 2)
     assert list(first["brands"]) == ["Harbour Post", "Valley Courier"]
     assert [each["second"] for each in first["comparisons"]] == ["count=2", "first sentence"]
 

@@ -60,6 +60,7 @@ EXAMPLE = read_house_style(ROOT / "examples/style.toml")
             "Amazon.com sends Kim Jong-un 5 km north",
             "Amazon.com Sends Kim Jong-un 5 km North",
         ),
+        ({"case": "sentence"}, "The Council votes to shut it", "The council votes to shut it"),
         ({"quotes": "‘’"}, 'Smith\'s "no choice" vote', "Smith’s ‘no choice’ vote"),
         ({"quotes": '""'}, "‘We can’t’, say drivers’ groups", "\"We can't\", say drivers' groups"),
         (

@@ -10,12 +10,15 @@ from typing import Any
 from headsmith_shared.errors import brief, invalid_setting
 
 MAX_EVENT_BYTES = 900 * 1024  # A broker takes 1 MiB by default.
+_MOST_CAUSES = 2
 
 
 class _Refusals(logging.Handler):
     """kafka-python raises only "unable to bootstrap". The cause it logs, many times a second."""
 
-    first = ""
+    def __init__(self) -> None:
+        super().__init__()
+        self.causes: dict[str, None] = {}  # In order.
 
     def listen(self) -> None:
         logger = logging.getLogger("kafka.net")
@@ -24,15 +27,23 @@ class _Refusals(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if cause := re.match(r"Bootstrap connection .* failed: (.*) \(", record.getMessage()):
-            self.first = self.first or cause[1].rpartition("Error: ")[2]
+            self.causes.setdefault(cause[1].rpartition("Error: ")[2])
+            if len(self.causes) > _MOST_CAUSES:
+                self.causes.popitem()
 
 
 _REFUSALS = _Refusals()
 
 
 def explain(error: Exception) -> str:
-    refusal, _REFUSALS.first = _REFUSALS.first, ""
-    return brief(refusal if refusal and "bootstrap" in str(error) else error)
+    causes, _REFUSALS.causes = list(_REFUSALS.causes), {}
+    if not (causes and "bootstrap" in str(error)):
+        return brief(error)
+    # A broker hangs up on a wrong password, often before its reason has been read.
+    hint = ". Check the TLS settings, and the username and password" * (
+        "disconnected" in str(causes)
+    )
+    return brief("; ".join(causes)) + hint
 
 
 @dataclass(frozen=True)

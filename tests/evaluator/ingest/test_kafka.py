@@ -127,7 +127,7 @@ def test_tls_and_sasl(kafka, topic, evaluator):
     produce(secured(PASSWORD), [outcome("a", 1, 0)])
     with consuming(secured(PASSWORD), evaluator.store):
         until(lambda: stored(evaluator) == 1)
-    with pytest.raises(HeadsmithError, match=r"cannot send to Kafka.*Invalid username or password"):
+    with pytest.raises(HeadsmithError, match=r"cannot send to Kafka.*username (or|and) password"):
         produce(secured("wrong"), [outcome("a", 1, 0)])
 
 

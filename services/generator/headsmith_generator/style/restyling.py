@@ -106,6 +106,8 @@ def _in_running_text(match: Match, at: int) -> str:
     if word.key == "i" or (len(word.key) == 1 and word.key not in language.function_words):
         return word.text
     is_telling = not (match.is_shouted or match.is_title_case or opens_clause(match.text, word))
+    if spelling := _beside_its_neighbour(match, at):
+        return _cased_like(spelling, word)
     if is_telling and word.is_capitalised:
         return word.text
     if spelling := _in_article(match, at):
@@ -124,26 +126,26 @@ def _in_running_text(match: Match, at: int) -> str:
     return word.text.lower()
 
 
-def _in_article(match: Match, at: int) -> str | None:
-    """Beside the same neighbour if possible: "Harbour Bridge", but "the bridge"."""
-    keys, spellings = [word.key for word in match.words], match.source.spellings
-    beside = [
-        spelling
+def _beside_its_neighbour(match: Match, at: int) -> str | None:
+    """As the article writes it next to the same word: "Harbour Bridge", but "the bridge"."""
+    keys = [word.key for word in match.words]
+    found = (
+        pair.most_common(1)[0][0].split(" ")[at - first]
         for first in (at - 1, at)
         if 0 <= first < len(keys) - 1
-        and (pair := spellings.get(f"{keys[first]} {keys[first + 1]}"))
-        and (spelling := pair.most_common(1)[0][0].split(" ")[at - first])
-    ]
-    if beside:
-        return min(beside)  # A capital sorts first.
-    alone = spellings.get(keys[at])
-    if (
-        keys[at] in match.language.function_words
-    ):  # "May", "Will" or "US" only if it is never "may".
+        and (pair := match.source.spellings.get(f"{keys[first]} {keys[first + 1]}"))
+    )
+    return min(filter(None, found), default=None)  # A capital sorts first.
+
+
+def _in_article(match: Match, at: int) -> str | None:
+    key = match.words[at].key
+    alone = match.source.spellings.get(key)
+    if key in match.language.function_words:  # "May", "Will" or "US" only if it is never "may".
         is_always_a_name = (
             alone
-            and len(keys[at]) > 1
-            and keys[at] not in match.language.minor_words
+            and len(key) > 1
+            and key not in match.language.minor_words
             and not any(map(str.islower, alone))
         )
         return (
@@ -154,10 +156,10 @@ def _in_article(match: Match, at: int) -> str | None:
     if alone is None:
         return None
     # An ordinary word may have its capital only as a part of some name.
-    is_ordinary = not match.language.is_name(keys[at])
+    is_ordinary = not match.language.is_name(key)
     lower = next((each for each in alone if each.islower()), None)
-    if (is_ordinary or lower) and keys[at] not in match.source.lone_names:
-        return lower or keys[at]
+    if (is_ordinary or lower) and key not in match.source.lone_names:
+        return lower or key
     return alone.most_common(1)[0][0]
 
 
