@@ -54,7 +54,7 @@ class ModelFlags:
         str,
         Option(
             metavar="NAME",
-            help="float32, float16 or bfloat16. auto is float32 on a CPU and half on a GPU.",
+            help="float32, float16, bfloat16 or int8. auto is int8 on a CPU and half on a GPU.",
         ),
     ] = GeneratorOptions.precision
     threads: Annotated[

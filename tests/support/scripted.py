@@ -21,11 +21,15 @@ class ScriptedModel(HeadlineModel):
         self.gate = threading.Event()
         self.gate.set()
         self.prefilled = []
+        self.reading = lambda readings: iter(())  # The pauses of a prefill.
         self.steps = []  # For each step, the prompt of each row.
 
-    def decoding_state(self):
+    def decoding_state(self, layout):
         self.state = ScriptedState(self)
         return self.state
+
+    def first_token(self, prompt):
+        return 0
 
     def prompt_room(self, headline_tokens):
         return self.window
@@ -37,11 +41,12 @@ class ScriptedState:
     def __init__(self, model):
         self.model, self.prompts, self.rows = model, {}, []
 
-    def prefill(self, slot, prompt, max_rows):
-        assert slot not in self.prompts
-        self.prompts[slot] = tuple(prompt)
-        self.model.prefilled.append(tuple(prompt))
-        return 0
+    def prefill(self, readings):
+        for slot, prompt, _ in readings:
+            assert slot not in self.prompts
+            self.prompts[slot] = tuple(prompt)
+            self.model.prefilled.append(tuple(prompt))
+        return self.model.reading(readings)
 
     def step(self, tokens, parents, slots):
         prompts = [self.prompts[slot] for slot in slots.tolist()]
@@ -55,6 +60,9 @@ class ScriptedState:
 
     def release(self, slot):
         del self.prompts[slot]
+
+    def reset(self):
+        self.prompts.clear()
 
 
 def with_script(model, script):

@@ -60,7 +60,7 @@ def recipe_of(name, *overrides, **keys):
     return load_recipe(name, [*overrides, *(f"{key}={value}" for key, value in keys.items())])
 
 
-def train_here(*words, stop_at=None, watch=None, overwrite=False, **keys):
+def train_here(*words, stop_at=None, watch=None, overwrite=False, device="cpu", **keys):
     """Returns the run's journal. `watch` sees each event as it happens."""
     with open_run(recipe_of(*words, **keys), overwrite=overwrite) as run:
         job = prepare(run, lambda _: None, lambda _: None)
@@ -72,7 +72,7 @@ def train_here(*words, stop_at=None, watch=None, overwrite=False, **keys):
                 watch(event)
             return event["step"] == stop_at
 
-        train(job, Team(torch.device("cpu")), post)
+        train(job, Team(torch.device(device)), post)
         if stop_at is None:
             write_result(run, journal)
         return journal

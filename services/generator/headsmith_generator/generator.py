@@ -15,6 +15,7 @@ from headsmith_generator.checking import Findings, examine
 from headsmith_generator.engine import devices
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.metrics import EngineMetrics
+from headsmith_generator.engine.precision import check_precision
 from headsmith_generator.facts.judge import Judge, can_judge
 from headsmith_generator.facts.language import language_of
 from headsmith_generator.facts.support import premise
@@ -38,8 +39,8 @@ class Generator:
         self, options: GeneratorOptions, metrics: EngineMetrics, model: LoadedModel | None = None
     ) -> None:
         """Load the model, unless it is given, and start the engine. This blocks for seconds."""
-        devices.choose_device(options.device)  # A mistake in these should not wait for a download.
-        devices.parse_precision(options.precision)
+        # A mistake in these should not wait for a download.
+        check_precision(options.precision, devices.choose_device(options.device))
         devices.limit_threads(options.threads)
         self._house, self._limits = read_house_style(options.style), options.limits
         self.writer = RunningModel(
@@ -156,7 +157,7 @@ class Generator:
             languages=model.languages,
             window_tokens=model.network.window,
             device=str(model.network.device),
-            precision=str(self.writer.precision).removeprefix("torch."),
+            precision=self.writer.precision,
             default_decoding=pb.Decoding(**self.writer.defaults.model_dump()),
             limits=pb.Limits(
                 max_article_bytes=limits.max_article_bytes,

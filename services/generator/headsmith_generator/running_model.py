@@ -1,13 +1,14 @@
 """A model on its device, with its engine running."""
 
+import torch
 from pydantic import ValidationError
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator import requests
-from headsmith_generator.engine import devices
+from headsmith_generator.engine import devices, memory
 from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.scheduler import Capacity
+from headsmith_generator.engine.precision import place
 from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.rules.legibility import Legibility
 from headsmith_generator.rules.pieces import Pieces
@@ -24,17 +25,18 @@ class RunningModel:
         self.model, network, limits = model, model.network, options.limits
         self.defaults = _default_settings(model, limits)
         device = devices.choose_device(options.device)
-        self.precision = devices.place(network, device, devices.parse_precision(options.precision))
+        self.precision = place(model, device, options.precision)
+        memory.return_freed_memory()
         self.legibility = Legibility(model.vocabulary, network)
         self.pieces = Pieces(self.legibility.pieces, network.device)
-        self.token_budget = options.token_budget or devices.default_token_budget(network)
-        usual = network.prompt_room(self.defaults.max_tokens) + self.defaults.max_rows
-        if self.token_budget < usual:
+        layout, self.capacity = memory.plan(network, self.defaults, limits, options.token_budget)
+        try:
+            self.engine = Engine(network, layout, self.capacity, metrics)
+        except torch.OutOfMemoryError:
             raise invalid_setting(
-                f"a token budget of {self.token_budget} is too small: a long article needs {usual}"
-            )
-        capacity = Capacity(self.token_budget, limits.max_queue, limits.max_wait_seconds)
-        self.engine = Engine(network, capacity, metrics)
+                f"{device} has too little memory left for a batch of {layout.lanes}. "
+                "Free some, or lower --token-budget"
+            ) from None
 
 
 def _default_settings(model: LoadedModel, limits: Limits) -> SearchSettings:

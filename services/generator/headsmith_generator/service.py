@@ -61,7 +61,8 @@ class GeneratorService(Service):
             model_version=about.model_version,
             device=about.device,
             precision=about.precision,
-            token_budget=generator.writer.token_budget,
+            token_budget=generator.writer.capacity.token_budget,
+            batch_size=generator.writer.capacity.slots,
         )
 
     async def failure(self) -> None:

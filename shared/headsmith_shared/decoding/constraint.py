@@ -12,7 +12,7 @@ from torch import Tensor
 class Guidance:
     """What one hypothesis may do next."""
 
-    banned: Tensor | None = None  # [vocabulary] bool. Cache these: a tensor in use is not copied.
+    banned: Tensor | None = None  # [vocabulary] bool.
     bonus: Mapping[int, float] = field(default_factory=dict)  # Added to scores, up to 0.
     may_end: bool = True
     # Keep the hypothesis ended here as a spare, if the model finds that plausible, and go on too.
@@ -35,9 +35,10 @@ def apply_constraints(
     Returns the rows that offer an ending.
     """
     guided = {row: rule.guidance() for row, rule in enumerate(constraints) if rule is not None}
-    for row, guidance in guided.items():
-        if guidance.banned is not None:
-            gains[row].masked_fill_(guidance.banned, -torch.inf)
+    if masks := {row: each.banned for row, each in guided.items() if each.banned is not None}:
+        free = torch.zeros_like(next(iter(masks.values())))
+        banned = torch.stack([masks.get(row, free) for row in range(len(gains))])
+        gains.masked_fill_(banned, -torch.inf)
 
     bonuses = [(row, *bonus) for row, each in guided.items() for bonus in each.bonus.items()]
     if bonuses:

@@ -20,6 +20,8 @@ from headsmith_shared.decoding.outcome import PLAUSIBLE_ENDING, Hypothesis, Outc
 from headsmith_shared.decoding.sampling import keep_drawn_token
 from headsmith_shared.decoding.settings import SearchSettings
 
+_ROWS = _TOKENS = 2**24  # More than any batch or vocabulary has.
+
 
 class Frontier(NamedTuple):
     """The distinct live hypotheses, in slot order. Groups that agree so far share one row."""
@@ -64,10 +66,11 @@ class Search:
 
     def frontier(self) -> Frontier:
         beams = self._beams
-        identities = torch.stack([beams.slot, beams.parent_row, beams.last_token], dim=1)
-        distinct, row_of_beam = identities.unique(dim=0, return_inverse=True)
-        slots, parents, tokens = distinct.unbind(1)
-        return Frontier(tokens, parents, slots, row_of_beam)
+        # As one number each, since finding distinct rows of a table is far slower.
+        identities = (beams.slot * _ROWS + beams.parent_row + 1) * _TOKENS + beams.last_token
+        distinct, row_of_beam = identities.unique(return_inverse=True)
+        origins = distinct // _TOKENS
+        return Frontier(distinct % _TOKENS, origins % _ROWS - 1, origins // _ROWS, row_of_beam)
 
     def advance(self, frontier: Frontier, log_probs: Tensor) -> dict[int, Outcome]:
         """Take one step from `log_probs` [rows, vocabulary]. Returns the slots that are done."""
@@ -86,17 +89,21 @@ class Search:
         beams.place, beams.room, beams.score = chosen.place, chosen.room, chosen.score
         beams.parent_row = row
         beams.extend(chosen.token, log_probs[row, chosen.token], entropy[row])
+        over = chosen.ends | (beams.length == beams.max_tokens)
+        parents, tokens, slots, are_over = torch.stack(
+            [chosen.parent, chosen.token, beams.slot, over]
+        ).tolist()
         self._constraints = [
             None if (rule := self._constraints[parent]) is None else rule.after(token)
-            for parent, token in zip(chosen.parent.tolist(), chosen.token.tolist(), strict=True)
+            for parent, token in zip(parents, tokens, strict=True)
         ]
-
-        over = chosen.ends | (beams.length == beams.max_tokens)
-        if over.any():
-            for slot, hypothesis in _hypotheses(beams[over], chosen.ends[over]):
+        if retiring := [row for row, is_over in enumerate(are_over) if is_over]:
+            rows = chosen.parent.new_tensor(retiring)
+            for slot, hypothesis in _hypotheses(beams[rows], chosen.ends[rows]):
                 self._requests[slot].retired.append(hypothesis)
             self._keep(~over)
-        done = self._requests.keys() - set(self._beams.slot.tolist())
+        live = {slot for slot, is_over in zip(slots, are_over, strict=True) if not is_over}
+        done = self._requests.keys() - live
         ended = {slot: self._requests.pop(slot) for slot in done}
         return {slot: Outcome.of(r.retired, [*r.offered.values()]) for slot, r in ended.items()}
 
@@ -107,7 +114,8 @@ class Search:
         gains.scatter_add_(1, beams.tokens, -beams.repeat_penalty[:, None] * written)
         offering = apply_constraints(gains, beams.end_tokens, self._constraints)
         if any(request.settings.sampling for request in self._requests.values()):
-            gains[beams.sampled] = keep_drawn_token(gains[beams.sampled], beams[beams.sampled])
+            rows = beams.sampled.nonzero().squeeze(1)
+            gains[rows] = keep_drawn_token(gains[rows], beams[rows])
         return gains, offering
 
     def _grid(self) -> Grid:
@@ -126,8 +134,8 @@ class Search:
         ending, which = log_probs[rows[:, None], beams.end_tokens].max(dim=1)
         beams.extend(beams.end_tokens.gather(1, which[:, None])[:, 0], ending, entropy[rows])
         beams.score = beams.decay * beams.score + ending
-        plausible = ending >= PLAUSIBLE_ENDING
-        for slot, hypothesis in _hypotheses(beams[plausible], plausible[plausible]):
+        plausible = (ending >= PLAUSIBLE_ENDING).nonzero().squeeze(1)
+        for slot, hypothesis in _hypotheses(beams[plausible], torch.ones_like(plausible).bool()):
             self._requests[slot].offered.setdefault(hypothesis.tokens, hypothesis)
 
     def _keep(self, wanted: Tensor) -> None:

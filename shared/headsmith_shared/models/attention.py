@@ -3,10 +3,35 @@ what they attend to. That is how one layer serves training, prefill and decoding
 
 from collections.abc import Callable
 
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 
 # Queries, keys and values in, mixed values out: all [batch, heads, length, head size].
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+class Attention(nn.Module):
+    """The product itself when serving. It is a module so that a loader can swap its kernel."""
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.scale = scale
+
+    def laid_out(self, bias: Tensor) -> Tensor:
+        """A bias [batch, heads or 1, queries, keys], as it is quickest to read in every layer."""
+        return bias.contiguous()
+
+    def forward(
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        bias: Tensor | None = None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        return scaled_dot_product_attention(
+            queries, keys, values, bias, is_causal=is_causal, scale=self.scale
+        )
 
 
 def split_heads(hidden: Tensor, heads: int, parts: int) -> tuple[Tensor, ...]:

@@ -5,77 +5,91 @@ the order they were computed, and a hypothesis is a mask over them that picks ou
 When beams reorder, only the masks move. All of an article's beams attend in one call.
 """
 
-from collections.abc import Mapping, Sequence
-from itertools import groupby
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+
+Numbers = NDArray[np.int32]
+Keep = Callable[[int, Tensor, Tensor], None]  # Takes a layer's number, keys and values.
+UNSEEN = -(2**30)  # As a distance, it stays negative however often it is counted up.
+_ALIGNMENT = 16  # GPU attention kernels want lengths that are multiples of this.
 
 
 class TokenTree:
-    """The self-attention cache of one article."""
+    """Which of an article's stored tokens each of its newest rows descends from. On the host."""
 
-    def __init__(
-        self, like: Tensor, layers: int, heads: int, head_size: int, trunk: int, max_rows: int
-    ) -> None:
-        shape = (layers, 1, heads, trunk + max_rows, head_size)
-        self._keys, self._values = like.new_empty(shape), like.new_empty(shape)
+    def __init__(self, trunk: int) -> None:
         self.position = trunk - 1  # Of the newest rows, within their own sequences.
-        self.positions = torch.arange(trunk, device=like.device)  # Of every stored token.
-        self.visible = like.new_ones(1, trunk, dtype=torch.bool)  # [newest rows, stored tokens]
-        self._first_row = -1  # Where the newest rows began in their step's batch.
+        # [newest rows, stored tokens]: how far back an ancestor stands. Negative for the rest.
+        self.distances: Numbers = np.arange(trunk - 1, -1, -1, dtype=np.int32)[None]
+        self.rows = slice(-1, 0)  # Where the newest rows are in their step's batch.
 
-    def grow(self, parents: Tensor, first_row: int) -> None:
+    def grow(self, parents: Sequence[int], first_row: int) -> None:
         """Add a row under each of `parents`, which are rows of the previous step's batch."""
-        rows = len(parents)
-        itself = torch.eye(rows, dtype=torch.bool, device=parents.device)
-        self.visible = torch.cat([self.visible[parents - self._first_row], itself], dim=1)
+        itself = np.full((len(parents), len(parents)), UNSEEN, np.int32)
+        np.fill_diagonal(itself, 0)
+        ancestors = self.distances[np.subtract(parents, self.rows.start)] + 1
+        self.distances = np.concatenate([ancestors, itself], axis=1)
         self.position += 1
-        self.positions = torch.cat([self.positions, parents.new_full((rows,), self.position)])
-        self._first_row = first_row
+        self.rows = slice(first_row, first_row + len(parents))
 
-    def store(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Write the newest tokens' keys and values. Returns views of all that are stored."""
-        end = len(self.positions)
-        start = end - keys.size(2)
-        self._keys[layer, :, :, start:end] = keys
-        self._values[layer, :, :, start:end] = values
-        return self._keys[layer, :, :, :end], self._values[layer, :, :, :end]
+    @property
+    def newest(self) -> slice:
+        """Where the newest rows are among the stored tokens."""
+        rows, stored = self.distances.shape
+        return slice(stored - rows, stored)
 
 
-class Step:
-    """One decoding step over many trees. Its rows lie along the length axis of a batch of one."""
+class CacheShape(NamedTuple):
+    layers: int
+    heads: int
+    head_size: int
 
-    def __init__(self, trees: Mapping[int, TokenTree], parents: Tensor, slots: Tensor) -> None:
-        self.rows: dict[int, slice] = {}
-        start = 0
-        for slot, run in groupby(slots.tolist()):
-            rows = self.rows[slot] = slice(start, start + len(list(run)))
-            trees[slot].grow(parents[rows], first_row=start)
-            start = rows.stop
-        self.trees = [trees[slot] for slot in self.rows]
 
-    def positions(self) -> Tensor:
-        return torch.cat([tree.positions[-len(tree.visible) :] for tree in self.trees])
+class Cache:
+    """One lane for each slot, allocated once. An article that outgrows a lane is stored aside."""
 
-    def attend(
-        self,
-        layer: int,
-        masks: Sequence[Tensor],
-        scale: float,
-        queries: Tensor,
-        keys: Tensor,
-        values: Tensor,
-    ) -> Tensor:
-        """Self-attention, with a mask or an additive bias [..., rows, stored tokens] a tree."""
-        mixed = [
-            scaled_dot_product_attention(
-                queries[:, :, rows],
-                *tree.store(layer, keys[:, :, rows], values[:, :, rows]),
-                attn_mask=mask,
-                scale=scale,
-            )
-            for tree, rows, mask in zip(self.trees, self.rows.values(), masks, strict=True)
-        ]
-        return torch.cat(mixed, dim=2)
+    def __init__(self, like: Tensor, shape: CacheShape, lanes: int, tokens: int) -> None:
+        self.tokens = math.ceil(tokens / _ALIGNMENT) * _ALIGNMENT
+        self._like, self._shape = like, shape
+        # The room past a lane's end takes what a step with fixed shapes writes for its padding.
+        self.lanes = self._allocate(lanes, self.tokens + _ALIGNMENT)
+        self.of: dict[int, list[tuple[Tensor, Tensor]]] = {}  # A slot's keys and values, by layer.
+        self.aside: set[int] = set()
+
+    def reserve(self, slot: int, tokens: int) -> None:
+        if slot < self.lanes.size(2) and tokens <= self.tokens:
+            storage = self.lanes[:, :, slot : slot + 1, :, :tokens]
+        else:
+            storage = self._allocate(1, tokens)
+            self.aside.add(slot)
+        self.of[slot] = [(keys, values) for keys, values in storage]
+
+    def release(self, slot: int) -> None:
+        del self.of[slot]
+        self.aside.discard(slot)
+
+    def keeper(self, slots: Sequence[int], lengths: Sequence[int]) -> Keep:
+        """Stores what a batch of prompts, padded on the right, yields for these slots."""
+        homes = [self.of[slot] for slot in slots]
+        together = len(slots) > 1 and self.aside.isdisjoint(slots)
+        lanes = torch.tensor(slots, device=self.lanes.device)
+
+        def keep(layer: int, keys: Tensor, values: Tensor) -> None:
+            for kind, made in enumerate((keys, values)):
+                if together:
+                    self.lanes[layer, kind][lanes, :, : made.size(2)] = made
+                    continue
+                for home, own, length in zip(homes, made, lengths, strict=True):
+                    home[layer][kind][0, :, :length] = own[:, :length]
+
+        return keep
+
+    def _allocate(self, lanes: int, tokens: int) -> Tensor:
+        layers, heads, head_size = self._shape
+        return self._like.new_empty(layers, 2, lanes, heads, tokens, head_size)

@@ -1,8 +1,8 @@
 """The seam between a model family and whatever trains or serves it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from pydantic import BaseModel
@@ -11,13 +11,28 @@ from torch import Tensor, nn
 TokenLists = Sequence[Sequence[int]]
 
 
+class Layout(NamedTuple):
+    """The memory that a decoding state sets aside at once. It takes more only as it must."""
+
+    lanes: int = 0  # Slots with a place of their own, which also keep the last prompt read.
+    prompt_tokens: int = 0  # A lane's room, with `rows`.
+    rows: int = 0
+    width: int = 0  # If not 0, steps have fixed shapes while no article has more rows in one.
+
+
+class Reading(NamedTuple):
+    slot: int
+    prompt: Sequence[int]
+    max_rows: int  # The most that its beams will add, over all steps.
+
+
 class DecodingState(Protocol):
     """What a family remembers about the articles in a batch. The caller numbers them by slot."""
 
-    def prefill(self, slot: int, prompt: Sequence[int], max_rows: int) -> int:
-        """Read a prompt, once for all its beams, which will add at most `max_rows` rows in all.
+    def prefill(self, readings: Sequence[Reading]) -> Iterator[object]:
+        """Read prompts, each once for all its beams, as the caller runs through the iterator.
 
-        Returns the token that the slot's first `step` must be given.
+        In its pauses, other slots may step and any slot may be released.
         """
 
     def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
@@ -28,6 +43,9 @@ class DecodingState(Protocol):
         """
 
     def release(self, slot: int) -> None: ...
+
+    def reset(self) -> None:
+        """Forget everything, whatever state a failure has left it in."""
 
 
 class HeadlineModel(nn.Module, ABC):
@@ -69,7 +87,11 @@ class HeadlineModel(nn.Module, ABC):
         """Logits [pairs, longest headline, vocabulary] for each headline token, with no cache."""
 
     @abstractmethod
-    def decoding_state(self) -> DecodingState: ...
+    def decoding_state(self, layout: Layout) -> DecodingState: ...
+
+    @abstractmethod
+    def first_token(self, prompt: Sequence[int]) -> int:
+        """What the first `step` after this prompt must be given."""
 
     @abstractmethod
     def state_bytes(self, tokens: int) -> int:

@@ -1,8 +1,7 @@
 """GPT-2: a decoder that continues the prompt with a headline."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, Literal, Self, cast
 
 import torch
@@ -10,9 +9,12 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from headsmith_shared.models.attention import Attend, merge_heads, split_heads
-from headsmith_shared.models.cache import Step, TokenTree
+from headsmith_shared.models.attention import Attend, Attention, merge_heads, split_heads
+from headsmith_shared.models.cache import CacheShape, Keep
 from headsmith_shared.models.family import LanguageModel, TokenLists, padded
+from headsmith_shared.models.layers import Activation
+from headsmith_shared.models.steps import Step
+from headsmith_shared.models.transformer import Transformer
 
 
 class GPT2Config(BaseModel):
@@ -49,7 +51,9 @@ class Block(nn.Module):
         self.attention_out = nn.Linear(width, width)
         self.feed_forward_norm = nn.LayerNorm(width, config.layer_norm_epsilon)
         self.expand = nn.Linear(width, inner)
-        self.activation = nn.GELU("none" if config.activation_function == "gelu" else "tanh")
+        self.activation = Activation(
+            "gelu" if config.activation_function == "gelu" else "gelu_tanh"
+        )
         self.contract = nn.Linear(inner, width)
 
     def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
@@ -87,10 +91,11 @@ def _transposed(name: str, weight: Tensor) -> Tensor:
     return weight.t().contiguous() if name.startswith("blocks") else weight
 
 
-class GPT2(LanguageModel):
+class GPT2(Transformer, LanguageModel):
     """It has no dropout, as in the published newsroom model."""
 
     config: GPT2Config
+    has_encoder = False
     usual_rate = 1e-4
     untuned_template = "{article}\n\nHeadline:"
     # Its logits lie near -100, where bfloat16 moves in steps of 0.5.
@@ -104,6 +109,8 @@ class GPT2(LanguageModel):
         self.end_token = config.eos_token_id
         self.window = config.n_positions
         self.width = config.n_embd
+        self.cache_shape = CacheShape(config.n_layer, config.n_head, config.n_embd // config.n_head)
+        self.attention = Attention(scale=self.cache_shape.head_size**-0.5)
         self.embedding = nn.Embedding(config.vocab_size, config.n_embd)
         self.position_embedding = nn.Embedding(config.n_positions, config.n_embd)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.n_layer))
@@ -143,16 +150,14 @@ class GPT2(LanguageModel):
             else:
                 nn.init.constant_(weight, 1.0 if name.endswith("norm.weight") else 0.0)
 
-    def read(
-        self,
-        tokens: Tensor,
-        positions: Tensor,
-        attend: Callable[..., Tensor],
-        depth: int | None = None,
-    ) -> Tensor:
-        """Hidden states [batch, length, width]. `attend` takes the layer's number first."""
+    def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         hidden: Tensor = self.embedding(tokens) + self.position_embedding(positions)
-        for layer, block in enumerate(islice(self.blocks, depth)):
+        return hidden
+
+    def read(self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+        """Hidden states [batch, length, width]. `attend` takes the layer's number first."""
+        hidden = self.embed(tokens, positions)
+        for layer, block in enumerate(self.blocks):
             hidden = block(hidden, partial(attend, layer))
         return hidden
 
@@ -181,11 +186,24 @@ class GPT2(LanguageModel):
 
         return self.logits(self.read(tokens, positions, attend))
 
-    def decoding_state(self) -> "GPT2State":
-        return GPT2State(self)
+    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            keep(layer, keys, values)
+            mixed: Tensor = self.attention(queries, keys, values, is_causal=True)
+            return mixed
 
-    def state_bytes(self, tokens: int) -> int:
-        return tokens * self.config.n_layer * 2 * self.config.n_embd * self.norm.weight.itemsize
+        *lower, top = cast(Sequence[Block], self.blocks)
+        hidden = self.embed(tokens, torch.arange(tokens.size(1), device=self.device))
+        for layer, block in enumerate(lower):
+            hidden = block(hidden, partial(attend, layer))
+            yield
+        keep(len(lower), *top.project(hidden)[1:])  # Nothing reads its output for the prompt.
+
+    def first_token(self, prompt: Sequence[int]) -> int:
+        return prompt[-1]
+
+    def read_step(self, step: Step) -> Tensor:
+        return self.read(step.tokens, step.positions, step.attend)
 
     def prompt_room(self, headline_tokens: int) -> int:
         return self.window - headline_tokens
@@ -193,41 +211,3 @@ class GPT2(LanguageModel):
 
 def _attend_causally(_layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return scaled_dot_product_attention(queries, keys, values, is_causal=True)
-
-
-class GPT2State:
-    def __init__(self, model: GPT2) -> None:
-        self._model = model
-        self._head_size = model.config.n_embd // model.config.n_head
-        self._trees: dict[int, TokenTree] = {}
-
-    def prefill(self, slot: int, prompt: Sequence[int], max_rows: int) -> int:
-        model, config = self._model, self._model.config
-        *trunk, last = prompt  # The first step reads the last token, and so yields its logits.
-        tree = TokenTree(
-            model.norm.weight, config.n_layer, config.n_head, self._head_size, len(trunk), max_rows
-        )
-
-        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            return _attend_causally(layer, queries, *tree.store(layer, keys, values))
-
-        if trunk:
-            # Nothing reads the last block's output for the prompt, only its keys and values.
-            top = config.n_layer - 1
-            tokens = torch.tensor([trunk], device=model.device)
-            hidden = model.read(tokens, tree.positions, attend, depth=top)
-            tree.store(top, *cast(Block, model.blocks[top]).project(hidden)[1:])
-        self._trees[slot] = tree
-        return last
-
-    def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
-        step = Step(self._trees, parents, slots)
-        masks = [tree.visible for tree in step.trees]
-
-        def attend(layer: int, *projections: Tensor) -> Tensor:
-            return step.attend(layer, masks, self._head_size**-0.5, *projections)
-
-        return self._model.logits(self._model.read(tokens[None], step.positions(), attend))[0]
-
-    def release(self, slot: int) -> None:
-        del self._trees[slot]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from headsmith_generator.engine import devices
+from headsmith_generator.engine import devices, precision
 from headsmith_shared.cpus import cpu_quota
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loading import load_model
@@ -41,9 +41,9 @@ def test_threads_keep_within_the_quota_unless_set(monkeypatch, quota, flag, thre
 @pytest.mark.parametrize(
     ("kind", "capability", "dtype"),
     [
-        ("t5-1.1", (9, 0), torch.bfloat16),
-        ("t5-1.1", (7, 5), torch.float16),
-        ("gpt2", (9, 0), torch.float16),
+        ("t5-1.1", (9, 0), "bfloat16"),
+        ("t5-1.1", (7, 5), "float16"),
+        ("gpt2", (9, 0), "float16"),
     ],
 )
 def test_a_gpu_is_chosen_with_the_half_precision_that_suits(
@@ -54,7 +54,7 @@ def test_a_gpu_is_chosen_with_the_half_precision_that_suits(
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     device = devices.choose_device("auto")
-    assert (str(device), devices.best_precision(network, device)) == ("cuda:0", dtype)
+    assert (str(device), precision.best_half_precision(network, device)) == ("cuda:0", dtype)
 
 
 def test_an_unknown_device_or_precision_is_named():
@@ -63,4 +63,6 @@ def test_an_unknown_device_or_precision_is_named():
     with pytest.raises(HeadsmithError, match="not 'gpu'"):
         devices.choose_device("gpu")
     with pytest.raises(HeadsmithError, match="not 'double'"):
-        devices.parse_precision("double")
+        precision.check_precision("double", torch.device("cpu"))
+    with pytest.raises(HeadsmithError, match="int8 is for the CPU"):
+        precision.check_precision("int8", torch.device("cuda"))

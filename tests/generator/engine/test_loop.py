@@ -1,18 +1,21 @@
 import time
+from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 import pytest
 import torch
 from prometheus_client import CollectorRegistry
 
-from headsmith_generator.engine.devices import place
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
+from headsmith_generator.engine.precision import place
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.models.family import Layout
 from headsmith_shared.models.loading import load_model
 from tests.support.places import ARTICLE
 from tests.support.reference_search import assert_matches, reference_search
@@ -22,8 +25,10 @@ from tests.support.tiny_models import KINDS
 
 
 @contextmanager
-def engine_of(network, token_budget=10_000):
-    engine = Engine(network, Capacity(token_budget, 256, 30), EngineMetrics(CollectorRegistry()))
+def engine_of(network, token_budget=10_000, width=0):
+    layout = Layout(lanes=4, prompt_tokens=64, rows=128, width=width)
+    capacity = Capacity(token_budget, 256, 30, slots=4, prompts_at_once=4 if width else 1)
+    engine = Engine(network, layout, capacity, EngineMetrics(CollectorRegistry()))
     try:
         yield engine
     finally:
@@ -33,7 +38,7 @@ def engine_of(network, token_budget=10_000):
 @pytest.mark.parametrize("name", [*KINDS, "google/flan-t5-small", "distilbert/distilgpt2"])
 def test_a_batch_gives_the_tokens_of_the_cache_free_reference(name, tiny_models):
     model, plain = (load_model(str(tiny_models.get(name, name))) for _ in range(2))
-    place(model.network, torch.device("cpu"), None)
+    place(model, torch.device("cpu"), "float32")
     end = model.network.end_token
     other = SearchSettings(
         groups=2, beams=3, diversity=2, repeat_penalty=1, decay=0.95, max_tokens=5
@@ -42,17 +47,22 @@ def test_a_batch_gives_the_tokens_of_the_cache_free_reference(name, tiny_models)
         Job(model.prompts.build(ARTICLE, room).tokens, settings, (end,))
         for room, settings in ((48, PAPER.model_copy(update={"max_tokens": 14})), (36, other))
     ]
-    with engine_of(model.network) as engine:
-        outcomes = [future.result() for future in list(map(engine.submit, jobs))]
+    by_shape = []
+    for width in (0, 8):
+        with engine_of(model.network, width=width) as engine:
+            futures = [engine.submit(replace(job, future=Future())) for job in jobs]
+            by_shape.append([future.result() for future in futures])
 
-    for job, outcome in zip(jobs, outcomes, strict=True):
+    for job, *outcomes in zip(jobs, *by_shape, strict=True):
 
         @cache
         @torch.no_grad()
         def log_probs_after(tokens, prompt=tuple(job.prompt)):
             return plain.network([prompt], [[*tokens, 0]])[0, -1].log_softmax(0).tolist()
 
-        assert_matches(outcome, reference_search(log_probs_after, job.settings, end))
+        expected = reference_search(log_probs_after, job.settings, end)
+        for outcome in outcomes:
+            assert_matches(outcome, expected)
 
 
 def never_ending(prompt, _written):
@@ -111,6 +121,51 @@ async def test_an_abandoned_request_stops_costing_compute(how):
         survivor.result()
     assert model.steps == [[(1,)], [(3,)], [(3,)]]
     assert model.prefilled == [(1,), (3,)]
+
+
+def slowly(pauses):
+    def reading(readings):
+        for _ in range(pauses if readings[0].prompt == [2] else 0):
+            time.sleep(0.002)
+            yield
+
+    return reading
+
+
+async def test_a_running_request_goes_on_while_a_long_prompt_is_read_and_then_abandoned():
+    model = ScriptedModel(never_ending, 3, 0)
+    model.reading = slowly(pauses=10**9)
+    with engine_of(model) as engine:
+        running = await held_in_its_first_step(engine, model, job(1, steps=5))
+        endless = engine.submit(job(2, steps=1))
+        model.gate.set()
+        assert len(running.result(30).results[0].tokens) == 5
+        assert model.prefilled == [(1,), (2,)]
+        endless.cancel()
+        engine.submit(job(3, steps=1)).result(30)
+    assert model.state.prompts == {}
+
+
+async def test_running_out_of_memory_fails_only_what_cannot_fit_alone_and_shrinks_the_batch():
+    def cramped(prompt, written):
+        if len(model.steps[-1]) > 2 or prompt == (9,):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return never_ending(prompt, written)
+
+    async def four_at_once():
+        model.steps.clear()
+        first = await held_in_its_first_step(engine, model, job(1, steps=9))
+        futures = [first, *(engine.submit(job(prompt, steps=9)) for prompt in (2, 3, 4))]
+        model.gate.set()
+        assert [len(each.result().results[0].tokens) for each in futures] == [9] * 4
+        return max(map(len, model.steps))
+
+    model = ScriptedModel(cramped, 3, 0)
+    with engine_of(model, width=8) as engine:
+        assert [await four_at_once(), await four_at_once()] == [4, 2]
+        error = engine.submit(job(9, steps=1)).exception()
+        assert (error.code, "no memory" in str(error)) == ("RESOURCE_EXHAUSTED", True)
+        engine.submit(job(1, steps=1)).result()
 
 
 class BrokenRule:

@@ -21,12 +21,29 @@ def scheduler_with(*jobs):
     return scheduler
 
 
-def test_jobs_are_admitted_in_order_within_the_budget_and_slots_are_reused():
+def test_jobs_are_admitted_in_order_within_the_budget():
     first, second, large, small = job(40), job(40), job(60), job(10)
     scheduler = scheduler_with(first, second, large, small)
-    assert [scheduler.admit(0) for _ in range(3)] == [(0, first), (1, second), None]
+    assert [scheduler.admit(0) for _ in range(3)] == [{0: first}, {1: second}, {}]
     scheduler.finish(0)
-    assert [scheduler.admit(0) for _ in range(2)] == [(0, large), None]
+    assert [scheduler.admit(0) for _ in range(2)] == [{2: large}, {}]
+
+
+@pytest.mark.parametrize(("packs", "slots"), [(False, [0, 1, 2, 0, 1, 0]), (True, [0] * 6)])
+def test_an_article_goes_back_to_its_slot_and_another_to_the_one_longest_unused(packs, slots):
+    scheduler, given = Scheduler(Capacity(100, 9, 30, slots=3, packs_slots=packs)), []
+    for cost in (10, 11, 12, 10, 13, 10):
+        scheduler.enqueue(job(cost))
+        given += scheduler.admit(0)
+        scheduler.finish(given[-1])
+    assert given == slots
+
+
+def test_prompts_join_in_batches_until_the_slots_are_full():
+    scheduler = Scheduler(Capacity(100, 9, 30, slots=3, prompts_at_once=2))
+    for _ in range(4):
+        scheduler.enqueue(job(10))
+    assert [list(scheduler.admit(0)) for _ in range(3)] == [[0, 1], [2], []]
 
 
 def test_a_job_that_could_never_fit_is_refused():
@@ -48,7 +65,7 @@ def test_a_full_queue_refuses_until_a_caller_gives_up():
 def taught(seconds_per_token, max_queue=3):
     scheduler = Scheduler(Capacity(token_budget=100, max_queue=max_queue, max_wait_seconds=30))
     scheduler.enqueue(job(10))
-    slot, first = scheduler.admit(0)
+    [(slot, first)] = scheduler.admit(0).items()
     first.busy_seconds = 10 * seconds_per_token
     scheduler.finish(slot)
     return scheduler
@@ -81,7 +98,7 @@ def test_under_lasting_overload_the_excess_is_refused_and_the_rest_are_in_time(f
                 scheduler.enqueue(jobs[-1])
         scheduler.sweep(now)
         admitted = scheduler.admit(now)
-        for slot, each in [admitted] if admitted else list(scheduler.running.items()):
+        for slot, each in list((admitted or scheduler.running).items()):
             each.busy_seconds += (spent := 0.5 if admitted else 0.05)
             now += spent
             if each.busy_seconds > 0.999:

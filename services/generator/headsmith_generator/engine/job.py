@@ -21,6 +21,7 @@ class Job:
     # It stays pending while the job runs, so that the caller can cancel it at any time.
     future: Future[Outcome] = field(default_factory=Future)
     queued_at: float = 0.0
+    admitted_at: float = 0.0
     started_at: float = 0.0
     busy_seconds: float = 0.0  # Its share of the engine's time.
 

@@ -14,18 +14,26 @@ from headsmith_generator.engine.scheduler import Capacity, Scheduler
 from headsmith_shared.decoding.outcome import Outcome
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, brief
-from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.models.family import HeadlineModel, Layout
 
 log = structlog.get_logger()
+
+# Between two steps, prompts are read for this many times as long as a step takes. Less would
+# spare running requests a little waiting, but they would end before others could join them.
+_READING_PER_STEP = 4
+_OUT_OF_MEMORY = "the device has no memory free for this request. Try fewer beams, or again later"
 
 
 class Engine:
     """Serves one model. Its public methods may be called from any thread."""
 
-    def __init__(self, network: HeadlineModel, capacity: Capacity, metrics: EngineMetrics) -> None:
-        self._network = network
+    def __init__(
+        self, network: HeadlineModel, layout: Layout, capacity: Capacity, metrics: EngineMetrics
+    ) -> None:
         self._metrics = metrics
-        self._runner = Runner(network)
+        with torch.inference_mode():
+            self._runner = Runner(network, layout)
+        self._reading_allowance = 0.0  # In seconds, until the next step is due.
         self._scheduler = Scheduler(capacity)
         self._changed = threading.Condition()  # Guards the scheduler and `_closed`.
         self._closed: HeadsmithError | None = None
@@ -60,7 +68,7 @@ class Engine:
         try:
             with torch.inference_mode():
                 while self._wait_for_work():
-                    if not self._turn():
+                    if not self._try_a_turn():
                         self._recover()
         except BaseException as cause:
             log.exception("engine died")
@@ -76,44 +84,58 @@ class Engine:
             self._changed.wait_for(lambda: self._closed or scheduler.waiting or scheduler.running)
             return not self._closed
 
-    def _turn(self) -> bool:
-        """Prefill one job that can join, or else step the batch. False if that failed."""
-        with self._changed:
-            abandoned = self._scheduler.sweep(time.monotonic())
-            admitted = self._scheduler.admit(time.monotonic())
-            self._report_load()
+    def _try_a_turn(self) -> bool:
+        """Recovery waits until the exception is gone, since it holds the failed step's memory."""
         try:
-            for slot in abandoned:
-                self._runner.drop(slot)
-            if admitted:
-                self._prefill(*admitted)
-            elif self._scheduler.running:
-                self._step()
-        except Exception:
+            self._turn()
+        except Exception as cause:
             log.exception("batch failed", requests=len(self._scheduler.running))
+            if isinstance(cause, torch.OutOfMemoryError):
+                with self._changed:
+                    self._scheduler.shrink()
             return False
         return True
 
-    def _prefill(self, slot: int, job: Job) -> None:
-        began = time.monotonic()
-        self._runner.start(slot, job)
-        job.started_at = time.monotonic()
-        job.busy_seconds += job.started_at - began
-        self._metrics.queue_seconds.observe(began - job.queued_at)
-        self._metrics.prefill_seconds.observe(job.started_at - began)
-        self._metrics.prompt_tokens.inc(len(job.prompt))
+    def _turn(self) -> None:
+        """Read a little more of the prompts that are joining, or else step the batch."""
+        runner = self._runner
+        with self._changed:
+            abandoned = self._scheduler.sweep(time.monotonic())
+            admitted = {} if runner.joining else self._scheduler.admit(time.monotonic())
+            self._report_load()
+        for slot in abandoned:
+            runner.drop(slot)
+        if admitted:
+            self._start(admitted)
+        if runner.joining and (self._reading_allowance >= 0 or not runner.searching):
+            self._read()
+        elif runner.searching:
+            self._step()
+
+    def _start(self, admitted: dict[int, Job]) -> None:
+        for job in admitted.values():
+            job.admitted_at = time.monotonic()
+            self._metrics.queue_seconds.observe(job.admitted_at - job.queued_at)
+            self._metrics.prompt_tokens.inc(len(job.prompt))
+        self._runner.start(admitted)
+
+    def _read(self) -> None:
+        jobs, began = list(self._runner.joining.values()), time.monotonic()
+        self._runner.read()
+        self._reading_allowance -= _charge(jobs, began)
+        for job in () if self._runner.joining else jobs:
+            job.started_at = time.monotonic()
+            self._metrics.prefill_seconds.observe(job.started_at - job.admitted_at)
 
     def _step(self) -> None:
-        jobs = list(self._scheduler.running.values())
-        began = time.monotonic()
+        jobs, began = list(self._runner.searching.values()), time.monotonic()
         rows, outcomes = self._runner.step()
-        now = time.monotonic()
-        for job in jobs:
-            job.busy_seconds += (now - began) / len(jobs)
+        self._reading_allowance = _READING_PER_STEP * _charge(jobs, began)
         self._metrics.batch_size.observe(len(jobs))
         self._metrics.generated_tokens.inc(rows)
         for slot, outcome in outcomes.items():
-            self._metrics.decode_seconds.observe(now - self._scheduler.running[slot].started_at)
+            started_at = self._scheduler.running[slot].started_at
+            self._metrics.decode_seconds.observe(time.monotonic() - started_at)
             self._finish(slot, outcome)
 
     def _finish(self, slot: int, result: Outcome | Exception) -> None:
@@ -129,25 +151,31 @@ class Engine:
         that they would have got. If even a trivial job then fails, the fault is the engine's own,
         and that ends the loop.
         """
-        self._runner = Runner(self._network)
         for slot, job in list(self._scheduler.running.items()):
             try:
                 if outcome := self._run_alone(job):
                     self._finish(slot, outcome)
+                continue
+            except torch.OutOfMemoryError:
+                error = HeadsmithError(Reason.OVERLOADED, _OUT_OF_MEMORY)
             except Exception as cause:
-                self._run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))
                 message = f"the model failed on this request: {brief(repr(cause))}"
-                self._finish(slot, HeadsmithError(Reason.INTERNAL, message))
+                error = HeadsmithError(Reason.INTERNAL, message)
+            self._run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))
+            self._finish(slot, error)
+        self._runner.reset()
         with self._changed:
             self._scheduler.sweep(time.monotonic())
 
     def _run_alone(self, job: Job) -> Outcome | None:
         """None if its caller gives up on it."""
-        runner = None
+        runner = self._runner
+        runner.reset()
         while not job.future.done() and time.monotonic() < job.deadline:
-            if runner is None:
-                runner = Runner(self._network)
-                runner.start(0, job)
+            if runner.joining:
+                runner.read()
+            elif not runner.searching:
+                runner.start({0: job})
             elif outcomes := runner.step()[1]:
                 return outcomes[0]
         return None
@@ -162,3 +190,11 @@ class Engine:
     def _report_load(self) -> None:
         self._metrics.waiting.set(len(self._scheduler.waiting))
         self._metrics.running.set(len(self._scheduler.running))
+
+
+def _charge(jobs: list[Job], began: float) -> float:
+    """Share the time since `began` among the jobs, and return it."""
+    seconds = time.monotonic() - began
+    for job in jobs:
+        job.busy_seconds += seconds / len(jobs)
+    return seconds

@@ -4,12 +4,12 @@ import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import count
 
 from headsmith_generator.engine.job import Job
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 
 _SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's speed.
+_REGROWTH = 1 / 64  # Of a slot, for each job that ends.
 _MARGIN = 1.25  # Jobs vary, and a refusal costs far less than an answer that comes too late.
 
 
@@ -18,6 +18,10 @@ class Capacity:
     token_budget: int
     max_queue: int
     max_wait_seconds: float  # For a caller with no deadline.
+    slots: int = 8
+    prompts_at_once: int = 1
+    # Whether a step costs more the higher its slots, so that the lowest should be used.
+    packs_slots: bool = False
 
 
 class Scheduler:
@@ -32,6 +36,9 @@ class Scheduler:
         self.waiting: deque[Job] = deque()
         self.running: dict[int, Job] = {}  # By slot.
         self._seconds_per_token = 0.0
+        self._batch_limit: float = capacity.slots
+        # Each slot's last prompt, which the model may still hold. The longest unused come first.
+        self._prompts: dict[int, list[int]] = {slot: [] for slot in range(capacity.slots)}
 
     def require_room(self, seconds_left: float, cost: int = 0, also_waiting: int = 0) -> None:
         """Refuse now a caller who would only wait in vain."""
@@ -52,24 +59,42 @@ class Scheduler:
             )
         self.waiting.append(job)
 
-    def admit(self, now: float) -> tuple[int, Job] | None:
-        """Give the longest-waiting job the lowest free slot, if it can join."""
-        if not self.waiting:
-            return None
+    def admit(self, now: float) -> dict[int, Job]:
+        """Give slots to the longest-waiting jobs that can join."""
+        admitted: dict[int, Job] = {}
+        while len(admitted) < self.capacity.prompts_at_once and self._next_can_join(now):
+            job = self.waiting.popleft()
+            slot = self._slot_for(job.prompt)
+            admitted[slot] = self.running[slot] = job
+        return admitted
+
+    def shrink(self) -> None:
+        """Memory ran out. Halve the batch, and let it creep back as jobs succeed."""
+        self._batch_limit = max(1, len(self.running) // 2)
+
+    def _slot_for(self, prompt: list[int]) -> int:
+        free = [slot for slot in self._prompts if slot not in self.running]
+        usual = min(free) if self.capacity.packs_slots else free[0]
+        slot = next((slot for slot in free if self._prompts[slot] == prompt), usual)
+        del self._prompts[slot]
+        self._prompts[slot] = prompt
+        return slot
+
+    def _next_can_join(self, now: float) -> bool:
+        if not self.waiting or len(self.running) + 1 > self._batch_limit:
+            return False
         running = self.running.values()
         batch = [*running, self.waiting[0]]
         if sum(job.cost for job in batch) > self.capacity.token_budget:
-            return None
+            return False
         # A newcomer slows the whole batch. Unchecked, a stream of them would make everyone late.
-        if running and now + self._seconds_for(batch) > min(job.deadline for job in running):
-            return None
-        slot = next(slot for slot in count() if slot not in self.running)
-        job = self.running[slot] = self.waiting.popleft()
-        return slot, job
+        soonest = min((job.deadline for job in running), default=math.inf)
+        return now + self._seconds_for(batch) <= soonest
 
     def finish(self, slot: int) -> Job:
         job = self.running.pop(slot)
         self._learn_from(job)
+        self._batch_limit = min(self._batch_limit + _REGROWTH, self.capacity.slots)
         return job
 
     def sweep(self, now: float) -> list[int]:

@@ -9,6 +9,7 @@ import torch
 from headsmith_shared.decoding.search import Search
 from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
 from headsmith_shared.models.loading import LoadedModel
+from headsmith_shared.models.solo import state_after
 from headsmith_trainer.data.rows import PackedRows, PairRows, Rows, cut
 from headsmith_trainer.data.tokenising import text_opening
 from headsmith_trainer.recipes.recipe import Recipe
@@ -76,8 +77,9 @@ def _write(
     model: LoadedModel, prompt: list[int], settings: SearchSettings
 ) -> tuple[list[str], torch.Tensor]:
     """Each group's result, and the log-probabilities of the first token."""
-    state, search, steps = model.network.decoding_state(), Search(model.network.device), []
-    search.add(0, settings, state.prefill(0, prompt, settings.max_rows), (model.network.end_token,))
+    network, steps = model.network, []
+    state, search = state_after(network, prompt, settings.max_rows), Search(network.device)
+    search.add(0, settings, network.first_token(prompt), (network.end_token,))
     while True:
         frontier = search.frontier()
         steps.append(state.step(frontier.tokens, frontier.parents, frontier.slots).log_softmax(-1))

@@ -9,22 +9,15 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, relu, rms_norm
 
 from headsmith_shared.models.attention import Attend, merge_heads, split_heads
 from headsmith_shared.models.dropout import Dropout
+from headsmith_shared.models.layers import Activation, RmsNorm
 from headsmith_shared.models.t5.config import T5Config
 
 
-class Norm(nn.Module):
-    def __init__(self, config: T5Config) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.ones(config.d_model))
-        self.epsilon = config.layer_norm_epsilon
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        normed = rms_norm(hidden, self.weight.shape, eps=self.epsilon)
-        return self.weight * normed.to(self.weight.dtype)
+def _norm(config: T5Config) -> RmsNorm:
+    return RmsNorm(config.d_model, config.layer_norm_epsilon)
 
 
 class PositionBias(nn.Embedding):
@@ -58,7 +51,7 @@ class SelfAttention(nn.Module):
         super().__init__()
         inner = config.num_heads * config.d_kv
         self.heads = config.num_heads
-        self.norm = Norm(config)
+        self.norm = _norm(config)
         self.qkv = nn.Linear(config.d_model, 3 * inner, bias=False)
         self.o = nn.Linear(inner, config.d_model, bias=False)
 
@@ -73,7 +66,7 @@ class CrossAttention(nn.Module):
         super().__init__()
         inner = config.num_heads * config.d_kv
         self.heads = config.num_heads
-        self.norm = Norm(config)
+        self.norm = _norm(config)
         self.q = nn.Linear(config.d_model, inner, bias=False)
         self.kv = nn.Linear(config.d_model, 2 * inner, bias=False)
         self.o = nn.Linear(inner, config.d_model, bias=False)
@@ -92,9 +85,10 @@ class CrossAttention(nn.Module):
 class FeedForward(nn.Module):
     def __init__(self, config: T5Config) -> None:
         super().__init__()
-        self.gated = config.feed_forward_proj == "gated-gelu"
-        self.norm = Norm(config)
-        self.expand = nn.Linear(config.d_model, config.d_ff * (2 if self.gated else 1), bias=False)
+        gated = config.feed_forward_proj == "gated-gelu"
+        self.norm = _norm(config)
+        self.expand = nn.Linear(config.d_model, config.d_ff * (2 if gated else 1), bias=False)
+        self.activation = Activation("gelu_tanh" if gated else "relu", gated=gated)
         self.dropout = Dropout(config.dropout_rate)
         self.contract = nn.Linear(config.d_ff, config.d_model, bias=False)
 
@@ -102,12 +96,7 @@ class FeedForward(nn.Module):
         inner = self.expand(self.norm(hidden))
         if inner.dtype == torch.float16:  # From here on, values outgrow it.
             inner = inner.float()
-        if self.gated:
-            gate, value = inner.chunk(2, dim=-1)
-            inner = gelu(gate, approximate="tanh") * value
-        else:
-            inner = relu(inner)
-        change: Tensor = self.contract(self.dropout(inner))
+        change: Tensor = self.contract(self.dropout(self.activation(inner)))
         return change
 
 
@@ -121,7 +110,7 @@ class Stack(nn.Module):
         self.self_attention = nn.ModuleList(SelfAttention(config) for _ in layers)
         self.cross_attention = nn.ModuleList(CrossAttention(config) for _ in layers if is_decoder)
         self.feed_forward = nn.ModuleList(FeedForward(config) for _ in layers)
-        self.norm = Norm(config)
+        self.norm = _norm(config)
         self.dropout = Dropout(config.dropout_rate)
 
     def forward(
@@ -132,12 +121,23 @@ class Stack(nn.Module):
     ) -> Tensor:
         """`attend` and `consult` take the layer's number before their usual arguments."""
         hidden = self.dropout(embedded.float())
-        for layer, feed_forward in enumerate(self.feed_forward):
-            change = self.self_attention[layer](hidden, partial(attend, layer))
-            hidden = hidden + self.dropout(change)
-            if consult is not None:
-                change = self.cross_attention[layer](hidden, partial(consult, layer))
-                hidden = hidden + self.dropout(change)
-            hidden = hidden + self.dropout(feed_forward(hidden))
+        for layer in range(len(self.feed_forward)):
+            hidden = self.layer(layer, hidden, attend, consult)
         output: Tensor = self.dropout(self.norm(hidden))
         return output
+
+    def layer(
+        self,
+        layer: int,
+        hidden: Tensor,
+        attend: Callable[..., Tensor],
+        consult: Callable[..., Tensor] | None = None,
+    ) -> Tensor:
+        hidden = self._added(hidden, self.self_attention[layer](hidden, partial(attend, layer)))
+        if consult is not None:
+            change = self.cross_attention[layer](hidden, partial(consult, layer))
+            hidden = self._added(hidden, change)
+        return self._added(hidden, self.feed_forward[layer](hidden))
+
+    def _added(self, hidden: Tensor, change: Tensor) -> Tensor:
+        return hidden + (self.dropout(change) if self.training else change)

@@ -1,23 +1,24 @@
-"""The T5 model and its decoding state."""
+"""The T5 model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
 
-from headsmith_shared.models.cache import Step, TokenTree
+from headsmith_shared.models.attention import Attention
+from headsmith_shared.models.cache import CacheShape, Keep
 from headsmith_shared.models.dropout import unscaled_attention
-from headsmith_shared.models.family import HeadlineModel, TokenLists, padded
+from headsmith_shared.models.family import TokenLists, padded
+from headsmith_shared.models.steps import Step
 from headsmith_shared.models.t5.config import T5Config
 from headsmith_shared.models.t5.layers import CrossAttention, FeedForward, Stack
-
-# Each decoder layer's keys and values for an encoded prompt.
-Memory = list[tuple[Tensor, Tensor]]
+from headsmith_shared.models.transformer import Transformer
 
 
-class T5(HeadlineModel):
+class T5(Transformer):
     config: T5Config
+    has_encoder = True
     usual_rate = 5e-4
     half_precisions = (torch.bfloat16, torch.float16)
     redundant_tensors = ("embed_tokens.weight", "EncDecAttention.relative_attention_bias.weight")
@@ -35,6 +36,8 @@ class T5(HeadlineModel):
             if config.feed_forward_proj == "relu"
             else "{article}\n\nWhat is a title for this article?"
         )
+        self.cache_shape = CacheShape(config.decoder_layers, config.num_heads, config.d_kv)
+        self.attention = Attention(scale=1.0)
         self.embedding = nn.Embedding(config.vocab_size, config.d_model)
         self.encoder = Stack(config, is_decoder=False)
         self.decoder = Stack(config, is_decoder=True)
@@ -102,19 +105,7 @@ class T5(HeadlineModel):
             if parameter not in spared:
                 parameter.data = parameter.data.to(dtype)
 
-    def encode(self, tokens: Tensor, real: Tensor | None = None) -> Memory:
-        """Read prompts [batch, length]. `real` [batch, 1, 1, length] is false at padding."""
-        bias = self.encoder.position_bias.square(tokens.size(1))
-        if real is not None:
-            bias = bias.masked_fill(~real, -torch.inf)
-        encoded = self.encoder(self.embedding(tokens), lambda _, *qkv: self.attend(*qkv, mask=bias))
-        layers = cast(Sequence[CrossAttention], self.decoder.cross_attention)
-        return [layer.keys_and_values(encoded) for layer in layers]
-
-    def decode(
-        self, tokens: Tensor, attend: Callable[..., Tensor], consult: Callable[..., Tensor]
-    ) -> Tensor:
-        hidden = self.decoder(self.embedding(tokens), attend, consult)
+    def logits(self, hidden: Tensor) -> Tensor:
         if self.config.scales_output:
             hidden = hidden * self.config.d_model**-0.5
         logits: Tensor = self.head(hidden)
@@ -130,67 +121,50 @@ class T5(HeadlineModel):
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
         source, real = padded(prompts, self.device)
         real = real[:, None, None, :]
-        memory = self.encode(source, real)
+        spread = self.encoder.position_bias.square(source.size(1)).masked_fill(~real, -torch.inf)
+        encoded = self.encoder(
+            self.embedding(source), lambda _, *qkv: self.attend(*qkv, mask=spread)
+        )
+        memory = [each.keys_and_values(encoded) for each in self._consulting]
 
         start = self.config.decoder_start_token_id
         tokens, _ = padded([[start, *headline[:-1]] for headline in headlines], self.device)
         bias = self.decoder.position_bias.square(tokens.size(1))
         bias = bias + torch.full_like(bias, -torch.inf).triu(1)
-        return self.decode(
-            tokens,
+        hidden = self.decoder(
+            self.embedding(tokens),
             lambda _, *qkv: self.attend(*qkv, mask=bias),
             lambda layer, queries: self.attend(queries, *memory[layer], mask=real),
         )
+        return self.logits(hidden)
 
-    def decoding_state(self) -> "T5State":
-        return T5State(self)
+    @property
+    def _consulting(self) -> Sequence[CrossAttention]:
+        return cast(Sequence[CrossAttention], self.decoder.cross_attention)
 
-    def state_bytes(self, tokens: int) -> int:
-        config = self.config
-        numbers = config.decoder_layers * 2 * config.num_heads * config.d_kv
-        return tokens * numbers * self.embedding.weight.itemsize
+    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
+        bias = self.encoder.position_bias.square(tokens.size(1))
+        if len(tokens) > 1:
+            bias = bias.masked_fill(~real[:, None, None, :], -torch.inf)
+        bias = self.attention.laid_out(bias)
+        hidden = self.embedding(tokens).float()
+        for layer in range(self.config.num_layers):
+            hidden = self.encoder.layer(layer, hidden, lambda _, *qkv: self.attention(*qkv, bias))
+            yield
+        encoded = self.encoder.norm(hidden)
+        for layer, each in enumerate(self._consulting):
+            keep(layer, *each.keys_and_values(encoded))
+
+    def first_token(self, prompt: Sequence[int]) -> int:
+        return self.config.decoder_start_token_id
+
+    def read_step(self, step: Step) -> Tensor:
+        hidden: Tensor = self.decoder(self.embedding(step.tokens), step.attend, step.consult)
+        return hidden
+
+    def bias_at(self, distances: Tensor) -> Tensor:
+        bias = self.decoder.position_bias.at(-distances).masked_fill(distances < 0, -torch.inf)
+        return bias.transpose(0, 1)
 
     def prompt_room(self, headline_tokens: int) -> int:
         return self.window  # The headline has the decoder to itself.
-
-
-class T5State:
-    def __init__(self, model: T5) -> None:
-        self._model = model
-        self._memories: dict[int, Memory] = {}
-        self._trees: dict[int, TokenTree] = {}
-
-    def prefill(self, slot: int, prompt: Sequence[int], max_rows: int) -> int:
-        model, config = self._model, self._model.config
-        memory = model.encode(torch.tensor([prompt], device=model.device))
-        # Every step reads these head by head, which is quicker when each head lies in one piece.
-        memory = [(keys.contiguous(), values.contiguous()) for keys, values in memory]
-        self._trees[slot] = TokenTree(
-            model.embedding.weight, len(memory), config.num_heads, config.d_kv, 0, max_rows
-        )
-        self._memories[slot] = memory
-        return config.decoder_start_token_id
-
-    def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
-        step = Step(self._trees, parents, slots)
-        biases = [self._bias(tree) for tree in step.trees]
-
-        def attend(layer: int, *projections: Tensor) -> Tensor:
-            return step.attend(layer, biases, 1.0, *projections)
-
-        def consult(layer: int, queries: Tensor) -> Tensor:
-            mixed = [
-                self._model.attend(queries[:, :, rows], *self._memories[slot][layer])
-                for slot, rows in step.rows.items()
-            ]
-            return torch.cat(mixed, dim=2)
-
-        return self._model.decode(tokens[None], attend, consult)[0]
-
-    def release(self, slot: int) -> None:
-        del self._memories[slot], self._trees[slot]
-
-    def _bias(self, tree: TokenTree) -> Tensor:
-        """[1, heads, rows, stored tokens]: by distance for a row's ancestors, else -inf."""
-        by_distance = self._model.decoder.position_bias.at(tree.positions - tree.position)
-        return torch.where(tree.visible, by_distance[None, :, None, :], -torch.inf).contiguous()

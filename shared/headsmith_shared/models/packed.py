@@ -1,17 +1,7 @@
-"""Faster kernels for a model's linear layers, swapped in at load."""
-
-from collections.abc import Callable
+"""A faster float32 kernel for linear layers on the CPU, swapped in at load."""
 
 import torch
 from torch import Tensor, nn
-
-
-def swap_linear_layers(model: nn.Module, replace: Callable[[nn.Linear], nn.Module]) -> None:
-    for name, child in model.named_children():
-        if isinstance(child, nn.Linear):
-            setattr(model, name, replace(child))
-        else:
-            swap_linear_layers(child, replace)
 
 
 class PackedLinear(nn.Module):

@@ -1,0 +1,73 @@
+"""The number format that a model is served in, and the kernels that go with it."""
+
+import structlog
+import torch
+from torch import nn
+
+from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.models.int8 import MAX_DIVERGENCE, try_int8
+from headsmith_shared.models.kernels.library import UnavailableError, best_kernels
+from headsmith_shared.models.layers import swap_layers
+from headsmith_shared.models.loading import LoadedModel
+from headsmith_shared.models.packed import PackedLinear
+
+log = structlog.get_logger()
+
+_PRECISIONS = ("auto", "float32", "float16", "bfloat16", "int8")
+_LEAST_WORTH_ROUNDING = 10_000_000  # Parameters. A smaller model is quick as it is.
+
+
+def check_precision(name: str, device: torch.device) -> None:
+    if name not in _PRECISIONS:
+        raise invalid_setting(
+            f"precision must be {', '.join(_PRECISIONS)}, not {brief(name, 40)!r}"
+        )
+    if name == "int8" and device.type != "cpu":
+        raise invalid_setting("precision int8 is for the CPU. Add --device cpu, or leave it out")
+
+
+def place(model: LoadedModel, device: torch.device, precision: str) -> str:
+    """Make the model ready for serving, and unfit for training. Returns the precision it got."""
+    network = model.network.requires_grad_(False)
+    if precision == "auto" and device.type == "cuda":
+        precision = best_half_precision(network, device)
+    elif precision == "auto":
+        precision = "int8" if model.parameters >= _LEAST_WORTH_ROUNDING else "float32"
+    if precision == "int8":
+        if not (refusal := _quantise(model)):
+            return precision
+        log.warning("serving in float32, which is slower than int8", cause=refusal)
+        precision = "float32"
+
+    if device.type == "cuda":
+        # cuDNN's attention builds a plan for each new shape, and prompts come in every length.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    network.set_precision(getattr(torch, precision))
+    try:
+        network.to(device)
+    except torch.OutOfMemoryError:
+        raise invalid_setting(f"the model does not fit in the free memory of {device}") from None
+    if device.type == "cpu" and precision == "float32" and PackedLinear.works():
+        swap_layers(
+            network, lambda each: PackedLinear(each) if isinstance(each, nn.Linear) else None
+        )
+    return precision
+
+
+def best_half_precision(network: HeadlineModel, device: torch.device) -> str:
+    has_bfloat16 = torch.cuda.get_device_capability(device) >= (8, 0)
+    best = next(each for each in network.half_precisions if each != torch.bfloat16 or has_bfloat16)
+    return str(best).removeprefix("torch.")
+
+
+def _quantise(model: LoadedModel) -> str | None:
+    """Why not, if it cannot be done."""
+    try:
+        divergence = try_int8(model, best_kernels())
+    except UnavailableError as error:
+        return str(error)
+    if divergence <= MAX_DIVERGENCE:
+        log.info("int8 passed its check", divergence=round(divergence, 5))
+        return None
+    return f"int8 diverges from float32 by {divergence:.3f} nats a token, over {MAX_DIVERGENCE}"

@@ -1,0 +1,64 @@
+// Work on one row at a time. torch's own versions take several passes, and may round an element
+// differently according to where the split between threads falls.
+
+#include "simd.h"
+
+typedef struct {
+    const float *input;
+    float *output;
+    size rows, width;  // Of the output.
+    const float *weight;
+    float epsilon;
+    size curve, is_gated;
+} Rows;
+
+static void normalise_share(void *task) {
+    const Rows *t = task;
+    for (Share my = share_of(t->rows); my.first < my.end; my.first++) {
+        const float *input = t->input + my.first * t->width;
+        floats squares = {0};
+        for (size i = 0; i < t->width; i += LANES) {
+            floats values = load(input + i, t->width - i);
+            squares += values * values;
+        }
+        float sum = 0;
+        for (int i = 0; i < LANES; i++) sum += squares[i];
+        float scale = 1 / sqrtf(sum / t->width + t->epsilon);
+        for (size i = 0, left = t->width; left > 0; i += LANES, left -= LANES) {
+            floats result = load(input + i, left) * scale * load(t->weight + i, left);
+            store(t->output + my.first * t->width + i, left, result);
+        }
+    }
+}
+
+void rms_norm(const float *input, size rows, size width, const float *weight, float epsilon,
+              float *output, size threads) {
+    GOMP_parallel(normalise_share, &(Rows){input, output, rows, width, weight, epsilon}, threads, 0);
+}
+
+enum { RELU, GELU_TANH };
+
+INLINE floats curve(size kind, floats x) {
+    if (kind == RELU) return either(x < 0, each(0), x);
+    floats logit = x * (1.59576912f + 0.0713548163f * x * x);  // (1 + tanh y) / 2 = sigmoid 2y
+    return x / (1 + exponential(-larger(each(-40), logit)));
+}
+
+static void activate_share(void *task) {
+    const Rows *t = task;
+    for (Share my = share_of(t->rows); my.first < my.end; my.first++) {
+        const float *input = t->input + my.first * t->width * (t->is_gated ? 2 : 1);
+        for (size i = 0, left = t->width; left > 0; i += LANES, left -= LANES) {
+            floats result = curve(t->curve, load(input + i, left));
+            if (t->is_gated) result *= load(input + t->width + i, left);
+            store(t->output + my.first * t->width + i, left, result);
+        }
+    }
+}
+
+// A gated row has twice the width: the curve of its first half multiplies its second.
+void activate(const float *input, size rows, size width, size curve, size is_gated, float *output,
+              size threads) {
+    Rows task = {input, output, rows, width, .curve = curve, .is_gated = is_gated};
+    GOMP_parallel(activate_share, &task, threads, 0);
+}

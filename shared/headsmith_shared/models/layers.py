@@ -1,0 +1,59 @@
+"""Small layers that families share. They are modules so that a loader can swap their kernels."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu, relu, rms_norm
+
+Curve = Literal["relu", "gelu", "gelu_tanh"]
+_CURVES: dict[Curve, Callable[[Tensor], Tensor]] = {
+    "relu": relu,
+    "gelu": gelu,
+    "gelu_tanh": partial(gelu, approximate="tanh"),
+}
+
+
+class RmsNorm(nn.Module):
+    def __init__(self, width: int, epsilon: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(width))
+        self.epsilon = epsilon
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        normed = rms_norm(hidden, self.weight.shape, eps=self.epsilon)
+        return self.weight * normed.to(self.weight.dtype)
+
+
+class Activation(nn.Module):
+    """If gated, the curve of the input's first half multiplies its second half."""
+
+    def __init__(self, curve: Curve, *, gated: bool = False) -> None:
+        super().__init__()
+        self.curve, self.gated = curve, gated
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not self.gated:
+            return _CURVES[self.curve](hidden)
+        gate, value = hidden.chunk(2, dim=-1)
+        return _CURVES[self.curve](gate) * value
+
+
+def swap_layers(
+    model: nn.Module, replace: Callable[[nn.Module], nn.Module | None]
+) -> Callable[[], None]:
+    """Put stand-ins in the layers' places. Returns a function that puts the originals back."""
+    originals = []
+    for parent in list(model.modules()):
+        for name, child in list(parent.named_children()):
+            if (stand_in := replace(child)) is not None:
+                setattr(parent, name, stand_in)
+                originals.append((parent, name, child))
+
+    def undo() -> None:
+        for parent, name, child in originals:
+            setattr(parent, name, child)
+
+    return undo

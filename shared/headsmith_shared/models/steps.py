@@ -1,0 +1,112 @@
+"""One decoding step's attention, in two forms that give the same results."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from headsmith_shared.models.attention import Attention
+from headsmith_shared.models.cache import Cache, TokenTree
+
+
+class Step(Protocol):
+    """What a family's layers see of it. Queries and the like are [batch, heads, rows, size]."""
+
+    tokens: Tensor  # [batch, rows]
+    positions: Tensor
+
+    def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Store the keys and values, and attend to each row's ancestors and itself."""
+
+    def consult(self, layer: int, queries: Tensor) -> Tensor:
+        """Attend to what an encoder made of each row's prompt."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What stays the same from step to step."""
+
+    attention: Attention
+    bias_at: Callable[[Tensor], Tensor]
+    prompts: Cache
+    rows: Cache  # The same as `prompts`, unless the model has an encoder.
+
+
+class ExactStep:
+    """Article by article, so it computes no padding and no article's shapes depend on another's.
+
+    All the rows lie along the length axis of a batch of one.
+    """
+
+    def __init__(self, context: Context, trees: Mapping[int, TokenTree], tokens: Tensor) -> None:
+        self._context, self._trees, self.tokens = context, trees, tokens[None]
+        positions = [tree.position for tree in trees.values() for _ in tree.distances]
+        self.positions = tokens.new_tensor([positions])
+        self._biases = {
+            slot: context.attention.laid_out(
+                context.bias_at(torch.from_numpy(tree.distances[None]).to(tokens.device))
+            )
+            for slot, tree in trees.items()
+        }
+
+    def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        mixed = []
+        for slot, tree in self._trees.items():
+            rows, newest = tree.rows, tree.newest
+            all_keys, all_values = self._context.rows.of[slot][layer]
+            all_keys[:, :, newest], all_values[:, :, newest] = keys[:, :, rows], values[:, :, rows]
+            stored = all_keys[:, :, : newest.stop], all_values[:, :, : newest.stop]
+            mixed.append(self._context.attention(queries[:, :, rows], *stored, self._biases[slot]))
+        return _joined(mixed)
+
+    def consult(self, layer: int, queries: Tensor) -> Tensor:
+        attention, prompts = self._context.attention, self._context.prompts
+        return _joined(
+            [
+                attention(queries[:, :, tree.rows], *prompts.of[slot][layer])
+                for slot, tree in self._trees.items()
+            ]
+        )
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)
+
+
+class FixedStep:
+    """The first lanes all at once, each padded to one number of rows and of stored tokens.
+
+    It never reads a value back from the device, so a CUDA graph can hold it.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        tokens: Tensor,  # [lanes, rows], as are the next two.
+        positions: Tensor,
+        homes: Tensor,  # Where in its lane each row is stored.
+        distances: Tensor,  # [lanes, rows, stored tokens]
+        prompt_lengths: Tensor,  # [lanes]
+    ) -> None:
+        self._context, self.tokens, self.positions = context, tokens, positions
+        self._homes = homes[:, None, :, None]
+        self._bias = context.attention.laid_out(context.bias_at(distances))
+        index = torch.arange(context.prompts.tokens, device=tokens.device)
+        padding = index >= prompt_lengths[:, None, None, None]
+        self._prompt_bias = self._bias.new_zeros(padding.shape).masked_fill(padding, -torch.inf)
+
+    def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        lanes = self._context.rows.lanes[layer, :, : len(queries)]
+        lanes[0].scatter_(2, self._homes.expand_as(keys), keys)
+        lanes[1].scatter_(2, self._homes.expand_as(values), values)
+        stored = lanes[:, :, :, : self._bias.size(-1)]
+        mixed: Tensor = self._context.attention(queries, *stored, self._bias)
+        return mixed
+
+    def consult(self, layer: int, queries: Tensor) -> Tensor:
+        prompts = self._context.prompts
+        stored = prompts.lanes[layer, :, : len(queries), :, : prompts.tokens]
+        mixed: Tensor = self._context.attention(queries, *stored, self._prompt_bias)
+        return mixed

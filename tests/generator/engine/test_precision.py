@@ -1,0 +1,73 @@
+import pytest
+import torch
+from structlog.testing import capture_logs
+
+from headsmith_generator.engine.job import Job
+from headsmith_generator.engine.precision import place
+from headsmith_generator.engine.runner import Runner
+from headsmith_shared.decoding.settings import PAPER
+from headsmith_shared.models.family import Layout
+from headsmith_shared.models.int8 import MAX_DIVERGENCE, divergence
+from headsmith_shared.models.kernels import layers, library
+from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.solo import dictate
+from tests.support.kernels import BUILDS, best_build, built
+from tests.support.places import ARTICLE
+
+CPU = torch.device("cpu")
+
+
+@torch.inference_mode()
+def outcomes(network, jobs):
+    """Each job joins one step after the one before."""
+    runner, done = Runner(network, Layout(2, 200, 96)), {}
+    for slot, job in enumerate(jobs):
+        runner.start({slot: job})
+        while runner.joining:
+            runner.read()
+        done |= runner.step()[1]
+    while runner.searching:
+        done |= runner.step()[1]
+    return [done[slot] for slot in range(len(jobs))]
+
+
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("name", ["google/flan-t5-small", "distilbert/distilgpt2"])
+@torch.no_grad()
+def test_int8_is_the_default_is_close_and_ignores_its_batch_mates(name, build, monkeypatch):
+    monkeypatch.setenv("HEADSMITH_KERNELS", built(build))
+    model = load_model(name)
+    network, settings = model.network, PAPER.model_copy(update={"max_tokens": 8})
+    prompts = [model.prompts.build(ARTICLE, room).tokens for room in (150, 31, 77)]
+    headline = model.prompts.headline("Council votes to reopen the harbour bridge after repairs")
+    exact = network(prompts[:1], [headline])[0]
+
+    assert place(model, CPU, "auto") == "int8"
+    assert 0 < divergence(exact, dictate(network, prompts[0], headline)).mean() < MAX_DIVERGENCE
+    jobs = [Job(prompt, settings, (network.end_token,)) for prompt in prompts]
+    assert outcomes(network, jobs) == [outcomes(network, [job])[0] for job in jobs]
+
+
+def wrong_kernels(monkeypatch, _folder):
+    right = layers.Int8Linear.forward
+    monkeypatch.setattr(layers.Int8Linear, "forward", lambda *given: -right(*given))
+
+
+def no_compiler(monkeypatch, folder):
+    (folder / "builds.toml").write_bytes((library.FOLDER / "builds.toml").read_bytes())
+    monkeypatch.setattr(library, "FOLDER", folder)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(wrong_kernels, "diverges"), (no_compiler, "not built")]
+)
+@torch.no_grad()
+def test_int8_falls_back_to_float32_and_says_why(fault, cause, tiny_models, monkeypatch, tmp_path):
+    best_build()
+    model = load_model(str(tiny_models["t5-1.1"]))
+    exact = dictate(model.network, [5, 6, 7], [8, 9])
+    fault(monkeypatch, tmp_path)
+    with capture_logs() as logs:
+        assert place(model, CPU, "int8") == "float32"
+    assert cause in logs[0]["cause"]
+    torch.testing.assert_close(dictate(model.network, [5, 6, 7], [8, 9]), exact, atol=1e-4, rtol=0)
