@@ -3,11 +3,12 @@ BUF ?= buf
 BIN := .venv/bin
 UV := $(BIN)/uv
 PROTOS := $(wildcard protos/headsmith/v1/*.proto)
+KERNELS := $(wildcard $(addprefix shared/headsmith_shared/models/kernels/*.,c h toml))
 PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
 
-.PHONY: run test install lint bench bench-corpus bench-evaluator bench-training protos constraints
+.PHONY: run test install lint bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
 
 run: install
 	@$(BIN)/headsmith suggest examples/article.txt
@@ -30,6 +31,10 @@ lint: install
 
 bench: install .venv-peer/installed
 	$(BIN)/python -m benchmarks.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks.load $(LOAD_FLAGS)
+
+gpu-check: install
+	$(BIN)/python -m benchmarks.gpu
 
 bench-corpus: install
 	$(BIN)/python -m benchmarks.corpus $(or $(ARCHIVE),$(error Give ARCHIVE=a folder of articles))
@@ -53,7 +58,7 @@ $(UV):
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
-.venv/installed: pyproject.toml constraints.txt | $(UV)
+.venv/installed: pyproject.toml constraints.txt $(KERNELS) | $(UV)
 	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt \
 		--group dev --editable '.[all]'
 	@touch $@

@@ -1,0 +1,47 @@
+"""Models of the real shapes with random weights, which cost as much to run as trained ones."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from tokenizers import ByteLevelBPETokenizer
+
+from benchmarks.workload import EXAMPLE, UNWRITTEN
+from headsmith_shared.models.family import LanguageModel
+from headsmith_shared.models.loading import FAMILIES
+
+Config = dict[str, Any]
+
+_GPT2 = {"model_type": "gpt2", "eos_token_id": 1}
+_T5 = {"model_type": "t5", "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+REAL: dict[str, Config] = {
+    "gpt2": _GPT2,
+    "flan-t5-base": _T5 | {"d_model": 768, "num_layers": 12, "num_heads": 12},
+    "large": _GPT2 | {"vocab_size": 50_000, "n_layer": 36, "n_head": 20, "n_embd": 1280},
+}
+_TINY_GPT2 = _GPT2 | {"vocab_size": 1000, "n_layer": 2, "n_head": 2, "n_embd": 16}
+TINY: dict[str, Config] = {
+    "gpt2": _TINY_GPT2,
+    "flan-t5-base": _T5
+    | {"vocab_size": 1000, "d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 2},
+    "large": _TINY_GPT2,
+}
+
+
+def save_random_model(config: Config, folder: Path) -> str:
+    torch.manual_seed(0)
+    network = FAMILIES[config["model_type"]].from_config(config)
+    if isinstance(network, LanguageModel):
+        network.initialise()
+    tokenizer = ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(
+        [EXAMPLE], min_frequency=1, special_tokens=["<sos>", "<eos>"], show_progress=False
+    )
+    network.get_parameter("head.weight").data[tokenizer.get_vocab_size() + UNWRITTEN] = 0
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(network.checkpoint_tensors(), folder / "model.safetensors")
+    return str(folder)
