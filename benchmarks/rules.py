@@ -53,17 +53,18 @@ async def costs(client: AsyncClient, articles: list[Article]) -> dict[str, float
     """Total time over that of the bare search. They take turns, to share the noise."""
     usual_width = Decoding(groups=(await client.get_model()).default_decoding.groups)
     seconds = defaultdict[str, float](float)
-    for article in articles:
-        message, rules = Message(lead=article.lead, body=article.body), rules_for(article)
-        ways: dict[str, dict[str, Any]] = {
-            "bare": {"decoding": Decoding(raw=True)},
-            "default": {},
-            "rules_one_search": {"rules": rules, "decoding": usual_width},
-            "rules": {"rules": rules},
-        }
-        for name, fields in ways.items():
+    for turn in range(len(articles)):
+        for offset, name in enumerate(("bare", "default", "rules_one_search", "rules")):
+            # Far enough apart that the server has forgotten an article when it comes again.
+            article = articles[(turn + offset * len(articles) // 4) % len(articles)]
+            ways: dict[str, dict[str, Any]] = {
+                "bare": {"decoding": Decoding(raw=True)},
+                "default": {},
+                "rules_one_search": {"rules": rules_for(article), "decoding": usual_width},
+                "rules": {"rules": rules_for(article)},
+            }
             began = time.perf_counter()
-            await client.generate(message, **fields)
+            await client.generate(Message(lead=article.lead, body=article.body), **ways[name])
             seconds[name] += time.perf_counter() - began
     bare = seconds.pop("bare")
     ratios = {f"{name}_over_bare": each / bare for name, each in seconds.items()}
@@ -85,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--articles", type=int, default=300)
-    parser.add_argument("--timed", type=int, default=30, help="Articles to time, one at a time.")
+    parser.add_argument("--timed", type=int, default=30, help="Articles to time: 12 or more.")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--show", action="store_true", help="Print the headlines.")
     results = asyncio.run(measure(parser.parse_args()))

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -16,8 +16,8 @@ from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import AsyncClient, Decoding
 from headsmith_shared.decoding.settings import PAPER
+from headsmith_shared.model_store.manifest import PromptSpec
 from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.models.prompt import PromptBuilder
 from headsmith_shared.serving.options import ServerOptions
 from headsmith_shared.serving.server import Server
 from headsmith_shared.text.sentences import sentences_of
@@ -39,9 +39,8 @@ def articles(least_words: int = 700, most_words: int = 700) -> Iterator[str]:
 @asynccontextmanager
 async def fixed_work(model: LoadedModel, options: GeneratorOptions) -> AsyncIterator[AsyncClient]:
     """A server that cuts every prompt to one length, and whose end token is never written."""
-    template = model.manifest.prompt.template or model.network.untuned_template
     room = PROMPT_TOKENS - model.prompts.template_tokens
-    model = replace(model, prompts=PromptBuilder(model.vocabulary, template, room))
+    model = model.prompted(PromptSpec(template=model.template, article_tokens=room))
     model.network.end_token = model.vocabulary.size + UNWRITTEN
     service = GeneratorService(options, model=model)
     async with (

@@ -1,14 +1,22 @@
 """Whether the device computes what the CPU does."""
 
+import asyncio
 import random
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
+from prometheus_client import CollectorRegistry
 from torch import Tensor
 
+from benchmarks.workload import EXAMPLE
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.precision import place
+from headsmith_generator.generator import Generator
+from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.models.family import HeadlineModel, Layout, Reading
 from headsmith_shared.models.loading import load_model
 from tests.support.training import SPECK, corpus_of, last_weights, steps_of, train_here
@@ -16,6 +24,11 @@ from tests.support.training import SPECK, corpus_of, last_weights, steps_of, tra
 _LENGTHS, _STEPS = (448, 30, 200), 8
 _EAGER = Layout(lanes=4, prompt_tokens=448, rows=16 * _STEPS)
 _GRAPHS = _EAGER._replace(width=16)
+_SEARCHES: list[dict[str, Any]] = [
+    {},
+    {"sampling": {"seed": 1, "top_k": 20, "top_p": 0.9}},
+    {"groups": 6, "beams": 4},  # Wider than a graph.
+]
 
 
 class Check(NamedTuple):
@@ -65,6 +78,38 @@ def serving_checks(name: str, folder: str, device: torch.device) -> Iterator[Che
         limit = {"float32": 1e-4, "float16": 0.01, "bfloat16": 0.08}[precision]
         yield Check(f"{name} in {precision}: against the CPU", error(eager, on_cpu), limit)
         yield Check(f"{name} in {precision}: graphs against eager", error(graphs, eager), limit)
+
+
+def request_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:
+    """Whole requests in float32, which puts the search and the rules on the device too."""
+    expected, found = (asyncio.run(_answers(folder, str(each))) for each in ("cpu", device))
+    # Random weights are full of near ties, and one that falls the other way changes a headline.
+    differing = [a != b for a, b in zip(expected[0], found[0], strict=True)]
+    yield Check(
+        f"{name}: share of headlines unlike the CPU's", sum(differing) / len(differing), 0.2
+    )
+    yield Check(f"{name}: a given headline's log-probability", abs(expected[1] - found[1]), 0.01)
+
+
+async def _answers(folder: str, device: str) -> tuple[list[list[int]], float]:
+    options = GeneratorOptions(folder, device, precision="float32")
+    generator, article = (
+        Generator(options, EngineMetrics(CollectorRegistry())),
+        pb.Article(body=EXAMPLE[:400]),
+    )
+    requests = [
+        pb.GenerateRequest(article=article, decoding=pb.Decoding(max_tokens=6, raw=True, **each))
+        for each in _SEARCHES
+    ]
+    # A random model finishes no headline, so this one only has to run.
+    rules = pb.Rules(max_chars=40, require=["bridge"], ban=["council"], prefix="The")
+    requests.append(
+        pb.GenerateRequest(article=article, rules=rules, decoding=pb.Decoding(max_tokens=6))
+    )
+    with closing(generator):
+        *raw, _ = await asyncio.gather(*map(generator.generate, requests))
+        check = await generator.check(pb.CheckRequest(article=article, headline="Bridge to close"))
+    return [[*each.token_ids] for one in raw for each in one.suggestions], check.log_probability
 
 
 def training_checks(scratch: Path, device: torch.device) -> Iterator[Check]:

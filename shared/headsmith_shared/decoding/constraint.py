@@ -12,7 +12,7 @@ from torch import Tensor
 class Guidance:
     """What one hypothesis may do next."""
 
-    banned: Tensor | None = None  # [vocabulary] bool.
+    banned: Tensor | None = None  # [vocabulary] bool, on the host.
     bonus: Mapping[int, float] = field(default_factory=dict)  # Added to scores, up to 0.
     may_end: bool = True
     # Keep the hypothesis ended here as a spare, if the model finds that plausible, and go on too.
@@ -36,9 +36,11 @@ def apply_constraints(
     """
     guided = {row: rule.guidance() for row, rule in enumerate(constraints) if rule is not None}
     if masks := {row: each.banned for row, each in guided.items() if each.banned is not None}:
-        free = torch.zeros_like(next(iter(masks.values())))
-        banned = torch.stack([masks.get(row, free) for row in range(len(gains))])
-        gains.masked_fill_(banned, -torch.inf)
+        # Most rows share a mask, so only the distinct ones go to the device, in one copy.
+        free = torch.zeros(gains.size(1), dtype=torch.bool)
+        place: dict[Tensor, int] = {}
+        order = [place.setdefault(masks.get(row, free), len(place)) for row in range(len(gains))]
+        gains.masked_fill_(torch.stack([*place]).to(gains.device)[order], -torch.inf)
 
     bonuses = [(row, *bonus) for row, each in guided.items() for bonus in each.bonus.items()]
     if bonuses:

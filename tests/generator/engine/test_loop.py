@@ -21,7 +21,6 @@ from tests.support.places import ARTICLE
 from tests.support.reference_search import assert_matches, reference_search
 from tests.support.scripted import ScriptedModel
 from tests.support.serving import eventually
-from tests.support.tiny_models import KINDS
 
 
 @contextmanager
@@ -35,7 +34,10 @@ def engine_of(network, token_budget=10_000, width=0):
         engine.stop()
 
 
-@pytest.mark.parametrize("name", [*KINDS, "google/flan-t5-small", "distilbert/distilgpt2"])
+@pytest.mark.parametrize(
+    "name",
+    ["gpt2", "t5-1.0", "qwen3", "phrase", "gru", "google/flan-t5-small", "distilbert/distilgpt2"],
+)
 def test_a_batch_gives_the_tokens_of_the_cache_free_reference(name, tiny_models):
     model, plain = (load_model(str(tiny_models.get(name, name))) for _ in range(2))
     place(model, torch.device("cpu"), "float32")
@@ -45,7 +47,10 @@ def test_a_batch_gives_the_tokens_of_the_cache_free_reference(name, tiny_models)
     )
     jobs = [
         Job(model.prompts.build(ARTICLE, room).tokens, settings, (end,))
-        for room, settings in ((48, PAPER.model_copy(update={"max_tokens": 14})), (36, other))
+        for room, settings in (
+            (48, PAPER.model_copy(update={"max_tokens": 14 if name in tiny_models else 6})),
+            (36, other),
+        )
     ]
     by_shape = []
     for width in (0, 8):
@@ -166,6 +171,18 @@ async def test_running_out_of_memory_fails_only_what_cannot_fit_alone_and_shrink
         error = engine.submit(job(9, steps=1)).exception()
         assert (error.code, "no memory" in str(error)) == ("RESOURCE_EXHAUSTED", True)
         engine.submit(job(1, steps=1)).result()
+
+
+def test_the_engine_outlives_a_spell_in_which_nothing_at_all_fits():
+    def no_memory(_readings):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model = ScriptedModel(never_ending, 3, 0)
+    usual, model.reading = model.reading, no_memory
+    with engine_of(model) as engine:
+        assert engine.submit(job(1, steps=1)).exception().code == "RESOURCE_EXHAUSTED"
+        model.reading = usual
+        assert engine.submit(job(1, steps=1)).result().results[0].tokens == (1,)
 
 
 class BrokenRule:

@@ -10,7 +10,6 @@ from headsmith_shared.decoding.settings import PAPER
 LARGE = SimpleNamespace(
     device=torch.device("cuda"),
     vocabulary_size=50_000,
-    prompt_room=lambda headline: 1024 - headline,
     state_bytes=lambda tokens: tokens * 184_320,
 )
 
@@ -20,7 +19,7 @@ LARGE = SimpleNamespace(
 )
 def test_a_gpus_batch_is_sized_from_its_free_memory(monkeypatch, gigabytes, budget, lanes):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (gigabytes * 1e9, 0))
-    layout, capacity = plan(LARGE, PAPER, Limits(), budget)
+    layout, capacity = plan(LARGE, 976, PAPER, Limits(), budget)
     assert (layout.lanes, capacity.slots, layout.width) == (lanes, lanes, 16)
     in_lanes = lanes * (layout.prompt_tokens + layout.rows)
     assert LARGE.state_bytes(in_lanes + capacity.token_budget) < gigabytes * 1e9

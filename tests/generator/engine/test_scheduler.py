@@ -121,3 +121,21 @@ def test_cancelled_and_expired_jobs_are_swept_from_batch_and_queue():
     assert (scheduler.running, list(scheduler.waiting)) == ({2: kept}, [])
     for each in (expired, expired_waiting):
         assert each.future.exception().code == "DEADLINE_EXCEEDED"
+
+
+@pytest.mark.parametrize(("marginal_cost", "accepted"), [(1, 5), (0.1, 22)])
+def test_a_burst_is_admitted_by_what_batching_gains(marginal_cost, accepted):
+    scheduler = taught(0.008)
+    scheduler.capacity = Capacity(10_000, 256, 30, slots=8, marginal_cost=marginal_cost)
+    with suppress(HeadsmithError):
+        while True:
+            scheduler.require_room(0.55, cost=10)
+            scheduler.enqueue(job(10))
+    assert len(scheduler.waiting) == accepted
+
+
+def test_one_job_that_runs_out_of_memory_alone_does_not_shrink_the_batch():
+    scheduler = scheduler_with(job(10), job(10), job(10))
+    scheduler.admit(0)
+    scheduler.shrink()
+    assert [list(scheduler.admit(0)) for _ in range(2)] == [[1], [2]]

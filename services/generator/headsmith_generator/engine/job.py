@@ -23,7 +23,7 @@ class Job:
     queued_at: float = 0.0
     admitted_at: float = 0.0
     started_at: float = 0.0
-    busy_seconds: float = 0.0  # Its share of the engine's time.
+    busy_seconds: float = 0.0  # How long the work done on it would have taken alone.
 
     @property
     def cost(self) -> int:

@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 
 import structlog
 import torch
@@ -122,7 +123,7 @@ class Engine:
     def _read(self) -> None:
         jobs, began = list(self._runner.joining.values()), time.monotonic()
         self._runner.read()
-        self._reading_allowance -= _charge(jobs, began)
+        self._reading_allowance -= self._charge(jobs, began)
         for job in () if self._runner.joining else jobs:
             job.started_at = time.monotonic()
             self._metrics.prefill_seconds.observe(job.started_at - job.admitted_at)
@@ -130,13 +131,20 @@ class Engine:
     def _step(self) -> None:
         jobs, began = list(self._runner.searching.values()), time.monotonic()
         rows, outcomes = self._runner.step()
-        self._reading_allowance = _READING_PER_STEP * _charge(jobs, began)
+        self._reading_allowance = _READING_PER_STEP * self._charge(jobs, began)
         self._metrics.batch_size.observe(len(jobs))
         self._metrics.generated_tokens.inc(rows)
         for slot, outcome in outcomes.items():
             started_at = self._scheduler.running[slot].started_at
             self._metrics.decode_seconds.observe(time.monotonic() - started_at)
             self._finish(slot, outcome)
+
+    def _charge(self, jobs: list[Job], began: float) -> float:
+        """Share the time since `began` among the jobs, and return it."""
+        seconds = time.monotonic() - began
+        for job in jobs:
+            job.busy_seconds += seconds / self._scheduler.capacity.effort(len(jobs))
+        return seconds
 
     def _finish(self, slot: int, result: Outcome | Exception) -> None:
         with self._changed:
@@ -161,7 +169,8 @@ class Engine:
             except Exception as cause:
                 message = f"the model failed on this request: {brief(repr(cause))}"
                 error = HeadsmithError(Reason.INTERNAL, message)
-            self._run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))
+            with suppress(torch.OutOfMemoryError):  # Another program may give some back.
+                self._run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))
             self._finish(slot, error)
         self._runner.reset()
         with self._changed:
@@ -190,11 +199,3 @@ class Engine:
     def _report_load(self) -> None:
         self._metrics.waiting.set(len(self._scheduler.waiting))
         self._metrics.running.set(len(self._scheduler.running))
-
-
-def _charge(jobs: list[Job], began: float) -> float:
-    """Share the time since `began` among the jobs, and return it."""
-    seconds = time.monotonic() - began
-    for job in jobs:
-        job.busy_seconds += seconds / len(jobs)
-    return seconds

@@ -15,6 +15,9 @@ _CPU_TOKEN_BUDGET = 12_288  # Room for the largest legal request.
 _CPU_LANES = 8  # A CPU gains nothing from a larger batch.
 _GPU_LANES = 64
 _GPU_PROMPTS_AT_ONCE = 16
+# A guess, which only decides how the first moments of a burst are admitted: a load that lasts
+# teaches the scheduler its real speed.
+_GPU_MARGINAL_COST = 0.15
 # Of the free memory, for the lanes. Requests that outgrow a lane may take as much again.
 _GPU_SHARE = 0.4
 _SEARCH_BYTES_PER_WORD = 4 * 4  # For each beam, the search holds about four rows of float32.
@@ -22,9 +25,13 @@ _WIDER = 2  # A lane has room for a search this much wider than the default, as 
 
 
 def plan(
-    network: HeadlineModel, defaults: SearchSettings, limits: Limits, token_budget: int | None
+    network: HeadlineModel,
+    prompt_tokens: int,
+    defaults: SearchSettings,
+    limits: Limits,
+    token_budget: int | None,
 ) -> tuple[Layout, Capacity]:
-    prompt_tokens, rows = network.prompt_room(defaults.max_tokens), _WIDER * defaults.max_rows
+    rows = _WIDER * defaults.max_rows
     usual = prompt_tokens + defaults.max_rows
     if token_budget and token_budget < usual:
         raise invalid_setting(
@@ -48,6 +55,7 @@ def plan(
         slots=lanes,
         prompts_at_once=at_once,
         packs_slots=bool(width),
+        marginal_cost=_GPU_MARGINAL_COST if width else 1,
     )
 
 

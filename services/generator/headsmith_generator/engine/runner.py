@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+import torch
+
 from headsmith_generator.engine.job import Job
 from headsmith_shared.decoding.outcome import Outcome
 from headsmith_shared.decoding.search import Search
@@ -27,6 +29,9 @@ class Runner:
     def read(self) -> None:
         """A little more of the prompts. After the last of it, their searches begin."""
         for _ in self._prefill:
+            if self.searching and self._network.device.type == "cuda":
+                # Or the reading would only be queued, and the next step would wait for all of it.
+                torch.cuda.synchronize(self._network.device)
             return
         for slot, job in self.joining.items():
             first_token = self._network.first_token(job.prompt)

@@ -2,14 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from headsmith_generator.engine.job import Job
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 
 _SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's speed.
-_REGROWTH = 1 / 64  # Of a slot, for each job that ends.
+_REGROWTH = 1.01  # Of the batch, for each job that ends.
 _MARGIN = 1.25  # Jobs vary, and a refusal costs far less than an answer that comes too late.
 
 
@@ -22,6 +21,12 @@ class Capacity:
     prompts_at_once: int = 1
     # Whether a step costs more the higher its slots, so that the lowest should be used.
     packs_slots: bool = False
+    # What each further job adds to a batch's time, as a share of its time alone.
+    marginal_cost: float = 1.0
+
+    def effort(self, jobs: float) -> float:
+        """A batch's time over that of one job alone."""
+        return 1 + (jobs - 1) * self.marginal_cost
 
 
 class Scheduler:
@@ -70,7 +75,8 @@ class Scheduler:
 
     def shrink(self) -> None:
         """Memory ran out. Halve the batch, and let it creep back as jobs succeed."""
-        self._batch_limit = max(1, len(self.running) // 2)
+        if len(self.running) > 1:  # Otherwise the batch was not the cause.
+            self._batch_limit = len(self.running) // 2
 
     def _slot_for(self, prompt: list[int]) -> int:
         free = [slot for slot in self._prompts if slot not in self.running]
@@ -94,7 +100,7 @@ class Scheduler:
     def finish(self, slot: int) -> Job:
         job = self.running.pop(slot)
         self._learn_from(job)
-        self._batch_limit = min(self._batch_limit + _REGROWTH, self.capacity.slots)
+        self._batch_limit = min(self._batch_limit * _REGROWTH, self.capacity.slots)
         return job
 
     def sweep(self, now: float) -> list[int]:
@@ -115,10 +121,12 @@ class Scheduler:
                 self._learn_from(job)
         return slots
 
-    def _seconds_for(self, jobs: Iterable[Job]) -> float:
+    def _seconds_for(self, jobs: list[Job]) -> float:
         """The engine time that these still need."""
         rate = self._seconds_per_token * _MARGIN
-        return sum(max(job.cost * rate - job.busy_seconds, job.cost * rate / 10) for job in jobs)
+        alone = sum(max(job.cost * rate - job.busy_seconds, job.cost * rate / 10) for job in jobs)
+        batch = max(1, min(len(jobs), self._batch_limit))
+        return alone * self.capacity.effort(batch) / batch
 
     def _learn_from(self, job: Job) -> None:
         rate = job.busy_seconds / job.cost
