@@ -142,10 +142,10 @@ class SearchFlags:
         int | None, Option(min=1, max=MAX_INT32, help="Most tokens in a headline.")
     ] = None
 
-    def decoding(self) -> pb.Decoding:
+    def decoding(self, *, raw: bool = False) -> pb.Decoding:
         preset = pb.Preset.Value(f"PRESET_{(self.preset or 'unspecified').upper()}")
         values: dict[str, Any] = vars(self) | {"preset": preset}
-        return pb.Decoding(**values)
+        return pb.Decoding(raw=raw, **values)
 
 
 @dataclass(frozen=True)

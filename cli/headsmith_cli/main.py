@@ -9,7 +9,17 @@ from typing import Annotated
 
 import typer
 
-from headsmith_cli.commands import check, corpus, events, measure, serve, study, suggest, train
+from headsmith_cli.commands import (
+    check,
+    corpus,
+    events,
+    measure,
+    reproduce,
+    serve,
+    study,
+    suggest,
+    train,
+)
 from headsmith_cli.commands import report as reports
 from headsmith_cli.groups import flattened
 from headsmith_cli.settings import ConfigurableCommand
@@ -33,6 +43,7 @@ def _group(name: str, meaning: str, example: str) -> typer.Typer:
 
 
 _add(app, suggest.suggest, check.check, measure.eval_, measure.tune, train.train, serve.up)
+_add(app, reproduce.reproduce)
 _add(_group("serve", "Run a service.", "generator"), serve.generator, serve.evaluator)
 _add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
 _add(

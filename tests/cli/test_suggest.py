@@ -116,7 +116,7 @@ def test_flags_beat_variables_which_beat_the_file(server, tmp_path):
             "events delete",
         ),
         *("report picks", "report tests"),
-        *("train", "eval", "tune", "study create", "study import", "study report"),
+        *("train", "reproduce", "eval", "tune", "study create", "study import", "study report"),
     ],
 )
 def test_help_has_an_example_and_imports_no_torch(command):

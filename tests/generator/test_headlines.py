@@ -135,6 +135,11 @@ async def test_control_tokens_are_never_written_and_a_newline_ends_a_headline():
     assert texts(await recite(GPT2, wishes, ARTICLE, 1)) == ["Bridge shuts"]
 
 
+async def test_a_preamble_is_never_offered():
+    wishes = {" Here is a headline for you": 0, " My suggestion:": -1, " Bridge shuts": -2}
+    assert texts(await recite(GPT2, wishes, ARTICLE, others=-float("inf"))) == ["Bridge shuts"]
+
+
 @pytest.mark.parametrize(
     ("written", "shown"),
     [
@@ -151,6 +156,9 @@ async def test_control_tokens_are_never_written_and_a_newline_ends_a_headline():
         ("'Bank's rate falls", "Bank's rate falls"),
         ("'No choice' on bridge", "'No choice' on bridge"),
         ("Wait for it...", "Wait for it..."),
+        ('**Headline:** "Bridge to **shut**"', "Bridge to shut"),
+        ("## «Мост закроют»", "Мост закроют"),
+        ("Mayor says f**k and s**t", "Mayor says f**k and s**t"),
     ],
 )
 def test_tidying(written, shown):

@@ -2,11 +2,36 @@
 
 import torch
 import transformers
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from headsmith_shared.models.loading import FAMILIES
 from tests.support.places import ARTICLE
 
-KINDS = ("gpt2", "t5-1.0", "t5-1.1", "mt5")
+_STRETCH = {"factor": 8.0, "original_max_position_embeddings": 32}
+_LLAMA3 = _STRETCH | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+_LLAMAS = {
+    "llama3": ("llama", {"rope_parameters": _LLAMA3 | {"rope_theta": 500.0}}),
+    "llama-linear": (
+        "llama",
+        {"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 1e4}}
+        | {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4},
+    ),
+    "qwen2": ("qwen2", {"tie_word_embeddings": True}),
+    "qwen3": (
+        "qwen3",
+        {"rope_parameters": _STRETCH | {"rope_type": "yarn", "rope_theta": 1e3}, "head_dim": 12},
+    ),
+}
+_TRANSFORMER = {"model_type": "headsmith-transformer", "heads": 4, "inner_width": 48}
+_OURS = {
+    "transformer": _TRANSFORMER,
+    "phrase": _TRANSFORMER | {"phrases": True},
+    "universal": _TRANSFORMER | {"universal": True},
+    "gru": {"model_type": "headsmith-gru"},
+}
+IN_TRANSFORMERS = ("gpt2", "t5-1.0", "t5-1.1", "mt5", *_LLAMAS)
+KINDS = (*IN_TRANSFORMERS, *_OURS)
 VOCABULARY = 400
 END = 1
 SPECIAL_TOKENS = ["<sos>", "<eos>", "<unk>", "<special1>"]
@@ -33,8 +58,16 @@ def save_tiny_model(kind, folder):
             parameter += 0.2 * torch.randn_like(parameter)
         if kind == "writer":
             _make_it_write_a_word(model, tokenizer)
-    model.save_pretrained(folder)
+    if kind in _OURS:
+        save_network(model, folder)
+        (folder / "config.json").write_text(model.config.model_dump_json())
+    else:
+        model.save_pretrained(folder, max_shard_size="50KB" if kind in _LLAMAS else "1GB")
     return folder
+
+
+def save_network(network, folder):
+    save_file(network.checkpoint_tensors(), folder / "model.safetensors")
 
 
 def _make_it_write_a_word(model, tokenizer):
@@ -51,6 +84,18 @@ def _make_it_write_a_word(model, tokenizer):
 
 def _random_model(kind):
     shared = {"vocab_size": VOCABULARY, "eos_token_id": END}
+    if kind in _OURS:
+        shape = _OURS[kind] | shared | {"embedding_size": 24, "width": 32, "layers": 2}
+        network = FAMILIES[shape["model_type"]].from_config(shape)
+        network.initialise()
+        return network
+    if kind in _LLAMAS:
+        family, own = _LLAMAS[kind]
+        shape = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
+        shape |= {"num_attention_heads": 4, "num_key_value_heads": 2, "bos_token_id": 0}
+        shape |= {"max_position_embeddings": 256, **shared, **own}
+        config = transformers.AutoConfig.for_model(family, **shape)
+        return transformers.AutoModelForCausalLM.from_config(config)
     if kind == "gpt2":
         shape = {"n_positions": 256, "n_embd": 32, "n_layer": 2, "n_head": 4, "bos_token_id": 0}
         return transformers.GPT2LMHeadModel(transformers.GPT2Config(**shape, **shared))

@@ -18,6 +18,7 @@ from headsmith_trainer.data.rows import PackedRows, PairRows
 from headsmith_trainer.data.shards import open_shards, write_shards
 from tests.support.places import ARTICLE
 from tests.support.tiny_models import END
+from tests.support.training import recipe_of
 
 
 def tokens(draw, longest):
@@ -25,7 +26,7 @@ def tokens(draw, longest):
 
 
 def test_bpe_has_the_published_tokens_and_loses_no_character():
-    tokenizer = Tokenizer.from_str(train_bpe([ARTICLE], 300))
+    tokenizer = Tokenizer.from_str(train_bpe([ARTICLE], recipe_of("tiny", vocabulary_size=300)))
     assert [
         tokenizer.id_to_token(n) for n in range(6)
     ] == "<sos> <eos> <unk> <special1> <special2> <special3>".split()

@@ -59,6 +59,13 @@ def test_the_published_sizes_and_rates(name, scale, width, millions):
     assert estimate(recipe).parameters // 10**6 == millions
 
 
+@pytest.mark.parametrize(
+    ("name", "millions"), [("transformer", 53), ("phrase", 72), ("universal", 16), ("gru", 25)]
+)
+def test_the_encoder_decoders_have_their_published_shapes(name, millions):
+    assert estimate(recipe_of(name)).parameters // 10**6 == millions
+
+
 def test_the_estimate_follows_what_saves_memory(small_corpus):
     plain, recomputed, sharded = (
         estimate(recipe_of("medium", *words.split())).memory_bytes

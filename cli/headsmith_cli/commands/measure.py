@@ -62,6 +62,9 @@ def eval_(
         Option(metavar="TEMPLATE", help="Text around {article}, in place of the model's."),
     ] = None,
     count: Count = None,
+    raw: Annotated[
+        bool, Option("--raw", help="Score the bare search: no rules, tidying or ranking.")
+    ] = False,
     concurrency: Concurrency = 1,
     out: Out = None,
     as_json: AsJson = False,
@@ -86,7 +89,7 @@ def eval_(
             "give one of --model, --server, --baseline and --predictions. "
             "To compare two, add --versus KEY=VALUE"
         )
-    ask = editorial.applied_to(generator.ask(count, search.decoding()))
+    ask = editorial.applied_to(generator.ask(count, search.decoding(raw=raw)))
     template = template_of(prompt) if prompt else None
     first = Contender(
         editorial.equip(generator.target(context)), ask, template, predictions, bool(baseline)

@@ -51,8 +51,7 @@ def suggest(
     from headsmith_cli.workflows.connect import connect
 
     connection = connect(editorial.equip(generator.target(context)))
-    decoding = search.decoding()
-    decoding.raw = raw
+    decoding = search.decoding(raw=raw)
     sampling = pb.Sampling(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
     if sample or sampling.ListFields():
         decoding.sampling.CopyFrom(sampling)

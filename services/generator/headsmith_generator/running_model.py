@@ -28,8 +28,11 @@ class RunningModel:
         self.precision = place(model, device, options.precision)
         memory.return_freed_memory()
         self.legibility = Legibility(model.vocabulary, network)
-        self.pieces = Pieces(self.legibility.pieces, network.device)
-        layout, self.capacity = memory.plan(network, self.defaults, limits, options.token_budget)
+        self.pieces = Pieces(self.legibility.pieces)
+        longest = model.prompts.longest(network.prompt_room(self.defaults.max_tokens))
+        layout, self.capacity = memory.plan(
+            network, longest, self.defaults, limits, options.token_budget
+        )
         try:
             self.engine = Engine(network, layout, self.capacity, metrics)
         except torch.OutOfMemoryError:

@@ -11,7 +11,7 @@ from headsmith_generator.ranking import Candidate, find_consensus
 from headsmith_generator.rules.brief import Brief
 from headsmith_generator.rules.phrases import pattern_of
 from headsmith_generator.style.restyling import restyle
-from headsmith_generator.tidying import is_unclosed, tidy
+from headsmith_generator.tidying import is_preamble, is_unclosed, tidy
 from headsmith_shared.decoding.outcome import PLAUSIBLE_ENDING, Hypothesis, Outcome
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.loading import LoadedModel
@@ -44,10 +44,16 @@ class Shortlist:
             if not hypothesis.finished:
                 self._faults["cut off"] += 1
                 continue
-            text = self._finished(_written(hypothesis, self.model.vocabulary).strip())
+            written = _written(hypothesis, self.model.vocabulary).strip()
+            text = self._finished(written)
             # A rule may leave a beam nothing but to end.
             is_forced = self.brief.narrows and hypothesis.last_log_probability < PLAUSIBLE_ENDING
-            if is_forced or self.source.language.dangles(text) or is_unclosed(text):
+            if (
+                is_forced
+                or is_preamble(written)
+                or self.source.language.dangles(text)
+                or is_unclosed(text)
+            ):
                 self._faults["unfinished"] += 1
             elif not (key := fold(text)) or key in avoided or any(self.brief.breaches(text)):
                 self._faults["rules"] += 1
@@ -90,7 +96,10 @@ class Shortlist:
         if len(read) != len(prefix.strip()) and written.startswith(read):  # As with "..." for "…".
             written = prefix.strip() + written[len(read) :]
         written = self.spelling.restore(written)
-        text = restyle(tidy(written), brief.style, self.source)
+        style = brief.style
+        if style.case == "any" and self.model.vocabulary.is_lower_case:
+            style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
+        text = restyle(tidy(written), style, self.source)
         for phrase in (each for each in brief.required if not each.islower()):
             for found in pattern_of((phrase,)).finditer(text):
                 if found[0].lower() == phrase.lower():

@@ -4,7 +4,15 @@ import regex
 
 from headsmith_generator.facts.words import QUOTE
 
-_WRAPPED = regex.compile(r"""^(?:"([^"]*)"|“([^“”]*)”|'([^']*)')$""")
+_WRAPPED = regex.compile(
+    r"""^(?:"([^"]*)"|“([^“”]*)”|'([^']*)'|«([^«»]*)»|[”„]([^“”]*)[“”]|\*([^*]*)\*|_([^_]*)_)$"""
+)
+# What an instruction-tuned model dresses its answer in. "f**k" and "A**" are words.
+_BOLD_OR_CODE = regex.compile(r"(?<!\w)(\*\*|__|`)(?=\S)(.+?)\1(?!\w)|^\*\*(?=\w)")
+_LABEL = regex.compile(r"^(?:#+ )?(?i:headline|title): ")
+_PREAMBLE = regex.compile(
+    r":[*\s]*$|^(?i:(?:sure|certainly|here(?:['’]s| is| are))\b.*\bheadlines?\b)"
+)
 _SPACE_BEFORE_MARK = regex.compile(r" (?=[,.](?:\s|$))")
 # A mark that touches a word may be part of it: "BBB-", "A*", "–5C", "#MeToo".
 _LOOSE_ENDS = regex.compile(r"^(?:[\s,;:|]|[*#>\-–—]+ )+|(?:[\s,;:|(\[“‘—]| [*\-–]+)+$")
@@ -18,15 +26,20 @@ _LOWER_CASE_START = regex.compile(r"^\p{Ll}(?=[\p{Ll}'’]*(?:[\s,:\-]|$))")  # 
 
 
 def tidy(text: str) -> str:
-    """One line with no wrapping quotes, loose punctuation or full stop. It may end up empty."""
+    """One line with no Markdown, wrapping quotes, loose marks or full stop. It may end up empty."""
     text = _SPACE_BEFORE_MARK.sub("", " ".join(text.split()))
-    text = _trim(text)
+    text = _trim(_LABEL.sub("", _BOLD_OR_CODE.sub(r"\2", text)))
     if wrapped := _WRAPPED.match(text):
         text = "".join(wrapped.groups(""))
     text = _NEVER_CLOSED.sub("", text)
     if text.count('"') == 1 and not regex.search(r'\d"', text):
         text = " ".join(text.replace('"', "").split())
     return _LOWER_CASE_START.sub(lambda letter: letter[0].upper(), _trim(text))
+
+
+def is_preamble(written: str) -> bool:
+    """Whether it only announces a headline that the next line would have held."""
+    return bool(_PREAMBLE.search(written))
 
 
 def is_unclosed(text: str) -> bool:

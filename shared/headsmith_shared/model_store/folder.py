@@ -9,9 +9,12 @@ from headsmith_shared.errors import HeadsmithError, Reason, brief
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+CHAT_TEMPLATE = "chat_template.jinja"
 MANIFEST = "headsmith.json"
 WEIGHTS = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
+DESCRIPTION = (CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, MANIFEST)  # All but weights.
 
 
 def unusable(path: Path, cause: str) -> HeadsmithError:
@@ -48,7 +51,7 @@ def weight_files(folder: Path) -> list[Path]:
 def content_hash(folder: Path) -> str:
     """Changes whenever anything that decides the model's answers does."""
     digest = hashlib.sha256()
-    for path in [folder / CONFIG, folder / TOKENIZER, folder / MANIFEST, *weight_files(folder)]:
+    for path in [*(folder / name for name in DESCRIPTION), *weight_files(folder)]:
         if path.exists():
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())

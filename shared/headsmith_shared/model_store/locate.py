@@ -9,7 +9,7 @@ from pathlib import Path
 from headsmith_shared.errors import HeadsmithError, Reason, brief
 from headsmith_shared.model_store.folder import (
     CONFIG,
-    MANIFEST,
+    DESCRIPTION,
     SHARD_INDEX,
     TOKENIZER,
     WEIGHTS,
@@ -18,7 +18,7 @@ from headsmith_shared.model_store.folder import (
 
 DEFAULT_MODEL = "google/flan-t5-base"
 
-_FILES = [CONFIG, TOKENIZER, MANIFEST, WEIGHTS, SHARD_INDEX, "model-*-of-*.safetensors"]
+_FILES = [*DESCRIPTION, WEIGHTS, SHARD_INDEX, "model-*-of-*.safetensors"]
 
 
 @dataclass(frozen=True)

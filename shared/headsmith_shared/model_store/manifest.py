@@ -12,6 +12,7 @@ from headsmith_shared.model_store.locate import ModelFolder
 FORMAT_VERSION = 1
 ARTICLE = "{article}"
 BRAND = "{brand}"
+LANGUAGE = "{language}"
 # Ours, for Hugging Face models that come without one, each at NAME/headsmith.json.
 _SHIPPED = Path(__file__).with_name("manifests")
 
@@ -23,6 +24,7 @@ class _Section(BaseModel):
 class PromptSpec(_Section):
     template: str | None = None
     article_tokens: int | None = Field(default=None, ge=1)
+    sentences: int | None = Field(default=None, ge=1)
     brands: tuple[str, ...] = ()  # Those that the model knows, as it saw them spelled.
 
     @field_validator("template")

@@ -11,7 +11,7 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Attention(nn.Module):
-    """The product itself when serving. It is a module so that a loader can swap its kernel."""
+    """The product itself. It is a module so that a loader can swap its kernel."""
 
     def __init__(self, scale: float) -> None:
         super().__init__()
@@ -29,8 +29,15 @@ class Attention(nn.Module):
         bias: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
+        """Several heads of queries, side by side, may share one of keys and values."""
+        group = queries.size(1) // keys.size(1)
+        if group > 1 and bias is not None:
+            # Fused GPU kernels take a bias or shared heads, not both. So a group becomes one head.
+            stacked = queries.unflatten(1, (-1, group)).flatten(2, 3)
+            mixed = self.forward(stacked, keys, values, bias.repeat(1, 1, group, 1))
+            return mixed.reshape(queries.shape)
         return scaled_dot_product_attention(
-            queries, keys, values, bias, is_causal=is_causal, scale=self.scale
+            queries, keys, values, bias, is_causal=is_causal, scale=self.scale, enable_gqa=group > 1
         )
 
 

@@ -49,6 +49,7 @@ class CacheShape(NamedTuple):
     layers: int
     heads: int
     head_size: int
+    kinds: int = 2  # Keys and values.
 
 
 class Cache:
@@ -59,7 +60,7 @@ class Cache:
         self._like, self._shape = like, shape
         # The room past a lane's end takes what a step with fixed shapes writes for its padding.
         self.lanes = self._allocate(lanes, self.tokens + _ALIGNMENT)
-        self.of: dict[int, list[tuple[Tensor, Tensor]]] = {}  # A slot's keys and values, by layer.
+        self.of: dict[int, list[tuple[Tensor, ...]]] = {}  # A slot's keys and values, by layer.
         self.aside: set[int] = set()
 
     def reserve(self, slot: int, tokens: int) -> None:
@@ -68,7 +69,7 @@ class Cache:
         else:
             storage = self._allocate(1, tokens)
             self.aside.add(slot)
-        self.of[slot] = [(keys, values) for keys, values in storage]
+        self.of[slot] = [layer.unbind() for layer in storage]
 
     def release(self, slot: int) -> None:
         del self.of[slot]
@@ -91,5 +92,5 @@ class Cache:
         return keep
 
     def _allocate(self, lanes: int, tokens: int) -> Tensor:
-        layers, heads, head_size = self._shape
-        return self._like.new_empty(layers, 2, lanes, heads, tokens, head_size)
+        layers, heads, head_size, kinds = self._shape
+        return self._like.new_empty(layers, kinds, lanes, heads, tokens, head_size)

@@ -39,7 +39,7 @@ class DecodingState(Protocol):
         """Next-token logits [rows, vocabulary], with the rows of a slot next to each other.
 
         Row i appends `tokens[i]` to row `parents[i]` of the previous step, or to the prompt in
-        `slots[i]` if that is -1.
+        `slots[i]` if that is -1. A slot's first step has one row.
         """
 
     def release(self, slot: int) -> None: ...
@@ -58,10 +58,16 @@ class HeadlineModel(nn.Module, ABC):
     config: BaseModel
     vocabulary_size: int
     end_token: int
+    other_end_tokens: tuple[int, ...] = ()
+    embedding: nn.Embedding
     window: int
     width: int
     # The prompt for a checkpoint that was never trained on headlines.
     untuned_template: str
+    # The most of an article to read by default, for a window far longer than a headline needs.
+    usual_article_tokens: int | None = None
+    may_chat = False  # Whether a chat template in its folder is meant to be used.
+    suits_int8 = True
     # The peak learning rate for fine-tuning a published checkpoint.
     usual_rate: float
     # Half-precision formats, the one that suits the family best first.
@@ -102,18 +108,31 @@ class HeadlineModel(nn.Module, ABC):
         """How many prompt tokens fit the window beside a headline of this length."""
 
     def set_precision(self, dtype: torch.dtype) -> None:
-        self.to(dtype)
+        """Buffers stay as they are."""
+        for parameter in self.parameters():
+            parameter.data = parameter.data.to(dtype)
+
+    def take_weights(self, weights: dict[str, Tensor]) -> None:
+        """By parameter name. An output layer that is not among them is tied to the embedding."""
+        tied = "head.weight" not in weights
+        self.load_state_dict({"head.weight": weights["embedding.weight"]} | weights, assign=True)
+        if tied:
+            self.get_submodule("head").weight = self.embedding.weight
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
 
-class LanguageModel(HeadlineModel):
-    """A family that can also start from nothing, and learn from plain text."""
+class NewModel(HeadlineModel):
+    """A family that can start from nothing."""
 
     @abstractmethod
     def initialise(self) -> None: ...
+
+
+class LanguageModel(NewModel):
+    """One that can also learn from plain text."""
 
     @abstractmethod
     def packed_logits(self, tokens: Tensor, positions: Tensor) -> Tensor:

@@ -1,20 +1,16 @@
 """GPT-2: a decoder that continues the prompt with a headline."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, Literal, Self, cast
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 
 from headsmith_shared.models.attention import Attend, Attention, merge_heads, split_heads
-from headsmith_shared.models.cache import CacheShape, Keep
-from headsmith_shared.models.family import LanguageModel, TokenLists, padded
+from headsmith_shared.models.cache import CacheShape
+from headsmith_shared.models.decoder import Decoder, DecoderBlock, Mark
 from headsmith_shared.models.layers import Activation
-from headsmith_shared.models.steps import Step
-from headsmith_shared.models.transformer import Transformer
 
 
 class GPT2Config(BaseModel):
@@ -41,7 +37,7 @@ class GPT2Config(BaseModel):
         return self
 
 
-class Block(nn.Module):
+class Block(DecoderBlock):
     def __init__(self, config: GPT2Config) -> None:
         super().__init__()
         width, inner = config.n_embd, config.n_inner or 4 * config.n_embd
@@ -57,7 +53,6 @@ class Block(nn.Module):
         self.contract = nn.Linear(inner, width)
 
     def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
-        """Queries, keys and values."""
         return split_heads(self.attention_in(self.attention_norm(hidden)), self.heads, parts=3)
 
     def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
@@ -91,13 +86,11 @@ def _transposed(name: str, weight: Tensor) -> Tensor:
     return weight.t().contiguous() if name.startswith("blocks") else weight
 
 
-class GPT2(Transformer, LanguageModel):
+class GPT2(Decoder):
     """It has no dropout, as in the published newsroom model."""
 
     config: GPT2Config
-    has_encoder = False
     usual_rate = 1e-4
-    untuned_template = "{article}\n\nHeadline:"
     # Its logits lie near -100, where bfloat16 moves in steps of 0.5.
     half_precisions = (torch.float16,)
     redundant_tensors = (".attn.bias", ".attn.masked_bias", "lm_head.weight")
@@ -125,13 +118,12 @@ class GPT2(Transformer, LanguageModel):
 
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         prefix = "transformer." if "transformer.wte.weight" in tensors else ""
-        weights = {}
-        for name, _ in self.named_parameters():
-            weights[name] = _transposed(name, tensors[_checkpoint_name(name, prefix)])
-        weights.setdefault("head.weight", weights["embedding.weight"])
-        self.load_state_dict(weights, assign=True)
-        if self.config.tie_word_embeddings:
-            self.head.weight = self.embedding.weight
+        self.take_weights(
+            {
+                name: _transposed(name, tensors[_checkpoint_name(name, prefix)])
+                for name, _ in self.named_parameters()
+            }
+        )
 
     def checkpoint_tensors(self) -> dict[str, Tensor]:
         return {
@@ -139,75 +131,5 @@ class GPT2(Transformer, LanguageModel):
             for name, weight in self.named_parameters()
         }
 
-    def initialise(self) -> None:
-        """Large models do not converge unless what adds to the residual stream starts small."""
-        residual_layers = 2 * self.config.n_layer
-        for name, weight in self.named_parameters():
-            if name.endswith(("attention_out.weight", "contract.weight")):
-                nn.init.normal_(weight, std=0.02 / residual_layers**0.5)
-            elif weight.dim() > 1:
-                nn.init.normal_(weight, std=0.02)
-            else:
-                nn.init.constant_(weight, 1.0 if name.endswith("norm.weight") else 0.0)
-
-    def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        hidden: Tensor = self.embedding(tokens) + self.position_embedding(positions)
-        return hidden
-
-    def read(self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
-        """Hidden states [batch, length, width]. `attend` takes the layer's number first."""
-        hidden = self.embed(tokens, positions)
-        for layer, block in enumerate(self.blocks):
-            hidden = block(hidden, partial(attend, layer))
-        return hidden
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.norm(hidden))
-        return logits
-
-    def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
-        pairs = zip(prompts, headlines, strict=True)
-        tokens, _ = padded([[*prompt, *headline[:-1]] for prompt, headline in pairs], self.device)
-        positions = torch.arange(tokens.size(1), device=self.device)
-        hidden = self.read(tokens, positions, _attend_causally)
-
-        starts = tokens.new_tensor([len(prompt) - 1 for prompt in prompts])
-        wanted = starts[:, None] + positions[: max(map(len, headlines))]
-        wanted = wanted.clamp(max=tokens.size(1) - 1)
-        return self.logits(hidden.take_along_dim(wanted[:, :, None], dim=1))
-
-    def packed_logits(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        index = torch.arange(tokens.size(1), device=self.device)
-        starts = index - positions  # Where each token's text begins in its row.
-        visible = ((index <= index[:, None]) & (index >= starts[:, :, None]))[:, None]
-
-        def attend(_layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            return scaled_dot_product_attention(queries, keys, values, visible)
-
-        return self.logits(self.read(tokens, positions, attend))
-
-    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
-        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            keep(layer, keys, values)
-            mixed: Tensor = self.attention(queries, keys, values, is_causal=True)
-            return mixed
-
-        *lower, top = cast(Sequence[Block], self.blocks)
-        hidden = self.embed(tokens, torch.arange(tokens.size(1), device=self.device))
-        for layer, block in enumerate(lower):
-            hidden = block(hidden, partial(attend, layer))
-            yield
-        keep(len(lower), *top.project(hidden)[1:])  # Nothing reads its output for the prompt.
-
-    def first_token(self, prompt: Sequence[int]) -> int:
-        return prompt[-1]
-
-    def read_step(self, step: Step) -> Tensor:
-        return self.read(step.tokens, step.positions, step.attend)
-
-    def prompt_room(self, headline_tokens: int) -> int:
-        return self.window - headline_tokens
-
-
-def _attend_causally(_layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    return scaled_dot_product_attention(queries, keys, values, is_causal=True)
+    def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Mark]:
+        return self.embedding(tokens) + self.position_embedding(positions), lambda heads: heads

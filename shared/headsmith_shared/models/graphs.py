@@ -69,12 +69,12 @@ class Graphs:
 
     def wipe(self) -> None:
         """A mask hides any number, but not the NaN of fresh memory or of a failed request."""
-        self._context.rows.lanes.zero_()
-        self._context.prompts.lanes.zero_()
+        for cache in self._context.caches:
+            cache.lanes.zero_()
 
     def bucket_for(self, trees: Mapping[int, TokenTree]) -> Bucket | None:
         """The smallest that holds these slots, if any does."""
-        if not (self._context.rows.aside | self._context.prompts.aside).isdisjoint(trees):
+        if any(cache.aside & trees.keys() for cache in self._context.caches):
             return None
         rows, tokens = np.max([tree.distances.shape for tree in trees.values()], axis=0)
         needs = zip((max(trees) + 1, rows, tokens), self._sizes, strict=True)

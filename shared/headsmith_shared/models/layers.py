@@ -6,13 +6,14 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, relu, rms_norm
+from torch.nn.functional import gelu, relu, rms_norm, silu
 
-Curve = Literal["relu", "gelu", "gelu_tanh"]
+Curve = Literal["relu", "gelu", "gelu_tanh", "silu"]
 _CURVES: dict[Curve, Callable[[Tensor], Tensor]] = {
     "relu": relu,
     "gelu": gelu,
     "gelu_tanh": partial(gelu, approximate="tanh"),
+    "silu": silu,
 }
 
 

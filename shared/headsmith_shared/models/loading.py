@@ -1,7 +1,7 @@
 """From a model's name or folder to everything needed to run it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,25 @@ from torch.overrides import TorchFunctionMode
 from headsmith_shared.errors import brief, first_problem
 from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json, unusable, weight_files
 from headsmith_shared.model_store.locate import locate_model
-from headsmith_shared.model_store.manifest import Manifest, manifest_of
+from headsmith_shared.model_store.manifest import Manifest, PromptSpec, manifest_of
+from headsmith_shared.models.chat import INSTRUCTION, Chat, read_chat
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.gpt2 import GPT2
+from headsmith_shared.models.llama.model import Llama
 from headsmith_shared.models.prompt import PromptBuilder
+from headsmith_shared.models.seq2seq.gru import Gru
+from headsmith_shared.models.seq2seq.transformer import Transformer
 from headsmith_shared.models.t5.model import T5
 from headsmith_shared.models.vocabulary import Vocabulary
 
 # By config.json's `model_type`.
-FAMILIES: dict[str, type[HeadlineModel]] = {"t5": T5, "mt5": T5, "gpt2": GPT2}
+FAMILIES: dict[str, type[HeadlineModel]] = {
+    **dict.fromkeys(("t5", "mt5"), T5),
+    "gpt2": GPT2,
+    **dict.fromkeys(("llama", "qwen2", "qwen3"), Llama),
+    "headsmith-transformer": Transformer,
+    "headsmith-gru": Gru,
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,15 @@ class LoadedModel:
     parameters: int
     version: str
     folder: Path
+    chat: Chat | None
+
+    @property
+    def template(self) -> str:
+        """Its own, or else the one for a model that was never trained on headlines."""
+        return self.manifest.prompt.template or _untuned_template(self.network, self.chat)
+
+    def prompted(self, spec: PromptSpec) -> "LoadedModel":
+        return replace(self, prompts=_prompts(self.network, self.vocabulary, self.chat, spec))
 
 
 def load_model(model: str, template: str | None = None) -> LoadedModel:
@@ -45,31 +64,50 @@ def load_model(model: str, template: str | None = None) -> LoadedModel:
     family, network = _network_in(folder)
     manifest = manifest_of(source)
     vocabulary = Vocabulary(folder / TOKENIZER)
-    if max(vocabulary.size, network.end_token + 1) > network.vocabulary_size:
+    chat = read_chat(folder) if network.may_chat else None
+    if chat and len(turn_ends := vocabulary.encode_markup(chat.tokens["eos_token"])) == 1:
+        [network.end_token] = turn_ends  # config.json may list the end of a text first.
+    last = max(vocabulary.size - 1, network.end_token, *network.other_end_tokens)
+    if last >= network.vocabulary_size:
         raise unusable(
             folder,
             f"the tokenizer's {vocabulary.size} tokens and eos_token_id {network.end_token} "
             f"do not fit the model's vocab_size of {network.vocabulary_size}",
         )
+    spec = manifest.prompt.model_copy(update={"template": template} if template else {})
+    prompts = _prompts(network, vocabulary, chat, spec)
     _load_weights(network, folder)
 
-    template = template or manifest.prompt.template or network.untuned_template
     languages = manifest.languages
     if languages is None:
         languages = ("en",) if vocabulary.is_english else ()
     return LoadedModel(
         network=network.eval(),
         vocabulary=vocabulary,
-        prompts=PromptBuilder(
-            vocabulary, template, manifest.prompt.article_tokens, manifest.prompt.brands
-        ),
+        prompts=prompts,
         manifest=manifest,
         languages=languages,
         family=family,
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         version=source.version(),
         folder=folder,
+        chat=chat,
     )
+
+
+def _untuned_template(network: HeadlineModel, chat: Chat | None) -> str:
+    return INSTRUCTION if chat else network.untuned_template
+
+
+def _prompts(
+    network: HeadlineModel, vocabulary: Vocabulary, chat: Chat | None, spec: PromptSpec
+) -> PromptBuilder:
+    template = spec.template or _untuned_template(network, chat)
+    # A template that has control tokens is a whole conversation already.
+    if chat and vocabulary.control_tokens.isdisjoint(vocabulary.encode_markup(template)):
+        template = chat.around(template)
+    tokens = spec.article_tokens or network.usual_article_tokens
+    return PromptBuilder(vocabulary, template, tokens, spec.brands, spec.sentences)
 
 
 def _network_in(folder: Path) -> tuple[str, HeadlineModel]:

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.model_store.manifest import ARTICLE, BRAND
+from headsmith_shared.model_store.manifest import ARTICLE, BRAND, LANGUAGE
 from headsmith_shared.models.spelling import Respelled, respell
 from headsmith_shared.models.vocabulary import Vocabulary
+from headsmith_shared.text.language import language_name
+from headsmith_shared.text.sentences import opening
 from headsmith_shared.text.words import fold
 
 # Far more than real text averages. It spares tokenising a megabyte to keep 500 tokens.
 _MAX_CHARACTERS_PER_TOKEN = 16
+_FILLING_TOKENS = 16  # For a brand and a language.
+_USUAL_LANGUAGE = "English"
 
 
 @dataclass(frozen=True)
@@ -27,33 +32,39 @@ class PromptBuilder:
         template: str,
         article_tokens: int | None,
         brands: Sequence[str] = (),
+        sentences: int | None = None,
     ) -> None:
-        self._vocabulary = vocabulary
-        self._article_tokens = article_tokens
+        self._vocabulary, self._template = vocabulary, template
+        self._article_tokens, self._sentences = article_tokens, sentences
+        self._brands = {brand.casefold(): brand for brand in brands}
+        self._frame = cache(self._frame_for)
         before, after = template.split(ARTICLE)
         self._space = _last_space(before)
-        self._frames = {
-            brand.casefold(): self._frame(before.removesuffix(" "), after, brand)
-            for brand in ("", *brands)
-        }
         # A headline that continues the template's text is set off from it, as a word would be.
-        closing = self._frames[""][1]
+        closing = self._frame("", _USUAL_LANGUAGE)[1]
         ends_in_text = closing and closing[-1] not in vocabulary.control_tokens
         self._headline_space = " " if ends_in_text and not after[-1:].isspace() else ""
 
     @property
     def template_tokens(self) -> int:
-        return sum(map(len, self._frames[""]))
+        return sum(map(len, self._frame("", _USUAL_LANGUAGE)))
+
+    def longest(self, room: int) -> int:
+        """About the most tokens that a prompt will have."""
+        return min(room, self.template_tokens + _FILLING_TOKENS + (self._article_tokens or room))
 
     def build(self, text: str, room: int, brand: str = "") -> Prompt:
         """A prompt of at most `room` tokens. The article is cut to fit, never the template."""
-        before, after = self._frames.get(brand.strip().casefold(), self._frames[""])
+        language = language_name(text) if LANGUAGE in self._template else _USUAL_LANGUAGE
+        before, after = self._frame(self._brands.get(brand.strip().casefold(), ""), language)
         keep = min(room - len(before) - len(after), self._article_tokens or room)
         if keep < 1:
             raise invalid_setting(
                 "the template and max_tokens leave no room for the article in the model's window",
             )
         start = text[: keep * _MAX_CHARACTERS_PER_TOKEN]
+        if self._sentences:
+            start, text = opening(start, self._sentences), " ".join(text.split())
         article = respell(start, self._vocabulary)
         tokens = self._vocabulary.encode(self._space + article.text)
         truncated = len(tokens) > keep or len(start) < len(text)
@@ -68,11 +79,12 @@ class PromptBuilder:
         written = self._vocabulary.decode(self.headline(headline))
         return bool(written.strip()) and fold(prompt.article.restore(written)) == fold(headline)
 
-    def _frame(self, before: str, after: str, brand: str) -> tuple[list[int], list[int]]:
-        opening, closing = self._vocabulary.frame
-        first, last = self._filled(before, brand), self._filled(after, brand)
-        if first[: len(opening)] != opening:
-            first = opening + first
+    def _frame_for(self, brand: str, language: str) -> tuple[list[int], list[int]]:
+        before, after = self._template.replace(LANGUAGE, language).split(ARTICLE)
+        start, closing = self._vocabulary.frame
+        first, last = self._filled(before.removesuffix(" "), brand), self._filled(after, brand)
+        if first[: len(start)] != start:
+            first = start + first
         if last[len(last) - len(closing) :] != closing:
             last = last + closing
         return first, last

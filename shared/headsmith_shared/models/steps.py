@@ -23,6 +23,12 @@ class Step(Protocol):
     def consult(self, layer: int, queries: Tensor) -> Tensor:
         """Attend to what an encoder made of each row's prompt."""
 
+    def remember(self, layer: int, state: Tensor) -> None:
+        """Leave [batch, rows, width] for each row's children."""
+
+    def recall(self, layer: int) -> Tensor:
+        """What each row's parent left, or zeros for a first row."""
+
 
 @dataclass(frozen=True)
 class Context:
@@ -32,6 +38,11 @@ class Context:
     bias_at: Callable[[Tensor], Tensor]
     prompts: Cache
     rows: Cache  # The same as `prompts`, unless the model has an encoder.
+    carried: Cache  # What rows leave for their children. It is empty in most families.
+
+    @property
+    def caches(self) -> set[Cache]:
+        return {self.prompts, self.rows, self.carried}
 
 
 class ExactStep:
@@ -70,6 +81,20 @@ class ExactStep:
             ]
         )
 
+    def remember(self, layer: int, state: Tensor) -> None:
+        for slot, tree in self._trees.items():
+            self._context.carried.of[slot][layer][0][0, :, tree.newest] = state[:, tree.rows]
+
+    def recall(self, layer: int) -> Tensor:
+        states = []
+        for slot, tree in self._trees.items():
+            [stored] = self._context.carried.of[slot][layer]
+            parents = (tree.distances == 1).argmax(1).tolist()
+            states.append(
+                stored[:, :, parents] if tree.position else torch.zeros_like(stored[:, :, :1])
+            )
+        return _joined(states)[0]
+
 
 def _joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)
@@ -91,17 +116,18 @@ class FixedStep:
         prompt_lengths: Tensor,  # [lanes]
     ) -> None:
         self._context, self.tokens, self.positions = context, tokens, positions
-        self._homes = homes[:, None, :, None]
+        self._homes, self._distances = homes[:, None, :, None], distances
         self._bias = context.attention.laid_out(context.bias_at(distances))
         index = torch.arange(context.prompts.tokens, device=tokens.device)
         padding = index >= prompt_lengths[:, None, None, None]
-        self._prompt_bias = self._bias.new_zeros(padding.shape).masked_fill(padding, -torch.inf)
+        hiding = self._bias.new_zeros(padding.shape).masked_fill(padding, -torch.inf)
+        self._prompt_bias = context.attention.laid_out(hiding)
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         lanes = self._context.rows.lanes[layer, :, : len(queries)]
         lanes[0].scatter_(2, self._homes.expand_as(keys), keys)
         lanes[1].scatter_(2, self._homes.expand_as(values), values)
-        stored = lanes[:, :, :, : self._bias.size(-1)]
+        stored = lanes[:, :, :, : self._distances.size(-1)]
         mixed: Tensor = self._context.attention(queries, *stored, self._bias)
         return mixed
 
@@ -110,3 +136,12 @@ class FixedStep:
         stored = prompts.lanes[layer, :, : len(queries), :, : prompts.tokens]
         mixed: Tensor = self._context.attention(queries, *stored, self._prompt_bias)
         return mixed
+
+    def remember(self, layer: int, state: Tensor) -> None:
+        lanes = self._context.carried.lanes[layer, 0, : len(state)]
+        lanes.scatter_(2, self._homes.expand_as(state[:, None]), state[:, None])
+
+    def recall(self, layer: int) -> Tensor:
+        lanes, _, tokens = self._distances.shape
+        stored = self._context.carried.lanes[layer, 0, :lanes, 0, :tokens]
+        return (self._distances == 1).to(stored.dtype) @ stored

@@ -95,6 +95,10 @@ class Vocabulary:
     def fingerprint(self) -> str:
         return hashlib.sha256(b"\n".join(self.pieces[:32000])).hexdigest()[:16]
 
+    @cached_property
+    def is_lower_case(self) -> bool:
+        return self.encode("A") == self.encode("a")
+
     @property
     def is_english(self) -> bool:
         return self.fingerprint in _ENGLISH_VOCABULARIES

@@ -10,6 +10,17 @@ _SAMPLE_CHARACTERS = 2000
 _IMPLAUSIBLE = 0.001
 # The identifier tells these apart poorly, and a model that declares one can read the others.
 _CLOSE_KIN = ({"no", "nb", "nn"}, {"bs", "hr", "sr"}, {"id", "ms"}, {"zh", "yue", "wuu"})
+_NAMES = dict(
+    pair.split(":")
+    for pair in """
+    ar:Arabic bg:Bulgarian bn:Bengali ca:Catalan cs:Czech da:Danish de:German el:Greek en:English
+    es:Spanish et:Estonian fa:Persian fi:Finnish fr:French he:Hebrew hi:Hindi hr:Croatian
+    hu:Hungarian id:Indonesian is:Icelandic it:Italian ja:Japanese ko:Korean lt:Lithuanian
+    lv:Latvian nb:Norwegian nl:Dutch no:Norwegian pl:Polish pt:Portuguese ro:Romanian ru:Russian
+    sk:Slovak sl:Slovenian sr:Serbian sv:Swedish sw:Swahili ta:Tamil th:Thai tl:Tagalog tr:Turkish
+    uk:Ukrainian ur:Urdu vi:Vietnamese zh:Chinese
+    """.split()
+)
 
 
 @cache
@@ -19,6 +30,11 @@ def _identifier() -> LanguageIdentifier:
 
 def likeliest_language(text: str) -> str:
     return str(_identifier().classify(text[:_SAMPLE_CHARACTERS])[0])
+
+
+def language_name(text: str) -> str:
+    """For an instruction to a model, which follows a name far better than "the same language"."""
+    return _NAMES.get(language_given(text, ("en",)), "the article's own language")
 
 
 def language_given(text: str, expected: Collection[str]) -> str:

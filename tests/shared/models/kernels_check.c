@@ -51,7 +51,7 @@ int main(void) {
 
     attend(&(Attention){{x, 0, IN}, {w, 0, IN}, {v, 0, IN}, {out, 0, IN}, .heads = 1,
                         .query_count = ROWS, .key_count = ROWS, .head_size = IN, .is_causal = 1,
-                        .scale = 1, .scratch = zeros()},
+                        .group = 1, .scale = 1, .scratch = zeros()},
            1);
     for (int r = 0; r < ROWS; r++)
         for (int d = 0; d < IN; d++) {

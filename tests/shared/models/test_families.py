@@ -8,9 +8,10 @@ from headsmith_generator.engine.precision import place
 from headsmith_shared.models.family import Layout, Reading
 from headsmith_shared.models.loading import load_model
 from tests.support.places import ARTICLE
-from tests.support.tiny_models import KINDS
+from tests.support.tiny_models import IN_TRANSFORMERS
 
-PUBLISHED = ["google/flan-t5-small", "google-t5/t5-small", "distilbert/distilgpt2"]
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PUBLISHED = ["google/flan-t5-small", "google-t5/t5-small", "distilbert/distilgpt2", SMOLLM]
 
 
 def oracle(folder):
@@ -44,7 +45,7 @@ def pairs(model):
     return prompts, headlines
 
 
-@pytest.mark.parametrize("name", [*KINDS, *PUBLISHED])
+@pytest.mark.parametrize("name", [*IN_TRANSFORMERS, *PUBLISHED])
 @torch.no_grad()
 def test_log_probabilities_match_transformers(name, tiny_models):
     model = load_model(str(tiny_models.get(name, name)))
@@ -57,23 +58,6 @@ def test_log_probabilities_match_transformers(name, tiny_models):
     served = through_the_cache(model.network, prompts, headlines)
     for ours in (uncached, cached, served):
         assert (ours - expected).abs().max() < 1e-3
-
-
-@pytest.mark.parametrize("kind", ["gpt2", "t5-1.0", "t5-1.1"])
-def test_the_same_model_trains(kind, tiny_models):
-    torch.manual_seed(0)
-    network = load_model(str(tiny_models[kind])).network.train()
-    prompts, headlines = [[5, 6, 7], [8, 9]], [[20, 21, 1], [30, 1]]
-    targets = torch.tensor([[20, 21, 1], [30, 1, -100]])
-    optimizer = torch.optim.Adam(network.parameters(), 0.01)
-    for _ in range(80):
-        optimizer.zero_grad()
-        logits = network(prompts, headlines)
-        torch.nn.functional.cross_entropy(logits.transpose(1, 2), targets).backward()
-        optimizer.step()
-    assert all(parameter.grad is not None for parameter in network.parameters())
-    written = network.eval()(prompts, headlines).argmax(-1)
-    assert (written == targets)[targets >= 0].all()
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,39 @@ def test_a_damaged_model_is_refused_with_its_cause(folder, damage, message):
     assert caught.value.reason == "UNUSABLE_MODEL"
 
 
+@pytest.mark.parametrize(
+    ("kind", "change", "name"),
+    [
+        ("qwen2", {"model_type": "qwen3_moe"}, "qwen3_moe"),
+        ("qwen2", {"use_sliding_window": True}, "use_sliding_window"),
+        ("qwen2", {"layer_types": ["sliding_attention"] * 2}, "layer_types"),
+        ("qwen2", {"hidden_act": "gelu"}, "hidden_act"),
+        ("qwen2", {"quantization_config": {"bits": 4}}, "quantization_config"),
+        ("llama3", {"rope_scaling": {"type": "dynamic", "factor": 2}}, "rope_type"),
+        ("llama3", {"rope_scaling": {"type": "yarn", "mscale": 2}}, "mscale"),
+        ("llama3", {"num_key_value_heads": 3}, "num_key_value_heads"),
+        ("llama-linear", {"mlp_bias": False}, "no place for .*mlp.*bias"),
+        ("phrase", {"phrases": False}, "no place for .*bigrams"),
+        ("gru", {"heads": 2}, "heads"),
+    ],
+)
+def test_an_unsupported_option_is_refused_by_name(kind, change, name, tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models[kind], tmp_path / "model")
+    edit_config(**change)(folder)
+    with pytest.raises(HeadsmithError, match=name):
+        load_model(str(folder))
+
+
+def test_rotary_settings_are_read_where_older_configs_have_them(tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models["llama3"], tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    scaling = config.pop("rope_parameters")
+    config |= {"rope_theta": scaling.pop("rope_theta"), "rope_scaling": scaling}
+    (folder / "config.json").write_text(json.dumps(config))
+    old, new = (load_model(str(each)).network for each in (folder, tiny_models["llama3"]))
+    assert old.config == new.config
+
+
 def test_a_shipped_manifest_serves_the_hub_model_and_no_folder_of_its_name(tmp_path):
     shipped = manifest_of(ModelFolder(tmp_path, DEFAULT_MODEL, commit="abc"))
     assert SearchSettings(**shipped.decoding).diversity > 0
@@ -99,15 +132,11 @@ def test_a_manifest_of_format_1_sets_the_prompt_and_languages_and_changes_the_ve
     assert before.version != model.version == load_model(str(folder)).version
 
 
-def test_sharded_weights_load_like_one_file(folder):
-    expected = load_model(str(folder)).network.state_dict()
-    weights = load_file(folder / "model.safetensors")
-    homes = {name: f"model-0000{n % 2 + 1}-of-00002.safetensors" for n, name in enumerate(weights)}
-    for shard in set(homes.values()):
-        save_file({name: weights[name] for name in homes if homes[name] == shard}, folder / shard)
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
-    (folder / "model.safetensors").unlink()
-    torch.testing.assert_close(load_model(str(folder)).network.state_dict(), expected)
+def test_a_missing_shard_is_named(tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models["llama3"], tmp_path / "model")
+    (shard := sorted(folder.glob("model-*"))[1]).unlink()
+    with pytest.raises(HeadsmithError, match=shard.name):
+        load_model(str(folder))
 
 
 @pytest.mark.parametrize("name", ["./no-such-folder", "models/of/mine", "not a name!", ""])

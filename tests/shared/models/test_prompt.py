@@ -50,6 +50,13 @@ def test_the_article_is_cut_and_never_the_template(t5, template):
         builder.build(ARTICLE, 5)
 
 
+def test_only_the_first_sentences_may_be_read(byte_level):
+    builder = PromptBuilder(byte_level, "{article}", None, sentences=2)
+    whole, cut = (builder.build("It shuts.\n\nCars wait." + end, 99) for end in ("", " Not all."))
+    assert byte_level.decode(cut.tokens) == "It shuts. Cars wait."
+    assert (whole.tokens, whole.truncated, cut.truncated) == (cut.tokens, False, True)
+
+
 def test_letters_that_t5_lacks_get_stand_ins_and_come_back(t5):
     article = respell("Wałęsa met Šefčovič in Łódź 😊 and Москва", t5)
     assert t5.decode(t5.encode(article.text)).split() == article.text.split()

@@ -33,7 +33,8 @@ def place(model: LoadedModel, device: torch.device, precision: str) -> str:
     if precision == "auto" and device.type == "cuda":
         precision = best_half_precision(network, device)
     elif precision == "auto":
-        precision = "int8" if model.parameters >= _LEAST_WORTH_ROUNDING else "float32"
+        is_worth_it = network.suits_int8 and model.parameters >= _LEAST_WORTH_ROUNDING
+        precision = "int8" if is_worth_it else "float32"
     if precision == "int8":
         if not (refusal := _quantise(model)):
             return precision
@@ -63,6 +64,8 @@ def best_half_precision(network: HeadlineModel, device: torch.device) -> str:
 
 def _quantise(model: LoadedModel) -> str | None:
     """Why not, if it cannot be done."""
+    if not model.network.suits_int8:
+        return f"a {model.family} model has no int8 form"
     try:
         divergence = try_int8(model, best_kernels())
     except UnavailableError as error:

@@ -16,12 +16,13 @@ class Legibility:
     """Masks for one model. A byte-level token may hold only part of a character."""
 
     def __init__(self, vocabulary: Vocabulary, network: HeadlineModel) -> None:
-        self._device = network.device
         # A model may have more outputs than its tokenizer has tokens.
         self.pieces = vocabulary.pieces + [b""] * (network.vocabulary_size - vocabulary.size)
         # A model that was never trained on headlines ends one with a newline.
         newlines = [token for token, piece in enumerate(self.pieces) if set(piece) == {ord("\n")}]
-        self.end_tokens = (network.end_token, *newlines)
+        self.end_tokens = tuple(
+            dict.fromkeys((network.end_token, *network.other_end_tokens, *newlines))
+        )
 
         usable = {
             token: piece
@@ -50,7 +51,7 @@ class Legibility:
     def all_but(self, tokens: list[int]) -> Tensor:
         mask = torch.ones(len(self.pieces), dtype=torch.bool)
         mask[tokens] = False
-        return mask.to(self._device)
+        return mask
 
 
 def open_character(text: bytes) -> bytes | None:

@@ -18,7 +18,7 @@ def lowered(text: bytes) -> bytes:
 
 
 class Pieces:
-    def __init__(self, pieces: list[bytes], device: torch.device) -> None:
+    def __init__(self, pieces: list[bytes]) -> None:
         by_lower = defaultdict[bytes, list[int]](list)
         for token, piece in enumerate(pieces):
             by_lower[lowered(piece)].append(token)
@@ -30,10 +30,8 @@ class Pieces:
         ]
         lengths = [length_of("a" + text) - 1 for text in texts]
         self.longest = max(lengths)
-        self.lengths: Tensor = torch.tensor(lengths, device=device)
-        self.continue_a_word: Tensor = torch.tensor(
-            [is_in_word(text[:1]) for text in texts], device=device
-        )
+        self.lengths: Tensor = torch.tensor(lengths)
+        self.continue_a_word: Tensor = torch.tensor([is_in_word(text[:1]) for text in texts])
 
     def spelling(self, lower: bytes) -> list[int]:
         """The tokens that are this text, in any case."""

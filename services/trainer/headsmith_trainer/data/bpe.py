@@ -2,19 +2,24 @@
 
 from collections.abc import Iterable
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+
+from headsmith_trainer.recipes.recipe import Recipe
 
 START, END, UNKNOWN = "<sos>", "<eos>", "<unk>"
 _SPECIAL_TOKENS = [START, END, UNKNOWN, "<special1>", "<special2>", "<special3>"]
 
 
-def train_bpe(texts: Iterable[str], size: int) -> str:
-    """The content of a tokenizer.json. Little text gives fewer than `size` tokens."""
+def train_bpe(texts: Iterable[str], recipe: Recipe) -> str:
+    """The content of a tokenizer.json. Little text gives fewer than `vocabulary_size` tokens."""
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    if recipe.lower_case:
+        tokenizer.normalizer = normalizers.Lowercase()
+    # A headline's first word is then the same token as that word within the article.
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=recipe.stage == "finetune")
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=size,
+        vocab_size=recipe.vocabulary_size,
         min_frequency=2,
         special_tokens=_SPECIAL_TOKENS,
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),

@@ -62,7 +62,10 @@ def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     tables = {
         key: old[key] | value
         for key, value in new.items()
-        if isinstance(value, dict) and isinstance(old.get(key), dict)
+        if isinstance(value, dict)
+        and isinstance(old.get(key), dict)
+        # Another family has other keys.
+        and value.get("model_type") in (None, old[key].get("model_type"))
     }
     return old | new | tables
 

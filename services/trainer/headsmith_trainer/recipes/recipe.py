@@ -28,12 +28,15 @@ class Learning(BaseModel):
     shape: dict[str, Any] = {}  # Keys of config.json, for a model that starts from nothing.
     vocabulary_size: int = Field(default=50_000, ge=262, le=2**24)
     tokenizer: Name | None = None
+    lower_case: bool = False
+    word2vec: bool = False
     resume_optimizer: bool = False
 
     row_tokens: int = Field(default=512, ge=2)
     prompt: Name | None = None
     brand_in_prompt: bool = False
     article_tokens: PositiveInt | None = None
+    sentences: PositiveInt | None = None
     headline_tokens: int = Field(default=48, ge=2, le=128)
     languages: list[Annotated[str, Field(pattern="^[a-z]{2,3}$")]] | None = None
 
@@ -43,6 +46,8 @@ class Learning(BaseModel):
     rate_scale: PositiveFloat | None = None
     warmup_steps: NonNegativeInt | None = None
     weight_decay: NonNegativeFloat = 0.0
+    adam_beta2: float = Field(default=0.999, gt=0, lt=1)
+    adam_epsilon: PositiveFloat = 1e-8
     clip_norm: PositiveFloat = 1.0
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -87,7 +92,10 @@ class Recipe(Learning):
             "schedule" in self.model_fields_set,
         )
         for is_wrong, cause in (
-            (self.stage == "finetune" and not self.model, "fine-tuning needs model=NAME or FOLDER"),
+            (
+                self.stage == "finetune" and not (self.model or self.shape),
+                "fine-tuning needs model=NAME or FOLDER",
+            ),
             (
                 not self.model and not self.shape,
                 "pre-training needs a shape, or a model to go on from",
@@ -95,6 +103,11 @@ class Recipe(Learning):
             (
                 self.model and self.shape,
                 "a model has its own shape: unset the recipe's with shape=",
+            ),
+            (self.word2vec and self.model, "a model has its own embeddings: add word2vec=false"),
+            (
+                self.lower_case and (self.model or self.tokenizer),
+                "lower_case is built into a new tokenizer. Otherwise, add lower_case=false",
             ),
             (self.wait_minutes and self.ray_address == "local", "wait_minutes needs a ray_address"),
             (self.resume_optimizer and not self.model, "resume_optimizer needs a model"),
@@ -113,8 +126,8 @@ class Recipe(Learning):
             ),
             (
                 self.stage == "pretrain"
-                and (self.prompt or self.brand_in_prompt or self.article_tokens),
-                "prompt, brand_in_prompt and article_tokens are for fine-tuning",
+                and (self.prompt or self.brand_in_prompt or self.article_tokens or self.sentences),
+                "prompt, brand_in_prompt, sentences and article_tokens are for fine-tuning",
             ),
         ):
             if is_wrong:

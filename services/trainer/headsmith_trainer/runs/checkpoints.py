@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from headsmith_shared.errors import HeadsmithError, brief, unreadable
-from headsmith_shared.model_store.folder import CONFIG, MANIFEST, TOKENIZER, WEIGHTS
+from headsmith_shared.model_store.folder import DESCRIPTION, WEIGHTS
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.loading import LoadedModel, load_model
 from headsmith_shared.stored import parse_versioned
@@ -23,13 +23,6 @@ from headsmith_trainer.training.schedule import Schedule
 
 CHECKPOINTS = "checkpoints"
 KEPT = 3
-TOKENIZER_CONFIG = "tokenizer_config.json"  # For transformers.
-DESCRIPTION = (
-    CONFIG,
-    TOKENIZER,
-    TOKENIZER_CONFIG,
-    MANIFEST,
-)  # A model folder, but for its weights.
 STATE = "state.json"
 _WITHOUT_IT = "To go on without that checkpoint, delete its folder"
 

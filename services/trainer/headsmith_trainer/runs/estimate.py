@@ -45,9 +45,8 @@ def estimate(recipe: Recipe) -> Estimate:
     parameters = sum(each.numel() for each in network.parameters())
     length = recipe.row_tokens
     if recipe.stage == "finetune":
-        length = min(
-            network.prompt_room(recipe.headline_tokens), recipe.article_tokens or network.window
-        )
+        most = recipe.article_tokens or network.usual_article_tokens or network.window
+        length = min(network.prompt_room(recipe.headline_tokens), most)
 
     rows = _rows(recipe, Corpus(recipe.corpus), folder) if recipe.corpus else None
     steps = steps_for(recipe, rows) if rows else recipe.max_steps
@@ -72,7 +71,7 @@ def _rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
     with TemporaryDirectory() as scratch:
         if not folder:
             folder = Path(scratch)
-            (folder / TOKENIZER).write_text(train_bpe(texts, recipe.vocabulary_size), "utf-8")
+            (folder / TOKENIZER).write_text(train_bpe(texts, recipe), "utf-8")
         tokens = sum(len(each) + 2 for each in Vocabulary(folder / TOKENIZER).encode_many(texts))
     return math.ceil(scale * tokens / recipe.row_tokens)
 

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +11,23 @@ from safetensors.torch import save_file
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.folder import (
     CONFIG,
+    DESCRIPTION,
     MANIFEST,
     TOKENIZER,
+    TOKENIZER_CONFIG,
     WEIGHTS,
     read_json,
     unusable,
 )
 from headsmith_shared.model_store.manifest import ARTICLE, BRAND, Manifest, PromptSpec
-from headsmith_shared.models.family import HeadlineModel, LanguageModel
+from headsmith_shared.models.family import HeadlineModel, LanguageModel, NewModel
 from headsmith_shared.models.loading import LoadedModel, empty_network, load_model
-from headsmith_shared.models.prompt import PromptBuilder
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.language import likeliest_language
 from headsmith_trainer.corpus.reading import Corpus
 from headsmith_trainer.data import bpe
+from headsmith_trainer.data.word2vec import start_from_word2vec
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.runs.checkpoints import DESCRIPTION, TOKENIZER_CONFIG
 
 _TOKENIZER_ARTICLES = 500_000  # More would cost memory and change little.
 _LANGUAGE_SHARE = 0.05
@@ -64,15 +64,15 @@ def starting_model(
     }
     files[CONFIG] = json.dumps(config, indent=2).encode()
     files[MANIFEST] = manifest.model_dump_json(indent=2, exclude_none=True).encode()
-    template = prompt.template or model.network.untuned_template
-    prompts = PromptBuilder(model.vocabulary, template, prompt.article_tokens, prompt.brands)
-    return replace(model, prompts=prompts), files
+    return model.prompted(prompt), files
 
 
 def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], HeadlineModel]:
     """The content of its config.json, and a network that has shapes but no weights."""
-    dropouts = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)  # For transformers.
-    config = dropouts | {"n_positions": recipe.row_tokens} | recipe.shape | tokens
+    config = recipe.shape | tokens
+    if config.get("model_type") == "gpt2":  # transformers would assume some dropout.
+        dropouts = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)
+        config = dropouts | {"n_positions": recipe.row_tokens} | config
     network = empty_network(config, Path("shape"))[1]
     known = {"model_type", *type(network.config).model_fields} - tokens.keys()
     if unknown := sorted(recipe.shape.keys() - known):
@@ -85,8 +85,10 @@ def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], Headline
 def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
     if recipe.stage == "pretrain" and not isinstance(network, LanguageModel):
         raise invalid_setting(
-            "only GPT-2 can be pre-trained. For this model, use the finetune recipe"
+            "only GPT-2 and Llama can be pre-trained. For this model, use the finetune recipe"
         )
+    if not recipe.model and not isinstance(network, NewModel):
+        raise invalid_setting("a T5 cannot start from nothing. Give model=NAME in place of a shape")
     if recipe.stage == "pretrain" and recipe.row_tokens > network.window:
         raise invalid_setting(
             f"row_tokens={recipe.row_tokens} is over the model's window of {network.window}"
@@ -102,7 +104,7 @@ def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
         texts = (
             text for each in corpus.sample(_TOKENIZER_ARTICLES) for text in (each.title, each.text)
         )
-        (folder / TOKENIZER).write_text(bpe.train_bpe(texts, recipe.vocabulary_size), "utf-8")
+        (folder / TOKENIZER).write_text(bpe.train_bpe(texts, recipe), "utf-8")
         vocabulary = Vocabulary(folder / TOKENIZER)
     if len(marks := vocabulary.encode_markup(bpe.START + bpe.END)) != 2:
         raise invalid_setting(
@@ -113,10 +115,13 @@ def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
     config, network = new_network(
         recipe, vocab_size=vocabulary.size, bos_token_id=marks[0], eos_token_id=marks[1]
     )
-    network = type(network).from_config(config)
-    assert isinstance(network, LanguageModel)
     torch.manual_seed(recipe.seed)
+    network = type(network).from_config(config)
+    assert isinstance(network, NewModel)
     network.initialise()
+    if recipe.word2vec:
+        embeddings = network.embedding.weight.data
+        start_from_word2vec(embeddings, corpus.batches("train"), vocabulary, recipe.seed, folder)
     save_file(network.checkpoint_tensors(), folder / WEIGHTS)
     (folder / CONFIG).write_text(json.dumps(config))
     names = {
@@ -156,7 +161,7 @@ def _require_own_tokenizer(model: LoadedModel, recipe: Recipe) -> None:
 
 def _prompt(recipe: Recipe, corpus: Corpus, model: LoadedModel) -> PromptSpec:
     own = model.manifest.prompt
-    template = recipe.prompt or own.template or model.network.untuned_template
+    template = recipe.prompt or model.template
     if recipe.brand_in_prompt and BRAND not in template:
         template = template.replace(ARTICLE, f"{BRAND}: {ARTICLE}")
     brands = {name.casefold(): name for name in (*corpus.brands, *own.brands) if BRAND in template}
@@ -164,9 +169,11 @@ def _prompt(recipe: Recipe, corpus: Corpus, model: LoadedModel) -> PromptSpec:
         raise invalid_setting(
             "the prompt has a brand, but the corpus has none. Prepare it with --brand"
         )
-    tokens = recipe.article_tokens or own.article_tokens
     return PromptSpec(
-        template=template, article_tokens=tokens, brands=tuple(sorted(brands.values()))
+        template=template,
+        article_tokens=recipe.article_tokens or own.article_tokens,
+        sentences=recipe.sentences or own.sentences,
+        brands=tuple(sorted(brands.values())),
     )
 
 

@@ -11,11 +11,13 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
+from headsmith_trainer.recipes.recipe import Recipe
+
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
 class Optimizer:
-    def __init__(self, network: nn.Module, weight_decay: float, *, sharded: bool) -> None:
+    def __init__(self, network: nn.Module, recipe: Recipe, *, sharded: bool) -> None:
         self.sharded = sharded
         self._names: dict[Tensor, str] = {
             parameter: name for name, parameter in network.named_parameters()
@@ -23,20 +25,20 @@ class Optimizer:
         groups: list[dict[str, Any]] = [
             {
                 "params": [each for each in self._names if each.dim() > 1],
-                "weight_decay": weight_decay,
+                "weight_decay": recipe.weight_decay,
             },
             {"params": [each for each in self._names if each.dim() <= 1], "weight_decay": 0.0},
         ]
+        settings: dict[str, Any] = {"lr": 0.0, "fused": True}
+        settings |= {"betas": (0.9, recipe.adam_beta2), "eps": recipe.adam_epsilon}
         self._whole: torch.optim.Optimizer
         if sharded:
             from torch.distributed.optim import ZeroRedundancyOptimizer  # It takes a while.
 
-            self._whole = shards = ZeroRedundancyOptimizer(
-                groups, torch.optim.AdamW, lr=0.0, fused=True
-            )
+            self._whole = shards = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, **settings)
             self._own: torch.optim.Optimizer = shards.optim
         else:
-            self._whole = self._own = torch.optim.AdamW(groups, lr=0.0, fused=True)
+            self._whole = self._own = torch.optim.AdamW(groups, **settings)
 
     def at_rate(self, rate: float) -> torch.optim.Optimizer:
         for group in self._whole.param_groups:

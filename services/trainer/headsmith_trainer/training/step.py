@@ -36,7 +36,7 @@ class Learner:
         self.precision = choose_precision(recipe.precision, network, team.device)
         self.scaler = torch.GradScaler(team.device.type, enabled=self.precision == torch.float16)
         self.optimizer = Optimizer(
-            network, recipe.weight_decay, sharded=recipe.shard_optimizer and team.size > 1
+            network, recipe, sharded=recipe.shard_optimizer and team.size > 1
         )
         wrap_layers(network, recipe)
         self._loss: nn.Module = _Loss(network, recipe.label_smoothing)

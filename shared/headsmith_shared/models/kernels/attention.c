@@ -14,6 +14,7 @@ typedef struct {
     Matrices queries, keys, values, output;
     Matrices bias;  // [heads, keys, queries], or none.
     size heads, query_count, key_count, head_size, is_causal;
+    size group;  // The heads of queries that share one of keys and values.
     float scale;
     float *scratch;  // For each thread, (2 × head_size + key_count) × WIDE.
 } Attention;
@@ -57,8 +58,8 @@ INLINE void block(const Attention *t, size head, size first, float *scratch, con
     for (size q = 0; q < width; q++)
         for (size d = 0; d < head_size; d++)
             queries[d * width + q] = q < count ? given[q * t->queries.row + d] * t->scale : 0;
-    Left by_key = {t->keys.data + head * t->keys.head, t->keys.row, 1};
-    Left by_value = {t->values.data + head * t->values.head, 1, t->values.row};
+    Left by_key = {t->keys.data + head / t->group * t->keys.head, t->keys.row, 1};
+    Left by_value = {t->values.data + head / t->group * t->values.head, 1, t->values.row};
     by_key.next = by_value.data, by_value.next = by_key.data + t->keys.head;
     product(by_key, (floats *)queries, head_size, scores, keys, vectors);
 

@@ -12,7 +12,7 @@ from headsmith_shared.models.attention import Attention
 from headsmith_shared.models.kernels.library import AttentionTask, Layer, Matrices
 from headsmith_shared.models.layers import Activation, RmsNorm
 
-_CURVES = {"relu": 0, "gelu_tanh": 1}  # As rows.c numbers them.
+_CURVES = {"relu": 0, "gelu_tanh": 1, "silu": 2}  # As rows.c numbers them.
 
 
 @dataclass(frozen=True)
@@ -135,13 +135,14 @@ class NativeAttention(Attention):
         threads, stored = torch.get_num_threads(), keys.size(2)
         by_key = Matrices()
         if bias is not None:
-            bias = bias.mT.contiguous()  # No copy, if it was laid out.
+            bias = _rows(bias.expand(1, -1, count, stored).mT)  # No copy, if it was laid out.
             by_key = Matrices(bias.data_ptr(), stored * count * (bias.size(1) > 1), count)
         output = torch.empty(1, count, heads, size).transpose(1, 2)  # As the next layer reads it.
         scratch = torch.empty(threads * (2 * size + stored) * self._panel)
         task = AttentionTask(
             *map(_matrices, (queries, keys, values, output)),
-            *(by_key, heads, count, stored, size, is_causal, self.scale, scratch.data_ptr()),
+            *(by_key, heads, count, stored, size, is_causal, heads // keys.size(1)),
+            *(self.scale, scratch.data_ptr()),
         )
         self._run(task, threads)
         return output
@@ -154,7 +155,7 @@ def native(kernels: CDLL, layer: nn.Module) -> nn.Module | None:
             return NativeRmsNorm(kernels, layer)
         case Activation() if layer.curve in _CURVES:
             return NativeActivation(kernels, layer)
-        case Attention():
+        case Attention() if type(layer) is Attention:
             return NativeAttention(kernels, layer)
     return None
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import torch  # noqa: F401 - It brings the OpenMP runtime that the kernels use.
 
+from headsmith_shared.errors import invalid_setting
+
 FOLDER = Path(__file__).parent
 
 
@@ -32,6 +34,7 @@ class AttentionTask(Structure):
         *((name, Matrices) for name in ("queries", "keys", "values", "output", "bias")),
         *((name, c_int64) for name in ("heads", "query_count", "key_count", "head_size")),
         ("is_causal", c_int64),
+        ("group", c_int64),
         ("scale", c_float),
         ("scratch", c_void_p),
     )
@@ -61,7 +64,7 @@ def best_kernels() -> ctypes.CDLL:
         raise UnavailableError("the kernels need Linux, and AVX2 or Arm's dot product instructions")
     if wanted := os.environ.get("HEADSMITH_KERNELS"):
         if wanted not in names:
-            raise UnavailableError(f"HEADSMITH_KERNELS must be {' or '.join(names)} here")
+            raise invalid_setting(f"HEADSMITH_KERNELS must be {' or '.join(names)} here")
         names = [wanted]
     for name in names:
         if (FOLDER / f"{name}.so").exists():

@@ -36,11 +36,12 @@ void rms_norm(const float *input, size rows, size width, const float *weight, fl
     GOMP_parallel(normalise_share, &(Rows){input, output, rows, width, weight, epsilon}, threads, 0);
 }
 
-enum { RELU, GELU_TANH };
+enum { RELU, GELU_TANH, SILU };
 
 INLINE floats curve(size kind, floats x) {
     if (kind == RELU) return either(x < 0, each(0), x);
-    floats logit = x * (1.59576912f + 0.0713548163f * x * x);  // (1 + tanh y) / 2 = sigmoid 2y
+    floats logit = x;
+    if (kind == GELU_TANH) logit *= 1.59576912f + 0.0713548163f * x * x;  // (1 + tanh y) / 2 = sigmoid 2y
     return x / (1 + exponential(-larger(each(-40), logit)));
 }
 

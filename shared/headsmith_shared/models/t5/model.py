@@ -8,15 +8,15 @@ from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attention
 from headsmith_shared.models.cache import CacheShape, Keep
+from headsmith_shared.models.cached import CachedModel
 from headsmith_shared.models.dropout import unscaled_attention
 from headsmith_shared.models.family import TokenLists, padded
 from headsmith_shared.models.steps import Step
 from headsmith_shared.models.t5.config import T5Config
 from headsmith_shared.models.t5.layers import CrossAttention, FeedForward, Stack
-from headsmith_shared.models.transformer import Transformer
 
 
-class T5(Transformer):
+class T5(CachedModel):
     config: T5Config
     has_encoder = True
     usual_rate = 5e-4
@@ -56,10 +56,7 @@ class T5(Transformer):
             for name in self.state_dict()
             if not (tied and name == "head.weight")
         }
-        weights.setdefault("head.weight", weights["embedding.weight"])
-        self.load_state_dict(weights, assign=True)
-        if tied:
-            self.head.weight = self.embedding.weight
+        self.take_weights(weights)
 
     def checkpoint_tensors(self) -> dict[str, Tensor]:
         tensors: dict[str, Tensor] = {}

@@ -1,5 +1,6 @@
 """What every family that decodes from cached keys and values has in common."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -14,10 +15,11 @@ from headsmith_shared.models.graphs import Graphs
 from headsmith_shared.models.steps import Context, ExactStep, Step
 
 
-class Transformer(HeadlineModel):
-    embedding: torch.nn.Embedding
+class CachedModel(HeadlineModel):
     attention: Attention
     cache_shape: CacheShape
+    # What `Step.remember` keeps for a row, in a model with an encoder.
+    carried: CacheShape | None = None
     # Without one, the prompt is the start of the sequence that the headline continues.
     has_encoder: bool
 
@@ -37,25 +39,26 @@ class Transformer(HeadlineModel):
         bias = self.embedding.weight.new_zeros(distances.shape)
         return bias.masked_fill_(distances < 0, -torch.inf)[:, None]
 
-    def decoding_state(self, layout: Layout) -> "TransformerState":
-        return TransformerState(self, layout)
+    def decoding_state(self, layout: Layout) -> "CachedState":
+        return CachedState(self, layout)
 
     def state_bytes(self, tokens: int) -> int:
-        layers, heads, head_size = self.cache_shape
-        return tokens * layers * 2 * heads * head_size * self.embedding.weight.itemsize
+        numbers = math.prod(self.cache_shape) + math.prod(self.carried or [0])
+        return tokens * numbers * self.embedding.weight.itemsize
 
 
-class TransformerState:
-    def __init__(self, model: Transformer, layout: Layout) -> None:
-        def cache(tokens: int) -> Cache:
-            return Cache(model.embedding.weight, model.cache_shape, layout.lanes, tokens)
+class CachedState:
+    def __init__(self, model: CachedModel, layout: Layout) -> None:
+        def cache(tokens: int, shape: CacheShape = model.cache_shape) -> Cache:
+            return Cache(model.embedding.weight, shape, layout.lanes, tokens)
 
         self._model = model
         if model.has_encoder:
             self._prompts, self._rows = cache(layout.prompt_tokens), cache(layout.rows)
         else:
             self._prompts = self._rows = cache(layout.prompt_tokens + layout.rows)
-        self._context = Context(model.attention, model.bias_at, self._prompts, self._rows)
+        carried = cache(self._rows.tokens, model.carried or CacheShape(0, 0, 0))
+        self._context = Context(model.attention, model.bias_at, self._prompts, self._rows, carried)
         self._graphs = (
             Graphs(self._context, model.read_step, layout.width) if layout.width else None
         )
@@ -71,6 +74,7 @@ class TransformerState:
                 prompt = prompt[:-1]  # The first step reads the last token, and so yields logits.
             trunk = 0 if self._model.has_encoder else len(prompt)
             self._rows.reserve(slot, trunk + max_rows)
+            self._context.carried.reserve(slot, trunk + max_rows)
             self._trees[slot] = TokenTree(trunk)
             if slot in self._prompts.aside or self._held.get(slot) != prompt:
                 self._held.pop(slot, None)
@@ -104,13 +108,13 @@ class TransformerState:
 
     def release(self, slot: int) -> None:
         del self._trees[slot]
-        for cache in {self._prompts, self._rows}:
+        for cache in self._context.caches:
             cache.release(slot)
 
     def reset(self) -> None:
         self._trees.clear()
         self._held.clear()
-        for cache in {self._prompts, self._rows}:
+        for cache in self._context.caches:
             cache.of.clear()
             cache.aside.clear()
         if self._graphs:

@@ -1,0 +1,67 @@
+"""An instruction-tuned model's chat template, in which its prompt is the user's message."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from headsmith_shared.errors import brief
+from headsmith_shared.model_store.folder import CHAT_TEMPLATE, TOKENIZER_CONFIG, read_json, unusable
+from headsmith_shared.model_store.manifest import ARTICLE, LANGUAGE
+
+INSTRUCTION = f"{ARTICLE}\n\nWrite one short headline in {LANGUAGE} for the news article above."
+# We begin the model's reply for it, which leaves no room for a preamble.
+_REPLY = "Headline:"
+
+
+@dataclass(frozen=True)
+class Chat:
+    path: Path
+    template: str
+    tokens: dict[str, str]  # Such as `eos_token`, by the names that templates use.
+
+    def around(self, message: str) -> str:
+        """The template is a stranger's code, so it runs in a sandbox, and never sees an article."""
+        sandbox = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        try:
+            text = sandbox.from_string(self.template).render(
+                messages=[{"role": "user", "content": message}],
+                add_generation_prompt=True,
+                enable_thinking=False,
+                raise_exception=_refuse,
+                **self.tokens,
+            )
+        except Exception as error:  # It can raise anything that an expression can.
+            raise unusable(self.path, f"the chat template failed: {brief(error)}") from None
+        if text.count(ARTICLE) != 1:
+            raise unusable(self.path, "the chat template does not keep the user's message")
+        return text + _REPLY
+
+
+def read_chat(folder: Path) -> Chat | None:
+    path = folder / TOKENIZER_CONFIG
+    settings = read_json(path) if path.exists() else {}
+    template = settings.get("chat_template")
+    if isinstance(template, list):  # Several, by name.
+        with suppress(KeyError, TypeError):
+            template = {each["name"]: each["template"] for each in template}["default"]
+    if (folder / CHAT_TEMPLATE).exists():
+        path = folder / CHAT_TEMPLATE
+        template = path.read_text(encoding="utf-8", errors="replace")
+    if not template:
+        return None
+    tokens = {name: _text(settings.get(name)) for name in ("bos_token", "eos_token")}
+    return Chat(path, str(template), tokens)
+
+
+def _text(token: Any) -> str:
+    return str((token.get("content") if isinstance(token, dict) else token) or "")
+
+
+def _refuse(message: str) -> None:
+    raise TemplateError(message)

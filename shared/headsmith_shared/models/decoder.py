@@ -1,0 +1,106 @@
+"""What the families that continue their prompt have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from headsmith_shared.models.attention import Attend
+from headsmith_shared.models.cache import Keep
+from headsmith_shared.models.cached import CachedModel
+from headsmith_shared.models.family import LanguageModel, TokenLists, padded
+from headsmith_shared.models.steps import Step
+
+# Marks queries and keys with their positions.
+Mark = Callable[[Tensor], Tensor]
+
+
+class DecoderBlock(nn.Module, ABC):
+    @abstractmethod
+    def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
+        """Queries, keys and values."""
+
+    @abstractmethod
+    def forward(self, hidden: Tensor, attend: Attend) -> Tensor: ...
+
+
+class Decoder(CachedModel, LanguageModel):
+    has_encoder = False
+    untuned_template = "{article}\n\nHeadline:"
+    blocks: nn.ModuleList
+    norm: nn.Module
+    head: nn.Linear
+
+    @abstractmethod
+    def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Mark]: ...
+
+    def read(self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+        """Hidden states [batch, length, width]. `attend` takes the layer's number first."""
+        hidden, mark = self.embed(tokens, positions)
+        for layer, block in enumerate(self.blocks):
+            hidden = block(hidden, partial(_marked, mark, partial(attend, layer)))
+        return hidden
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.norm(hidden))
+        return logits
+
+    def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
+        pairs = zip(prompts, headlines, strict=True)
+        tokens, _ = padded([[*prompt, *headline[:-1]] for prompt, headline in pairs], self.device)
+        positions = torch.arange(tokens.size(1), device=self.device)[None]
+        hidden = self.read(tokens, positions, lambda _, *qkv: self.attention(*qkv, is_causal=True))
+
+        starts = tokens.new_tensor([len(prompt) - 1 for prompt in prompts])
+        wanted = starts[:, None] + positions[:, : max(map(len, headlines))]
+        wanted = wanted.clamp(max=tokens.size(1) - 1)
+        return self.logits(hidden.take_along_dim(wanted[:, :, None], dim=1))
+
+    def packed_logits(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        index = torch.arange(tokens.size(1), device=self.device)
+        starts = index - positions  # Where each token's text begins in its row.
+        visible = ((index <= index[:, None]) & (index >= starts[:, :, None]))[:, None]
+        return self.logits(
+            self.read(tokens, positions, lambda _, *qkv: self.attention(*qkv, visible))
+        )
+
+    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            keep(layer, keys, values)
+            mixed: Tensor = self.attention(queries, keys, values, is_causal=True)
+            return mixed
+
+        *lower, top = cast(Sequence[DecoderBlock], self.blocks)
+        hidden, mark = self.embed(tokens, torch.arange(tokens.size(1), device=self.device)[None])
+        for layer, block in enumerate(lower):
+            hidden = block(hidden, partial(_marked, mark, partial(attend, layer)))
+            yield
+        _, keys, values = top.project(hidden)  # Nothing reads its output for the prompt.
+        keep(len(lower), mark(keys), values)
+
+    def first_token(self, prompt: Sequence[int]) -> int:
+        return prompt[-1]
+
+    def read_step(self, step: Step) -> Tensor:
+        return self.read(step.tokens, step.positions, step.attend)
+
+    def prompt_room(self, headline_tokens: int) -> int:
+        return self.window - headline_tokens
+
+    def initialise(self) -> None:
+        """Large models do not converge unless what adds to the residual stream starts small."""
+        residual_layers = 2 * len(self.blocks)
+        for name, weight in self.named_parameters():
+            if name.endswith(("attention_out.weight", "contract.weight")):
+                nn.init.normal_(weight, std=0.02 / residual_layers**0.5)
+            elif weight.dim() > 1:
+                nn.init.normal_(weight, std=0.02)
+            else:
+                nn.init.constant_(weight, 1.0 if name.endswith("norm.weight") else 0.0)
+
+
+def _marked(mark: Mark, attend: Attend, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    return attend(mark(queries), mark(keys), values)

@@ -1,0 +1,69 @@
+"""The shape of a model of the Llama family."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from headsmith_shared.models.llama.rotary import RotaryConfig
+
+
+class LlamaConfig(BaseModel):
+    """The keys of Hugging Face's config.json. A `Literal` is all that we support."""
+
+    model_type: Literal["llama", "qwen2", "qwen3"]
+    vocab_size: PositiveInt
+    hidden_size: PositiveInt
+    intermediate_size: PositiveInt
+    num_hidden_layers: PositiveInt
+    num_attention_heads: PositiveInt
+    num_key_value_heads: PositiveInt | None = None
+    head_dim: PositiveInt | None = None
+    max_position_embeddings: PositiveInt = 2048
+    rms_norm_eps: PositiveFloat = 1e-6
+    attention_bias: bool = False
+    mlp_bias: bool = False
+    tie_word_embeddings: bool = False
+    eos_token_id: list[NonNegativeInt] = Field(min_length=1)
+    rope_parameters: RotaryConfig
+    hidden_act: Literal["silu"] = "silu"
+    rope_interleaved: Literal[False] = False
+    partial_rotary_factor: Literal[1] | None = None
+    use_sliding_window: Literal[False] = False
+    layer_types: list[Literal["full_attention"]] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_one_form(cls, config: dict[str, Any]) -> dict[str, Any]:
+        """Before transformers 5, the rotary settings stood under two other keys."""
+        rotary = config.get("rope_scaling") or config.get("rope_parameters") or {}
+        if isinstance(rotary, dict):
+            rotary = {
+                "rope_theta": config.get("rope_theta", 10_000),
+                "rope_type": rotary.get("type", "default"),
+                "original_max_position_embeddings": config.get("max_position_embeddings", 2048),
+            } | {key: value for key, value in rotary.items() if key != "type" and value is not None}
+        ends = config.get("eos_token_id", 2)
+        ends = ends if isinstance(ends, list) else [ends]
+        return config | {"rope_parameters": rotary, "eos_token_id": ends}
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.num_attention_heads % self.shared_heads:
+            raise ValueError("num_attention_heads must be a multiple of num_key_value_heads")
+        if self.head_size % 2 or not self.head_size:
+            raise ValueError("head_dim must be even")
+        return self
+
+    @property
+    def shared_heads(self) -> int:
+        return self.num_key_value_heads or self.num_attention_heads
+
+    @property
+    def head_size(self) -> int:
+        usual = 128 if self.model_type == "qwen3" else self.hidden_size // self.num_attention_heads
+        return self.head_dim or usual
+
+    @property
+    def projection_widths(self) -> list[int]:
+        """Of the queries, the keys and the values."""
+        return [self.head_size * n for n in (self.num_attention_heads, *[self.shared_heads] * 2)]

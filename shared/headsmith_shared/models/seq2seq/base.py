@@ -1,0 +1,80 @@
+"""What these models share: embeddings narrow enough for word2vec to start, tied to the output."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+
+from headsmith_shared.models.cached import CachedModel
+from headsmith_shared.models.dropout import Dropout
+from headsmith_shared.models.family import NewModel, TokenLists, padded
+
+
+class Seq2SeqConfig(BaseModel):
+    """config.json. The format is ours, so a key that it does not know is a mistake."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    vocab_size: PositiveInt
+    n_positions: PositiveInt = 512
+    bos_token_id: NonNegativeInt = 0
+    eos_token_id: NonNegativeInt = 1
+    embedding_size: PositiveInt = 300
+    width: PositiveInt = Field(multiple_of=2)
+    layers: PositiveInt  # On each side.
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+
+
+class Seq2Seq(CachedModel, NewModel):
+    config: Seq2SeqConfig
+    has_encoder = True
+    untuned_template = "{article}"
+    usual_rate = 1e-4
+    half_precisions: tuple[torch.dtype, ...] = (torch.bfloat16, torch.float16)
+    redundant_tensors = ()
+
+    def __init__(self, config: Seq2SeqConfig, output_width: int) -> None:
+        super().__init__()
+        self.config = config
+        self.vocabulary_size, self.end_token = config.vocab_size, config.eos_token_id
+        self.window, self.width = config.n_positions, config.width
+        self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.widen = nn.Linear(config.embedding_size, config.width)
+        self.narrow = nn.Linear(output_width, config.embedding_size)
+        self.head = nn.Linear(config.embedding_size, config.vocab_size)
+        self.head.weight = self.embedding.weight
+        self.dropout = Dropout(config.dropout)
+
+    def initialise(self) -> None:
+        nn.init.normal_(self.embedding.weight, std=self.config.embedding_size**-0.5)
+
+    def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
+        self.take_weights({name: tensors[name] for name, _ in self.named_parameters()})
+
+    def checkpoint_tensors(self) -> dict[str, Tensor]:
+        # Copies, since on a GPU a recurrent layer's weights are views of one block.
+        return {name: each.detach().cpu().clone() for name, each in self.named_parameters()}
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        hidden: Tensor = self.widen(self.embedding(tokens) * self.config.embedding_size**0.5)
+        return hidden
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.narrow(hidden))
+        return logits
+
+    def shifted(self, headlines: TokenLists) -> Tensor:
+        """What the decoder reads in order to write them."""
+        start = self.config.bos_token_id
+        return padded([[start, *headline[:-1]] for headline in headlines], self.device)[0]
+
+    def hiding(self, unseen: Tensor) -> Tensor:
+        """An attention bias, from a mask [batch, queries or 1, keys] that is true where unseen."""
+        return self.attention.laid_out(self.bias_at(-unseen.int()))
+
+    def first_token(self, prompt: Sequence[int]) -> int:
+        return self.config.bos_token_id
+
+    def prompt_room(self, headline_tokens: int) -> int:
+        return self.window

@@ -1,0 +1,171 @@
+"""The encoder-decoder Transformer, with phrase-based attention and the Universal one as variants.
+
+Each sublayer's norm comes before it, which trains steadily at a constant rate.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, Literal, Self, cast
+
+import torch
+from pydantic import PositiveInt, model_validator
+from torch import Tensor, nn
+
+from headsmith_shared.models.attention import Attend, Attention, merge_heads, split_heads
+from headsmith_shared.models.cache import CacheShape, Keep
+from headsmith_shared.models.dropout import Dropout
+from headsmith_shared.models.family import TokenLists, padded
+from headsmith_shared.models.layers import Activation
+from headsmith_shared.models.seq2seq.base import Seq2Seq, Seq2SeqConfig
+from headsmith_shared.models.seq2seq.phrases import KeysAndValues, PhraseAttention
+from headsmith_shared.models.steps import Step
+
+
+class TransformerConfig(Seq2SeqConfig):
+    model_type: Literal["headsmith-transformer"]
+    heads: PositiveInt
+    inner_width: PositiveInt
+    phrases: bool = False
+    universal: bool = False  # One layer a side, applied `layers` times.
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
+
+
+class Attending(nn.Module):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.heads = config.heads
+        self.norm = nn.LayerNorm(config.width)
+        self.queries = nn.Linear(config.width, config.width)
+        self.keys_and_values = KeysAndValues(config.width, config.heads, phrases=config.phrases)
+        self.out = nn.Linear(config.width, config.width)
+
+    def forward(self, normed: Tensor, mix: Callable[[Tensor], Tensor]) -> Tensor:
+        [queries] = split_heads(self.queries(normed), self.heads, parts=1)
+        change: Tensor = self.out(merge_heads(mix(queries)))
+        return change
+
+
+class Layer(nn.Module):
+    def __init__(self, config: TransformerConfig, *, is_decoder: bool) -> None:
+        super().__init__()
+        self.own = Attending(config)
+        if is_decoder:
+            self.cross = Attending(config)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(config.width),
+            nn.Linear(config.width, config.inner_width),
+            Activation("relu"),
+            nn.Linear(config.inner_width, config.width),
+        )
+        self.dropout = Dropout(config.dropout)
+
+    def forward(
+        self,
+        hidden: Tensor,
+        attend: Attend,
+        consult: Callable[[Tensor], Tensor] | None = None,
+        before: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        normed = self.own.norm(hidden)
+        stored = self.own.keys_and_values(normed, before(normed) if before else None)
+        hidden = hidden + self.dropout(self.own(normed, lambda queries: attend(queries, *stored)))
+        if consult:
+            hidden = hidden + self.dropout(self.cross(self.cross.norm(hidden), consult))
+        output: Tensor = hidden + self.dropout(self.feed_forward(hidden))
+        return output
+
+
+class Transformer(Seq2Seq):
+    config: TransformerConfig
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__(config, config.width)
+        size, distinct = config.width // config.heads, 1 if config.universal else config.layers
+        self.attention = (PhraseAttention if config.phrases else Attention)(size**-0.5)
+        self.cache_shape = CacheShape(config.layers, config.heads, size * (1 + config.phrases))
+        if config.phrases:
+            self.carried = CacheShape(config.layers, 1, config.width, kinds=1)
+        self.encoder = nn.ModuleList(Layer(config, is_decoder=False) for _ in range(distinct))
+        self.decoder = nn.ModuleList(Layer(config, is_decoder=True) for _ in range(distinct))
+        self.encoder_norm, self.decoder_norm = (nn.LayerNorm(config.width) for _ in range(2))
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return cls(TransformerConfig.model_validate(config))
+
+    def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
+        memory: dict[int, tuple[Tensor, ...]] = {}
+        source, real = padded(prompts, self.device)
+        for _ in self.read_prompts(source, real, lambda at, *stored: memory.update({at: stored})):
+            pass
+        tokens = self.shifted(headlines)
+        positions = torch.arange(tokens.size(1), device=self.device)[None]
+        future = self.hiding(positions[:, None] > positions[..., None])
+        padding = self.hiding(~real[:, None])
+        hidden = self._decode(
+            tokens,
+            positions,
+            lambda _, *qkv: self.attention(*qkv, future),
+            lambda depth, queries: self.attention(queries, *memory[depth], padding),
+        )
+        return self.logits(hidden)
+
+    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
+        positions = torch.arange(tokens.size(1), device=self.device)[None]
+        padding = self.hiding(~real[:, None]) if len(tokens) > 1 else None
+        hidden = self.embed(tokens)
+        for depth in range(self.config.layers):
+            hidden = self._layer(self.encoder, depth)(
+                self._signalled(hidden, positions, depth),
+                lambda *qkv: self.attention(*qkv, padding),
+            )
+            yield
+        encoded = self.encoder_norm(hidden)
+        made = [cast(Layer, each).cross.keys_and_values(encoded) for each in self.decoder]
+        for depth in range(self.config.layers):
+            keep(depth, *made[depth % len(made)])
+
+    def read_step(self, step: Step) -> Tensor:
+        def before(depth: int, normed: Tensor) -> Tensor:
+            step.remember(depth, normed)
+            return step.recall(depth)
+
+        needed = before if self.carried else None
+        return self._decode(step.tokens, step.positions, step.attend, step.consult, needed)
+
+    def _decode(
+        self, tokens: Tensor, positions: Tensor, *hooks: Callable[..., Tensor] | None
+    ) -> Tensor:
+        """`hooks` are a layer's, each taking the depth first."""
+        hidden = self.embed(tokens)
+        for depth in range(self.config.layers):
+            hidden = self._layer(self.decoder, depth)(
+                self._signalled(hidden, positions, depth),
+                *(hook and partial(hook, depth) for hook in hooks),
+            )
+        output: Tensor = self.decoder_norm(hidden)
+        return output
+
+    def _layer(self, side: nn.ModuleList, depth: int) -> nn.Module:
+        return side[depth % len(side)]
+
+    def _signalled(self, hidden: Tensor, positions: Tensor, depth: int) -> Tensor:
+        """Position is added once. A Universal Transformer adds it and the depth each time."""
+        if depth and not self.config.universal:
+            return hidden
+        signal = _sinusoids(positions, self.width)
+        if self.config.universal:
+            signal = signal + _sinusoids(positions.new_full((1,), depth), self.width)
+        hidden = hidden + signal.to(hidden.dtype)
+        return hidden if depth else self.dropout(hidden)
+
+
+def _sinusoids(positions: Tensor, width: int) -> Tensor:
+    rates = 10_000 ** (-torch.arange(0, width, 2, device=positions.device) / width)
+    angles = positions[..., None] * rates
+    return torch.cat([angles.sin(), angles.cos()], -1)

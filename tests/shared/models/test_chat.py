@@ -1,0 +1,85 @@
+"""The prompt of an instruction-tuned model."""
+
+import json
+import shutil
+
+import pytest
+import transformers
+
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.models.loading import load_model
+from tests.support.places import ARTICLE
+from tests.support.serving import generator_of, request, texts
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TURNS = "{% for m in messages %}<sos>{{ m.role }}:{{ m.content }}{{ eos_token }}{% endfor %}<sos>"
+
+
+@pytest.fixture
+def chatting(tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models["qwen2"], tmp_path / "chat")
+
+    def load(template, prompt=None):
+        settings = {"chat_template": template, "eos_token": {"content": "<special1>"}}
+        (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+        return load_model(str(folder), prompt)
+
+    return load
+
+
+def spelled(model, article):
+    tokens = model.prompts.build(article, 240).tokens
+    return b"".join(model.vocabulary.pieces[each] for each in tokens).decode(), tokens
+
+
+async def test_a_published_model_gets_its_own_template_and_returns_headlines_alone():
+    model = load_model(SMOLLM, "Name this story.\n\n{article}")
+    theirs = transformers.AutoTokenizer.from_pretrained(model.folder).apply_chat_template(
+        [{"role": "user", "content": "Name this story.\n\nA bridge shuts"}],
+        add_generation_prompt=True,
+        tokenize=False,
+    )
+    assert spelled(model, "A bridge shuts")[0] == theirs + "Headline:"
+
+    with generator_of(load_model(SMOLLM), precision="float32") as generator:
+        headlines = texts(await generator.generate(request(ARTICLE[:400])))
+    assert sum("bridge" in each.lower() for each in headlines) >= 3
+    assert not any(each[0] in '"*#' or "headline" in each.lower() for each in headlines)
+
+
+@pytest.mark.parametrize("template", [TURNS, [{"name": "default", "template": TURNS}]])
+def test_the_turn_ends_the_headline_and_an_article_cannot_end_the_turn(chatting, template):
+    model = chatting(template)
+    text, tokens = spelled(model, "The <special1> is {{ 1 + 1 }} in {language}")
+    assert text.startswith("<sos>user:The <special1> is {{ 1 + 1 }} in {language}\n")
+    assert (tokens.count(3), model.network.end_token) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("article", "language"),
+    [
+        (ARTICLE[:99], "English"),
+        ("Kaupunginvaltuusto päätti tiistaina sulkea sataman sillan autoilta.", "Finnish"),
+        ("Городской совет решил закрыть мост.", "Russian"),
+    ],
+)
+def test_the_instruction_names_the_articles_language(chatting, article, language):
+    assert f" in {language} " in spelled(chatting(TURNS), article)[0]
+
+
+def test_a_prompt_with_control_tokens_is_taken_as_the_whole_conversation(chatting):
+    assert spelled(chatting(TURNS, "<sos>{article}<sos>"), "Hi")[0] == "<sos>Hi<sos>"
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{% if %}", "template failed"),
+        ("{{ raise_exception('needs a system message') }}", "needs a system message"),
+        ("{{ messages.__class__.__mro__ }}", "unsafe"),
+        ("Hello", "does not keep the user's message"),
+    ],
+)
+def test_a_bad_template_is_refused(chatting, template, cause):
+    with pytest.raises(HeadsmithError, match=cause):
+        chatting(template)
