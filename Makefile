@@ -8,7 +8,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
 
-.PHONY: run test install lint bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
+.PHONY: run test install lint examples bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
 
 run: install
 	@$(BIN)/headsmith suggest examples/article.txt
@@ -28,6 +28,10 @@ lint: install
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(call generate,$$fresh) && \
 	diff -r -x '*.proto' -x '__*' "$$fresh/headsmith/v1" protos/headsmith/v1 || \
 	{ echo "The generated code is out of date: run make protos" >&2; exit 1; }
+
+examples:
+	cd examples/cms-go && $(BUF) generate && go build
+	cd examples/cms-node && npm ci --no-audit --no-fund
 
 bench: install .venv-peer/installed
 	$(BIN)/python -m benchmarks.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)

@@ -54,3 +54,21 @@ def small_corpus(tmp_path_factory):
     from tests.support.training import corpus_of
 
     return corpus_of(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture
+def object_store(monkeypatch):
+    """The URI of an empty bucket, on an S3 server on loopback."""
+    from moto.server import ThreadedMotoServer
+    from pyarrow import fs
+
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    options = (
+        f"region=us-east-1&scheme=http&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}"
+    )
+    uri = f"s3://key:secret@newsroom/models?{options}"
+    fs.FileSystem.from_uri(f"{uri}&allow_bucket_creation=true")[0].create_dir("newsroom")
+    yield uri
+    server.stop()

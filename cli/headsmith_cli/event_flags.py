@@ -9,7 +9,7 @@ from typer import Context, Option
 from headsmith.v1.evaluator_pb2 import Filter
 from headsmith_cli.flags import Remote
 from headsmith_cli.server_flags import Database, database_or_default
-from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
+from headsmith_cli.settings import foremost
 from headsmith_shared.errors import brief, invalid_setting
 
 if TYPE_CHECKING:
@@ -33,18 +33,6 @@ class EvaluatorFlags:
             return database_or_default(self.database)
         token = next(iter((self.token or "").split()), None)
         return Remote(self.evaluator, token, self.tls, self.tls_ca)
-
-
-def foremost(context: Context, *names: str) -> str | None:
-    """The option that is set in the place that takes precedence. Of equals, the first.
-
-    One config file may hold them all, for the servers. Two on a command line are a mistake.
-    """
-    typed = [name for name in names if source_rank(context, name) == ON_THE_COMMAND_LINE]
-    if len(typed) > 1:
-        raise invalid_setting(f"give --{typed[0]} or --{typed[1]}, not both")
-    name = max(names, key=lambda each: source_rank(context, each))
-    return name if source_rank(context, name) else None
 
 
 @dataclass(frozen=True)

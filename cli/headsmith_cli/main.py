@@ -14,7 +14,9 @@ from headsmith_cli.commands import (
     corpus,
     events,
     measure,
+    models,
     reproduce,
+    retrain,
     serve,
     study,
     suggest,
@@ -43,7 +45,15 @@ def _group(name: str, meaning: str, example: str) -> typer.Typer:
 
 
 _add(app, suggest.suggest, check.check, measure.eval_, measure.tune, train.train, serve.up)
-_add(app, reproduce.reproduce)
+_add(app, retrain.retrain, reproduce.reproduce)
+_add(
+    _group("models", "Keep model versions, and say which are served.", "list"),
+    models.add,
+    models.list_,
+    models.promote,
+    models.rollback,
+    models.path,
+)
 _add(_group("serve", "Run a service.", "generator"), serve.generator, serve.evaluator)
 _add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
 _add(
@@ -55,6 +65,7 @@ _add(
 _add(
     _group("events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"),
     events.send,
+    events.export,
     events.list_,
     events.replay,
     events.delete,

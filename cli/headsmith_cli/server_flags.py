@@ -1,13 +1,14 @@
 """Options of the servers, and of the commands that reach an evaluator or Kafka."""
 
+import os
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from headsmith_cli.flags import MAX_INT32
-from headsmith_cli.settings import home
+from headsmith_cli.settings import foremost, home
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.options import GeneratorOptions, Limits, PublishOptions
 from headsmith_shared.errors import invalid_setting
@@ -40,6 +41,10 @@ class ListenFlags:
     grace_seconds: Annotated[
         float, Option(min=0, help="Time for calls in flight to finish after SIGTERM.")
     ] = ServerOptions.grace_seconds
+    connection_seconds: Annotated[
+        float | None,
+        Option(min=0.1, max=86400, help="Have gRPC clients reconnect, and find new replicas."),
+    ] = None
     log_level: Annotated[
         Literal["info", "warning", "error"], Option(help="info logs every call.")
     ] = "info"
@@ -55,6 +60,7 @@ class ListenFlags:
             tls_cert=self.tls_cert,
             tls_key=self.tls_key,
             grace_seconds=self.grace_seconds,
+            connection_seconds=self.connection_seconds,
         )
 
 
@@ -83,6 +89,31 @@ class CapacityFlags:
     def applied_to(self, options: GeneratorOptions) -> GeneratorOptions:
         limits = Limits(**{each.name: getattr(self, each.name) for each in fields(Limits)})
         return replace(options, token_budget=self.token_budget, limits=limits)
+
+
+Store = Annotated[
+    str | None,
+    Option(metavar="DIR|URI", help="The model store. Default: $HEADSMITH_HOME/store."),
+]
+
+
+def store_or_default(given: str | None) -> str:
+    return os.path.expanduser(given or home() / "store")  # noqa: PTH111 (A Path would spoil a URI.)
+
+
+@dataclass(frozen=True)
+class FollowFlags:
+    store: Store = None
+    follow_seconds: Annotated[
+        float, Option(min=0.01, help="How often to look at the store's pointers.")
+    ] = GeneratorOptions.follow_seconds
+
+    def applied_to(self, options: GeneratorOptions, context: Context) -> GeneratorOptions:
+        """--model pins a model, unless --store is set in a place that takes precedence."""
+        if foremost(context, "store", "model") == "model":
+            return options
+        store = store_or_default(self.store)
+        return replace(options, store=store, follow_seconds=self.follow_seconds)
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,18 @@ def source_rank(context: typer.Context, name: str) -> int:
     )
 
 
+def foremost(context: typer.Context, *names: str) -> str | None:
+    """The option that is set in the place that takes precedence. Of equals, the first.
+
+    One config file may hold them all, for the servers. Two on a command line are a mistake.
+    """
+    typed = [name for name in names if source_rank(context, name) == ON_THE_COMMAND_LINE]
+    if len(typed) > 1:
+        raise invalid_setting(f"give --{typed[0]} or --{typed[1]}, not both")
+    name = max(names, key=lambda each: source_rank(context, each))
+    return name if source_rank(context, name) else None
+
+
 def _as_typed(value: object, option: TyperOption) -> object:
     """As if it had been typed on the command line, so that it is checked in the same way."""
     if option.multiple:

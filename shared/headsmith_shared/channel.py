@@ -38,6 +38,7 @@ class Connection:
         options = [
             ("grpc.max_receive_message_length", 64 * 1024 * 1024),
             ("grpc.max_reconnect_backoff_ms", 5000),
+            ("grpc.lb_policy_name", "round_robin"),  # Over all the addresses that the name has.
         ]
         # gRPC would send even a call to this machine through `https_proxy`, article and all.
         if wire.is_loopback(self.address.rpartition(":")[0]):

@@ -1,12 +1,14 @@
 """Invented articles, and a rater who does not exist: every rating in the tests is synthetic."""
 
 import json
+import random
+import re
 import subprocess
 
 import openpyxl
 
 from headsmith_shared.text.article import Article
-from tests.support.places import program
+from tests.support.places import ARTICLE, program
 
 TOWNS = "Ashby Brent Corby Derby Esher Frome Goole Hove Ilkley Jarrow Kendal Leek".split()
 
@@ -46,3 +48,18 @@ def through_libreoffice(path, kind, folder):
     subprocess.run([*command, path], check=True, capture_output=True, timeout=180)
     [converted] = folder.iterdir()
     return converted
+
+
+HOUSE_HEADLINES = (
+    "The bridge will close",
+    "Council to close the bridge",
+    "Rust closes old bridge",
+    "Ferry for the bridge",
+)
+
+
+def bridge_story(number):
+    """No two are near-duplicates, and each bears out all of those headlines."""
+    words = re.findall(r"\b[a-z]+\b", ARTICLE)
+    filler = " ".join(random.Random(number).choices(words, k=36))
+    return f"The council will close the old bridge for rust, and run a ferry. It is {filler}."

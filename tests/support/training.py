@@ -34,6 +34,7 @@ def corpus_of(folder, train=33, validation=7, seed=0, title=None):
     for split, size in sizes.items():
         rows = [
             {
+                "id": f"{split}-{number}",
                 "brand": ("Post", "Courier")[number % 2],
                 "title": " ".join(draw.choices(words, k=draw.randint(2, 5)))
                 if title is None

@@ -9,9 +9,10 @@ import typer
 from typer import Argument, Option
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, foremost
+from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags
 from headsmith_cli.flags import AsJson
 from headsmith_cli.server_flags import KafkaFlags
+from headsmith_cli.settings import foremost
 from headsmith_cli.terminal import BAD_INPUT, printable, report
 from headsmith_shared.errors import needing_extra
 
@@ -87,6 +88,19 @@ def list_(
                 print(to_json(each) if as_json else printable(line))
     if not listed:
         report("no event is set aside")
+
+
+def export(context: typer.Context, store: EvaluatorFlags, wanted: FilterFlags) -> None:
+    """Print what a model can learn from picks and decided tests, as JSON Lines.
+
+    Example: headsmith events export --since 2026-01-01 > feedback.jsonl
+    """
+    with _evaluator(context, store) as ask:
+        from headsmith_cli.workflows.events import all_feedback
+        from headsmith_trainer.data.preferences import line_of
+
+        for each in all_feedback(ask, wanted.message()):
+            print(line_of(each))
 
 
 def replay(

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from headsmith_cli.flags import ModelFlags, Remote
 from headsmith_cli.server_flags import (
     CapacityFlags,
+    FollowFlags,
     HttpPort,
     KafkaFlags,
     ListenFlags,
@@ -25,7 +26,9 @@ PeerAuthorities = Annotated[
 
 
 def generator(
+    context: Context,
     local: ModelFlags,
+    follow: FollowFlags,
     listen: ListenFlags,
     capacity: CapacityFlags,
     publish: PublishFlags,
@@ -51,7 +54,8 @@ def generator(
 
     peer = _peer(evaluator, evaluator_token, evaluator_ca, server)
     sink = serving.sink_to(kafka, peer)
-    service = serving.generator(capacity.applied_to(local.options()), sink, publish.options())
+    options = follow.applied_to(capacity.applied_to(local.options()), context)
+    service = serving.generator(options, sink, publish.options())
     serving.run(server, listen.log_level, service)
 
 
@@ -82,11 +86,13 @@ def evaluator(
 
 
 def up(
+    context: Context,
     local: ModelFlags,
+    follow: FollowFlags,
     listen: ListenFlags,
     capacity: CapacityFlags,
     publish: PublishFlags,
-    store: StoreFlags,
+    storing: StoreFlags,
     broker: KafkaFlags,
     port: Port = 50051,
     http_port: HttpPort = 8080,
@@ -101,9 +107,10 @@ def up(
         from headsmith_evaluator.service import EvaluatorService
         from headsmith_shared.events.sinks import EvaluatorSink
 
-    evaluating = EvaluatorService(store.options(kafka))
+    evaluating = EvaluatorService(storing.options(kafka))
     sink = serving.sink_to(kafka, None) or EvaluatorSink(evaluating.evaluator.call)
-    generating = serving.generator(capacity.applied_to(local.options()), sink, publish.options())
+    options = follow.applied_to(capacity.applied_to(local.options()), context)
+    generating = serving.generator(options, sink, publish.options())
     evaluating.generator = generating
     serving.run(server, listen.log_level, evaluating, generating)
 

@@ -93,8 +93,5 @@ def show_result(out: Path, source: dict[str, Any], as_json: bool) -> None:
 
 
 def _scores(scores: dict[str, Any]) -> str:
-    return (
-        f"validation loss {scores['loss']:.3f}, perplexity {scores['perplexity']:,.1f}; "
-        if "loss" in scores
-        else ""
-    )
+    perplexity = f", perplexity {scores['perplexity']:,.1f}" if "perplexity" in scores else ""
+    return f"validation loss {scores['loss']:.3f}{perplexity}; " if "loss" in scores else ""

@@ -9,6 +9,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_cli.flags import Remote
 from headsmith_cli.terminal import report
 from headsmith_cli.views.progress import Bar
@@ -88,3 +89,8 @@ def pages(ask: Ask, request: Any) -> Iterator[Any]:
         if not response.next_page_token:
             return
         request.page_token = response.next_page_token
+
+
+def all_feedback(ask: Ask, wanted: pb.Filter) -> Iterator[pb.Feedback]:
+    for page in pages(ask, pb.ExportFeedbackRequest(filter=wanted)):
+        yield from page.feedback

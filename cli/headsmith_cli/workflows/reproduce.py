@@ -1,19 +1,14 @@
 """The table of Sokolov (2019), from an archive. Each step is a command in its own right."""
 
 import json
-import shlex
-import signal
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import typer
 from rich.console import Console
 from rich.table import Table
 
-from headsmith_cli.terminal import report
+from headsmith_cli.workflows.steps import run_step
 from headsmith_shared.errors import invalid_setting, unreadable
 from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.stored import write_json
@@ -43,13 +38,13 @@ class Reproduction:
         self._check(files, unseen)
         corpus = str(self.out / "corpus")
         if not (self.out / "corpus" / CORPUS_REPORT).exists():
-            _headsmith("corpus", "prepare", *files, "--out", corpus, *_HELD_OUT)
+            run_step("corpus", "prepare", *files, "--out", corpus, *_HELD_OUT)
             write_json(self.out / "files.json", _record_of(files))
         sets = {"held out": [corpus]} | ({"unseen": unseen} if unseen else {})
         rows = {"first sentence": self._scores("first-sentence", sets, "--baseline=first-sentence")}
         for name in RECIPES:
             model = str(self.out / name)
-            _headsmith("train", name, *self._keys(name), f"corpus={corpus}", f"out={model}")
+            run_step("train", name, *self.keys_for(name), f"corpus={corpus}", f"out={model}")
             rows[name] = self._scores(name, sets, "--model", model, *_PLAIN_BEAM_SEARCH)
         table = {"format_version": 1, "systems": rows}
         write_json(self.out / "table.json", table)
@@ -58,7 +53,7 @@ class Reproduction:
     def _check(self, files: list[str], unseen: list[str]) -> None:
         """Now, and not after the first model has trained for a day."""
         for name in RECIPES:
-            load_recipe(name, self._keys(name))
+            load_recipe(name, self.keys_for(name))
         for path in (*files, *unseen):
             if not Path(path).exists():
                 raise unreadable(path, "No such file or directory")
@@ -68,7 +63,7 @@ class Reproduction:
         if record.exists() and json.loads(record.read_bytes()) != _record_of(files):
             raise invalid_setting(f"{self.out} was made from other files. Choose another --out")
 
-    def _keys(self, recipe: str) -> list[str]:
+    def keys_for(self, recipe: str) -> list[str]:
         small = (*_SMALL, *(() if recipe == "gru" else _SMALL_ATTENTION))
         return [*(small if self.small else ()), *self.changes]
 
@@ -77,31 +72,13 @@ class Reproduction:
         scores = {}
         for label, files in sets.items():
             folder = self.out / "scores" / f"{name}-{label.replace(' ', '-')}"
-            found = json.loads(_headsmith("eval", *files, *flags, *limit, "--out", str(folder)))
+            found = json.loads(run_step("eval", *files, *flags, *limit, "--out", str(folder)))
             scores[label] = {key: found[key] for key in ("articles", *_MEASURES)}
         return scores
 
 
 def _record_of(files: list[str]) -> dict[str, Any]:
     return {"format_version": 1, "files": sorted(str(Path(each).resolve()) for each in files)}
-
-
-def _headsmith(*arguments: str) -> str:
-    """In a process of its own, which hands back the GPU's memory when it ends."""
-    report(shlex.join(arguments))
-    command = [sys.executable, "-m", "headsmith_cli", *arguments, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as step:
-        # Ctrl-C reaches the step by itself. Either way, it needs time to save a checkpoint.
-        handlers = {
-            signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None),
-            signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: step.terminate()),
-        }
-        output, _ = step.communicate()
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
-    if step.returncode:
-        raise typer.Exit(step.returncode if step.returncode > 0 else 128 - step.returncode)
-    return output
 
 
 def show_table(table: dict[str, Any]) -> None:

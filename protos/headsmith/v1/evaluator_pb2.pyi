@@ -49,6 +49,30 @@ VERDICT_SAMPLE_RATIO_ALARM: Verdict.ValueType  # 3
 """Traffic was not divided as planned, so the arms may not be comparable."""
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
+class _Chooser:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ChooserEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Chooser.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CHOOSER_UNSPECIFIED: _Chooser.ValueType  # 0
+    """Never returned."""
+    CHOOSER_EDITOR: _Chooser.ValueType  # 1
+    """An editor published the headline."""
+    CHOOSER_READERS: _Chooser.ValueType  # 2
+    """The headline won an A/B test."""
+
+class Chooser(_Chooser, metaclass=_ChooserEnumTypeWrapper):
+    """Whose choice a piece of feedback is."""
+
+CHOOSER_UNSPECIFIED: Chooser.ValueType  # 0
+"""Never returned."""
+CHOOSER_EDITOR: Chooser.ValueType  # 1
+"""An editor published the headline."""
+CHOOSER_READERS: Chooser.ValueType  # 2
+"""The headline won an A/B test."""
+Global___Chooser: _TypeAlias = Chooser  # noqa: Y015
+
 @_typing.final
 class RecordRequest(_message.Message):
     """Events to store, at most 16 MiB together."""
@@ -239,6 +263,7 @@ class GetPickReportResponse(_message.Message):
     BY_DAY_FIELD_NUMBER: _builtins.int
     BY_POSITION_FIELD_NUMBER: _builtins.int
     PICKS_WITHOUT_GENERATION_FIELD_NUMBER: _builtins.int
+    TRIALS_FIELD_NUMBER: _builtins.int
     picks_without_generation: _builtins.int
     """Articles whose latest pick is of a generation that has not arrived. They are in no share."""
     @_builtins.property
@@ -261,6 +286,10 @@ class GetPickReportResponse(_message.Message):
     def by_position(self) -> _containers.RepeatedCompositeFieldContainer[Global___PositionShares]:
         """From the top of the screen."""
 
+    @_builtins.property
+    def trials(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrialReport]:
+        """Latest first."""
+
     def __init__(
         self,
         *,
@@ -270,14 +299,57 @@ class GetPickReportResponse(_message.Message):
         by_day: _abc.Iterable[Global___PickShares] | None = ...,
         by_position: _abc.Iterable[Global___PositionShares] | None = ...,
         picks_without_generation: _builtins.int = ...,
+        trials: _abc.Iterable[Global___TrialReport] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["overall", b"overall"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_brand", b"by_brand", "by_day", b"by_day", "by_model_version", b"by_model_version", "by_position", b"by_position", "overall", b"overall", "picks_without_generation", b"picks_without_generation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_brand", b"by_brand", "by_day", b"by_day", "by_model_version", b"by_model_version", "by_position", b"by_position", "overall", b"overall", "picks_without_generation", b"picks_without_generation", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetPickReportResponse: _TypeAlias = GetPickReportResponse  # noqa: Y015
+
+@_typing.final
+class TrialReport(_message.Message):
+    """A candidate against the model that was current, on the articles that were divided between them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CURRENT_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    USED_DIFFERENCE_FIELD_NUMBER: _builtins.int
+    LAST_DAY_FIELD_NUMBER: _builtins.int
+    last_day: _builtins.str
+    """Its latest day, as YYYY-MM-DD."""
+    @_builtins.property
+    def current(self) -> Global___PickShares:
+        """Its group is the model version."""
+
+    @_builtins.property
+    def candidate(self) -> Global___PickShares:
+        """Its group is the model version."""
+
+    @_builtins.property
+    def used_difference(self) -> Global___Estimate:
+        """The candidate's share of articles on which a suggestion was used, as offered or edited, less
+        the current model's: -1 to 1, with Newcombe's interval. Unset until both have an article.
+        """
+
+    def __init__(
+        self,
+        *,
+        current: Global___PickShares | None = ...,
+        candidate: Global___PickShares | None = ...,
+        used_difference: Global___Estimate | None = ...,
+        last_day: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "current", b"current", "used_difference", b"used_difference"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "current", b"current", "last_day", b"last_day", "used_difference", b"used_difference"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrialReport: _TypeAlias = TrialReport  # noqa: Y015
 
 @_typing.final
 class Share(_message.Message):
@@ -845,6 +917,124 @@ class GetWeightsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetWeightsResponse: _TypeAlias = GetWeightsResponse  # noqa: Y015
+
+@_typing.final
+class ExportFeedbackRequest(_message.Message):
+    """Asks for a page of feedback."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    """From the previous response. Default: the first page."""
+    @_builtins.property
+    def filter(self) -> Global___Filter:
+        """Default: everything."""
+
+    def __init__(
+        self,
+        *,
+        filter: Global___Filter | None = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportFeedbackRequest: _TypeAlias = ExportFeedbackRequest  # noqa: Y015
+
+@_typing.final
+class ExportFeedbackResponse(_message.Message):
+    """A page of feedback, of at most 3 MiB. It may be empty though more follow."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feedback]:
+        """An article has one for its pick and one for each of its decided tests."""
+
+    def __init__(
+        self,
+        *,
+        feedback: _abc.Iterable[Global___Feedback] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportFeedbackResponse: _TypeAlias = ExportFeedbackResponse  # noqa: Y015
+
+@_typing.final
+class Feedback(_message.Message):
+    """A headline that was chosen for an article, and those that it was chosen over."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARTICLE_ID_FIELD_NUMBER: _builtins.int
+    BRAND_FIELD_NUMBER: _builtins.int
+    ARTICLE_TIME_FIELD_NUMBER: _builtins.int
+    CHOICE_TIME_FIELD_NUMBER: _builtins.int
+    CHOOSER_FIELD_NUMBER: _builtins.int
+    HEADLINE_FIELD_NUMBER: _builtins.int
+    SUGGESTED_FIELD_NUMBER: _builtins.int
+    PASSED_OVER_FIELD_NUMBER: _builtins.int
+    ARTICLE_TEXT_FIELD_NUMBER: _builtins.int
+    article_id: _builtins.str
+    """The CMS's id for the article, or one made from its generation's if it never gave one."""
+    brand: _builtins.str
+    """In lower case."""
+    chooser: Global___Chooser.ValueType
+    """Whose choice it was."""
+    headline: _builtins.str
+    """An example to learn from."""
+    suggested: _builtins.bool
+    """True if the headline is a suggestion, edited or not."""
+    article_text: _builtins.str
+    """The cleaned text of its latest generation that has any. Empty if none was sent, or it expired."""
+    @_builtins.property
+    def article_time(self) -> _timestamp_pb2.Timestamp:
+        """When the article's first event happened."""
+
+    @_builtins.property
+    def choice_time(self) -> _timestamp_pb2.Timestamp:
+        """When the choice was made."""
+
+    @_builtins.property
+    def passed_over(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The other suggestions that the editor saw, with the one that they edited, or the test's other
+        arms. Each makes a preference pair with `headline`.
+        """
+
+    def __init__(
+        self,
+        *,
+        article_id: _builtins.str = ...,
+        brand: _builtins.str = ...,
+        article_time: _timestamp_pb2.Timestamp | None = ...,
+        choice_time: _timestamp_pb2.Timestamp | None = ...,
+        chooser: Global___Chooser.ValueType = ...,
+        headline: _builtins.str = ...,
+        suggested: _builtins.bool = ...,
+        passed_over: _abc.Iterable[_builtins.str] | None = ...,
+        article_text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["article_time", b"article_time", "choice_time", b"choice_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "article_text", b"article_text", "article_time", b"article_time", "brand", b"brand", "choice_time", b"choice_time", "chooser", b"chooser", "headline", b"headline", "passed_over", b"passed_over", "suggested", b"suggested"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Feedback: _TypeAlias = Feedback  # noqa: Y015
 
 @_typing.final
 class ListSetAsideRequest(_message.Message):

@@ -68,6 +68,11 @@ class EvaluatorServiceStub:
                 request_serializer=headsmith_dot_v1_dot_evaluator__pb2.GetWeightsRequest.SerializeToString,
                 response_deserializer=headsmith_dot_v1_dot_evaluator__pb2.GetWeightsResponse.FromString,
                 _registered_method=True)
+        self.ExportFeedback = channel.unary_unary(
+                '/headsmith.v1.EvaluatorService/ExportFeedback',
+                request_serializer=headsmith_dot_v1_dot_evaluator__pb2.ExportFeedbackRequest.SerializeToString,
+                response_deserializer=headsmith_dot_v1_dot_evaluator__pb2.ExportFeedbackResponse.FromString,
+                _registered_method=True)
         self.ListSetAside = channel.unary_unary(
                 '/headsmith.v1.EvaluatorService/ListSetAside',
                 request_serializer=headsmith_dot_v1_dot_evaluator__pb2.ListSetAsideRequest.SerializeToString,
@@ -134,6 +139,13 @@ class EvaluatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportFeedback(self, request, context):
+        """Lists what a model can learn from: each article's latest pick, then each test that has a winner.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListSetAside(self, request, context):
         """Lists the events that could not be stored, oldest first.
         """
@@ -188,6 +200,11 @@ def add_EvaluatorServiceServicer_to_server(servicer, server):
                     servicer.GetWeights,
                     request_deserializer=headsmith_dot_v1_dot_evaluator__pb2.GetWeightsRequest.FromString,
                     response_serializer=headsmith_dot_v1_dot_evaluator__pb2.GetWeightsResponse.SerializeToString,
+            ),
+            'ExportFeedback': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportFeedback,
+                    request_deserializer=headsmith_dot_v1_dot_evaluator__pb2.ExportFeedbackRequest.FromString,
+                    response_serializer=headsmith_dot_v1_dot_evaluator__pb2.ExportFeedbackResponse.SerializeToString,
             ),
             'ListSetAside': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSetAside,
@@ -371,6 +388,33 @@ class EvaluatorService:
             '/headsmith.v1.EvaluatorService/GetWeights',
             headsmith_dot_v1_dot_evaluator__pb2.GetWeightsRequest.SerializeToString,
             headsmith_dot_v1_dot_evaluator__pb2.GetWeightsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportFeedback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headsmith.v1.EvaluatorService/ExportFeedback',
+            headsmith_dot_v1_dot_evaluator__pb2.ExportFeedbackRequest.SerializeToString,
+            headsmith_dot_v1_dot_evaluator__pb2.ExportFeedbackResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,8 @@ class EvaluatorServiceStub:
     """Analyses one A/B test. NOT_FOUND if it has no outcome yet."""
     GetWeights: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.GetWeightsRequest, _evaluator_pb2.GetWeightsResponse]
     """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet."""
+    ExportFeedback: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ExportFeedbackRequest, _evaluator_pb2.ExportFeedbackResponse]
+    """Lists what a model can learn from: each article's latest pick, then each test that has a winner."""
     ListSetAside: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ListSetAsideRequest, _evaluator_pb2.ListSetAsideResponse]
     """Lists the events that could not be stored, oldest first."""
     ReplaySetAside: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ReplaySetAsideRequest, _evaluator_pb2.ReplaySetAsideResponse]
@@ -79,6 +81,8 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     """Analyses one A/B test. NOT_FOUND if it has no outcome yet."""
     GetWeights: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.GetWeightsRequest, _evaluator_pb2.GetWeightsResponse]  # type: ignore[assignment]
     """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet."""
+    ExportFeedback: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ExportFeedbackRequest, _evaluator_pb2.ExportFeedbackResponse]  # type: ignore[assignment]
+    """Lists what a model can learn from: each article's latest pick, then each test that has a winner."""
     ListSetAside: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ListSetAsideRequest, _evaluator_pb2.ListSetAsideResponse]  # type: ignore[assignment]
     """Lists the events that could not be stored, oldest first."""
     ReplaySetAside: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ReplaySetAsideRequest, _evaluator_pb2.ReplaySetAsideResponse]  # type: ignore[assignment]
@@ -142,6 +146,14 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_evaluator_pb2.GetWeightsResponse, _abc.Awaitable[_evaluator_pb2.GetWeightsResponse]]:
         """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet."""
+
+    @_abc_1.abstractmethod
+    def ExportFeedback(
+        self,
+        request: _evaluator_pb2.ExportFeedbackRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.ExportFeedbackResponse, _abc.Awaitable[_evaluator_pb2.ExportFeedbackResponse]]:
+        """Lists what a model can learn from: each article's latest pick, then each test that has a winner."""
 
     @_abc_1.abstractmethod
     def ListSetAside(

@@ -126,6 +126,7 @@ class Generation(_message.Message):
     SUGGESTIONS_FIELD_NUMBER: _builtins.int
     ARTICLE_TEXT_FIELD_NUMBER: _builtins.int
     ARTICLE_TEXT_CUT_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """As in the GenerateResponse. Required."""
     model_version: _builtins.str
@@ -140,6 +141,10 @@ class Generation(_message.Message):
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[_generator_pb2.Suggestion]:
         """In the order returned."""
 
+    @_builtins.property
+    def trial(self) -> Global___Trial:
+        """Set if chance decided which of two models got the article."""
+
     def __init__(
         self,
         *,
@@ -149,14 +154,41 @@ class Generation(_message.Message):
         suggestions: _abc.Iterable[_generator_pb2.Suggestion] | None = ...,
         article_text: _builtins.str = ...,
         article_text_cut: _builtins.bool = ...,
+        trial: Global___Trial | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["trial", b"trial"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_text", b"article_text", "article_text_cut", b"article_text_cut", "generation_id", b"generation_id", "model_version", b"model_version", "purpose", b"purpose", "suggestions", b"suggestions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_text", b"article_text", "article_text_cut", b"article_text_cut", "generation_id", b"generation_id", "model_version", b"model_version", "purpose", b"purpose", "suggestions", b"suggestions", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Generation: _TypeAlias = Generation  # noqa: Y015
+
+@_typing.final
+class Trial(_message.Message):
+    """Two model versions between which articles are divided at random."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CURRENT_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    current: _builtins.str
+    """The one that is promoted."""
+    candidate: _builtins.str
+    """The one that might replace it."""
+    def __init__(
+        self,
+        *,
+        current: _builtins.str = ...,
+        candidate: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "current", b"current"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Trial: _TypeAlias = Trial  # noqa: Y015
 
 @_typing.final
 class EditorPick(_message.Message):

@@ -751,10 +751,12 @@ class GetModelResponse(_message.Message):
     JUDGE_VERSION_FIELD_NUMBER: _builtins.int
     SLOTS_FIELD_NUMBER: _builtins.int
     STYLE_VERSION_FIELD_NUMBER: _builtins.int
+    CANDIDATE_VERSION_FIELD_NUMBER: _builtins.int
+    CANDIDATE_SHARE_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The same value as GenerateResponse.model_version."""
     family: _builtins.str
-    """The architecture, as the model's config.json names it: "t5", "mt5" or "gpt2"."""
+    """The architecture, as the model's config.json names it, such as "t5", "gpt2" or "llama"."""
     parameters: _builtins.int
     """The number of weights."""
     window_tokens: _builtins.int
@@ -762,11 +764,15 @@ class GetModelResponse(_message.Message):
     device: _builtins.str
     """Where it runs, such as "cpu" or "cuda:0"."""
     precision: _builtins.str
-    """The number format of its weights: "float32", "float16" or "bfloat16"."""
+    """The number format of its weights: "int8", "float32", "float16" or "bfloat16"."""
     judge_version: _builtins.str
     """The model that does deep checks, as name@revision. Empty if there is none."""
     style_version: _builtins.str
     """A digest of the house style, which changes when it does. Empty if there is none."""
+    candidate_version: _builtins.str
+    """A model on trial, which answers in its place for some articles. Empty if there is none."""
+    candidate_share: _builtins.float
+    """The candidate's share of the articles, 0 to 1. Requests for evaluation never go to it."""
     @_builtins.property
     def languages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """ISO 639 codes of the languages that the model declares. Empty if it declares none."""
@@ -798,10 +804,12 @@ class GetModelResponse(_message.Message):
         judge_version: _builtins.str = ...,
         slots: _abc.Iterable[_builtins.str] | None = ...,
         style_version: _builtins.str = ...,
+        candidate_version: _builtins.str = ...,
+        candidate_share: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "device", b"device", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,6 +10,7 @@ from headsmith_evaluator.ingest.checking import Arrival
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.store import ab_reports, aside, erasing, recording, summarising
 from headsmith_evaluator.store.database import Database, last_number
+from headsmith_evaluator.store.exporting import feedback_page
 from headsmith_evaluator.store.filters import storable
 from headsmith_evaluator.store.pick_summaries import read_pick_report
 from headsmith_evaluator.store.replaying import replay
@@ -35,6 +36,7 @@ class Evaluator:
             pb.ListTestsRequest: self._list_tests,
             pb.GetTestRequest: self._test,
             pb.GetWeightsRequest: self._weights,
+            pb.ExportFeedbackRequest: self._export_feedback,
             pb.ListSetAsideRequest: self._list_set_aside,
             pb.ReplaySetAsideRequest: self._replay,
             pb.DeleteArticleRequest: self._delete_article,
@@ -104,6 +106,11 @@ class Evaluator:
             for arm in report.arms
         }
         return pb.GetWeightsResponse(weights=weights, verdict=report.verdict)
+
+    def _export_feedback(self, request: pb.ExportFeedbackRequest) -> pb.ExportFeedbackResponse:
+        self.catch_up()
+        with self.database.reading() as connection:
+            return feedback_page(connection, request.filter, request.page_token)
 
     def _list_set_aside(self, request: pb.ListSetAsideRequest) -> pb.ListSetAsideResponse:
         token = request.page_token or "0"

@@ -12,3 +12,11 @@ class EvaluatorOptions:
     group: str = "headsmith-evaluator"
     text_retention_days: float = 90
     max_event_bytes: int = MAX_EVENT_BYTES
+
+
+@dataclass(frozen=True)
+class Margins:
+    """How much worse a retrained model may be, in points."""
+
+    rouge_margin: float = 2
+    warning_margin: float = 5

@@ -5,6 +5,7 @@ import math
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import TypeVar
 
 from prometheus_client import CollectorRegistry
@@ -49,16 +50,19 @@ class Generator:
         self.engines = [self.writer.engine]
         self.judge: Judge | None = None
         if options.judge not in (None, options.model):
-            own_metrics = EngineMetrics(CollectorRegistry())
-            self.judge = Judge(RunningModel(load_model(str(options.judge)), options, own_metrics))
+            with ExitStack() as on_failure:
+                on_failure.callback(self.writer.engine.stop)
+                model, own_metrics = (
+                    load_model(str(options.judge)),
+                    EngineMetrics(CollectorRegistry()),
+                )
+                self.judge = Judge(RunningModel(model, options, own_metrics))
+                on_failure.pop_all()
             self.engines.append(self.judge.running.engine)
         elif options.judge or can_judge(self.writer.model):
             self.judge = Judge(self.writer)
         self._preparers = ThreadPoolExecutor(max_workers=2, thread_name_prefix="prepare")
         self._preparing = 0
-        # It is also given the article's cleaned text.
-        self.on_generation: Callable[[pb.GenerateRequest, pb.GenerateResponse, str], None]
-        self.on_generation = lambda *_: None
 
     async def warm_up(self) -> None:
         """Pay every first-call cost now, and give the scheduler its first idea of our speed."""
@@ -69,9 +73,12 @@ class Generator:
         await self.generate(pb.GenerateRequest(article=article, count=1, allow_any_language=True))
 
     async def generate(
-        self, request: pb.GenerateRequest, deadline: float = math.inf
+        self,
+        request: pb.GenerateRequest,
+        deadline: float = math.inf,
+        on_answer: Callable[[pb.GenerateResponse, str], None] = lambda *_: None,
     ) -> pb.GenerateResponse:
-        """`deadline` is on the clock of `time.monotonic`."""
+        """`deadline` is on the clock of `time.monotonic`. `on_answer` gets the cleaned text too."""
         writer, limits = self.writer, self._limits
         count = requests.wanted_count(request, limits)
         settings = requests.search_settings(request.decoding, count, writer.defaults, limits)
@@ -112,7 +119,7 @@ class Generator:
             chosen = ranking.choose(candidates, count, avoided)
             response.suggestions.extend(map(suggestions.suggestion_of, chosen))
             response.shortfall = shortlist.shortfall(count, settings) + refusal
-        self.on_generation(request, response, writing.text)
+        on_answer(response, writing.text)
         return response
 
     async def check(self, request: pb.CheckRequest, deadline: float = math.inf) -> pb.CheckResponse:
@@ -147,6 +154,10 @@ class Generator:
             await self._judge(findings, deadline)
         findings.write_into(response)
         return response
+
+    @property
+    def version(self) -> str:
+        return self.writer.model.version
 
     def describe(self) -> pb.GetModelResponse:
         model, limits = self.writer.model, self._limits

@@ -32,6 +32,8 @@ class GeneratorOptions:
     prompt: str | None = None  # A template to use in place of the model's.
     style: Path | None = None
     judge: str | None = None  # For deep checks. By default the model itself, if it can judge.
+    store: str | None = None  # A model store to follow. `model` serves while it has no current.
+    follow_seconds: float = 5
 
 
 @dataclass(frozen=True)

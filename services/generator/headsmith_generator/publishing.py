@@ -29,7 +29,10 @@ class Destination:
 
 
 def generation_event(
-    request: pb.GenerateRequest, response: pb.GenerateResponse, text: str
+    request: pb.GenerateRequest,
+    response: pb.GenerateResponse,
+    text: str,
+    trial: events_pb2.Trial | None = None,
 ) -> events_pb2.Event:
     event = events_pb2.Event(
         id=response.generation_id,
@@ -40,6 +43,7 @@ def generation_event(
             model_version=response.model_version,
             purpose=request.purpose or pb.PURPOSE_EDITORIAL,
             suggestions=response.suggestions,
+            trial=trial,
         ),
     )
     event.time.GetCurrentTime()
@@ -65,10 +69,15 @@ class Publisher:
         threading.Thread(target=self._drain, name="publisher", daemon=True).start()
 
     def publish(
-        self, request: pb.GenerateRequest, response: pb.GenerateResponse, text: str
+        self,
+        request: pb.GenerateRequest,
+        response: pb.GenerateResponse,
+        text: str,
+        trial: events_pb2.Trial | None,
     ) -> None:
         is_editorial = request.purpose in (pb.PURPOSE_UNSPECIFIED, pb.PURPOSE_EDITORIAL)
-        event = generation_event(request, response, text * (self._options.text and is_editorial))
+        text *= self._options.text and is_editorial
+        event = generation_event(request, response, text, trial)
         payload = event.SerializeToString()
         with self._changed:
             if self._bytes + len(payload) > self._options.buffer_bytes:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.model_store.folder import CONFIG, MANIFEST
+from headsmith_shared.model_store.folder import CHECKSUMS, CONFIG, MANIFEST
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import manifest_of
 from headsmith_shared.stored import atomic_folder, write_json
@@ -32,10 +32,12 @@ def save_defaults(
     content["source"].setdefault("base", model.version())
     with atomic_folder(folder, lambda path: require_destination(model, path)) as (new, _):
         for path in filter(Path.is_file, model.path.iterdir()):
-            shutil.copyfile(path, new / path.name)
+            if path.name != CHECKSUMS:
+                shutil.copyfile(path, new / path.name)
         write_json(new / MANIFEST, content)
 
 
 def _is_own(model: ModelFolder, folder: Path) -> bool:
-    """The download cache is never ours to change."""
-    return not model.commit and (folder / CONFIG).exists() and folder.samefile(model.path)
+    """Neither the download cache nor a stored version is ever changed."""
+    is_fixed = model.commit or (model.path / CHECKSUMS).exists()
+    return not is_fixed and (folder / CONFIG).exists() and folder.samefile(model.path)

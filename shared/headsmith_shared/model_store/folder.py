@@ -14,10 +14,11 @@ CHAT_TEMPLATE = "chat_template.jinja"
 MANIFEST = "headsmith.json"
 WEIGHTS = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
+CHECKSUMS = "version.json"  # Only in a version of the model store.
 DESCRIPTION = (CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, MANIFEST)  # All but weights.
 
 
-def unusable(path: Path, cause: str) -> HeadsmithError:
+def unusable(path: Path | str, cause: str) -> HeadsmithError:
     return HeadsmithError(Reason.UNUSABLE_MODEL, f"{path}: {cause}")
 
 
@@ -53,6 +54,10 @@ def content_hash(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in [*(folder / name for name in DESCRIPTION), *weight_files(folder)]:
         if path.exists():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(sha256_of(path))
     return digest.hexdigest()
+
+
+def sha256_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -28,7 +28,8 @@ class ModelFolder:
     commit: str | None = None  # Of a Hugging Face repository.
 
     def version(self) -> str:
-        return f"{self.name}@{(self.commit or content_hash(self.path))[:12]}"
+        revision = f"@{(self.commit or content_hash(self.path))[:12]}"
+        return self.name.removesuffix(revision) + revision  # A stored folder's name has it.
 
 
 def locate_model(

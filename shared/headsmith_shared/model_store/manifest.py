@@ -1,5 +1,7 @@
 """`headsmith.json`: what a model folder says about writing headlines with it."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +15,7 @@ FORMAT_VERSION = 1
 ARTICLE = "{article}"
 BRAND = "{brand}"
 LANGUAGE = "{language}"
+TRAINED_THROUGH = "trained_through"  # In `source`.
 # Ours, for Hugging Face models that come without one, each at NAME/headsmith.json.
 _SHIPPED = Path(__file__).with_name("manifests")
 
@@ -44,6 +47,13 @@ class Manifest(_Section):
     decoding: dict[str, int | float] = {}
     languages: tuple[str, ...] | None = None
     source: dict[str, Any] = {}
+
+    @property
+    def trained_through(self) -> datetime | None:
+        """The date of the latest article that Headsmith trained it on."""
+        with suppress(ValueError):
+            return datetime.fromisoformat(str(self.source.get(TRAINED_THROUGH))).astimezone(UTC)
+        return None
 
     @field_validator("languages")
     @classmethod

@@ -16,15 +16,18 @@ from headsmith_shared.serving.service import Method, Service
 
 
 class GrpcPort:
-    def __init__(self, calls: Calls, services: Sequence[Service]) -> None:
+    def __init__(
+        self, calls: Calls, services: Sequence[Service], connection_seconds: float | None
+    ) -> None:
         self._calls = calls
         self._services = {service.descriptor.full_name: service for service in services}
-        self._server = grpc.aio.server(
-            options=[
-                ("grpc.so_reuseport", 0),  # Else a second server would silently share the port.
-                ("grpc.max_receive_message_length", max(s.max_message_bytes for s in services)),
-            ]
-        )
+        options = [
+            ("grpc.so_reuseport", 0),  # Else a second server would silently share the port.
+            ("grpc.max_receive_message_length", max(s.max_message_bytes for s in services)),
+        ]
+        if connection_seconds:  # Only a new connection makes a client look for new replicas.
+            options.append(("grpc.max_connection_age_ms", round(1000 * connection_seconds)))
+        self._server = grpc.aio.server(options=options)
         for full_name, service in self._services.items():
             methods = {name: self._handler(method) for name, method in service.methods.items()}
             handlers = grpc.method_handlers_generic_handler(full_name, methods)

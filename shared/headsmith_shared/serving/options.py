@@ -15,3 +15,4 @@ class ServerOptions:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     grace_seconds: float = 30.0
+    connection_seconds: float | None = None  # Then a gRPC client is asked to connect anew.

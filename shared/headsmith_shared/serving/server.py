@@ -44,7 +44,7 @@ class Server:
             # address for a name: given "localhost", gRPC is content if either of two is free.
             with _listen(options.host, options.port, "--port") as probe:
                 host = probe.getsockname()[0]
-            self._grpc = GrpcPort(self._calls, self._services)
+            self._grpc = GrpcPort(self._calls, self._services, options.connection_seconds)
             port = await self._grpc.open(join_address(host, options.port), self._tls)
             opened.push_async_callback(self._grpc.close)
             self.address = join_address(host, port)

@@ -1,6 +1,7 @@
 """What is stored, set aside and erased, on SQLite and on PostgreSQL."""
 
 import json
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -174,6 +175,19 @@ def test_the_migrations_build_the_schema_and_a_newer_one_is_refused(evaluator, l
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(HeadsmithError, match="9999, needs a newer Headsmith"):
         Database(location)
+
+
+def test_a_database_of_the_first_revision_opens_whole(evaluator, location):
+    record(evaluator, generation("g1"), pick("g1", "g1.2"))
+    before = evaluator.call(pb.GetPickReportRequest())
+    with evaluator.database.writing() as connection:
+        connection.exec_driver_sql("ALTER TABLE articles DROP COLUMN rival")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0001'")
+    with closing(Evaluator(EvaluatorOptions(location))) as upgraded:
+        assert upgraded.call(pb.GetPickReportRequest()) == before
+        record(upgraded, pick("g1", headline="Ours after all", time=90))
+        overall = upgraded.call(pb.GetPickReportRequest()).overall
+    assert (overall.articles, overall.rejected.count) == (1, 1)
 
 
 def test_a_database_that_cannot_be_used_is_named_without_its_password(postgres, tmp_path):

@@ -14,10 +14,10 @@ from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.defaults import save_defaults
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.models.loading import load_model
+from headsmith_shared.storage import Storage, without_secrets
 from headsmith_trainer.runs.journal import Journal
 from headsmith_trainer.runs.result import write_result
 from headsmith_trainer.runs.run import open_run
-from headsmith_trainer.runs.storage import Storage, without_secrets
 from headsmith_trainer.runs.tracking import Tracker
 from tests.support.places import ARTICLE
 from tests.support.serving import generator_of

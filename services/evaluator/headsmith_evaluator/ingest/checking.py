@@ -109,6 +109,8 @@ def _looks_like_json(payload: bytes) -> bool:
 def _check_generation(generation: Generation) -> None:
     _check_label("generation_id", generation.generation_id, required=True)
     _check_label("model_version", generation.model_version)
+    _check_label("trial.current", generation.trial.current)
+    _check_label("trial.candidate", generation.trial.candidate)
     if len(generation.suggestions) > _MAX_SUGGESTIONS:
         raise BadEvent(f"it has over {_MAX_SUGGESTIONS:,} suggestions")
     for suggestion in generation.suggestions:

@@ -1,10 +1,17 @@
 """The report on picks, in words and tables."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.reports.document import Document, Rows, Table
-from headsmith_evaluator.reports.wording import CHANGE_BANDS, OUTCOMES, interval, percent
+from headsmith_evaluator.reports.wording import (
+    CHANGE_BANDS,
+    OUTCOMES,
+    interval,
+    percent,
+    trial_finding,
+)
 from headsmith_evaluator.stats.estimate import Estimate
 
 
@@ -28,6 +35,7 @@ def picks_document(report: pb.GetPickReportResponse) -> Document:
         lines,
         [
             _table("Overall", "", [overall] if overall.articles else [], unnamed="all"),
+            *map(_trial_table, report.trials),
             _table("By model", "Model", report.by_model_version),
             _table("By brand", "Brand", report.by_brand),
             _table("By day", "Day", report.by_day),
@@ -35,6 +43,11 @@ def picks_document(report: pb.GetPickReportResponse) -> Document:
             Table("Edited headlines, by characters changed", CHANGE_BANDS, changes, mean, labels=0),
         ],
     )
+
+
+def _trial_table(trial: pb.TrialReport) -> Table:
+    table = _table(f"Trial, to {trial.last_day}", "Model", [trial.candidate, trial.current])
+    return replace(table, note=trial_finding(trial))
 
 
 def _table(
@@ -52,4 +65,7 @@ def _table(
 
 
 def _rates(shares: Iterable[pb.Share]) -> list[Estimate]:
-    return [Estimate.percent(share.rate) for share in shares]
+    return [
+        Estimate.percent(each.rate) if each.HasField("rate") else Estimate(undefined="no articles")
+        for each in shares
+    ]

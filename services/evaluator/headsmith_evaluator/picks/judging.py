@@ -37,17 +37,37 @@ class Judgement(NamedTuple):
     change: int = 0  # In millionths.
     headline: str = ""
     picked_at: int | None = None
+    rival: str = ""  # In a trial, the other model's role, a space, and its version.
 
     def add_to(self, tally: Counter[str], sign: int) -> None:
-        tally[self.outcome] += sign
+        counts = {self.outcome: 1}
         if self.shown:
-            tally[f"shown.{self.shown}"] += sign
+            counts[f"shown.{self.shown}"] = 1
         if self.position:
-            tally[f"{self.outcome}.{self.position}"] += sign
+            counts[f"{self.outcome}.{self.position}"] = 1
         if self.outcome == Outcome.EDITED:
-            tally["change"] += sign * self.change
-            tally["change_squared"] += sign * self.change**2
-            tally[f"band.{bisect_right(CHANGE_BANDS, self.change / MILLIONTHS)}"] += sign
+            counts |= {"change": self.change, "change_squared": self.change**2}
+            counts[f"band.{bisect_right(CHANGE_BANDS, self.change / MILLIONTHS)}"] = 1
+        for name, count in counts.items():
+            tally[name] += sign * count
+            if self.rival:
+                tally[f"{self.rival} {name}"] += sign * count
+
+
+class Choice(NamedTuple):
+    pick: Event
+    source: Event | None  # The generation that it is about.
+    taken: Suggestion | None
+
+    @property
+    def published(self) -> str:
+        offered = self.taken.text if self.taken else ""
+        return _as_read(self.pick.editor_pick.published_headline) or _as_read(offered)
+
+    @property
+    def shown_ids(self) -> list[str]:
+        offered = self.source.generation.suggestions if self.source else ()
+        return list(self.pick.editor_pick.shown_suggestion_ids) or [each.id for each in offered]
 
 
 def is_editorial(event: Event) -> bool:
@@ -56,6 +76,14 @@ def is_editorial(event: Event) -> bool:
 
 def judge(events: Sequence[Event]) -> Judgement | None:
     """None if no editor asked about the article."""
+    choice, generations = latest_choice(events)
+    if choice:
+        return _judge_choice(choice)
+    return _about(generations[0], Outcome.UNREPORTED) if generations else None
+
+
+def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
+    """With the editorial generations, latest first."""
     generations, picks, measurements = [], [], set()
     for event in sorted(events, key=lambda each: (microseconds(each.time), each.id), reverse=True):
         if event.HasField("editor_pick"):
@@ -66,37 +94,26 @@ def judge(events: Sequence[Event]) -> Judgement | None:
             measurements.add(event.generation.generation_id)
     for pick in picks:
         if pick.editor_pick.generation_id not in measurements:
-            return _judge_pick(pick, generations)
-    return _about(generations[0], Outcome.UNREPORTED) if generations else None
+            return Choice(pick, *_source(pick.editor_pick, generations)), generations
+    return None, generations
 
 
-def _judge_pick(event: Event, generations: list[Event]) -> Judgement:
-    pick, picked_at = event.editor_pick, microseconds(event.time)
-    published = _as_read(pick.published_headline)
-    source, taken = _source(pick, generations)
-    if source is None:
-        return _about(event, Outcome.WITHOUT_GENERATION)._replace(
-            headline=published, picked_at=picked_at
+def _judge_choice(choice: Choice) -> Judgement:
+    (pick, source, taken), shown = choice, choice.shown_ids
+    judgement = _about(source or pick, Outcome.REJECTED if source else Outcome.WITHOUT_GENERATION)
+    judgement = judgement._replace(headline=choice.published, picked_at=microseconds(pick.time))
+    if source:
+        judgement = judgement._replace(
+            brand=judgement.brand or pick.brand.casefold(), shown=len(shown)
         )
-    shown = list(pick.shown_suggestion_ids) or [each.id for each in source.generation.suggestions]
-    outcome, position, change = Outcome.REJECTED, 0, 0.0
     if taken:
-        offered = _as_read(taken.text)
-        published = published or offered
-        change = Levenshtein.normalized_distance(offered, published)
-        outcome = Outcome.EDITED if change else Outcome.AS_OFFERED
-        position = shown.index(taken.id) + 1 if taken.id in shown else 0
-    return Judgement(
-        day_of(source.time),
-        (source.brand or event.brand).casefold(),
-        source.generation.model_version,
-        outcome,
-        len(shown),
-        position,
-        round(change * MILLIONTHS),
-        published,
-        picked_at,
-    )
+        change = Levenshtein.normalized_distance(_as_read(taken.text), choice.published)
+        judgement = judgement._replace(
+            outcome=Outcome.EDITED if change else Outcome.AS_OFFERED,
+            position=shown.index(taken.id) + 1 if taken.id in shown else 0,
+            change=round(change * MILLIONTHS),
+        )
+    return judgement
 
 
 def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, Suggestion | None]:
@@ -114,8 +131,13 @@ def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, S
 
 
 def _about(event: Event, outcome: Outcome) -> Judgement:
-    version = event.generation.model_version
-    return Judgement(day_of(event.time), event.brand.casefold(), version, outcome)
+    version, trial = event.generation.model_version, event.generation.trial
+    rivals = {
+        trial.current: f"candidate {trial.candidate}",
+        trial.candidate: f"current {trial.current}",
+    }
+    rival = rivals.get(version, "") if trial.current and trial.candidate else ""
+    return Judgement(day_of(event.time), event.brand.casefold(), version, outcome, rival=rival)
 
 
 def _as_read(headline: str) -> str:

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.picks.judging import CHANGE_BANDS, MILLIONTHS, Outcome
-from headsmith_evaluator.stats.rates import wilson
+from headsmith_evaluator.stats.rates import newcombe, wilson
 
 COUNTED = (Outcome.AS_OFFERED, Outcome.EDITED, Outcome.REJECTED, Outcome.UNREPORTED)
 
@@ -34,7 +34,35 @@ def pick_report(rows: Sequence[Row], days: int | None = None) -> pb.GetPickRepor
         by_day=_groups(by_day),
         by_position=_positions(overall),
         picks_without_generation=overall[Outcome.WITHOUT_GENERATION],
+        trials=_trials(rows),
     )
+
+
+def _trials(rows: Sequence[Row]) -> list[pb.TrialReport]:
+    sides = defaultdict[tuple[str, str], dict[str, Tally]](lambda: defaultdict(Tally))
+    last_days: dict[tuple[str, str], date] = {}
+    for day, _, version, tally in rows:
+        for key in (key for key in tally if " " in key):
+            role, _, rest = key.partition(" ")
+            rival, _, name = rest.rpartition(" ")
+            pair = (rival, version) if role == "current" else (version, rival)
+            sides[pair][version][name] += tally[key]
+            last_days[pair] = max(day, last_days.get(pair, day))
+    return [
+        _trial(day, *(_shares(version, sides[pair][version]) for version in pair))
+        for day, pair in sorted(zip(last_days.values(), last_days, strict=True), reverse=True)
+    ]
+
+
+def _trial(last_day: date, current: pb.PickShares, candidate: pb.PickShares) -> pb.TrialReport:
+    report = pb.TrialReport(current=current, candidate=candidate, last_day=last_day.isoformat())
+    if current.articles and candidate.articles:
+        used = [
+            ((each.as_offered.count + each.edited.count) / each.articles, each.articles)
+            for each in (candidate, current)
+        ]
+        report.used_difference.CopyFrom(newcombe(*used).message())
+    return report
 
 
 def _sums(tallies: Iterable[tuple[Group, Mapping[str, int]]]) -> dict[Group, Tally]:

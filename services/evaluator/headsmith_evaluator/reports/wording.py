@@ -27,3 +27,13 @@ def interval(estimate: pb.Estimate, digits: int = 0, signed: bool = False) -> st
 def chance(probability: float) -> str:
     """Never 0% or 100%, which would claim certainty."""
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else percent(probability)
+
+
+def trial_finding(trial: pb.TrialReport) -> str:
+    if not trial.HasField("used_difference"):
+        return "One of the two has had no article yet."
+    gap = trial.used_difference
+    finding = "more often" if gap.low > 0 else "less often" if gap.high < 0 else "about as often"
+    points = f"{100 * gap.value:+z.0f} points ({100 * gap.low:+z.0f} to {100 * gap.high:+z.0f})"
+    doubt = ", as far as can be told yet" if gap.low <= 0 <= gap.high else ""
+    return f"Editors use the suggestions of {trial.candidate.group} {finding}{doubt}: {points}."

@@ -18,6 +18,16 @@ def wilson(share: float, trials: float) -> Estimate:
     )
 
 
+def newcombe(first: tuple[float, float], second: tuple[float, float]) -> Estimate:
+    """The difference of two shares, each given with its trials (Newcombe 1998, method 10)."""
+    one, other, gap = wilson(*first).message(), wilson(*second).message(), first[0] - second[0]
+    return Estimate(
+        gap,
+        gap - math.hypot(one.value - one.low, other.high - other.value),
+        gap + math.hypot(one.high - one.value, other.value - other.low),
+    )
+
+
 def clustered_rate(answers: Floats, articles: Floats, undefined: str) -> Estimate:
     """`answers` are 1, 0 or NaN. Those about one article tend to agree, so they count for less."""
     known = ~np.isnan(answers)

@@ -18,7 +18,10 @@ from headsmith_evaluator.store.schema import Kind, articles, events, pick_tallie
 _JUDGEMENT = [articles.c[name] for name in Judgement._fields]
 
 
-def summarise_articles(connection: Connection, article_ids: Collection[str]) -> None:
+def events_by_article(
+    connection: Connection, article_ids: Collection[str]
+) -> defaultdict[str, list[Event]]:
+    """Their generations and picks."""
     by_article = defaultdict[str, list[Event]](list)
     stored = select(events.c.article_id, events.c.payload).where(
         among(connection, events.c.article_id, article_ids),
@@ -27,7 +30,11 @@ def summarise_articles(connection: Connection, article_ids: Collection[str]) -> 
     )
     for article_id, payload in connection.execute(stored).all():
         by_article[article_id].append(Event.FromString(payload))
+    return by_article
 
+
+def summarise_articles(connection: Connection, article_ids: Collection[str]) -> None:
+    by_article = events_by_article(connection, article_ids)
     changes = defaultdict[tuple[date, str, str], Counter[str]](Counter)
     these = among(connection, articles.c.article_id, article_ids)
     for row in connection.execute(delete(articles).where(these).returning(*_JUDGEMENT)).all():

@@ -90,6 +90,7 @@ articles = Table(
     _value("change", Integer),
     _value("headline"),
     Column("picked_at", BigInteger, index=True),
+    Column("rival", Text, nullable=False, server_default=""),
 )
 pick_tallies = Table(
     "pick_tallies",

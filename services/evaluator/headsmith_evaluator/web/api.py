@@ -20,6 +20,7 @@ _READS = {
     "/v1/tests/summary": "GetTestSummary",
     "/v1/test": "GetTest",
     "/v1/weights": "GetWeights",
+    "/v1/feedback": "ExportFeedback",
     "/v1/set-aside": "ListSetAside",
 }
 _PROTOBUF = ("application/protobuf", "application/x-protobuf")

@@ -31,7 +31,7 @@ class Engine:
     def __init__(
         self, network: HeadlineModel, layout: Layout, capacity: Capacity, metrics: EngineMetrics
     ) -> None:
-        self._metrics = metrics
+        self._metrics, self._reported = metrics, (0, 0)
         with torch.inference_mode():
             self._runner = Runner(network, layout)
         self._reading_allowance = 0.0  # In seconds, until the next step is due.
@@ -194,8 +194,13 @@ class Engine:
             self._closed = self._closed or error
             for job in [*self._scheduler.waiting, *self._scheduler.running.values()]:
                 job.settle(HeadsmithError(error.reason, error.message))
+            self._report_load()
             self._changed.notify()
 
     def _report_load(self) -> None:
-        self._metrics.waiting.set(len(self._scheduler.waiting))
-        self._metrics.running.set(len(self._scheduler.running))
+        scheduler = self._scheduler
+        load = (0, 0) if self._closed else (len(scheduler.waiting), len(scheduler.running))
+        # As changes, since a server's engines share the gauges.
+        self._metrics.waiting.inc(load[0] - self._reported[0])
+        self._metrics.running.inc(load[1] - self._reported[1])
+        self._reported = load

@@ -1,6 +1,7 @@
 """How much an engine sets aside when it starts, and so how large its batch can be."""
 
 import ctypes
+import gc
 import sys
 
 import torch
@@ -60,6 +61,8 @@ def plan(
 
 
 def return_freed_memory() -> None:
-    """glibc would keep what loading has freed, which is most of the float32 weights."""
+    """glibc and torch would keep what loading, or retiring a model, has freed."""
+    gc.collect()
+    torch.cuda.empty_cache()
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)

@@ -9,6 +9,7 @@ from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 
 _SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's speed.
 _REGROWTH = 1.01  # Of the batch, for each job that ends.
+_FADING = 0.98
 _MARGIN = 1.25  # Jobs vary, and a refusal costs far less than an answer that comes too late.
 
 
@@ -41,17 +42,24 @@ class Scheduler:
         self.waiting: deque[Job] = deque()
         self.running: dict[int, Job] = {}  # By slot.
         self._seconds_per_token = 0.0
+        self._large_cost = 0.0  # The highest of late.
         self._batch_limit: float = capacity.slots
         # Each slot's last prompt, which the model may still hold. The longest unused come first.
         self._prompts: dict[int, list[int]] = {slot: [] for slot in range(capacity.slots)}
 
     def require_room(self, seconds_left: float, cost: int = 0, also_waiting: int = 0) -> None:
-        """Refuse now a caller who would only wait in vain."""
+        """Refuse now a caller who would only wait in vain.
+
+        A request whose cost is not known yet is taken for a large one, as are `also_waiting`.
+        Otherwise an overloaded server would spend its time preparing requests only to refuse them.
+        """
+        share = self.capacity.effort(self._batch_limit) / self._batch_limit
+        tokens = (cost or self._large_cost) + also_waiting * share * self._large_cost
         waiting = [job for job in self.waiting if not job.future.done()]
         if (ahead := len(waiting) + also_waiting) >= self.capacity.max_queue:
             raise _overloaded(f"{ahead} requests are already waiting")
         backlog = self._seconds_for([*waiting, *self.running.values()])
-        wait = backlog + cost * self._seconds_per_token * _MARGIN
+        wait = backlog + tokens * self._seconds_per_token * _MARGIN
         patience = seconds_left if seconds_left < math.inf else self.capacity.max_wait_seconds
         if backlog and wait > patience:
             raise _overloaded(f"the expected wait of {wait:.1f} s is over {patience:.1f} s")
@@ -62,6 +70,7 @@ class Scheduler:
                 f"the prompt plus groups × beams × max_tokens is {job.cost} tokens, over this "
                 f"server's token budget of {self.capacity.token_budget}",
             )
+        self._large_cost = max(job.cost, self._large_cost * _FADING)
         self.waiting.append(job)
 
     def admit(self, now: float) -> dict[int, Job]:

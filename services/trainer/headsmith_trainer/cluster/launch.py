@@ -23,11 +23,11 @@ from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.exceptions import ControllerError
 
 from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
+from headsmith_shared.storage import Storage, without_secrets
 from headsmith_trainer.cluster.mailbox import Mailbox
 from headsmith_trainer.cluster.rendezvous import ThroughAFile
 from headsmith_trainer.cluster.resources import Placement
 from headsmith_trainer.ray_session import LOCAL
-from headsmith_trainer.runs.storage import Storage, without_secrets
 from headsmith_trainer.training.loop import Event, Job, train
 from headsmith_trainer.training.team import Team
 

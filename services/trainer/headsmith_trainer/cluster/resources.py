@@ -11,8 +11,8 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.storage import Storage
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.runs.storage import Storage
 
 _PROBE = ".probe"
 _PROBE_SECONDS = 120

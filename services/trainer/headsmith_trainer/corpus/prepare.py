@@ -24,7 +24,7 @@ from headsmith_trainer.corpus.rejects import Reject, Rejects
 from headsmith_trainer.corpus.report import Report, Warnings, build_report
 from headsmith_trainer.corpus.screening import Screened
 from headsmith_trainer.corpus.shards import ShardWriter
-from headsmith_trainer.corpus.splits import DROPPED, assign_splits
+from headsmith_trainer.corpus.splits import DROPPED, Splitter, assign_splits
 from headsmith_trainer.corpus.staging import Catalogue, Staging
 from headsmith_trainer.corpus.workers import Batch, in_batches
 
@@ -37,6 +37,7 @@ def prepare_corpus(
     *,
     overwrite: bool = False,
     progress: Callable[[str], object] = lambda _: None,
+    split: Splitter = assign_splits,
 ) -> Report:
     with (
         atomic_folder(out, lambda path: require_replaceable(path, overwrite)) as (folder, scratch),
@@ -57,7 +58,7 @@ def prepare_corpus(
         catalogue = staging.close()
         originals = find_originals(catalogue, options.similarity)
         kept = np.flatnonzero(originals == np.arange(staging.count))
-        splits, cutoffs = assign_splits(catalogue, kept, options)
+        splits, cutoffs = split(catalogue, kept, options)
 
         progress(f"Writing {len(kept):,} articles")
         _write_shards(staging, catalogue, splits, folder, options.shard_rows)

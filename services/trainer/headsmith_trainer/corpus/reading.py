@@ -1,19 +1,22 @@
 """A prepared corpus, as training reads it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
-import pyarrow.parquet as parquet
+from pyarrow import compute, parquet
 from pydantic import BaseModel
 
 from headsmith_shared.errors import brief, invalid_setting, unreadable
 from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.stored import read_versioned
 from headsmith_shared.text.article import Article
+from headsmith_trainer.corpus.format import SPLITS, TEST
 
-_COLUMNS = ["brand", "title", "lead", "body", "pretrain_only"]
+_COLUMNS = ["id", "date", "brand", "title", "lead", "body", "pretrain_only"]
 
 
 class _Report(BaseModel):
@@ -49,6 +52,17 @@ class Corpus:
         if read != (expected := self.sizes.get(split, 0)):
             cause = f"has {read:,} articles where {CORPUS_REPORT} counts {expected:,}"
             raise unreadable(self._folder / split, f"{cause}. Prepare the corpus again")
+
+    def latest_date(self) -> datetime | None:
+        """Among the articles that a run sees. One in the future is a mistake."""
+        now, latest = datetime.now(UTC), []
+        for path in (
+            path for split in SPLITS[:TEST] for path in (self._folder / split).glob("*.parquet")
+        ):
+            with suppress(OSError, pa.ArrowException):  # `batches` reports a damaged file.
+                dates = parquet.read_table(path, columns=["date"], filters=[("date", "<=", now)])
+                latest.append(compute.max(dates["date"]).as_py())
+        return max((each.astimezone(UTC) for each in latest if each), default=None)
 
     def sample(self, size: int) -> Iterator[Article]:
         """About this many training articles, evenly spaced."""

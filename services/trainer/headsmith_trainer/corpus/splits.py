@@ -4,6 +4,7 @@ A model is used on tomorrow's news, so each brand's newest articles are held out
 by the hash of their text, which no other article can change.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -29,6 +30,9 @@ class Cutoff:
     by: Literal["time", "hash"]
     validation_from: str | None = None
     test_from: str | None = None
+
+
+Splitter = Callable[[Catalogue, Rows, CorpusOptions], tuple[NDArray[np.int8], list[Cutoff]]]
 
 
 def assign_splits(
@@ -60,6 +64,26 @@ def assign_splits(
         for split, chosen in held_out.items():
             splits[rows[chosen]] = split
     return splits, cutoffs
+
+
+def split_after(moment: datetime) -> Splitter:
+    """The test split is the newest of the articles after a moment, whatever their brand."""
+
+    def split(
+        catalogue: Catalogue, kept: Rows, options: CorpusOptions
+    ) -> tuple[NDArray[np.int8], list[Cutoff]]:
+        dates, hashes = catalogue.date, catalogue.text_hash[:, 0]
+        later = kept[(dates[kept] > round(moment.timestamp() * 1e6)) & (dates[kept] != UNDATED)]
+        splits = np.full(len(dates), DROPPED, np.int8)
+        splits[kept] = TRAIN
+        wanted = {VALIDATION: (options.validation_share, options.max_validation)}
+        splits[kept[_by_hash(hashes[kept], wanted)[VALIDATION]]] = VALIDATION
+        if len(later):
+            wanted = {TEST: (options.test_share, options.max_test)}
+            splits[later[_by_time(dates[later], hashes[later], wanted)[TEST]]] = TEST
+        return splits, []
+
+    return split
 
 
 Wanted = dict[int, tuple[float, int]]  # By split, newest first: its share, and its most articles.

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, padded
 from headsmith_trainer.data.cross_entropy import IGNORED, summed_cross_entropy
@@ -43,6 +44,45 @@ class PairBatch:
         return summed_cross_entropy(
             network(self.prompts, self.headlines), wanted.where(real, IGNORED), smoothing
         )
+
+
+@dataclass(frozen=True)
+class PreferenceBatch(PairBatch):
+    """Direct preference optimisation (Rafailov and others, 2023). `headlines` are the chosen.
+
+    DPO alone may make both headlines less likely, so the chosen one's own loss is added (Pang and
+    others, 2024).
+    """
+
+    passed_over: list[list[int]]
+    reference: Tensor  # The starting model's `margins`.
+    beta: float
+    likelihood_weight: float
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, (*self.prompts, *self.prompts, *self.headlines, *self.passed_over)))
+
+    @property
+    def targets(self) -> int:
+        return len(self.prompts)
+
+    def margins(self, network: HeadlineModel) -> tuple[Tensor, Tensor]:
+        """How far the chosen's log-probability is above the other's, and its mean for a token."""
+        both = self.headlines + self.passed_over
+        wanted, real = padded(both, network.device)
+        log_probs = network(self.prompts * 2, both).float().log_softmax(-1)
+        chosen, other = (
+            log_probs.gather(-1, wanted[..., None])[..., 0].where(real, 0).sum(1).chunk(2)
+        )
+        return chosen - other, chosen / real[: len(chosen)].sum(1)
+
+    def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
+        """`smoothing` is the chance that a preference is the wrong way round."""
+        margins, likelihoods = self.margins(network)
+        gains = self.beta * (margins - self.reference.to(margins))
+        fit = (1 - smoothing) * logsigmoid(gains) + smoothing * logsigmoid(-gains)
+        return -(fit + self.likelihood_weight * likelihoods).sum()
 
 
 @dataclass(frozen=True)

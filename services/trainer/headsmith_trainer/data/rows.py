@@ -7,9 +7,10 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
+from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch, PreferenceBatch
 from headsmith_trainer.data.shards import Shard, open_shards
 from headsmith_trainer.recipes.recipe import Recipe
 
@@ -65,28 +66,47 @@ class PackedRows(Rows):
 
 
 class PairRows(Rows):
+    _PIECES = 2  # In a row, with the prompt first.
+
     def __init__(self, shards: list[Shard]) -> None:
         # The prompt's alone. Most are cut to one length, so with the headline's a batch would hold
         # only short headlines or only long ones, and each step would pull their length one way.
-        super().__init__(shards, [np.diff(shard.ends, prepend=0)[::2] for shard in shards])
+        super().__init__(
+            shards, [np.diff(each.ends, prepend=0)[:: self._PIECES] for each in shards]
+        )
 
     def batch(self, numbers: Numbers) -> PairBatch:
-        batch = PairBatch([], [])
+        return PairBatch(*self._columns(numbers))
+
+    def _columns(self, numbers: Numbers) -> list[list[list[int]]]:
+        columns: list[list[list[int]]] = [[] for _ in range(self._PIECES)]
         for shard, at in map(self._locate, numbers):
-            start = shard.ends[2 * at - 1] if at else 0
-            middle, end = shard.ends[2 * at : 2 * at + 2]
-            batch.prompts.append(shard.tokens[start:middle].tolist())
-            batch.headlines.append(shard.tokens[middle:end].tolist())
-        return batch
+            for piece, column in enumerate(columns, self._PIECES * at):
+                start = shard.ends[piece - 1] if piece else 0
+                column.append(shard.tokens[start : shard.ends[piece]].tolist())
+        return columns
+
+
+class PreferenceRows(PairRows):
+    _PIECES = 3
+
+    def __init__(self, shards: list[Shard], recipe: Recipe) -> None:
+        super().__init__(shards)
+        self.reference = torch.zeros(len(self))  # The workers fill it in before their first step.
+        self._weights = recipe.preference_beta, recipe.likelihood_weight
+
+    def batch(self, numbers: Numbers) -> PreferenceBatch:
+        prompts, chosen, passed_over = self._columns(numbers)
+        return PreferenceBatch(
+            prompts, chosen, passed_over, self.reference[numbers], *self._weights
+        )
 
 
 def open_rows(folder: Path, recipe: Recipe, end_token: int) -> Rows:
     shards = open_shards(folder)
-    return (
-        PairRows(shards)
-        if recipe.stage == "finetune"
-        else PackedRows(shards, recipe.row_tokens, end_token)
-    )
+    if recipe.stage == "pretrain":
+        return PackedRows(shards, recipe.row_tokens, end_token)
+    return PairRows(shards) if recipe.stage == "finetune" else PreferenceRows(shards, recipe)
 
 
 def cut(numbers: Numbers, size: int) -> list[Numbers]:

@@ -2,11 +2,12 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from headsmith_shared.models.loading import LoadedModel
 from headsmith_shared.text.article import Article
 from headsmith_trainer.data.bpe import START
+from headsmith_trainer.data.preferences import Preferences
 
 FOREIGN = "in letters that the tokenizer lacks"
 _ONE_UNBRANDED_IN = 10  # So that the model also learns what to do with a brand that it never saw.
@@ -32,22 +33,29 @@ def pairs(
     skipped: Counter[str],
     *,
     training: bool,
+    preferences: Preferences | None = None,
 ) -> Iterator[list[list[int]]]:
-    """Prompts and headlines. `skipped` counts the articles that give none, by the cause."""
-    room = model.network.prompt_room(headline_tokens)
+    """A prompt and its headline, or its pair of them. `skipped` counts the rest, by the cause."""
+    room, end = model.network.prompt_room(headline_tokens), model.network.end_token
     for article in (article for articles in batches for article in articles):
-        if not article.has_headline:
-            skipped["with no headline"] += 1
+        examples: Sequence[Sequence[str]] = [[article.title]] * article.has_headline
+        if preferences:
+            examples = preferences.pairs_for(article)
+        if not examples:
+            skipped["whose id has no preferences" if preferences else "with no headline"] += 1
             continue
         is_unbranded = training and zlib.crc32(article.title.encode()) % _ONE_UNBRANDED_IN == 0
         prompt = model.prompts.build(article.text, room, "" if is_unbranded else article.brand)
-        headline = [*model.prompts.headline(article.title), model.network.end_token]
-        if _is_foreign(article.title, model):
-            skipped[FOREIGN] += 1
-        elif len(headline) > headline_tokens:
-            skipped[f"with a headline over headline_tokens={headline_tokens}"] += 1
-        else:
-            yield [prompt.tokens, headline]
+        for example in examples:
+            headlines = [[*model.prompts.headline(text), end] for text in example]
+            if _is_foreign(example[0], model):
+                skipped[FOREIGN] += 1
+            elif max(map(len, headlines)) > headline_tokens:
+                skipped[f"with a headline over headline_tokens={headline_tokens}"] += 1
+            elif headlines[:1] == headlines[1:]:
+                skipped["with two headlines that the model reads alike"] += 1
+            else:
+                yield [prompt.tokens, *headlines]
 
 
 def _is_foreign(headline: str, model: LoadedModel) -> bool:

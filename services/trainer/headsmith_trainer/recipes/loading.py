@@ -14,7 +14,7 @@ from headsmith_trainer.recipes.recipe import Recipe
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _MAX_EXTENDS = 10
-_PATHS = ("model", "model_storage", "tokenizer", "corpus", "out", "storage")
+_PATHS = ("model", "model_storage", "tokenizer", "corpus", "preferences", "out", "storage")
 
 
 def load_recipe(name: str, overrides: list[str]) -> Recipe:

@@ -24,7 +24,7 @@ class Learning(BaseModel):
 
     model_config = _TYPED
 
-    stage: Literal["pretrain", "finetune"]
+    stage: Literal["pretrain", "finetune", "preferences"]
     shape: dict[str, Any] = {}  # Keys of config.json, for a model that starts from nothing.
     vocabulary_size: int = Field(default=50_000, ge=262, le=2**24)
     tokenizer: Name | None = None
@@ -50,6 +50,8 @@ class Learning(BaseModel):
     adam_epsilon: PositiveFloat = 1e-8
     clip_norm: PositiveFloat = 1.0
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
+    preference_beta: PositiveFloat = 0.1
+    likelihood_weight: NonNegativeFloat = 0.2
     seed: int = Field(default=0, ge=0, lt=2**32)
     validation_rows: PositiveInt = 2000  # Here, so that all of a run's losses can be compared.
 
@@ -60,6 +62,7 @@ class Recipe(Learning):
     model: Name | None = None
     model_storage: Name | None = None
     corpus: Name | None = None
+    preferences: Name | None = None
     out: Name | None = None
     storage: Name | None = None
 
@@ -96,6 +99,11 @@ class Recipe(Learning):
                 self.stage == "finetune" and not (self.model or self.shape),
                 "fine-tuning needs model=NAME or FOLDER",
             ),
+            (
+                self.stage == "preferences" and not self.model,
+                "preferences need model=NAME or FOLDER",
+            ),
+            (self.preferences and self.stage != "preferences", "preferences= needs their recipe"),
             (
                 not self.model and not self.shape,
                 "pre-training needs a shape, or a model to go on from",

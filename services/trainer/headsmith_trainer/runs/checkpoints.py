@@ -17,8 +17,8 @@ from headsmith_shared.errors import HeadsmithError, brief, unreadable
 from headsmith_shared.model_store.folder import DESCRIPTION, WEIGHTS
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.loading import LoadedModel, load_model
+from headsmith_shared.storage import Storage
 from headsmith_shared.stored import parse_versioned
-from headsmith_trainer.runs.storage import Storage
 from headsmith_trainer.training.schedule import Schedule
 
 CHECKPOINTS = "checkpoints"

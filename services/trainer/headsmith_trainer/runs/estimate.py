@@ -1,6 +1,7 @@
 """What a recipe would take, found without training: a dry run."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_trainer.corpus.reading import Corpus
 from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
 from headsmith_trainer.data.bpe import train_bpe
+from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.checkpoints import KEPT
 from headsmith_trainer.runs.starting_model import new_network, require_suited
@@ -44,7 +46,7 @@ def estimate(recipe: Recipe) -> Estimate:
     require_suited(network, recipe)
     parameters = sum(each.numel() for each in network.parameters())
     length = recipe.row_tokens
-    if recipe.stage == "finetune":
+    if recipe.stage != "pretrain":
         most = recipe.article_tokens or network.usual_article_tokens or network.window
         length = min(network.prompt_room(recipe.headline_tokens), most)
 
@@ -67,6 +69,9 @@ def _rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
     scale = corpus.sizes["train"] / len(sample)
     if recipe.stage == "finetune":
         return round(scale * sum(each.has_headline for each in sample))
+    if recipe.stage == "preferences":
+        pairs_for = Preferences(Path(recipe.preferences or os.devnull)).pairs_for
+        return round(scale * sum(len(pairs_for(each)) for each in sample))
     texts = [each.text for each in sample]
     with TemporaryDirectory() as scratch:
         if not folder:
@@ -80,6 +85,7 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, parameters: int, lengt
     """A forward pass without weights shows what would be kept for the backward one."""
     workers = recipe.workers or 1
     rows = min(recipe.micro_batch_size, math.ceil(recipe.batch_size / workers))
+    rows *= 2 if recipe.stage == "preferences" else 1
     batch: Batch = PairBatch([[0] * length] * rows, [[0] * recipe.headline_tokens] * rows)
     if recipe.stage == "pretrain":
         batch = PackedBatch.of([[0] * (length + 1)] * rows, end_token=1)

@@ -8,8 +8,8 @@ from contextlib import suppress
 import numpy as np
 from matplotlib.figure import Figure
 
+from headsmith_shared.storage import Storage
 from headsmith_trainer.runs.run import METRICS, PLOT
-from headsmith_trainer.runs.storage import Storage
 from headsmith_trainer.training.loop import Event
 
 _SECONDS_BETWEEN_SAVES = 60
@@ -62,7 +62,7 @@ class Journal:
             (each["step"], each["loss"]) for each in self.of_kind("validation") if "loss" in each
         ]:
             axes.plot(*np.array(scored).T, "o-", color="#c8560a", label="validation")
-        axes.set(xlabel="Step", ylabel="Loss, in nats a token")
+        axes.set(xlabel="Step", ylabel="Loss, in nats")
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
         figure.savefig(picture := io.BytesIO(), format="png", dpi=120)

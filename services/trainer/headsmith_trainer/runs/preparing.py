@@ -10,9 +10,11 @@ import numpy as np
 
 from headsmith_shared.errors import invalid_setting, unreadable
 from headsmith_shared.models.loading import LoadedModel
+from headsmith_shared.storage import Storage
 from headsmith_shared.stored import read_versioned
 from headsmith_shared.text.article import Article
 from headsmith_trainer.data import tokenising
+from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.data.rows import Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
 from headsmith_trainer.recipes.recipe import Recipe
@@ -20,12 +22,12 @@ from headsmith_trainer.runs.checkpoints import STATE, Checkpoints, State
 from headsmith_trainer.runs.estimate import disk_bytes
 from headsmith_trainer.runs.run import Run, run_id
 from headsmith_trainer.runs.starting_model import starting_model
-from headsmith_trainer.runs.storage import Storage
 from headsmith_trainer.training.loop import Job
 from headsmith_trainer.training.precision import require_fits_float16
 from headsmith_trainer.training.schedule import Schedule, steps_for
 
 Say = Callable[[str], None]
+_OF_THE_USUAL_RATE = 0.2  # Preferences only adjust a model that writes headlines already.
 
 
 def prepare(run: Run, doing: Say, note: Say) -> Job:
@@ -72,7 +74,8 @@ def _first_checkpoint(run: Run, scratch: Path, doing: Say, note: Say) -> None:
         run.begin_afresh()
 
     doing("Saving the first checkpoint")
-    schedule = Schedule.of(recipe, steps, model.network.width, model.network.usual_rate)
+    rate = model.network.usual_rate * (_OF_THE_USUAL_RATE if recipe.stage == "preferences" else 1)
+    schedule = Schedule.of(recipe, steps, model.network.width, rate)
     state = State(seed=recipe.seed, schedule=schedule)
     if earlier:
         folder, reached = earlier
@@ -106,7 +109,12 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, doing: Say, note: Say)
         examples = tokenising.texts(batches(), model)
     else:
         examples = tokenising.pairs(
-            batches(), model, recipe.headline_tokens, skipped, training=split == "train"
+            batches(),
+            model,
+            recipe.headline_tokens,
+            skipped,
+            training=split == "train",
+            preferences=Preferences(Path(recipe.preferences)) if recipe.preferences else None,
         )
     write_shards(folder, examples)
     rows = open_rows(folder, recipe, model.network.end_token)

@@ -12,14 +12,14 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from headsmith_shared.errors import HeadsmithError, brief, invalid_setting
-from headsmith_shared.model_store.folder import CONFIG, MANIFEST
+from headsmith_shared.model_store.folder import CONFIG, MANIFEST, sha256_of
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
+from headsmith_shared.storage import Storage
 from headsmith_shared.stored import parse_versioned
 from headsmith_trainer.corpus.reading import Corpus
 from headsmith_trainer.recipes.recipe import Learning, Recipe
 from headsmith_trainer.runs.checkpoints import CHECKPOINTS, Checkpoints
-from headsmith_trainer.runs.storage import Storage
 from headsmith_trainer.training.schedule import steps_for
 
 METRICS, PLOT, MLFLOW_RUN = "metrics.jsonl", "loss.png", "mlflow-run"
@@ -83,6 +83,10 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
         raise invalid_setting("out must not be the model that training starts from")
     identity = recipe.model_dump(include=set(Learning.model_fields))
     identity |= {"corpus": corpus.fingerprint, "model": base and base.version().rpartition("@")[2]}
+    if recipe.stage == "preferences":
+        if not (recipe.preferences and Path(recipe.preferences).is_file()):
+            raise invalid_setting("give preferences=FILE, as `headsmith events export` writes it")
+        identity["preferences"] = sha256_of(Path(recipe.preferences)).hex()
 
     with TemporaryDirectory(prefix="headsmith-") as scratch:
         storage = Storage(recipe.storage or f"{out}.run", Path(scratch))

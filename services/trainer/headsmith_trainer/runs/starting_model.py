@@ -19,7 +19,13 @@ from headsmith_shared.model_store.folder import (
     read_json,
     unusable,
 )
-from headsmith_shared.model_store.manifest import ARTICLE, BRAND, Manifest, PromptSpec
+from headsmith_shared.model_store.manifest import (
+    ARTICLE,
+    BRAND,
+    TRAINED_THROUGH,
+    Manifest,
+    PromptSpec,
+)
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, NewModel
 from headsmith_shared.models.loading import LoadedModel, empty_network, load_model
 from headsmith_shared.models.vocabulary import Vocabulary
@@ -41,10 +47,11 @@ def starting_model(
     _require_own_tokenizer(model, recipe)
     require_suited(model.network, recipe)
 
-    prompt = _prompt(recipe, corpus, model) if recipe.stage == "finetune" else model.manifest.prompt
+    prompt = _prompt(recipe, corpus, model) if recipe.stage != "pretrain" else model.manifest.prompt
     decoding = model.manifest.decoding | (
         {"max_tokens": recipe.headline_tokens} if recipe.stage == "finetune" else {}
     )
+    seen = (model.manifest.trained_through, corpus.latest_date())
     manifest = Manifest(
         prompt=prompt,
         decoding=decoding,
@@ -52,6 +59,7 @@ def starting_model(
         source={
             "base": model.version if recipe.model else None,
             "tokenizer": model.vocabulary.fingerprint,
+            TRAINED_THROUGH: max((each.isoformat() for each in seen if each), default=None),
         },
     )
     config = {

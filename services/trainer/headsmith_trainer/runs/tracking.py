@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 
 from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.storage import without_secrets
 from headsmith_trainer.runs.result import public_recipe
 from headsmith_trainer.runs.run import MLFLOW_RUN, Run
-from headsmith_trainer.runs.storage import without_secrets
 from headsmith_trainer.training.loop import Event
 
 _FIGURES = {

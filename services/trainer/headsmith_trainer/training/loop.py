@@ -10,10 +10,15 @@ from typing import Any
 
 from safetensors import SafetensorError
 
+from headsmith_shared.storage import Storage
 from headsmith_trainer.data.rows import open_rows
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.checkpoints import Checkpoints, State
-from headsmith_trainer.runs.storage import Storage
+from headsmith_trainer.training.reference import (
+    measure_reference,
+    restore_reference,
+    store_reference,
+)
 from headsmith_trainer.training.step import Learner, diverged
 from headsmith_trainer.training.team import Team
 from headsmith_trainer.training.validation import held_out_scores, samples
@@ -37,7 +42,7 @@ def train(job: Job, team: Team, post: Post) -> None:
 class _Worker:
     def __init__(self, job: Job, team: Team, post: Post, storage: Storage) -> None:
         self._job, self._team, self._post, recipe = job, team, post, job.recipe
-        self._checkpoints = Checkpoints(storage)
+        self._storage, self._checkpoints = storage, Checkpoints(storage)
         self._first = first = self._checkpoints.states()[-1]
         self._schedule = first.schedule.model_copy(update={"steps": job.steps})
         self._model = self._checkpoints.load(first)
@@ -66,6 +71,8 @@ class _Worker:
             device=self._team.device.type,
             precision=precision,
         )
+        if recipe.stage == "preferences" and not stop:
+            self._find_reference()
         if step == 0 and not stop:
             self._validate(step)
         batches = self._train.in_batches(recipe.batch_size, recipe.seed, step)
@@ -79,6 +86,16 @@ class _Worker:
             is_due = step == steps or step % recipe.validate_every == 0
             if is_due or stop or step % (recipe.checkpoint_every or steps) == 0:
                 self._save(step, self._validate(step) if is_due else {})
+
+    def _find_reference(self) -> None:
+        splits: dict[str, Any] = {"train": self._train, "validation": self._held_out}
+        if self._first.step:
+            restore_reference(self._storage, splits)
+            return
+        for rows in splits.values():
+            measure_reference(self._learner, rows, self._team, self._job.recipe.micro_batch_size)
+        if self._team.leads:
+            store_reference(self._storage, splits)
 
     def _tell(self, kind: str, step: int, **facts: Any) -> bool:
         """All workers learn of a wish to stop at the same step."""

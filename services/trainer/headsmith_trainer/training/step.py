@@ -51,7 +51,9 @@ class Learner:
     def step(self, rows: Rows, numbers: Numbers, step: int, rate: float) -> Update:
         """One update from these rows. Every worker is given all of them, and takes its share."""
         team, recipe = self._team, self._recipe
-        self.network.train()
+        # Dropout would be mistaken for a change from the reference. cuDNN's GRU must train anyway.
+        for module in self.network.modules():
+            module.training = recipe.stage != "preferences" or isinstance(module, nn.RNNBase)
         parts = cut(numbers, min(recipe.micro_batch_size, math.ceil(len(numbers) / team.size)))
         mine = {at: rows.batch(parts[at]) for at in range(team.rank, len(parts), team.size)}
         targets, tokens = team.total(

@@ -39,7 +39,8 @@ def held_out_scores(
         return {}
     if not math.isfinite(loss := loss / all_targets):
         raise diverged("the validation loss", step)
-    return {"loss": loss, "perplexity": math.exp(min(loss, 700)), "rows": int(all_rows)}
+    of_tokens = {} if recipe.stage == "preferences" else {"perplexity": math.exp(min(loss, 700))}
+    return {"loss": loss, **of_tokens, "rows": int(all_rows)}
 
 
 @torch.no_grad()

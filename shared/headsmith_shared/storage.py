@@ -1,4 +1,4 @@
-"""Where a run keeps its files: a folder that every node sees, or an object store."""
+"""The files of a run or a model store: in a folder that every node sees, or an object store."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _PARTIAL = ".partial-"
 class Storage:
     """Names are relative to its root. A file appears whole or not at all."""
 
-    def __init__(self, location: str, scratch: Path) -> None:
+    def __init__(self, location: str, scratch: Path, setting: str = "storage=") -> None:
         """`scratch` takes copies of what is in an object store, and must outlast their use."""
         self._scratch = scratch
         if "://" in location:
@@ -28,7 +28,7 @@ class Storage:
             except (OSError, pa.ArrowException) as error:
                 cause = str(error).replace(location, "it")
                 raise invalid_setting(
-                    f"storage={without_secrets(location)}: {brief(cause)}"
+                    f"{setting}{without_secrets(location)}: {brief(cause)}"
                 ) from None
         else:
             self._files, self._root = (
@@ -98,11 +98,11 @@ class Storage:
                 self._at(name)
             )
 
-    def delete_partial(self) -> None:
+    def delete_partial(self, folder: str = ".") -> None:
         """What a process that was killed had half written."""
-        for name in self.names_in(""):
+        for name in self.names_in(folder) if self.folder else ():
             if name.startswith(_PARTIAL):
-                self.delete(name)
+                self.delete(f"{folder}/{name}")
 
     def _at(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")

@@ -1,0 +1,113 @@
+"""`headsmith models`."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from headsmith_cli.flags import AsJson
+from headsmith_cli.server_flags import Store, store_or_default
+from headsmith_cli.settings import home
+from headsmith_cli.views.models import show_pointers, show_store
+from headsmith_shared.errors import needing_extra
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.pointers import Pointers
+
+if TYPE_CHECKING:
+    from headsmith_shared.model_store.store import ModelStore
+
+Named = Annotated[
+    str,
+    Argument(metavar="VERSION", help="Its id, its name, the start of its hash, or candidate."),
+]
+Why = Annotated[str, Option(metavar="TEXT", help="For the history.")]
+
+
+def add(
+    model: Annotated[str, Argument(metavar="MODEL", help="A folder or a Hugging Face name.")],
+    name: Annotated[str | None, Option(help="The version's name. Default: the model's.")] = None,
+    and_promote: Annotated[bool, Option("--promote", help="Also make it current.")] = False,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a model into the store as a version, and print its id.
+
+    Example: headsmith models add google/flan-t5-base --promote
+    """
+    from rich.console import Console
+
+    with needing_extra("all"):
+        from headsmith_shared.models.loading import load_model
+
+    opened = _open(store)
+    with Console(stderr=True).status("Checking and copying"):
+        load_model(model)  # What no server could load is refused.
+        version = opened.add(locate_model(model), name)
+    if and_promote:
+        opened.change(lambda pointers: pointers.promoted(version.id))
+    print(version.model_dump_json() if as_json else version.id)
+
+
+def list_(store: Store = None, as_json: AsJson = False) -> None:
+    """List the versions, and the history of which were served.
+
+    Example: headsmith models list --store s3://newsroom/headsmith
+    """
+    show_store(_open(store), as_json)
+
+
+def promote(
+    version: Named,
+    share: Annotated[
+        float | None, Option(help="Only make it the candidate, with this share of the articles.")
+    ] = None,
+    reason: Why = "",
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have the generators serve a version. It skips the gate of `retrain`.
+
+    Example: headsmith models promote desk --share 0.2
+    """
+    opened = _open(store)
+    _require_whole(opened, found := opened.resolve(version))
+    pointers = opened.change(
+        lambda now: now.promoted(found) if share is None else now.on_trial(found, share), reason
+    )
+    show_pointers(pointers, as_json)
+
+
+def rollback(reason: Why = "", store: Store = None, as_json: AsJson = False) -> None:
+    """Withdraw the candidate, or without one go back to the version before the current.
+
+    Example: headsmith models rollback --reason "Too many questions"
+    """
+    opened = _open(store)
+
+    def rolled_back(now: Pointers) -> Pointers:
+        if (back := now.rolled_back()).current != now.current:
+            _require_whole(opened, str(back.current))
+        return back
+
+    show_pointers(opened.change(rolled_back, reason), as_json)
+
+
+def path(version: Named, store: Store = None) -> None:
+    """Check a version's files and print its folder, for --model. It downloads it if need be.
+
+    Example: headsmith suggest story.html --model "$(headsmith models path current)"
+    """
+    opened = _open(store)
+    print(opened.fetch(opened.resolve(version), home() / "downloads"))
+
+
+def _open(store: str | None) -> "ModelStore":
+    from headsmith_shared.model_store.store import ModelStore
+
+    return ModelStore(store_or_default(store))
+
+
+def _require_whole(store: "ModelStore", version: str) -> None:
+    with TemporaryDirectory(prefix="headsmith-") as scratch:
+        store.fetch(version, Path(scratch))

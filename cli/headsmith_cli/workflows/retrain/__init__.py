@@ -1,0 +1,1 @@
+"""`headsmith retrain`: from feedback to a verdict on a new model."""

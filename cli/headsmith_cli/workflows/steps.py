@@ -1,0 +1,29 @@
+"""A command of ours as one step of a longer workflow."""
+
+import shlex
+import signal
+import subprocess
+import sys
+
+import typer
+
+from headsmith_cli.terminal import report
+from headsmith_shared.storage import without_secrets
+
+
+def run_step(*arguments: str) -> str:
+    """In a process of its own, which hands back the GPU's memory when it ends."""
+    report(without_secrets(shlex.join(arguments)))
+    command = [sys.executable, "-m", "headsmith_cli", *arguments, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as step:
+        # Ctrl-C reaches the step by itself. Either way, it needs time to save a checkpoint.
+        handlers = {
+            signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None),
+            signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: step.terminate()),
+        }
+        output, _ = step.communicate()
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    if step.returncode:
+        raise typer.Exit(step.returncode if step.returncode > 0 else 128 - step.returncode)
+    return output

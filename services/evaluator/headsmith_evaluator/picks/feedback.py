@@ -1,0 +1,49 @@
+"""What a model can learn from an editor's pick, or from a test that has a winner."""
+
+from collections.abc import Iterable, Sequence
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.picks.judging import latest_choice
+from headsmith_evaluator.times import microseconds
+from headsmith_shared.text.words import fold
+
+
+def from_pick(article_id: str, events: Sequence[Event]) -> pb.Feedback | None:
+    choice, generations = latest_choice(events)
+    if not (choice and choice.published):
+        return None
+    offered = {each.id: each.text for made in generations for each in made.generation.suggestions}
+    seen = (offered[each] for each in choice.shown_ids if each in offered)
+    return pb.Feedback(
+        article_id=article_id,
+        brand=((choice.source or choice.pick).brand or choice.pick.brand).casefold(),
+        article_time=min((each.time for each in events), key=microseconds),
+        choice_time=choice.pick.time,
+        chooser=pb.CHOOSER_EDITOR,
+        headline=choice.published,
+        suggested=bool(choice.taken or choice.pick.editor_pick.suggestion_id),
+        # An editor who only mends the capitals prefers those too.
+        passed_over=[
+            each for each in dict.fromkeys(seen) if each.split() != choice.published.split()
+        ],
+    )
+
+
+def from_test(test: pb.TestReport, events: Iterable[Event]) -> pb.Feedback | None:
+    """Arms with the winner's headline differed in something else, such as the picture."""
+    if not (test.article_id and test.winner):
+        return None
+    others = {fold(arm.headline): arm.headline for arm in test.arms if arm.impressions}
+    return pb.Feedback(
+        article_id=test.article_id,
+        brand=test.brand,
+        article_time=min([test.decide_time, *(each.time for each in events)], key=microseconds),
+        choice_time=test.decide_time,
+        chooser=pb.CHOOSER_READERS,
+        headline=test.winner,
+        suggested=any(arm.suggested for arm in test.arms if arm.arm_id == test.winner_arm_id),
+        passed_over=[
+            text for words, text in others.items() if words not in ("", fold(test.winner))
+        ],
+    )

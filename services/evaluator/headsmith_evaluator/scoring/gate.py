@@ -1,0 +1,108 @@
+"""Whether a challenger may replace the current model. docs/retraining.md gives the reasons."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import BaseModel
+
+from headsmith_evaluator.options import Margins
+from headsmith_evaluator.scoring.articles import key_of, positions_by_brand
+from headsmith_evaluator.scoring.measures import MEASURES, label, measure
+from headsmith_evaluator.scoring.predictions import Prediction, System
+from headsmith_evaluator.stats.estimate import Estimate, Floats
+from headsmith_evaluator.stats.resampling import means
+from headsmith_shared.text.article import Article
+from headsmith_shared.text.words import fold
+
+FEWEST_ARTICLES = 20  # With fewer, a bootstrap's interval is too narrow.
+_FEWEST_OF_A_BRAND = 5
+_GROSS = 3  # Margins. A brand that loses this many fails even if the interval reaches zero.
+_FEWER_SUGGESTIONS = 0.5
+_SCORES = ("rougeL", "best_rougeL")
+
+
+class Check(BaseModel):
+    measure: str
+    brand: str | None  # None for all together.
+    articles: int
+    current: float | None = None
+    challenger: float | None = None
+    difference: Estimate = Estimate(undefined="too few articles")
+    margin: float
+    passed: bool | None = None  # None for a brand that has too few articles to tell.
+
+    def __str__(self) -> str:
+        what = label(self.measure) + (f", for {self.brand}" if self.brand else "")
+        if self.difference.value is None:
+            return f"{what}: only {self.articles} articles to tell by"
+        change = self.difference.text(signed=True)
+        return f"{what}: {change} on {self.articles:,} articles, with a margin of {self.margin:g}"
+
+
+@dataclass(frozen=True)
+class _Rule:
+    measure: str
+    margin: float
+    sign: int = 1  # -1 if less is better.
+
+    def check(self, pairs: Floats, brand: str | None) -> Check:
+        """`pairs` is [articles, 2]: the current model's values and the challenger's."""
+        pairs = pairs[~np.isnan(pairs).any(1)]
+        check = Check(measure=self.measure, brand=brand, articles=len(pairs), margin=self.margin)
+        if len(pairs) < (_FEWEST_OF_A_BRAND if brand else FEWEST_ARTICLES):
+            check.passed = None if brand else False
+            return check
+        check.current, check.challenger = pairs.mean(0).tolist()
+        [check.difference] = means(np.diff(pairs), "")
+        gap = check.difference.message()
+        worst, gain, best = sorted(self.sign * each for each in (gap.low, gap.value, gap.high))
+        if not brand:
+            check.passed = worst >= -self.margin
+        else:  # Its few articles could seldom show that it is no worse, but can show that it is.
+            is_gross = len(pairs) >= FEWEST_ARTICLES and gain < -_GROSS * self.margin
+            check.passed = not (is_gross or (gain < -self.margin and best < 0))
+        return check
+
+
+def gate(
+    current: System,
+    challenger: System,
+    articles: list[Article],
+    suggested_ids: Collection[str],
+    margins: Margins,
+) -> list[Check]:
+    """`suggested_ids` are of the articles whose headline came from a suggestion."""
+    articles = [each for each in articles if key_of(each) not in current.failures]
+    for key in challenger.failures:
+        challenger.predictions[key] = Prediction(suggestions=[])
+    values = np.stack([measure(each, articles) for each in (current, challenger)], axis=-1)
+    values = values.reshape(len(articles), len(MEASURES), 2)
+
+    # A model scores 100 against a headline of its own, which no other could equal.
+    borrowed = np.array(
+        [
+            each.id in suggested_ids
+            or fold(each.title) in map(fold, current.predictions[key_of(each)].texts)
+            for each in articles
+        ],
+        bool,
+    )
+    if (~borrowed).sum() >= FEWEST_ARTICLES:
+        for name in _SCORES:
+            values[borrowed, MEASURES.index(name)] = np.nan
+
+    first, best = (_Rule(name, margins.rouge_margin) for name in _SCORES)
+    warnings = _Rule("flagged", margins.warning_margin, -1)
+    choice = _Rule("suggestions", _FEWER_SUGGESTIONS)
+    checks = [
+        rule.check(values[:, MEASURES.index(rule.measure)], None)
+        for rule in (first, best, warnings, choice)
+    ]
+    if len(brands := positions_by_brand(each.brand for each in articles)) > 1:
+        checks += [
+            rule.check(values[rows, MEASURES.index(rule.measure)], brand)
+            for brand, rows in brands.items()
+            for rule in (first, warnings, choice)
+        ]
+    return checks

@@ -1,0 +1,115 @@
+"""A retrain's articles: all that are new to the model, and a sample of older ones.
+
+Without the older ones, a week of news would make it forget the rest.
+"""
+
+import hashlib
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_shared.text.article import Article
+from headsmith_trainer.data.preferences import may_be_one_brand
+
+NEVER = datetime(1970, 1, 1, tzinfo=UTC)
+_MOST_OLDER = 50_000  # They are held in memory.
+
+
+@dataclass
+class Story:
+    """An article that editors or readers chose a headline for."""
+
+    article: Article
+    chosen_at: datetime
+    suggested: bool
+
+
+@dataclass
+class Mix:
+    """`since` is the date of the latest article that the model has been trained on."""
+
+    since: datetime
+    now: datetime
+    stories: dict[str, Story] = field(default_factory=dict)
+    _recent: dict[tuple[str, str], Article] = field(default_factory=dict)
+    _older: list[tuple[bytes, int, Article]] = field(default_factory=list)  # A heap.
+    _offered: int = 0
+
+    def add_feedback(self, feedback: Iterable[pb.Feedback]) -> None:
+        """The example is what the editor published, or failing that a test's winner."""
+        by_article = defaultdict[str, list[pb.Feedback]](list)
+        for each in feedback:
+            by_article[each.article_id].append(each)
+        for article_id, its in by_article.items():
+            best = min(its, key=lambda each: (each.chooser, -each.choice_time.ToMicroseconds()))
+            began = min(each.article_time.ToDatetime(UTC) for each in its)
+            article = Article(
+                best.article_text, "", best.headline, article_id, best.brand, "", began
+            )
+            chosen_at = max(each.choice_time.ToDatetime(UTC) for each in its)
+            self.stories[article_id] = Story(article, min(chosen_at, self.now), best.suggested)
+
+    def add_archive(self, articles: Iterable[tuple[Article, bool]]) -> None:
+        """After the feedback. Each comes with whether it may do more than supply a text.
+
+        To a model that Headsmith never trained, only what is as recent as the feedback is new.
+        """
+        began = min((each.article.date or self.now for each in self.stories.values()), default=None)
+        recent_from = self.since if self.since > NEVER else began or self.now
+        for article, may_train in articles:
+            if article.date and article.date > self.now:
+                article = replace(article, date=None)
+            story = self.stories.get(article.id)
+            if story and may_be_one_brand(story.article.brand, article.brand):
+                story.article = _completed(story.article, article)
+            elif may_train and article.has_headline and not article.draft:
+                if article.date and article.date > recent_from:
+                    self._recent[article.brand.casefold(), article.id or article.text] = article
+                else:
+                    self._offer(article)
+
+    def count_after(self, moment: datetime) -> int:
+        return sum(time > moment for time in self._times())
+
+    @property
+    def through(self) -> datetime:
+        return max(self._times(), default=NEVER)
+
+    @property
+    def without_text(self) -> int:
+        return sum(
+            not each.article.text and each.chosen_at > self.since for each in self.stories.values()
+        )
+
+    def articles(self, older_for_each_new: float) -> tuple[list[Article], list[Article]]:
+        """The new ones and the older ones."""
+        usable = [each for each in self.stories.values() if each.article.text]
+        new = [each.article for each in usable if each.chosen_at > self.since]
+        new += self._recent.values()
+        pool = [each.article for each in usable if each.chosen_at <= self.since]
+        pool += (article for *_, article in self._older)
+        return new, heapq.nlargest(round(older_for_each_new * len(new)), pool, key=self._lot)
+
+    def _times(self) -> list[datetime]:
+        times = [each.chosen_at for each in self.stories.values() if each.article.text]
+        return times + [each.date for each in self._recent.values() if each.date]
+
+    def _offer(self, article: Article) -> None:
+        self._offered += 1
+        keep = heapq.heappush if len(self._older) < _MOST_OLDER else heapq.heappushpop
+        keep(self._older, (self._lot(article), self._offered, article))
+
+    def _lot(self, article: Article) -> bytes:
+        """Whatever the order of the files, and another for each model."""
+        return hashlib.sha256(f"{self.since} {article.text}".encode(errors="replace")).digest()
+
+
+def _completed(ours: Article, archived: Article) -> Article:
+    """The text that the model was given is the better one, where it was kept."""
+    source = ours if ours.text else archived
+    dates = filter(None, (ours.date, archived.date))
+    brand = archived.brand or ours.brand
+    return replace(ours, lead=source.lead, body=source.body, brand=brand, date=min(dates))

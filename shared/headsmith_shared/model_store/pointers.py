@@ -1,0 +1,55 @@
+"""Which versions are served. Each change is a new entry of the history, and the last one holds."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from headsmith_shared.errors import invalid_setting
+
+
+class Pointers(BaseModel):
+    format_version: Literal[1] = 1
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    change: str = ""  # In words.
+    reason: str = ""
+    current: str | None = None
+    candidate: str | None = None
+    share: float = Field(default=0, ge=0, lt=1)  # Of the articles, for the candidate.
+    earlier: tuple[str, ...] = ()  # What was current before, oldest first.
+
+    def promoted(self, version: str) -> Self:
+        """This ends a trial, whose results were against another model."""
+        if version == self.current:
+            return self
+        earlier = (*self.earlier, *filter(None, [self.current]))
+        return self._after(f"promoted {version}", current=version, earlier=earlier)
+
+    def on_trial(self, version: str, share: float) -> Self:
+        if not 0 < share < 1:
+            raise invalid_setting("--share must be over 0 and under 1")
+        if self.current in (None, version):
+            raise invalid_setting(f"a trial of {version} needs another version to be current")
+        if (version, share) == (self.candidate, self.share):
+            return self
+        change = f"gave {version} {100 * share:g}% of the articles"
+        return self._after(change, candidate=version, share=share)
+
+    def rolled_back(self) -> Self:
+        if self.candidate:
+            return self._after(f"withdrew the candidate {self.candidate}")
+        if not self.earlier:
+            raise invalid_setting("there is no earlier version to go back to")
+        *earlier, version = self.earlier
+        return self._after(f"went back to {version}", current=version, earlier=tuple(earlier))
+
+    def _after(self, change: str, **values: Any) -> Self:
+        kept: dict[str, Any] = {"current": self.current, "earlier": self.earlier}
+        return type(self)(change=change, **kept | values)
+
+
+def goes_to(candidate: str, share: float, article: str) -> bool:
+    """The same on every server, and drawn anew for each candidate. A larger share only adds."""
+    digest = hashlib.sha256(f"{candidate}\0{article}".encode()).digest()
+    return int.from_bytes(digest[:8]) < share * 2**64

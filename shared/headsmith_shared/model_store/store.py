@@ -1,0 +1,180 @@
+"""The model store: versions that never change, and the history of which were served.
+
+Nothing in it is ever rewritten, so it is safe in an object store and beside any number of readers.
+"""
+
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+from typing import Annotated, Any, Literal
+
+from filelock import FileLock
+from pydantic import BaseModel, Field
+
+from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.model_store.folder import (
+    CHECKSUMS,
+    DESCRIPTION,
+    MANIFEST,
+    SHARD_INDEX,
+    content_hash,
+    sha256_of,
+    unusable,
+    weight_files,
+)
+from headsmith_shared.model_store.locate import ModelFolder
+from headsmith_shared.model_store.manifest import manifest_of, read_manifest
+from headsmith_shared.model_store.pointers import Pointers
+from headsmith_shared.storage import Storage
+from headsmith_shared.stored import Stored, parse_versioned, write_json
+
+_VERSIONS, _HISTORY = "versions", "history"
+_ENTRY = re.compile(r"\d{8}-\w+\.json")
+_NOT_OF_A_NAME = re.compile(r"[^A-Za-z0-9._-]+")
+_KEPT = (*DESCRIPTION, SHARD_INDEX, "recipe.toml")  # Not the metrics, which quote the corpus.
+
+
+class Version(BaseModel):
+    format_version: Literal[1] = 1
+    id: str
+    added: datetime
+    source: dict[str, Any]
+    sha256: dict[Annotated[str, Field(pattern=r"^[^/\\]+$")], str]  # By file name.
+
+
+class ModelStore:
+    def __init__(self, location: str) -> None:
+        self._location = location
+        self._storage = Storage(location, Path(gettempdir()), "--store ")
+
+    def __str__(self) -> str:
+        return str(self._storage)
+
+    def add(self, model: ModelFolder, name: str | None = None) -> Version:
+        """Adding the same again changes nothing, unless the stored copy is damaged."""
+        with TemporaryDirectory(prefix="headsmith-") as scratch, self._reaching(), self._alone():
+            _link_files(model, folder := Path(scratch, "model"))
+            label = _NOT_OF_A_NAME.sub("-", name or Path(model.name).name.partition("@")[0])
+            version = Version(
+                id=f"{label.strip('.-')[:64] or 'model'}@{content_hash(folder)[:12]}",
+                added=datetime.now(UTC),
+                source=read_manifest(folder).source,
+                sha256={path.name: sha256_of(path).hex() for path in sorted(folder.iterdir())},
+            )
+            with suppress(HeadsmithError):
+                self.fetch(version.id, Path(scratch))
+                return self._version(version.id)
+            self._storage.delete_partial(_VERSIONS)
+            self._storage.delete(f"{_VERSIONS}/{version.id}")
+            with self._storage.writing(f"{_VERSIONS}/{version.id}") as copy:
+                shutil.copytree(folder, copy)
+            self.write(f"{_VERSIONS}/{version.id}/{CHECKSUMS}", version)  # Now it is whole.
+        return version
+
+    def ids(self) -> list[str]:
+        with self._reaching():
+            names = self._storage.names_in(_VERSIONS)
+            return [n for n in names if self._storage.exists(f"{_VERSIONS}/{n}/{CHECKSUMS}")]
+
+    def versions(self) -> list[Version]:
+        """Oldest first. One whose record is damaged is left out."""
+        found = []
+        for each in self.ids():
+            with suppress(HeadsmithError):
+                found.append(self._version(each))
+        return sorted(found, key=lambda each: each.added)
+
+    def resolve(self, typed: str) -> str:
+        """`current`, `candidate`, or a version's id, its name or the start of its hash."""
+        if typed in ("current", "candidate"):
+            found: list[str] = list(filter(None, [getattr(self.pointers(), typed)]))
+        else:
+            found = [
+                each
+                for each in self.ids()
+                if typed in (each, each.partition("@")[0])
+                or (len(typed) >= 4 and each.partition("@")[2].startswith(typed))
+            ]
+        if len(found) == 1:
+            return found[0]
+        cause = f"could be any of {', '.join(found)}" if found else "is not there"
+        raise HeadsmithError(
+            Reason.UNKNOWN_MODEL, f"{self}: {brief(typed, 80)!r} {cause}. See `models list`"
+        )
+
+    def fetch(self, version_id: str, scratch: Path) -> Path:
+        """Its folder on this machine, with every file checked. A download goes under `scratch`."""
+        expected, place = self._version(version_id).sha256, f"{_VERSIONS}/{version_id}"
+        with self._reaching():
+            folder = Storage(self._location, scratch).local(place)
+            present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+            for name in sorted((present | expected.keys()) - {CHECKSUMS}):
+                if name not in present or sha256_of(folder / name).hex() != expected.get(name):
+                    cause = "is not as it was stored" if name in present else "is missing"
+                    raise unusable(f"{self}/{place}/{name}", cause)
+        return folder
+
+    def pointers(self) -> Pointers:
+        entries = self._entries()
+        return self.read(entries[-1], Pointers) if entries else Pointers()
+
+    def history(self) -> list[Pointers]:
+        return [self.read(each, Pointers) for each in self._entries()]
+
+    def change(self, how: Callable[[Pointers], Pointers], reason: str = "") -> Pointers:
+        """An object store has no lock: of two changes at once, both are kept and one holds."""
+        with self._reaching(), self._alone():
+            entries, old = self._entries(), self.pointers()
+            if (new := how(old)) is not old:
+                new.reason = reason
+                number = int(Path(entries[-1]).name[:8]) + 1 if entries else 1
+                self.write(f"{_HISTORY}/{number:08}-{secrets.token_hex(4)}.json", new)
+        return new
+
+    def names_in(self, folder: str) -> list[str]:
+        with self._reaching():
+            return [each for each in self._storage.names_in(folder) if not each.startswith(".")]
+
+    def read(self, name: str, kind: type[Stored]) -> Stored:
+        with self._reaching():
+            return parse_versioned(f"{self}/{name}", self._storage.read(name), kind)
+
+    def write(self, name: str, record: BaseModel) -> None:
+        with self._reaching():
+            self._storage.write(name, record.model_dump_json(indent=2) + "\n")
+
+    def _version(self, version_id: str) -> Version:
+        return self.read(f"{_VERSIONS}/{version_id}/{CHECKSUMS}", Version)
+
+    def _entries(self) -> list[str]:
+        return [f"{_HISTORY}/{each}" for each in self.names_in(_HISTORY) if _ENTRY.fullmatch(each)]
+
+    def _alone(self) -> AbstractContextManager[object]:
+        folder = self._storage.folder
+        return FileLock(folder / ".lock") if folder else nullcontext()
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise HeadsmithError(
+                Reason.UNREADABLE_FILE, f"the model store {self}: {brief(error, 300)}"
+            ) from None
+
+
+def _link_files(model: ModelFolder, folder: Path) -> None:
+    """A download gets the manifest that it is served with, so its copy answers just the same."""
+    folder.mkdir()
+    for path in [*(model.path / each for each in _KEPT), *weight_files(model.path)]:
+        if path.exists() and not (model.commit and path.name == MANIFEST):
+            (folder / path.name).symlink_to(path.resolve())
+    if model.commit:
+        content = manifest_of(model).model_dump(exclude_none=True)
+        content["source"].setdefault("base", model.version())
+        write_json(folder / MANIFEST, content)

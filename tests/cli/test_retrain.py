@@ -1,0 +1,146 @@
+"""The gate and the record of a retrain. test_whole_loop.py has the training."""
+
+import json
+import random
+import shutil
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from headsmith_cli.workflows.retrain.records import Ledger
+from headsmith_evaluator.evaluator import Evaluator
+from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.manifest import read_manifest
+from headsmith_shared.model_store.pointers import Pointers
+from headsmith_shared.model_store.store import ModelStore
+from tests.support.newsroom import bridge_story
+from tests.support.processes import headsmith
+from tests.support.training import train_here
+
+SUBJECTS = ("ferry", "bridge", "council", "cables", "harbour", "buses")
+SHAPE = [
+    "shape.width=32",
+    "shape.embedding_size=32",
+    "shape.layers=1",
+    "shape.heads=2",
+    "shape.inner_width=64",
+]
+
+
+def write_archive(path, days, *, shuffled=False):
+    subjects = [SUBJECTS[day % len(SUBJECTS)] for day in days]
+    titles = random.Random(0).sample(subjects, len(days)) if shuffled else subjects
+    with path.open("w") as file:
+        for day, subject, title in zip(days, subjects, titles, strict=True):
+            date = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(day)
+            body = f"The {subject} is news. {bridge_story(day)}"
+            print(
+                json.dumps(
+                    {
+                        "id": day,
+                        "date": date.isoformat(),
+                        "title": f"The {title} is news",
+                        "body": body,
+                    }
+                ),
+                file=file,
+            )
+    return path
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """Trained alike on the same articles, but for one the headlines were shuffled."""
+    folder = tmp_path_factory.mktemp("models")
+    for name in ("sound", "shuffled"):
+        archive = write_archive(folder / f"{name}.jsonl", range(200), shuffled=name == "shuffled")
+        assert (
+            headsmith("corpus", "prepare", archive, "--out", folder / f"{name}-corpus").returncode
+            == 0
+        )
+        train_here(
+            "transformer",
+            *SHAPE,
+            "word2vec=false",
+            "vocabulary_size=600",
+            "article_tokens=4",
+            "max_steps=150",
+            learning_rate=0.01,
+            corpus=folder / f"{name}-corpus",
+            out=folder / name,
+        )
+    return folder
+
+
+class Newsroom:
+    def __init__(self, folder):
+        self.folder, self.store = folder, ModelStore(str(folder / "store"))
+        write_archive(folder / "fresh.jsonl", range(100, 400))
+        with closing(Evaluator(EvaluatorOptions(str(folder / "events.db")))):
+            pass
+
+    def serve(self, model):
+        version = self.store.add(locate_model(str(model))).id
+        return self.store.change(lambda now: now.promoted(version)).current
+
+    def retrain(self, *flags):
+        places = ("--store=store", "--database=events.db", "--work=work")
+        return headsmith(
+            "retrain", "fresh.jsonl", *places, "--min-new=100", *flags, cwd=self.folder
+        )
+
+
+@pytest.fixture
+def newsroom(tmp_path):
+    return Newsroom(tmp_path)
+
+
+def test_a_model_trained_on_shuffled_headlines_is_refused_and_the_reason_is_kept(newsroom, models):
+    sound = newsroom.serve(models / "sound")
+    assert read_manifest(models / "sound").trained_through == datetime(
+        2024, 1, 1, tzinfo=UTC
+    ) + timedelta(189)
+    done = newsroom.retrain("--challenger", models / "shuffled")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("Refused shuffled@")
+    assert newsroom.store.pointers().current == sound
+    [verdict] = Ledger(newsroom.store).verdicts()
+    assert verdict.reasons[0].startswith("ROUGE-L, first: -")
+    assert (verdict.counts["new"], verdict.counts["older"], verdict.counts["test"]) == (210, 90, 52)
+    assert "Too little new data" in newsroom.retrain("--challenger", models / "shuffled").stdout
+
+
+def test_a_better_one_becomes_the_candidate_even_if_the_run_died_just_before(newsroom, models):
+    store = newsroom.store
+    shuffled = newsroom.serve(models / "shuffled")
+    shutil.copytree(newsroom.folder / "store/history", newsroom.folder / "history")
+    verdict = json.loads(
+        newsroom.retrain("--challenger", models / "sound", "--share=0.2", "--json").stdout
+    )
+    assert (verdict["outcome"], verdict["reasons"][0][:17]) == ("candidate", "ROUGE-L, first: +")
+
+    shutil.rmtree(newsroom.folder / "store/history")
+    (newsroom.folder / "history").rename(newsroom.folder / "store/history")
+    assert "finishing an earlier retrain" in newsroom.retrain().stderr
+    now = store.pointers()
+    assert (now.current, now.candidate, now.share) == (shuffled, verdict["challenger"], 0.2)
+    store.change(Pointers.rolled_back)
+    assert not Ledger(store).promote(Ledger(store).verdicts()[0])
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--json", "has no current model"),
+        ("--share=1", "--share must be"),
+        ("absent.xml", "absent.xml: No such file"),
+        ("--set=out=x", "a retrain sets that itself"),
+        ("--set=preferences.beta=1", "'beta' is not a key of a recipe"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(newsroom, flag, cause):
+    done = newsroom.retrain(flag)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr

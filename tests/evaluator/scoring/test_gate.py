@@ -1,0 +1,73 @@
+import random
+
+from headsmith_evaluator.options import Margins
+from headsmith_evaluator.scoring.articles import key_of
+from headsmith_evaluator.scoring.gate import gate
+from headsmith_evaluator.scoring.predictions import Headline, Prediction, System
+from headsmith_shared.text.article import Article
+
+ARTICLES = [
+    Article(
+        f"Text {n}", title=f"a{n} b{n} c{n} d{n}", id=str(n), brand="Small" if n < 6 else "Large"
+    )
+    for n in range(400)
+]
+
+
+def system(write=lambda article: article.title[:-1], warn=lambda _: False, count=4):
+    made = System("any")
+    for each in ARTICLES:
+        headline = Headline(text=write(each), warnings=["Not in the article"] * warn(each))
+        made.predictions[key_of(each)] = Prediction(suggestions=[headline] * count)
+    return made
+
+
+def failed(challenger, current=None, articles=ARTICLES, suggested=()):
+    checks = gate(current or system(), challenger, articles, suggested, Margins())
+    return {(each.measure, each.brand) for each in checks if each.passed is False}
+
+
+def test_an_equal_or_better_model_passes():
+    assert failed(system()) == failed(system(lambda each: each.title)) == set()
+
+
+def test_each_way_of_being_worse_is_refused():
+    titles = [each.title for each in ARTICLES]
+    assert ("rougeL", None) in failed(system(lambda _: random.Random(0).choice(titles)))
+    assert failed(system(warn=lambda each: each.id.endswith("7"))) == {
+        ("flagged", None),
+        ("flagged", "Large"),
+    }
+    assert {name for name, _ in failed(system(count=3))} == {"suggestions"}
+
+
+def test_a_small_brands_loss_is_not_hidden_by_a_large_ones_gain():
+    lopsided = system(lambda each: each.title if each.brand == "Large" else "Nothing")
+    assert failed(lopsided) == {("rougeL", "Small")}
+
+
+def test_an_article_that_only_the_challenger_refuses_counts_against_it():
+    refusing = system()
+    for each in ARTICLES[6::10]:
+        refusing.failures[key_of(each)] = "It is in another language"
+        del refusing.predictions[key_of(each)]
+    assert ("rougeL", None) in failed(refusing)
+    assert failed(system(), current=refusing) == set()
+
+
+def test_too_few_articles_pass_nothing():
+    assert len(failed(system(), articles=ARTICLES[10:29])) == 4
+    assert len(failed(system(), articles=[])) == 4
+
+
+def test_a_model_gains_nothing_from_headlines_that_were_its_own():
+    def current(article):  # Editors took half as they were, and edited a quarter.
+        return [article.title, article.title + " e", article.title, article.title[:-1]][
+            int(article.id) % 4
+        ]
+
+    edited = {each.id for each in ARTICLES[1::4]}
+    assert failed(system(), system(current), suggested=edited) == set()
+    assert ("rougeL", None) in failed(system(), system(current))
+    # With no other headlines to go by, the doubt falls on the challenger.
+    assert ("rougeL", None) in failed(system(), system(lambda each: each.title))

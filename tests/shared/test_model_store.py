@@ -1,0 +1,139 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.defaults import save_defaults
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.pointers import Pointers, goes_to
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.models.loading import load_model
+from tests.support.processes import headsmith
+
+
+@pytest.fixture
+def store(tmp_path):
+    return ModelStore(str(tmp_path / "store"))
+
+
+def add(store, folder, name=None):
+    return store.add(locate_model(str(folder)), name).id
+
+
+@pytest.mark.parametrize("kind", ["writer", "llama3"])  # The second has shards.
+def test_a_version_is_a_copy_that_answers_under_its_id(store, tiny_models, tmp_path, kind):
+    source = shutil.copytree(tiny_models[kind], tmp_path / "my desk")
+    (source / "metrics.jsonl").write_text("quotes the corpus")
+    version = add(store, source)
+    assert add(store, source) == version
+    shutil.rmtree(source)
+    folder = store.fetch(version, tmp_path)
+    assert version.startswith("my-desk@")
+    assert load_model(str(folder)).version == version
+    assert not (folder / "metrics.jsonl").exists()
+    assert [each.id for each in store.versions()] == [version]
+    with pytest.raises(HeadsmithError, match="neither the model's own folder nor a new one"):
+        save_defaults(locate_model(str(folder)), folder, {"decay": 0.5}, None)
+
+
+def test_a_download_keeps_the_settings_that_it_is_served_with(store, tmp_path):
+    download = load_model("google/flan-t5-small")
+    stored = load_model(str(store.fetch(add(store, "google/flan-t5-small"), tmp_path)))
+    assert stored.version.startswith("flan-t5-small@")
+    assert stored.manifest.source == {"base": download.version}
+    assert (stored.template, stored.languages) == (download.template, download.languages)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("model.safetensors", None, "is missing"),
+        ("model.safetensors", b"x", "is not as it was stored"),
+        ("headsmith.json", b'{"format_version": 1}', "is not as it was stored"),
+        ("version.json", b"{", "is damaged"),
+        ("version.json", b'{"format_version": 2}', "needs a newer Headsmith"),
+    ],
+)
+def test_damage_is_named_and_adding_again_mends_a_file(
+    store, tiny_models, tmp_path, name, content, cause
+):
+    version = add(store, tiny_models["writer"])
+    path = store.fetch(version, tmp_path) / name
+    path.unlink() if content is None else path.write_bytes(content)
+    with pytest.raises(HeadsmithError, match=f"{name}: .*{cause}"):
+        store.fetch(version, tmp_path)
+    assert add(store, tiny_models["writer"]) == version
+    assert store.fetch(version, tmp_path) == path.parent
+
+
+def test_a_copy_that_was_cut_short_is_no_version(store, tiny_models, tmp_path):
+    (store.fetch(add(store, tiny_models["writer"], "desk"), tmp_path) / "version.json").unlink()
+    with pytest.raises(HeadsmithError, match="'desk' is not there"):
+        store.resolve("desk")
+
+
+def test_rollbacks_undo_promotions_in_turn():
+    pointers = Pointers().promoted("a").promoted("b").promoted("c").on_trial("d", 0.1)
+    assert pointers.promoted("d").candidate is None
+    seen = []
+    for _ in range(3):
+        pointers = pointers.rolled_back()
+        seen.append((pointers.current, pointers.candidate, pointers.share))
+    assert seen == [("c", None, 0), ("b", None, 0), ("a", None, 0)]
+    with pytest.raises(HeadsmithError, match="no earlier version"):
+        pointers.rolled_back()
+    for share in (0, 1, float("nan")):
+        with pytest.raises(HeadsmithError, match="--share"):
+            pointers.on_trial("d", share)
+
+
+def test_changes_at_once_all_reach_the_history(store):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: store.change(lambda now: now.promoted(f"v{n}")), range(24)))
+    assert len(store.history()) == 24
+    assert len({store.pointers().current, *store.pointers().earlier}) == 24
+
+
+def test_the_share_is_met_and_only_grows_and_each_candidate_draws_anew():
+    def chosen(candidate, share):
+        return {n for n in range(10_000) if goes_to(candidate, share, f"story-{n}")}
+
+    assert 1900 < len(chosen("a", 0.2)) < 2100
+    assert chosen("a", 0.2) < chosen("a", 0.5)
+    assert 300 < len(chosen("a", 0.2) & chosen("b", 0.2)) < 500
+
+
+def test_an_object_store(tiny_models, tmp_path, object_store):
+    store = ModelStore(object_store)
+    assert store.pointers().current is None
+    versions = [add(store, tiny_models[kind], kind) for kind in ("writer", "gpt2")]
+    for version in versions:
+        store.change(lambda now, version=version: now.promoted(version))
+    elsewhere = ModelStore(object_store)
+    assert elsewhere.change(Pointers.rolled_back).current == versions[0]
+    assert (
+        load_model(str(elsewhere.fetch(store.resolve("current"), tmp_path))).version == versions[0]
+    )
+
+
+def test_the_commands(tiny_models, tmp_path):
+    def models(*words):
+        return headsmith("models", *words, "--store", tmp_path / "store")
+
+    assert "is empty" in models("list").stdout
+    first = models("add", tiny_models["writer"], "--name=desk", "--promote").stdout.strip()
+    second = add(ModelStore(str(tmp_path / "store")), tiny_models["gpt2"], "desk")
+    ambiguous = models("promote", "desk")
+    assert (ambiguous.returncode, "could be any of" in ambiguous.stderr) == (2, True)
+    assert "with 25% of" in models("promote", second[-12:-6], "--share=0.25").stdout
+    assert json.loads(models("promote", "candidate", "--json").stdout)["current"] == second
+
+    weights = tmp_path / "store/versions" / first / "model.safetensors"
+    weights.rename(tmp_path / "aside")
+    assert "model.safetensors: is missing" in models("rollback").stderr
+    (tmp_path / "aside").rename(weights)
+    assert models("rollback", "--reason=Too dull").stdout.split() == ["Current", first]
+    assert models("list").stdout.endswith(f"went back to {first}: Too dull\n")
+    assert models("path", "current").stdout.strip() == str(weights.parent)
