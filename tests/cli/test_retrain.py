@@ -30,12 +30,12 @@ SHAPE = [
 
 
 def write_archive(path, days, *, shuffled=False):
-    subjects = [SUBJECTS[day % len(SUBJECTS)] for day in days]
+    subjects = [" and ".join(random.Random(day).sample(SUBJECTS, 2)) for day in days]
     titles = random.Random(0).sample(subjects, len(days)) if shuffled else subjects
     with path.open("w") as file:
         for day, subject, title in zip(days, subjects, titles, strict=True):
             date = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(day)
-            body = f"The {subject} is news. {bridge_story(day)}"
+            body = f"The {subject} is news for many in town today. {bridge_story(day)}"
             print(
                 json.dumps(
                     {
@@ -66,8 +66,8 @@ def models(tmp_path_factory):
             "word2vec=false",
             "vocabulary_size=600",
             "article_tokens=4",
-            "max_steps=150",
-            learning_rate=0.01,
+            "max_steps=250",
+            learning_rate=0.005,
             corpus=folder / f"{name}-corpus",
             out=folder / name,
         )
@@ -119,7 +119,10 @@ def test_a_better_one_becomes_the_candidate_even_if_the_run_died_just_before(new
     verdict = json.loads(
         newsroom.retrain("--challenger", models / "sound", "--share=0.2", "--json").stdout
     )
-    assert (verdict["outcome"], verdict["reasons"][0][:17]) == ("candidate", "ROUGE-L, first: +")
+    assert (verdict["outcome"], verdict["checks"][0]["difference"]["low"] > 0) == (
+        "candidate",
+        True,
+    )
 
     shutil.rmtree(newsroom.folder / "store/history")
     (newsroom.folder / "history").rename(newsroom.folder / "store/history")

@@ -61,13 +61,9 @@ def test_too_few_articles_pass_nothing():
 
 
 def test_a_model_gains_nothing_from_headlines_that_were_its_own():
-    def current(article):  # Editors took half as they were, and edited a quarter.
-        return [article.title, article.title + " e", article.title, article.title[:-1]][
-            int(article.id) % 4
-        ]
-
-    edited = {each.id for each in ARTICLES[1::4]}
-    assert failed(system(), system(current), suggested=edited) == set()
-    assert ("rougeL", None) in failed(system(), system(current))
+    taken = {each.id for each in ARTICLES[::2]}
+    current = system(lambda each: each.title if each.id in taken else each.title[:-1])
+    assert failed(system(), current, suggested=taken) == set()
+    assert ("rougeL", None) in failed(system(), current)
     # With no other headlines to go by, the doubt falls on the challenger.
-    assert ("rougeL", None) in failed(system(), system(lambda each: each.title))
+    assert ("rougeL", None) in failed(system(), current, suggested={each.id for each in ARTICLES})

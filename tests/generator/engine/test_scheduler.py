@@ -139,3 +139,12 @@ def test_one_job_that_runs_out_of_memory_alone_does_not_shrink_the_batch():
     scheduler.admit(0)
     scheduler.shrink()
     assert [list(scheduler.admit(0)) for _ in range(2)] == [[1], [2]]
+
+
+def test_a_request_that_would_be_refused_once_prepared_is_refused_before():
+    scheduler = taught(0.08, max_queue=9)
+    scheduler.enqueue(job(50))  # With the margin, five seconds.
+    scheduler.require_room(11)
+    for seconds, others in ((9, 0), (11, 1)):
+        with pytest.raises(HeadsmithError, match="expected wait"):
+            scheduler.require_room(seconds, also_waiting=others)

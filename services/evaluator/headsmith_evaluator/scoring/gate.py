@@ -13,7 +13,6 @@ from headsmith_evaluator.scoring.predictions import Prediction, System
 from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_evaluator.stats.resampling import means
 from headsmith_shared.text.article import Article
-from headsmith_shared.text.words import fold
 
 FEWEST_ARTICLES = 20  # With fewer, a bootstrap's interval is too narrow.
 _FEWEST_OF_A_BRAND = 5
@@ -80,14 +79,7 @@ def gate(
     values = values.reshape(len(articles), len(MEASURES), 2)
 
     # A model scores 100 against a headline of its own, which no other could equal.
-    borrowed = np.array(
-        [
-            each.id in suggested_ids
-            or fold(each.title) in map(fold, current.predictions[key_of(each)].texts)
-            for each in articles
-        ],
-        bool,
-    )
+    borrowed = np.array([each.id in suggested_ids for each in articles], bool)
     if (~borrowed).sum() >= FEWEST_ARTICLES:
         for name in _SCORES:
             values[borrowed, MEASURES.index(name)] = np.nan
