@@ -17,6 +17,7 @@ from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.loading import LoadedModel
 from headsmith_shared.models.spelling import Respelled
 from headsmith_shared.models.vocabulary import Vocabulary
+from headsmith_shared.text.language import foreign_language
 from headsmith_shared.text.words import fold
 
 _MOST_CANDIDATES = 128
@@ -55,6 +56,8 @@ class Shortlist:
                 or is_unclosed(text)
             ):
                 self._faults["unfinished"] += 1
+            elif self.model.chat and foreign_language(text, [self.source.language.code]) == "en":
+                self._faults["English"] += 1  # Which is the language of its instruction.
             elif not (key := fold(text)) or key in avoided or any(self.brief.breaches(text)):
                 self._faults["rules"] += 1
             else:
@@ -73,6 +76,8 @@ class Shortlist:
             return ""
         if self._faults["cut off"] > self._faults.total() / 2:
             cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
+        elif self._faults["English"] > self._faults.total() / 2:
+            cause = "the model wrote the others in English"
         elif settings.width < count:
             cause = f"groups × beams is only {settings.width}"
         elif self.brief.narrows:
