@@ -135,6 +135,18 @@ async def test_control_tokens_are_never_written_and_a_newline_ends_a_headline():
     assert texts(await recite(GPT2, wishes, ARTICLE, 1)) == ["Bridge shuts"]
 
 
+async def test_a_chat_model_does_not_answer_another_languages_article_in_english():
+    wishes = {
+        " The council will close the bridge for two years": 0,
+        " Silta suljetaan autoilta": -1,
+    }
+    model = reciting(loaded("HuggingFaceTB/SmolLM2-135M-Instruct"), wishes, -float("inf"))
+    finnish = "Kaupunginvaltuusto päätti tiistaina, että sataman silta suljetaan autoilta."
+    with generator_of(model, precision="float32") as generator:
+        assert texts(await generator.generate(request(finnish))) == ["Silta suljetaan autoilta"]
+        assert len(texts(await generator.generate(request(ARTICLE)))) == 2
+
+
 async def test_a_preamble_is_never_offered():
     wishes = {" Here is a headline for you": 0, " My suggestion:": -1, " Bridge shuts": -2}
     assert texts(await recite(GPT2, wishes, ARTICLE, others=-float("inf"))) == ["Bridge shuts"]

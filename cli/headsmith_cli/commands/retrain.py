@@ -95,10 +95,8 @@ def retrain(
         from headsmith_cli.workflows.retrain.gathering import Gathering, TooLittleData
         from headsmith_cli.workflows.retrain.records import Ledger
         from headsmith_cli.workflows.retrain.retraining import Retraining
-        from headsmith_generator.style.house import read_house_style
         from headsmith_shared.model_store.store import ModelStore
 
-    read_house_style(gate.style)  # A mistake in it should not wait for the training.
     retraining = Retraining(
         ledger := Ledger(ModelStore(store_or_default(store))),
         work or home() / "retrain",

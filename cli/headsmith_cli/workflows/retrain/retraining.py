@@ -23,6 +23,7 @@ from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.collecting import Collector
 from headsmith_evaluator.scoring.gate import gate
 from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.style.house import read_house_style
 from headsmith_shared.asking import BATCHABLE, Ask
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
@@ -173,9 +174,12 @@ class Retraining:
 
     def _settings(self, given: ModelFolder | None) -> dict[str, Any]:
         """All that makes it another round. A mistake in them is refused now."""
+        archive = self.gathering.archive.files
         settings: dict[str, Any] = {"challenger": given and given.version(), **asdict(self.margins)}
         settings |= {"archive_ratio": self.gathering.archive_ratio}
         settings |= {"test_articles": self.gathering.test_articles}
+        settings |= {"archive": sorted(str(Path(each).resolve()) for each in archive)}
+        settings |= {"style": read_house_style(self.serving.style).version}
         for stage in _STAGES:
             changes = self._changes_for(stage)
             for key in {each.partition("=")[0] for each in changes}.intersection(_OURS_TO_SET):
