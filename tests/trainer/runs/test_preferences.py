@@ -6,7 +6,9 @@ import torch
 
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loading import load_model
+from headsmith_shared.text.article import Article
 from headsmith_trainer.data.batches import PreferenceBatch
+from headsmith_trainer.data.preferences import Preferences
 from tests.support.training import assert_same_run, steps_of, train_here
 
 CHOSEN, OTHERS = "Bridge to close", ["Ferry for two years", "The council voted"]
@@ -25,6 +27,12 @@ def keys(tiny_models, small_corpus, tmp_path):
         "learning_rate": 0.003,
         "likelihood_weight": 0,
     }
+
+
+def test_headlines_are_cleaned_as_a_corpus_cleans_them(tmp_path):
+    line = {"id": "a", "title": "Bridge\xa0to\nclose\x00", "passed_over": ["R&amp;D cut", "\x00"]}
+    (path := tmp_path / "feedback.jsonl").write_text(json.dumps(line))
+    assert Preferences(path).pairs_for(Article(id="a")) == [("Bridge to close", "R&D cut")]
 
 
 def test_the_loss_is_dpo_as_published(tiny_models):

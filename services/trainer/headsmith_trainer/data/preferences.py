@@ -15,6 +15,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.errors import unreadable
 from headsmith_shared.stored import parse_versioned
 from headsmith_shared.text.article import Article
+from headsmith_shared.text.cleaning import clean_line
 
 
 class _Line(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
@@ -56,13 +57,12 @@ class Preferences:
     def pairs_for(self, article: Article) -> list[tuple[str, str]]:
         """The chosen headline, and one that was passed over."""
         pairs = (
-            (line.title, other)
+            (clean_line(line.title), clean_line(other))
             for line in self._lines.get(article.id, ())
             if may_be_one_brand(line.brand, article.brand)
             for other in line.passed_over
-            if line.title and other
         )
-        return list(dict.fromkeys(pairs))
+        return list(dict.fromkeys(filter(all, pairs)))
 
 
 def may_be_one_brand(one: str, other: str) -> bool:
