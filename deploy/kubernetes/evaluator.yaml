@@ -6,8 +6,8 @@ spec:
   replicas: 2
   selector:
     matchLabels: {app: headsmith-evaluator}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  strategy: # No old evaluator may write while a new one migrates. Events wait in Kafka.
+    type: Recreate
   template:
     metadata:
       labels: {app: headsmith-evaluator}

@@ -7,7 +7,7 @@ spec:
   schedule: "0 2 * * 0"
   jobTemplate:
     spec:
-      entrypoint: headsmith retrain /data/archive --set wait_minutes=20 --set device=cuda --set workers=1 --set threads=4
+      entrypoint: mkdir -p /data/archive && headsmith retrain /data/archive --set wait_minutes=20 --set device=cuda --set workers=1 --set threads=4
       submissionMode: HTTPMode
       backoffLimit: 2
       activeDeadlineSeconds: 43200

@@ -42,9 +42,15 @@ def test_the_table_has_a_model_beside_the_first_sentence_on_both_sets(tmp_path, 
     for files, others, cause in (
         ([unseen], [], "made from other files"),
         ([seen], [seen], "also trained on"),
+        ([seen], [str(tmp_path)], "also trained on"),
     ):
         with pytest.raises(HeadsmithError, match=cause):
             plan.run(files, others)
+
+
+def test_a_shape_that_only_a_later_model_refuses_is_refused_at_once(tmp_path):
+    with pytest.raises(HeadsmithError, match="heads"):
+        Reproduction(tmp_path, True, ["shape.width=130"], None).run(["absent"], [])
 
 
 def test_the_small_twins_have_equal_budgets(tmp_path):

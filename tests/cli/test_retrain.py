@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from headsmith_cli.workflows.retrain.records import Ledger
+from headsmith_cli.workflows.retrain.records import Ledger, Verdict
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_shared.model_store.locate import locate_model
@@ -133,12 +133,39 @@ def test_a_better_one_becomes_the_candidate_even_if_the_run_died_just_before(new
     assert not Ledger(store).promote(Ledger(store).verdicts()[0])
 
 
+def verdict_on_b(store, **values):
+    empty = {"settings": {}, "counts": {}, "reasons": [], "checks": [], "examples": []}
+    now = store.pointers().time
+    usual = {"current": "a", "challenger": "b", "passed": True, "share": None}
+    return Verdict(id="1", through=now, last_change=now, **empty | usual | values)
+
+
+def test_a_verdict_on_the_candidate_is_reported_truly_and_never_undoes_a_rollback(tmp_path):
+    ledger = Ledger(store := ModelStore(str(tmp_path)))
+    store.change(lambda now: now.promoted("a").on_trial("b", 0.2))
+    assert not ledger.promote(verdict_on_b(store, passed=False, share=0.2))
+    assert ledger.promote(verdict := verdict_on_b(store, share=0.2))
+    assert not ledger.is_owed(verdict)
+    store.change(Pointers.rolled_back)
+    assert not ledger.is_owed(verdict)
+
+
+def test_an_overtaken_verdict_stays_void_when_its_rival_returns(tmp_path):
+    ledger = Ledger(store := ModelStore(str(tmp_path)))
+    store.change(lambda now: now.promoted("a").promoted("hotfix"))
+    assert not ledger.promote(verdict := verdict_on_b(store))
+    store.change(Pointers.rolled_back)
+    assert not ledger.is_owed(verdict)
+    assert ledger.is_owed(verdict_on_b(store))
+
+
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [
         ("--json", "has no current model"),
         ("--share=1", "--share must be"),
         ("absent.xml", "absent.xml: No such file"),
+        ("--ray-address=nonsense", "a Ray address is"),
         ("--set=out=x", "a retrain sets that itself"),
         ("--set=preferences.beta=1", "'beta' is not a key of a recipe"),
     ],

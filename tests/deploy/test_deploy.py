@@ -123,7 +123,7 @@ def test_the_manifests_agree_with_each_other_and_with_the_product(manifests):
     [retrain] = (
         each["spec"]["jobTemplate"]["spec"] for each in manifests if each["kind"] == "RayCronJob"
     )
-    require_understood(shlex.split(retrain["entrypoint"]), settings["data"])
+    require_understood(shlex.split(retrain["entrypoint"].split("&&")[-1]), settings["data"])
     assert (
         f"\nray=={retrain['rayClusterSpec']['rayVersion']}\n"
         in (ROOT / "constraints.txt").read_text()

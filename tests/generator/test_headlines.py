@@ -142,7 +142,7 @@ async def test_a_chat_model_does_not_answer_another_languages_article_in_english
     }
     model = reciting(loaded("HuggingFaceTB/SmolLM2-135M-Instruct"), wishes, -float("inf"))
     finnish = "Kaupunginvaltuusto päätti tiistaina, että sataman silta suljetaan autoilta."
-    with generator_of(model, precision="float32") as generator:
+    with generator_of(model) as generator:
         assert texts(await generator.generate(request(finnish))) == ["Silta suljetaan autoilta"]
         assert len(texts(await generator.generate(request(ARTICLE)))) == 2
 
@@ -170,6 +170,12 @@ async def test_a_preamble_is_never_offered():
         ("Wait for it...", "Wait for it..."),
         ('**Headline:** "Bridge to **shut**"', "Bridge to shut"),
         ("## «Мост закроют»", "Мост закроют"),
+        ("Bahn streicht „Sprinter“", "Bahn streicht „Sprinter“"),
+        ("„Brücke zu“", "Brücke zu"),
+        ("Заголовок: «Компания «Газпром» купила завод»", "Компания «Газпром» купила завод"),
+        ('"Headline: Mayor says "no" to *new* bridge"', 'Mayor says "no" to new bridge'),
+        ("‘Bank’s rate falls’", "Bank’s rate falls"),
+        ("Bridge to shut “", "Bridge to shut"),
         ("Mayor says f**k and s**t", "Mayor says f**k and s**t"),
     ],
 )

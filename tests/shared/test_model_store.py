@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from headsmith_generator.facts.judge import can_judge
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.defaults import save_defaults
-from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.model_store.pointers import Pointers, goes_to
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models.loading import load_model
@@ -38,6 +39,14 @@ def test_a_version_is_a_copy_that_answers_under_its_id(store, tiny_models, tmp_p
         save_defaults(locate_model(str(folder)), folder, {"decay": 0.5}, None)
 
 
+@pytest.mark.parametrize(("trained", "judges"), [({}, True), ({"run": "r"}, False)])
+def test_a_stored_download_can_still_judge(store, tiny_models, tmp_path, trained, judges):
+    version = store.add(ModelFolder(tiny_models["t5-1.1"], "google/flan-t5-base", "abc")).id
+    stored = load_model(str(store.fetch(version, tmp_path)))
+    stored.manifest.source.update(trained)
+    assert can_judge(stored) is judges
+
+
 def test_a_download_keeps_the_settings_that_it_is_served_with(store, tmp_path):
     download = load_model("google/flan-t5-small")
     stored = load_model(str(store.fetch(add(store, "google/flan-t5-small"), tmp_path)))
@@ -66,6 +75,27 @@ def test_damage_is_named_and_adding_again_mends_a_file(
         store.fetch(version, tmp_path)
     assert add(store, tiny_models["writer"]) == version
     assert store.fetch(version, tmp_path) == path.parent
+
+
+def test_a_version_is_mended_from_its_own_folder_and_notes_beside_it_stay(
+    store, tiny_models, tmp_path
+):
+    folder = store.fetch(version := add(store, tiny_models["writer"]), tmp_path)
+    (folder / "notes.txt").write_text("Ours since May")
+    (folder / "version.json").write_text("")
+    assert add(store, folder) == version
+    assert (store.fetch(version, tmp_path) / "notes.txt").read_text() == "Ours since May"
+
+
+def test_a_rollback_passes_over_what_is_gone_or_damaged(store, tiny_models, tmp_path):
+    versions = [add(store, tiny_models["writer"], name) for name in "abc"]
+    for version in versions:
+        store.change(lambda now, version=version: now.promoted(version))
+    shutil.rmtree(store.fetch(versions[1], tmp_path))
+    min((tmp_path / "store/history").iterdir()).write_text("{")
+    done = headsmith("models", "rollback", "--store", tmp_path / "store")
+    assert f"passing over {versions[1]}" in done.stderr
+    assert [each.current for each in store.history()] == [*versions[1:], versions[0]]
 
 
 def test_a_copy_that_was_cut_short_is_no_version(store, tiny_models, tmp_path):

@@ -13,6 +13,7 @@ class ScriptedModel(HeadlineModel):
     """`script(prompt, written)` returns logits. While `gate` is clear, steps wait."""
 
     window = 512
+    suits_int8 = False
 
     def __init__(self, script, vocabulary_size, end_token):
         super().__init__()

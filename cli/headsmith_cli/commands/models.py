@@ -9,8 +9,9 @@ from typer import Argument, Option
 from headsmith_cli.flags import AsJson
 from headsmith_cli.server_flags import Store, store_or_default
 from headsmith_cli.settings import home
+from headsmith_cli.terminal import report
 from headsmith_cli.views.models import show_pointers, show_store
-from headsmith_shared.errors import needing_extra
+from headsmith_shared.errors import HeadsmithError, needing_extra
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import Pointers
 
@@ -86,8 +87,16 @@ def rollback(reason: Why = "", store: Store = None, as_json: AsJson = False) -> 
     opened = _open(store)
 
     def rolled_back(now: Pointers) -> Pointers:
-        if (back := now.rolled_back()).current != now.current:
-            _require_whole(opened, str(back.current))
+        back = now.rolled_back()
+        while back.current != now.current:
+            try:
+                _require_whole(opened, str(back.current))
+                break
+            except HeadsmithError as error:
+                if not back.earlier:
+                    raise
+                report(f"passing over {back.current}: {error}")
+                back = back.rolled_back()
         return back
 
     show_pointers(opened.change(rolled_back, reason), as_json)

@@ -2,7 +2,6 @@
 
 from headsmith_cli.workflows.retrain.records import Verdict
 from headsmith_evaluator.reports.document import Document, Rows, Table
-from headsmith_evaluator.scoring.measures import label
 
 _RESULTS = {True: "passed", False: "FAILED", None: "too few to tell"}
 
@@ -27,7 +26,7 @@ def verdict_document(verdict: Verdict, is_promoted: bool) -> Document:
     rows: Rows = [
         [
             each.brand or "All",
-            label(each.measure),
+            each.name,
             _RESULTS[each.passed],
             f"{each.articles:,}",
             *("" if value is None else f"{value:.1f}" for value in (each.current, each.challenger)),

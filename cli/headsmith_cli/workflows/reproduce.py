@@ -13,6 +13,7 @@ from headsmith_shared.errors import invalid_setting, unreadable
 from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.stored import write_json
 from headsmith_trainer.recipes.loading import load_recipe
+from headsmith_trainer.runs.starting_model import new_network
 
 RECIPES = ("gru", "universal", "transformer", "phrase")
 _MEASURES = ("rouge1", "rouge2", "rougeL")
@@ -22,9 +23,9 @@ _PLAIN_BEAM_SEARCH = ("--preset=beam", "--beams=5", "--count=1", "--raw", "--con
 _SMALL = (
     *("vocabulary_size=6000", "article_tokens=80", "shape.embedding_size=128", "shape.width=128"),
     *("shape.layers=2", "epochs=2", "batch_size=32", "micro_batch_size=32", "schedule=linear"),
-    *("learning_rate=0.003", "validation_rows=500"),
+    *("learning_rate=0.003", "validation_rows=500", "shape.heads=4", "shape.inner_width=256"),
 )
-_SMALL_ATTENTION = ("shape.heads=4", "shape.inner_width=256")
+_NOT_FOR_A_GRU = ("shape.heads=", "shape.inner_width=")
 
 
 @dataclass(frozen=True)
@@ -53,19 +54,21 @@ class Reproduction:
     def _check(self, files: list[str], unseen: list[str]) -> None:
         """Now, and not after the first model has trained for a day."""
         for name in RECIPES:
-            load_recipe(name, self.keys_for(name))
+            recipe = load_recipe(name, self.keys_for(name))
+            new_network(recipe, vocab_size=recipe.vocabulary_size)
         for path in (*files, *unseen):
             if not Path(path).exists():
                 raise unreadable(path, "No such file or directory")
-        if any(Path(a).resolve().is_relative_to(Path(b).resolve()) for a in unseen for b in files):
+        pairs = [(Path(a).resolve(), Path(b).resolve()) for a in unseen for b in files]
+        if any(a.is_relative_to(b) or b.is_relative_to(a) for a, b in pairs):
             raise invalid_setting("--unseen names a file that is also trained on")
         record = self.out / "files.json"
         if record.exists() and json.loads(record.read_bytes()) != _record_of(files):
             raise invalid_setting(f"{self.out} was made from other files. Choose another --out")
 
     def keys_for(self, recipe: str) -> list[str]:
-        small = (*_SMALL, *(() if recipe == "gru" else _SMALL_ATTENTION))
-        return [*(small if self.small else ()), *self.changes]
+        keys = [*(_SMALL if self.small else ()), *self.changes]
+        return [each for each in keys if recipe != "gru" or not each.startswith(_NOT_FOR_A_GRU)]
 
     def _scores(self, name: str, sets: dict[str, list[str]], *flags: str) -> dict[str, Any]:
         limit = [f"--articles={self.articles}"] if self.articles else []

@@ -59,6 +59,7 @@ class Follower:
         """None if nothing was ever promoted. A damaged version gives way to the one before it."""
         self._pointers = pointers = await in_abandonable_thread(self._store.pointers)
         if not pointers.current:
+            log.info("nothing is promoted, so the default model serves", store=str(self._store))
             return None
         for version in (pointers.current, *reversed(pointers.earlier)):
             if generator := await self._ready(version):

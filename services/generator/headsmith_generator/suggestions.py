@@ -130,7 +130,10 @@ def suggestion_of(candidate: Candidate) -> pb.Suggestion:
 
 
 def _written(hypothesis: Hypothesis, vocabulary: Vocabulary) -> str:
-    return vocabulary.decode(hypothesis.tokens[:-1] if hypothesis.finished else hypothesis.tokens)
+    if not hypothesis.finished:
+        return vocabulary.decode(hypothesis.tokens)
+    marks, line_break, _ = vocabulary.decode(hypothesis.tokens[-1:]).partition("\n")
+    return vocabulary.decode(hypothesis.tokens[:-1]) + (marks if line_break else "")
 
 
 def _suggestion(hypothesis: Hypothesis, text: str) -> pb.Suggestion:

@@ -45,7 +45,7 @@ def ray_environment(home: Path, *, on_loopback: bool) -> dict[str, str]:
 @contextmanager
 def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
     """`address` is "local" for a private Ray of `cpus` cores, or a cluster head's HOST:PORT."""
-    on_loopback = address == LOCAL or is_loopback(_reachable_host(address))
+    on_loopback = address == LOCAL or is_loopback(reachable_host(address))
     with (
         tempfile.TemporaryDirectory(prefix="headsmith-ray-") as home,
         _environment(ray_environment(Path(home), on_loopback=on_loopback) | _token(address)),
@@ -82,7 +82,7 @@ def _token(address: str) -> dict[str, str]:
     return {"RAY_AUTH_TOKEN_PATH": str(usual)} if is_wanted else {}
 
 
-def _reachable_host(address: str) -> str:
+def reachable_host(address: str) -> str:
     """Ray itself would go on trying a wrong address for many minutes."""
     host, _, port = address.rpartition(":")
     if "/" in address or not host or not port.isdecimal() or int(port) > 65535:

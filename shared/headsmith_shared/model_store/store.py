@@ -6,7 +6,7 @@ Nothing in it is ever rewritten, so it is safe in an object store and beside any
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,6 +22,7 @@ from headsmith_shared.model_store.folder import (
     DESCRIPTION,
     MANIFEST,
     SHARD_INDEX,
+    WEIGHTS,
     content_hash,
     sha256_of,
     unusable,
@@ -70,10 +71,12 @@ class ModelStore:
                 self.fetch(version.id, Path(scratch))
                 return self._version(version.id)
             self._storage.delete_partial(_VERSIONS)
-            self._storage.delete(f"{_VERSIONS}/{version.id}")
-            with self._storage.writing(f"{_VERSIONS}/{version.id}") as copy:
+            # Nothing is deleted before the copy, since the model may be that very folder.
+            with self._storage.writing(place := f"{_VERSIONS}/{version.id}") as copy:
                 shutil.copytree(folder, copy)
-            self.write(f"{_VERSIONS}/{version.id}/{CHECKSUMS}", version)  # Now it is whole.
+            for stray in _of_a_model(self._storage.names_in(place)) - version.sha256.keys():
+                self._storage.delete(f"{place}/{stray}")
+            self.write(f"{place}/{CHECKSUMS}", version)  # Now it is whole.
         return version
 
     def ids(self) -> list[str]:
@@ -112,8 +115,8 @@ class ModelStore:
         expected, place = self._version(version_id).sha256, f"{_VERSIONS}/{version_id}"
         with self._reaching():
             folder = Storage(self._location, scratch).local(place)
-            present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
-            for name in sorted((present | expected.keys()) - {CHECKSUMS}):
+            present = {path.name for path in folder.iterdir()}
+            for name in sorted(_of_a_model(present) | expected.keys()):
                 if name not in present or sha256_of(folder / name).hex() != expected.get(name):
                     cause = "is not as it was stored" if name in present else "is missing"
                     raise unusable(f"{self}/{place}/{name}", cause)
@@ -124,7 +127,12 @@ class ModelStore:
         return self.read(entries[-1], Pointers) if entries else Pointers()
 
     def history(self) -> list[Pointers]:
-        return [self.read(each, Pointers) for each in self._entries()]
+        """Oldest first. An entry that is damaged is left out."""
+        found = []
+        for each in self._entries():
+            with suppress(HeadsmithError):
+                found.append(self.read(each, Pointers))
+        return found
 
     def change(self, how: Callable[[Pointers], Pointers], reason: str = "") -> Pointers:
         """An object store has no lock: of two changes at once, both are kept and one holds."""
@@ -149,7 +157,10 @@ class ModelStore:
             self._storage.write(name, record.model_dump_json(indent=2) + "\n")
 
     def _version(self, version_id: str) -> Version:
-        return self.read(f"{_VERSIONS}/{version_id}/{CHECKSUMS}", Version)
+        with self._reaching():
+            if not self._storage.exists(name := f"{_VERSIONS}/{version_id}/{CHECKSUMS}"):
+                raise unusable(f"{self}/{name}", "is missing")
+        return self.read(name, Version)
 
     def _entries(self) -> list[str]:
         return [f"{_HISTORY}/{each}" for each in self.names_in(_HISTORY) if _ENTRY.fullmatch(each)]
@@ -166,6 +177,11 @@ class ModelStore:
             raise HeadsmithError(
                 Reason.UNREADABLE_FILE, f"the model store {self}: {brief(error, 300)}"
             ) from None
+
+
+def _of_a_model(names: Iterable[str]) -> set[str]:
+    """Someone's notes beside them change no answer."""
+    return {each for each in names if each in _KEPT or each == WEIGHTS}
 
 
 def _link_files(model: ModelFolder, folder: Path) -> None:

@@ -40,6 +40,8 @@ class Chat:
             raise unusable(self.path, f"the chat template failed: {brief(error)}") from None
         if text.count(ARTICLE) != 1:
             raise unusable(self.path, "the chat template does not keep the user's message")
+        if text.rstrip().endswith("<think>"):  # Some open it whatever `enable_thinking` says.
+            text = f"{text.rstrip()}\n\n</think>\n\n"
         return text + _REPLY
 
 

@@ -74,6 +74,8 @@ def load_model(model: str, template: str | None = None) -> LoadedModel:
             f"the tokenizer's {vocabulary.size} tokens and eos_token_id {network.end_token} "
             f"do not fit the model's vocab_size of {network.vocabulary_size}",
         )
+    if (first := network.first_token([0])) >= network.vocabulary_size:
+        raise unusable(folder / CONFIG, f"the start token {first} does not fit the vocab_size")
     spec = manifest.prompt.model_copy(update={"template": template} if template else {})
     prompts = _prompts(network, vocabulary, chat, spec)
     _load_weights(network, folder)
@@ -152,6 +154,10 @@ def _load_weights(network: HeadlineModel, folder: Path) -> None:
     for name in sorted(checkpoint.unread):
         if not name.endswith(network.redundant_tensors):
             raise unusable(folder, f"{CONFIG} has no place for {name!r}, which the weights hold")
+        if name == "lm_head.weight" and not any(map(checkpoint[name].equal, network.parameters())):
+            raise unusable(
+                folder, f"{CONFIG} has tie_word_embeddings, but {name!r} is not the embedding"
+            )
 
 
 class _Checkpoint(Mapping[str, Tensor]):

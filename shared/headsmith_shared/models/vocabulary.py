@@ -27,6 +27,12 @@ class Vocabulary:
             tokenizer.no_truncation()
         self._text.encode_special_tokens = True
 
+        # Llama 2's puts a space before every text. We encode a prompt in parts, so each is
+        # encoded after a line break, which is then taken off together with that space.
+        line_break = self._text.encode("\n", add_special_tokens=False)
+        is_spacing = line_break.tokens == ["▁", "<0x0A>"]
+        self._lead, self._lead_tokens = ("\n", len(line_break)) if is_spacing else ("", 0)
+
         self.can_spell = lru_cache(maxsize=10_000)(self._can_spell)
         self.size: int = max(self._text.get_vocab().values()) + 1
         # An added token in angle brackets is a marker too, even if nobody flagged it as special.
@@ -38,7 +44,7 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         """Tokens for a user's text, in which "</s>" is four characters and not an order."""
-        encoding = self._text.encode(text, add_special_tokens=False)
+        encoding = self._text.encode(self._lead + text, add_special_tokens=False)
         unknown = getattr(self._text.model, "unk_token", None)
         tokens = []
         for token, piece in zip(encoding.ids, encoding.tokens, strict=True):
@@ -47,21 +53,21 @@ class Vocabulary:
                 tokens += [part.id for char in piece for part in self._text.model.tokenize(char)]
             else:
                 tokens.append(token)
-        return tokens
+        return tokens[self._lead_tokens :]
 
     def encode_many(self, texts: list[str]) -> list[list[int]]:
         """The same, on all cores."""
-        encoded = (
-            each.ids for each in self._text.encode_batch_fast(texts, add_special_tokens=False)
-        )
-        pairs = zip(encoded, texts, strict=True)
+        led = [self._lead + text for text in texts]
+        encoded = self._text.encode_batch_fast(led, add_special_tokens=False)
+        pairs = zip((each.ids[self._lead_tokens :] for each in encoded), texts, strict=True)
         return [
             ids if self.control_tokens.isdisjoint(ids) else self.encode(text) for ids, text in pairs
         ]
 
     def encode_markup(self, text: str) -> list[int]:
         """Tokens for a template, in which control tokens mean what they say."""
-        return list(self._markup.encode(text, add_special_tokens=False).ids)
+        encoding = self._markup.encode(self._lead + text, add_special_tokens=False)
+        return list(encoding.ids[self._lead_tokens :])
 
     def decode(self, tokens: list[int] | tuple[int, ...]) -> str:
         return str(self._text.decode(list(tokens), skip_special_tokens=True))

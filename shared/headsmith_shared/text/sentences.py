@@ -8,22 +8,37 @@ import sentencex
 from headsmith_shared.text.language import likeliest_language
 
 # Initials and abbreviations after which sentencex would end a sentence.
-_GOES_ON_IN_RUSSIAN = regex.compile(r"(?<![\w-])(?:[А-ЯЁ]|Дж|им|ст|т\. ?[ек])\.\s*$")
+_GOES_ON_IN_RUSSIAN = regex.compile(r"(?<![\w-])(?:[А-ЯЁ]|[Дд]ж|им|ст|т\. ?[ек])\.\s*$")
+_MAY_GO_ON_IN_RUSSIAN = regex.compile(r"\b(?:млн|млрд|трлн)\.\s*$")
+# Finnish opens a quote with the mark that closes it, which sentencex leaves with the last sentence.
+_STRANDED_QUOTE = regex.compile(r"""(?<=\s)[”"]$""")
+# RIA's agencies open each article with one that is a sentence: "Москва, 1 дек — РИА Новости."
+_DATELINE = regex.compile(
+    r"(?i)^.{0,60}?\d \p{L}{3,8}\.? ?[-–—] ?(?:риа|р-спорт|прайм|рапси)\b[^.]{0,60}\.\s+(?=\S)"
+)
 
 
 def sentences_of(paragraph: str, language: str | None = None) -> list[str]:
     language, sentences = language or likeliest_language(paragraph), list[str]()
     for part in sentencex.segment(language, paragraph):
-        if language == "ru" and sentences and _GOES_ON_IN_RUSSIAN.search(sentences[-1][-16:]):
+        ending = sentences[-1][-16:] if sentences else ""
+        if language == "ru" and _goes_on_in_russian(ending, part):
             sentences[-1] += part
+        elif language == "fi" and _STRANDED_QUOTE.search(ending):
+            sentences[-1:] = sentences[-1][:-1], ending[-1] + part
         else:
             sentences.append(part)
     return [each.strip() for each in sentences if each.strip()]
 
 
+def _goes_on_in_russian(ending: str, following: str) -> bool:
+    may_go_on = following.lstrip()[:1].islower() and _MAY_GO_ON_IN_RUSSIAN.search(ending)
+    return bool(may_go_on or _GOES_ON_IN_RUSSIAN.search(ending))
+
+
 def opening(text: str, sentences: int) -> str:
     """The first so many sentences, as one paragraph. The end of a paragraph ends a sentence too."""
-    language = likeliest_language(text)
+    language, text = likeliest_language(text), _DATELINE.sub("", text, count=1)
     paragraphs = (" ".join(each.split()) for each in text.split("\n\n"))
     found = (sentence for each in paragraphs for sentence in sentences_of(each, language))
     return " ".join(islice(found, sentences))

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 from headsmith_evaluator.options import Margins
 from headsmith_evaluator.scoring.articles import key_of
@@ -67,3 +68,21 @@ def test_a_model_gains_nothing_from_headlines_that_were_its_own():
     assert ("rougeL", None) in failed(system(), current)
     # With no other headlines to go by, the doubt falls on the challenger.
     assert ("rougeL", None) in failed(system(), current, suggested={each.id for each in ARTICLES})
+
+
+def test_a_small_but_clear_loss_is_refused():
+    slipping = system(lambda each: each.title[: -1 if int(each.id) % 40 != 9 else -6])
+    assert failed(slipping) == {("rougeL", None)}
+
+
+def test_a_brand_whose_editors_always_take_a_suggestion_is_still_guarded():
+    taken = {each.id for each in ARTICLES[:6]}
+    articles = [replace(each, body=f"Of a{each.id} much was said.") for each in ARTICLES]
+
+    def on(made):
+        written = made.predictions.values()
+        return System("any", predictions=dict(zip(map(key_of, articles), written, strict=True)))
+
+    ruined = system(lambda each: "The the" if each.id in taken else each.title[:-1])
+    assert failed(on(ruined), on(system()), articles, taken) == {("rougeL", "Small")}
+    assert failed(on(system()), on(system()), articles, taken) == set()

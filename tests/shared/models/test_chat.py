@@ -5,10 +5,14 @@ import shutil
 
 import pytest
 import transformers
+from tokenizers import Tokenizer, decoders, models, normalizers
 
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.prompt import PromptBuilder
+from headsmith_shared.models.vocabulary import Vocabulary
 from tests.support.places import ARTICLE
+from tests.support.scripted import reciting
 from tests.support.serving import generator_of, request, texts
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -65,6 +69,41 @@ def test_the_turn_ends_the_headline_and_an_article_cannot_end_the_turn(chatting,
 )
 def test_the_instruction_names_the_articles_language(chatting, article, language):
     assert f" in {language} " in spelled(chatting(TURNS), article)[0]
+
+
+def test_thinking_that_a_template_opens_is_closed(chatting):
+    text, _ = spelled(chatting(TURNS + "<think>\n"), "Hi")
+    assert text.endswith("<think>\n\n</think>\n\nHeadline:")
+
+
+def test_a_tokenizer_that_puts_a_space_before_every_text_encodes_the_parts_as_the_whole(tmp_path):
+    template = "<s>[INST] {article}\n\nWrite [/INST]Headline:"
+    whole = template.format(article="The bridge shuts") + " Bridge shuts"
+    words = ["<0x0A>", "▁", *sorted(set(whole) - {" ", "\n"}), "▁T", "▁B"]
+    merges, ids = [("▁", "T"), ("▁", "B")], {word: at for at, word in enumerate(words)}
+    llama2 = Tokenizer(models.BPE(ids, merges, byte_fallback=True))
+    llama2.normalizer = normalizers.Sequence(
+        [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    )
+    llama2.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
+    llama2.add_special_tokens(["<s>"])
+    llama2.save(str(tmp_path / "tokenizer.json"))
+    prompts = PromptBuilder(Vocabulary(tmp_path / "tokenizer.json"), template, 99)
+    parts = prompts.build("The bridge shuts", 99).tokens + prompts.headline("Bridge shuts")
+    assert parts == llama2.encode(whole).ids
+
+
+async def test_a_token_of_marks_and_a_line_break_ends_a_headline_and_keeps_the_marks(chatting):
+    folder = chatting(TURNS).folder
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
+    vocabulary["?Ċ"] = vocabulary.pop("".join(merges.pop()))
+    merges.append(["?", "Ċ"])
+    tokenizer["pre_tokenizer"]["use_regex"] = False
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    model = reciting(chatting(TURNS), {" Will the bridge shut?\nIt is not known": 0})
+    with generator_of(model) as generator:
+        assert texts(await generator.generate(request(ARTICLE, 1))) == ["Will the bridge shut?"]
 
 
 def test_a_prompt_with_control_tokens_is_taken_as_the_whole_conversation(chatting):

@@ -13,13 +13,13 @@ from headsmith_shared.text.sentences import opening
             "Работы начнутся в мае.",
         ],
         [
-            "москва, 1 дек - риа новости.",
+            "дж. буш обещал 3 млн. долларов.",
             "совет выделил 5 тыс. рублей в 2014 г. на мост им. ленина.",
             "работы начнутся в мае.",
         ],
         [
             "Silta suljetaan 3. tammikuuta, kertoo mm. insinööri J. Virtanen.",
-            "Korjaus maksaa n. 5 milj. euroa.",
+            "”Korjaus maksaa n. 5 milj. euroa”, hän sanoi.",
             "Työt alkavat 1.5.2027 klo 8.30 aamulla.",
         ],
     ],
@@ -27,3 +27,12 @@ from headsmith_shared.text.sentences import opening
 def test_an_opening_is_whole_sentences(sentences):
     text = " ".join(sentences * 2)
     assert [opening(text, n) for n in (1, 2, 3)] == [" ".join(sentences[:n]) for n in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    "dateline", ["москва, 1 дек- риа новости. ", "С.-ПЕТЕРБУРГ, 30 ноя — Р-Спорт, обзор.\n\n"]
+)
+def test_an_agencys_dateline_is_no_sentence(dateline):
+    assert (
+        opening(f"{dateline}Совет закрыл мост. Работы начнутся в мае.", 1) == "Совет закрыл мост."
+    )

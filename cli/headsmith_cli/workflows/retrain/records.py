@@ -34,13 +34,18 @@ class Verdict(Round):
     challenger: str
     passed: bool
     share: float | None
+    last_change: datetime  # Of the store's pointers, when it was reached.
     reasons: list[str]
     checks: list[Check]
     examples: list[Example]
 
-    @property
-    def promotion_reason(self) -> str:
-        return f"passed the gate of retrain {self.id}"
+    def applied_to(self, now: Pointers) -> Pointers:
+        """It lapses at the next change of the pointers, so it can never undo a rollback."""
+        if not self.passed or (now.current, now.time) != (self.current, self.last_change):
+            return now
+        if self.share:
+            return now.on_trial(self.challenger, self.share)
+        return now.promoted(self.challenger)
 
 
 def new_id() -> str:
@@ -64,22 +69,12 @@ class Ledger:
         self.store.write(f"{_VERDICTS}/{verdict.id}.json", verdict)
 
     def is_owed(self, verdict: Verdict) -> bool:
-        """It passed and was never acted on, and the model that it beat is still current."""
-        began = datetime.strptime(verdict.id, "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
-        later = (each for each in self.store.history() if each.time > began)
-        return (
-            verdict.passed
-            and self.store.pointers().current == verdict.current
-            and not any(verdict.challenger in (each.current, each.candidate) for each in later)
-        )
+        """It passed, and the run died before it could act on that."""
+        now = self.store.pointers()
+        return verdict.applied_to(now) is not now
 
     def promote(self, verdict: Verdict) -> bool:
-        def promoted(pointers: Pointers) -> Pointers:
-            if not self.is_owed(verdict):
-                return pointers
-            if verdict.share:
-                return pointers.on_trial(verdict.challenger, verdict.share)
-            return pointers.promoted(verdict.challenger)
-
-        now = self.store.change(promoted, verdict.promotion_reason)
-        return verdict.challenger in (now.current, now.candidate)
+        """Whether the challenger now has the place that it earned."""
+        now = self.store.change(verdict.applied_to, f"passed the gate of retrain {verdict.id}")
+        holder = now.candidate if verdict.share else now.current
+        return verdict.passed and holder == verdict.challenger

@@ -32,6 +32,7 @@ from headsmith_shared.models.loading import load_model
 from headsmith_shared.stored import read_versioned, write_atomically
 from headsmith_trainer.corpus.mixing import NEVER
 from headsmith_trainer.corpus.reading import Corpus
+from headsmith_trainer.ray_session import LOCAL, reachable_host
 from headsmith_trainer.recipes.loading import load_recipe
 from headsmith_trainer.recipes.recipe import Learning
 
@@ -67,6 +68,8 @@ class Retraining:
                 self.ledger.write(verdict)
             is_promoted = self.ledger.promote(verdict)
             shutil.rmtree(folder, ignore_errors=True)  # It holds articles' text.
+        if not verdict.passed and self.ledger.store.pointers().candidate == verdict.challenger:
+            report(f"{verdict.challenger} is still the candidate: `models rollback` withdraws it")
         return verdict, is_promoted
 
     def _round(
@@ -95,8 +98,11 @@ class Retraining:
             tried = [
                 each.through
                 for each in past
-                if each.settings == settings
-                or (each.passed and not given and not each.settings["challenger"])
+                if version in (each.current, each.challenger)
+                and (
+                    each.settings == settings
+                    or (each.passed and not given and not each.settings["challenger"])
+                )
             ]
             try:
                 through, counts = self.gathering.gather(folder, seen, max(tried, default=NEVER))
@@ -161,6 +167,7 @@ class Retraining:
             challenger=challenger,
             passed=not failed,
             share=self.share,
+            last_change=self.ledger.store.pointers().time,
             reasons=failed or [str(each) for each in checks if not each.brand],
             checks=checks,
             examples=examples,
@@ -184,7 +191,10 @@ class Retraining:
             changes = self._changes_for(stage)
             for key in {each.partition("=")[0] for each in changes}.intersection(_OURS_TO_SET):
                 raise invalid_setting(f"--set {key}=…: a retrain sets that itself")
-            settings[stage] = load_recipe(stage, [*changes, "model=any"]).model_dump(
+            recipe = load_recipe(stage, [*changes, "model=any"])
+            if recipe.ray_address != LOCAL and not given:
+                reachable_host(recipe.ray_address)
+            settings[stage] = recipe.model_dump(
                 mode="json",
                 include={*Learning.model_fields, "epochs", "max_steps"},
                 exclude_defaults=True,

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from headsmith_evaluator.options import Margins
 from headsmith_evaluator.scoring.articles import key_of, positions_by_brand
 from headsmith_evaluator.scoring.measures import MEASURES, label, measure
-from headsmith_evaluator.scoring.predictions import Prediction, System
+from headsmith_evaluator.scoring.predictions import Prediction, System, first_sentences
 from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_evaluator.stats.resampling import means
 from headsmith_shared.text.article import Article
@@ -30,9 +30,14 @@ class Check(BaseModel):
     difference: Estimate = Estimate(undefined="too few articles")
     margin: float
     passed: bool | None = None  # None for a brand that has too few articles to tell.
+    against_first_sentence: bool = False  # Which then stands in for the current model.
+
+    @property
+    def name(self) -> str:
+        return label(self.measure) + ", against the first sentence" * self.against_first_sentence
 
     def __str__(self) -> str:
-        what = label(self.measure) + (f", for {self.brand}" if self.brand else "")
+        what = self.name + (f", for {self.brand}" if self.brand else "")
         if self.difference.value is None:
             return f"{what}: only {self.articles} articles to tell by"
         change = self.difference.text(signed=True)
@@ -44,6 +49,7 @@ class _Rule:
     measure: str
     margin: float
     sign: int = 1  # -1 if less is better.
+    is_strict: bool = False  # Any clear loss fails, since small ones would add up week by week.
 
     def check(self, pairs: Floats, brand: str | None) -> Check:
         """`pairs` is [articles, 2]: the current model's values and the challenger's."""
@@ -57,7 +63,7 @@ class _Rule:
         gap = check.difference.message()
         worst, gain, best = sorted(self.sign * each for each in (gap.low, gap.value, gap.high))
         if not brand:
-            check.passed = worst >= -self.margin
+            check.passed = worst >= -self.margin and not (self.is_strict and best < 0)
         else:  # Its few articles could seldom show that it is no worse, but can show that it is.
             is_gross = len(pairs) >= FEWEST_ARTICLES and gain < -_GROSS * self.margin
             check.passed = not (is_gross or (gain < -self.margin and best < 0))
@@ -84,17 +90,32 @@ def gate(
         for name in _SCORES:
             values[borrowed, MEASURES.index(name)] = np.nan
 
-    first, best = (_Rule(name, margins.rouge_margin) for name in _SCORES)
+    first = _Rule("rougeL", margins.rouge_margin, is_strict=True)
+    best = _Rule("best_rougeL", margins.rouge_margin)
     warnings = _Rule("flagged", margins.warning_margin, -1)
     choice = _Rule("suggestions", _FEWER_SUGGESTIONS)
     checks = [
         rule.check(values[:, MEASURES.index(rule.measure)], None)
         for rule in (first, best, warnings, choice)
     ]
-    if len(brands := positions_by_brand(each.brand for each in articles)) > 1:
-        checks += [
+    brands = positions_by_brand(each.brand for each in articles)
+    for brand, rows in brands.items() if len(brands) > 1 else ():
+        own = [
             rule.check(values[rows, MEASURES.index(rule.measure)], brand)
-            for brand, rows in brands.items()
             for rule in (first, warnings, choice)
         ]
+        taken = [articles[at] for at in rows if borrowed[at]]
+        if own[0].articles < FEWEST_ARTICLES and len(taken) >= _FEWEST_OF_A_BRAND:
+            own.append(_against_first_sentence(first, challenger, taken, brand))
+        checks += own
     return checks
+
+
+def _against_first_sentence(
+    rule: _Rule, challenger: System, articles: list[Article], brand: str
+) -> Check:
+    """A brand whose editors mostly take a suggestion would otherwise go unguarded."""
+    column = MEASURES.index(rule.measure)
+    scores = [measure(s, articles)[:, column] for s in (first_sentences(articles), challenger)]
+    check = rule.check(np.stack(scores, axis=-1), brand)
+    return check.model_copy(update={"against_first_sentence": True})

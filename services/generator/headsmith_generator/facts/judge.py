@@ -38,7 +38,9 @@ class _OnlyAnswers:
 
 def can_judge(model: LoadedModel) -> bool:
     """Fine-tuning on headlines makes a model forget how, and the smallest FLAN-T5 never knew."""
-    return bool(re.match(r"google/flan-t5-(?!small)", model.version.lower()))
+    source = model.manifest.source
+    origin = source["base"] if source.keys() == {"base"} else model.version  # An untrained copy.
+    return bool(re.match(r"google/flan-t5-(?!small)", str(origin).lower()))
 
 
 class Judge:

@@ -10,6 +10,8 @@ from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.vocabulary import Vocabulary
 
 _ILLEGIBLE = re.compile(rb"[\x00-\x1f\x7f]|\xef\xbf\xbd")  # Control characters and U+FFFD.
+# Qwen and Llama 3 have single tokens for a line's last marks and its end.
+_ENDS_A_LINE = re.compile(rb'\n+|(?:[.?!)]"?|"|\*\*)\n\n?')
 
 
 class Legibility:
@@ -19,7 +21,9 @@ class Legibility:
         # A model may have more outputs than its tokenizer has tokens.
         self.pieces = vocabulary.pieces + [b""] * (network.vocabulary_size - vocabulary.size)
         # A model that was never trained on headlines ends one with a newline.
-        newlines = [token for token, piece in enumerate(self.pieces) if set(piece) == {ord("\n")}]
+        newlines = [
+            token for token, piece in enumerate(self.pieces) if _ENDS_A_LINE.fullmatch(piece)
+        ]
         self.end_tokens = tuple(
             dict.fromkeys((network.end_token, *network.other_end_tokens, *newlines))
         )

@@ -28,6 +28,7 @@ class LlamaConfig(BaseModel):
     hidden_act: Literal["silu"] = "silu"
     rope_interleaved: Literal[False] = False
     partial_rotary_factor: Literal[1] | None = None
+    is_causal: Literal[True] | None = None
     use_sliding_window: Literal[False] = False
     layer_types: list[Literal["full_attention"]] | None = None
 
@@ -42,6 +43,8 @@ class LlamaConfig(BaseModel):
                 "rope_type": rotary.get("type", "default"),
                 "original_max_position_embeddings": config.get("max_position_embeddings", 2048),
             } | {key: value for key, value in rotary.items() if key != "type" and value is not None}
+            if window := config.get("original_max_position_embeddings"):  # It wins in transformers.
+                rotary["original_max_position_embeddings"] = window
         ends = config.get("eos_token_id", 2)
         ends = ends if isinstance(ends, list) else [ends]
         return config | {"rope_parameters": rotary, "eos_token_id": ends}

@@ -1,10 +1,10 @@
 """Rotary positions (Su and others, 2021), and the ways of stretching them over a longer window."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from headsmith_shared.models.decoder import Mark
@@ -24,6 +24,12 @@ class RotaryConfig(BaseModel):
     beta_fast: PositiveFloat = 32
     attention_factor: PositiveFloat | None = None
     truncate: Literal[True] = True
+
+    @model_validator(mode="after")
+    def _says_how_far(self) -> Self:
+        if self.rope_type != "default" and "factor" not in self.model_fields_set:
+            raise ValueError(f"rope_type {self.rope_type} needs a factor")
+        return self
 
 
 class Rotary(nn.Module):
