@@ -2,19 +2,23 @@ PYTHON ?= python3
 BUF ?= buf
 BIN := .venv/bin
 UV := $(BIN)/uv
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 PROTOS := $(wildcard protos/headsmith/v1/*.proto)
 KERNELS := $(wildcard $(addprefix shared/headsmith_shared/models/kernels/*.,c h toml))
 PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
 
-.PHONY: run test install lint examples bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
+.PHONY: run test test-system install lint examples bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
 
 run: install
 	@$(BIN)/headsmith suggest examples/article.txt
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not system'
+
+test-system: install
+	$(PYTEST) -m system
 
 install: .venv/installed
 

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import count, groupby
 
+import pytest
+
 from headsmith.v1.events_pb2 import EditorPick, Event
 from headsmith_shared.client import Article, Client
 from headsmith_shared.events.kafka import KafkaOptions
@@ -82,6 +84,7 @@ def edit_the_news(generator, sink):
     sink.send(list(parcels(picks)))
 
 
+@pytest.mark.system
 def test_generate_pick_test_retrain_promote_and_roll_back(tiny_models, kafka, postgres, tmp_path):
     topic, store = kafka.new_topic(), ModelStore(str(tmp_path / "store"))
     first = store.add(locate_model(str(tiny_models["writer"])), "first").id

@@ -44,6 +44,7 @@ def test_processes_and_ray_give_the_same_corpus(archive, expected, tmp_path, fla
     assert prepared(archive, tmp_path / "corpus", flag) == expected
 
 
+@pytest.mark.system
 def test_an_existing_ray_cluster_gives_the_same_corpus(archive, expected, tmp_path, monkeypatch):
     (tmp_path / ".ray").mkdir()
     (tmp_path / ".ray/auth_token").write_text(token := secrets.token_hex())

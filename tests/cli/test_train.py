@@ -28,6 +28,8 @@ from tests.support.training import (
     train_here,
 )
 
+pytestmark = pytest.mark.system
+
 HALF_AND_SHARDED = [
     *SPECK,
     "workers=2",

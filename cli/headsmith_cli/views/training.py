@@ -59,7 +59,7 @@ class TrainingView:
             where = f"{event['workers']} × {event['device']} in {event['precision']}"
             report(f"{verb} at step {step:,} of {steps:,}, on {where}")
             self._starts += 1
-            self._bar.show("Training", step, steps)
+            self._bar.show("Training" if step else "Scoring the starting model", step, steps)
         elif event["kind"] == "step":
             self._recent.append(event)
             loss, tokens, seconds = (

@@ -143,6 +143,7 @@ def test_a_generator_publishes_through_kafka(kafka, topic, evaluator, tiny_model
     assert (brand.group, brand.unreported.count) == ("metro", 1)
 
 
+@pytest.mark.system
 def test_upworthys_tests_go_through_kafka_and_are_read_directly(kafka, topic, evaluator):
     path = real_data("ab/upworthy-exploratory.csv.gz")
     with gzip.open(path, "rt", newline="") as file:
@@ -165,6 +166,7 @@ def test_upworthys_tests_go_through_kafka_and_are_read_directly(kafka, topic, ev
     assert sum(alarms[False]) / len(alarms[False]) < 0.02
 
 
+@pytest.mark.system
 def test_each_of_100000_events_counts_once_through_every_failure(kafka, topic, postgres):
     newsroom, url = Newsroom(), postgres.new_database()
     events, options = list(newsroom.events(100_000)), KafkaOptions(kafka.address, topic)
