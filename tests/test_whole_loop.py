@@ -85,6 +85,7 @@ def edit_the_news(generator, sink):
 
 
 @pytest.mark.system
+@pytest.mark.timeout(1200)
 def test_generate_pick_test_retrain_promote_and_roll_back(tiny_models, kafka, postgres, tmp_path):
     topic, store = kafka.new_topic(), ModelStore(str(tmp_path / "store"))
     first = store.add(locate_model(str(tiny_models["writer"])), "first").id
