@@ -142,7 +142,7 @@ def test_json(files, layout):
     [
         ("", "is empty"),
         ("name,age\nx,1", "--column"),
-        (gzip.compress(b"x" * 999)[:-12], "ended before"),
+        (gzip.compress(b"x" * 999, mtime=0)[:-12], "ended before"),
     ],
 )
 def test_a_file_that_has_no_events_says_why(files, content, cause):
