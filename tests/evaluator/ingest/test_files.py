@@ -55,7 +55,8 @@ def files(tmp_path):
             "utf-16"
         ),
         gzip.compress(
-            "test,headline,device,shown,clicks\nt,Sää,web,700,20\nt,Sää,app,500,10\nt,=1+1,web,1000,9".encode()
+            "test,headline,device,shown,clicks\nt,Sää,web,700,20\nt,Sää,app,500,10\nt,=1+1,web,1000,9".encode(),
+            mtime=0,
         ),
     ],
 )
