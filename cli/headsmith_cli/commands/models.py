@@ -1,7 +1,5 @@
 """`headsmith models`."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -11,9 +9,8 @@ from headsmith_cli.server_flags import Store, store_or_default
 from headsmith_cli.settings import home
 from headsmith_cli.terminal import report
 from headsmith_cli.views.models import show_pointers, show_store
-from headsmith_shared.errors import HeadsmithError, needing_extra
+from headsmith_shared.errors import needing_extra
 from headsmith_shared.model_store.locate import locate_model
-from headsmith_shared.model_store.pointers import Pointers
 
 if TYPE_CHECKING:
     from headsmith_shared.model_store.store import ModelStore
@@ -72,7 +69,7 @@ def promote(
     Example: headsmith models promote desk --share 0.2
     """
     opened = _open(store)
-    _require_whole(opened, found := opened.resolve(version))
+    opened.require_whole(found := opened.resolve(version))
     pointers = opened.change(
         lambda now: now.promoted(found) if share is None else now.on_trial(found, share), reason
     )
@@ -84,22 +81,7 @@ def rollback(reason: Why = "", store: Store = None, as_json: AsJson = False) -> 
 
     Example: headsmith models rollback --reason "Too many questions"
     """
-    opened = _open(store)
-
-    def rolled_back(now: Pointers) -> Pointers:
-        back = now.rolled_back()
-        while back.current != now.current:
-            try:
-                _require_whole(opened, str(back.current))
-                break
-            except HeadsmithError as error:
-                if not back.earlier:
-                    raise
-                report(f"passing over {back.current}: {error}")
-                back = back.rolled_back()
-        return back
-
-    show_pointers(opened.change(rolled_back, reason), as_json)
+    show_pointers(_open(store).roll_back(reason, report), as_json)
 
 
 def path(version: Named, store: Store = None) -> None:
@@ -115,8 +97,3 @@ def _open(store: str | None) -> "ModelStore":
     from headsmith_shared.model_store.store import ModelStore
 
     return ModelStore(store_or_default(store))
-
-
-def _require_whole(store: "ModelStore", version: str) -> None:
-    with TemporaryDirectory(prefix="headsmith-") as scratch:
-        store.fetch(version, Path(scratch))

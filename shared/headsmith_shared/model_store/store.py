@@ -86,11 +86,7 @@ class ModelStore:
 
     def versions(self) -> list[Version]:
         """Oldest first. One whose record is damaged is left out."""
-        found = []
-        for each in self.ids():
-            with suppress(HeadsmithError):
-                found.append(self._version(each))
-        return sorted(found, key=lambda each: each.added)
+        return sorted(_undamaged(self._version, self.ids()), key=lambda each: each.added)
 
     def resolve(self, typed: str) -> str:
         """`current`, `candidate`, or a version's id, its name or the start of its hash."""
@@ -122,17 +118,17 @@ class ModelStore:
                     raise unusable(f"{self}/{place}/{name}", cause)
         return folder
 
+    def require_whole(self, version_id: str) -> None:
+        with TemporaryDirectory(prefix="headsmith-") as scratch:
+            self.fetch(version_id, Path(scratch))
+
     def pointers(self) -> Pointers:
         entries = self._entries()
         return self.read(entries[-1], Pointers) if entries else Pointers()
 
     def history(self) -> list[Pointers]:
         """Oldest first. An entry that is damaged is left out."""
-        found = []
-        for each in self._entries():
-            with suppress(HeadsmithError):
-                found.append(self.read(each, Pointers))
-        return found
+        return list(_undamaged(lambda name: self.read(name, Pointers), self._entries()))
 
     def change(self, how: Callable[[Pointers], Pointers], reason: str = "") -> Pointers:
         """An object store has no lock: of two changes at once, both are kept and one holds."""
@@ -143,6 +139,24 @@ class ModelStore:
                 number = int(Path(entries[-1]).name[:8]) + 1 if entries else 1
                 self.write(f"{_HISTORY}/{number:08}-{secrets.token_hex(4)}.json", new)
         return new
+
+    def roll_back(self, reason: str, report: Callable[[str], None]) -> Pointers:
+        """A damaged version is reported and passed over, if there is one before it."""
+
+        def to_a_whole_one(now: Pointers) -> Pointers:
+            back = now.rolled_back()
+            while back.current != now.current:
+                try:
+                    self.require_whole(str(back.current))
+                    break
+                except HeadsmithError as error:
+                    if not back.earlier:
+                        raise
+                    report(f"passing over {back.current}: {error}")
+                    back = back.rolled_back()
+            return back
+
+        return self.change(to_a_whole_one, reason)
 
     def names_in(self, folder: str) -> list[str]:
         with self._reaching():
@@ -177,6 +191,12 @@ class ModelStore:
             raise HeadsmithError(
                 Reason.UNREADABLE_FILE, f"the model store {self}: {brief(error, 300)}"
             ) from None
+
+
+def _undamaged(read: Callable[[str], Stored], names: list[str]) -> Iterator[Stored]:
+    for name in names:
+        with suppress(HeadsmithError):
+            yield read(name)
 
 
 def _of_a_model(names: Iterable[str]) -> set[str]:
