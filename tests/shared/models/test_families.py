@@ -1,5 +1,8 @@
 """Our models against transformers, with and without the cache."""
 
+import json
+import shutil
+
 import pytest
 import torch
 import transformers
@@ -58,6 +61,21 @@ def test_log_probabilities_match_transformers(name, tiny_models):
     served = through_the_cache(model.network, prompts, headlines)
     for ours in (uncached, cached, served):
         assert (ours - expected).abs().max() < 1e-3
+
+
+@torch.no_grad()
+def test_a_trained_window_outside_the_rotary_settings_wins(tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models["llama3"], tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    config["original_max_position_embeddings"] = 128
+    (folder / "config.json").write_text(json.dumps(config))
+    model = load_model(str(folder))
+    prompts, headlines = pairs(model)
+    ours = model.network(prompts, headlines)[0].log_softmax(-1)
+    changed, usual = (
+        oracle(at)(prompts[0], headlines[0]) for at in (folder, tiny_models["llama3"])
+    )
+    assert (ours - changed).abs().max() < 1e-3 < (ours - usual).abs().max()
 
 
 @pytest.mark.parametrize(
