@@ -23,32 +23,33 @@ class Journal:
         self._storage, self._saved_at = storage, time.monotonic()
         self.events: list[Event] = []
         for line in storage.read(METRICS).splitlines() if storage.exists(METRICS) else ():
-            with suppress(
-                ValueError
-            ):  # A damaged line of history must not keep a run from going on.
+            with suppress(ValueError):  # A damaged line must not keep a run from going on.
                 self.events.append(json.loads(line))
 
     def add(self, event: Event) -> None:
         if event["kind"] == "start":  # What came after the checkpoint is about to happen again.
             self.events = [each for each in self.events if 0 < event["step"] >= each["step"]]
         self.events.append({"format_version": 1, **event})
-        if event["kind"] != "step" or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+        if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             self.save_if_possible()
+        elif event["kind"] != "step":
+            with suppress(OSError):
+                self.save_metrics()
 
     def save_if_possible(self) -> None:
+        self._saved_at = time.monotonic()
         with suppress(OSError):  # A full disk is for the workers to report.
-            self.save()
+            self.save_metrics()
+            if self.of_kind("step"):
+                self._storage.write(PLOT, self.plot())
 
     def of_kind(self, kind: str) -> list[Event]:
         return [each for each in self.events if each["kind"] == kind]
 
-    def save(self) -> None:
-        self._saved_at = time.monotonic()
+    def save_metrics(self) -> None:
         self._storage.write(
             METRICS, "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in self.events)
         )
-        if self.of_kind("step"):
-            self._storage.write(PLOT, self.plot())
 
     def plot(self) -> bytes:
         figure = Figure(figsize=(8, 4.2), layout="constrained")

@@ -36,7 +36,7 @@ def write_result(run: Run, journal: Journal) -> dict[str, Any]:
         "scores": best.validation,
         "scores_before": {name: first[name] for name in best.validation if name in first},
     }
-    journal.save()
+    journal.save_metrics()
     with atomic_folder(run.out, run.require_replaceable) as (folder, _):
         for name in (*DESCRIPTION, WEIGHTS):
             if (checkpoint / name).exists():
