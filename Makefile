@@ -69,6 +69,7 @@ $(UV):
 .venv/installed: pyproject.toml constraints.txt $(KERNELS) | $(UV)
 	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt \
 		--group dev --editable '.[all]'
+	$(BIN)/python -m compileall -q cli protos services shared
 	@touch $@
 
 # The last transformers with group beam search built in needs older libraries than ours.

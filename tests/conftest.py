@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,11 @@ import pytest
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("HEADSMITH_")]:
     del os.environ[name]
+gc.set_threshold(10_000)  # As the command does.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each model that is loaded would set off a walk over every library.
 
 
 @pytest.fixture(scope="session", autouse=True)

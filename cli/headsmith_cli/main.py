@@ -1,5 +1,6 @@
 """The entry point: the tree of commands, and how their errors reach the terminal."""
 
+import gc
 import io
 import os
 import sys
@@ -87,9 +88,9 @@ def headsmith(
 def main() -> None:
     # gRPC's core would otherwise write lines of its own format to stderr.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # Headlines come in every script, and JSON is UTF-8.
+    gc.set_threshold(10_000)  # At Python's 700, a fifth of the time to import torch is collecting.
+    # Headlines come in every script, and JSON is UTF-8.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         status = app(prog_name="headsmith", standalone_mode=False)
@@ -105,4 +106,5 @@ def main() -> None:
     if any_abandoned():
         sys.stdout.flush()
         os._exit(status or 0)
+    gc.freeze()  # Or the exit would first walk every library's objects.
     sys.exit(status)

@@ -39,6 +39,7 @@ def ray_environment(home: Path, *, on_loopback: bool) -> dict[str, str]:
         variables |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
         variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         variables["RAY_worker_niceness"] = "0"  # At Ray's 15, any other program starves a run.
+        variables["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # A process less, with no cloud.
     return variables
 
 
