@@ -48,7 +48,9 @@ async def overloaded(call: Callable[..., Awaitable[object]], capacity: float) ->
     return {
         "calls": {code: len(each) for code, each in ends.items()},
         "answered_per_second": len(ends["OK"]) / (time.perf_counter() - began),
+        "answer_p50_p99": np.percentile(ends["OK"] or [np.nan], (50, 99)).round(2).tolist(),
         "refusal_p50_p99_max": np.percentile(refusals, (50, 99, 100)).round(4).tolist(),
+        "refusals_over_50_ms": sum(each > 0.05 for each in refusals),
     }
 
 

@@ -81,21 +81,26 @@ def test_a_wait_past_the_deadline_is_refused_but_never_by_an_idle_engine():
     with pytest.raises(HeadsmithError, match=r"expected wait of 25\.0 s is over 24\.0 s"):
         scheduler.require_room(24, cost=10)
     scheduler.enqueue(job(10))
-    scheduler.require_room(36, cost=10)
+    scheduler.require_room(42, cost=10)
+    with pytest.raises(HeadsmithError, match=r"41\.0 s is over 40"):  # The queue counts for more.
+        scheduler.require_room(40, cost=10)
     with pytest.raises(HeadsmithError, match=r"over 30\.0 s"):
         scheduler.require_room(inf, cost=10)
 
 
-@pytest.mark.parametrize("first_guess", [0.02, 0.1, 0.3])
-def test_under_lasting_overload_the_excess_is_refused_and_the_rest_are_in_time(first_guess):
-    """A job is 0.5 s of prefill and ten steps of 0.05 s. Four a second come, each with 3 s."""
-    scheduler, now, jobs, answered = taught(first_guess, max_queue=256), 0.0, [], 0
-    while now < 200:
-        while len(jobs) < 4 * now + 1:
-            jobs.append(job(10, deadline=len(jobs) / 4 + 3))
+def flooded(scheduler, seconds, patience):
+    """A job is 0.5 s of prefill and ten steps of 0.05 s, and ten a second come.
+
+    Returns how many were answered in time, and how many were queued in vain.
+    """
+    now, calls, queued, answered = 0.0, 0, 0, 0
+    while now < seconds or scheduler.waiting or scheduler.running:
+        while calls < 10 * min(now, seconds):
+            calls += 1
             with suppress(HeadsmithError):
-                scheduler.require_room(jobs[-1].deadline - now, cost=10)
-                scheduler.enqueue(jobs[-1])
+                scheduler.require_room(patience, cost=10)
+                scheduler.enqueue(job(10, deadline=now + patience))
+                queued += 1
         scheduler.sweep(now)
         admitted = scheduler.admit(now)
         for slot, each in list((admitted or scheduler.running).items()):
@@ -104,11 +109,18 @@ def test_under_lasting_overload_the_excess_is_refused_and_the_rest_are_in_time(f
             if each.busy_seconds > 0.999:
                 answered += now <= scheduler.finish(slot).deadline
         now += 0.001
-    late = [
-        each for each in jobs if each.future.done() and "deadline" in str(each.future.exception())
-    ]
-    assert answered > 160
-    assert len(late) < 40
+    return answered, queued - answered
+
+
+@pytest.mark.parametrize("first_guess", [0.02, 0.1, 0.3])
+def test_under_lasting_overload_the_excess_is_refused_and_the_rest_are_in_time(first_guess):
+    answered, in_vain = flooded(taught(first_guess, max_queue=256), 200, patience=3)
+    assert (answered > 190, in_vain < 20) == (True, True), (answered, in_vain)
+
+
+def test_nobody_is_queued_in_vain_when_a_flood_slows_the_engine_by_half_again():
+    answered, in_vain = flooded(taught(0.1 / 1.5, max_queue=256), 200, patience=40)
+    assert (answered > 200, in_vain) == (True, 0)
 
 
 def test_cancelled_and_expired_jobs_are_swept_from_batch_and_queue():
@@ -123,7 +135,7 @@ def test_cancelled_and_expired_jobs_are_swept_from_batch_and_queue():
         assert each.future.exception().code == "DEADLINE_EXCEEDED"
 
 
-@pytest.mark.parametrize(("marginal_cost", "accepted"), [(1, 5), (0.1, 22)])
+@pytest.mark.parametrize(("marginal_cost", "accepted"), [(1, 3), (0.1, 14)])
 def test_a_burst_is_admitted_by_what_batching_gains(marginal_cost, accepted):
     scheduler = taught(0.008)
     scheduler.capacity = Capacity(10_000, 256, 30, slots=8, marginal_cost=marginal_cost)
@@ -144,7 +156,7 @@ def test_one_job_that_runs_out_of_memory_alone_does_not_shrink_the_batch():
 def test_a_request_that_would_be_refused_once_prepared_is_refused_before():
     scheduler = taught(0.08, max_queue=9)
     scheduler.enqueue(job(50))  # With the margin, five seconds.
-    scheduler.require_room(11)
-    for seconds, others in ((9, 0), (11, 1)):
+    scheduler.require_room(14)
+    for seconds, others in ((12, 0), (14, 1)):
         with pytest.raises(HeadsmithError, match="expected wait"):
             scheduler.require_room(seconds, also_waiting=others)

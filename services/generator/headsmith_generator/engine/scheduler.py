@@ -11,6 +11,9 @@ _SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's spee
 _REGROWTH = 1.01  # Of the batch, for each job that ends.
 _FADING = 0.98
 _MARGIN = 1.25  # Jobs vary, and a refusal costs far less than an answer that comes too late.
+# More, for the queue. Refusing a flood slows the engine, and so do calls that are near their
+# deadlines, since none may join them. A longer queue would give no more answers.
+_QUEUE_MARGIN = 0.6
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,10 @@ class Scheduler:
             raise _overloaded(f"{ahead} requests are already waiting")
         backlog = self._seconds_for([*waiting, *self.running.values()])
         wait = backlog + tokens * self._seconds_per_token * _MARGIN
-        patience = seconds_left if seconds_left < math.inf else self.capacity.max_wait_seconds
+        patience = self.capacity.max_wait_seconds
+        if seconds_left < math.inf:
+            patience = seconds_left
+            wait += self._seconds_for(waiting) * _QUEUE_MARGIN
         if backlog and wait > patience:
             raise _overloaded(f"the expected wait of {wait:.1f} s is over {patience:.1f} s")
 
