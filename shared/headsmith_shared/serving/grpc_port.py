@@ -62,15 +62,20 @@ class GrpcPort:
     def _handler(self, method: Method) -> "grpc.RpcMethodHandler[bytes, bytes]":
         """It parses the request itself: gRPC would blame an undecodable one on the server."""
 
-        async def handle(payload: bytes, context: Any) -> Any:
+        async def handle(payload: bytes, context: Any) -> bytes:
             authorization = dict(context.invocation_metadata()).get("authorization", "")
             try:
                 with self._calls.begin(method, authorization, context.time_remaining()) as call:
                     request = _parse(method.request_type, payload)
-                    return (await method.run(request, call)).SerializeToString()
+                    response: Message = await method.run(request, call)
+                    return response.SerializeToString()
             except HeadsmithError as error:
                 details = ((wire.STATUS_DETAILS_KEY, wire.to_status(error).SerializeToString()),)
-                await context.abort(grpc.StatusCode[error.code], error.message, details)
+                # Not `abort`: gRPC keeps its exception, and through that the request and the model.
+                context.set_code(grpc.StatusCode[error.code])
+                context.set_details(error.message)
+                context.set_trailing_metadata(details)
+                return b""
 
         return grpc.unary_unary_rpc_method_handler(handle)
 

@@ -87,6 +87,15 @@ async def test_no_call_fails_through_switches_and_reconnections_and_the_old_mode
     assert list(dict.fromkeys(answered)) == [first, desk.a, desk.b]
 
 
+async def test_a_refused_call_does_not_keep_a_retired_model(desk):
+    async with desk.serving() as client:
+        network = weakref.ref(desk.lineup.current.writer.model.network)
+        with pytest.raises(HeadsmithError, match="count"):
+            await client.generate(ARTICLE, count=999)
+        desk.promote(desk.a)
+        await eventually(lambda: gc.collect() is not None and network() is None)
+
+
 async def test_a_share_goes_to_the_candidate_and_its_events_say_so(desk):
     desk.promote(desk.a)
     desk.store.change(lambda now: now.on_trial(desk.b, 0.5))
