@@ -98,6 +98,12 @@ def test_a_rollback_passes_over_what_is_gone_or_damaged(store, tiny_models, tmp_
     assert [each.current for each in store.history()] == [*versions[1:], versions[0]]
 
 
+def test_a_rollback_in_a_mistyped_store_names_it_and_makes_nothing(tmp_path):
+    with pytest.raises(HeadsmithError, match="typo has never had a model promoted"):
+        ModelStore(str(tmp_path / "typo")).roll_back("", print)
+    assert not (tmp_path / "typo").exists()
+
+
 def test_a_copy_that_was_cut_short_is_no_version(store, tiny_models, tmp_path):
     (store.fetch(add(store, tiny_models["writer"], "desk"), tmp_path) / "version.json").unlink()
     with pytest.raises(HeadsmithError, match="'desk' is not there"):

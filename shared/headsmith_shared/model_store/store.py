@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 from filelock import FileLock
 from pydantic import BaseModel, Field
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
 from headsmith_shared.model_store.folder import (
     CHECKSUMS,
     DESCRIPTION,
@@ -151,11 +151,14 @@ class ModelStore:
                     break
                 except HeadsmithError as error:
                     if not back.earlier:
-                        raise
+                        message = f"nothing was rolled back, since {error}. `models add` mends it"
+                        raise HeadsmithError(error.reason, message) from None
                     report(f"passing over {back.current}: {error}")
                     back = back.rolled_back()
             return back
 
+        if not self._entries():
+            raise invalid_setting(f"the model store {self} has never had a model promoted")
         return self.change(to_a_whole_one, reason)
 
     def names_in(self, folder: str) -> list[str]:
