@@ -71,7 +71,7 @@ class CapacityFlags:
     ] = None
     max_queue: Annotated[int, Option(min=1, help="Requests that may wait.")] = Limits.max_queue
     max_wait_seconds: Annotated[
-        float, Option(min=0, help="Longest expected wait for a call with no deadline.")
+        float, Option(min=0, help="Admit a call with no deadline as if it had this one.")
     ] = Limits.max_wait_seconds
     max_article_bytes: Annotated[int, Option(min=1, max=MAX_INT32, help="Largest article.")] = (
         Limits.max_article_bytes

@@ -78,11 +78,13 @@ def test_a_wait_past_the_deadline_is_refused_but_never_by_an_idle_engine():
     scheduler.enqueue(job(15))
     scheduler.admit(0)
     scheduler.require_room(inf, cost=10)
-    with pytest.raises(HeadsmithError, match=r"expected wait of 25\.0 s is over 24\.0 s"):
+    with pytest.raises(HeadsmithError, match=r"could be 25\.0 s, which is over 24\.0 s"):
         scheduler.require_room(24, cost=10)
     scheduler.enqueue(job(10))
     scheduler.require_room(42, cost=10)
-    with pytest.raises(HeadsmithError, match=r"41\.0 s is over 40"):  # The queue counts for more.
+    with pytest.raises(
+        HeadsmithError, match=r"41\.0 s, which is over 40"
+    ):  # The queue counts for more.
         scheduler.require_room(40, cost=10)
     with pytest.raises(HeadsmithError, match=r"over 30\.0 s"):
         scheduler.require_room(inf, cost=10)
@@ -158,5 +160,18 @@ def test_a_request_that_would_be_refused_once_prepared_is_refused_before():
     scheduler.enqueue(job(50))  # With the margin, five seconds.
     scheduler.require_room(14)
     for seconds, others in ((12, 0), (14, 1)):
-        with pytest.raises(HeadsmithError, match="expected wait"):
+        with pytest.raises(HeadsmithError, match="wait could be"):
             scheduler.require_room(seconds, also_waiting=others)
+
+
+def test_a_burst_at_an_idle_engine_is_cut_before_it_is_prepared_to_what_will_be_queued():
+    scheduler, prepared = taught(0.08, max_queue=256), 0
+    with suppress(HeadsmithError):
+        while True:
+            scheduler.require_room(20, also_waiting=prepared)
+            prepared += 1
+    with suppress(HeadsmithError):
+        while True:
+            scheduler.require_room(20, cost=10)
+            scheduler.enqueue(job(10))
+    assert prepared == len(scheduler.waiting) == 12

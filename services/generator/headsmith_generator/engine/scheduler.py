@@ -56,19 +56,20 @@ class Scheduler:
         A request whose cost is not known yet is taken for a large one, as are `also_waiting`.
         Otherwise an overloaded server would spend its time preparing requests only to refuse them.
         """
-        share = self.capacity.effort(self._batch_limit) / self._batch_limit
-        tokens = (cost or self._large_cost) + also_waiting * share * self._large_cost
         waiting = [job for job in self.waiting if not job.future.done()]
         if (ahead := len(waiting) + also_waiting) >= self.capacity.max_queue:
             raise _overloaded(f"{ahead} requests are already waiting")
-        backlog = self._seconds_for([*waiting, *self.running.values()])
-        wait = backlog + tokens * self._seconds_per_token * _MARGIN
-        patience = self.capacity.max_wait_seconds
-        if seconds_left < math.inf:
-            patience = seconds_left
-            wait += self._seconds_for(waiting) * _QUEUE_MARGIN
-        if backlog and wait > patience:
-            raise _overloaded(f"the expected wait of {wait:.1f} s is over {patience:.1f} s")
+        if not (ahead or self.running):
+            return
+        rate = self._seconds_per_token * _MARGIN
+        share = self.capacity.effort(self._batch_limit) / self._batch_limit
+        unprepared = also_waiting * share * self._large_cost * rate
+        wait = self._seconds_for([*waiting, *self.running.values()]) + unprepared
+        wait += (self._seconds_for(waiting) + unprepared) * _QUEUE_MARGIN
+        wait += (cost or self._large_cost) * rate
+        patience = seconds_left if seconds_left < math.inf else self.capacity.max_wait_seconds
+        if wait > patience:
+            raise _overloaded(f"the wait could be {wait:.1f} s, which is over {patience:.1f} s")
 
     def enqueue(self, job: Job) -> None:
         if job.cost > self.capacity.token_budget:
