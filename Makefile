@@ -9,7 +9,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
 
-.PHONY: run test test-system install lint examples bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
+.PHONY: run test test-system install lint examples check-install bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
 
 run: install
 	@$(BIN)/headsmith suggest examples/article.txt
@@ -36,6 +36,9 @@ lint: install
 examples:
 	cd examples/cms-go && $(BUF) generate && go build
 	cd examples/cms-node && npm ci --no-audit --no-fund
+
+check-install: install
+	.ci/check-install
 
 bench: install .venv-peer/installed
 	$(BIN)/python -m benchmarks.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)

@@ -88,7 +88,6 @@ def headsmith(
 def main() -> None:
     # gRPC's core would otherwise write lines of its own format to stderr.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    gc.set_threshold(10_000)  # At Python's 700, a fifth of the time to import torch is collecting.
     # Headlines come in every script, and JSON is UTF-8.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
