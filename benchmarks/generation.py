@@ -89,7 +89,7 @@ async def measure(name: str, arguments: argparse.Namespace) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", required=True, help="the Python that has the peers")
-    parser.add_argument("--precision", default="int8")
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--articles", type=int, default=10, help="after one to warm up")
     parser.add_argument(
         "models", nargs="*", default=["google/flan-t5-base", "openai-community/gpt2"]

@@ -68,7 +68,6 @@ class HeadlineModel(nn.Module, ABC):
     usual_article_tokens: int | None = None
     may_chat = False  # Whether a chat template in its folder is meant to be used.
     suits_int8 = True
-    int8_by_default = True  # False if its headlines were measured to be worse in int8.
     # The peak learning rate for fine-tuning a published checkpoint.
     usual_rate: float
     # Half-precision formats, the one that suits the family best first.

@@ -91,7 +91,6 @@ class GPT2(Decoder):
 
     config: GPT2Config
     usual_rate = 1e-4
-    int8_by_default = False
     # Its logits lie near -100, where bfloat16 moves in steps of 0.5.
     half_precisions = (torch.float16,)
     redundant_tensors = (".attn.bias", ".attn.masked_bias", "lm_head.weight")

@@ -34,7 +34,7 @@ def outcomes(network, jobs):
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("name", ["google/flan-t5-small", "distilbert/distilgpt2"])
 @torch.no_grad()
-def test_int8_is_close_and_ignores_its_batch_mates(name, build, monkeypatch):
+def test_int8_is_the_default_is_close_and_ignores_its_batch_mates(name, build, monkeypatch):
     monkeypatch.setenv("HEADSMITH_KERNELS", built(build))
     model = load_model(name)
     network, settings = model.network, PAPER.model_copy(update={"max_tokens": 8})
@@ -42,14 +42,10 @@ def test_int8_is_close_and_ignores_its_batch_mates(name, build, monkeypatch):
     headline = model.prompts.headline("Council votes to reopen the harbour bridge after repairs")
     exact = network(prompts[:1], [headline])[0]
 
-    assert place(model, CPU, "int8" if model.family == "gpt2" else "auto") == "int8"
+    assert place(model, CPU, "auto") == "int8"
     assert 0 < divergence(exact, dictate(network, prompts[0], headline)).mean() < MAX_DIVERGENCE
     jobs = [Job(prompt, settings, (network.end_token,)) for prompt in prompts]
     assert outcomes(network, jobs) == [outcomes(network, [job])[0] for job in jobs]
-
-
-def test_gpt2_stays_in_float32_unless_int8_is_asked_for():
-    assert place(load_model("distilbert/distilgpt2"), CPU, "auto") == "float32"
 
 
 def wrong_kernels(monkeypatch, _folder):

@@ -33,8 +33,8 @@ def place(model: LoadedModel, device: torch.device, precision: str) -> str:
     if precision == "auto" and device.type == "cuda":
         precision = best_half_precision(network, device)
     elif precision == "auto":
-        is_fit = network.suits_int8 and network.int8_by_default
-        precision = "int8" if is_fit and model.parameters >= _LEAST_WORTH_ROUNDING else "float32"
+        is_worth_it = network.suits_int8 and model.parameters >= _LEAST_WORTH_ROUNDING
+        precision = "int8" if is_worth_it else "float32"
     if precision == "int8":
         if not (refusal := _quantise(model)):
             return precision
