@@ -44,22 +44,22 @@ QUICKLY = [
 
 @contextmanager
 def under_load(address):
-    """Yields the versions that have answered so far. A failed call raises at the end."""
-    answered, stop = [], threading.Event()
+    """Yields, for each caller, the versions that have answered. A failed call raises at the end."""
+    answered, stop = [[] for _ in range(4)], threading.Event()
 
-    def call():
+    def call(versions):
         with Client(address) as client:
             for number in count():
-                answered.append(
+                versions.append(
                     client.generate(bridge_story(number), purpose="evaluation").model_version
                 )
                 if stop.is_set():
                     return
 
     with ThreadPoolExecutor() as pool:
-        callers = [pool.submit(call) for _ in range(4)]
+        callers = [pool.submit(call, each) for each in answered]
         try:
-            until(lambda: len(answered) > 4)
+            until(lambda: all(answered))
             yield answered
         finally:
             stop.set()
@@ -135,23 +135,20 @@ def test_generate_pick_test_retrain_promote_and_roll_back(tiny_models, kafka, po
                 verdict = json.loads(output or "{}")
                 assert verdict.get("outcome") == "promoted", log + output
                 second = verdict["challenger"]
-                until(lambda: answered[-8:] == [second] * 8)
+                until(lambda: all(each[-2:] == [second] * 2 for each in answered))
                 with Client(generator.grpc) as client:
                     assert (
                         "bridge" in client.generate(bridge_story(999)).suggestions[0].text.lower()
                     )
                 until(lambda: query(f'headsmith_model_share{{version="{second}"}}'))
                 assert headsmith("models", "rollback", *at_store).returncode == 0
-                until(lambda: answered[-8:] == [first] * 8)
+                until(lambda: all(each[-2:] == [first] * 2 for each in answered))
         assert "resuming retrain" in log
         assert re.search("train preferences", log)
         assert verdict["counts"]["pairs"] > 200
         assert {each["brand"] for each in verdict["checks"]} == {None, "post", "courier"}
-        assert [version for version, run in groupby(answered) if len(list(run)) > 4] == [
-            first,
-            second,
-            first,
-        ]
+        for each in answered:
+            assert [version for version, _ in groupby(each)] == [first, second, first]
         assert not [each for each in os.scandir(tmp_path / "work") if each.is_dir()]
 
         # The same data must not bring back a model that was rolled back.
