@@ -76,7 +76,7 @@ class Search:
         """Take one step from `log_probs` [rows, vocabulary]. Returns the slots that are done."""
         if log_probs[:, 0].isnan().any():  # Normalising spreads one NaN over its whole row.
             raise FloatingPointError("the model's output is not a number")
-        entropy = -log_probs.exp().mul_(log_probs).nansum(-1)  # An impossible token is 0 × -inf.
+        entropy = _entropy(log_probs)
 
         gains, offering = self._gains(log_probs[frontier.row_of_beam])
         if offering:
@@ -146,6 +146,12 @@ class Search:
     def _no_beams(self) -> Beams:
         nobody = torch.zeros(0, dtype=torch.long, device=self._device)
         return Beams.start(0, SearchSettings(), 0, (0,), self._device)[nobody]
+
+
+def _entropy(log_probs: Tensor) -> Tensor:
+    terms = log_probs.exp().mul_(log_probs)  # An impossible token is 0 × -inf.
+    # torch shares a lone row's sum among threads, which rounds it otherwise than in a batch.
+    return -terms.expand(max(2, len(terms)), -1).nansum(-1)[: len(terms)]
 
 
 def _hypotheses(beams: Beams, finished: Tensor) -> Iterator[tuple[int, Hypothesis]]:
