@@ -11,7 +11,14 @@ FIXED = LANES._replace(width=4)
 
 
 @torch.no_grad()
-def churn(network, state, plain=None, lengths=(1, 7, 50), widest=4):
+def churn(network, state, plain=None, **sizes):
+    for step, rows in random_steps(network, state, **sizes):
+        for logits, (prompt, written) in zip(step, rows, strict=True):
+            expected = (plain or network)([prompt], [[*written, 0]])[0, -1]
+            torch.testing.assert_close(logits, expected, atol=1e-3, rtol=0)
+
+
+def random_steps(network, state, lengths=(1, 7, 50), widest=4):
     """Rows branch, die and reorder while slots come and go, and prompts come back."""
     dice, prompts, rows = random.Random(0), {}, []
     pool = [dice.choices(range(400), k=length) for length in lengths]
@@ -32,6 +39,4 @@ def churn(network, state, plain=None, lengths=(1, 7, 50), widest=4):
         rows = sorted(batch, key=lambda row: row[0])
 
         slots, parents, tokens = torch.tensor([row[:3] for row in rows]).t()
-        for logits, row in zip(state.step(tokens, parents, slots), rows, strict=True):
-            expected = (plain or network)([prompts[row[0]]], [[*row[3], 0]])[0, -1]
-            torch.testing.assert_close(logits, expected, atol=1e-3, rtol=0)
+        yield state.step(tokens, parents, slots), [(prompts[row[0]], row[3]) for row in rows]

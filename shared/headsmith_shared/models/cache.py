@@ -60,6 +60,7 @@ class Cache:
         self._like, self._shape = like, shape
         # The room past a lane's end takes what a step with fixed shapes writes for its padding.
         self.lanes = self._allocate(lanes, self.tokens + _ALIGNMENT)
+        self.whole: dict[int, Tensor] = {}  # What each slot has, with the axes of `lanes`.
         self.of: dict[int, list[tuple[Tensor, ...]]] = {}  # A slot's keys and values, by layer.
         self.aside: set[int] = set()
 
@@ -69,11 +70,16 @@ class Cache:
         else:
             storage = self._allocate(1, tokens)
             self.aside.add(slot)
-        self.of[slot] = [layer.unbind() for layer in storage]
+        self.whole[slot], self.of[slot] = storage, [layer.unbind() for layer in storage]
 
     def release(self, slot: int) -> None:
-        del self.of[slot]
+        del self.whole[slot], self.of[slot]
         self.aside.discard(slot)
+
+    def release_all(self) -> None:
+        self.whole.clear()
+        self.of.clear()
+        self.aside.clear()
 
     def keeper(self, slots: Sequence[int], lengths: Sequence[int]) -> Keep:
         """Stores what a batch of prompts, padded on the right, yields for these slots."""

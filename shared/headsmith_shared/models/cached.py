@@ -115,7 +115,6 @@ class CachedState:
         self._trees.clear()
         self._held.clear()
         for cache in self._context.caches:
-            cache.of.clear()
-            cache.aside.clear()
+            cache.release_all()
         if self._graphs:
             self._graphs.wipe()

@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from headsmith_shared.models.family import HeadlineModel, TokenLists
 from headsmith_shared.models.kernels.layers import Inputs, Int8Linear, native
+from headsmith_shared.models.kernels.t5 import NativeStepping
 from headsmith_shared.models.layers import swap_layers
 from headsmith_shared.models.loading import LoadedModel
 from headsmith_shared.models.solo import dictate
+from headsmith_shared.models.t5.layers import Stepping
 
 MAX_DIVERGENCE = 0.02  # Mean KL from float32, in nats a headline token.
 _PROMPT_TOKENS, _HEADLINE_TOKENS = 128, 20
@@ -29,6 +31,8 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
     def stand_in(layer: nn.Module) -> nn.Module | None:
         if isinstance(layer, nn.Linear):
             return Int8Linear(kernels, layer, seen[layer])
+        if isinstance(layer, Stepping):
+            return NativeStepping(kernels, layer)
         return native(kernels, layer)
 
     undo = swap_layers(network, stand_in)

@@ -1,6 +1,6 @@
 """One decoding step's attention, in two forms that give the same results."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -61,6 +61,12 @@ class ExactStep:
             )
             for slot, tree in trees.items()
         }
+
+    def articles(self) -> Iterator[tuple[TokenTree, Tensor, Tensor, Tensor]]:
+        """For a kernel that does the whole step: each one's bias, stored rows and stored prompt."""
+        rows, prompts = self._context.rows, self._context.prompts
+        for slot, tree in self._trees.items():
+            yield tree, self._biases[slot], rows.whole[slot], prompts.whole[slot]
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         mixed = []

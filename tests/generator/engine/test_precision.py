@@ -6,11 +6,15 @@ from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.precision import place
 from headsmith_generator.engine.runner import Runner
 from headsmith_shared.decoding.settings import PAPER
+from headsmith_shared.models import int8
 from headsmith_shared.models.family import Layout
 from headsmith_shared.models.int8 import MAX_DIVERGENCE, divergence
 from headsmith_shared.models.kernels import layers, library
+from headsmith_shared.models.kernels.t5 import NativeStepping
 from headsmith_shared.models.loading import load_model
 from headsmith_shared.models.solo import dictate
+from headsmith_shared.models.t5.layers import Stepping
+from tests.support.churn import FIXED, LANES, random_steps
 from tests.support.kernels import BUILDS, best_build, built
 from tests.support.places import ARTICLE
 
@@ -31,6 +35,15 @@ def outcomes(network, jobs):
     return [done[slot] for slot in range(len(jobs))]
 
 
+@pytest.fixture
+def _several_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.usefixtures("_several_threads")
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("name", ["google/flan-t5-small", "distilbert/distilgpt2"])
 @torch.no_grad()
@@ -46,6 +59,25 @@ def test_int8_is_the_default_is_close_and_ignores_its_batch_mates(name, build, m
     assert 0 < divergence(exact, dictate(network, prompts[0], headline)).mean() < MAX_DIVERGENCE
     jobs = [Job(prompt, settings, (network.end_token,)) for prompt in prompts]
     assert outcomes(network, jobs) == [outcomes(network, [job])[0] for job in jobs]
+
+
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("kind", ["t5-1.0", "t5-1.1"])
+@pytest.mark.parametrize("layout", [LANES, Layout(), FIXED], ids=["lanes", "aside", "fixed"])
+@torch.no_grad()
+def test_t5s_step_in_c_gives_the_bits_of_its_layers(layout, kind, build, tiny_models, monkeypatch):
+    monkeypatch.setattr(int8, "MAX_DIVERGENCE", torch.inf)  # Random weights round badly.
+    model = load_model(str(tiny_models[kind]))
+    int8.try_int8(model, library.open_kernels(built(build)))
+    network = model.network
+
+    def all_logits():
+        steps = random_steps(network, network.decoding_state(layout))
+        return torch.cat([logits for logits, _ in steps])
+
+    assert type(network.stepping) is NativeStepping
+    in_c, network.stepping = all_logits(), Stepping(network.config)
+    assert torch.equal(in_c, all_logits())
 
 
 def wrong_kernels(monkeypatch, _folder):

@@ -7,6 +7,7 @@
 #include "attention.c"
 #include "linear.c"
 #include "rows.c"
+#include "t5.c"  // Only compiled here.
 
 void GOMP_parallel(void (*work)(void *), void *task, unsigned threads, unsigned flags) { work(task); }
 void GOMP_barrier(void) {}

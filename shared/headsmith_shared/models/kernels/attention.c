@@ -1,23 +1,9 @@
 // Attention for one sequence, in float32. Queries lie across a vector's lanes, so keys and values
 // are read where they are stored, once for all of an article's beams, and softmax needs no shuffle.
 
-#include "simd.h"
+#include "kernels.h"
 
 #define WIDE (TILE_VECTORS * LANES)  // The queries that are taken together.
-
-typedef struct {
-    float *data;
-    size head, row;  // Strides. Along its last axis, a matrix is contiguous.
-} Matrices;
-
-typedef struct {
-    Matrices queries, keys, values, output;
-    Matrices bias;  // [heads, keys, queries], or none.
-    size heads, query_count, key_count, head_size, is_causal;
-    size group;  // The heads of queries that share one of keys and values.
-    float scale;
-    float *scratch;  // For each thread, (2 × head_size + key_count) × WIDE.
-} Attention;
 
 typedef struct {
     const float *data;

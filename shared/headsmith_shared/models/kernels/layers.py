@@ -31,7 +31,7 @@ class Int8Linear(nn.Module):
 
     def __init__(self, kernels: CDLL, linear: nn.Linear, seen: Inputs) -> None:
         super().__init__()
-        weight, (outputs, inputs) = _rows(linear.weight.detach()), linear.weight.shape
+        weight, (outputs, inputs) = checked_rows(linear.weight.detach()), linear.weight.shape
         depth, columns = _round_up(inputs, 64), _round_up(outputs, kernels.panel_width())
         # A channel that was quiet in the sample may not be so in another article.
         spread = seen.spread + seen.spread.mean() / 2 + 1e-12
@@ -46,12 +46,12 @@ class Int8Linear(nn.Module):
             torch.zeros(columns, dtype=torch.int32),
             pad(bias, (0, columns - outputs)),
         )
-        self._layer = Layer(inputs, outputs, depth, *map(Tensor.data_ptr, self._buffers_in_use))
+        self.layer = Layer(inputs, outputs, depth, *map(Tensor.data_ptr, self._buffers_in_use))
         self._multiply = kernels.multiply
-        kernels.pack(self._layer, weight.data_ptr(), torch.get_num_threads())
+        kernels.pack(self.layer, weight.data_ptr(), torch.get_num_threads())
 
     def forward(self, hidden: Tensor) -> Tensor:
-        layer, hidden = self._layer, _rows(hidden, self._layer.inputs)
+        layer, hidden = self.layer, checked_rows(hidden, self.layer.inputs)
         rows = hidden.numel() // layer.inputs
         output = torch.empty((*hidden.shape[:-1], layer.outputs))
         scratch = torch.empty(rows * (layer.depth + 4), dtype=torch.int8)
@@ -69,21 +69,21 @@ class Int8Linear(nn.Module):
 class NativeRmsNorm(nn.Module):
     def __init__(self, kernels: CDLL, norm: RmsNorm) -> None:
         super().__init__()
-        self._run, self._weight, self._epsilon = (
+        self._run, self.weight, self._epsilon = (
             kernels.rms_norm,
-            _rows(norm.weight.data),
+            checked_rows(norm.weight.data),
             norm.epsilon,
         )
-        self._width = len(self._weight)
+        self._width = len(self.weight)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        hidden = _rows(hidden, self._width)
+        hidden = checked_rows(hidden, self._width)
         output = torch.empty_like(hidden)
         self._run(
             hidden.data_ptr(),
             hidden.numel() // self._width,
             self._width,
-            self._weight.data_ptr(),
+            self.weight.data_ptr(),
             self._epsilon,
             output.data_ptr(),
             torch.get_num_threads(),
@@ -94,19 +94,19 @@ class NativeRmsNorm(nn.Module):
 class NativeActivation(nn.Module):
     def __init__(self, kernels: CDLL, activation: Activation) -> None:
         super().__init__()
-        self._run, self._curve = kernels.activate, _CURVES[activation.curve]
-        self._gated = activation.gated
+        self._run, self.curve = kernels.activate, _CURVES[activation.curve]
+        self.gated = activation.gated
 
     def forward(self, hidden: Tensor) -> Tensor:
-        *leading, width = (hidden := _rows(hidden)).shape
-        width //= 2 if self._gated else 1
+        *leading, width = (hidden := checked_rows(hidden)).shape
+        width //= 2 if self.gated else 1
         output = torch.empty((*leading, width))
         self._run(
             hidden.data_ptr(),
             math.prod(leading),
             width,
-            self._curve,
-            self._gated,
+            self.curve,
+            self.gated,
             output.data_ptr(),
             torch.get_num_threads(),
         )
@@ -133,10 +133,7 @@ class NativeAttention(Attention):
         if batch > 1:
             return super().forward(queries, keys, values, bias, is_causal)
         threads, stored = torch.get_num_threads(), keys.size(2)
-        by_key = Matrices()
-        if bias is not None:
-            bias = _rows(bias.expand(1, -1, count, stored).mT)  # No copy, if it was laid out.
-            by_key = Matrices(bias.data_ptr(), stored * count * (bias.size(1) > 1), count)
+        by_key, _held = (Matrices(), None) if bias is None else bias_by_key(bias, count, stored)
         output = torch.empty(1, count, heads, size).transpose(1, 2)  # As the next layer reads it.
         scratch = torch.empty(threads * (2 * size + stored) * self._panel)
         task = AttentionTask(
@@ -160,7 +157,13 @@ def native(kernels: CDLL, layer: nn.Module) -> nn.Module | None:
     return None
 
 
-def _rows(tensor: Tensor, width: int | None = None) -> Tensor:
+def bias_by_key(bias: Tensor, queries: int, keys: int) -> tuple[Matrices, Tensor]:
+    """With the tensor that it points into, which the caller must hold while C reads it."""
+    bias = checked_rows(bias.expand(1, -1, queries, keys).mT)  # No copy, if it was laid out.
+    return Matrices(bias.data_ptr(), keys * queries * (bias.size(1) > 1), queries), bias
+
+
+def checked_rows(tensor: Tensor, width: int | None = None) -> Tensor:
     """C trusts the pointer that it is given, so what it points to is checked here."""
     if tensor.dtype != torch.float32 or (width and tensor.shape[-1] != width):
         raise ValueError(f"the kernels cannot take {tensor.dtype} of shape {tuple(tensor.shape)}")

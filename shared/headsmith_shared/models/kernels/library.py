@@ -18,23 +18,25 @@ class UnavailableError(Exception):
     """Says why there are no kernels here."""
 
 
+def sizes(*names: str) -> list[tuple[str, type[c_int64]]]:
+    return [(name, c_int64) for name in names]
+
+
 class Layer(Structure):
     _fields_ = (
-        *((name, c_int64) for name in ("inputs", "outputs", "depth")),
+        *sizes("inputs", "outputs", "depth"),
         *((name, c_void_p) for name in ("centre", "balance", "weights", "scale", "excess", "bias")),
     )
 
 
 class Matrices(Structure):
-    _fields_ = (("data", c_void_p), ("head", c_int64), ("row", c_int64))
+    _fields_ = (("data", c_void_p), *sizes("head", "row"))
 
 
 class AttentionTask(Structure):
     _fields_ = (
         *((name, Matrices) for name in ("queries", "keys", "values", "output", "bias")),
-        *((name, c_int64) for name in ("heads", "query_count", "key_count", "head_size")),
-        ("is_causal", c_int64),
-        ("group", c_int64),
+        *sizes("heads", "query_count", "key_count", "head_size", "is_causal", "group"),
         ("scale", c_float),
         ("scratch", c_void_p),
     )
@@ -46,6 +48,7 @@ _ARGUMENTS: dict[str, list[type]] = {  # Each function also takes the number of 
     "rms_norm": [c_void_p, c_int64, c_int64, c_void_p, c_float, c_void_p],
     "activate": [c_void_p, c_int64, c_int64, c_int64, c_int64, c_void_p],
     "attend": [POINTER(AttentionTask)],
+    "t5_step": [c_void_p],
 }
 
 

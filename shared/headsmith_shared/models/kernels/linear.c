@@ -1,22 +1,11 @@
 // A linear layer in 8-bit integers. Each row of input is rounded on its own, and sums of integers
 // are exact, so a row's result depends neither on the other rows nor on the number of threads.
 
-#include "simd.h"
+#include "kernels.h"
 
 #define PANEL (TILE_VECTORS * LANES)  // Output columns whose weights lie together.
 #define BLOCK_ROWS 224                // Rows that stay in the cache while the panels go by.
 #define PREFETCH_BYTES 4096
-
-typedef struct {
-    size inputs, outputs;
-    size depth;       // `inputs`, padded to a multiple of 64.
-    float *centre;    // [depth] An input is rounded as (input - centre) * balance.
-    float *balance;   // [depth]
-    int8_t *weights;  // [panels, depth / 4, PANEL, 4]
-    float *scale;     // [panels * PANEL], as are the next two.
-    int32_t *excess;  // What OFFSET adds to a column's sum.
-    float *bias;
-} Layer;
 
 typedef struct {
     const Layer *layer;
@@ -88,7 +77,6 @@ static void pack_share(void *task) {
     }
 }
 
-// Fills the layer's `weights`, `scale` and `excess` from float weights [outputs, inputs].
 void pack(const Layer *layer, const float *weights, size threads) {
     GOMP_parallel(pack_share, &(Product){layer, weights}, threads, 0);
 }
@@ -145,7 +133,6 @@ static void multiply_share(void *task) {
         }
 }
 
-// `scratch` has room for rows × (depth + 4) bytes.
 void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch, float *output,
               size threads) {
     Product p = {layer, input, rows, output, scratch, (float *)(scratch + rows * layer->depth)};

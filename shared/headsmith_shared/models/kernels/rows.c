@@ -1,7 +1,7 @@
 // Work on one row at a time. torch's own versions take several passes, and may round an element
 // differently according to where the split between threads falls.
 
-#include "simd.h"
+#include "kernels.h"
 
 typedef struct {
     const float *input;
@@ -57,7 +57,6 @@ static void activate_share(void *task) {
     }
 }
 
-// A gated row has twice the width: the curve of its first half multiplies its second.
 void activate(const float *input, size rows, size width, size curve, size is_gated, float *output,
               size threads) {
     Rows task = {input, output, rows, width, .curve = curve, .is_gated = is_gated};

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from headsmith_shared.models.attention import Attend, merge_heads, split_heads
 from headsmith_shared.models.dropout import Dropout
 from headsmith_shared.models.layers import Activation, RmsNorm
+from headsmith_shared.models.steps import Step
 from headsmith_shared.models.t5.config import T5Config
 
 
@@ -141,3 +142,15 @@ class Stack(nn.Module):
 
     def _added(self, hidden: Tensor, change: Tensor) -> Tensor:
         return hidden + (self.dropout(change) if self.training else change)
+
+
+class Stepping(nn.Module):
+    """One step through the decoder. It is a module so that a loader can swap its kernel."""
+
+    def __init__(self, config: T5Config) -> None:
+        super().__init__()
+        self.config = config
+
+    def forward(self, decoder: Stack, embedded: Tensor, step: Step) -> Tensor:
+        hidden: Tensor = decoder(embedded, step.attend, step.consult)
+        return hidden

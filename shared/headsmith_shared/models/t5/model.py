@@ -13,7 +13,7 @@ from headsmith_shared.models.dropout import unscaled_attention
 from headsmith_shared.models.family import TokenLists, padded
 from headsmith_shared.models.steps import Step
 from headsmith_shared.models.t5.config import T5Config
-from headsmith_shared.models.t5.layers import CrossAttention, FeedForward, Stack
+from headsmith_shared.models.t5.layers import CrossAttention, FeedForward, Stack, Stepping
 
 
 class T5(CachedModel):
@@ -38,6 +38,7 @@ class T5(CachedModel):
         )
         self.cache_shape = CacheShape(config.decoder_layers, config.num_heads, config.d_kv)
         self.attention = Attention(scale=1.0)
+        self.stepping = Stepping(config)
         self.embedding = nn.Embedding(config.vocab_size, config.d_model)
         self.encoder = Stack(config, is_decoder=False)
         self.decoder = Stack(config, is_decoder=True)
@@ -156,7 +157,7 @@ class T5(CachedModel):
         return self.config.decoder_start_token_id
 
     def read_step(self, step: Step) -> Tensor:
-        hidden: Tensor = self.decoder(self.embedding(step.tokens), step.attend, step.consult)
+        hidden: Tensor = self.stepping(self.decoder, self.embedding(step.tokens), step)
         return hidden
 
     def bias_at(self, distances: Tensor) -> Tensor:
