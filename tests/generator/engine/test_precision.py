@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 from structlog.testing import capture_logs
@@ -5,12 +7,12 @@ from structlog.testing import capture_logs
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.precision import place
 from headsmith_generator.engine.runner import Runner
+from headsmith_shared.decoding.search import _entropy
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.models import int8
 from headsmith_shared.models.family import Layout
 from headsmith_shared.models.int8 import MAX_DIVERGENCE, divergence
 from headsmith_shared.models.kernels import layers, library
-from headsmith_shared.models.kernels.t5 import NativeStepping
 from headsmith_shared.models.loading import load_model
 from headsmith_shared.models.solo import dictate
 from headsmith_shared.models.t5.layers import Stepping
@@ -61,6 +63,13 @@ def test_int8_is_the_default_is_close_and_ignores_its_batch_mates(name, build, m
     assert outcomes(network, jobs) == [outcomes(network, [job])[0] for job in jobs]
 
 
+@pytest.mark.usefixtures("_several_threads")
+def test_entropy_over_a_large_vocabulary_ignores_its_batch_mates():
+    logits = 3 * torch.randn(32, 50_257, generator=torch.Generator().manual_seed(0))
+    rows = logits.log_softmax(-1)
+    assert torch.equal(_entropy(rows), torch.cat([_entropy(row) for row in rows.split(1)]))
+
+
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("kind", ["t5-1.0", "t5-1.1"])
 @pytest.mark.parametrize("layout", [LANES, Layout(), FIXED], ids=["lanes", "aside", "fixed"])
@@ -75,8 +84,9 @@ def test_t5s_step_in_c_gives_the_bits_of_its_layers(layout, kind, build, tiny_mo
         steps = random_steps(network, network.decoding_state(layout))
         return torch.cat([logits for logits, _ in steps])
 
-    assert type(network.stepping) is NativeStepping
+    network.stepping._run = run = Mock(wraps=network.stepping._run)
     in_c, network.stepping = all_logits(), Stepping(network.config)
+    assert run.called == (layout != FIXED)  # Padded steps are for CUDA graphs, and stay in torch.
     assert torch.equal(in_c, all_logits())
 
 
@@ -90,8 +100,14 @@ def no_compiler(monkeypatch, folder):
     monkeypatch.setattr(library, "FOLDER", folder)
 
 
+def old_kernels(monkeypatch, _folder):
+    monkeypatch.setitem(library._ARGUMENTS, "added_since", [])
+    library.open_kernels.cache_clear()
+
+
 @pytest.mark.parametrize(
-    ("fault", "cause"), [(wrong_kernels, "diverges"), (no_compiler, "not built")]
+    ("fault", "cause"),
+    [(wrong_kernels, "diverges"), (no_compiler, "not built"), (old_kernels, "older")],
 )
 @torch.no_grad()
 def test_int8_falls_back_to_float32_and_says_why(fault, cause, tiny_models, monkeypatch, tmp_path):

@@ -82,6 +82,8 @@ def open_kernels(name: str) -> ctypes.CDLL:
     except OSError as error:
         raise UnavailableError(f"the kernels do not load: {error}") from None
     for function, arguments in _ARGUMENTS.items():
+        if not hasattr(library, function):
+            raise UnavailableError("the kernels are from an older Headsmith. Install it again")
         getattr(library, function).argtypes = [*arguments, c_int64]
         getattr(library, function).restype = None
     return library
