@@ -35,7 +35,7 @@ def test_a_product_is_close_and_each_row_is_its_own_on_any_threads(kernels, inpu
     layer = rounded(kernels, linear, hidden)
     together, exact = layer(hidden), linear(hidden)
     assert (together - exact).norm() / exact.norm() < 0.03
-    for threads, rows in [(1, 1), (3, 1), (3, 7), (5, 14)]:
+    for threads, rows in [(1, 1), (3, 1), (3, 7), (5, 14), (3, 230)]:
         torch.set_num_threads(threads)
         assert torch.equal(layer(hidden[-rows:]), together[-rows:])
 

@@ -56,8 +56,11 @@ INLINE void block(const Attention *t, size head, size first, float *scratch, con
         floats *score = scores + k * vectors + v;
         size query = first + v * LANES, at = k * t->bias.row + query;
         // Lanes past the last query read the next key's bias, and their results go unused.
-        if (t->bias.data)
-            *score += load(t->bias.data + head * t->bias.head + at, keys * t->bias.row - at);
+        if (t->bias.data) {
+            const float *bias = t->bias.data + head * t->bias.head + at;
+            __builtin_prefetch(bias + 16 * t->bias.row);
+            *score += load(bias, keys * t->bias.row - at);
+        }
         if (t->is_causal) *score = either(lane < (float)(k - query), each(-INFINITY), *score);
         peaks[v] = larger(*score, peaks[v]);
     }
@@ -74,15 +77,25 @@ INLINE void block(const Attention *t, size head, size first, float *scratch, con
     }
 }
 
+typedef struct {
+    const Attention *attention;
+    Pile heads;
+} Work;
+
 static void attend_share(void *task) {
-    const Attention *t = task;
+    Work *work = task;
+    const Attention *t = work->attention;
     float *scratch = t->scratch + omp_get_thread_num() * (2 * t->head_size + t->key_count) * WIDE;
-    for (Share my = share_of(t->heads); my.first < my.end; my.first++) {
-        size first = 0;
-        for (; first + WIDE <= t->query_count; first += WIDE)
-            block(t, my.first, first, scratch, TILE_VECTORS);
-        for (; first < t->query_count; first += LANES) block(t, my.first, first, scratch, 1);
-    }
+    for (Share my; my = take(&work->heads), my.first < my.end;)
+        for (; my.first < my.end; my.first++) {
+            size first = 0;
+            for (; first + WIDE <= t->query_count; first += WIDE)
+                block(t, my.first, first, scratch, TILE_VECTORS);
+            for (; first < t->query_count; first += LANES) block(t, my.first, first, scratch, 1);
+        }
 }
 
-void attend(const Attention *task, size threads) { GOMP_parallel(attend_share, (void *)task, threads, 0); }
+void attend(const Attention *task, size threads) {
+    Work work = {task, pile_of(task->heads, task->query_count, threads)};
+    GOMP_parallel(attend_share, &work, threads, 0);
+}

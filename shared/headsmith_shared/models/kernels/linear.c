@@ -14,6 +14,8 @@ typedef struct {
     float *output;
     int8_t *bytes;  // [rows, depth]
     float *scales;  // [rows]
+    size panels;
+    Pile work;  // Each panel, for each block of rows.
 } Product;
 
 size panel_width(void) { return PANEL; }
@@ -122,10 +124,10 @@ static void multiply_share(void *task) {
     }
     GOMP_barrier();
 
-    Share my = share_of((layer->outputs + PANEL - 1) / PANEL);
-    for (size block = 0; block < p->rows; block += BLOCK_ROWS)
-        for (size column = my.first * PANEL; column < my.end * PANEL; column += PANEL) {
-            size row = block, end = least(block + BLOCK_ROWS, p->rows);
+    for (Share my; my = take(&p->work), my.first < my.end;)
+        for (; my.first < my.end; my.first++) {
+            size row = my.first / p->panels * BLOCK_ROWS, column = my.first % p->panels * PANEL;
+            size end = least(row + BLOCK_ROWS, p->rows);
             for (; row + TILE_ROWS <= end; row += TILE_ROWS) tile(p, row, column, TILE_ROWS);
             if (TILE_ROWS > 4 && row + 4 <= end) tile(p, row, column, 4), row += 4;
             if (row + 2 <= end) tile(p, row, column, 2), row += 2;
@@ -136,5 +138,7 @@ static void multiply_share(void *task) {
 void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch, float *output,
               size threads) {
     Product p = {layer, input, rows, output, scratch, (float *)(scratch + rows * layer->depth)};
+    p.panels = (layer->outputs + PANEL - 1) / PANEL;
+    p.work = pile_of((rows + BLOCK_ROWS - 1) / BLOCK_ROWS * p.panels, rows, threads);
     GOMP_parallel(multiply_share, &p, threads, 0);
 }

@@ -102,3 +102,20 @@ INLINE Share share_of(size count) {
     size thread = omp_get_thread_num(), threads = omp_get_num_threads();
     return (Share){count * thread / threads, count * (thread + 1) / threads};
 }
+
+// Items that threads take as they come free, so that one on a busy core holds up no other.
+typedef struct {
+    size count, at_once, taken;
+} Pile;
+
+// Work on few rows waits for memory, which one long run for each thread reads fastest.
+INLINE Pile pile_of(size count, size rows, size threads) {
+    size runs = rows > 64 ? 8 * threads : threads;
+    return (Pile){count, (count + runs - 1) / runs};
+}
+
+// Empty, once there is no more.
+INLINE Share take(Pile *pile) {
+    size first = __atomic_fetch_add(&pile->taken, pile->at_once, __ATOMIC_RELAXED);
+    return (Share){first, least(first + pile->at_once, pile->count)};
+}
