@@ -25,8 +25,8 @@ from headsmith_cli.flags import Remote, Target
 from headsmith_cli.workflows.connect import connect
 from headsmith_cli.workflows.steps import run_step
 from headsmith_generator.options import GeneratorOptions
-from headsmith_shared.asking import BATCHABLE, Ask, in_order
-from headsmith_shared.evaluator_client import EvaluatorClient
+from headsmith_shared.rpc.bulk import BATCHABLE, BulkRequest, in_order
+from headsmith_shared.rpc.evaluator_client import EvaluatorClient
 from headsmith_shared.text.article import Article
 from tests.support.processes import server_process
 
@@ -53,7 +53,7 @@ def pick_for(article: Article, answer: GenerateResponse, dice: random.Random) ->
 
 
 async def answers(target: Target, articles: list[Article], purpose: str) -> list[GenerateResponse]:
-    ask = Ask(None, Decoding(), allow_any_language=True, timeout=600, purpose=purpose)
+    ask = BulkRequest(None, Decoding(), allow_any_language=True, timeout=600, purpose=purpose)
     async with connect(target) as client:
         found = in_order(articles, lambda each: ask.generate(client, each), BATCHABLE)
         return [

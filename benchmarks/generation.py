@@ -20,7 +20,7 @@ from benchmarks.workload import STEPS, articles, fixed_call, fixed_work
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.logs import configure_logs
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 
 PEERS = ("transformers", "CTranslate2")
 _SETTLING_SECONDS = 0.2  # For the last one's threads to stop spinning.

@@ -13,11 +13,12 @@ from rich.progress import track
 
 from benchmarks.news import sample
 from benchmarks.workload import PROMPT_TOKENS
+from headsmith_generator.engine.cpu.int8 import divergence, try_int8
+from headsmith_generator.engine.cpu.library import open_kernels, suitable_builds
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
-from headsmith_shared.models.int8 import divergence, try_int8
-from headsmith_shared.models.kernels.library import open_kernels, suitable_builds
-from headsmith_shared.models.loading import load_model
-from headsmith_shared.models.solo import dictate
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.models.single_prompt import forced_logits
+from headsmith_shared.prompts import build_prompt
 
 
 @torch.inference_mode()
@@ -33,11 +34,11 @@ def main() -> None:
     at_start = {name: try_int8(model, open_kernels(name)) for name, model in rounded.items()}
     found = {name: list[torch.Tensor]() for name in rounded}
     for article in track(sample(arguments.files, arguments.articles), console=Console(stderr=True)):
-        prompt = plain.prompts.build(article.text, PROMPT_TOKENS).tokens
+        prompt = build_prompt(plain.prompts, article.text, PROMPT_TOKENS).tokens
         headline = [*plain.prompts.headline(article.title), plain.network.end_token]
         exact = plain.network([prompt], [headline])[0]
         for name, model in rounded.items():
-            found[name].append(divergence(exact, dictate(model.network, prompt, headline)))
+            found[name].append(divergence(exact, forced_logits(model.network, prompt, headline)))
     means = {name: float(torch.cat(each).mean()) for name, each in found.items()}
     for name, mean in means.items():
         print(f"{name}: {mean:.4f} nats a token, and {at_start[name]:.4f} in the start-up check")

@@ -21,15 +21,15 @@ import transformers
 from rich.console import Console
 from rich.table import Table
 
-from headsmith_shared.models.loading import LoadedModel, load_model
-from headsmith_trainer.corpus.reading import Corpus
-from headsmith_trainer.data import tokenising
+from headsmith_shared.models.loader import LoadedModel, load_model
+from headsmith_trainer.corpus.reader import Corpus
+from headsmith_trainer.data import examples
 from headsmith_trainer.data.rows import PackedRows, PairRows, Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
-from headsmith_trainer.recipes.loading import load_recipe
+from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
-from headsmith_trainer.training.team import Team
 
 # Each with its batch size.
 CASES = [
@@ -44,18 +44,16 @@ def rows_of(corpus: Corpus, model: LoadedModel, recipe: Recipe, steps: int, fold
     """Enough for `steps` steps, of which each side then takes one epoch."""
     articles, wanted = [list(corpus.sample(400))], steps * recipe.batch_size
     if recipe.stage == "finetune":
-        examples = tokenising.pairs(
-            articles, model, recipe.headline_tokens, Counter(), training=True
-        )
-        write_shards(folder, islice(examples, wanted))
+        encoded = examples.pairs(articles, model, recipe.headline_tokens, Counter(), training=True)
+        write_shards(folder, islice(encoded, wanted))
     else:
-        stream = [token for [text] in tokenising.texts(articles, model) for token in text]
+        stream = [token for [text] in examples.texts(articles, model) for token in text]
         write_shards(folder, [[stream[: wanted * recipe.row_tokens + 1]]])
     return open_rows(folder, recipe, model.network.end_token)
 
 
 def ours(recipe: Recipe, rows: Rows, device: torch.device) -> float:
-    learner = Learner(load_model(str(recipe.model)).network, recipe, Team(device))
+    learner = Learner(load_model(str(recipe.model)).network, recipe, ProcessGroup(device))
     batches = list(
         islice(rows.in_batches(recipe.batch_size, 0), math.ceil(len(rows) / recipe.batch_size))
     )
@@ -77,11 +75,11 @@ def theirs(recipe: Recipe, rows: Rows, model: LoadedModel, scratch: str) -> floa
     if isinstance(rows, PairRows):
         batch = rows.batch(np.arange(len(rows)))
         pairs = zip(batch.prompts, batch.headlines, strict=True)
-        examples = [(p, h) if is_t5 else (p + h, [-100] * len(p) + h) for p, h in pairs]
+        samples = [(p, h) if is_t5 else (p + h, [-100] * len(p) + h) for p, h in pairs]
     else:
         assert isinstance(rows, PackedRows)
-        examples = [(rows.row(at)[:-1],) * 2 for at in range(len(rows))]
-    dataset: Any = [{"input_ids": inputs, "labels": labels} for inputs, labels in examples]
+        samples = [(rows.row(at)[:-1],) * 2 for at in range(len(rows))]
+    dataset: Any = [{"input_ids": inputs, "labels": labels} for inputs, labels in samples]
 
     def train(steps: int, optimizer: Any) -> Any:
         arguments = transformers.TrainingArguments(

@@ -17,9 +17,9 @@ from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import AsyncClient, Decoding
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.model_store.manifest import PromptSpec
-from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.serving.options import ServerOptions
-from headsmith_shared.serving.server import Server
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.rpc.server import Server
 from headsmith_shared.text.sentences import sentences_of
 
 PROMPT_TOKENS = 448

@@ -17,12 +17,12 @@ from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.precision import place
 from headsmith_generator.generator import Generator
 from headsmith_generator.options import GeneratorOptions
-from headsmith_shared.models.family import HeadlineModel, Layout, Reading
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill
+from headsmith_shared.models.loader import load_model
 from tests.support.training import SPECK, corpus_of, last_weights, steps_of, train_here
 
 _LENGTHS, _STEPS = (448, 30, 200), 8
-_EAGER = Layout(lanes=4, prompt_tokens=448, rows=16 * _STEPS)
+_EAGER = CacheLayout(lanes=4, prompt_tokens=448, rows=16 * _STEPS)
 _GRAPHS = _EAGER._replace(width=16)
 _SEARCHES: list[dict[str, Any]] = [
     {},
@@ -42,12 +42,12 @@ class Check(NamedTuple):
 
 
 @torch.inference_mode()
-def logits_of(network: HeadlineModel, layout: Layout) -> Tensor:
+def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
     """Of three articles whose beams branch at random, so that the steps pass through buckets."""
     dice, state = random.Random(0), network.decoding_state(layout)
     words = range(network.vocabulary_size)
     prompts = [dice.choices(words, k=length) for length in _LENGTHS]
-    for _ in state.prefill([Reading(*each, layout.rows) for each in enumerate(prompts)]):
+    for _ in state.prefill([Prefill(*each, layout.rows) for each in enumerate(prompts)]):
         pass
     rows = [(network.first_token(prompt), -1, slot) for slot, prompt in enumerate(prompts)]
     logits = []

@@ -10,7 +10,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 from benchmarks.workload import EXAMPLE, UNWRITTEN
 from headsmith_shared.models.family import LanguageModel
-from headsmith_shared.models.loading import FAMILIES
+from headsmith_shared.models.loader import FAMILIES
 
 Config = dict[str, Any]
 

@@ -10,12 +10,12 @@ import torch
 from benchmarks.workload import Load, articles, fixed_call, fixed_work, under_load
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.models.gpt2 import GPT2
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from headsmith_trainer.data.rows import open_rows
 from headsmith_trainer.data.shards import write_shards
-from headsmith_trainer.recipes.loading import load_recipe
+from headsmith_trainer.recipes.loader import load_recipe
+from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
-from headsmith_trainer.training.team import Team
 
 _UNTIMED_STEPS, _TIMED_STEPS = 2, 4
 _BYTES_PER_PARAMETER = 18  # Weights, gradients, Adam's two moments and a half-precision copy.
@@ -54,7 +54,7 @@ def training(folder: str, device: torch.device, keys: list[str], scratch: Path) 
     write_shards(scratch, [[stream.tolist()]])
     rows = open_rows(scratch, recipe, network.end_token)
 
-    learner, ends = Learner(network, recipe, Team(device)), []
+    learner, ends = Learner(network, recipe, ProcessGroup(device)), []
     for step in range(_UNTIMED_STEPS + _TIMED_STEPS):
         learner.step(rows, np.arange(recipe.batch_size), step, 1e-5)
         if device.type == "cuda":

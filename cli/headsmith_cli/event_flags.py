@@ -10,7 +10,7 @@ from headsmith.v1.evaluator_pb2 import Filter
 from headsmith_cli.flags import Remote
 from headsmith_cli.server_flags import Database, database_or_default
 from headsmith_cli.settings import foremost
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import invalid_setting, shorten
 
 if TYPE_CHECKING:
     from headsmith_evaluator.ingest.exports import ExportOptions
@@ -60,7 +60,7 @@ class ExportFlags:
             field, _, columns[field] = typed.partition("=")
             if field not in FIELDS or not columns[field]:
                 raise invalid_setting(
-                    f"--column is FIELD=NAME, unlike {brief(typed, 60)!r}. "
+                    f"--column is FIELD=NAME, unlike {shorten(typed, 60)!r}. "
                     f"The fields are {', '.join(FIELDS)}"
                 )
         return ExportOptions(columns, self.running_totals, self.adaptive, brand, self.date_order)

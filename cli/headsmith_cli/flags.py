@@ -9,13 +9,13 @@ from typer import Context, Option
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_generator.options import GeneratorOptions
-from headsmith_shared.asking import Ask
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.model_store.manifest import ARTICLE
+from headsmith_shared.rpc.bulk import BulkRequest
 
 if TYPE_CHECKING:  # It imports gRPC, which --help has no use for.
-    from headsmith_shared.channel import Connection
+    from headsmith_shared.rpc.channel import Connection
 
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
 
@@ -34,7 +34,7 @@ class Remote:
     tls_ca: Path | None
 
     def connection(self, peer: str, timeout: float = 60) -> "Connection":
-        from headsmith_shared.channel import Connection
+        from headsmith_shared.rpc.channel import Connection
 
         return Connection(peer, self.address, self.token, self.tls, self.tls_ca, timeout)
 
@@ -113,8 +113,8 @@ class GeneratorFlags(ModelFlags):
                 raise invalid_setting(f"--{name} has no effect with --server")
         return self.remote(self.server)
 
-    def ask(self, count: int | None, decoding: pb.Decoding) -> Ask:
-        return Ask(count, decoding, self.allow_any_language, self.timeout)
+    def ask(self, count: int | None, decoding: pb.Decoding) -> BulkRequest:
+        return BulkRequest(count, decoding, self.allow_any_language, self.timeout)
 
     def remote(self, address: str) -> Remote:
         # A server's HEADSMITH_TOKEN may hold several, and any will do.
@@ -169,7 +169,7 @@ class RuleFlags:
         bool, Option("--deep", help="Also ask a model whether the article entails the headline.")
     ] = False
 
-    def applied_to(self, ask: Ask) -> Ask:
+    def applied_to(self, ask: BulkRequest) -> BulkRequest:
         values: dict[str, Any] = {
             name: getattr(self, name) for name in pb.Rules.DESCRIPTOR.fields_by_name
         }
@@ -190,6 +190,6 @@ def template_of(typed: str) -> str:
     """In a shell a newline is hard to type, so a backslash and an n stand for one."""
     if typed.count(ARTICLE) != 1:
         raise invalid_setting(
-            f"a prompt contains {ARTICLE} exactly once, unlike {brief(typed, 60)!r}"
+            f"a prompt contains {ARTICLE} exactly once, unlike {shorten(typed, 60)!r}"
         )
     return typed.replace("\\n", "\n")

@@ -27,8 +27,8 @@ from headsmith_cli.commands import report as reports
 from headsmith_cli.groups import flattened
 from headsmith_cli.settings import ConfigurableCommand
 from headsmith_cli.terminal import BAD_INPUT, FAILED, exit_code, report
-from headsmith_shared.blocking import any_abandoned
-from headsmith_shared.errors import HeadsmithError, brief
+from headsmith_shared.errors import HeadsmithError, shorten
+from headsmith_shared.threads import any_still_running
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -94,7 +94,7 @@ def main() -> None:
     try:
         status = app(prog_name="headsmith", standalone_mode=False)
     except typer.TyperException as error:
-        report(f"{brief(error.format_message(), 300)} (see --help)")
+        report(f"{shorten(error.format_message(), 300)} (see --help)")
         status = BAD_INPUT
     except HeadsmithError as error:
         report(error.message)
@@ -102,7 +102,7 @@ def main() -> None:
     except OSError as error:
         report(f"{error.filename or 'error'}: {error.strerror or error}")
         os._exit(FAILED)  # Python's own exit would try a failed write again.
-    if any_abandoned():
+    if any_still_running():
         sys.stdout.flush()
         os._exit(status or 0)
     gc.freeze()  # Or the exit would first walk every library's objects.

@@ -13,7 +13,7 @@ from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.options import GeneratorOptions, Limits, PublishOptions
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.events.kafka import KafkaOptions
-from headsmith_shared.serving.options import ServerOptions
+from headsmith_shared.rpc.options import ServerOptions
 
 Port = Annotated[int, Option(min=0, max=65535, help="gRPC port. 0 picks a free one.")]
 HttpPort = Annotated[int, Option(min=0, max=65535, help="HTTP port. 0 picks a free one.")]

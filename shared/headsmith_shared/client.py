@@ -21,8 +21,8 @@ from headsmith.v1.generator_pb2 import (
     Sampling,
 )
 from headsmith.v1.generator_pb2_grpc import GeneratorServiceStub
-from headsmith_shared.channel import Connection
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
+from headsmith_shared.rpc.channel import Connection
 
 __all__ = ["Article", "AsyncClient", "Client", "Decoding", "HeadsmithError", "Rules", "Sampling"]
 
@@ -214,4 +214,4 @@ def _request(
     except UnicodeError:
         raise HeadsmithError(Reason.NOT_TEXT, "the text is not valid Unicode") from None
     except (TypeError, ValueError) as error:
-        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"not a request: {brief(error)}") from None
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"not a request: {shorten(error)}") from None

@@ -77,7 +77,7 @@ def unreadable(place: object, cause: object) -> HeadsmithError:
     return HeadsmithError(Reason.UNREADABLE_FILE, f"{place}: {cause}")
 
 
-def brief(cause: object, limit: int = 200) -> str:
+def shorten(cause: object, limit: int = 200) -> str:
     """Someone else's message on one short line: it may quote any amount of the input."""
     text = " ".join(str(cause).split())
     return text if len(text) <= limit else text[: limit - 1] + "…"
@@ -88,4 +88,4 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     cause = problem["msg"].removeprefix("Value error, ")
     field = ".".join(map(str, problem["loc"]))
-    return brief(f"{field}: {cause}" if field else cause)
+    return shorten(f"{field}: {cause}" if field else cause)

@@ -7,7 +7,7 @@ from urllib.request import Request, urlopen
 
 from playwright.sync_api import expect
 
-from headsmith_shared.wire import to_json
+from headsmith_shared.rpc.wire import to_json
 from tests.support.browser import browser_page
 from tests.support.events import Newsroom, generation, outcome, pick
 from tests.support.places import ARTICLE, EXAMPLE

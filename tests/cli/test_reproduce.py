@@ -5,7 +5,7 @@ import pytest
 from headsmith_cli.workflows import reproduce
 from headsmith_cli.workflows.reproduce import Reproduction
 from headsmith_shared.errors import HeadsmithError
-from headsmith_trainer.recipes.loading import load_recipe
+from headsmith_trainer.recipes.loader import load_recipe
 from tests.support.newsroom import bridge_story
 from tests.support.training import train_here
 

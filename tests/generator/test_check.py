@@ -5,7 +5,8 @@ import torch
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.prompts import build_prompt
 from tests.support.places import ARTICLE
 from tests.support.serving import generator_of, request, server_of
 
@@ -19,7 +20,7 @@ def checking(headline, body=ARTICLE, **fields):
 @pytest.mark.parametrize("kind", ["gpt2", "t5-1.1"])
 async def test_scores_equal_a_plain_forward_pass(tiny_models, kind):
     model = load_model(str(tiny_models[kind]))
-    prompt = model.prompts.build(ARTICLE, model.network.prompt_room(48)).tokens
+    prompt = build_prompt(model.prompts, ARTICLE, model.network.prompt_room(48)).tokens
     tokens = model.prompts.headline(HEADLINE)
     with torch.no_grad():
         log_probs = model.network([prompt], [[*tokens, 0]])[0].log_softmax(-1)

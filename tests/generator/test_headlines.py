@@ -7,7 +7,7 @@ import pytest
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.tidying import tidy
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from headsmith_shared.text.words import fold
 from tests.support.places import ARTICLE
 from tests.support.scripted import reciting

@@ -6,10 +6,10 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_generator.options import PublishOptions
 from headsmith_generator.publishing import Destination, generation_event
-from headsmith_shared.asking import Ask
 from headsmith_shared.client import Article, AsyncClient
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.rpc.bulk import BulkRequest
 from headsmith_shared.text.article import Article as ReadArticle
 from tests.support.places import ARTICLE
 from tests.support.scripted import reciting
@@ -44,7 +44,7 @@ async def test_each_generation_is_published_with_its_purpose(model, with_text):
     events = Destination(sink, PublishOptions(text=with_text))
     async with server_of(model, events=events) as server, AsyncClient(server.address) as client:
         response = await client.generate(Article(id="a1", brand="Metro", body=f"<p>{ARTICLE}</p>"))
-        await Ask(1, pb.Decoding(), False, 30).generate(client, ReadArticle(body=ARTICLE))
+        await BulkRequest(1, pb.Decoding(), False, 30).generate(client, ReadArticle(body=ARTICLE))
     editorial, measured = sink.events  # The warm-up is none.
     assert (editorial.article_id, editorial.brand) == ("a1", "Metro")
     assert editorial.generation.generation_id == response.generation_id

@@ -9,7 +9,7 @@ from headsmith_generator.generator import Generator
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from tests.support.places import ARTICLE
 from tests.support.scripted import reciting
 from tests.support.serving import generator_of, request, texts

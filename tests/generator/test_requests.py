@@ -9,7 +9,7 @@ from headsmith_generator.requests import search_settings
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.manifest import Manifest
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from tests.shared.text.test_language import CHINESE, FINNISH
 from tests.support.places import ARTICLE
 from tests.support.serving import generator_of, request

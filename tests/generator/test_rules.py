@@ -13,7 +13,7 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator import suggestions
 from headsmith_generator.rules.phrases import pattern_of
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from tests.support.places import ARTICLE, ROOT
 from tests.support.scripted import reciting, with_script
 from tests.support.serving import generator_of, request, texts

@@ -10,7 +10,7 @@ from headsmith_shared.model_store.defaults import save_defaults
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.model_store.pointers import Pointers, goes_to
 from headsmith_shared.model_store.store import ModelStore
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from tests.support.processes import headsmith
 
 

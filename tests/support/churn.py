@@ -4,9 +4,9 @@ import random
 
 import torch
 
-from headsmith_shared.models.family import Layout, Reading
+from headsmith_shared.models.family import CacheLayout, Prefill
 
-LANES = Layout(lanes=3, prompt_tokens=56, rows=100)
+LANES = CacheLayout(lanes=3, prompt_tokens=56, rows=100)
 FIXED = LANES._replace(width=4)
 
 
@@ -33,7 +33,7 @@ def random_steps(network, state, lengths=(1, 7, 50), widest=4):
                 token = dice.randrange(400)
                 batch.append((slot, parent, token, [*rows[parent][3], token]))
         new = {slot: dice.choice(pool) for slot in {*dice.sample(range(3), 2)} - prompts.keys()}
-        list(state.prefill([Reading(slot, prompt, 100) for slot, prompt in new.items()]))
+        list(state.prefill([Prefill(slot, prompt, 100) for slot, prompt in new.items()]))
         batch += [(slot, -1, network.first_token(prompt), []) for slot, prompt in new.items()]
         prompts |= new
         rows = sorted(batch, key=lambda row: row[0])

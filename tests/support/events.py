@@ -10,7 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import COUNTING_TOTAL, AbOutcome, EditorPick, Event, Generation
 from headsmith.v1.generator_pb2 import Suggestion
-from headsmith_shared.events.sinks import Parcel
+from headsmith_shared.events.sinks import SerialisedEvent
 
 START = 1_767_225_600  # 2026-01-01.
 HOUR, DAY = 3600, 86_400
@@ -63,7 +63,7 @@ def record(evaluator, *events):
 
 
 def parcels(events):
-    return (Parcel(event.article_id, event.SerializeToString()) for event in events)
+    return (SerialisedEvent(event.article_id, event.SerializeToString()) for event in events)
 
 
 @dataclass

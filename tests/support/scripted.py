@@ -22,7 +22,7 @@ class ScriptedModel(HeadlineModel):
         self.gate = threading.Event()
         self.gate.set()
         self.prefilled = []
-        self.reading = lambda readings: iter(())  # The pauses of a prefill.
+        self.reading = lambda prefills: iter(())  # The pauses of a prefill.
         self.steps = []  # For each step, the prompt of each row.
 
     def decoding_state(self, layout):
@@ -42,12 +42,12 @@ class ScriptedState:
     def __init__(self, model):
         self.model, self.prompts, self.rows = model, {}, []
 
-    def prefill(self, readings):
-        for slot, prompt, _ in readings:
+    def prefill(self, prefills):
+        for slot, prompt, _ in prefills:
             assert slot not in self.prompts
             self.prompts[slot] = tuple(prompt)
             self.model.prefilled.append(tuple(prompt))
-        return self.model.reading(readings)
+        return self.model.reading(prefills)
 
     def step(self, tokens, parents, slots):
         prompts = [self.prompts[slot] for slot in slots.tolist()]

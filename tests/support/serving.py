@@ -11,8 +11,8 @@ from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.generator import Generator
 from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.service import GeneratorService
-from headsmith_shared.serving.options import ServerOptions
-from headsmith_shared.serving.server import Server
+from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.rpc.server import Server
 
 
 def request(body, count=None, **decoding):

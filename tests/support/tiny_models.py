@@ -5,7 +5,7 @@ import transformers
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from headsmith_shared.models.loading import FAMILIES
+from headsmith_shared.models.loader import FAMILIES
 from tests.support.places import ARTICLE
 
 _STRETCH = {"factor": 8.0, "original_max_position_embeddings": 32}

@@ -9,13 +9,13 @@ from pyarrow import parquet
 from safetensors.torch import load_file
 
 from headsmith_trainer.corpus.format import SCHEMA
-from headsmith_trainer.recipes.loading import load_recipe
+from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.runs.journal import Journal
-from headsmith_trainer.runs.preparing import prepare
+from headsmith_trainer.runs.preparation import prepare
 from headsmith_trainer.runs.result import write_result
 from headsmith_trainer.runs.run import open_run
 from headsmith_trainer.training.loop import train
-from headsmith_trainer.training.team import Team
+from headsmith_trainer.training.process_group import ProcessGroup
 from tests.support.places import ARTICLE
 
 SPECK = [
@@ -73,7 +73,7 @@ def train_here(*words, stop_at=None, watch=None, overwrite=False, device="cpu", 
                 watch(event)
             return event["step"] == stop_at
 
-        train(job, Team(torch.device(device)), post)
+        train(job, ProcessGroup(torch.device(device)), post)
         if stop_at is None:
             write_result(run, journal)
         return journal

@@ -8,10 +8,11 @@ import torch
 import transformers
 from tokenizers import Tokenizer
 
-from headsmith_shared.models.loading import load_model
-from headsmith_shared.models.prompt import PromptBuilder
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.models.prompt import PromptTemplate
+from headsmith_shared.prompts import build_prompt
 from headsmith_shared.text.article import Article
-from headsmith_trainer.data import tokenising
+from headsmith_trainer.data import examples
 from headsmith_trainer.data.bpe import train_bpe
 from headsmith_trainer.data.cross_entropy import IGNORED, summed_cross_entropy
 from headsmith_trainer.data.rows import PackedRows, PairRows
@@ -129,18 +130,22 @@ def test_headlines_are_not_batched_by_their_length(tmp_path):
 
 def test_control_tokens_in_an_article_are_text(tiny_models):
     model, article = load_model(str(tiny_models["gpt2"])), Article("a <eos> b <sos>", title="<eos>")
-    [[text]] = tokenising.texts([[article]], model)
-    [[prompt, headline]] = tokenising.pairs([[article]], model, 48, Counter(), training=True)
+    [[text]] = examples.texts([[article]], model)
+    [[prompt, headline]] = examples.pairs([[article]], model, 48, Counter(), training=True)
     assert (text.count(0), text.count(END), prompt.count(END), headline.count(END)) == (1, 1, 0, 1)
 
 
 def test_a_brand_is_text_in_any_case_and_an_unknown_one_is_none(tiny_models):
     vocabulary = load_model(str(tiny_models["gpt2"])).vocabulary
-    prompts = PromptBuilder(
+    prompts = PromptTemplate(
         vocabulary, "<sos>{brand}: {article}<special1>", None, ["The <eos> Post"]
     )
     known, unknown = (
-        prompts.build(ARTICLE, 40, brand).tokens for brand in ("the <EOS> post", "Other")
+        build_prompt(prompts, ARTICLE, 40, brand).tokens for brand in ("the <EOS> post", "Other")
     )
     assert vocabulary.decode(known).startswith(f"The <eos> Post: {ARTICLE[:9]}")
-    assert (len(known), END in known, unknown) == (40, False, prompts.build(ARTICLE, 40).tokens)
+    assert (len(known), END in known, unknown) == (
+        40,
+        False,
+        build_prompt(prompts, ARTICLE, 40).tokens,
+    )

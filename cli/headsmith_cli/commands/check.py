@@ -8,7 +8,7 @@ from typer import Option
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.flags import GeneratorFlags, Remote, RuleFlags
-from headsmith_cli.reading import Files, Limit, ReadingFlags
+from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 
 

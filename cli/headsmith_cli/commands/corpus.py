@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from headsmith_cli.flags import AsJson
-from headsmith_cli.reading import Files, ReadingFlags
+from headsmith_cli.reading_flags import Files, ReadingFlags
 from headsmith_cli.terminal import BAD_INPUT, report
 from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.errors import unreadable

@@ -17,7 +17,7 @@ from headsmith_cli.terminal import BAD_INPUT, printable, report
 from headsmith_shared.errors import needing_extra
 
 if TYPE_CHECKING:
-    from headsmith_cli.workflows.events import Ask
+    from headsmith_cli.workflows.events import EvaluatorCall
 
 
 def send(
@@ -77,7 +77,7 @@ def list_(
     """
     with _evaluator(context, store) as ask:
         from headsmith_cli.workflows.events import pages
-        from headsmith_shared.wire import to_json
+        from headsmith_shared.rpc.wire import to_json
 
         listed = 0
         for page in pages(ask, pb.ListSetAsideRequest()):
@@ -147,7 +147,7 @@ def delete(
 
 
 @contextmanager
-def _evaluator(context: typer.Context, store: EvaluatorFlags) -> Iterator["Ask"]:
+def _evaluator(context: typer.Context, store: EvaluatorFlags) -> Iterator["EvaluatorCall"]:
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
         from headsmith_cli.workflows.events import reach

@@ -18,7 +18,7 @@ from headsmith_cli.flags import (
     Seed,
     template_of,
 )
-from headsmith_cli.reading import Files, Limit, ReadingFlags
+from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_cli.terminal import BAD_INPUT, report
 from headsmith_shared.errors import invalid_setting, needing_extra
@@ -77,9 +77,9 @@ def eval_(
         from headsmith_cli.views.document import publish
         from headsmith_cli.views.progress import Bar
         from headsmith_cli.workflows.evaluate import Contender, predict_all
-        from headsmith_cli.workflows.measuring import Published, results_folder
+        from headsmith_cli.workflows.measurement import Published, results_folder
         from headsmith_evaluator.scoring.articles import choose
-        from headsmith_evaluator.scoring.collecting import Collector
+        from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.scoring.evaluation import Evaluation
         from headsmith_evaluator.scoring.report import evaluation_report
 
@@ -193,10 +193,10 @@ def tune(
     with needing_extra("evaluator"):
         from headsmith_cli.views.document import publish
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows import tuning as steps
+        from headsmith_cli.workflows import tune as steps
         from headsmith_cli.workflows.connect import connect, with_prompt
-        from headsmith_cli.workflows.measuring import Published, results_folder
-        from headsmith_evaluator.scoring.collecting import Collector
+        from headsmith_cli.workflows.measurement import Published, results_folder
+        from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.tuning import run
         from headsmith_evaluator.tuning.report import tuning_report
 

@@ -36,7 +36,7 @@ def add(
     from rich.console import Console
 
     with needing_extra("all"):
-        from headsmith_shared.models.loading import load_model
+        from headsmith_shared.models.loader import load_model
 
     opened = _open(store)
     with Console(stderr=True).status("Checking and copying"):

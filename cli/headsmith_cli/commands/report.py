@@ -15,7 +15,7 @@ from headsmith_cli.terminal import BAD_INPUT
 from headsmith_shared.errors import needing_extra
 
 if TYPE_CHECKING:
-    from headsmith_cli.workflows.events import Ask
+    from headsmith_cli.workflows.events import EvaluatorCall
 
 Files = Annotated[
     list[str] | None,
@@ -38,7 +38,7 @@ def picks(
     with _asking(context, store, files, ExportFlags(), request) as (_, response):
         from headsmith_cli.views.document import show
         from headsmith_evaluator.picks.document import picks_document
-        from headsmith_shared.wire import to_json
+        from headsmith_shared.rpc.wire import to_json
 
         if as_json:
             print(to_json(response))
@@ -68,7 +68,7 @@ def tests(
         from headsmith_cli.views.document import show
         from headsmith_cli.workflows.events import pages
         from headsmith_evaluator.ab.document import summary_document
-        from headsmith_shared.wire import to_json
+        from headsmith_shared.rpc.wire import to_json
 
         if test is not None:
             reports = iter([ask(pb.GetTestRequest(test_id=test)).test])
@@ -90,7 +90,7 @@ def _asking(
     files: list[str] | None,
     export: ExportFlags,
     request: Message,
-) -> Iterator[tuple["Ask", Any]]:
+) -> Iterator[tuple["EvaluatorCall", Any]]:
     """The first request is the slow one, so it is made while progress is shown."""
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from headsmith_cli.flags import AsJson
-from headsmith_cli.reading import Files
+from headsmith_cli.reading_flags import Files
 
 
 def reproduce(

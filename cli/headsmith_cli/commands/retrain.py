@@ -10,7 +10,7 @@ from typer import Argument, Context, Option
 
 from headsmith_cli.event_flags import EvaluatorFlags
 from headsmith_cli.flags import AsJson
-from headsmith_cli.reading import ReadingFlags
+from headsmith_cli.reading_flags import ReadingFlags
 from headsmith_cli.server_flags import Store, store_or_default
 from headsmith_cli.settings import home
 from headsmith_cli.terminal import report

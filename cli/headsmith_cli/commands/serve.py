@@ -17,7 +17,7 @@ from headsmith_cli.server_flags import (
     StoreFlags,
 )
 from headsmith_shared.errors import invalid_setting, needing_extra
-from headsmith_shared.serving.options import ServerOptions
+from headsmith_shared.rpc.options import ServerOptions
 
 PeerToken = Annotated[str | None, Option(help="Its bearer token. Default: this server's first.")]
 PeerAuthorities = Annotated[

@@ -9,11 +9,11 @@ import typer
 from typer import Argument, Option
 
 from headsmith_cli.flags import AsJson, Count, GeneratorFlags, SearchFlags, Seed
-from headsmith_cli.reading import Files, Limit, ReadingFlags
+from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
 from headsmith_cli.terminal import BAD_INPUT, printable, report
-from headsmith_shared.asking import BATCHABLE
 from headsmith_shared.errors import needing_extra
-from headsmith_shared.stored import write_atomically
+from headsmith_shared.rpc.bulk import BATCHABLE
+from headsmith_shared.storage.atomic import write_atomically
 
 Study = Annotated[Path, Argument(metavar="STUDY", help="The folder that study create made.")]
 
@@ -49,11 +49,11 @@ def create(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.measuring import Published, results_folder
+        from headsmith_cli.workflows.measurement import Published, results_folder
         from headsmith_cli.workflows.study import gather_headlines, require_no_study, write_study
         from headsmith_evaluator.scoring.articles import choose
-        from headsmith_evaluator.scoring.collecting import Collector
-        from headsmith_evaluator.study.drawing import check_raters, draw_up, shortened
+        from headsmith_evaluator.scoring.collector import Collector
+        from headsmith_evaluator.study.design import check_raters, draw_up, shortened
         from headsmith_evaluator.study.files import KEY
 
     names = rater or [f"rater-{number}" for number in range(1, raters + 1)]

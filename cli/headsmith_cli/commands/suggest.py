@@ -10,7 +10,7 @@ from typer import Option
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.flags import MAX_INT32, Count, GeneratorFlags, RuleFlags, SearchFlags
-from headsmith_cli.reading import Files, Limit, ReadingFlags
+from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
 
 
 def suggest(
@@ -47,7 +47,7 @@ def suggest(
     Example: headsmith suggest article.txt --count 6
     """
     from headsmith_cli.views.headlines import suggested_lines
-    from headsmith_cli.workflows.answering import answer_each
+    from headsmith_cli.workflows.answers import answer_each
     from headsmith_cli.workflows.connect import connect
 
     connection = connect(editorial.equip(generator.target(context)))

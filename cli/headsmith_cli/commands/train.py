@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from headsmith_cli.flags import AsJson
 from headsmith_shared.errors import needing_extra
-from headsmith_trainer.recipes.loading import SHIPPED, load_recipe
+from headsmith_trainer.recipes.loader import SHIPPED, load_recipe
 
 
 def train(

@@ -2,7 +2,7 @@
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_cli.terminal import printable
-from headsmith_evaluator.reports.wording import VERDICTS, chance, interval, percent
+from headsmith_evaluator.reports.phrases import VERDICTS, chance, interval, percent
 
 
 def show_test(test: pb.TestReport) -> None:

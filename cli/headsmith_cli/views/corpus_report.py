@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from headsmith_cli.terminal import printable
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.readers.files import CORPUS_REJECTS, CORPUS_REPORT
 
 _MAX_BRANDS = 30
@@ -48,7 +48,7 @@ def _brands(report: dict[str, Any]) -> Table:
         otherwise = "by hash" if cutoff.get("by") == "hash" else ""
         dates = ((cutoff.get(key) or otherwise)[:10] for key in ("validation_from", "test_from"))
         name = Text(
-            printable(brief(brand, 28)) or "(none)"
+            printable(shorten(brand, 28)) or "(none)"
         )  # As Text, so that "[red]" is no style.
         table.add_row(name, *(f"{counts[key]:,}" for key in _COUNTS), *dates)
     if len(brands) > _MAX_BRANDS:
@@ -78,6 +78,6 @@ def _table(first: str, *numeric: str) -> Table:
 def _show_examples(heading: str, account: dict[str, Any]) -> None:
     print(f"{heading}: {account['count']:,}")
     for example in account["examples"]:
-        title = f' "{brief(example["title"], 60)}"' if example.get("title") else ""
+        title = f' "{shorten(example["title"], 60)}"' if example.get("title") else ""
         print(printable(f"  {example['place']}{title}: {example['cause']}"))
     print()

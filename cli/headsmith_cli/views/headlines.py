@@ -1,7 +1,7 @@
 """Suggestions and checked headlines in a terminal."""
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 
 _EVIDENCE_CHARACTERS = 300
 
@@ -29,6 +29,6 @@ def checked_lines(response: pb.CheckResponse) -> list[str]:
 def _findings(found: pb.Suggestion | pb.CheckResponse, with_evidence: bool) -> list[str]:
     lines = list(dict.fromkeys(f"     ! {each.message}" for each in found.warnings))
     if with_evidence:
-        lines += [f"     > {brief(each, _EVIDENCE_CHARACTERS)}" for each in found.evidence]
+        lines += [f"     > {shorten(each, _EVIDENCE_CHARACTERS)}" for each in found.evidence]
         lines.append(f"     Support {found.support:.2f}")
     return lines

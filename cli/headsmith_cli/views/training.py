@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from headsmith_cli.terminal import printable, report
 from headsmith_cli.views.progress import Bar
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.estimate import Estimate
 from headsmith_trainer.runs.result import public_recipe
@@ -75,7 +75,7 @@ class TrainingView:
             )
         elif event["kind"] == "validation":
             sample = event["headlines"][0]["written"][0] if event["headlines"] else event["sample"]
-            report(f'step {step:,}: {_scores(event)}"{brief(sample, 100)}"')
+            report(f'step {step:,}: {_scores(event)}"{shorten(sample, 100)}"')
 
 
 def show_result(out: Path, source: dict[str, Any], as_json: bool) -> None:

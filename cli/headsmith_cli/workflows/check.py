@@ -7,14 +7,14 @@ from typing import Any
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.views.headlines import checked_lines
-from headsmith_cli.workflows.answering import answer_each
+from headsmith_cli.workflows.answers import answer_each
 from headsmith_generator import requests
 from headsmith_generator.checking import examine
 from headsmith_generator.options import Limits
 from headsmith_generator.style.house import read_house_style
-from headsmith_shared.asking import Ask
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.readers.entries import Entry
+from headsmith_shared.rpc.bulk import BulkRequest
 from headsmith_shared.text.article import Article
 
 
@@ -43,7 +43,7 @@ async def without_a_model(style: Path | None) -> AsyncIterator[Any]:
 async def check_articles(
     entries: Iterator[Entry],
     connection: AbstractAsyncContextManager[Any],
-    ask: Ask,
+    ask: BulkRequest,
     headline: str | None,
     with_scores: bool,
     as_json: bool,

@@ -9,7 +9,7 @@ from headsmith_cli.flags import Remote, Target
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.logs import configure_logs
-from headsmith_shared.serving.options import ServerOptions
+from headsmith_shared.rpc.options import ServerOptions
 
 
 @asynccontextmanager
@@ -24,7 +24,7 @@ async def connect(target: Target) -> AsyncIterator[AsyncClient]:
         return
 
     from headsmith_generator.service import GeneratorService
-    from headsmith_shared.serving.server import Server
+    from headsmith_shared.rpc.server import Server
 
     configure_logs("warning")
     token = secrets.token_hex()  # Keeps this machine's other users out.

@@ -9,11 +9,11 @@ from google.protobuf import json_format
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.flags import GeneratorFlags, Remote, SearchFlags, Target, template_of
 from headsmith_cli.workflows.connect import connect, with_prompt
-from headsmith_evaluator.scoring.collecting import Collector
-from headsmith_evaluator.scoring.elsewhere import read_predictions
+from headsmith_evaluator.scoring.collector import Collector
+from headsmith_evaluator.scoring.external_predictions import read_predictions
 from headsmith_evaluator.scoring.predictions import System, first_sentences
-from headsmith_shared.asking import Ask
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import invalid_setting, shorten
+from headsmith_shared.rpc.bulk import BulkRequest
 from headsmith_shared.text.article import Article
 
 _SEARCH_KEYS = [each.name for each in fields(SearchFlags)]
@@ -24,7 +24,7 @@ _KEYS = [*_LOCAL_KEYS, "server", "predictions", "prompt", "count", *_SEARCH_KEYS
 @dataclass(frozen=True)
 class Contender:
     target: Target
-    ask: Ask
+    ask: BulkRequest
     prompt: str | None = None
     predictions: Path | None = None
     is_baseline: bool = False
@@ -50,7 +50,7 @@ class Contender:
                 json_format.ParseDict({key: value}, request if key == "count" else request.decoding)
             except json_format.ParseError:
                 raise invalid_setting(
-                    f"--versus {key}={brief(values[key], 40)}: not a value for {key}"
+                    f"--versus {key}={shorten(values[key], 40)}: not a value for {key}"
                 ) from None
         count = request.count if request.HasField("count") else None
         prompt = template_of(values["prompt"]) if "prompt" in values else self.prompt
@@ -89,6 +89,6 @@ def _change(given: str) -> tuple[str, Any]:
     if (key := key.replace("-", "_")) not in _KEYS or not value:
         keys = ", ".join(_KEYS)
         raise invalid_setting(
-            f"--versus takes KEY=VALUE, not {brief(given, 60)!r}. The keys: {keys}"
+            f"--versus takes KEY=VALUE, not {shorten(given, 60)!r}. The keys: {keys}"
         )
     return key, value

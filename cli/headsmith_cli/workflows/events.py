@@ -18,17 +18,17 @@ from headsmith_evaluator.ingest.exports import ExportOptions
 from headsmith_evaluator.ingest.files import read_events
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_shared.errors import HeadsmithError, unreadable
-from headsmith_shared.evaluator_client import EvaluatorClient
-from headsmith_shared.events.sinks import EvaluatorSink, Parcel, Sink, batches
+from headsmith_shared.events.sinks import EvaluatorSink, SerialisedEvent, Sink, batches
+from headsmith_shared.rpc.evaluator_client import EvaluatorClient
 
 _FAULTS_SHOWN = 20
 _TIMEOUT_SECONDS = 600  # A report waits for the backlog of events.
 
-Ask = Callable[[Message], Any]
+EvaluatorCall = Callable[[Message], Any]
 
 
 @contextmanager
-def reach(target: Remote | str, bar: Bar, *, create: bool = False) -> Iterator[Ask]:
+def reach(target: Remote | str, bar: Bar, *, create: bool = False) -> Iterator[EvaluatorCall]:
     if isinstance(target, Remote):
         connection = target.connection("an evaluator", _TIMEOUT_SECONDS)
         with closing(EvaluatorClient(connection)) as client:
@@ -57,7 +57,7 @@ class Sending:
             report(f"and {self.faults - _FAULTS_SHOWN:,} more faults")
 
     @contextmanager
-    def alone(self, paths: Sequence[str], bar: Bar) -> Iterator[Ask]:
+    def alone(self, paths: Sequence[str], bar: Bar) -> Iterator[EvaluatorCall]:
         """An evaluator that has these files' events and no others."""
         with (
             tempfile.TemporaryDirectory() as scratch,
@@ -66,7 +66,7 @@ class Sending:
             self.send(paths, EvaluatorSink(ask), bar)
             yield ask
 
-    def _parcels(self, paths: Sequence[str]) -> Iterator[Parcel]:
+    def _parcels(self, paths: Sequence[str]) -> Iterator[SerialisedEvent]:
         for path in paths:
             try:
                 for place, parcel, fault in read_events(path, self.options, report):
@@ -83,7 +83,7 @@ class Sending:
             report(message)
 
 
-def pages(ask: Ask, request: Any) -> Iterator[Any]:
+def pages(ask: EvaluatorCall, request: Any) -> Iterator[Any]:
     while True:
         yield (response := ask(request))
         if not response.next_page_token:
@@ -91,6 +91,6 @@ def pages(ask: Ask, request: Any) -> Iterator[Any]:
         request.page_token = response.next_page_token
 
 
-def all_feedback(ask: Ask, wanted: pb.Filter) -> Iterator[pb.Feedback]:
+def all_feedback(ask: EvaluatorCall, wanted: pb.Filter) -> Iterator[pb.Feedback]:
     for page in pages(ask, pb.ExportFeedbackRequest(filter=wanted)):
         yield from page.feedback

@@ -11,8 +11,8 @@ from rich.table import Table
 from headsmith_cli.workflows.steps import run_step
 from headsmith_shared.errors import invalid_setting, unreadable
 from headsmith_shared.readers.files import CORPUS_REPORT
-from headsmith_shared.stored import write_json
-from headsmith_trainer.recipes.loading import load_recipe
+from headsmith_shared.storage.atomic import write_json
+from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.runs.starting_model import new_network
 
 RECIPES = ("gru", "universal", "transformer", "phrase")

@@ -6,13 +6,13 @@ import sys
 
 from headsmith_cli.flags import Remote
 from headsmith_generator.options import GeneratorOptions, PublishOptions
-from headsmith_shared.evaluator_client import EvaluatorClient
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink, Sink
 from headsmith_shared.logs import configure_logs
-from headsmith_shared.serving.options import ServerOptions
-from headsmith_shared.serving.server import Server
-from headsmith_shared.serving.service import Service
+from headsmith_shared.rpc.evaluator_client import EvaluatorClient
+from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.rpc.server import Server
+from headsmith_shared.rpc.service import Service
 
 
 def sink_to(kafka: KafkaOptions | None, evaluator: Remote | None) -> Sink | None:

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from headsmith_cli.terminal import report
-from headsmith_shared.storage import without_secrets
+from headsmith_shared.storage.filesystem import without_secrets
 
 
 def run_step(*arguments: str) -> str:

@@ -10,21 +10,21 @@ from headsmith_cli.flags import Target
 from headsmith_cli.terminal import report
 from headsmith_cli.workflows.connect import connect
 from headsmith_evaluator.scoring.articles import key_of
-from headsmith_evaluator.scoring.collecting import Collector
+from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.evaluation import answered_by_all
 from headsmith_evaluator.scoring.predictions import Headline, System
 from headsmith_evaluator.study.files import KEY, RATINGS, WORKBOOKS, Key, read_study
 from headsmith_evaluator.study.returns import Conventions, merged, read_return
 from headsmith_evaluator.study.workbook import workbook_for
-from headsmith_shared.asking import Ask, in_order
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError, invalid_setting
-from headsmith_shared.stored import write_atomically, write_json
+from headsmith_shared.rpc.bulk import BulkRequest, in_order
+from headsmith_shared.storage.atomic import write_atomically, write_json
 from headsmith_shared.text.article import Article
 
 
 async def gather_headlines(
-    target: Target, ask: Ask, collector: Collector, articles: list[Article]
+    target: Target, ask: BulkRequest, collector: Collector, articles: list[Article]
 ) -> tuple[list[Article], System, dict[str, Headline]]:
     """The articles that got suggestions, those, and the model's scores for the real headlines."""
     async with connect(target) as client:
@@ -41,7 +41,7 @@ async def gather_headlines(
     return articles, system, published
 
 
-async def _score_title(client: AsyncClient, ask: Ask, article: Article) -> Headline:
+async def _score_title(client: AsyncClient, ask: BulkRequest, article: Article) -> Headline:
     answer = await ask.check(client, article, article.title)
     if not isinstance(answer, pb.CheckResponse) or answer.unscored:
         return Headline(text=article.title)

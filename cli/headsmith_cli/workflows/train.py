@@ -12,10 +12,10 @@ from headsmith_shared.cpus import usable_cpus
 from headsmith_trainer.ray_session import LOCAL, ray_session
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.journal import Journal
-from headsmith_trainer.runs.preparing import prepare
+from headsmith_trainer.runs.preparation import prepare
 from headsmith_trainer.runs.result import write_result
 from headsmith_trainer.runs.run import Run, open_run
-from headsmith_trainer.runs.tracking import Tracker
+from headsmith_trainer.runs.tracker import Tracker
 from headsmith_trainer.training.loop import Event
 from headsmith_trainer.training.schedule import steps_for
 

@@ -6,14 +6,14 @@ from typing import Any
 from google.protobuf.message import Message
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.ingest.checking import Arrival
+from headsmith_evaluator.ingest.validation import Arrival
 from headsmith_evaluator.options import EvaluatorOptions
-from headsmith_evaluator.store import ab_reports, aside, erasing, recording, summarising
+from headsmith_evaluator.store import ab_reports, dead_letters, event_log, retention, summaries
 from headsmith_evaluator.store.database import Database, last_number
-from headsmith_evaluator.store.exporting import feedback_page
+from headsmith_evaluator.store.feedback_export import feedback_page
 from headsmith_evaluator.store.filters import storable
 from headsmith_evaluator.store.pick_summaries import read_pick_report
-from headsmith_evaluator.store.replaying import replay
+from headsmith_evaluator.store.replay import replay
 from headsmith_evaluator.store.schema import events
 from headsmith_evaluator.times import now
 from headsmith_shared.errors import invalid_setting
@@ -52,19 +52,19 @@ class Evaluator:
 
     def store(self, arrivals: Sequence[Arrival]) -> pb.RecordResponse:
         with self.database.writing() as connection:
-            response = recording.record(connection, arrivals, self._max_event_bytes)
+            response = event_log.record(connection, arrivals, self._max_event_bytes)
         self.on_recorded(response)
         return response
 
     def catch_up(self) -> None:
         """Summarise the events that are stored by now."""
         with self.database.reading() as connection:
-            first, last = summarising.summarised(connection), last_number(connection, events)
+            first, last = summaries.summarised(connection), last_number(connection, events)
         done = first
         while done < last:
             self.on_progress(done - first, last - first)
             with self.database.writing() as connection:
-                done = summarising.summarise_next(connection)
+                done = summaries.summarise_next(connection)
 
     def close(self) -> None:
         self.database.close()
@@ -117,8 +117,8 @@ class Evaluator:
         if not (token.isdecimal() and len(token) < 19):
             raise invalid_setting("page_token is not from an earlier response")
         with self.database.reading() as connection:
-            listed = aside.page(connection, int(token))
-            more = listed and aside.count(connection, after=listed[-1].number)
+            listed = dead_letters.page(connection, int(token))
+            more = listed and dead_letters.count(connection, after=listed[-1].number)
         token = str(listed[-1].number) if more else ""
         return pb.ListSetAsideResponse(events=listed, next_page_token=token)
 
@@ -129,7 +129,7 @@ class Evaluator:
         article_id = _required("article_id", request.article_id)
         self.catch_up()
         with self.database.writing() as connection:
-            response = erasing.delete_article(connection, article_id)
+            response = retention.delete_article(connection, article_id)
         self.database.scrub()
         return response
 

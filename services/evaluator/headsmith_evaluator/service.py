@@ -13,13 +13,14 @@ from prometheus_client import CollectorRegistry
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest.consumer import Consumer
-from headsmith_evaluator.keeper import Keeper
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.summariser import Keeper
 from headsmith_evaluator.web import api, desk
 from headsmith_evaluator.web.pages import Pages
-from headsmith_shared.blocking import in_abandonable_thread
-from headsmith_shared.serving.http_port import HttpPort
-from headsmith_shared.serving.service import Call, Method, Service
+from headsmith_shared.rpc.calls import Call, Method
+from headsmith_shared.rpc.http_port import HttpPort
+from headsmith_shared.rpc.service import Service
+from headsmith_shared.threads import in_daemon_thread
 
 log = structlog.get_logger()
 
@@ -69,7 +70,7 @@ class EvaluatorService(Service):
         await asyncio.shield(asyncio.gather(*self._workers))
 
     def _in_background(self, run: Callable[[threading.Event], None]) -> None:
-        self._workers.append(asyncio.create_task(in_abandonable_thread(lambda: run(self._stop))))
+        self._workers.append(asyncio.create_task(in_daemon_thread(lambda: run(self._stop))))
 
     async def _call(self, request: Message, _call: Call) -> Any:
         return await asyncio.to_thread(self.evaluator.call, request)

@@ -15,10 +15,10 @@ from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.generator import Generator
 from headsmith_generator.lineup import Lineup
 from headsmith_generator.options import GeneratorOptions
-from headsmith_shared.blocking import in_abandonable_thread
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.threads import in_daemon_thread
 
 log = structlog.get_logger()
 
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 60  # For a version that failed to load, unless the pointers mo
 
 async def bring_up(lineup: Lineup, load: Callable[[], Generator]) -> Generator:
     """Loaded and warm, but with no calls yet."""
-    lineup.enrol(generator := await in_abandonable_thread(load))
+    lineup.enrol(generator := await in_daemon_thread(load))
     try:
         await generator.warm_up()
     except Exception:
@@ -57,7 +57,7 @@ class Follower:
 
     async def first_model(self) -> Generator | None:
         """None if nothing was ever promoted. A damaged version gives way to the one before it."""
-        self._pointers = pointers = await in_abandonable_thread(self._store.pointers)
+        self._pointers = pointers = await in_daemon_thread(self._store.pointers)
         if not pointers.current:
             log.info("nothing is promoted, so the default model serves", store=str(self._store))
             return None
@@ -76,7 +76,7 @@ class Follower:
     async def catch_up(self) -> None:
         lineup = self._lineup
         try:
-            pointers = await in_abandonable_thread(self._store.pointers)
+            pointers = await in_daemon_thread(self._store.pointers)
             if self._pointers.current and not pointers.current:
                 raise HeadsmithError(Reason.UNREADABLE_FILE, f"{self._store} has lost its history")
         except HeadsmithError as error:
@@ -120,6 +120,6 @@ class Follower:
 
     def _complain(self, event: str, error: Exception) -> None:
         self._behind.set(1)
-        if (fault := brief(error, 400)) != self._fault:
+        if (fault := shorten(error, 400)) != self._fault:
             log.error(event, cause=fault)
         self._fault = fault

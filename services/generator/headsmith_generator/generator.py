@@ -26,7 +26,7 @@ from headsmith_generator.running_model import RunningModel
 from headsmith_generator.style.house import read_house_style
 from headsmith_shared.decoding.outcome import Outcome
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
-from headsmith_shared.models.loading import LoadedModel, load_model
+from headsmith_shared.models.loader import LoadedModel, load_model
 from headsmith_shared.text.language import foreign_language
 
 _WARM_UP_ARTICLE = "The city council voted on Monday to reopen the harbour bridge in May. " * 8

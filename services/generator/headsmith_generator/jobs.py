@@ -9,7 +9,7 @@ from headsmith_generator.facts.source import Source
 from headsmith_generator.options import Limits
 from headsmith_generator.rules.brief import Brief
 from headsmith_generator.rules.copying import Copyable
-from headsmith_generator.rules.dictation import Dictation
+from headsmith_generator.rules.dictation import ForcedDecoding
 from headsmith_generator.rules.editorial import EditorialRules
 from headsmith_generator.rules.headline import HeadlineRules
 from headsmith_generator.rules.tokenised import TokenisedBrief
@@ -19,7 +19,9 @@ from headsmith_shared.decoding.constraint import Constraint
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.models.prompt import Prompt
-from headsmith_shared.models.spelling import Respelled, respell
+from headsmith_shared.models.transliteration import Transliterated, transliterate
+from headsmith_shared.prompts import build_prompt
+from headsmith_shared.text.words import fold
 
 _WIDER = 2  # Times as many groups, for a second search.
 
@@ -45,21 +47,21 @@ def writing(
     settings: SearchSettings,
     deadline: float,
 ) -> Writing:
-    model, legibility = running.model, running.legibility
+    model, masks = running.model, running.masks
     text = requests.article_text(request.article)
     if fault := requests.language_fault(text, model.languages, request.allow_any_language):
         raise HeadsmithError(Reason.UNSUPPORTED_LANGUAGE, fault)
     room = model.network.prompt_room(settings.max_tokens)
-    prompt = model.prompts.build(text, room, request.article.brand)
+    prompt = build_prompt(model.prompts, text, room, request.article.brand)
     if request.decoding.raw:
         job = Job(prompt.tokens, settings, (model.network.end_token,), None, deadline)
         return Writing(text, prompt, job, None)
 
     source = Source(text, expected=model.languages)
     rules = _rules(running, brief, source, prompt, settings)
-    typed = respell(" ".join((brief.prefix, *brief.required)), model.vocabulary)
-    spelling = Respelled(prompt.article.text, prompt.article.originals | typed.originals)
-    job = Job(prompt.tokens, settings, legibility.end_tokens, rules, deadline)
+    typed = transliterate(" ".join((brief.prefix, *brief.required)), model.vocabulary)
+    spelling = Transliterated(prompt.article.text, prompt.article.originals | typed.originals)
+    job = Job(prompt.tokens, settings, masks.end_tokens, rules, deadline)
     return Writing(text, prompt, job, Shortlist(brief, source, model, spelling))
 
 
@@ -81,9 +83,7 @@ def second_search(running: RunningModel, first: Writing, limits: Limits) -> Job:
 def _rules(
     running: RunningModel, brief: Brief, source: Source, prompt: Prompt, settings: SearchSettings
 ) -> Constraint:
-    basic = HeadlineRules(
-        running.legibility, Copyable(prompt.article.text), settings.repeat_penalty
-    )
+    basic = HeadlineRules(running.masks, Copyable(prompt.article.text), settings.repeat_penalty)
     if not brief.narrows:
         return basic
     return EditorialRules(
@@ -110,11 +110,12 @@ def scoring(
         return f"the headline has {length} tokens, and the model writes at most {limit}"
     # The same prompt as a suggestion has, so that their scores can be compared.
     room = model.network.prompt_room(max(length, running.defaults.max_tokens))
-    prompt = model.prompts.build(text, room, request.article.brand)
-    if not model.prompts.can_write(headline, prompt):
+    prompt = build_prompt(model.prompts, text, room, request.article.brand)
+    written = model.vocabulary.decode(tokens)
+    if not written.strip() or fold(prompt.article.restore(written)) != fold(headline):
         return "the headline has characters that the model's vocabulary lacks"
-    dictation = Dictation(running.legibility, tuple(tokens))
+    dictation = ForcedDecoding(running.masks, tuple(tokens))
     settings = SearchSettings(max_tokens=length)
     return Scoring(
-        prompt, Job(prompt.tokens, settings, running.legibility.end_tokens, dictation, deadline)
+        prompt, Job(prompt.tokens, settings, running.masks.end_tokens, dictation, deadline)
     )

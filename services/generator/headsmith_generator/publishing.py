@@ -11,9 +11,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from headsmith.v1 import events_pb2
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.options import PublishOptions
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
-from headsmith_shared.events.sinks import Parcel, Sink, batches
+from headsmith_shared.events.sinks import SerialisedEvent, Sink, batches
 
 log = structlog.get_logger()
 
@@ -58,7 +58,9 @@ class Publisher:
 
     def __init__(self, destination: Destination, registry: CollectorRegistry) -> None:
         self._sink, self._options = destination.sink, destination.options
-        self._waiting: deque[Parcel] = deque()  # An event stays here until the sink has it.
+        self._waiting: deque[SerialisedEvent] = (
+            deque()
+        )  # An event stays here until the sink has it.
         self._bytes = 0
         self._changed = threading.Condition()
         self._closed = False
@@ -83,7 +85,7 @@ class Publisher:
             if self._bytes + len(payload) > self._options.buffer_bytes:
                 self._dropped.inc()
                 return
-            self._waiting.append(Parcel(event.article_id, payload))
+            self._waiting.append(SerialisedEvent(event.article_id, payload))
             self._bytes += len(payload)
             self._changed.notify_all()
 
@@ -100,7 +102,7 @@ class Publisher:
             try:
                 self._sink.send(batch)
             except Exception as error:  # Whatever it is, the next attempt may fare better.
-                log.warning("cannot publish", cause=brief(error), buffered=len(self._waiting))
+                log.warning("cannot publish", cause=shorten(error), buffered=len(self._waiting))
                 time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
                 continue
             pause = 0.1
@@ -110,7 +112,7 @@ class Publisher:
                 self._changed.notify_all()
         self._sink.close()
 
-    def _next_batch(self) -> list[Parcel]:
+    def _next_batch(self) -> list[SerialisedEvent]:
         """Empty once closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed)

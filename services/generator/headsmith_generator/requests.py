@@ -11,7 +11,7 @@ from headsmith_generator.options import Limits
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, first_problem, invalid_setting
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS, Article
-from headsmith_shared.text.cleaning import clean_article, is_binary
+from headsmith_shared.text.cleaner import clean_article, is_binary
 from headsmith_shared.text.language import foreign_language
 
 DEFAULT_COUNT = 4

@@ -10,12 +10,12 @@ from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.precision import place
 from headsmith_generator.options import GeneratorOptions, Limits
-from headsmith_generator.rules.legibility import Legibility
+from headsmith_generator.rules.masks import TokenMasks
 from headsmith_generator.rules.pieces import Pieces
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, first_problem, invalid_setting
 from headsmith_shared.model_store.folder import MANIFEST, unusable
-from headsmith_shared.models.loading import LoadedModel
+from headsmith_shared.models.loader import LoadedModel
 
 
 class RunningModel:
@@ -27,8 +27,8 @@ class RunningModel:
         device = devices.choose_device(options.device)
         self.precision = place(model, device, options.precision)
         memory.return_freed_memory()
-        self.legibility = Legibility(model.vocabulary, network)
-        self.pieces = Pieces(self.legibility.pieces)
+        self.masks = TokenMasks(model.vocabulary, network)
+        self.pieces = Pieces(self.masks.pieces)
         longest = model.prompts.longest(network.prompt_room(self.defaults.max_tokens))
         layout, self.capacity = memory.plan(
             network, longest, self.defaults, limits, options.token_budget

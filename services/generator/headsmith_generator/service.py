@@ -14,9 +14,10 @@ from headsmith_generator.generator import Generator
 from headsmith_generator.lineup import Lineup
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.publishing import Destination, Publisher
-from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.serving.http_port import HttpPort
-from headsmith_shared.serving.service import Call, Method, Service
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.rpc.calls import Call, Method
+from headsmith_shared.rpc.http_port import HttpPort
+from headsmith_shared.rpc.service import Service
 from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
 
 log = structlog.get_logger()

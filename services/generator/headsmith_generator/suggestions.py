@@ -14,8 +14,8 @@ from headsmith_generator.style.restyling import restyle
 from headsmith_generator.tidying import is_preamble, is_unclosed, tidy
 from headsmith_shared.decoding.outcome import PLAUSIBLE_ENDING, Hypothesis, Outcome
 from headsmith_shared.decoding.settings import SearchSettings
-from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.models.spelling import Respelled
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.models.transliteration import Transliterated
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.language import foreign_language
 from headsmith_shared.text.words import fold
@@ -30,7 +30,7 @@ class Shortlist:
     brief: Brief
     source: Source
     model: LoadedModel
-    spelling: Respelled
+    spelling: Transliterated
     _found: dict[str, Candidate] = field(default_factory=dict)
     _written: list[str] = field(default_factory=list)
     _faults: Counter[str] = field(default_factory=Counter)

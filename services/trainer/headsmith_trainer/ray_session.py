@@ -15,8 +15,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting, needing_extra
-from headsmith_shared.wire import is_loopback
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, needing_extra, shorten
+from headsmith_shared.rpc.wire import is_loopback
 
 LOCAL = "local"
 
@@ -87,7 +87,7 @@ def reachable_host(address: str) -> str:
     """Ray itself would go on trying a wrong address for many minutes."""
     host, _, port = address.rpartition(":")
     if "/" in address or not host or not port.isdecimal() or int(port) > 65535:
-        message = f"a Ray address is 'local' or the head's HOST:PORT, not {brief(address, 60)!r}"
+        message = f"a Ray address is 'local' or the head's HOST:PORT, not {shorten(address, 60)!r}"
         raise invalid_setting(message)
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
@@ -97,7 +97,7 @@ def reachable_host(address: str) -> str:
 
 
 def _unreachable(address: str, cause: Exception) -> HeadsmithError:
-    return HeadsmithError(Reason.NOT_SERVING, f"cannot use Ray at {address}: {brief(cause)}")
+    return HeadsmithError(Reason.NOT_SERVING, f"cannot use Ray at {address}: {shorten(cause)}")
 
 
 @contextmanager

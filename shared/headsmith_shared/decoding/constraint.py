@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Guidance:
+class LogitBias:
     """What one hypothesis may do next."""
 
     banned: Tensor | None = None  # [vocabulary] bool, on the host.
@@ -22,32 +22,36 @@ class Guidance:
 class Constraint(Protocol):
     """The state of a rule along one hypothesis. Immutable, since siblings share a parent."""
 
-    def guidance(self) -> Guidance: ...
+    def logit_bias(self) -> LogitBias: ...
 
     def after(self, token: int) -> "Constraint": ...
 
 
 def apply_constraints(
-    gains: Tensor, end_tokens: Tensor, constraints: Sequence[Constraint | None]
+    token_scores: Tensor, end_tokens: Tensor, constraints: Sequence[Constraint | None]
 ) -> list[int]:
     """Steer `gains` [hypotheses, vocabulary] in place. `end_tokens` is [hypotheses, ends].
 
     Returns the rows that offer an ending.
     """
-    guided = {row: rule.guidance() for row, rule in enumerate(constraints) if rule is not None}
+    guided = {row: rule.logit_bias() for row, rule in enumerate(constraints) if rule is not None}
     if masks := {row: each.banned for row, each in guided.items() if each.banned is not None}:
         # Most rows share a mask, so only the distinct ones go to the device, in one copy.
-        free = torch.zeros(gains.size(1), dtype=torch.bool)
+        free = torch.zeros(token_scores.size(1), dtype=torch.bool)
         place: dict[Tensor, int] = {}
-        order = [place.setdefault(masks.get(row, free), len(place)) for row in range(len(gains))]
-        gains.masked_fill_(torch.stack([*place]).to(gains.device)[order], -torch.inf)
+        order = [
+            place.setdefault(masks.get(row, free), len(place)) for row in range(len(token_scores))
+        ]
+        token_scores.masked_fill_(torch.stack([*place]).to(token_scores.device)[order], -torch.inf)
 
     bonuses = [(row, *bonus) for row, each in guided.items() for bonus in each.bonus.items()]
     if bonuses:
         rows, tokens, amounts = zip(*bonuses, strict=True)
-        gains[rows, tokens] = (gains[rows, tokens] + gains.new_tensor(amounts)).clamp(max=0)
+        token_scores[rows, tokens] = (
+            token_scores[rows, tokens] + token_scores.new_tensor(amounts)
+        ).clamp(max=0)
 
-    if unfinished := [row for row, guidance in guided.items() if not guidance.may_end]:
+    if unfinished := [row for row, logit_bias in guided.items() if not logit_bias.may_end]:
         index = end_tokens.new_tensor(unfinished)
-        gains[index[:, None], end_tokens[index]] = -torch.inf
-    return [row for row, guidance in guided.items() if guidance.offers_ending]
+        token_scores[index[:, None], end_tokens[index]] = -torch.inf
+    return [row for row, logit_bias in guided.items() if logit_bias.offers_ending]

@@ -28,15 +28,15 @@ class Grid(NamedTuple):
     width: int
 
 
-def choose_extensions(beams: Beams, gains: Tensor, grid: Grid) -> Extensions:
+def choose_extensions(beams: Beams, token_scores: Tensor, grid: Grid) -> Extensions:
     """Extend `beams`, given each token's log-probability net of all penalties but diversity."""
-    device, vocabulary = gains.device, gains.size(1)
+    device, vocabulary = token_scores.device, token_scores.size(1)
 
     # Earlier groups penalise at most (groups - 1) * beams tokens, and a group keeps at most
     # `beams`. So the exact answer lies within each hypothesis's best groups * beams tokens.
     depth = min(grid.width, vocabulary)
-    best_gains, tokens = gains.topk(depth)  # [hypotheses, depth]
-    scores = (beams.decay * beams.score)[:, None] + best_gains
+    best_scores, tokens = token_scores.topk(depth)  # [hypotheses, depth]
+    scores = (beams.decay * beams.score)[:, None] + best_scores
     ends = (tokens[:, :, None] == beams.end_tokens[:, None, :]).any(-1)
     diversity = beams.diversity[:, None] * ~ends  # The end token is exempt.
 
@@ -45,7 +45,7 @@ def choose_extensions(beams: Beams, gains: Tensor, grid: Grid) -> Extensions:
     cells = torch.full((grid.requests, grid.groups, grid.beams), -1, device=device)
     cells[request, beams.group, beams.place] = torch.arange(len(beams), device=device)
 
-    earlier = gains.new_zeros(grid.requests, vocabulary)
+    earlier = token_scores.new_zeros(grid.requests, vocabulary)
     place = torch.arange(grid.beams, device=device).expand(grid.requests, -1)
     chosen = []
     for members in cells.unbind(1):  # [requests, beams]

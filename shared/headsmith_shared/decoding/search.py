@@ -17,7 +17,7 @@ from headsmith_shared.decoding.beams import Beams
 from headsmith_shared.decoding.constraint import Constraint, apply_constraints
 from headsmith_shared.decoding.groups import Grid, choose_extensions
 from headsmith_shared.decoding.outcome import PLAUSIBLE_ENDING, Hypothesis, Outcome
-from headsmith_shared.decoding.sampling import keep_drawn_token
+from headsmith_shared.decoding.sampler import keep_drawn_token
 from headsmith_shared.decoding.settings import SearchSettings
 
 _ROWS = _TOKENS = 2**24  # More than any batch or vocabulary has.
@@ -78,11 +78,11 @@ class Search:
             raise FloatingPointError("the model's output is not a number")
         entropy = _entropy(log_probs)
 
-        gains, offering = self._gains(log_probs[frontier.row_of_beam])
+        token_scores, offering = self._token_scores(log_probs[frontier.row_of_beam])
         if offering:
             rows = frontier.row_of_beam[offering]
             self._offer_endings(self._beams[rows.new_tensor(offering)], rows, log_probs, entropy)
-        chosen = choose_extensions(self._beams, gains, self._grid())
+        chosen = choose_extensions(self._beams, token_scores, self._grid())
         row = frontier.row_of_beam[chosen.parent]
 
         beams = self._beams = self._beams[chosen.parent]
@@ -107,16 +107,16 @@ class Search:
         ended = {slot: self._requests.pop(slot) for slot in done}
         return {slot: Outcome.of(r.retired, [*r.offered.values()]) for slot, r in ended.items()}
 
-    def _gains(self, gains: Tensor) -> tuple[Tensor, list[int]]:
+    def _token_scores(self, token_scores: Tensor) -> tuple[Tensor, list[int]]:
         """Turn each hypothesis's log-probabilities, in place, into what each token would add."""
         beams = self._beams
         written = torch.arange(beams.tokens.size(1), device=self._device) < beams.length[:, None]
-        gains.scatter_add_(1, beams.tokens, -beams.repeat_penalty[:, None] * written)
-        offering = apply_constraints(gains, beams.end_tokens, self._constraints)
+        token_scores.scatter_add_(1, beams.tokens, -beams.repeat_penalty[:, None] * written)
+        offering = apply_constraints(token_scores, beams.end_tokens, self._constraints)
         if any(request.settings.sampling for request in self._requests.values()):
             rows = beams.sampled.nonzero().squeeze(1)
-            gains[rows] = keep_drawn_token(gains[rows], beams[rows])
-        return gains, offering
+            token_scores[rows] = keep_drawn_token(token_scores[rows], beams[rows])
+        return token_scores, offering
 
     def _grid(self) -> Grid:
         settings = [request.settings for request in self._requests.values()]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import invalid_setting, shorten
 
 MAX_EVENT_BYTES = 900 * 1024  # A broker takes 1 MiB by default.
 _MOST_CAUSES = 2
@@ -38,12 +38,12 @@ _REFUSALS = _Refusals()
 def explain(error: Exception) -> str:
     causes, _REFUSALS.causes = list(_REFUSALS.causes), {}
     if not (causes and "bootstrap" in str(error)):
-        return brief(error)
+        return shorten(error)
     # A broker hangs up on a wrong password, often before its reason has been read.
     hint = ". Check the TLS settings, and the username and password" * (
         "disconnected" in str(causes)
     )
-    return brief("; ".join(causes)) + hint
+    return shorten("; ".join(causes)) + hint
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class KafkaOptions:
         """kafka-python's. It raises for a setting that could never work."""
         brokers = [each.strip() for each in self.brokers.split(",")]
         if not all(re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?", each) for each in brokers):
-            raise invalid_setting(f"--kafka is HOST:PORT, unlike {brief(self.brokers, 80)!r}")
+            raise invalid_setting(f"--kafka is HOST:PORT, unlike {shorten(self.brokers, 80)!r}")
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", self.topic):
             raise invalid_setting("--kafka-topic has only letters, digits, '.', '_' and '-'")
         if len({bool(self.sasl), bool(self.username), bool(self.password)}) > 1:
@@ -94,5 +94,7 @@ class KafkaOptions:
                 context.load_cert_chain(self.tls_cert, self.tls_key, password="")
         except OSError as error:
             names = ", ".join(map(str, files))
-            raise invalid_setting(f"{names}: not usable for TLS: {brief(error.strerror)}") from None
+            raise invalid_setting(
+                f"{names}: not usable for TLS: {shorten(error.strerror)}"
+            ) from None
         return context

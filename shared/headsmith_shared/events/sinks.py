@@ -17,12 +17,12 @@ _BATCH_BYTES = 4 * 1024 * 1024
 _SEND_SECONDS = 30
 
 
-class Parcel(NamedTuple):
+class SerialisedEvent(NamedTuple):
     key: str  # Events with one key keep their order. It is the article's id, if there is one.
     payload: bytes
 
 
-def batches(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
+def batches(parcels: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]]:
     """Each small enough for one call of `send`."""
     batch, size = [], 0
     for parcel in parcels:
@@ -36,7 +36,7 @@ def batches(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
 
 
 class Sink(Protocol):
-    def send(self, parcels: Sequence[Parcel]) -> None:
+    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
         """Returns once they are all stored, or raises `HeadsmithError`."""
 
     def close(self) -> None: ...
@@ -47,7 +47,7 @@ class EvaluatorSink:
         self._record = record
         self.results = Counter[str]()
 
-    def send(self, parcels: Sequence[Parcel]) -> None:
+    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
         response = self._record(pb.RecordRequest(payloads=[each.payload for each in parcels]))
         self.results.update(
             stored=response.stored,
@@ -67,7 +67,7 @@ class KafkaSink:
         self._options, self._settings = options, options.client_settings()
         self._producer: KafkaProducer | None = None
 
-    def send(self, parcels: Sequence[Parcel]) -> None:
+    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
         try:
             self._producer = self._producer or KafkaProducer(
                 **self._settings,

@@ -8,7 +8,7 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.folder import CHECKSUMS, CONFIG, MANIFEST
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import manifest_of
-from headsmith_shared.stored import atomic_folder, write_json
+from headsmith_shared.storage.atomic import atomic_folder, write_json
 
 
 def require_destination(model: ModelFolder, folder: Path) -> None:

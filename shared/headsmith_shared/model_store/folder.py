@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
@@ -28,7 +28,7 @@ def read_json(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise unusable(path, error.strerror or "cannot be read") from None
     except (ValueError, RecursionError) as error:
-        raise unusable(path, f"not valid JSON ({brief(error)})") from None
+        raise unusable(path, f"not valid JSON ({shorten(error)})") from None
     if not isinstance(content, dict):
         raise unusable(path, "not a JSON object")
     return content

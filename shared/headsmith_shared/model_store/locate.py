@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.model_store.folder import (
     CONFIG,
     DESCRIPTION,
@@ -45,7 +45,7 @@ def locate_model(
         if model and path.is_dir():
             return ModelFolder(path, path.resolve().name)
     if model.startswith((".", "/", "~")) or model.count("/") > 1:
-        raise HeadsmithError(Reason.UNKNOWN_MODEL, f"model {brief(model)}: not a folder")
+        raise HeadsmithError(Reason.UNKNOWN_MODEL, f"model {shorten(model)}: not a folder")
     name, _, revision = model.partition("@")
     snapshot = _snapshot(name, revision or None, check_config)
     return ModelFolder(snapshot, name, commit=snapshot.name)
@@ -78,6 +78,6 @@ def _snapshot(name: str, revision: str | None, check_config: Callable[[Path], ob
     except Exception as error:  # The library lets its HTTP clients' own errors through.
         raise HeadsmithError(
             Reason.UNKNOWN_MODEL,
-            f"model {brief(name)!r} is not a folder, is not in the cache, and could not be "
-            f"downloaded from Hugging Face: {brief(error.__cause__ or error, 160)}",
+            f"model {shorten(name)!r} is not a folder, is not in the cache, and could not be "
+            f"downloaded from Hugging Face: {shorten(error.__cause__ or error, 160)}",
         ) from None

@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 from filelock import FileLock
 from pydantic import BaseModel, Field
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.model_store.folder import (
     CHECKSUMS,
     DESCRIPTION,
@@ -31,8 +31,9 @@ from headsmith_shared.model_store.folder import (
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import manifest_of, read_manifest
 from headsmith_shared.model_store.pointers import Pointers
-from headsmith_shared.storage import Storage
-from headsmith_shared.stored import Stored, parse_versioned, write_json
+from headsmith_shared.storage.atomic import write_json
+from headsmith_shared.storage.filesystem import Storage
+from headsmith_shared.storage.versioned import Stored, parse_versioned
 
 _VERSIONS, _HISTORY = "versions", "history"
 _ENTRY = re.compile(r"\d{8}-\w+\.json")
@@ -103,7 +104,7 @@ class ModelStore:
             return found[0]
         cause = f"could be any of {', '.join(found)}" if found else "is not there"
         raise HeadsmithError(
-            Reason.UNKNOWN_MODEL, f"{self}: {brief(typed, 80)!r} {cause}. See `models list`"
+            Reason.UNKNOWN_MODEL, f"{self}: {shorten(typed, 80)!r} {cause}. See `models list`"
         )
 
     def fetch(self, version_id: str, scratch: Path) -> Path:
@@ -192,7 +193,7 @@ class ModelStore:
             yield
         except OSError as error:
             raise HeadsmithError(
-                Reason.UNREADABLE_FILE, f"the model store {self}: {brief(error, 300)}"
+                Reason.UNREADABLE_FILE, f"the model store {self}: {shorten(error, 300)}"
             ) from None
 
 

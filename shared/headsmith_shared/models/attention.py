@@ -17,7 +17,7 @@ class Attention(nn.Module):
         super().__init__()
         self.scale = scale
 
-    def laid_out(self, bias: Tensor) -> Tensor:
+    def contiguous_bias(self, bias: Tensor) -> Tensor:
         """A bias [batch, heads or 1, queries, keys], as it is quickest to read in every layer."""
         return bias.contiguous()
 

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.model_store.folder import CHAT_TEMPLATE, TOKENIZER_CONFIG, read_json, unusable
 from headsmith_shared.model_store.manifest import ARTICLE, LANGUAGE
 
@@ -37,7 +37,7 @@ class Chat:
                 **self.tokens,
             )
         except Exception as error:  # It can raise anything that an expression can.
-            raise unusable(self.path, f"the chat template failed: {brief(error)}") from None
+            raise unusable(self.path, f"the chat template failed: {shorten(error)}") from None
         if text.count(ARTICLE) != 1:
             raise unusable(self.path, "the chat template does not keep the user's message")
         if text.rstrip().endswith("<think>"):  # Some open it whatever `enable_thinking` says.

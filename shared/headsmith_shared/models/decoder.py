@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attend
-from headsmith_shared.models.cache import Keep
-from headsmith_shared.models.cached import CachedModel
+from headsmith_shared.models.cached_model import CachedModel
+from headsmith_shared.models.decode_step import Step
 from headsmith_shared.models.family import LanguageModel, TokenLists, padded
-from headsmith_shared.models.steps import Step
+from headsmith_shared.models.kv_cache import StoreKV
 
 # Marks queries and keys with their positions.
 Mark = Callable[[Tensor], Tensor]
@@ -67,7 +67,7 @@ class Decoder(CachedModel, LanguageModel):
             self.read(tokens, positions, lambda _, *qkv: self.attention(*qkv, visible))
         )
 
-    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor, keep: StoreKV) -> Iterator[None]:
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             keep(layer, keys, values)
             mixed: Tensor = self.attention(queries, keys, values, is_causal=True)
@@ -84,7 +84,7 @@ class Decoder(CachedModel, LanguageModel):
     def first_token(self, prompt: Sequence[int]) -> int:
         return prompt[-1]
 
-    def read_step(self, step: Step) -> Tensor:
+    def decode_step(self, step: Step) -> Tensor:
         return self.read(step.tokens, step.positions, step.attend)
 
     def prompt_room(self, headline_tokens: int) -> int:

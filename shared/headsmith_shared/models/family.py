@@ -11,7 +11,7 @@ from torch import Tensor, nn
 TokenLists = Sequence[Sequence[int]]
 
 
-class Layout(NamedTuple):
+class CacheLayout(NamedTuple):
     """The memory that a decoding state sets aside at once. It takes more only as it must."""
 
     lanes: int = 0  # Slots with a place of their own, which also keep the last prompt read.
@@ -20,7 +20,7 @@ class Layout(NamedTuple):
     width: int = 0  # If not 0, steps have fixed shapes while no article has more rows in one.
 
 
-class Reading(NamedTuple):
+class Prefill(NamedTuple):
     slot: int
     prompt: Sequence[int]
     max_rows: int  # The most that its beams will add, over all steps.
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 class DecodingState(Protocol):
     """What a family remembers about the articles in a batch. The caller numbers them by slot."""
 
-    def prefill(self, readings: Sequence[Reading]) -> Iterator[object]:
+    def prefill(self, prefills: Sequence[Prefill]) -> Iterator[object]:
         """Read prompts, each once for all its beams, as the caller runs through the iterator.
 
         In its pauses, other slots may step and any slot may be released.
@@ -93,7 +93,7 @@ class HeadlineModel(nn.Module, ABC):
         """Logits [pairs, longest headline, vocabulary] for each headline token, with no cache."""
 
     @abstractmethod
-    def decoding_state(self, layout: Layout) -> DecodingState: ...
+    def decoding_state(self, layout: CacheLayout) -> DecodingState: ...
 
     @abstractmethod
     def first_token(self, prompt: Sequence[int]) -> int:

@@ -8,8 +8,8 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attend, Attention, merge_heads, split_heads
-from headsmith_shared.models.cache import CacheShape
 from headsmith_shared.models.decoder import Decoder, DecoderBlock, Mark
+from headsmith_shared.models.kv_cache import CacheShape
 from headsmith_shared.models.layers import Activation
 
 

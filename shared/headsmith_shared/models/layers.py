@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, relu, rms_norm, silu
 
-Curve = Literal["relu", "gelu", "gelu_tanh", "silu"]
-_CURVES: dict[Curve, Callable[[Tensor], Tensor]] = {
+ActivationName = Literal["relu", "gelu", "gelu_tanh", "silu"]
+_ACTIVATIONS: dict[ActivationName, Callable[[Tensor], Tensor]] = {
     "relu": relu,
     "gelu": gelu,
     "gelu_tanh": partial(gelu, approximate="tanh"),
@@ -31,15 +31,15 @@ class RmsNorm(nn.Module):
 class Activation(nn.Module):
     """If gated, the curve of the input's first half multiplies its second half."""
 
-    def __init__(self, curve: Curve, *, gated: bool = False) -> None:
+    def __init__(self, function: ActivationName, *, gated: bool = False) -> None:
         super().__init__()
-        self.curve, self.gated = curve, gated
+        self.function, self.gated = function, gated
 
     def forward(self, hidden: Tensor) -> Tensor:
         if not self.gated:
-            return _CURVES[self.curve](hidden)
+            return _ACTIVATIONS[self.function](hidden)
         gate, value = hidden.chunk(2, dim=-1)
-        return _CURVES[self.curve](gate) * value
+        return _ACTIVATIONS[self.function](gate) * value
 
 
 def swap_layers(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, decoders
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.model_store.folder import unusable
 
 # Hashes of the vocabularies that T5 and GPT-2 were published with. Both were built for English.
@@ -21,7 +21,7 @@ class Vocabulary:
         try:
             self._markup, self._text = (Tokenizer.from_file(str(path)) for _ in range(2))
         except Exception as error:  # The library raises nothing narrower.
-            raise unusable(path, f"not a tokenizer ({brief(error)})") from None
+            raise unusable(path, f"not a tokenizer ({shorten(error)})") from None
         for tokenizer in (self._markup, self._text):
             tokenizer.no_padding()
             tokenizer.no_truncation()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.fields import Fields
 from headsmith_shared.readers.options import ReadOptions
@@ -70,7 +70,7 @@ def _fills(field: str, value: Any) -> bool:
 
 
 def no_body(names: Iterable[object]) -> Unreadable:
-    found = brief(re.sub(r"(, )+", ", ", ", ".join(map(str, names))), 100) or "nothing"
+    found = shorten(re.sub(r"(, )+", ", ", ", ".join(map(str, names))), 100) or "nothing"
     return Unreadable(
         f"has no body, text or content, only: {found}. Name it with --column body=NAME or --mapping"
     )

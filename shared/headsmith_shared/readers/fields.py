@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.readers.dates import parse_date
 from headsmith_shared.readers.encoding import looks_misread
 from headsmith_shared.readers.entries import (
@@ -36,7 +36,7 @@ def entry(place: str, options: ReadOptions, extract: Callable[[Raw], Fields], ra
     except Unreadable as error:
         return error.at(place)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-        return Rejected(place, f"does not follow its format ({brief(error, 100)})")
+        return Rejected(place, f"does not follow its format ({shorten(error, 100)})")
 
 
 def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> Deferred:
@@ -57,7 +57,7 @@ def _found(place: str, fields: Fields, options: ReadOptions) -> Found:
     try:
         date = parse_date(fields.get("date"), options.date_order)
     except ValueError as error:
-        warning = f"left undated: {brief(fields['date'], 40)!r} {error}"
+        warning = f"left undated: {shorten(fields['date'], 40)!r} {error}"
     if looks_misread(texts["body"]):
         warning = "its text looks garbled: name the file's encoding with --encoding"
     article = Article(

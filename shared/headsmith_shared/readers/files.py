@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from headsmith_shared.readers.archives import Expansion, as_asset, is_hidden, read_packed
 from headsmith_shared.readers.entries import Deferred, Entry, Found, Record, Rejected
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
-from headsmith_shared.readers.unpacking import Expansion, as_asset, is_hidden, read_packed
-from headsmith_shared.text.cleaning import clean_article
+from headsmith_shared.text.cleaner import clean_article
 
 STDIN = "-"
 # A prepared corpus has these beside its shards.

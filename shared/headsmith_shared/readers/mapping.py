@@ -12,7 +12,7 @@ from jsonpath_ng.exceptions import JSONPathError
 from lxml import etree
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from headsmith_shared.errors import brief, first_problem, invalid_setting
+from headsmith_shared.errors import first_problem, invalid_setting, shorten
 from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.fields import Fields
 from headsmith_shared.readers.options import FIELDS
@@ -68,7 +68,7 @@ def load_mapping(path: Path) -> FormatMapping:
     except ValidationError as error:
         cause = first_problem(error)
     except ValueError as error:
-        cause = f"not valid TOML: {brief(error)}"
+        cause = f"not valid TOML: {shorten(error)}"
     raise invalid_setting(f"{path}: {cause}")
 
 

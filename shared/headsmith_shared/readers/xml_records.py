@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
 from headsmith_shared.readers.fields import Fields, entry
 from headsmith_shared.readers.scanner import Scanner
@@ -99,7 +99,7 @@ def _declared_entities(opening: str) -> dict[str, str]:
         plain = re.fullmatch(r"""\s*([\w.-]+)\s+(["'])((?:[^&%<"']|&#\w+;)*)\2\s*""", declaration)
         if not plain or len(plain[3]) > _LONGEST_ENTITY:
             raise Unreadable(
-                f"declares an XML entity that is external, nested or long: {brief(declaration, 60)}"
+                f"declares an XML entity that is external, nested or long: {shorten(declaration, 60)}"
             )
         entities[plain[1]] = html.unescape(plain[3])
     return entities
@@ -143,4 +143,4 @@ def _parse(text: str, namespaces: dict[str, str], source: Source) -> Element:
         return parser.close()[0]
     except etree.XMLSyntaxError as error:
         cause = re.sub(r" line \d+|, line \d+, column \d+.*", "", error.msg)
-        raise Unreadable(f"not valid XML: {brief(cause, 120)}") from None
+        raise Unreadable(f"not valid XML: {shorten(cause, 120)}") from None

@@ -3,12 +3,12 @@ import gzip
 import pytest
 
 from headsmith_evaluator.ab.analysis import analyse
-from headsmith_evaluator.ingest.checking import Arrival, read_event
 from headsmith_evaluator.ingest.export_cells import whole_number
 from headsmith_evaluator.ingest.exports import ExportOptions
 from headsmith_evaluator.ingest.files import read_events
+from headsmith_evaluator.ingest.validation import Arrival, read_event
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.wire import to_json
+from headsmith_shared.rpc.wire import to_json
 from tests.support.events import START, outcome
 
 

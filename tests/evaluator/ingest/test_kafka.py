@@ -22,7 +22,7 @@ from headsmith_evaluator.store.database import last_number
 from headsmith_shared.client import Article, Client, HeadsmithError
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.events.sinks import KafkaSink, batches
-from headsmith_shared.wire import to_json
+from headsmith_shared.rpc.wire import to_json
 from tests.support.events import Newsroom, outcome, parcels
 from tests.support.kafka_broker import PASSWORD, USER
 from tests.support.places import ARTICLE, real_data

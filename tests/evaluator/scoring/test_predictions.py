@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from headsmith_evaluator.scoring.articles import key_of
-from headsmith_evaluator.scoring.elsewhere import read_predictions
+from headsmith_evaluator.scoring.external_predictions import read_predictions
 from headsmith_evaluator.scoring.predictions import prediction_log
 from headsmith_shared.errors import HeadsmithError
 from tests.support.newsroom import articles

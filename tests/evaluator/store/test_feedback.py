@@ -7,7 +7,7 @@ from headsmith.v1.generator_pb2 import PURPOSE_EVALUATION
 from headsmith_cli.workflows.events import all_feedback, pages
 from headsmith_evaluator.picks.document import picks_document
 from headsmith_evaluator.web import views
-from headsmith_evaluator.web.rendering import render
+from headsmith_evaluator.web.renderer import render
 from headsmith_shared.errors import HeadsmithError
 from tests.support.events import DAY, HEADLINES, at, generation, outcome, pick, record
 

@@ -11,12 +11,12 @@ from sqlalchemy import select
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.evaluator import Evaluator
-from headsmith_evaluator.ingest.checking import Arrival
+from headsmith_evaluator.ingest.validation import Arrival
 from headsmith_evaluator.options import EvaluatorOptions
-from headsmith_evaluator.store import erasing, schema
+from headsmith_evaluator.store import retention, schema
 from headsmith_evaluator.store.database import Database
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.wire import to_json
+from headsmith_shared.rpc.wire import to_json
 from tests.support.events import DAY, START, generation, outcome, pick, record
 
 
@@ -161,7 +161,7 @@ def test_old_text_expires_and_a_replay_does_not_bring_it_back(evaluator):
     arrivals = [Arrival(event.SerializeToString(), START * 10**6) for event in events]
     evaluator.store(arrivals)
     with evaluator.database.writing() as connection:
-        assert erasing.expire_texts(connection, (START + DAY) * 10**6) == 2
+        assert retention.expire_texts(connection, (START + DAY) * 10**6) == 2
     evaluator.store(arrivals)
     assert "Old text" not in everything_in(evaluator)
     assert "New text" in everything_in(evaluator)

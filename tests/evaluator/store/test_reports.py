@@ -9,7 +9,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.generator_pb2 import PURPOSE_EVALUATION
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
-from headsmith_evaluator.reports.wording import OUTCOMES
+from headsmith_evaluator.reports.phrases import OUTCOMES
 from headsmith_shared.errors import HeadsmithError
 from tests.support.events import DAY, Newsroom, generation, outcome, pick, record
 

@@ -2,7 +2,7 @@ import pytest
 
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.predictions import Headline, Prediction, System
-from headsmith_evaluator.study.drawing import draw_up
+from headsmith_evaluator.study.design import draw_up
 from headsmith_evaluator.study.workbook import workbook_for
 from tests.support.newsroom import articles
 

@@ -7,9 +7,9 @@ import pytest
 
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.service import EvaluatorService
-from headsmith_shared.serving.options import ServerOptions
-from headsmith_shared.serving.server import Server
-from headsmith_shared.wire import to_json
+from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.rpc.server import Server
+from headsmith_shared.rpc.wire import to_json
 from tests.support.events import Newsroom, generation, outcome, pick
 
 PAGES = ["/", "/tests", "/test?id=t1", "/desk"]

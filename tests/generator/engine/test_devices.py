@@ -4,7 +4,7 @@ import torch
 from headsmith_generator.engine import devices, precision
 from headsmith_shared.cpus import cpu_quota
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 
 VERSION_1 = {"cpu/cpu.cfs_period_us": "100000"}
 

@@ -15,8 +15,9 @@ from headsmith_generator.engine.precision import place
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.family import Layout
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.family import CacheLayout
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.prompts import build_prompt
 from tests.support.places import ARTICLE
 from tests.support.reference_search import assert_matches, reference_search
 from tests.support.scripted import ScriptedModel
@@ -25,7 +26,7 @@ from tests.support.serving import eventually
 
 @contextmanager
 def engine_of(network, token_budget=10_000, width=0):
-    layout = Layout(lanes=4, prompt_tokens=64, rows=128, width=width)
+    layout = CacheLayout(lanes=4, prompt_tokens=64, rows=128, width=width)
     capacity = Capacity(token_budget, 256, 30, slots=4, prompts_at_once=4 if width else 1)
     engine = Engine(network, layout, capacity, EngineMetrics(CollectorRegistry()))
     try:
@@ -46,7 +47,7 @@ def test_a_batch_gives_the_tokens_of_the_cache_free_reference(name, tiny_models)
         groups=2, beams=3, diversity=2, repeat_penalty=1, decay=0.95, max_tokens=5
     )
     jobs = [
-        Job(model.prompts.build(ARTICLE, room).tokens, settings, (end,))
+        Job(build_prompt(model.prompts, ARTICLE, room).tokens, settings, (end,))
         for room, settings in (
             (48, PAPER.model_copy(update={"max_tokens": 14 if name in tiny_models else 6})),
             (36, other),
@@ -129,8 +130,8 @@ async def test_an_abandoned_request_stops_costing_compute(how):
 
 
 def slowly(pauses):
-    def reading(readings):
-        for _ in range(pauses if readings[0].prompt == [2] else 0):
+    def reading(prefills):
+        for _ in range(pauses if prefills[0].prompt == [2] else 0):
             time.sleep(0.002)
             yield
 
@@ -186,7 +187,7 @@ def test_the_engine_outlives_a_spell_in_which_nothing_at_all_fits():
 
 
 class BrokenRule:
-    def guidance(self):
+    def logit_bias(self):
         raise KeyError("a bug in a rule")
 
 

@@ -4,18 +4,18 @@ import pytest
 import torch
 from structlog.testing import capture_logs
 
+from headsmith_generator.engine.cpu import int8, layers, library
+from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, divergence
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.precision import place
 from headsmith_generator.engine.runner import Runner
 from headsmith_shared.decoding.search import _entropy
 from headsmith_shared.decoding.settings import PAPER
-from headsmith_shared.models import int8
-from headsmith_shared.models.family import Layout
-from headsmith_shared.models.int8 import MAX_DIVERGENCE, divergence
-from headsmith_shared.models.kernels import layers, library
-from headsmith_shared.models.loading import load_model
-from headsmith_shared.models.solo import dictate
-from headsmith_shared.models.t5.layers import Stepping
+from headsmith_shared.models.family import CacheLayout
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.models.single_prompt import forced_logits
+from headsmith_shared.models.t5.layers import DecoderStep
+from headsmith_shared.prompts import build_prompt
 from tests.support.churn import FIXED, LANES, random_steps
 from tests.support.kernels import BUILDS, best_build, built
 from tests.support.places import ARTICLE
@@ -26,7 +26,7 @@ CPU = torch.device("cpu")
 @torch.inference_mode()
 def outcomes(network, jobs):
     """Each job joins one step after the one before."""
-    runner, done = Runner(network, Layout(2, 200, 96)), {}
+    runner, done = Runner(network, CacheLayout(2, 200, 96)), {}
     for slot, job in enumerate(jobs):
         runner.start({slot: job})
         while runner.joining:
@@ -53,12 +53,14 @@ def test_int8_is_the_default_is_close_and_ignores_its_batch_mates(name, build, m
     monkeypatch.setenv("HEADSMITH_KERNELS", built(build))
     model = load_model(name)
     network, settings = model.network, PAPER.model_copy(update={"max_tokens": 8})
-    prompts = [model.prompts.build(ARTICLE, room).tokens for room in (150, 31, 77)]
+    prompts = [build_prompt(model.prompts, ARTICLE, room).tokens for room in (150, 31, 77)]
     headline = model.prompts.headline("Council votes to reopen the harbour bridge after repairs")
     exact = network(prompts[:1], [headline])[0]
 
     assert place(model, CPU, "auto") == "int8"
-    assert 0 < divergence(exact, dictate(network, prompts[0], headline)).mean() < MAX_DIVERGENCE
+    assert (
+        0 < divergence(exact, forced_logits(network, prompts[0], headline)).mean() < MAX_DIVERGENCE
+    )
     jobs = [Job(prompt, settings, (network.end_token,)) for prompt in prompts]
     assert outcomes(network, jobs) == [outcomes(network, [job])[0] for job in jobs]
 
@@ -72,7 +74,7 @@ def test_entropy_over_a_large_vocabulary_ignores_its_batch_mates():
 
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("kind", ["t5-1.0", "t5-1.1"])
-@pytest.mark.parametrize("layout", [LANES, Layout(), FIXED], ids=["lanes", "aside", "fixed"])
+@pytest.mark.parametrize("layout", [LANES, CacheLayout(), FIXED], ids=["lanes", "aside", "fixed"])
 @torch.no_grad()
 def test_t5s_step_in_c_gives_the_bits_of_its_layers(layout, kind, build, tiny_models, monkeypatch):
     monkeypatch.setattr(int8, "MAX_DIVERGENCE", torch.inf)  # Random weights round badly.
@@ -84,8 +86,8 @@ def test_t5s_step_in_c_gives_the_bits_of_its_layers(layout, kind, build, tiny_mo
         steps = random_steps(network, network.decoding_state(layout))
         return torch.cat([logits for logits, _ in steps])
 
-    network.stepping._run = run = Mock(wraps=network.stepping._run)
-    in_c, network.stepping = all_logits(), Stepping(network.config)
+    network.decoder_step._run = run = Mock(wraps=network.decoder_step._run)
+    in_c, network.decoder_step = all_logits(), DecoderStep(network.config)
     assert run.called == (layout != FIXED)  # Padded steps are for CUDA graphs, and stay in torch.
     assert torch.equal(in_c, all_logits())
 
@@ -113,9 +115,11 @@ def old_kernels(monkeypatch, _folder):
 def test_int8_falls_back_to_float32_and_says_why(fault, cause, tiny_models, monkeypatch, tmp_path):
     best_build()
     model = load_model(str(tiny_models["t5-1.1"]))
-    exact = dictate(model.network, [5, 6, 7], [8, 9])
+    exact = forced_logits(model.network, [5, 6, 7], [8, 9])
     fault(monkeypatch, tmp_path)
     with capture_logs() as logs:
         assert place(model, CPU, "int8") == "float32"
     assert cause in logs[0]["cause"]
-    torch.testing.assert_close(dictate(model.network, [5, 6, 7], [8, 9]), exact, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        forced_logits(model.network, [5, 6, 7], [8, 9]), exact, atol=1e-4, rtol=0
+    )

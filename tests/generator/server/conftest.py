@@ -1,7 +1,7 @@
 import pytest
 
 from headsmith_shared.client import AsyncClient
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from tests.support.scripted import reciting
 from tests.support.serving import server_of
 

@@ -6,8 +6,8 @@ import pytest
 import trustme
 
 from headsmith_shared.client import AsyncClient, HeadsmithError
-from headsmith_shared.serving.access import BearerTokens, load_tls
-from headsmith_shared.serving.options import ServerOptions
+from headsmith_shared.rpc.auth import BearerTokens, load_tls
+from headsmith_shared.rpc.options import ServerOptions
 from tests.support.places import ARTICLE, EXAMPLE
 from tests.support.serving import server_of
 

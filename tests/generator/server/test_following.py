@@ -16,8 +16,8 @@ from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
-from headsmith_shared.serving.options import ServerOptions
-from headsmith_shared.serving.server import Server
+from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.rpc.server import Server
 from tests.support.places import ARTICLE
 from tests.support.serving import eventually
 

@@ -11,8 +11,8 @@ from headsmith_generator import requests
 from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import Article, AsyncClient, Client, HeadsmithError
-from headsmith_shared.serving.options import ServerOptions
-from headsmith_shared.serving.server import Server
+from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.rpc.server import Server
 from tests.support.places import ARTICLE, program
 from tests.support.serving import eventually, server_of, texts
 

@@ -8,7 +8,7 @@ from math import inf, log
 import pytest
 import torch
 
-from headsmith_shared.decoding.constraint import Guidance
+from headsmith_shared.decoding.constraint import LogitBias
 from headsmith_shared.decoding.search import Search
 from headsmith_shared.decoding.settings import Sampling, SearchSettings
 from tests.support.reference_search import assert_matches, reference_search
@@ -123,10 +123,10 @@ class NeverTwiceRunning:
 
     tokens: tuple = ()
 
-    def guidance(self):
+    def logit_bias(self):
         banned = torch.arange(12) == self.tokens[-1] if self.tokens else None
         bonus = dict.fromkeys(range(12), -50.0) | {3: 50.0} if len(self.tokens) == 1 else {}
-        return Guidance(banned, bonus, len(self.tokens) >= 3)
+        return LogitBias(banned, bonus, len(self.tokens) >= 3)
 
     def after(self, token):
         return NeverTwiceRunning((*self.tokens, token))
@@ -152,8 +152,8 @@ def test_a_constraint_follows_its_hypothesis_and_spares_batch_mates(seed):
 
 
 class Impossible:
-    def guidance(self):
-        return Guidance(torch.ones(12, dtype=torch.bool))
+    def logit_bias(self):
+        return LogitBias(torch.ones(12, dtype=torch.bool))
 
 
 @pytest.mark.parametrize("sampling", [None, Sampling(seed=1)])

@@ -8,9 +8,10 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers
 
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.loading import load_model
-from headsmith_shared.models.prompt import PromptBuilder
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.models.prompt import PromptTemplate
 from headsmith_shared.models.vocabulary import Vocabulary
+from headsmith_shared.prompts import build_prompt
 from tests.support.places import ARTICLE
 from tests.support.scripted import reciting
 from tests.support.serving import generator_of, request, texts
@@ -32,7 +33,7 @@ def chatting(tiny_models, tmp_path):
 
 
 def spelled(model, article):
-    tokens = model.prompts.build(article, 240).tokens
+    tokens = build_prompt(model.prompts, article, 240).tokens
     return b"".join(model.vocabulary.pieces[each] for each in tokens).decode(), tokens
 
 
@@ -88,8 +89,8 @@ def test_a_tokenizer_that_puts_a_space_before_every_text_encodes_the_parts_as_th
     llama2.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
     llama2.add_special_tokens(["<s>"])
     llama2.save(str(tmp_path / "tokenizer.json"))
-    prompts = PromptBuilder(Vocabulary(tmp_path / "tokenizer.json"), template, 99)
-    parts = prompts.build("The bridge shuts", 99).tokens + prompts.headline("Bridge shuts")
+    prompts = PromptTemplate(Vocabulary(tmp_path / "tokenizer.json"), template, 99)
+    parts = build_prompt(prompts, "The bridge shuts", 99).tokens + prompts.headline("Bridge shuts")
     assert parts == llama2.encode(whole).ids
 
 

@@ -8,12 +8,14 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import cross_entropy
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_shared.models import cached, graphs
-from headsmith_shared.models.family import Layout, NewModel, padded
-from headsmith_shared.models.kernels.layers import native
-from headsmith_shared.models.kernels.library import open_kernels
+from headsmith_generator.engine.cpu.layers import native
+from headsmith_generator.engine.cpu.library import open_kernels
+from headsmith_generator.engine.cuda import graphs
+from headsmith_shared.models import cached_model
+from headsmith_shared.models.family import CacheLayout, NewModel, padded
 from headsmith_shared.models.layers import swap_layers
-from headsmith_shared.models.loading import FAMILIES, load_model
+from headsmith_shared.models.loader import FAMILIES, load_model
+from headsmith_shared.prompts import build_prompt
 from tests.support.churn import FIXED, LANES, churn
 from tests.support.kernels import best_build
 from tests.support.serving import generator_of, request, texts
@@ -36,7 +38,7 @@ def test_no_family_is_left_out(tiny_models):
     assert {load_model(str(each)).family for each in tiny_models.values()} == set(FAMILIES)
 
 
-@pytest.mark.parametrize("layout", [Layout(), LANES, FIXED], ids=["aside", "lanes", "fixed"])
+@pytest.mark.parametrize("layout", [CacheLayout(), LANES, FIXED], ids=["aside", "lanes", "fixed"])
 def test_cached_equals_uncached(network, layout):
     churn(network, network.decoding_state(layout), lengths=(1, 7, 50, 90), widest=5)
 
@@ -56,7 +58,7 @@ def test_a_fixed_step_can_be_recorded_once_and_replayed(network, monkeypatch):
         return lambda: traced(*inputs)
 
     monkeypatch.setattr(graphs.Recorder, "record", record)
-    monkeypatch.setattr(cached, "ExactStep", None)
+    monkeypatch.setattr(cached_model, "ExactStep", None)
     churn(network, network.decoding_state(FIXED))
 
 
@@ -99,7 +101,7 @@ def taught(folder):
     network = model.network
     if isinstance(network, NewModel):
         network.initialise()
-    prompts = [model.prompts.build(article, 64).tokens for article in PAIRS]
+    prompts = [build_prompt(model.prompts, article, 64).tokens for article in PAIRS]
     headlines = [[*model.prompts.headline(title), END] for title in PAIRS.values()]
     wanted, real = padded(headlines, network.device)
     optimizer = torch.optim.Adam(network.parameters(), 0.01, (0.9, 0.95))

@@ -8,8 +8,9 @@ import torch
 import transformers
 
 from headsmith_generator.engine.precision import place
-from headsmith_shared.models.family import Layout, Reading
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.family import CacheLayout, Prefill
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.prompts import build_prompt
 from tests.support.places import ARTICLE
 from tests.support.tiny_models import IN_TRANSFORMERS
 
@@ -34,8 +35,8 @@ def oracle(folder):
 
 def through_the_cache(network, prompts, headlines):
     """Headlines of one length, decoded side by side. Returns [pairs, tokens, vocabulary]."""
-    state, slots = network.decoding_state(Layout()), torch.arange(len(prompts))
-    list(state.prefill([Reading(*each, len(headlines[0])) for each in enumerate(prompts)]))
+    state, slots = network.decoding_state(CacheLayout()), torch.arange(len(prompts))
+    list(state.prefill([Prefill(*each, len(headlines[0])) for each in enumerate(prompts)]))
     first = list(map(network.first_token, prompts))
     steps = [state.step(torch.tensor(first), torch.full_like(slots, -1), slots)]
     steps += [state.step(tokens, slots, slots) for tokens in torch.tensor(headlines).t()[:-1]]
@@ -43,7 +44,7 @@ def through_the_cache(network, prompts, headlines):
 
 
 def pairs(model):
-    prompts = [model.prompts.build(ARTICLE[:length], 200).tokens for length in (2000, 60)]
+    prompts = [build_prompt(model.prompts, ARTICLE[:length], 200).tokens for length in (2000, 60)]
     headlines = [model.vocabulary.encode(ARTICLE[start:])[:40] for start in (0, 169)]
     return prompts, headlines
 
@@ -89,7 +90,10 @@ def test_a_trained_window_outside_the_rotary_settings_wins(tiny_models, tmp_path
 @torch.no_grad()
 def test_half_precision_stays_close_to_float32(name, dtype):
     model = load_model(name)
-    inputs = [model.prompts.build(ARTICLE, 48).tokens], [model.vocabulary.encode(ARTICLE)[:8]]
+    inputs = (
+        [build_prompt(model.prompts, ARTICLE, 48).tokens],
+        [model.vocabulary.encode(ARTICLE)[:8]],
+    )
     exact = through_the_cache(model.network, *inputs)
     place(model, torch.device("cpu"), dtype)
     rounded = through_the_cache(model.network, *inputs)

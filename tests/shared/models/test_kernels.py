@@ -8,9 +8,9 @@ import pytest
 import torch
 from torch import nn
 
+from headsmith_generator.engine.cpu.layers import Inputs, Int8Linear, native
+from headsmith_generator.engine.cpu.library import FOLDER, open_kernels
 from headsmith_shared.models.attention import Attention
-from headsmith_shared.models.kernels.layers import Inputs, Int8Linear, native
-from headsmith_shared.models.kernels.library import FOLDER, open_kernels
 from headsmith_shared.models.layers import Activation, RmsNorm
 from tests.support.kernels import BUILDS, built
 from tests.support.places import ROOT, program

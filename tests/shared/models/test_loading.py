@@ -12,7 +12,8 @@ from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, ModelFolder
 from headsmith_shared.model_store.manifest import Manifest, manifest_of
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.prompts import build_prompt
 
 
 @pytest.fixture
@@ -131,7 +132,7 @@ def test_a_manifest_of_format_1_sets_the_prompt_and_languages_and_changes_the_ve
     model = load_model(str(folder))
     assert (before.languages, model.languages) == ((), ("fi",))
     article = model.vocabulary.encode("The city council voted")
-    assert model.prompts.build("The city council voted", 100).tokens == [0, *article[:3], 3]
+    assert build_prompt(model.prompts, "The city council voted", 100).tokens == [0, *article[:3], 3]
     assert model.version.startswith("desk-model@")
     assert before.version != model.version == load_model(str(folder)).version
 
@@ -155,7 +156,7 @@ def test_a_cached_model_loads_without_opening_a_connection():
     program = """
 import os, sys
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(9))
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 print(load_model("distilbert/distilgpt2").version)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

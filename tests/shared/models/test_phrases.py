@@ -39,5 +39,5 @@ def test_it_equals_its_definition(last_seen):
     for at in range(LENGTH):
         bias[..., at, last_seen(at) + 1 :] = -torch.inf
     [split] = split_heads(queries[None], HEADS, parts=1)
-    ours = attention(split, *layer(tokens[None]), attention.laid_out(bias))[0]
+    ours = attention(split, *layer(tokens[None]), attention.contiguous_bias(bias))[0]
     torch.testing.assert_close(ours, by_definition(layer, queries, tokens, last_seen))

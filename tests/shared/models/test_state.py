@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from headsmith_shared.models.family import Layout, Reading
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.family import CacheLayout, Prefill
+from headsmith_shared.models.loader import load_model
 from tests.support.churn import FIXED, LANES, churn
 
 FIRST_ROW = torch.tensor([-1]), torch.tensor([0])
@@ -22,7 +22,7 @@ def test_a_prompt_is_read_again_only_if_its_lane_has_lost_it(kind, tiny_models):
     state = network.decoding_state(LANES)
 
     def is_read(prompt, give_up=False):
-        pauses = state.prefill([Reading(0, prompt, 4)])
+        pauses = state.prefill([Prefill(0, prompt, 4)])
         had_work = bool([next(pauses)] if give_up else list(pauses))
         state.release(0)
         return had_work
@@ -40,7 +40,7 @@ def test_a_reset_clears_the_nan_that_a_failed_request_left(kind, tiny_models):
     network = load_model(str(tiny_models[kind])).network
     state = network.decoding_state(FIXED)
     network.embedding.weight[399], good = torch.nan, network.embedding.weight[399].clone()
-    list(state.prefill([Reading(0, [399] * 55, 4)]))
+    list(state.prefill([Prefill(0, [399] * 55, 4)]))
     assert state.step(torch.tensor([399]), *FIRST_ROW).isnan().all()
     network.embedding.weight[399] = good
     state.reset()
@@ -50,10 +50,10 @@ def test_a_reset_clears_the_nan_that_a_failed_request_left(kind, tiny_models):
 @pytest.mark.parametrize("kind", ["gpt2", "t5-1.1"])
 def test_the_cache_is_allocated_once_and_beams_share_it(kind, tiny_models):
     network = load_model(str(tiny_models[kind])).network
-    state = network.decoding_state(Layout(lanes=2, prompt_tokens=208, rows=48))
+    state = network.decoding_state(CacheLayout(lanes=2, prompt_tokens=208, rows=48))
     caches = {state._prompts, state._rows}
     lanes = {cache.lanes.untyped_storage().data_ptr() for cache in caches}
-    list(state.prefill([Reading(0, [5] * 200, 33)]))
+    list(state.prefill([Prefill(0, [5] * 200, 33)]))
     state.step(torch.tensor([5]), *FIRST_ROW)
     state.step(torch.arange(32), *torch.zeros(2, 32, dtype=torch.long))
     assert {cache.of[0][0][0].untyped_storage().data_ptr() for cache in caches} == lanes

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from headsmith_shared.text.article import Article
-from headsmith_shared.text.cleaning import clean_article, clean_line, clean_text, is_binary
+from headsmith_shared.text.cleaner import clean_article, clean_line, clean_text, is_binary
 
 
 @pytest.mark.parametrize(

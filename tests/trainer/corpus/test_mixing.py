@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.text.article import Article
-from headsmith_trainer.corpus.mixing import NEVER, Mix
+from headsmith_trainer.corpus.mix import NEVER, Mix
 
 
 def day(number):

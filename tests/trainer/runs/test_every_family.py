@@ -7,8 +7,9 @@ import pytest
 import torch
 import transformers
 
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.vocabulary import Vocabulary
+from headsmith_shared.prompts import build_prompt
 from headsmith_shared.text.article import Article
 from headsmith_trainer.data.word2vec import start_from_word2vec
 from tests.support.scripted import reciting
@@ -33,7 +34,7 @@ async def test_the_papers_preparation_holds_in_serving_too(small_corpus, tmp_pat
     train_here("gru", *SMALL, corpus=small_corpus, max_steps=1, out=tmp_path / "out")
     model = load_model(str(tmp_path / "out"))
     article = "The mayor of Oslo is to shut the bridge. It is old. NATO says so. Cars must wait."
-    read = model.vocabulary.decode(model.prompts.build(article, 512).tokens)
+    read = model.vocabulary.decode(build_prompt(model.prompts, article, 512).tokens)
     assert read.strip() == article.removesuffix(" Cars must wait.").lower()
     with generator_of(reciting(model, {"nato to shut oslo bridge": 0})) as generator:
         assert texts(await generator.generate(request(article, 1))) == ["NATO to shut Oslo bridge"]
@@ -57,8 +58,8 @@ def test_a_fine_tuned_llama_keeps_its_chat_and_loads_in_transformers(
     (base / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<eos>"}))
     train_here("finetune", model=base, corpus=small_corpus, out=out, learning_rate=0.01)
     before, after = load_model(str(base)), load_model(str(out))
-    prompt = after.prompts.build("The bridge shuts", 200).tokens
-    assert prompt == before.prompts.build("The bridge shuts", 200).tokens
+    prompt = build_prompt(after.prompts, "The bridge shuts", 200).tokens
+    assert prompt == build_prompt(before.prompts, "The bridge shuts", 200).tokens
     assert after.manifest.source["scores"]["loss"] < after.manifest.source["scores_before"]["loss"]
     theirs = transformers.AutoModelForCausalLM.from_pretrained(out)(torch.tensor([prompt])).logits
     torch.testing.assert_close(after.network([prompt], [[0]])[0, 0], theirs[0, -1])

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from headsmith_shared.text.article import Article
 from headsmith_trainer.data.batches import PreferenceBatch
 from headsmith_trainer.data.preferences import Preferences

@@ -13,12 +13,12 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.defaults import save_defaults
 from headsmith_shared.model_store.locate import ModelFolder
-from headsmith_shared.models.loading import load_model
-from headsmith_shared.storage import Storage, without_secrets
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.storage.filesystem import Storage, without_secrets
 from headsmith_trainer.runs.journal import Journal
 from headsmith_trainer.runs.result import write_result
 from headsmith_trainer.runs.run import open_run
-from headsmith_trainer.runs.tracking import Tracker
+from headsmith_trainer.runs.tracker import Tracker
 from tests.support.places import ARTICLE
 from tests.support.serving import generator_of
 from tests.support.training import (

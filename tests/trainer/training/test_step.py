@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.loading import load_model
+from headsmith_shared.models.loader import load_model
 from headsmith_trainer.data.rows import PairRows
 from headsmith_trainer.data.shards import open_shards, write_shards
+from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
-from headsmith_trainer.training.team import Team
 from tests.support.training import recipe_of
 
 ALL = np.arange(7)
@@ -26,7 +26,9 @@ def rows(tmp_path):
 
 def learner(folder, **keys):
     return Learner(
-        load_model(str(folder)).network, recipe_of("finetune", **keys), Team(torch.device("cpu"))
+        load_model(str(folder)).network,
+        recipe_of("finetune", **keys),
+        ProcessGroup(torch.device("cpu")),
     )
 
 

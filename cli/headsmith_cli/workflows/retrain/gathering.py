@@ -9,7 +9,7 @@ from pathlib import Path
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_cli.flags import Remote
-from headsmith_cli.reading import Sources
+from headsmith_cli.reading_flags import Sources
 from headsmith_cli.terminal import report
 from headsmith_cli.views.progress import Bar
 from headsmith_cli.workflows.events import all_feedback, reach
@@ -17,12 +17,12 @@ from headsmith_evaluator.scoring.gate import FEWEST_ARTICLES
 from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.readers.entries import Found, Rejected
 from headsmith_shared.readers.files import CORPUS_REPORT
-from headsmith_shared.stored import write_atomically
+from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.text.article import Article
-from headsmith_trainer.corpus.mixing import Mix
+from headsmith_trainer.corpus.mix import Mix
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.prepare import prepare_corpus
-from headsmith_trainer.corpus.reading import Corpus
+from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.corpus.splits import split_after
 from headsmith_trainer.corpus.workers import screen_here
 from headsmith_trainer.data.preferences import Preferences, line_of

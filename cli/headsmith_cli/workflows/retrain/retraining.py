@@ -20,20 +20,21 @@ from headsmith_cli.workflows.retrain.records import Example, Ledger, Round, Verd
 from headsmith_cli.workflows.steps import run_step
 from headsmith_evaluator.options import Margins
 from headsmith_evaluator.scoring.articles import digest, key_of
-from headsmith_evaluator.scoring.collecting import Collector
+from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.gate import gate
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.style.house import read_house_style
-from headsmith_shared.asking import BATCHABLE, Ask
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.model_store.manifest import manifest_of, read_manifest
-from headsmith_shared.models.loading import load_model
-from headsmith_shared.stored import read_versioned, write_atomically
-from headsmith_trainer.corpus.mixing import NEVER
-from headsmith_trainer.corpus.reading import Corpus
+from headsmith_shared.models.loader import load_model
+from headsmith_shared.rpc.bulk import BATCHABLE, BulkRequest
+from headsmith_shared.storage.atomic import write_atomically
+from headsmith_shared.storage.versioned import read_versioned
+from headsmith_trainer.corpus.mix import NEVER
+from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.ray_session import LOCAL, reachable_host
-from headsmith_trainer.recipes.loading import load_recipe
+from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import Learning
 
 _STAGES = ("finetune", "preferences")
@@ -137,7 +138,7 @@ class Retraining:
         articles = [
             each for batch in Corpus(str(folder / CORPUS)).batches("test") for each in batch
         ]
-        ask = Ask(None, Decoding(), allow_any_language=False, timeout=3600)
+        ask = BulkRequest(None, Decoding(), allow_any_language=False, timeout=3600)
         with Bar() as bar:
             collector = Collector(folder, BATCHABLE, bar.show)
             old, new = (

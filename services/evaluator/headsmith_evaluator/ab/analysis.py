@@ -8,7 +8,7 @@ import numpy as np
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.ab.counting import counts_of, seconds
+from headsmith_evaluator.ab.counts import counts_of, seconds
 from headsmith_evaluator.ab.timeline import Timeline
 from headsmith_evaluator.stats import lifts, sequential
 from headsmith_evaluator.stats.estimate import Floats

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from headsmith_evaluator.ab.counting import UNSTATED, Count
+from headsmith_evaluator.ab.counts import UNSTATED, Count
 
 START_TOLERANCE = 0.005  # Of the period's length, for arms that are timed a moment apart.
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from headsmith_evaluator.ab.counting import ADAPTIVE, UNSTATED, Count
+from headsmith_evaluator.ab.counts import ADAPTIVE, UNSTATED, Count
 from headsmith_evaluator.ab.looks import START_TOLERANCE, looks_of
 from headsmith_evaluator.stats.estimate import Floats
 

@@ -10,9 +10,9 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry, Gauge
 
-from headsmith_evaluator.ingest.checking import Arrival
+from headsmith_evaluator.ingest.validation import Arrival
 from headsmith_evaluator.times import DAY, now
-from headsmith_shared.errors import HeadsmithError, brief
+from headsmith_shared.errors import HeadsmithError, shorten
 from headsmith_shared.events.kafka import KafkaOptions, explain
 
 log = structlog.get_logger()
@@ -85,7 +85,7 @@ class Consumer:
         try:
             consumer.commit(timeout_ms=_PATIENCE_MS)
         except KafkaError as error:  # Someone may read the batch again, which changes no count.
-            log.warning("cannot commit offsets", cause=brief(error))
+            log.warning("cannot commit offsets", cause=shorten(error))
 
     def _measure_lag(self, consumer: KafkaConsumer, unstored: dict[TopicPartition, int]) -> None:
         if time.monotonic() - self._measured_at < _LAG_SECONDS:

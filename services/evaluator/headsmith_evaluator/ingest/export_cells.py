@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.text.words import fold
 
 # Without case, spaces or punctuation. The first that a file has is used.
@@ -59,7 +59,7 @@ def whole_number(name: str, text: str) -> int:
     if _PLAIN.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
         return int(min(number, 1e18))
     raise ValueError(
-        f"{name} is not a whole number: {brief(text, 40)!r}" if text else f"{name} is empty"
+        f"{name} is not a whole number: {shorten(text, 40)!r}" if text else f"{name} is empty"
     )
 
 
@@ -67,10 +67,10 @@ def share(text: str) -> float:
     try:
         return float(text.rstrip("% \xa0").replace(",", ".")) / (100 if text.endswith("%") else 1)
     except ValueError:
-        raise ValueError(f"planned_share is not a number: {brief(text, 40)!r}") from None
+        raise ValueError(f"planned_share is not a number: {shorten(text, 40)!r}") from None
 
 
 def is_true(text: str) -> bool:
     if text.lower() not in ("", "0", "false", "no", "n", "1", "true", "yes", "y"):
-        raise ValueError(f"adaptive is true or false, not {brief(text, 40)!r}")
+        raise ValueError(f"adaptive is true or false, not {shorten(text, 40)!r}")
     return text.lower() in ("1", "true", "yes", "y")

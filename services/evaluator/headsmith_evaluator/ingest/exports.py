@@ -14,7 +14,7 @@ from itertools import pairwise
 from headsmith.v1.events_pb2 import COUNTING_TOTAL, AbOutcome, Event
 from headsmith_evaluator.ingest import export_cells as cells
 from headsmith_evaluator.times import now, timestamp
-from headsmith_shared.errors import brief, unreadable
+from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.readers.dates import parse_date
 from headsmith_shared.readers.grids import Grid, grids_in
 from headsmith_shared.text.words import fold
@@ -101,7 +101,7 @@ def _doubts(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
         if (other := spellings.setdefault(fold(test_id), test_id)) != test_id and not test_id[
             -1:
         ].isdigit():
-            yield f"{brief(test_id, 40)!r} and {brief(other, 40)!r} count as different tests"
+            yield f"{shorten(test_id, 40)!r} and {shorten(other, 40)!r} count as different tests"
             return
 
 
@@ -166,7 +166,7 @@ def _period(
         try:
             return parse_date(values[name], options.date_order)
         except ValueError as error:
-            raise ValueError(f"{name} {brief(values[name], 40)!r} {error}") from None
+            raise ValueError(f"{name} {shorten(values[name], 40)!r} {error}") from None
 
     return (day, day) if (day := read("date")) else (read("period_start"), read("period_end"))
 

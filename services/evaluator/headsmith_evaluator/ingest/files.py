@@ -9,13 +9,13 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from headsmith_evaluator.ingest.checking import Arrival, BadEvent, ids_in, read_event
 from headsmith_evaluator.ingest.documents import split_document
 from headsmith_evaluator.ingest.exports import ExportOptions, read_export
+from headsmith_evaluator.ingest.validation import Arrival, BadEvent, ids_in, read_event
 from headsmith_evaluator.times import now
-from headsmith_shared.errors import brief, unreadable
+from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
-from headsmith_shared.events.sinks import Parcel
+from headsmith_shared.events.sinks import SerialisedEvent
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
@@ -24,7 +24,7 @@ _MAX_WHOLE_BYTES = 256 * 1024 * 1024  # For what cannot be read a line at a time
 
 class Found(NamedTuple):
     place: str
-    parcel: Parcel | None  # A bad event has one too, for the evaluator to set aside.
+    parcel: SerialisedEvent | None  # A bad event has one too, for the evaluator to set aside.
     fault: str = ""
 
 
@@ -46,7 +46,7 @@ def read_events(path: str, options: ExportOptions, warn: Callable[[str], None]) 
                 else:
                     yield _checked(place, event.SerializeToString())
     except (OSError, EOFError, zlib.error) as error:
-        raise unreadable(name, getattr(error, "strerror", None) or brief(error)) from None
+        raise unreadable(name, getattr(error, "strerror", None) or shorten(error)) from None
 
 
 def _json(source: Source) -> Iterator[Found]:
@@ -79,5 +79,7 @@ def _checked(place: str, payload: bytes) -> Found:
         event = read_event(arrival)
     except BadEvent as error:
         fits = len(payload) <= MAX_EVENT_BYTES
-        return Found(place, Parcel(ids_in(payload).article, payload) if fits else None, str(error))
-    return Found(place, Parcel(event.article_id or event.ab_outcome.test_id, payload))
+        return Found(
+            place, SerialisedEvent(ids_in(payload).article, payload) if fits else None, str(error)
+        )
+    return Found(place, SerialisedEvent(event.article_id or event.ab_outcome.test_id, payload))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.reports.document import Document, Rows, Table
-from headsmith_evaluator.reports.wording import (
+from headsmith_evaluator.reports.phrases import (
     CHANGE_BANDS,
     OUTCOMES,
     interval,

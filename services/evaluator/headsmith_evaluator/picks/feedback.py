@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.picks.judging import latest_choice
+from headsmith_evaluator.picks.outcomes import latest_choice
 from headsmith_evaluator.times import microseconds
 from headsmith_shared.text.words import fold
 

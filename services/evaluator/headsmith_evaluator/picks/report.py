@@ -9,7 +9,7 @@ from typing import TypeVar
 from scipy.special import stdtrit
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.picks.judging import CHANGE_BANDS, MILLIONTHS, Outcome
+from headsmith_evaluator.picks.outcomes import CHANGE_BANDS, MILLIONTHS, Outcome
 from headsmith_evaluator.stats.rates import newcombe, wilson
 
 COUNTED = (Outcome.AS_OFFERED, Outcome.EDITED, Outcome.REJECTED, Outcome.UNREPORTED)

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from headsmith_evaluator.reports.document import Document
-from headsmith_shared.stored import write_atomically, write_json
+from headsmith_shared.storage.atomic import write_atomically, write_json
 
 PAGE = "report.html"
 FIGURES = "report.json"

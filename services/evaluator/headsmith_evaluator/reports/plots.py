@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from headsmith_evaluator.stats.estimate import Estimate, Floats
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 
 _COLOURS = ("#0b62a4", "#c8560a", "#6b7280")  # Apart for colour-blind readers too.
 _MARKERS = "osD"
@@ -36,7 +36,7 @@ def _figure(height: float, svg: io.StringIO) -> Iterator[Figure]:
 
 
 def _legend(figure: Figure, handles: Mapping[str, Any]) -> None:
-    names = [brief(name, 45) for name in handles]
+    names = [shorten(name, 45) for name in handles]
     figure.legend(list(handles.values()), names, loc="outside upper center", ncols=3)
 
 
@@ -49,7 +49,7 @@ def intervals(labels: Sequence[str], series: Mapping[str, Sequence[Estimate]], a
             value, low, high = np.array([(e.value, e.low, e.high) for e in estimates], float).T
             axes.hlines(rows, low, high, color=_COLOURS[at])
             [handles[name]] = axes.plot(value, rows, _MARKERS[at], color=_COLOURS[at], ms=5)
-        axes.set_yticks(range(len(labels)), [brief(label, 32) for label in labels])
+        axes.set_yticks(range(len(labels)), [shorten(label, 32) for label in labels])
         axes.set(xlabel=axis, xlim=(0, None), ylim=(len(labels) - 0.5, -0.5))
         axes.grid(axis="x", color="#e5e7eb")
         _legend(figure, handles)

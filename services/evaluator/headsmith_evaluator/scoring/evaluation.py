@@ -11,7 +11,7 @@ from headsmith_evaluator.scoring.overlap import corpus_scores
 from headsmith_evaluator.scoring.predictions import FIRST_SENTENCE, System, first_sentences
 from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_evaluator.stats.resampling import means, paired_p_values
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.text.article import Article
 
 FORMAT_VERSION = 1
@@ -46,7 +46,7 @@ def answered_by_all(
     if not kept:
         first = left_out[0]
         raise invalid_setting(
-            f'no article could be scored. "{brief(first["title"], 60)}": {first["cause"]}'
+            f'no article could be scored. "{shorten(first["title"], 60)}": {first["cause"]}'
         )
     return kept, left_out
 

@@ -18,7 +18,7 @@ from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.evaluation import Comparison, Evaluation, Scored
 from headsmith_evaluator.scoring.measures import MEASURES, SCORES, TRAITS, VIEWS, label
 from headsmith_evaluator.scoring.overlap import METRICS, overlap
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 
 _EXAMPLES = 5
 _ALL = "All brands"
@@ -50,7 +50,7 @@ def evaluation_report(evaluation: Evaluation) -> Document:
             Table(
                 "Left out",
                 ["Article", "Cause"],
-                [[brief(each["title"], 60), each["cause"]] for each in evaluation.left_out[:20]],
+                [[shorten(each["title"], 60), each["cause"]] for each in evaluation.left_out[:20]],
                 note=f"{len(evaluation.left_out):,} in all, for every system alike.",
                 labels=2,
             ),
@@ -160,6 +160,6 @@ def _examples(title: str, evaluation: Evaluation, positions: list[int]) -> Examp
         scores = [overlap(text, article.title)[MEASURES.index("rougeL")] for text in texts]
         suggestions = [(text, f"{score:.0f}") for text, score in zip(texts, scores, strict=True)]
         examples.append(
-            Example(article.brand, article.title, brief(article.text, 320), suggestions)
+            Example(article.brand, article.title, shorten(article.text, 320), suggestions)
         )
     return Examples(title, examples)

@@ -12,7 +12,7 @@ from headsmith_evaluator.stats.lifts import Spread, pooled_lift
 from headsmith_evaluator.store.ab_summaries import analyse_tests
 from headsmith_evaluator.store.filters import matching, storable
 from headsmith_evaluator.store.schema import comparisons, test_reports, tests
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
 
 _REPORTS = select(test_reports.c.report).join(tests, tests.c.test_id == test_reports.c.test_id)
 
@@ -21,7 +21,7 @@ def fresh_report(connection: Connection, test_id: str) -> pb.TestReport:
     """From the events themselves, however far behind the summaries are."""
     for analysis, _ in analyse_tests(connection, [storable("test_id", test_id)]):
         return analysis.report
-    raise HeadsmithError(Reason.UNKNOWN_TEST, f"no outcome names the test {brief(test_id, 80)!r}")
+    raise HeadsmithError(Reason.UNKNOWN_TEST, f"no outcome names the test {shorten(test_id, 80)!r}")
 
 
 def with_shrunk_lifts(connection: Connection, reports: list[pb.TestReport]) -> list[pb.TestReport]:

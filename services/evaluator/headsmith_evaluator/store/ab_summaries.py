@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, select
 
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.ab.analysis import Analysis, analyse
-from headsmith_evaluator.picks.judging import is_editorial
+from headsmith_evaluator.picks.outcomes import is_editorial
 from headsmith_evaluator.store import schema
 from headsmith_evaluator.store.database import among, insert, last_number
 from headsmith_evaluator.store.schema import Kind, events, suggestions

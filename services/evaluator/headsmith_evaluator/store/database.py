@@ -15,7 +15,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, exc
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 
 _WRITERS_LOCK = 0x68656164  # Any number that no other user of the database locks.
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
@@ -155,4 +155,4 @@ def _postgresql(url: sql.URL) -> sql.Engine:
 
 def cause_of(error: exc.SQLAlchemyError) -> str:
     """The first line alone: PostgreSQL's later ones quote the row."""
-    return brief(str(getattr(error, "orig", error)).partition("\n")[0])
+    return shorten(str(getattr(error, "orig", error)).partition("\n")[0])

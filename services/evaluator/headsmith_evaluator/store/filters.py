@@ -5,7 +5,7 @@ from datetime import date
 from sqlalchemy import ColumnElement, Table
 
 from headsmith.v1.evaluator_pb2 import Filter
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import invalid_setting, shorten
 
 
 def matching(table: Table, wanted: Filter) -> list[ColumnElement[bool]]:
@@ -30,5 +30,5 @@ def _day(name: str, text: str) -> date:
         return date.fromisoformat(text)
     except ValueError:
         raise invalid_setting(
-            f"{name} is a day such as 2026-01-31, not {brief(text, 40)!r}"
+            f"{name} is a day such as 2026-01-31, not {shorten(text, 40)!r}"
         ) from None

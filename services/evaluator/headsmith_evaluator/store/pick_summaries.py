@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.picks.judging import Judgement, judge
+from headsmith_evaluator.picks.outcomes import Judgement, judge
 from headsmith_evaluator.picks.report import pick_report
 from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.filters import matching

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from headsmith_evaluator.scoring.predictions import Headline
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.stored import read_versioned
+from headsmith_shared.storage.versioned import read_versioned
 
 KEY = "key.json"
 RATINGS = "ratings.json"

@@ -8,7 +8,7 @@ from headsmith_evaluator.reports.document import Document, Plot, Rows, Table
 from headsmith_evaluator.reports.sheets import add_table, new_workbook, put_row, to_bytes
 from headsmith_evaluator.study.analysis import PREDICTORS, SOURCES, Analysis, ByCriterion, Findings
 from headsmith_evaluator.study.files import CRITERIA
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 
 RESULTS = "results.xlsx"
 _NAMES = [name.capitalize() for name in CRITERIA]
@@ -84,7 +84,7 @@ def study_report(analysis: Analysis) -> Document:
 
 def _comments(analysis: Analysis) -> Table:
     rows = [
-        [item.origin.source.capitalize(), item.origin.text, rater, brief(rating.comment, 300)]
+        [item.origin.source.capitalize(), item.origin.text, rater, shorten(rating.comment, 300)]
         for item in analysis.items
         for rater, rating in zip(analysis.raters, item.ratings, strict=True)
         if rating.comment

@@ -9,7 +9,7 @@ from openpyxl.utils import get_column_letter
 
 from headsmith_evaluator.study.files import CRITERIA, Key, Mark, Rating
 from headsmith_evaluator.study.marks import contradiction, is_cross, meanings_in, with_implied
-from headsmith_shared.errors import brief, unreadable
+from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.readers.grids import Grid, grids_in, read_bytes
 from headsmith_shared.text.words import fold, words_of
 
@@ -99,7 +99,7 @@ class _Sheet:
             cause = (
                 "the headline is another row's, as if only some columns were sorted"
                 if row
-                else f"{brief(label, 30)!r} is not the id of one of this rater's headlines"
+                else f"{shorten(label, 30)!r} is not the id of one of this rater's headlines"
             )
             self._report(number, "row", f"{cause}, so the row is left out")
         return None
@@ -111,7 +111,7 @@ class _Sheet:
         for at in unclear:
             advice = ". Say which with --x-means" if is_cross(typed[at]) else ""
             self._report(
-                number, names[at], f"{brief(typed[at], 30)!r} is not clearly 1 or 0{advice}"
+                number, names[at], f"{shorten(typed[at], 30)!r} is not clearly 1 or 0{advice}"
             )
         if clash := contradiction(marks):
             later, earlier = names[clash[-1]].capitalize(), names[clash[0]].capitalize()

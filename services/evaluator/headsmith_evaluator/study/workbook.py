@@ -9,7 +9,7 @@ from openpyxl.worksheet.datavalidation import DataValidation
 
 from headsmith_evaluator.reports.sheets import add_table, new_workbook, put_row, to_bytes
 from headsmith_evaluator.study.blinding import MASK
-from headsmith_evaluator.study.drawing import row_id
+from headsmith_evaluator.study.design import row_id
 from headsmith_evaluator.study.files import CRITERIA, Key
 from headsmith_shared.text.language import likeliest_language
 from headsmith_shared.text.sentences import sentences_of

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_evaluator.scoring.collecting import Collector
+from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.evaluation import Difference, answered_by_all, paired
 from headsmith_evaluator.scoring.measures import MEASURES, SCORES, measure
 from headsmith_evaluator.scoring.predictions import System
 from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_evaluator.stats.resampling import means
 from headsmith_evaluator.tuning.optimiser import Optimiser, Settings
-from headsmith_shared.asking import Ask
 from headsmith_shared.client import AsyncClient
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import invalid_setting, shorten
+from headsmith_shared.rpc.bulk import BulkRequest
 from headsmith_shared.text.article import Article
 
 FORMAT_VERSION = 1
@@ -28,7 +28,7 @@ Connect = Callable[[str | None], AbstractAsyncContextManager[AsyncClient]]
 
 @dataclass(frozen=True)
 class Plan:
-    ask: Ask  # With a count, and with the settings that are not searched.
+    ask: BulkRequest  # With a count, and with the settings that are not searched.
     ranges: dict[str, tuple[float, float]]
     prompts: list[str]
     objectives: list[str]
@@ -39,7 +39,7 @@ class Plan:
         for name in self.objectives:
             if name not in SCORES:
                 raise invalid_setting(
-                    f"{brief(name, 40)!r} is no objective. These are: {', '.join(SCORES)}"
+                    f"{shorten(name, 40)!r} is no objective. These are: {', '.join(SCORES)}"
                 )
 
     def values(self, system: System, articles: list[Article]) -> Floats:
@@ -183,7 +183,7 @@ async def tune(
     )
 
 
-def _with(ask: Ask, settings: dict[str, Any]) -> Ask:
+def _with(ask: BulkRequest, settings: dict[str, Any]) -> BulkRequest:
     decoding = pb.Decoding(**settings)
     decoding.MergeFrom(ask.decoding)
     return replace(ask, decoding=decoding)

@@ -10,9 +10,9 @@ from google.protobuf.message import Message
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.documents import split_document
-from headsmith_shared.errors import HeadsmithError, Reason, brief
-from headsmith_shared.serving.http_port import HttpPort, read_body
-from headsmith_shared.serving.service import Method
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
+from headsmith_shared.rpc.calls import Method
+from headsmith_shared.rpc.http_port import HttpPort, read_body
 
 _READS = {
     "/v1/picks": "GetPickReport",
@@ -43,7 +43,7 @@ async def _read_query(http: web.Request, request_type: type[Message]) -> Message
     try:
         return json_format.ParseDict(fields, request_type())
     except json_format.ParseError as error:
-        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"the query: {brief(error)}") from None
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"the query: {shorten(error)}") from None
 
 
 async def _read_events(http: web.Request, _: type[Message]) -> Message:

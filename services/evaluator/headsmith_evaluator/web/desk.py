@@ -5,10 +5,11 @@ from typing import Any
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.generator_pb2_grpc import GeneratorServiceStub
-from headsmith_shared.channel import Connection
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.serving.http_port import HttpPort
-from headsmith_shared.serving.service import Call, Method, Service
+from headsmith_shared.rpc.calls import Call, Method
+from headsmith_shared.rpc.channel import Connection
+from headsmith_shared.rpc.http_port import HttpPort
+from headsmith_shared.rpc.service import Service
 
 Generator = Service | Connection  # In this server, or elsewhere.
 

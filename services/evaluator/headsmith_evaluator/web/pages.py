@@ -11,9 +11,9 @@ from aiohttp import web
 
 from headsmith_evaluator.store.database import Database
 from headsmith_evaluator.web import views
-from headsmith_evaluator.web.rendering import compile_templates, render
+from headsmith_evaluator.web.renderer import compile_templates, render
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.serving.http_port import PASS_COOKIE, HttpPort, status_of
+from headsmith_shared.rpc.http_port import PASS_COOKIE, HttpPort, status_of
 
 _HEADERS = {
     # No inline script or style can run, so a slip in escaping would still be harmless.

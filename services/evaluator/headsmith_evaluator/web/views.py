@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.store import ab_reports, aside, pick_summaries, summarising
+from headsmith_evaluator.store import ab_reports, dead_letters, pick_summaries, summaries
 from headsmith_evaluator.store.database import Database
 from headsmith_shared.errors import invalid_setting
 
@@ -33,8 +33,8 @@ def dashboard(database: Database, query: Query) -> dict[str, Any]:
             "latest_picks": pick_summaries.latest_picks(connection, wanted, _LATEST_PICKS),
             "summary": ab_reports.summary_of_tests(connection, wanted),
             "tests": ab_reports.latest_tests(connection, wanted, 0, 0, _TESTS_ON_THE_DASHBOARD),
-            "backlog": summarising.backlog(connection),
-            "set_aside": aside.count(connection),
+            "backlog": summaries.backlog(connection),
+            "set_aside": dead_letters.count(connection),
         }
 
 
@@ -70,7 +70,7 @@ def _filter(query: Query) -> pb.Filter:
 def _clear_small_backlog(database: Database) -> None:
     """So that an editor who has just picked a headline finds it there."""
     with database.reading() as connection:
-        backlog = summarising.backlog(connection)
+        backlog = summaries.backlog(connection)
     if 0 < backlog <= _SMALL_BACKLOG:
         with database.writing() as connection:
-            summarising.summarise_next(connection)
+            summaries.summarise_next(connection)

@@ -5,7 +5,7 @@ import re
 import torch
 
 from headsmith_shared.cpus import cpu_quota
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_shared.errors import invalid_setting, shorten
 
 
 def choose_device(name: str) -> torch.device:
@@ -14,7 +14,9 @@ def choose_device(name: str) -> torch.device:
     if name == "cpu":
         return torch.device("cpu")
     if not (match := re.fullmatch(r"cuda(?::(\d{1,3}))?", name)):
-        raise invalid_setting(f"device must be auto, cpu, cuda or cuda:N, not {brief(name, 40)!r}")
+        raise invalid_setting(
+            f"device must be auto, cpu, cuda or cuda:N, not {shorten(name, 40)!r}"
+        )
     index, available = int(match[1] or 0), torch.cuda.device_count()
     if index >= available:
         raise invalid_setting(

@@ -14,8 +14,8 @@ from headsmith_generator.engine.runner import Runner
 from headsmith_generator.engine.scheduler import Capacity, Scheduler
 from headsmith_shared.decoding.outcome import Outcome
 from headsmith_shared.decoding.settings import SearchSettings
-from headsmith_shared.errors import HeadsmithError, Reason, brief
-from headsmith_shared.models.family import HeadlineModel, Layout
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
+from headsmith_shared.models.family import CacheLayout, HeadlineModel
 
 log = structlog.get_logger()
 
@@ -29,7 +29,11 @@ class Engine:
     """Serves one model. Its public methods may be called from any thread."""
 
     def __init__(
-        self, network: HeadlineModel, layout: Layout, capacity: Capacity, metrics: EngineMetrics
+        self,
+        network: HeadlineModel,
+        layout: CacheLayout,
+        capacity: Capacity,
+        metrics: EngineMetrics,
     ) -> None:
         self._metrics, self._reported = metrics, (0, 0)
         with torch.inference_mode():
@@ -73,7 +77,7 @@ class Engine:
                         self._recover()
         except BaseException as cause:
             log.exception("engine died")
-            error = HeadsmithError(Reason.ENGINE_FAILED, f"the engine died: {brief(repr(cause))}")
+            error = HeadsmithError(Reason.ENGINE_FAILED, f"the engine died: {shorten(repr(cause))}")
             self._close(error)
             self.ended.set_exception(error)
         else:
@@ -167,7 +171,7 @@ class Engine:
             except torch.OutOfMemoryError:
                 error = HeadsmithError(Reason.OVERLOADED, _OUT_OF_MEMORY)
             except Exception as cause:
-                message = f"the model failed on this request: {brief(repr(cause))}"
+                message = f"the model failed on this request: {shorten(repr(cause))}"
                 error = HeadsmithError(Reason.INTERNAL, message)
             with suppress(torch.OutOfMemoryError):  # Another program may give some back.
                 self._run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))

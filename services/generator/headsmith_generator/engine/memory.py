@@ -10,7 +10,7 @@ from headsmith_generator.engine.scheduler import Capacity
 from headsmith_generator.options import Limits
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.models.family import HeadlineModel, Layout
+from headsmith_shared.models.family import CacheLayout, HeadlineModel
 
 _CPU_TOKEN_BUDGET = 12_288  # Room for the largest legal request.
 _CPU_LANES = 8  # A CPU gains nothing from a larger batch.
@@ -31,7 +31,7 @@ def plan(
     defaults: SearchSettings,
     limits: Limits,
     token_budget: int | None,
-) -> tuple[Layout, Capacity]:
+) -> tuple[CacheLayout, Capacity]:
     rows = _WIDER * defaults.max_rows
     usual = prompt_tokens + defaults.max_rows
     if token_budget and token_budget < usual:
@@ -49,7 +49,7 @@ def plan(
         width, at_once, lanes = 0, 1, _CPU_LANES
         token_budget = token_budget or max(_CPU_TOKEN_BUDGET, prompt_tokens + rows)
     lanes = min(lanes, token_budget // usual)
-    return Layout(lanes, prompt_tokens, rows, width), Capacity(
+    return CacheLayout(lanes, prompt_tokens, rows, width), Capacity(
         token_budget,
         limits.max_queue,
         limits.max_wait_seconds,

@@ -4,13 +4,13 @@ import structlog
 import torch
 from torch import nn
 
-from headsmith_shared.errors import brief, invalid_setting
+from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, try_int8
+from headsmith_generator.engine.cpu.library import UnavailableError, best_kernels
+from headsmith_generator.engine.cpu.onednn import PackedLinear
+from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.models.family import HeadlineModel
-from headsmith_shared.models.int8 import MAX_DIVERGENCE, try_int8
-from headsmith_shared.models.kernels.library import UnavailableError, best_kernels
 from headsmith_shared.models.layers import swap_layers
-from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.models.packed import PackedLinear
+from headsmith_shared.models.loader import LoadedModel
 
 log = structlog.get_logger()
 
@@ -21,7 +21,7 @@ _LEAST_WORTH_ROUNDING = 10_000_000  # Parameters. A smaller model is quick as it
 def check_precision(name: str, device: torch.device) -> None:
     if name not in _PRECISIONS:
         raise invalid_setting(
-            f"precision must be {', '.join(_PRECISIONS)}, not {brief(name, 40)!r}"
+            f"precision must be {', '.join(_PRECISIONS)}, not {shorten(name, 40)!r}"
         )
     if name == "int8" and device.type != "cpu":
         raise invalid_setting("precision int8 is for the CPU. Add --device cpu, or leave it out")

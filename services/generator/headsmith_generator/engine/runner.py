@@ -7,11 +7,11 @@ import torch
 from headsmith_generator.engine.job import Job
 from headsmith_shared.decoding.outcome import Outcome
 from headsmith_shared.decoding.search import Search
-from headsmith_shared.models.family import HeadlineModel, Layout, Reading
+from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill
 
 
 class Runner:
-    def __init__(self, network: HeadlineModel, layout: Layout) -> None:
+    def __init__(self, network: HeadlineModel, layout: CacheLayout) -> None:
         self._network = network
         self._state = network.decoding_state(layout)
         self._search = Search(network.device)
@@ -23,7 +23,7 @@ class Runner:
         """Only when nobody is joining. `read` does the work."""
         self.joining = dict(jobs)
         self._prefill = self._state.prefill(
-            [Reading(slot, job.prompt, job.settings.max_rows) for slot, job in jobs.items()]
+            [Prefill(slot, job.prompt, job.settings.max_rows) for slot, job in jobs.items()]
         )
 
     def read(self) -> None:

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from headsmith_generator.engine.job import Job
 from headsmith_generator.running_model import RunningModel
-from headsmith_shared.decoding.constraint import Guidance
+from headsmith_shared.decoding.constraint import LogitBias
 from headsmith_shared.decoding.settings import SearchSettings
-from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.models.spelling import respell
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.models.transliteration import transliterate
 
 # One of the wordings in which FLAN models were taught entailment.
 _QUESTION = (
@@ -29,8 +29,8 @@ _EACH_ANSWER = SearchSettings(groups=len(_ANSWERS), diversity=100, max_tokens=1)
 class _OnlyAnswers:
     others: Tensor
 
-    def guidance(self) -> Guidance:
-        return Guidance(self.others)
+    def logit_bias(self) -> LogitBias:
+        return LogitBias(self.others)
 
     def after(self, token: int) -> "_OnlyAnswers":
         return self
@@ -47,7 +47,7 @@ class Judge:
     def __init__(self, running: RunningModel) -> None:
         self.running, self._model = running, running.model
         self._answers = [self._model.vocabulary.encode(answer)[0] for answer in _ANSWERS]
-        self._rule = _OnlyAnswers(running.legibility.all_but(self._answers))
+        self._rule = _OnlyAnswers(running.masks.all_but(self._answers))
 
     async def entailment(self, premise: str, headline: str, deadline: float) -> float:
         """The log-odds of yes."""
@@ -62,4 +62,4 @@ class Judge:
         return float(yes - np.logaddexp.reduce(others))
 
     def _tokens(self, text: str) -> list[int]:
-        return self._model.vocabulary.encode(respell(text, self._model.vocabulary).text)
+        return self._model.vocabulary.encode(transliterate(text, self._model.vocabulary).text)

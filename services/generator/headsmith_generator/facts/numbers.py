@@ -116,15 +116,15 @@ def _readings(figure: str, decimal_mark: str) -> list[float | str]:
     marks = regex.findall(r"\D", figure)
     if not marks:
         return [int(figure)]
-    readings: list[float | str] = []
+    prefills: list[float | str] = []
     if all(len(part) == 3 for part in parts[1:]) and len(set(marks)) == 1 and int(parts[0]):
         if marks == [" "] and len(parts[0]) > 3:  # "In 2019 500 people".
             return [int(part) for part in parts]
         if marks != [decimal_mark]:
             return [int("".join(parts))]
-        readings = [int("".join(parts))]
+        prefills = [int("".join(parts))]
     if marks[-1] in ".," and marks.count(marks[-1]) == 1:
-        return [float(f"{''.join(parts[:-1])}.{parts[-1]}"), *readings]
+        return [float(f"{''.join(parts[:-1])}.{parts[-1]}"), *prefills]
     return [figure]  # A date or a version.
 
 

@@ -8,8 +8,7 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.facts.warnings import warning
 from headsmith_generator.rules.phrases import is_in_word, pattern_of
 from headsmith_generator.style.house import MAX_PHRASE_CHARACTERS, HouseStyle, Slot, Style
-from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
-from headsmith_shared.errors import brief as shortened
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 from headsmith_shared.text.words import characters_of, length_of
 
@@ -90,7 +89,7 @@ def _slot(style: Style, name: str) -> Slot:
     slots = {each.casefold(): slot for each, slot in style.slots.items()}
     if name and name.casefold() not in slots:
         known = f"this brand's are {', '.join(style.slots)}" if slots else "--style defines them"
-        raise invalid_setting(f"there is no slot {shortened(name, 40)!r}: {shortened(known)}")
+        raise invalid_setting(f"there is no slot {shorten(name, 40)!r}: {shorten(known)}")
     return slots.get(name.casefold(), Slot()) if name else Slot()
 
 
@@ -104,7 +103,7 @@ def _phrases(
         if not 1 <= len(phrase) <= longest or any(unicodedata.category(c) == "Cc" for c in phrase):
             raise invalid_setting(
                 f"rules.{name} takes text of 1 to {longest:,} characters, "
-                f"unlike {shortened(phrase, 40)!r}"
+                f"unlike {shorten(phrase, 40)!r}"
             )
     return tuple(dict.fromkeys(phrases))
 
@@ -131,6 +130,6 @@ def _contradiction(brief: Brief) -> str:
             parts.append(phrase)
     needed = length_of(" ".join(parts)) + (parts == [brief.prefix.strip()])
     if needed > brief.max_chars:
-        what = shortened(" and ".join(map(repr, parts)))
+        what = shorten(" and ".join(map(repr, parts)))
         return f"{what} would take {needed} characters, and the limit is {brief.max_chars}"
     return ""

@@ -6,18 +6,18 @@ computed by the very code that computes a suggestion's.
 
 from dataclasses import dataclass
 
-from headsmith_generator.rules.legibility import Legibility
-from headsmith_shared.decoding.constraint import Guidance
+from headsmith_generator.rules.masks import TokenMasks
+from headsmith_shared.decoding.constraint import LogitBias
 
 
 @dataclass(frozen=True)
-class Dictation:
-    legibility: Legibility
+class ForcedDecoding:
+    masks: TokenMasks
     remaining: tuple[int, ...]
 
-    def guidance(self) -> Guidance:
-        allowed = self.remaining[:1] or self.legibility.end_tokens
-        return Guidance(self.legibility.all_but(list(allowed)))
+    def logit_bias(self) -> LogitBias:
+        allowed = self.remaining[:1] or self.masks.end_tokens
+        return LogitBias(self.masks.all_but(list(allowed)))
 
-    def after(self, token: int) -> "Dictation":
-        return Dictation(self.legibility, self.remaining[1:])
+    def after(self, token: int) -> "ForcedDecoding":
+        return ForcedDecoding(self.masks, self.remaining[1:])

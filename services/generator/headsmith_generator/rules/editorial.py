@@ -15,7 +15,7 @@ from headsmith_generator.rules.headline import HeadlineRules
 from headsmith_generator.rules.phrases import is_in_word
 from headsmith_generator.rules.pieces import lowered
 from headsmith_generator.rules.tokenised import TokenisedBrief, Wanted
-from headsmith_shared.decoding.constraint import Guidance
+from headsmith_shared.decoding.constraint import LogitBias
 from headsmith_shared.text.words import fold, length_of
 
 # In nats. A required phrase is drawn to the start. Later it is only nudged in, where it reads well.
@@ -35,11 +35,11 @@ class EditorialRules:
     def after(self, token: int) -> "EditorialRules":
         return EditorialRules(self.shared, self.basic.after(token))
 
-    def guidance(self) -> Guidance:
-        shared, basic, legibility = self.shared, self.basic.guidance(), self.basic.legibility
+    def logit_bias(self) -> LogitBias:
+        shared, basic, masks = self.shared, self.basic.logit_bias(), self.basic.masks
         assert basic.banned is not None
         if len(self.basic.text) < len(shared.prefix):
-            return Guidance(legibility.all_but(self._into_the_prefix()), basic.bonus, may_end=False)
+            return LogitBias(masks.all_but(self._into_the_prefix()), basic.bonus, may_end=False)
 
         length = length_of(self._text)
         missing = [each for each in shared.wanted if not each.pattern.search(self._text)]
@@ -50,7 +50,7 @@ class EditorialRules:
         is_too_late = missing and room < _LEAST_SLACK and not (is_under_way or self._is_at_start)
         ends_in_a_ban = self._ends_in(shared.banned)
         if is_too_late or (shared.banned.search(self._text) and not ends_in_a_ban):
-            return Guidance(legibility.all_but([]), may_end=False)
+            return LogitBias(masks.all_but([]), may_end=False)
 
         may_end = (
             basic.may_end
@@ -64,10 +64,10 @@ class EditorialRules:
         elif any(self._ends_in(each.pattern) for each in shared.wanted):
             banned |= shared.pieces.continue_a_word
         # These need no room: they pay off what is owed, or end the headline.
-        free = [*pulls, *legibility.end_tokens * may_end]
+        free = [*pulls, *masks.end_tokens * may_end]
         banned[free] = basic.banned[free]
         bonus = {**basic.bonus, **pulls, **dict.fromkeys(self._completing_a_ban(), -torch.inf)}
-        return Guidance(
+        return LogitBias(
             banned, bonus, may_end, offers_ending=may_end and shared.max_chars is not None
         )
 
@@ -84,7 +84,7 @@ class EditorialRules:
         shared, done = self.shared, len(self.basic.tokens)
         rest = shared.prefix[len(self.basic.text) :]
         healed = shared.pieces.starting_with(rest) if b" " not in rest[1:] else ()
-        illegible = self.basic.legibility.illegible
+        illegible = self.basic.masks.illegible
         return [
             *shared.prefix_tokens[done : done + 1],
             *(each for each in healed if each not in illegible),

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from headsmith_generator.rules.copying import Copyable
-from headsmith_generator.rules.legibility import Legibility, open_character
-from headsmith_shared.decoding.constraint import Guidance
+from headsmith_generator.rules.masks import TokenMasks, open_character
+from headsmith_shared.decoding.constraint import LogitBias
 
 
 @dataclass(frozen=True)
@@ -15,27 +15,27 @@ class HeadlineRules:
     Without that, the second ",000" of "1,000,000" would cost so much that the number changed.
     """
 
-    legibility: Legibility
+    masks: TokenMasks
     copyable: Copyable
     repeat_penalty: float
     tokens: tuple[int, ...] = ()
     text: bytes = b""
     copies: tuple[bytes, ...] = ()  # The endings of `text` that begin a number or name.
 
-    def guidance(self) -> Guidance:
-        pieces = self.legibility.pieces
+    def logit_bias(self) -> LogitBias:
+        pieces = self.masks.pieces
         refunds = {
             token: self.repeat_penalty * times
             for token, times in (Counter(self.tokens).items() if self.copies else ())
             if any(self.copyable.begins(copy + pieces[token]) for copy in self.copies)
         }
-        banned = self.legibility.banned(open_character(self.text) or b"")
-        return Guidance(banned, refunds, may_end=bool(self.text.strip()))
+        banned = self.masks.banned(open_character(self.text) or b"")
+        return LogitBias(banned, refunds, may_end=bool(self.text.strip()))
 
     def after(self, token: int) -> "HeadlineRules":
-        piece = self.legibility.pieces[token]
+        piece = self.masks.pieces[token]
         return HeadlineRules(
-            self.legibility,
+            self.masks,
             self.copyable,
             self.repeat_penalty,
             tokens=(*self.tokens, token),

@@ -11,8 +11,8 @@ from headsmith_generator.facts.language import Language
 from headsmith_generator.rules.brief import Brief, impossible
 from headsmith_generator.rules.phrases import pattern_of
 from headsmith_generator.rules.pieces import Pieces, lowered
-from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.models.spelling import Respelled, respell
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.models.transliteration import Transliterated, transliterate
 from headsmith_shared.text.words import fold, length_of
 
 
@@ -30,12 +30,12 @@ class TokenisedBrief:
         model: LoadedModel,
         pieces: Pieces,
         language: Language,
-        article: Respelled,
+        article: Transliterated,
     ) -> None:
         self.brief, self.pieces, self.language = brief, pieces, language
         self._model = model
         for text in brief.required:
-            spelled = respell(text, model.vocabulary)
+            spelled = transliterate(text, model.vocabulary)
             back = spelled.restore(model.vocabulary.decode(model.prompts.headline(text)))
             if not pattern_of((text,)).search(back):
                 raise impossible(f"the model's vocabulary cannot write {text!r}")
@@ -81,7 +81,7 @@ class TokenisedBrief:
         return self._masks[key]
 
     def _spelled(self, text: str) -> str:
-        return " ".join(respell(text, self._model.vocabulary).text.split())
+        return " ".join(transliterate(text, self._model.vocabulary).text.split())
 
     def _wanted(self, phrase: str) -> Wanted:
         vocabulary, phrase = self._model.vocabulary, self._spelled(phrase)

@@ -22,14 +22,14 @@ from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.exceptions import ControllerError
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief, invalid_setting
-from headsmith_shared.storage import Storage, without_secrets
-from headsmith_trainer.cluster.mailbox import Mailbox
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
+from headsmith_shared.storage.filesystem import Storage, without_secrets
+from headsmith_trainer.cluster.event_actor import Mailbox
 from headsmith_trainer.cluster.rendezvous import ThroughAFile
 from headsmith_trainer.cluster.resources import Placement
 from headsmith_trainer.ray_session import LOCAL
 from headsmith_trainer.training.loop import Event, Job, train
-from headsmith_trainer.training.team import Team
+from headsmith_trainer.training.process_group import ProcessGroup
 
 _POLL_SECONDS = 0.2
 _FAILURE = "failure.log"
@@ -82,7 +82,7 @@ def train_on_ray(
 
 def _given_up(error: BaseException, job: Job) -> HeadsmithError:
     account = without_secrets(str(error)).strip()
-    cause = brief(account.rpartition("\n")[2], 300)
+    cause = shorten(account.rpartition("\n")[2], 300)
     if isinstance(error, ControllerError):
         return HeadsmithError(Reason.NOT_SERVING, f"Ray could not start the workers: {cause}")
     with suppress(OSError):
@@ -109,7 +109,7 @@ def _work(job: Job, threads: int, mailbox: Any) -> None:
         return
     torch.set_num_threads(threads)
     context = ray.train.get_context()
-    team = Team(get_device(), context.get_world_rank(), context.get_world_size())
+    team = ProcessGroup(get_device(), context.get_world_rank(), context.get_world_size())
     try:
         train(job, team, lambda event: bool(ray.get(mailbox.post.remote(event))))
     except (HeadsmithError, OSError, torch.OutOfMemoryError) as error:
@@ -124,7 +124,7 @@ def _explained(error: Exception, job: Job) -> HeadsmithError:
     if isinstance(error, HeadsmithError):
         return error
     if isinstance(error, OSError):
-        cause = f"{without_secrets(job.storage)}: {brief(error.strerror or error)}"
+        cause = f"{without_secrets(job.storage)}: {shorten(error.strerror or error)}"
         return HeadsmithError(
             Reason.INTERNAL, f"{cause}. The last checkpoint is whole: run this again to resume"
         )

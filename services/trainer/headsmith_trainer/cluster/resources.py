@@ -10,8 +10,8 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from headsmith_shared.errors import brief, invalid_setting
-from headsmith_shared.storage import Storage
+from headsmith_shared.errors import invalid_setting, shorten
+from headsmith_shared.storage.filesystem import Storage
 from headsmith_trainer.recipes.recipe import Recipe
 
 _PROBE = ".probe"
@@ -90,7 +90,7 @@ def require_shared(storage: Storage) -> None:
             try:
                 theirs, seen = ray.get(probe, timeout=_PROBE_SECONDS)
             except RayError as error:
-                theirs, seen = brief(str(error).strip().rpartition("\n")[2]), token
+                theirs, seen = shorten(str(error).strip().rpartition("\n")[2]), token
             if theirs != version("headsmith"):
                 raise invalid_setting(
                     f"node {node} needs Headsmith {version('headsmith')} with its trainer "

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headsmith_trainer.corpus.signatures import HASHES
-from headsmith_trainer.corpus.staging import Catalogue
+from headsmith_trainer.corpus.staging_area import Catalogue
 
 Rows = NDArray[np.intp]
 

@@ -15,17 +15,17 @@ from numpy.typing import NDArray
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.readers.entries import Record
 from headsmith_shared.readers.files import CORPUS_REJECTS, CORPUS_REPORT
-from headsmith_shared.stored import atomic_folder
+from headsmith_shared.storage.atomic import atomic_folder
 from headsmith_trainer.corpus.duplicates import Rows, find_originals
 from headsmith_trainer.corpus.format import SCHEMA, SPLITS
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.output import require_replaceable
 from headsmith_trainer.corpus.rejects import Reject, Rejects
 from headsmith_trainer.corpus.report import Report, Warnings, build_report
-from headsmith_trainer.corpus.screening import Screened
+from headsmith_trainer.corpus.screener import Screened
 from headsmith_trainer.corpus.shards import ShardWriter
 from headsmith_trainer.corpus.splits import DROPPED, Splitter, assign_splits
-from headsmith_trainer.corpus.staging import Catalogue, Staging
+from headsmith_trainer.corpus.staging_area import Catalogue, Staging
 from headsmith_trainer.corpus.workers import Batch, in_batches
 
 

@@ -12,7 +12,7 @@ from headsmith_trainer.corpus.format import FORMAT_VERSION, SPLITS
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.rejects import Rejects
 from headsmith_trainer.corpus.splits import DROPPED, Cutoff
-from headsmith_trainer.corpus.staging import Catalogue
+from headsmith_trainer.corpus.staging_area import Catalogue
 
 Report = dict[str, Any]
 _PERCENTILES = (5, 25, 50, 75, 95)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from headsmith_trainer.corpus.duplicates import Rows
 from headsmith_trainer.corpus.format import TEST, TRAIN, VALIDATION
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.staging import UNDATED, Catalogue
+from headsmith_trainer.corpus.staging_area import UNDATED, Catalogue
 
 DROPPED = -1
 

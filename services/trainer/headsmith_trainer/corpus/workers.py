@@ -14,10 +14,10 @@ from itertools import chain, islice
 from multiprocessing.connection import wait
 from typing import Any
 
-from headsmith_shared.errors import HeadsmithError, Reason, brief
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.readers.entries import Deferred, Found, Record
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.screening import Screened, screen
+from headsmith_trainer.corpus.screener import Screened, screen
 
 Batch = list[Record]
 
@@ -97,7 +97,7 @@ def screen_on_ray(batches: Iterator[Batch], options: CorpusOptions) -> Iterator[
             for row in dataset.map(lambda row: _screen_row(row, options)).iter_rows():
                 yield pickle.loads(row["pickle"])
         except RayError as error:
-            cause = brief(str(error).strip().rpartition("\n")[2])
+            cause = shorten(str(error).strip().rpartition("\n")[2])
             message = f"Ray failed: {cause}. Does every node have this version of Headsmith?"
             raise HeadsmithError(Reason.INTERNAL, message) from None
 

@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.errors import unreadable
-from headsmith_shared.stored import parse_versioned
+from headsmith_shared.storage.versioned import parse_versioned
 from headsmith_shared.text.article import Article
-from headsmith_shared.text.cleaning import clean_line
+from headsmith_shared.text.cleaner import clean_line
 
 
 class _Line(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):

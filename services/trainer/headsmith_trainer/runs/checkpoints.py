@@ -13,12 +13,12 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
-from headsmith_shared.errors import HeadsmithError, brief, unreadable
+from headsmith_shared.errors import HeadsmithError, shorten, unreadable
 from headsmith_shared.model_store.folder import DESCRIPTION, WEIGHTS
 from headsmith_shared.models.family import HeadlineModel
-from headsmith_shared.models.loading import LoadedModel, load_model
-from headsmith_shared.storage import Storage
-from headsmith_shared.stored import parse_versioned
+from headsmith_shared.models.loader import LoadedModel, load_model
+from headsmith_shared.storage.filesystem import Storage
+from headsmith_shared.storage.versioned import parse_versioned
 from headsmith_trainer.training.schedule import Schedule
 
 CHECKPOINTS = "checkpoints"
@@ -67,7 +67,7 @@ class Checkpoints:
             raise self.damaged(state, error.message.partition(": ")[2]) from None
 
     def damaged(self, state: State, cause: object) -> HeadsmithError:
-        return unreadable(f"{self._storage}/{state.folder}", f"{brief(cause)}. {_WITHOUT_IT}")
+        return unreadable(f"{self._storage}/{state.folder}", f"{shorten(cause)}. {_WITHOUT_IT}")
 
     def last_step(self) -> int:
         return max((state.step for state in self.states()), default=0)
@@ -95,7 +95,7 @@ class Checkpoints:
                 save_file(tensors, path, metadata={"format": "pt"})
             except SafetensorError as error:
                 number = re.search(r"os error (\d+)", str(error))
-                raise OSError(int(number[1]) if number else errno.EIO, brief(error)) from None
+                raise OSError(int(number[1]) if number else errno.EIO, shorten(error)) from None
 
     def commit(self, state: State) -> None:
         self._storage.write(f"{state.folder}/{STATE}", state.model_dump_json(indent=2))

@@ -12,9 +12,9 @@ from torch import Tensor
 from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.family import HeadlineModel
-from headsmith_shared.models.loading import empty_network
+from headsmith_shared.models.loader import empty_network
 from headsmith_shared.models.vocabulary import Vocabulary
-from headsmith_trainer.corpus.reading import Corpus
+from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
 from headsmith_trainer.data.bpe import train_bpe
 from headsmith_trainer.data.preferences import Preferences

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 from matplotlib.figure import Figure
 
-from headsmith_shared.storage import Storage
+from headsmith_shared.storage.filesystem import Storage
 from headsmith_trainer.runs.run import METRICS, PLOT
 from headsmith_trainer.training.loop import Event
 

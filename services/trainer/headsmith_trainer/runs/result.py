@@ -7,8 +7,8 @@ import tomli_w
 
 from headsmith_shared.model_store.folder import DESCRIPTION, MANIFEST, WEIGHTS
 from headsmith_shared.model_store.manifest import read_manifest
-from headsmith_shared.storage import without_secrets
-from headsmith_shared.stored import atomic_folder, write_json
+from headsmith_shared.storage.atomic import atomic_folder, write_json
+from headsmith_shared.storage.filesystem import without_secrets
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.journal import Journal
 from headsmith_trainer.runs.run import METRICS, PLOT, Run

@@ -11,13 +11,13 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from headsmith_shared.errors import HeadsmithError, brief, invalid_setting
+from headsmith_shared.errors import HeadsmithError, invalid_setting, shorten
 from headsmith_shared.model_store.folder import CONFIG, MANIFEST, sha256_of
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
-from headsmith_shared.storage import Storage
-from headsmith_shared.stored import parse_versioned
-from headsmith_trainer.corpus.reading import Corpus
+from headsmith_shared.storage.filesystem import Storage
+from headsmith_shared.storage.versioned import parse_versioned
+from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.recipes.recipe import Learning, Recipe
 from headsmith_trainer.runs.checkpoints import CHECKPOINTS, Checkpoints
 from headsmith_trainer.training.schedule import steps_for
@@ -124,7 +124,7 @@ def _earlier(
             return None
         raise
     changes = [
-        f"{key} was {brief(was, 40)} and is now {brief(identity.get(key), 40)}"
+        f"{key} was {shorten(was, 40)} and is now {shorten(identity.get(key), 40)}"
         for key, was in record.identity.items()
         if was != identity.get(key)
     ]

@@ -27,10 +27,10 @@ from headsmith_shared.model_store.manifest import (
     PromptSpec,
 )
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, NewModel
-from headsmith_shared.models.loading import LoadedModel, empty_network, load_model
+from headsmith_shared.models.loader import LoadedModel, empty_network, load_model
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.language import likeliest_language
-from headsmith_trainer.corpus.reading import Corpus
+from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data import bpe
 from headsmith_trainer.data.word2vec import start_from_word2vec
 from headsmith_trainer.recipes.recipe import Recipe

@@ -10,17 +10,17 @@ from typing import Any
 
 from safetensors import SafetensorError
 
-from headsmith_shared.storage import Storage
+from headsmith_shared.storage.filesystem import Storage
 from headsmith_trainer.data.rows import open_rows
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.checkpoints import Checkpoints, State
+from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.reference import (
     measure_reference,
     restore_reference,
     store_reference,
 )
 from headsmith_trainer.training.step import Learner, diverged
-from headsmith_trainer.training.team import Team
 from headsmith_trainer.training.validation import held_out_scores, samples
 
 Event = dict[str, Any]
@@ -34,13 +34,13 @@ class Job:
     steps: int
 
 
-def train(job: Job, team: Team, post: Post) -> None:
+def train(job: Job, team: ProcessGroup, post: Post) -> None:
     with TemporaryDirectory(prefix="headsmith-") as scratch:
         _Worker(job, team, post, Storage(job.storage, Path(scratch))).run()
 
 
 class _Worker:
-    def __init__(self, job: Job, team: Team, post: Post, storage: Storage) -> None:
+    def __init__(self, job: Job, team: ProcessGroup, post: Post, storage: Storage) -> None:
         self._job, self._team, self._post, recipe = job, team, post, job.recipe
         self._storage, self._checkpoints = storage, Checkpoints(storage)
         self._first = first = self._checkpoints.states()[-1]

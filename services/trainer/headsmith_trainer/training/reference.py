@@ -8,16 +8,18 @@ import torch
 from safetensors.torch import load, save
 from torch import distributed
 
-from headsmith_shared.storage import Storage
+from headsmith_shared.storage.filesystem import Storage
 from headsmith_trainer.data.rows import PreferenceRows, cut
+from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
-from headsmith_trainer.training.team import Team
 
 _FILE = "data/reference.safetensors"
 
 
 @torch.no_grad()
-def measure_reference(learner: Learner, rows: PreferenceRows, team: Team, at_once: int) -> None:
+def measure_reference(
+    learner: Learner, rows: PreferenceRows, team: ProcessGroup, at_once: int
+) -> None:
     learner.network.eval()
     margins = torch.zeros(len(rows), device=team.device)
     for part in cut(rows.by_length(np.arange(len(rows))), at_once)[team.rank :: team.size]:

@@ -19,7 +19,7 @@ from headsmith_trainer.data.rows import Numbers, Rows, cut
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.training.optimizer import Optimizer
 from headsmith_trainer.training.precision import choose_precision
-from headsmith_trainer.training.team import Team
+from headsmith_trainer.training.process_group import ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Update:
 
 
 class Learner:
-    def __init__(self, network: HeadlineModel, recipe: Recipe, team: Team) -> None:
+    def __init__(self, network: HeadlineModel, recipe: Recipe, team: ProcessGroup) -> None:
         self.network, self._recipe, self._team = network.to(team.device), recipe, team
         self.precision = choose_precision(recipe.precision, network, team.device)
         self.scaler = torch.GradScaler(team.device.type, enabled=self.precision == torch.float16)

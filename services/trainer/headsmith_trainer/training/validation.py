@@ -8,13 +8,13 @@ import torch
 
 from headsmith_shared.decoding.search import Search
 from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
-from headsmith_shared.models.loading import LoadedModel
-from headsmith_shared.models.solo import state_after
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.models.single_prompt import prefilled_state
+from headsmith_trainer.data.examples import text_opening
 from headsmith_trainer.data.rows import PackedRows, PairRows, Rows, cut
-from headsmith_trainer.data.tokenising import text_opening
 from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner, diverged
-from headsmith_trainer.training.team import Team
 
 _ARTICLES = 3
 _OPENING_TOKENS = 16
@@ -23,7 +23,7 @@ _NEXT_TOKENS = 50
 
 @torch.no_grad()
 def held_out_scores(
-    learner: Learner, rows: Rows, recipe: Recipe, team: Team, step: int
+    learner: Learner, rows: Rows, recipe: Recipe, team: ProcessGroup, step: int
 ) -> dict[str, Any]:
     """Every row counts once, however they divide among the workers. Empty if there are none."""
     learner.network.eval()
@@ -79,7 +79,7 @@ def _write(
 ) -> tuple[list[str], torch.Tensor]:
     """Each group's result, and the log-probabilities of the first token."""
     network, steps = model.network, []
-    state, search = state_after(network, prompt, settings.max_rows), Search(network.device)
+    state, search = prefilled_state(network, prompt, settings.max_rows), Search(network.device)
     search.add(0, settings, network.first_token(prompt), (network.end_token,))
     while True:
         frontier = search.frontier()

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attend, Attention, merge_heads
-from headsmith_shared.models.cache import CacheShape
 from headsmith_shared.models.decoder import Decoder, DecoderBlock, Mark
+from headsmith_shared.models.kv_cache import CacheShape
 from headsmith_shared.models.layers import Activation, RmsNorm
 from headsmith_shared.models.llama.config import LlamaConfig
 from headsmith_shared.models.llama.rotary import Rotary

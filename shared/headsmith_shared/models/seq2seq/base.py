@@ -6,7 +6,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from headsmith_shared.models.cached import CachedModel
+from headsmith_shared.models.cached_model import CachedModel
 from headsmith_shared.models.dropout import Dropout
 from headsmith_shared.models.family import NewModel, TokenLists, padded
 
@@ -71,7 +71,7 @@ class Seq2Seq(CachedModel, NewModel):
 
     def hiding(self, unseen: Tensor) -> Tensor:
         """An attention bias, from a mask [batch, queries or 1, keys] that is true where unseen."""
-        return self.attention.laid_out(self.bias_at(-unseen.int()))
+        return self.attention.contiguous_bias(self.bias_at(-unseen.int()))
 
     def first_token(self, prompt: Sequence[int]) -> int:
         return self.config.bos_token_id

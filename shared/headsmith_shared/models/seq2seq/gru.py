@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attention
-from headsmith_shared.models.cache import CacheShape, Keep
+from headsmith_shared.models.decode_step import Step
 from headsmith_shared.models.family import TokenLists, padded
+from headsmith_shared.models.kv_cache import CacheShape, StoreKV
 from headsmith_shared.models.seq2seq.base import Seq2Seq, Seq2SeqConfig
-from headsmith_shared.models.steps import Step
 
 
 class GruConfig(Seq2SeqConfig):
@@ -62,12 +62,12 @@ class Gru(Seq2Seq):
         )
         return self.logits(hidden)
 
-    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor, keep: StoreKV) -> Iterator[None]:
         encoded = self._encode(tokens, real)
         yield
         keep(0, encoded, encoded)
 
-    def read_step(self, step: Step) -> Tensor:
+    def decode_step(self, step: Step) -> Tensor:
         def recur(layer: int, inputs: Tensor) -> Tensor:
             before = step.recall(layer)
             [weights] = cast(nn.GRU, self.decoder[layer]).all_weights
@@ -75,7 +75,7 @@ class Gru(Seq2Seq):
             step.remember(layer, state := state.view_as(before))
             return state
 
-        return self._decode(step.tokens, recur, lambda queries: step.consult(0, queries))
+        return self._decode(step.tokens, recur, lambda queries: step.cross_attend(0, queries))
 
     def _encode(self, tokens: Tensor, real: Tensor) -> Tensor:
         """[batch, 1, length, width], as for one head."""
@@ -90,11 +90,11 @@ class Gru(Seq2Seq):
         self,
         tokens: Tensor,
         recur: Callable[[int, Tensor], Tensor],
-        consult: Callable[[Tensor], Tensor],
+        cross_attend: Callable[[Tensor], Tensor],
     ) -> Tensor:
         hidden = self.embed(tokens)
         hidden = hidden + recur(0, self.dropout(hidden))
-        found = consult(hidden[:, None])[:, 0]
+        found = cross_attend(hidden[:, None])[:, 0]
         for layer in range(1, len(self.decoder)):
             hidden = hidden + recur(layer, self.dropout(torch.cat([hidden, found], -1)))
         output: Tensor = self.dropout(torch.cat([hidden, found], -1))

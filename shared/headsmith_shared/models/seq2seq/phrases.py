@@ -38,8 +38,8 @@ class PhraseAttention(Attention):
         super().__init__(scale)
         self.joint = Attention(scale)
 
-    def laid_out(self, bias: Tensor) -> Tensor:
-        return self.joint.laid_out(torch.stack([bias, bias], -1).flatten(-2)[..., 1:])
+    def contiguous_bias(self, bias: Tensor) -> Tensor:
+        return self.joint.contiguous_bias(torch.stack([bias, bias], -1).flatten(-2)[..., 1:])
 
     def forward(
         self,

@@ -12,13 +12,13 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attend, Attention, merge_heads, split_heads
-from headsmith_shared.models.cache import CacheShape, Keep
+from headsmith_shared.models.decode_step import Step
 from headsmith_shared.models.dropout import Dropout
 from headsmith_shared.models.family import TokenLists, padded
+from headsmith_shared.models.kv_cache import CacheShape, StoreKV
 from headsmith_shared.models.layers import Activation
 from headsmith_shared.models.seq2seq.base import Seq2Seq, Seq2SeqConfig
 from headsmith_shared.models.seq2seq.phrases import KeysAndValues, PhraseAttention
-from headsmith_shared.models.steps import Step
 
 
 class TransformerConfig(Seq2SeqConfig):
@@ -68,14 +68,14 @@ class Layer(nn.Module):
         self,
         hidden: Tensor,
         attend: Attend,
-        consult: Callable[[Tensor], Tensor] | None = None,
+        cross_attend: Callable[[Tensor], Tensor] | None = None,
         before: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
         normed = self.own.norm(hidden)
         stored = self.own.keys_and_values(normed, before(normed) if before else None)
         hidden = hidden + self.dropout(self.own(normed, lambda queries: attend(queries, *stored)))
-        if consult:
-            hidden = hidden + self.dropout(self.cross(self.cross.norm(hidden), consult))
+        if cross_attend:
+            hidden = hidden + self.dropout(self.cross(self.cross.norm(hidden), cross_attend))
         output: Tensor = hidden + self.dropout(self.feed_forward(hidden))
         return output
 
@@ -101,7 +101,7 @@ class Transformer(Seq2Seq):
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
         memory: dict[int, tuple[Tensor, ...]] = {}
         source, real = padded(prompts, self.device)
-        for _ in self.read_prompts(source, real, lambda at, *stored: memory.update({at: stored})):
+        for _ in self.prefill(source, real, lambda at, *stored: memory.update({at: stored})):
             pass
         tokens = self.shifted(headlines)
         positions = torch.arange(tokens.size(1), device=self.device)[None]
@@ -115,7 +115,7 @@ class Transformer(Seq2Seq):
         )
         return self.logits(hidden)
 
-    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor, keep: StoreKV) -> Iterator[None]:
         positions = torch.arange(tokens.size(1), device=self.device)[None]
         padding = self.hiding(~real[:, None]) if len(tokens) > 1 else None
         hidden = self.embed(tokens)
@@ -130,13 +130,13 @@ class Transformer(Seq2Seq):
         for depth in range(self.config.layers):
             keep(depth, *made[depth % len(made)])
 
-    def read_step(self, step: Step) -> Tensor:
+    def decode_step(self, step: Step) -> Tensor:
         def before(depth: int, normed: Tensor) -> Tensor:
             step.remember(depth, normed)
             return step.recall(depth)
 
         needed = before if self.carried else None
-        return self._decode(step.tokens, step.positions, step.attend, step.consult, needed)
+        return self._decode(step.tokens, step.positions, step.attend, step.cross_attend, needed)
 
     def _decode(
         self, tokens: Tensor, positions: Tensor, *hooks: Callable[..., Tensor] | None

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attend, merge_heads, split_heads
+from headsmith_shared.models.decode_step import Step
 from headsmith_shared.models.dropout import Dropout
 from headsmith_shared.models.layers import Activation, RmsNorm
-from headsmith_shared.models.steps import Step
 from headsmith_shared.models.t5.config import T5Config
 
 
@@ -76,10 +76,10 @@ class CrossAttention(nn.Module):
         keys, values = split_heads(self.kv(encoded), self.heads, parts=2)
         return keys, values
 
-    def forward(self, hidden: Tensor, consult: Callable[[Tensor], Tensor]) -> Tensor:
+    def forward(self, hidden: Tensor, cross_attend: Callable[[Tensor], Tensor]) -> Tensor:
         """`consult` takes queries, and holds the prompt's keys and values itself."""
         [queries] = split_heads(self.q(self.norm(hidden)), self.heads, parts=1)
-        change: Tensor = self.o(merge_heads(consult(queries)))
+        change: Tensor = self.o(merge_heads(cross_attend(queries)))
         return change
 
 
@@ -118,12 +118,12 @@ class Stack(nn.Module):
         self,
         embedded: Tensor,
         attend: Callable[..., Tensor],
-        consult: Callable[..., Tensor] | None = None,
+        cross_attend: Callable[..., Tensor] | None = None,
     ) -> Tensor:
         """`attend` and `consult` take the layer's number before their usual arguments."""
         hidden = self.dropout(embedded.float())
         for layer in range(len(self.feed_forward)):
-            hidden = self.layer(layer, hidden, attend, consult)
+            hidden = self.layer(layer, hidden, attend, cross_attend)
         output: Tensor = self.dropout(self.norm(hidden))
         return output
 
@@ -132,11 +132,11 @@ class Stack(nn.Module):
         layer: int,
         hidden: Tensor,
         attend: Callable[..., Tensor],
-        consult: Callable[..., Tensor] | None = None,
+        cross_attend: Callable[..., Tensor] | None = None,
     ) -> Tensor:
         hidden = self._added(hidden, self.self_attention[layer](hidden, partial(attend, layer)))
-        if consult is not None:
-            change = self.cross_attention[layer](hidden, partial(consult, layer))
+        if cross_attend is not None:
+            change = self.cross_attention[layer](hidden, partial(cross_attend, layer))
             hidden = self._added(hidden, change)
         return self._added(hidden, self.feed_forward[layer](hidden))
 
@@ -144,7 +144,7 @@ class Stack(nn.Module):
         return hidden + (self.dropout(change) if self.training else change)
 
 
-class Stepping(nn.Module):
+class DecoderStep(nn.Module):
     """One step through the decoder. It is a module so that a loader can swap its kernel."""
 
     def __init__(self, config: T5Config) -> None:
@@ -152,5 +152,5 @@ class Stepping(nn.Module):
         self.config = config
 
     def forward(self, decoder: Stack, embedded: Tensor, step: Step) -> Tensor:
-        hidden: Tensor = decoder(embedded, step.attend, step.consult)
+        hidden: Tensor = decoder(embedded, step.attend, step.cross_attend)
         return hidden

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attention
-from headsmith_shared.models.cache import CacheShape, Keep
-from headsmith_shared.models.cached import CachedModel
+from headsmith_shared.models.cached_model import CachedModel
+from headsmith_shared.models.decode_step import Step
 from headsmith_shared.models.dropout import unscaled_attention
 from headsmith_shared.models.family import TokenLists, padded
-from headsmith_shared.models.steps import Step
+from headsmith_shared.models.kv_cache import CacheShape, StoreKV
 from headsmith_shared.models.t5.config import T5Config
-from headsmith_shared.models.t5.layers import CrossAttention, FeedForward, Stack, Stepping
+from headsmith_shared.models.t5.layers import CrossAttention, DecoderStep, FeedForward, Stack
 
 
 class T5(CachedModel):
@@ -38,7 +38,7 @@ class T5(CachedModel):
         )
         self.cache_shape = CacheShape(config.decoder_layers, config.num_heads, config.d_kv)
         self.attention = Attention(scale=1.0)
-        self.stepping = Stepping(config)
+        self.decoder_step = DecoderStep(config)
         self.embedding = nn.Embedding(config.vocab_size, config.d_model)
         self.encoder = Stack(config, is_decoder=False)
         self.decoder = Stack(config, is_decoder=True)
@@ -123,7 +123,7 @@ class T5(CachedModel):
         encoded = self.encoder(
             self.embedding(source), lambda _, *qkv: self.attend(*qkv, mask=spread)
         )
-        memory = [each.keys_and_values(encoded) for each in self._consulting]
+        memory = [each.keys_and_values(encoded) for each in self._cross_attention]
 
         start = self.config.decoder_start_token_id
         tokens, _ = padded([[start, *headline[:-1]] for headline in headlines], self.device)
@@ -137,27 +137,27 @@ class T5(CachedModel):
         return self.logits(hidden)
 
     @property
-    def _consulting(self) -> Sequence[CrossAttention]:
+    def _cross_attention(self) -> Sequence[CrossAttention]:
         return cast(Sequence[CrossAttention], self.decoder.cross_attention)
 
-    def read_prompts(self, tokens: Tensor, real: Tensor, keep: Keep) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor, keep: StoreKV) -> Iterator[None]:
         bias = self.encoder.position_bias.square(tokens.size(1))
         if len(tokens) > 1:
             bias = bias.masked_fill(~real[:, None, None, :], -torch.inf)
-        bias = self.attention.laid_out(bias)
+        bias = self.attention.contiguous_bias(bias)
         hidden = self.embedding(tokens).float()
         for layer in range(self.config.num_layers):
             hidden = self.encoder.layer(layer, hidden, lambda _, *qkv: self.attention(*qkv, bias))
             yield
         encoded = self.encoder.norm(hidden)
-        for layer, each in enumerate(self._consulting):
+        for layer, each in enumerate(self._cross_attention):
             keep(layer, *each.keys_and_values(encoded))
 
     def first_token(self, prompt: Sequence[int]) -> int:
         return self.config.decoder_start_token_id
 
-    def read_step(self, step: Step) -> Tensor:
-        hidden: Tensor = self.stepping(self.decoder, self.embedding(step.tokens), step)
+    def decode_step(self, step: Step) -> Tensor:
+        hidden: Tensor = self.decoder_step(self.decoder, self.embedding(step.tokens), step)
         return hidden
 
     def bias_at(self, distances: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from markdown_it import MarkdownIt
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.readers.columns import fields_of_names, pick_fields
 from headsmith_shared.readers.entries import Deferred, Unreadable
 from headsmith_shared.readers.fields import Fields, deferred
@@ -45,7 +45,7 @@ def _front_matter(fence: str, text: str) -> dict[str, Any]:
     try:
         about = tomllib.loads(text) if fence == "+++" else yaml.load(text, yaml.BaseLoader)
     except (tomllib.TOMLDecodeError, yaml.YAMLError) as error:
-        raise Unreadable(f"its front matter is not valid: {brief(error, 120)}") from None
+        raise Unreadable(f"its front matter is not valid: {shorten(error, 120)}") from None
     if not isinstance(about, dict):
         raise Unreadable("its front matter is not a list of keys and values")
     # Lists and tables are of no use here, and YAML's aliases can make them enormous.

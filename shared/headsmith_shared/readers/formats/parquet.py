@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.readers.columns import fields_of_names, named_fields, no_body
 from headsmith_shared.readers.entries import Entry, NotAnArticle, Unreadable
 from headsmith_shared.readers.fields import entry
@@ -35,4 +35,4 @@ def read(source: Source) -> Iterator[Entry]:
             for number, row in enumerate(rows, 1):
                 yield entry(f"{source.name}:{number}", options, extract, row)
         except (pyarrow.ArrowException, ValueError, OverflowError) as error:
-            raise Unreadable(f"the Parquet file is damaged ({brief(error, 100)})") from None
+            raise Unreadable(f"the Parquet file is damaged ({shorten(error, 100)})") from None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import IO, Any
 
-from headsmith_shared.errors import brief
+from headsmith_shared.errors import shorten
 from headsmith_shared.readers.columns import fields_of_names, no_body
 from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
 from headsmith_shared.readers.fields import entry
@@ -50,7 +50,7 @@ def open_sheets(file: IO[bytes]) -> Iterator[list[tuple[str, Iterator[tuple[int,
     except Unreadable:
         raise
     except Exception as error:  # The library lets through whatever a damaged part causes.
-        raise Unreadable(f"the workbook is damaged ({brief(error, 100)})") from None
+        raise Unreadable(f"the workbook is damaged ({shorten(error, 100)})") from None
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:

@@ -1,0 +1,69 @@
+"""What eval, tune and study share: their articles, and where their results go."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from headsmith_cli.reading_flags import ReadingFlags
+from headsmith_cli.settings import home
+from headsmith_cli.terminal import report
+from headsmith_evaluator.scoring.articles import digest, key_of
+from headsmith_shared.errors import invalid_setting, unreadable
+from headsmith_shared.readers.entries import Rejected
+from headsmith_shared.readers.files import CORPUS_REPORT
+from headsmith_shared.text.article import Article
+
+_FAULTS_SHOWN = 10
+
+
+class Published:
+    """The articles of some files that have a published headline. Faults are reported as met."""
+
+    def __init__(
+        self, files: list[str], reading: ReadingFlags, limit: int | None, split: str
+    ) -> None:
+        """Of a prepared corpus, only `split` is read: a model may have been trained on the rest."""
+        self._entries = reading.sources([_held_out(each, split) for each in files]).entries(limit)
+        self.faults = 0
+
+    def __iter__(self) -> Iterator[Article]:
+        counts = Counter[bool]()
+        for entry in self._entries:
+            if isinstance(entry, Rejected):
+                self.faults += 1
+                if self.faults <= _FAULTS_SHOWN:
+                    report(f"{entry.place}: {entry.cause}")
+                continue
+            counts[entry.article.has_headline] += 1
+            if entry.article.has_headline:
+                yield entry.article
+        if self.faults > _FAULTS_SHOWN:
+            report(f"{self.faults - _FAULTS_SHOWN:,} more records could not be read")
+        if not counts[True]:
+            advice = ". Name its column with --column title=NAME" if counts[False] else ""
+            raise invalid_setting(f"no article has a published headline to compare with{advice}")
+        if counts[False]:
+            report(f"left out {counts[False]:,} articles that have no published headline")
+
+
+def _held_out(path: str, split: str) -> str:
+    if path != "-" and not Path(path).exists():  # A mistyped source would change every figure.
+        raise unreadable(path, "No such file or directory")
+    if not Path(path, CORPUS_REPORT).is_file():
+        return path
+    report(f"{path} is a corpus, so only its {split} split is read")
+    return str(Path(path, split))
+
+
+def results_folder(
+    given: Path | None, command: str, articles: list[Article], *others: object
+) -> Path:
+    """By default one that the same command finds again, so that it resumes."""
+    out = given or home() / command / digest(sorted(map(key_of, articles)), repr(others))
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise invalid_setting(
+            f"{out}: cannot be the folder for results: {error.strerror}"
+        ) from None
+    return out

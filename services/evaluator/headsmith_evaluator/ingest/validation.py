@@ -1,0 +1,170 @@
+"""From bytes to an event that can be stored, or to the cause for setting it aside."""
+
+import json
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import DecodeError
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from headsmith.v1.events_pb2 import AbOutcome, Counting, EditorPick, Event, Generation
+from headsmith_evaluator.times import DAY, microseconds, now, timestamp
+from headsmith_shared.events.kafka import MAX_EVENT_BYTES
+from headsmith_shared.rpc.wire import from_json
+from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS
+
+_MAX_COUNT = 10**12
+_MAX_SUGGESTIONS = 1024
+_MAX_SHOWN = 64
+_YEAR_3000 = 32_503_680_000
+_COUNTINGS = frozenset(Counting.values())
+
+
+class Arrival(NamedTuple):
+    payload: bytes
+    time: int  # For an event that gives none.
+    key: bytes = b""
+    source: str = "direct"
+
+
+class Ids(NamedTuple):
+    event: str
+    article: str
+    subject: str  # The generation or the test.
+
+
+class BadEvent(ValueError):
+    """Its message is the cause."""
+
+
+def read_event(arrival: Arrival, max_bytes: int = MAX_EVENT_BYTES) -> Event:
+    if len(arrival.payload) > max_bytes:
+        raise BadEvent(f"it is {len(arrival.payload):,} bytes; the limit is {max_bytes:,}")
+    event = decode(arrival.payload)
+    _check_label("id", event.id, required=True)
+    _check_label("article_id", event.article_id)
+    _check_label("brand", event.brand)
+    if not event.HasField("time"):
+        event.time.CopyFrom(timestamp(arrival.time))
+    _check_time("time", event.time)
+    if microseconds(event.time) > now() + DAY:  # Such a pick would outrank every real one.
+        raise BadEvent(f"its time, {event.time.ToJsonString()}, is over a day ahead")
+    match event.WhichOneof("kind"):
+        case "generation":
+            _check_generation(event.generation)
+        case "editor_pick":
+            _check_pick(event.editor_pick, event.article_id)
+        case "ab_outcome":
+            _check_outcome(event.ab_outcome, event.time)
+        case _:
+            raise BadEvent("it has no generation, editor_pick or ab_outcome")
+    return event
+
+
+def decode(payload: bytes) -> Event:
+    """Protobuf comes first: one whose id has 123 bytes starts with a newline and a brace."""
+    if not payload:
+        raise BadEvent("it is empty")
+    if payload[0] != ord("{"):
+        with suppress(DecodeError):
+            event = Event.FromString(payload)
+            if event.HasField("kind") or not _looks_like_json(payload):
+                return event
+    if not _looks_like_json(payload):
+        raise BadEvent("it is neither an Event in protobuf nor a JSON object")
+    try:
+        return from_json(payload, Event)
+    except ValueError as error:
+        raise BadEvent(f"it is not an Event in JSON: {error}") from None
+
+
+def ids_in(payload: bytes) -> Ids:
+    """Those of a bad event, as far as they can be told."""
+    content: Any = {}
+    try:
+        content = MessageToDict(decode(payload), preserving_proto_field_name=True)
+    except Exception:  # Reading is strict, and so is printing a time that is out of range.
+        with suppress(ValueError, RecursionError):
+            content = json.loads(payload)
+
+    def find(holder: Any, name: str) -> Any:
+        camel = name[0] + name.title().replace("_", "")[1:]
+        return holder.get(name) or holder.get(camel) if isinstance(holder, dict) else None
+
+    kinds = [find(content, kind) for kind in ("generation", "editor_pick", "ab_outcome")]
+    subjects = (find(kind, name) for kind in kinds for name in ("generation_id", "test_id"))
+    found = (find(content, "id"), find(content, "article_id"), next(filter(None, subjects), ""))
+    return Ids(*(as_id(str(each or "")) for each in found))
+
+
+def as_id(text: str) -> str:
+    return text if text.isprintable() and len(text) <= MAX_LABEL_CHARACTERS else ""
+
+
+def _looks_like_json(payload: bytes) -> bool:
+    return payload.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
+def _check_generation(generation: Generation) -> None:
+    _check_label("generation_id", generation.generation_id, required=True)
+    _check_label("model_version", generation.model_version)
+    _check_label("trial.current", generation.trial.current)
+    _check_label("trial.candidate", generation.trial.candidate)
+    if len(generation.suggestions) > _MAX_SUGGESTIONS:
+        raise BadEvent(f"it has over {_MAX_SUGGESTIONS:,} suggestions")
+    for suggestion in generation.suggestions:
+        _check_label("a suggestion's id", suggestion.id, required=True)
+        _check_headline("a suggestion's text", suggestion.text)
+
+
+def _check_pick(pick: EditorPick, article_id: str) -> None:
+    if not (pick.generation_id or article_id):
+        raise BadEvent("a pick needs an article_id or a generation_id")
+    _check_label("generation_id", pick.generation_id)
+    _check_label("suggestion_id", pick.suggestion_id)
+    _check_headline("published_headline", pick.published_headline)
+    if len(pick.shown_suggestion_ids) > _MAX_SHOWN:
+        raise BadEvent(f"it has over {_MAX_SHOWN} shown_suggestion_ids")
+
+
+def _check_outcome(outcome: AbOutcome, time: Timestamp) -> None:
+    _check_label("test_id", outcome.test_id, required=True)
+    _check_label("arm_id", outcome.arm_id, required=True)
+    _check_label("suggestion_id", outcome.suggestion_id)
+    _check_headline("segment", outcome.segment)
+    _check_headline("headline", outcome.headline)
+    impressions, clicks = outcome.impressions, outcome.clicks
+    if min(impressions, clicks) < 0:
+        raise BadEvent(f"it has a negative count: {impressions} impressions, {clicks} clicks")
+    if clicks > impressions:
+        raise BadEvent(f"it has more clicks ({clicks}) than impressions ({impressions})")
+    if impressions > _MAX_COUNT:
+        raise BadEvent(f"it has {impressions:,} impressions; the limit is {_MAX_COUNT:,}")
+    if outcome.counting not in _COUNTINGS:
+        raise BadEvent(f"counting {outcome.counting} is not known to this evaluator")
+    if not 0 <= outcome.planned_share <= 1:
+        raise BadEvent(f"planned_share is from 0 to 1, not {outcome.planned_share:g}")
+    end = outcome.period_end if outcome.HasField("period_end") else time
+    _check_time("period_start", outcome.period_start)
+    _check_time("period_end", end)
+    if microseconds(outcome.period_start) > microseconds(end):
+        raise BadEvent("its period ends before it starts")
+
+
+def _check_label(name: str, text: str, *, required: bool = False) -> None:
+    if required and not text.strip():
+        raise BadEvent(f"{name} is missing")
+    _check_headline(name, text, MAX_LABEL_CHARACTERS)
+
+
+def _check_headline(name: str, text: str, limit: int = MAX_HEADLINE_CHARACTERS) -> None:
+    if len(text) > limit:
+        raise BadEvent(f"{name} has {len(text):,} characters; the limit is {limit:,}")
+    if "\0" in text:
+        raise BadEvent(f"{name} has a NUL character, which a database cannot store")
+
+
+def _check_time(name: str, moment: Timestamp) -> None:
+    if not (0 <= moment.seconds < _YEAR_3000 and 0 <= moment.nanos < 10**9):
+        raise BadEvent(f"{name} is not between the years 1970 and 3000")

@@ -1,0 +1,114 @@
+"""Getting predictions from a generator, without asking twice for any."""
+
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_evaluator.scoring.articles import digest, key_of
+from headsmith_evaluator.scoring.predictions import Headline, Prediction, System, prediction_log
+from headsmith_shared.client import AsyncClient
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.rpc.bulk import BulkRequest, in_order
+from headsmith_shared.text.article import Article
+
+Progress = Callable[
+    [str, int, int], None
+]  # What is being done, how much of it is, and of how much.
+
+
+@dataclass(frozen=True)
+class Collector:
+    out: Path
+    in_flight: int
+    progress: Progress
+
+    async def collect(
+        self,
+        client: AsyncClient,
+        ask: BulkRequest,
+        prompt: str | None,
+        articles: list[Article],
+        task: str,
+    ) -> System:
+        """`prompt` is the template that the generator was given in place of its model's."""
+        model = await client.get_model()
+        about = _about(model, ask, prompt)
+        # Named for all that decides the headlines, so that other settings never resume this file.
+        name = digest(version("headsmith"), about, ask.allow_any_language)
+        path = self.out / "predictions" / f"{name}.jsonl"
+
+        async def predict(article: Article) -> Prediction | HeadsmithError:
+            began = time.monotonic()
+            answer = await ask.generate(client, article)
+            if isinstance(answer, HeadsmithError):
+                return answer
+            if answer.model_version != model.model_version:
+                message = f"the server changed its model to {answer.model_version}. Run this again"
+                raise HeadsmithError(Reason.NOT_SERVING, message)
+            return _prediction(article, answer, time.monotonic() - began, self.in_flight)
+
+        with prediction_log(path) as (saved, file):
+            for each in saved.values():  # Its headlines hold under any load, but not its time.
+                each.seconds = each.seconds if each.in_flight == self.in_flight else None
+            wanted = [article for article in articles if key_of(article) not in saved]
+            done = len(articles) - len(wanted)
+            about |= {"in_flight": self.in_flight, "predictions": str(path), "resumed": done}
+            system = System(model.model_version, about, saved)
+            self.progress(task, done, len(articles))
+            async with aclosing(in_order(wanted, predict, self.in_flight)) as answers:
+                async for article, answer in answers:
+                    if isinstance(answer, HeadsmithError):
+                        system.failures[key_of(article)] = answer.message
+                    else:
+                        file.write(answer.model_dump_json().encode() + b"\n")
+                        saved[answer.article_key] = answer
+                    done += 1
+                    self.progress(task, done, len(articles))
+        return system
+
+
+def _about(model: pb.GetModelResponse, ask: BulkRequest, prompt: str | None) -> dict[str, Any]:
+    decoding = pb.Decoding()
+    if not ask.decoding.preset:
+        decoding.CopyFrom(model.default_decoding)
+        decoding.groups = max(decoding.groups, ask.count or 0)
+    decoding.MergeFrom(ask.decoding)
+    return {
+        "model_version": model.model_version,
+        "device": model.device,
+        "precision": model.precision,
+        "prompt": prompt,
+        "count": ask.count,
+        "decoding": MessageToDict(decoding, preserving_proto_field_name=True),
+        "rules": MessageToDict(ask.rules or pb.Rules(), preserving_proto_field_name=True),
+        "slot": ask.slot,
+        "style_version": model.style_version,
+        "judge_version": model.judge_version if ask.deep_check else "",
+    }
+
+
+def _prediction(
+    article: Article, answer: pb.GenerateResponse, seconds: float, in_flight: int
+) -> Prediction:
+    return Prediction(
+        article_key=key_of(article),
+        id=article.id,
+        title=article.title,
+        suggestions=list(map(_headline, answer.suggestions)),
+        seconds=round(seconds, 4),
+        in_flight=in_flight,
+    )
+
+
+def _headline(suggestion: pb.Suggestion) -> Headline:
+    values = {name: getattr(suggestion, name) for name in Headline.model_fields}
+    return Headline.model_validate(
+        values | {"warnings": [each.message for each in suggestion.warnings]}
+    )

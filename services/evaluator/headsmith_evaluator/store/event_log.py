@@ -1,0 +1,104 @@
+"""Adding to the log of events, each at most once."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, exc, select
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.ingest.validation import Arrival, BadEvent, read_event
+from headsmith_evaluator.store import dead_letters
+from headsmith_evaluator.store.database import among, cause_of, insert, last_number
+from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
+from headsmith_evaluator.times import microseconds
+
+
+def record(
+    connection: Connection, arrivals: Sequence[Arrival], max_bytes: int
+) -> pb.RecordResponse:
+    response = try_to_store(connection, arrivals, max_bytes)
+    dead_letters.keep(
+        connection, [(arrivals[each.index], each.cause) for each in response.set_aside]
+    )
+    return response
+
+
+def try_to_store(
+    connection: Connection, arrivals: Sequence[Arrival], max_bytes: int
+) -> pb.RecordResponse:
+    response, good, causes = pb.RecordResponse(), {}, {}
+    for index, arrival in enumerate(arrivals):
+        try:
+            good[index] = read_event(arrival, max_bytes)
+        except BadEvent as error:
+            causes[index] = str(error)
+
+    ids = among(connection, events.c.id, [event.id for event in good.values()])
+    known = set(connection.scalars(select(events.c.id).where(ids)))
+    deleted = deleted_among(connection, {event.article_id for event in good.values()})
+    new = {}
+    for index, event in good.items():
+        if event.article_id in deleted:
+            response.dropped += 1
+        elif event.id in known:
+            response.duplicates += 1
+        if event.id not in known:
+            known.add(event.id)
+            new[index] = event
+
+    rejected = _append_or_split(connection, list(new.items()), deleted)
+    response.stored = sum(
+        index not in rejected and event.article_id not in deleted for index, event in new.items()
+    )
+    for index, cause in sorted((causes | rejected).items()):
+        response.set_aside.add(index=index, cause=cause)
+    return response
+
+
+def deleted_among(connection: Connection, article_ids: set[str]) -> set[str]:
+    column = deleted_articles.c.article_id
+    return set(connection.scalars(select(column).where(among(connection, column, article_ids))))
+
+
+def _append_or_split(
+    connection: Connection, new: list[tuple[int, Event]], deleted: set[str]
+) -> dict[int, str]:
+    """Halving finds the events that the database rejects. Returns their causes by index."""
+    try:
+        with connection.begin_nested():
+            _append(connection, [event for _, event in new], deleted)
+    except (exc.DataError, exc.IntegrityError) as error:
+        if len(new) == 1:
+            return {new[0][0]: f"the database rejects it: {cause_of(error)}"}
+        half = len(new) // 2
+        return _append_or_split(connection, new[:half], deleted) | _append_or_split(
+            connection, new[half:], deleted
+        )
+    return {}
+
+
+def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None:
+    """One of a deleted article leaves only its ids, by which others are known to be of it too."""
+    rows, texts = [], []
+    for number, event in enumerate(new, last_number(connection, events) + 1):
+        is_kept = event.article_id not in deleted
+        if event.HasField("ab_outcome"):
+            kind, subject = Kind.OUTCOME, event.ab_outcome.test_id
+        elif event.HasField("editor_pick"):
+            kind, subject = Kind.PICK, event.editor_pick.generation_id
+        else:
+            kind, subject = Kind.GENERATION, event.generation.generation_id
+            if is_kept and (text := event.generation.article_text):
+                texts.append((number, microseconds(event.time), text.encode()))
+                event = _without_text(event)
+        payload = event.SerializeToString() if is_kept else None
+        rows.append((number, event.id, int(kind), event.article_id or None, subject, payload))
+    insert(connection, events, rows)
+    insert(connection, article_texts, texts)
+
+
+def _without_text(event: Event) -> Event:
+    copy = Event()
+    copy.CopyFrom(event)
+    copy.generation.article_text = ""
+    return copy

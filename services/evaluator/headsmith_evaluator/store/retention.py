@@ -1,0 +1,84 @@
+"""Deleting articles, and letting their text expire.
+
+An erased event leaves its ids behind, so that it is known for a duplicate if it comes again.
+"""
+
+import json
+from collections.abc import Collection
+
+from sqlalchemy import Connection, delete, or_, select, update
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.store import dead_letters
+from headsmith_evaluator.store.ab_summaries import summarise_tests, tests_mentioning
+from headsmith_evaluator.store.database import among, insert
+from headsmith_evaluator.store.pick_summaries import summarise_articles
+from headsmith_evaluator.store.schema import (
+    Kind,
+    article_texts,
+    deleted_articles,
+    events,
+    set_aside,
+)
+
+
+def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleResponse:
+    """The summaries must be up to date, since they link events that lack the id to the article."""
+    insert(connection, deleted_articles, [(article_id,)])
+    # An event that could not be stored may still name the article, or its generations and tests.
+    ids = tests_mentioning(connection, [article_id])
+    own = select(events.c.subject, events.c.payload).where(events.c.article_id == article_id)
+    for subject, payload in connection.execute(own):
+        ids |= {
+            subject,
+            *(each.id for each in Event.FromString(payload or b"").generation.suggestions),
+        }
+    names = [Event(article_id=article_id).SerializeToString(), *_in_json(article_id)]
+    names += [each for name in ids - {""} for each in (*_in_json(name), _in_protobuf(name))]
+    unfiled = select(set_aside.c.number, set_aside.c.payload).where(
+        dead_letters.WAITING,
+        among(connection, set_aside.c.article_id, {"", *ids}),
+    )
+    naming = [
+        number
+        for number, payload in connection.execute(unfiled)
+        if any(name in payload for name in names)
+    ]
+    its = or_(set_aside.c.article_id == article_id, among(connection, set_aside.c.number, naming))
+    return pb.DeleteArticleResponse(
+        events=erase_articles(connection, [article_id]),
+        set_aside=dead_letters.erase(connection, its),
+    )
+
+
+def erase_articles(connection: Connection, article_ids: Collection[str]) -> int:
+    test_ids = tests_mentioning(connection, article_ids)
+    erased: list[int] = []
+    for which in (
+        among(connection, events.c.article_id, article_ids),
+        among(connection, events.c.subject, test_ids) & (events.c.kind == Kind.OUTCOME),
+    ):
+        erasing = update(events).where(which, events.c.payload.is_not(None)).values(payload=None)
+        erased += connection.scalars(erasing.returning(events.c.number))
+    connection.execute(
+        delete(article_texts).where(among(connection, article_texts.c.number, erased))
+    )
+    summarise_articles(connection, article_ids)
+    summarise_tests(connection, test_ids)
+    return len(erased)
+
+
+def expire_texts(connection: Connection, before: int) -> int:
+    """A set-aside event that may hold an article's text goes whole."""
+    texts = connection.execute(delete(article_texts).where(article_texts.c.time < before)).rowcount
+    return texts + dead_letters.erase(connection, set_aside.c.expires_from < before)
+
+
+def _in_json(name: str) -> list[bytes]:
+    return [json.dumps(name, ensure_ascii=escaped).encode() for escaped in (True, False)]
+
+
+def _in_protobuf(name: str) -> bytes:
+    """With its length, as any field has it."""
+    return Event(id=name).SerializeToString()[1:]

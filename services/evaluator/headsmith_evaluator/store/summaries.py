@@ -1,0 +1,82 @@
+"""Bringing the summaries up to date with the log, a stretch at a time.
+
+Whatever new events touch is worked out afresh from all of its events. That is why their order of
+arrival cannot matter, and why any number of evaluators can share the work.
+"""
+
+from sqlalchemy import Connection, select, update
+
+from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.store.ab_summaries import (
+    suggestion_mention,
+    summarise_tests,
+    tests_mentioning,
+)
+from headsmith_evaluator.store.article_keys import refile
+from headsmith_evaluator.store.database import among, insert, last_number
+from headsmith_evaluator.store.event_log import deleted_among
+from headsmith_evaluator.store.pick_summaries import summarise_articles
+from headsmith_evaluator.store.retention import erase_articles
+from headsmith_evaluator.store.schema import Kind, events, progress, suggestions, tests
+
+# A stretch keeps other writers waiting, so it is cut at either of these.
+_MOST_EVENTS = 5000
+_MOST_TESTS = 300
+
+
+def summarised(connection: Connection) -> int:
+    """The number of the last event that the summaries cover."""
+    return connection.scalar(select(progress.c.summarised)) or 0
+
+
+def backlog(connection: Connection) -> int:
+    return last_number(connection, events) - summarised(connection)
+
+
+def summarise_next(connection: Connection) -> int:
+    """Returns the new value of `summarised`."""
+    done = summarised(connection)
+    rows = connection.execute(
+        select(
+            events.c.number, events.c.kind, events.c.article_id, events.c.subject, events.c.payload
+        )
+        .where(events.c.number > done)
+        .order_by(events.c.number)
+        .limit(_MOST_EVENTS)
+    ).all()
+    covered = _covered(connection, {row.subject for row in rows if row.kind == Kind.OUTCOME})
+    article_ids, generation_ids, test_ids, offered = set(), set(), set(), []
+    for done, kind, article_id, subject, payload in rows:
+        if kind == Kind.OUTCOME:
+            if done > covered.get(subject, 0):
+                test_ids.add(subject)
+                if len(test_ids) == _MOST_TESTS:
+                    break
+            continue
+        article_ids.add(article_id)
+        generation_ids.add(subject)
+        if kind == Kind.GENERATION and payload:
+            offered += [
+                (each.id, done) for each in Event.FromString(payload).generation.suggestions
+            ]
+
+    insert(connection, suggestions, offered)
+    moved = refile(connection, generation_ids - {""})
+    article_ids = article_ids - {None} | moved
+    if deleted := deleted_among(connection, moved):  # Only now do they show whose they are.
+        erase_articles(connection, deleted)
+    summarise_articles(connection, article_ids)
+    test_ids |= tests_mentioning(
+        connection, [*article_ids, *(suggestion_mention(each) for each, _ in offered)]
+    )
+    if deleted := deleted_among(connection, summarise_tests(connection, test_ids)):
+        erase_articles(connection, deleted)
+    connection.execute(update(progress).values(summarised=done))
+    return done
+
+
+def _covered(connection: Connection, test_ids: set[str]) -> dict[str, int]:
+    """A test's summary takes in all of its outcomes, so it may be ahead of the rest."""
+    query = select(tests.c.test_id, tests.c.summarised)
+    rows = connection.execute(query.where(among(connection, tests.c.test_id, test_ids)))
+    return dict(rows.all())

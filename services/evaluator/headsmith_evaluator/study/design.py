@@ -1,0 +1,81 @@
+"""Drawing up a study: which headline stands where, and how it looks."""
+
+import random
+import re
+
+from headsmith_evaluator.scoring.articles import digest, key_of
+from headsmith_evaluator.scoring.predictions import Headline, System
+from headsmith_evaluator.study.blinding import Blind
+from headsmith_evaluator.study.files import Key, Origin, Row, StudyArticle
+from headsmith_shared.errors import invalid_setting, shorten
+from headsmith_shared.text.article import Article
+from headsmith_shared.text.words import fold
+
+_CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # No vowels, so that no code reads as a word or a month.
+
+
+def check_raters(names: list[str]) -> None:
+    for name in names:
+        if not re.fullmatch(r"\w[\w .'’-]{0,59}", name):
+            cause = "names a file, so it is up to 60 letters, digits, spaces, dots and hyphens"
+            raise invalid_setting(f"the rater {shorten(name, 70)!r} {cause}")
+    if len({name.casefold() for name in names}) < len(names):
+        raise invalid_setting("two raters have the same name")
+
+
+def draw_up(
+    articles: list[Article],
+    system: System,
+    published: dict[str, Headline],
+    raters: list[str],
+    also_masked: list[str],
+    seed: int,
+) -> Key:
+    """`published` has the model's scores for each article's real headline, by article key."""
+    shuffler = random.Random(seed)
+    articles = shuffler.sample(articles, len(articles))
+    blinds = [Blind(article, also_masked) for article in articles]
+    origins = [
+        [
+            Origin(source="real", **published[key].model_dump()),
+            *(
+                Origin(source="generated", **each.model_dump())
+                for each in system.predictions[key].suggestions
+            ),
+        ]
+        for key in map(key_of, articles)
+    ]
+    # Capitals can be added to all alike. Taking them away would guess at names, and only in some.
+    title_case = any(
+        blind.is_in_title_case(origin.text)
+        for blind, written in zip(blinds, origins, strict=True)
+        for origin in written
+    )
+
+    drawn = []
+    for number, (article, blind, written) in enumerate(
+        zip(articles, blinds, origins, strict=True), 1
+    ):
+        alike: dict[str, Row] = {}
+        for origin in shuffler.sample(written, len(written)):
+            shown = blind.headline(origin.text, title_case=title_case)
+            row = Row(id=row_id(number, len(alike) + 1), shown=shown, origins=[])
+            alike.setdefault(fold(shown), row).origins.append(origin)
+        facts = {"id": article.id, "brand": article.brand, "title": article.title}
+        drawn.append(StudyArticle(**facts, shown=blind.text, rows=list(alike.values())))
+
+    content = digest([each.model_dump() for each in drawn])
+    codes = {
+        name: "".join(random.Random(content + name).choices(_CODE_LETTERS, k=5)) for name in raters
+    }
+    return Key(seed=seed, system=system.about, raters=codes, articles=drawn)
+
+
+def shortened(key: Key) -> list[tuple[str, str]]:
+    """The headlines whose words blinding changed, for a person to look over."""
+    pairs = ((origin.text, row.shown) for row in key.rows.values() for origin in row.origins)
+    return [(written, shown) for written, shown in pairs if fold(written) != fold(shown)]
+
+
+def row_id(article: int, place: int) -> str:
+    return f"{article:03}-{place:02}"

@@ -1,0 +1,82 @@
+"""The evaluator's background work: summaries, the expiry of text, health and metrics."""
+
+import threading
+import time
+
+import structlog
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+from headsmith.v1.evaluator_pb2 import RecordResponse
+from headsmith_evaluator.store import dead_letters, retention, summaries
+from headsmith_evaluator.store.database import Database
+from headsmith_evaluator.times import DAY, now
+from headsmith_shared.errors import HeadsmithError
+
+log = structlog.get_logger()
+
+_PAUSE_SECONDS = 1
+_SWEEP_SECONDS = 60
+_BURST_EVENTS = 1000  # In one batch. Storing them then comes before summarising.
+
+
+class Keeper:
+    def __init__(
+        self, database: Database, retention_days: float, registry: CollectorRegistry
+    ) -> None:
+        self.database_is_up = True
+        self._database, self._retention = database, round(retention_days * DAY)
+        self._swept_at = self._burst_at = -float("inf")
+        self._events = Counter(
+            "headsmith_events", "Events received, by result.", ["result"], registry=registry
+        )
+        self._backlog = Gauge(
+            "headsmith_unsummarised_events", "Stored, and not yet on the pages.", registry=registry
+        )
+        self._set_aside = Gauge(
+            "headsmith_set_aside_events", "Bad events that are kept.", registry=registry
+        )
+        up = Gauge("headsmith_database_up", "1 while the database answers.", registry=registry)
+        up.set_function(lambda: self.database_is_up)
+        self.note(RecordResponse())
+
+    def note(self, batch: RecordResponse) -> None:
+        self._events.labels("stored").inc(batch.stored)
+        self._events.labels("duplicate").inc(batch.duplicates)
+        self._events.labels("dropped").inc(batch.dropped)
+        self._events.labels("set_aside").inc(len(batch.set_aside))
+        if batch.set_aside:  # Not their causes, which may quote them.
+            log.warning("events set aside", events=len(batch.set_aside))
+        if batch.stored >= _BURST_EVENTS:
+            self._burst_at = time.monotonic()
+
+    def run(self, stop: threading.Event) -> None:
+        pause = 0.0
+        while not stop.wait(pause):
+            try:
+                pause = self._turn()
+            except HeadsmithError as error:
+                if self.database_is_up:
+                    log.warning("database lost", cause=error.message)
+                self.database_is_up, pause = False, _PAUSE_SECONDS
+            else:
+                if not self.database_is_up:
+                    log.info("database back")
+                self.database_is_up = True
+
+    def _turn(self) -> float:
+        """Returns how long to rest."""
+        if time.monotonic() - self._swept_at > _SWEEP_SECONDS:
+            with self._database.writing() as connection:
+                expired = retention.expire_texts(connection, now() - self._retention)
+            if expired:
+                self._database.scrub()
+            self._swept_at = time.monotonic()
+        with self._database.reading() as connection:
+            self._backlog.set(backlog := summaries.backlog(connection))
+            self._set_aside.set(dead_letters.count(connection))
+        if not backlog:
+            return _PAUSE_SECONDS
+        with self._database.writing() as connection:
+            summaries.summarise_next(connection)
+        # Even the short rest matters: it lets a waiting writer have its turn.
+        return 5 * _PAUSE_SECONDS if time.monotonic() - self._burst_at < 2 else 0.01

@@ -1,0 +1,82 @@
+"""Turning a model into int8 at load, and checking that it is still the same model."""
+
+from ctypes import CDLL
+from importlib.resources import files
+
+import torch
+from torch import Tensor, nn
+
+from headsmith_generator.engine.cpu.layers import Inputs, Int8Linear, native
+from headsmith_generator.engine.cpu.t5 import NativeDecoderStep
+from headsmith_shared.models.family import HeadlineModel, TokenLists
+from headsmith_shared.models.layers import swap_layers
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.models.single_prompt import forced_logits
+from headsmith_shared.models.t5.layers import DecoderStep
+
+MAX_DIVERGENCE = 0.02  # Mean KL from float32, in nats a headline token.
+_PROMPT_TOKENS, _HEADLINE_TOKENS = 128, 20
+
+Pairs = tuple[TokenLists, TokenLists]  # Prompts and their headlines.
+
+
+@torch.inference_mode()
+def try_int8(model: LoadedModel, kernels: CDLL) -> float:
+    """Returns the divergence from float32. If that is too much, the model is left as it was."""
+    network = model.network
+    prompts, headlines = _samples(model)
+    seen = _inputs_of_layers(network, (prompts[1:], headlines[1:]))
+    exact = network(prompts[:1], headlines[:1])[0]
+
+    def stand_in(layer: nn.Module) -> nn.Module | None:
+        if isinstance(layer, nn.Linear):
+            return Int8Linear(kernels, layer, seen[layer])
+        if isinstance(layer, DecoderStep):
+            return NativeDecoderStep(kernels, layer)
+        return native(kernels, layer)
+
+    undo = swap_layers(network, stand_in)
+    found = float(divergence(exact, forced_logits(network, prompts[0], headlines[0])).mean())
+    if not found <= MAX_DIVERGENCE:
+        undo()
+    return found
+
+
+def divergence(exact: Tensor, rounded: Tensor) -> Tensor:
+    """Kullback-Leibler, for each row of logits."""
+    exact, rounded = exact.float().log_softmax(-1), rounded.float().log_softmax(-1)
+    return (exact.exp() * (exact - rounded)).sum(-1)
+
+
+def _samples(model: LoadedModel) -> Pairs:
+    """The first is for the check, and the rest show what each layer's inputs are like."""
+    text = files(__package__).joinpath("calibration_articles.txt").read_text(encoding="utf-8")
+    titles, articles = zip(*(each.split("\n", 1) for each in text.split("\n\n")), strict=True)
+    length = min(_HEADLINE_TOKENS, model.network.window // 4)
+    room = min(model.network.prompt_room(length), model.prompts.template_tokens + _PROMPT_TOKENS)
+    return (
+        [model.prompts.fill(article, room).tokens for article in articles],
+        [model.prompts.headline(title)[:length] for title in titles],
+    )
+
+
+def _inputs_of_layers(network: HeadlineModel, pairs: Pairs) -> dict[nn.Module, Inputs]:
+    sums: dict[nn.Module, Tensor] = {}  # Of the weights, the inputs and their squares.
+
+    def note(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        rows = arguments[0].flatten(0, -2)
+        # Each row is rounded by its own scale, so a huge one should count for no more than others.
+        weights = 1 / (rows.square().mean(1) + 1e-12)
+        found = torch.stack([weights @ torch.ones_like(rows), weights @ rows, weights @ rows**2])
+        sums[layer] = sums.get(layer, 0) + found
+
+    linears = [each for each in network.modules() if isinstance(each, nn.Linear)]
+    hooks = [each.register_forward_pre_hook(note) for each in linears]
+    for prompt, headline in zip(*pairs, strict=True):
+        network([prompt], [headline])
+    for hook in hooks:
+        hook.remove()
+    return {
+        layer: Inputs(mean := total / weight, (squares / weight - mean**2).clamp(min=0).sqrt())
+        for layer, (weight, total, squares) in sums.items()
+    }

@@ -1,0 +1,89 @@
+"""Finding the compiled kernels that suit this processor, and their C signatures."""
+
+import ctypes
+import os
+import tomllib
+from ctypes import POINTER, Structure, c_float, c_int64, c_void_p
+from functools import cache
+from pathlib import Path
+
+import torch  # noqa: F401 - It brings the OpenMP runtime that the kernels use.
+
+from headsmith_shared.errors import invalid_setting
+
+FOLDER = Path(__file__).with_name("kernels")
+
+
+class UnavailableError(Exception):
+    """Says why there are no kernels here."""
+
+
+def sizes(*names: str) -> list[tuple[str, type[c_int64]]]:
+    return [(name, c_int64) for name in names]
+
+
+class Layer(Structure):
+    _fields_ = (
+        *sizes("inputs", "outputs", "depth"),
+        *((name, c_void_p) for name in ("centre", "balance", "weights", "scale", "excess", "bias")),
+    )
+
+
+class Matrices(Structure):
+    _fields_ = (("data", c_void_p), *sizes("head", "row"))
+
+
+class AttentionTask(Structure):
+    _fields_ = (
+        *((name, Matrices) for name in ("queries", "keys", "values", "output", "bias")),
+        *sizes("heads", "query_count", "key_count", "head_size", "is_causal", "group"),
+        ("scale", c_float),
+        ("scratch", c_void_p),
+    )
+
+
+_ARGUMENTS: dict[str, list[type]] = {  # Each function also takes the number of threads.
+    "pack": [POINTER(Layer), c_void_p],
+    "multiply": [POINTER(Layer), c_void_p, c_int64, c_void_p, c_void_p],
+    "rms_norm": [c_void_p, c_int64, c_int64, c_void_p, c_float, c_void_p],
+    "activate": [c_void_p, c_int64, c_int64, c_int64, c_int64, c_void_p],
+    "attend": [POINTER(AttentionTask)],
+    "t5_step": [c_void_p],
+}
+
+
+def suitable_builds() -> list[str]:
+    """Those that this processor can run, best first."""
+    try:
+        features = set(Path("/proc/cpuinfo").read_text(encoding="utf-8").split())
+    except OSError:
+        return []
+    builds = tomllib.loads((FOLDER / "builds.toml").read_text(encoding="utf-8"))["for"]
+    return [name for name, build in builds.items() if features.issuperset(build["needs"])]
+
+
+def best_kernels() -> ctypes.CDLL:
+    if not (names := suitable_builds()):
+        raise UnavailableError("the kernels need Linux, and AVX2 or Arm's dot product instructions")
+    if wanted := os.environ.get("HEADSMITH_KERNELS"):
+        if wanted not in names:
+            raise invalid_setting(f"HEADSMITH_KERNELS must be {' or '.join(names)} here")
+        names = [wanted]
+    for name in names:
+        if (FOLDER / f"{name}.so").exists():
+            return open_kernels(name)
+    raise UnavailableError("the kernels were not built. Install a C compiler, then Headsmith again")
+
+
+@cache
+def open_kernels(name: str) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(FOLDER / f"{name}.so"))
+    except OSError as error:
+        raise UnavailableError(f"the kernels do not load: {error}") from None
+    for function, arguments in _ARGUMENTS.items():
+        if not hasattr(library, function):
+            raise UnavailableError("the kernels are from an older Headsmith. Install it again")
+        getattr(library, function).argtypes = [*arguments, c_int64]
+        getattr(library, function).restype = None
+    return library

@@ -1,0 +1,1 @@
+"""Fast inference on a GPU: decode steps that are captured as CUDA graphs."""

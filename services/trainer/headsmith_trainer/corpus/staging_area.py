@@ -1,0 +1,82 @@
+"""Where screened articles wait on disk while the decisions that need all of them are made."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from headsmith_trainer.corpus.format import STAGING_SCHEMA
+from headsmith_trainer.corpus.screener import Screened
+from headsmith_trainer.corpus.signatures import HASHES
+
+UNDATED = np.iinfo(np.int64).max
+_SMALL_COLUMNS = ["date", "pretrain_only", "words", "title_characters", "text_hash", "row_hash"]
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A few numbers for each staged article, in the order of staging."""
+
+    brands: list[str]  # One spelling of each, whatever the letter case.
+    brand: NDArray[np.intp]
+    date: NDArray[np.int64]  # Microseconds since 1970, or UNDATED.
+    pretrain_only: NDArray[np.bool_]
+    words: NDArray[np.int32]
+    title_characters: NDArray[np.int32]
+    text_hash: NDArray[np.uint64]  # [articles, 2]
+    row_hash: NDArray[np.uint64]  # [articles, 2]
+    signatures: NDArray[np.uint16]  # [articles, 2, HASHES], mapped from disk.
+
+
+class Staging:
+    def __init__(self, folder: Path) -> None:
+        self._articles, self._signatures = folder / "articles.arrow", folder / "signatures"
+        self._writer = pa.ipc.new_stream(str(self._articles), STAGING_SCHEMA)
+        self._small: list[pa.RecordBatch] = []
+        self.count = 0
+
+    def add(self, screened: Screened) -> None:
+        self._writer.write_batch(screened.kept)
+        with self._signatures.open("ab") as file:
+            file.write(screened.signatures)
+        self._small.append(screened.kept.select(["brand", *_SMALL_COLUMNS]))
+        self.count += len(screened.kept)
+
+    def close(self) -> Catalogue:
+        self._writer.close()
+        table = pa.Table.from_batches(self._small)
+        self._small = []
+
+        def hashes(name: str) -> Any:
+            column = table[name].combine_chunks()
+            return np.frombuffer(column.buffers()[1], "<u8", 2 * self.count).reshape(-1, 2)
+
+        spelled = table["brand"].combine_chunks().dictionary_encode()
+        spellings, which = spelled.dictionary.to_pylist(), spelled.indices.to_numpy()
+        commonest: dict[str, str] = {}
+        for _, spelling in sorted(zip(-np.bincount(which), spellings, strict=True)):
+            commonest.setdefault(spelling.casefold(), spelling)
+        numbers = {folded: number for number, folded in enumerate(sorted(commonest))}
+        return Catalogue(
+            brands=[commonest[folded] for folded in numbers],
+            brand=np.array([numbers[spelling.casefold()] for spelling in spellings])[which],
+            date=table["date"].cast(pa.int64()).fill_null(UNDATED).to_numpy(),
+            pretrain_only=table["pretrain_only"].to_numpy(),
+            words=table["words"].to_numpy(),
+            title_characters=table["title_characters"].to_numpy(),
+            text_hash=hashes("text_hash"),
+            row_hash=hashes("row_hash"),
+            signatures=np.memmap(self._signatures, np.uint16, "r", shape=(self.count, 2, HASHES)),
+        )
+
+    def batches(self) -> Iterator[tuple[slice, pa.RecordBatch]]:
+        """The articles again, each batch with its rows in the catalogue."""
+        start = 0
+        with pa.OSFile(str(self._articles)) as file:
+            for batch in pa.ipc.open_stream(file):
+                yield slice(start, start + len(batch)), batch
+                start += len(batch)

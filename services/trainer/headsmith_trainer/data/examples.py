@@ -1,0 +1,67 @@
+"""Articles as the pieces that a model learns from."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.prompts import build_prompt
+from headsmith_shared.text.article import Article
+from headsmith_trainer.data.bpe import START
+from headsmith_trainer.data.preferences import Preferences
+
+FOREIGN = "in letters that the tokenizer lacks"
+_ONE_UNBRANDED_IN = 10  # So that the model also learns what to do with a brand that it never saw.
+
+
+def texts(batches: Iterable[list[Article]], model: LoadedModel) -> Iterator[list[list[int]]]:
+    opening, end = text_opening(model), model.network.end_token
+    for articles in batches:
+        for tokens in model.vocabulary.encode_many([article.text for article in articles]):
+            yield [[*opening, *tokens, end]]
+
+
+def text_opening(model: LoadedModel) -> list[int]:
+    """Nothing, if the vocabulary has no start token."""
+    start = model.vocabulary.encode_markup(START)
+    return start if len(start) == 1 else []
+
+
+def pairs(
+    batches: Iterable[list[Article]],
+    model: LoadedModel,
+    headline_tokens: int,
+    skipped: Counter[str],
+    *,
+    training: bool,
+    preferences: Preferences | None = None,
+) -> Iterator[list[list[int]]]:
+    """A prompt and its headline, or its pair of them. `skipped` counts the rest, by the cause."""
+    room, end = model.network.prompt_room(headline_tokens), model.network.end_token
+    for article in (article for articles in batches for article in articles):
+        examples: Sequence[Sequence[str]] = [[article.title]] * article.has_headline
+        if preferences:
+            examples = preferences.pairs_for(article)
+        if not examples:
+            skipped["whose id has no preferences" if preferences else "with no headline"] += 1
+            continue
+        is_unbranded = training and zlib.crc32(article.title.encode()) % _ONE_UNBRANDED_IN == 0
+        prompt = build_prompt(
+            model.prompts, article.text, room, "" if is_unbranded else article.brand
+        )
+        for example in examples:
+            headlines = [[*model.prompts.headline(text), end] for text in example]
+            if _is_foreign(example[0], model):
+                skipped[FOREIGN] += 1
+            elif max(map(len, headlines)) > headline_tokens:
+                skipped[f"with a headline over headline_tokens={headline_tokens}"] += 1
+            elif headlines[:1] == headlines[1:]:
+                skipped["with two headlines that the model reads alike"] += 1
+            else:
+                yield [prompt.tokens, *headlines]
+
+
+def _is_foreign(headline: str, model: LoadedModel) -> bool:
+    """A name with a stand-in is fine. A headline of stand-ins would teach transliteration."""
+    spelled = [model.vocabulary.can_spell(each) for each in headline if each.isalpha()]
+    return sum(spelled) < 0.8 * len(spelled)

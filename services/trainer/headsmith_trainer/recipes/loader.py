@@ -1,0 +1,93 @@
+"""From a recipe's name or file, and `key=value` overrides, to a checked recipe."""
+
+import os
+import tomllib
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from headsmith_shared.errors import first_problem, invalid_setting, shorten, unreadable
+from headsmith_trainer.recipes.recipe import Recipe
+
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+_MAX_EXTENDS = 10
+_PATHS = ("model", "model_storage", "tokenizer", "corpus", "preferences", "out", "storage")
+
+
+def load_recipe(name: str, overrides: list[str]) -> Recipe:
+    values = _read(name, Path(), _MAX_EXTENDS)
+    for override in overrides:
+        key, equals, typed = override.partition("=")
+        if not equals:
+            raise invalid_setting(f"{shorten(override, 60)!r} is not KEY=VALUE")
+        key, _, inner = key.replace("-", "_").partition(".")
+        _require_known(key, "")
+        if inner:
+            values = _merged(values, {key: {inner: _as_toml(typed)}})
+        elif typed:
+            values[key] = _value(key, typed)
+        else:
+            values.pop(key, None)
+    for key in _PATHS:  # Now, since Ray is started under another HOME.
+        if isinstance(values.get(key), str):
+            values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (A Path would spoil a URI.)
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        raise invalid_setting(f"{name}: {first_problem(error)}") from None
+
+
+def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:
+    path = SHIPPED.get(name, beside / Path(name).expanduser())
+    if not depth:
+        raise unreadable(path, "extends itself")
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise unreadable(
+            path, f"{error.strerror}. The recipes that ship: {', '.join(SHIPPED)}"
+        ) from None
+    except ValueError as error:
+        raise unreadable(path, f"not valid TOML: {error}") from None
+    parent = values.pop("extends", None)
+    for key in values:
+        _require_known(key, f"{path}: ")
+    return _merged(_read(str(parent), path.parent, depth - 1), values) if parent else values
+
+
+def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    tables = {
+        key: old[key] | value
+        for key, value in new.items()
+        if isinstance(value, dict)
+        and isinstance(old.get(key), dict)
+        # Another family has other keys.
+        and value.get("model_type") in (None, old[key].get("model_type"))
+    }
+    return old | new | tables
+
+
+def _require_known(key: str, place: str) -> None:
+    if key not in Recipe.model_fields:
+        near = get_close_matches(key, Recipe.model_fields, n=1, cutoff=0.5)
+        advice = f"Did you mean {near[0]}?" if near else "--dry-run lists them"
+        raise invalid_setting(f"{place}{shorten(key, 60)!r} is not a key of a recipe. {advice}")
+
+
+def _value(key: str, typed: str) -> Any:
+    """By the key's type, so that out=2024 is a folder and max_steps=2024 a number."""
+    kind: Any = Recipe.model_fields[key].annotation
+    text = typed.replace("\\n", "\n") if key.endswith("prompt") else typed
+    for candidate in (text, _as_toml(typed), typed.strip("[]").split(",")):
+        with suppress(ValidationError):
+            return TypeAdapter(kind).validate_python(candidate)
+    return typed  # The recipe's own check then says what is wrong with it.
+
+
+def _as_toml(typed: str) -> Any:
+    with suppress(ValueError):
+        return tomllib.loads(f"value = {typed}")["value"]
+    return typed

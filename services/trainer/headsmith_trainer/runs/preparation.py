@@ -1,0 +1,159 @@
+"""Everything that is done once for a run: its shards, and a checkpoint at step 0."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from headsmith_shared.errors import invalid_setting, unreadable
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.storage.filesystem import Storage
+from headsmith_shared.storage.versioned import read_versioned
+from headsmith_shared.text.article import Article
+from headsmith_trainer.data import examples
+from headsmith_trainer.data.preferences import Preferences
+from headsmith_trainer.data.rows import Rows, open_rows
+from headsmith_trainer.data.shards import write_shards
+from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.checkpoints import STATE, Checkpoints, State
+from headsmith_trainer.runs.estimate import disk_bytes
+from headsmith_trainer.runs.run import Run, run_id
+from headsmith_trainer.runs.starting_model import starting_model
+from headsmith_trainer.training.loop import Job
+from headsmith_trainer.training.precision import require_fits_float16
+from headsmith_trainer.training.schedule import Schedule, steps_for
+
+Say = Callable[[str], None]
+_OF_THE_USUAL_RATE = 0.2  # Preferences only adjust a model that writes headlines already.
+
+
+def prepare(run: Run, doing: Say, note: Say) -> Job:
+    """`doing` is told what is under way, and `note` what the user should know."""
+    run.storage.delete_partial()
+    if run.record.rows and (states := run.checkpoints.states()):
+        for name in run.record.shards:
+            if not run.storage.exists(name):
+                cause = f"is missing, so the run cannot go on. Put it back, or delete {run.storage}"
+                raise unreadable(f"{run.storage}/{name}", cause)
+        run.checkpoints.keep(states)
+        if run.recipe.precision == "float16" and not states[-1].scaler:
+            model = run.checkpoints.load(states[-1])
+            _try_float16(
+                model,
+                open_rows(run.storage.local("data/train"), run.recipe, model.network.end_token),
+            )
+    else:
+        with TemporaryDirectory(prefix="headsmith-") as scratch:
+            _first_checkpoint(run, Path(scratch), doing, note)
+    return Job(run.recipe, run.storage.location, steps_for(run.recipe, run.record.rows))
+
+
+def _first_checkpoint(run: Run, scratch: Path, doing: Say, note: Say) -> None:
+    recipe = run.recipe
+    doing("Loading the model" if recipe.model else "Training the tokenizer")
+    model, description = starting_model(recipe, run.corpus, scratch)
+    earlier = _pretraining(recipe, model, scratch) if recipe.resume_optimizer else None
+    if earlier and earlier[1].schedule.kind == "linear":
+        cause = "has a linear schedule, which cannot go on. Add resume_optimizer=false"
+        raise invalid_setting(f"{recipe.model} {cause}")
+
+    with run.storage.writing("data") as data:
+        train = _tokenise(run, model, data / "train", doing, note)
+        if not _tokenise(run, model, data / "validation", doing, note):
+            note("the corpus has nothing to validate on, so the last checkpoint will be the result")
+        if recipe.precision == "float16" and recipe.model:
+            _try_float16(model, train)
+        rows, steps = len(train), steps_for(recipe, len(train))
+        _require_disk(run, model.parameters, steps)
+        # Only now that nothing more can be refused does an earlier run make way.
+        run.record.shards = [f"data/{each.relative_to(data)}" for each in data.glob("*/*")]
+        run.record.rows = 0
+        run.begin_afresh()
+
+    doing("Saving the first checkpoint")
+    rate = model.network.usual_rate * (_OF_THE_USUAL_RATE if recipe.stage == "preferences" else 1)
+    schedule = Schedule.of(recipe, steps, model.network.width, rate)
+    state = State(seed=recipe.seed, schedule=schedule)
+    if earlier:
+        folder, reached = earlier
+        state.schedule = reached.schedule.doubled_from(reached.step, steps)
+        state.optimizer_files = reached.optimizer_files
+        for name in reached.optimizer_files:
+            with run.storage.writing(f"{state.folder}/{name}") as path:
+                shutil.copyfile(folder / name, path)
+    run.checkpoints.write_model(state, model.network, description)
+    run.checkpoints.commit(state)
+    run.record.rows = rows
+    run.save_record()
+
+
+def _try_float16(model: LoadedModel, rows: Rows) -> None:
+    require_fits_float16(model.network, rows.batch(np.arange(min(4, len(rows)))))
+
+
+def _tokenise(run: Run, model: LoadedModel, folder: Path, doing: Say, note: Say) -> Rows:
+    """The split that the folder is named for."""
+    split, recipe, skipped = folder.name, run.recipe, Counter[str]()
+
+    def batches() -> Iterator[list[Article]]:
+        done = 0
+        for batch in run.corpus.batches(split):
+            doing(f"Tokenising {split}: {done:,} of {run.corpus.sizes[split]:,} articles")
+            done += len(batch)
+            yield batch
+
+    if recipe.stage == "pretrain":
+        encoded = examples.texts(batches(), model)
+    else:
+        encoded = examples.pairs(
+            batches(),
+            model,
+            recipe.headline_tokens,
+            skipped,
+            training=split == "train",
+            preferences=Preferences(Path(recipe.preferences)) if recipe.preferences else None,
+        )
+    write_shards(folder, encoded)
+    rows = open_rows(folder, recipe, model.network.end_token)
+
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in skipped.items())
+    if split == "train" and (foreign := skipped[examples.FOREIGN]) > len(rows):
+        cause = f"cannot spell {foreign / (foreign + len(rows)):.0%} of the headlines"
+        raise invalid_setting(f"the model's tokenizer {cause}. Use a model for their language")
+    if split == "train" and not rows:
+        raise invalid_setting(f"the corpus has no article to fine-tune on: {causes}")
+    if causes:
+        note(f"left out of {split}: {causes}")
+    return rows
+
+
+def _pretraining(recipe: Recipe, model: LoadedModel, scratch: Path) -> tuple[Path, State]:
+    """The checkpoint that the model is, or came from."""
+    source, advice = model.manifest.source, "or add resume_optimizer=false"
+    if (model.folder / STATE).exists():
+        return model.folder, read_versioned(model.folder / STATE, State)
+    if "run" not in source:
+        cause = "has no optimizer to resume. Give a model that Headsmith pre-trained"
+        raise invalid_setting(f"{recipe.model} {cause}, {advice}")
+    usual = [f"{model.folder.resolve()}.run", source["storage"]]
+    for location in [recipe.model_storage] if recipe.model_storage else usual:
+        storage = Storage(location, scratch)
+        states = Checkpoints(storage).states() if run_id(storage) == source["run"] else []
+        if state := next((each for each in states if each.step == source["step"]), None):
+            return storage.local(state.folder), state
+    cause = f"lacks the checkpoint that {recipe.model} came from. Give model_storage=WHERE"
+    raise invalid_setting(f"{storage} {cause}, {advice}")
+
+
+def _require_disk(run: Run, parameters: int, steps: int) -> None:
+    if run.storage.folder:
+        free, needed = (
+            shutil.disk_usage(run.storage.folder).free,
+            disk_bytes(run.recipe, parameters, steps),
+        )
+        if free < needed:
+            cause = f"has {free / 1e9:.1f} GB free, and the checkpoints need {needed / 1e9:.1f} GB"
+            raise invalid_setting(f"storage={run.storage} {cause}. Choose another")

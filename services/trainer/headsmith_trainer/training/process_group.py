@@ -1,0 +1,29 @@
+"""The workers of a run, of which there may be just one."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, distributed
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def total(self, *values: float | Tensor) -> list[float]:
+        """Each value's sum over the workers. It waits for them all."""
+        sums = torch.stack(
+            [torch.as_tensor(each, dtype=torch.float64, device=self.device) for each in values]
+        )
+        if self.size > 1:
+            distributed.all_reduce(sums)
+        return sums.tolist()
+
+    def wait(self) -> None:
+        self.total(0)

@@ -1,0 +1,26 @@
+"""Temperature, top-k and top-p sampling, with each row's own settings."""
+
+import torch
+from torch import Tensor
+
+from headsmith_shared.decoding.beams import Beams
+
+
+def keep_drawn_token(token_scores: Tensor, beams: Beams) -> Tensor:
+    """`gains` [rows, vocabulary], with every token but one drawn for each row ruled out."""
+    ranked, tokens = token_scores.sort(descending=True, stable=True)
+    rank = torch.arange(ranked.size(1), device=ranked.device)
+    top_k = beams.top_k[:, None]
+    ranked = ranked.masked_fill((top_k > 0) & (rank >= top_k), -torch.inf)
+
+    # A row with no legal token gives NaN here. Whichever token it draws stays ruled out.
+    probabilities = (ranked / beams.temperature[:, None]).softmax(-1).nan_to_num()
+    cumulative = probabilities.cumsum(-1)
+    in_nucleus = cumulative - probabilities < beams.top_p[:, None]
+    nucleus = (cumulative * in_nucleus).amax(-1, keepdim=True)
+
+    uniform = beams.draws.gather(1, beams.length[:, None])
+    drawn = tokens.gather(1, torch.searchsorted(cumulative, uniform * nucleus))
+    return torch.full_like(token_scores, -torch.inf).scatter_(
+        1, drawn, token_scores.gather(1, drawn)
+    )

@@ -1,1 +1,0 @@
-"""Our own CPU kernels, in C, and the layers that call them. hatch_build.py compiles them."""

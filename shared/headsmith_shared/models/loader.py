@@ -1,0 +1,192 @@
+"""From a model's name or folder to everything needed to run it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from headsmith_shared.errors import first_problem, shorten
+from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json, unusable, weight_files
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.manifest import Manifest, PromptSpec, manifest_of
+from headsmith_shared.models.chat import INSTRUCTION, Chat, read_chat
+from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.models.gpt2 import GPT2
+from headsmith_shared.models.llama.model import Llama
+from headsmith_shared.models.prompt import PromptTemplate
+from headsmith_shared.models.seq2seq.gru import Gru
+from headsmith_shared.models.seq2seq.transformer import Transformer
+from headsmith_shared.models.t5.model import T5
+from headsmith_shared.models.vocabulary import Vocabulary
+
+# By config.json's `model_type`.
+FAMILIES: dict[str, type[HeadlineModel]] = {
+    **dict.fromkeys(("t5", "mt5"), T5),
+    "gpt2": GPT2,
+    **dict.fromkeys(("llama", "qwen2", "qwen3"), Llama),
+    "headsmith-transformer": Transformer,
+    "headsmith-gru": Gru,
+}
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    network: HeadlineModel  # In float32, on the CPU, in evaluation mode.
+    vocabulary: Vocabulary
+    prompts: PromptTemplate
+    manifest: Manifest
+    languages: tuple[str, ...]
+    family: str
+    parameters: int
+    version: str
+    folder: Path
+    chat: Chat | None
+
+    @property
+    def template(self) -> str:
+        """Its own, or else the one for a model that was never trained on headlines."""
+        return self.manifest.prompt.template or _untuned_template(self.network, self.chat)
+
+    def prompted(self, spec: PromptSpec) -> "LoadedModel":
+        return replace(self, prompts=_prompts(self.network, self.vocabulary, self.chat, spec))
+
+
+def load_model(model: str, template: str | None = None) -> LoadedModel:
+    """`template` takes the place of the model's own prompt."""
+    source = locate_model(model, check_config=_network_in)
+    folder = source.path
+    family, network = _network_in(folder)
+    manifest = manifest_of(source)
+    vocabulary = Vocabulary(folder / TOKENIZER)
+    chat = read_chat(folder) if network.may_chat else None
+    if chat and len(turn_ends := vocabulary.encode_markup(chat.tokens["eos_token"])) == 1:
+        [network.end_token] = turn_ends  # config.json may list the end of a text first.
+    last = max(vocabulary.size - 1, network.end_token, *network.other_end_tokens)
+    if last >= network.vocabulary_size:
+        raise unusable(
+            folder,
+            f"the tokenizer's {vocabulary.size} tokens and eos_token_id {network.end_token} "
+            f"do not fit the model's vocab_size of {network.vocabulary_size}",
+        )
+    if (first := network.first_token([0])) >= network.vocabulary_size:
+        raise unusable(folder / CONFIG, f"the start token {first} does not fit the vocab_size")
+    spec = manifest.prompt.model_copy(update={"template": template} if template else {})
+    prompts = _prompts(network, vocabulary, chat, spec)
+    _load_weights(network, folder)
+
+    languages = manifest.languages
+    if languages is None:
+        languages = ("en",) if vocabulary.is_english else ()
+    return LoadedModel(
+        network=network.eval(),
+        vocabulary=vocabulary,
+        prompts=prompts,
+        manifest=manifest,
+        languages=languages,
+        family=family,
+        parameters=sum(parameter.numel() for parameter in network.parameters()),
+        version=source.version(),
+        folder=folder,
+        chat=chat,
+    )
+
+
+def _untuned_template(network: HeadlineModel, chat: Chat | None) -> str:
+    return INSTRUCTION if chat else network.untuned_template
+
+
+def _prompts(
+    network: HeadlineModel, vocabulary: Vocabulary, chat: Chat | None, spec: PromptSpec
+) -> PromptTemplate:
+    template = spec.template or _untuned_template(network, chat)
+    # A template that has control tokens is a whole conversation already.
+    if chat and vocabulary.control_tokens.isdisjoint(vocabulary.encode_markup(template)):
+        template = chat.around(template)
+    tokens = spec.article_tokens or network.usual_article_tokens
+    return PromptTemplate(vocabulary, template, tokens, spec.brands, spec.sentences)
+
+
+def _network_in(folder: Path) -> tuple[str, HeadlineModel]:
+    return empty_network(read_json(folder / CONFIG), folder / CONFIG)
+
+
+def empty_network(config: Mapping[str, Any], path: Path) -> tuple[str, HeadlineModel]:
+    """The family's name, and a network with shapes but no weights. Errors name `path`."""
+    family = str(config.get("model_type"))
+    if family not in FAMILIES:
+        supported = ", ".join(FAMILIES)
+        raise unusable(
+            path, f"model_type {shorten(family)!r} is not supported; these are: {supported}"
+        )
+    if "quantization_config" in config:
+        raise unusable(path, "quantization_config is not supported")
+    try:
+        with torch.device("meta"), _NoInitialisation():
+            return family, FAMILIES[family].from_config(config)
+    except ValidationError as error:
+        raise unusable(path, first_problem(error)) from None
+
+
+class _NoInitialisation(TorchFunctionMode):
+    """Filling even a weightless tensor with noise imports torch's compiler, which takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__module__", None) == "torch.nn.init":
+            return None
+        return func(*args, **kwargs or {})
+
+
+def _load_weights(network: HeadlineModel, folder: Path) -> None:
+    checkpoint = _Checkpoint(weight_files(folder))
+    try:
+        network.load_checkpoint(checkpoint)
+    except KeyError as error:
+        raise unusable(folder, f"the weights lack {error}, which {CONFIG} calls for") from None
+    except RuntimeError as error:
+        cause = shorten(str(error).partition("\n")[2] or error)
+        raise unusable(folder, f"the weights do not match {CONFIG}: {cause}") from None
+    for name in sorted(checkpoint.unread):
+        if not name.endswith(network.redundant_tensors):
+            raise unusable(folder, f"{CONFIG} has no place for {name!r}, which the weights hold")
+        if name == "lm_head.weight" and not any(map(checkpoint[name].equal, network.parameters())):
+            raise unusable(
+                folder, f"{CONFIG} has tie_word_embeddings, but {name!r} is not the embedding"
+            )
+
+
+class _Checkpoint(Mapping[str, Tensor]):
+    """The tensors of some safetensors files, each read and checked when it is asked for."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._homes: dict[str, tuple[Path, safe_open]] = {}
+        for path in paths:
+            try:
+                file = safe_open(path, framework="pt")
+            except (OSError, SafetensorError) as error:
+                raise unusable(path, f"is damaged or incomplete ({shorten(error)})") from None
+            self._homes |= dict.fromkeys(file.keys(), (path, file))
+        self.unread = set(self._homes)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._homes
+
+    def __getitem__(self, name: str) -> Tensor:
+        path, file = self._homes[name]
+        self.unread.discard(name)
+        # A copy, so that a running server does not depend on the file staying as it is.
+        tensor: Tensor = file.get_tensor(name).to(torch.float32, copy=True)
+        if not tensor.sum().isfinite():
+            raise unusable(path, f"is damaged: {name} holds values that are not numbers")
+        return tensor
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._homes)
+
+    def __len__(self) -> int:
+        return len(self._homes)

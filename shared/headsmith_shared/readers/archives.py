@@ -1,0 +1,172 @@
+"""Looking inside gzip and zip files, within limits that a bomb cannot get past."""
+
+import gzip
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+from typing import IO
+
+from headsmith_shared.errors import shorten
+from headsmith_shared.readers.detection import read_format
+from headsmith_shared.readers.entries import Record, Rejected, Unreadable
+from headsmith_shared.readers.formats import xlsx
+from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.source import Source
+
+_MAX_LAYERS = 3
+_ASSETS = frozenset(
+    ".avif .css .eot .gif .ico .jpeg .jpg .js .mov .mp3 .mp4 .png .svg .tif .tiff .ttf .webm "
+    ".webp .woff .woff2".split()
+)
+
+
+class Bomb(Unreadable):
+    """Ends the whole file, not only the member in which it came to light."""
+
+
+@dataclass
+class Expansion:
+    """All the layers of one file count together, or their ratios would multiply."""
+
+    options: ReadOptions
+    packed: int = 0
+    unpacked: int = 0
+
+    def add(self, size: int) -> None:
+        self.unpacked += size
+        ratio = self.options.max_expansion
+        if self.unpacked > 2 * self.options.max_record_bytes + ratio * self.packed:
+            raise Bomb(f"unpacks to over {ratio} times its size, as a bomb does (--max-expansion)")
+
+
+def is_hidden(name: str) -> bool:
+    """What operating systems and office programs leave beside a user's files."""
+    return name.startswith((".", "~$", "__MACOSX")) or name.lower() in ("thumbs.db", "desktop.ini")
+
+
+def as_asset(name: str) -> Rejected | None:
+    is_asset = PurePosixPath(name.lower()).suffix in _ASSETS
+    return (
+        Rejected(name, "is a picture, a script or the like", is_fault=False) if is_asset else None
+    )
+
+
+def read_packed(
+    name: str, open_source: Callable[[], Source], expansion: Expansion, layers: int = 0
+) -> Iterator[Record]:
+    """At least one record, so that a file with no article says why. A bad file never raises."""
+    try:
+        records = _unpack(open_source(), expansion, layers)
+        aside = None
+        for record in records:
+            yield record
+            if isinstance(record, Rejected) and not record.is_fault:
+                aside = record
+            else:
+                yield from records
+                return
+        yield Rejected(
+            name, "has no articles" + (f": {aside.place} {aside.cause}" if aside else "")
+        )
+    except Unreadable as error:
+        if isinstance(error, Bomb) and layers:
+            raise
+        yield error.at(name)
+    except (zipfile.BadZipFile, EOFError, zlib.error) as error:
+        yield Rejected(name, f"is damaged or cut short ({shorten(error, 100)})")
+    except OSError as error:
+        yield Rejected(name, error.strerror or shorten(error))
+    except Exception as error:  # Libraries raise all sorts at a damaged file. It costs only itself.
+        yield Rejected(name, f"cannot be read ({type(error).__name__}: {shorten(error, 100)})")
+
+
+def _unpack(source: Source, expansion: Expansion, layers: int) -> Iterator[Record]:
+    is_gzip, is_zip = (
+        source.head.startswith(b"\x1f\x8b"),
+        source.head.startswith((b"PK\3\4", b"PK\5\6")),
+    )
+    if (is_gzip or is_zip) and layers == _MAX_LAYERS:
+        raise Bomb(f"is packed more than {_MAX_LAYERS} times over, as a bomb is")
+    if is_gzip:
+        yield from _read_gzip(source, expansion, layers)
+    elif is_zip:
+        with source.seekable() as file:
+            yield from _read_zip(source, file, expansion, layers)
+    else:
+        yield from read_format(source)
+
+
+def _read_gzip(source: Source, expansion: Expansion, layers: int) -> Iterator[Record]:
+    """Damage ends the stream as if it were whole, so that all that came before it is read."""
+    unpacked, damage = gzip.GzipFile(fileobj=source.stream), ""
+
+    def read(size: int) -> bytes:
+        nonlocal damage
+        data = bytearray()
+        try:
+            while not damage and (more := unpacked.read1(size - len(data))):
+                data += more
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            damage = f"the file is damaged or cut short here ({shorten(error, 100)})"
+        expansion.add(len(data))
+        return bytes(data)
+
+    last: Record | None = None  # Held back, since the damage may have taken its end.
+    try:
+        for record in _unpack(Source(source.name, read, source.options), expansion, layers + 1):
+            yield from [last] if last else []
+            last = record
+    except Unreadable:
+        yield from [last] if last else []
+        if not damage:
+            raise
+        last = None
+    if damage:
+        yield Rejected(last.place if last else source.name, damage)
+    elif last:
+        yield last
+
+
+def _read_zip(
+    source: Source, file: IO[bytes], expansion: Expansion, layers: int
+) -> Iterator[Record]:
+    archive = zipfile.ZipFile(file)
+    if not layers:
+        expansion.packed = max(expansion.packed, file.seek(0, 2))
+    # zipfile never yields more than a member's stated size, so this refuses before any work.
+    expansion.add(sum(member.file_size for member in archive.infolist()))
+    if any(
+        member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        for member in archive.infolist()
+    ):
+        # The others unpack a whole block at a time, however large that turns out to be.
+        raise Unreadable("uses a compression other than Deflate: unpack it first")
+    names = archive.namelist()
+    if xlsx.WORKBOOK_PART in names:
+        yield from xlsx.read(source.name, file, source.options)
+        return
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise Unreadable(
+            "cannot be read, because it is an office document: save it as xlsx or text"
+        )
+
+    for member in sorted(archive.infolist(), key=lambda member: member.filename):
+        name = f"{source.name}/{member.filename}"
+        if member.is_dir() or any(map(is_hidden, PurePosixPath(member.filename).parts)):
+            continue
+        if asset := as_asset(name):
+            yield asset
+        elif member.flag_bits & 1:
+            yield Rejected(name, "is protected by a password")
+        else:
+            opener = partial(_open_member, name, archive, member, source.options)
+            yield from read_packed(name, opener, expansion, layers + 1)
+
+
+def _open_member(
+    name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo, options: ReadOptions
+) -> Source:
+    return Source(name, archive.open(member).read, options)

@@ -1,0 +1,64 @@
+"""Choosing a file's reader by what is in it. Its name only settles doubts."""
+
+from collections.abc import Iterator
+
+from headsmith_shared.readers.entries import Record, Unreadable
+from headsmith_shared.readers.formats import (
+    atom,
+    delimited,
+    html_page,
+    json_file,
+    markdown,
+    newsml_g2,
+    nitf,
+    other_xml,
+    parquet,
+    plain_text,
+    rss,
+    wikiextractor,
+    wxr,
+)
+from headsmith_shared.readers.source import Source
+from headsmith_shared.text.cleaner import is_binary
+
+# The more particular first: WXR is also RSS, and NewsML may hold NITF.
+_TEXT_FORMATS = (
+    (wxr.recognises, wxr.read),
+    (rss.recognises, rss.read),
+    (atom.recognises, atom.read),
+    (html_page.recognises, html_page.read),
+    (newsml_g2.recognises, newsml_g2.read),
+    (nitf.recognises, nitf.read),
+    (wikiextractor.recognises, wikiextractor.read),
+    (other_xml.recognises, other_xml.read),
+    (json_file.recognises, json_file.read),
+    (delimited.recognises, delimited.read),
+    (markdown.recognises, markdown.read),
+)
+_UNSUPPORTED = {
+    b"%PDF-": "a PDF",
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file: save it as xlsx, CSV or text",
+    b"{\\rtf": "RTF: save it as text",
+    b"BZh9": "bzip2: unpack it, or use gzip",
+    b"\xfd7zXZ": "xz: unpack it, or use gzip",
+}
+
+
+def read_format(source: Source) -> Iterator[Record]:
+    if parquet.recognises(source):
+        return parquet.read(source)
+    for signature, kind in _UNSUPPORTED.items():
+        if source.head.startswith(signature):
+            raise Unreadable(f"cannot be read, because it is {kind}")
+    if not source.opening:
+        raise Unreadable("is empty")
+    if is_binary(source.opening):
+        raise Unreadable("is in no format that can be read: it looks like binary data")
+    if mapping := source.options.mapping:
+        if mapping.format == "xml" and source.opening.startswith("<"):
+            return other_xml.read(source)
+        if mapping.format == "json" and source.opening[0] in "[{":
+            return json_file.read(source)
+        raise Unreadable(f"is not {mapping.format.upper()}, which the mapping describes")
+    read = next((read for recognises, read in _TEXT_FORMATS if recognises(source)), plain_text.read)
+    return read(source)

@@ -1,0 +1,106 @@
+"""Asking a generator about many articles: several at a time, and patiently."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.text.article import MAX_LABEL_CHARACTERS, Article
+from headsmith_shared.threads import in_daemon_thread
+
+if TYPE_CHECKING:  # It imports gRPC, which --help has no use for.
+    from headsmith_shared.client import AsyncClient
+
+BATCHABLE = 8  # Enough calls in flight for the generator to batch them.
+_RETRY_SECONDS = 0.5
+# Any other failure would strike every article alike, so it ends the run.
+_ABOUT_ONE_ARTICLE = {
+    Reason.EMPTY_ARTICLE,
+    Reason.ARTICLE_TOO_LARGE,
+    Reason.NOT_TEXT,
+    Reason.UNSUPPORTED_LANGUAGE,
+    Reason.MALFORMED_REQUEST,
+    Reason.INTERNAL,
+}
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class BulkRequest:
+    """An error is returned if it is about one article alone, and otherwise raised."""
+
+    count: int | None
+    decoding: pb.Decoding
+    allow_any_language: bool
+    timeout: float
+    purpose: str = "evaluation"
+    rules: pb.Rules | None = None
+    slot: str = ""
+    deep_check: bool = False
+
+    async def generate(
+        self, client: "AsyncClient", article: Article
+    ) -> pb.GenerateResponse | HeadsmithError:
+        return await self._patiently(
+            client.generate, article, count=self.count, decoding=self.decoding, purpose=self.purpose
+        )
+
+    async def check(
+        self, client: "AsyncClient", article: Article, headline: str, *, skip_scores: bool = False
+    ) -> pb.CheckResponse | HeadsmithError:
+        return await self._patiently(
+            client.check, article, headline=headline, skip_scores=skip_scores
+        )
+
+    async def _patiently(
+        self, call: Callable[..., Awaitable[Answer]], article: Article, **fields: Any
+    ) -> Answer | HeadsmithError:
+        message = pb.Article(
+            id=article.id[:MAX_LABEL_CHARACTERS],
+            lead=article.lead,
+            body=article.body,
+            brand=article.brand[:MAX_LABEL_CHARACTERS],
+        )
+        fields["allow_any_language"] = self.allow_any_language
+        fields |= {"rules": self.rules, "slot": self.slot, "deep_check": self.deep_check}
+        deadline = time.monotonic() + self.timeout
+        while True:
+            try:
+                return await call(message, **fields, timeout=deadline - time.monotonic())
+            except HeadsmithError as error:
+                if error.reason in _ABOUT_ONE_ARTICLE:
+                    return error
+                if (
+                    error.reason != Reason.OVERLOADED
+                    or time.monotonic() + _RETRY_SECONDS > deadline
+                ):
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def in_order(
+    items: Iterable[Item], ask: Callable[[Item], Coroutine[Any, Any, Answer]], in_flight: int
+) -> AsyncGenerator[tuple[Item, Answer], None]:
+    """Items are drawn off the event loop, which a local server shares: a pipe can take any time."""
+    remaining = iter(items)
+    pending: deque[tuple[Item, asyncio.Task[Answer]]] = deque()
+    try:
+        while True:
+            while len(pending) < in_flight and (
+                item := await in_daemon_thread(lambda: next(remaining, None))
+            ):
+                pending.append((item, asyncio.create_task(ask(item))))
+            if not pending:
+                return
+            item, task = pending.popleft()
+            yield item, await task
+    finally:
+        for _, task in pending:
+            task.cancel()
+        await asyncio.gather(*(task for _, task in pending), return_exceptions=True)

@@ -1,1 +1,0 @@
-"""What every server has: a gRPC port, an HTTP port, tokens, TLS, health and metrics."""

@@ -1,0 +1,1 @@
+"""Paths and URIs, atomic writes, and files that carry a format version."""
