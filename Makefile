@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BUF ?= buf
+KIT_PYTHON ?= 3.12
+KIT_MACHINE ?= x86_64
 BIN := .venv/bin
 UV := $(BIN)/uv
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
@@ -9,9 +11,9 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
 
-.PHONY: run test test-system install lint examples check-install bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
+.PHONY: run test test-system install lint examples check-install bench bench-corpus bench-evaluator bench-training gpu-kit gpu-check protos constraints
 
-run: install
+run: .venv/can-suggest
 	@$(BIN)/headsmith suggest examples/article.txt
 
 test: install
@@ -44,8 +46,15 @@ bench: install .venv-peer/installed
 	$(BIN)/python -m benchmarks.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)
 	$(BIN)/python -m benchmarks.load $(LOAD_FLAGS)
 
-gpu-check: install
-	$(BIN)/python -m benchmarks.gpu
+# The wheels that gpu-check needs on an offline Linux machine that has Python and torch.
+gpu-kit: | $(UV)
+	rm -rf .gpu-kit
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --dest .gpu-kit \
+		--python-version $(KIT_PYTHON) $(foreach libc,_2_28 _2_17 2014,--platform manylinux$(libc)_$(KIT_MACHINE)) \
+		--constraint constraints.txt --requirement benchmarks/gpu/kit.txt
+
+gpu-check:
+	PYTHON=$(PYTHON) benchmarks/gpu/run $(GPU_FLAGS)
 
 bench-corpus: install
 	$(BIN)/python -m benchmarks.corpus $(or $(ARCHIVE),$(error Give ARCHIVE=a folder of articles))
@@ -69,11 +78,16 @@ $(UV):
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
+# Only what suggesting needs. UV_TORCH_BACKEND=cpu leaves out torch's CUDA libraries too.
+.venv/can-suggest: pyproject.toml constraints.txt $(KERNELS) | $(UV)
+	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt --editable .
+	@touch $@
+
 .venv/installed: pyproject.toml constraints.txt $(KERNELS) | $(UV)
 	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt \
 		--group dev --editable '.[all]'
 	$(BIN)/python -m compileall -q cli protos services shared
-	@touch $@
+	@touch $@ .venv/can-suggest
 
 # The last transformers with group beam search built in needs older libraries than ours.
 .venv-peer/installed: benchmarks/peer-requirements.txt constraints.txt | $(UV)

@@ -15,6 +15,8 @@ KERNELS = Path("services/generator/headsmith_generator/engine/cpu/kernels")
 
 
 class KernelsHook(BuildHookInterface):
+    """The build step that compiles each variant of the kernels for this architecture."""
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         folder = Path(self.root, KERNELS)
         builds = tomllib.loads((folder / "builds.toml").read_text(encoding="utf-8"))

@@ -11,8 +11,8 @@ from statistics import mean
 import regex
 
 from benchmarks.news import names_in, sample
-from headsmith_generator.checking import Findings
-from headsmith_generator.facts.source import Source
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.verifiers.lexical import compare
 from headsmith_shared.text.article import Article
 
 _QUOTED = regex.compile(r"""(?<=^|\s)['"‘“«]([^'"‘’“”«»]{4,60})['"’”»](?!\p{L})""")
@@ -57,13 +57,13 @@ def main() -> None:
     for file in arguments.files:
         articles, chance = sample([file], arguments.articles), random.Random(0)
         for article in articles:
-            source, title = Source(article.text), article.title
+            index, title = ArticleIndex(article.text), article.title
             for kind, start, end, foreign in [
                 ("untouched", 0, len(title), title),
                 *swaps(article, articles, chance),
             ]:
                 headline = title[:start] + foreign + title[end:]
-                warnings = Findings.of(headline, source).warnings
+                warnings = compare(headline, index).warnings
                 # A swap counts as found only if the warning is about it.
                 found = [
                     w.text for w in warnings if w.start < start + len(foreign) and w.end > start

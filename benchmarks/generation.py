@@ -16,7 +16,8 @@ import torch
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.workload import STEPS, articles, fixed_call, fixed_work
+from benchmarks.callers import STEPS
+from benchmarks.workload import articles, fixed_call, fixed_work
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.logs import configure_logs
@@ -27,6 +28,8 @@ _SETTLING_SECONDS = 0.2  # For the last one's threads to stop spinning.
 
 
 class Peer:
+    """Another library under test, which runs in a process and an environment of its own."""
+
     def __init__(self, name: str, python: str, folder: Path, device: str) -> None:
         task = PAPER.model_dump() | {"peer": name, "folder": str(folder), "device": device}
         task |= {"steps": STEPS, "threads": torch.get_num_threads()}

@@ -11,8 +11,8 @@ import torch
 from rich.console import Console
 from rich.progress import track
 
+from benchmarks.callers import PROMPT_TOKENS
 from benchmarks.news import sample
-from benchmarks.workload import PROMPT_TOKENS
 from headsmith_generator.engine.cpu.int8 import divergence, try_int8
 from headsmith_generator.engine.cpu.library import open_kernels, suitable_builds
 from headsmith_shared.model_store.locate import DEFAULT_MODEL

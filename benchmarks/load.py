@@ -17,7 +17,8 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.workload import Load, articles, under_load
+from benchmarks.callers import Load, under_load
+from benchmarks.workload import articles
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError
 from tests.support.processes import server_process

@@ -1,10 +1,12 @@
-"""Fits the ranking's weights, and scores them by five-fold cross-validation."""
+"""Fits a writer's ranking weights, and scores them by five-fold cross-validation."""
 
 import argparse
+import asyncio
 import json
 import math
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from prometheus_client import CollectorRegistry
@@ -14,106 +16,94 @@ from benchmarks.news import sample
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.overlap import METRICS, overlap
-from headsmith_generator import jobs, ranking
-from headsmith_generator.checking import Findings
+from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.facts.source import Source
-from headsmith_generator.generator import Generator
-from headsmith_generator.options import GeneratorOptions
-from headsmith_generator.rules.brief import Brief
-from headsmith_generator.style.house import Style
-from headsmith_generator.tidying import is_unclosed, tidy
-from headsmith_shared.decoding.outcome import Hypothesis
+from headsmith_generator.engine.running_model import RunningModel
+from headsmith_generator.filters import Filtered, filter_drafts
+from headsmith_generator.options import GeneratorOptions, Limits
+from headsmith_generator.preparation import prepare
+from headsmith_generator.ranking import Candidate, Reranker
+from headsmith_generator.rules.resolved import ResolvedRules
+from headsmith_generator.style.house import HouseStyle, Style
+from headsmith_generator.verifiers.lexical import compare
+from headsmith_generator.writers.base import Draft, WritingTask
+from headsmith_generator.writers.local.writer import LocalWriter
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, locate_model
+from headsmith_shared.model_store.manifest import RankingWeights, manifest_of
+from headsmith_shared.models.loader import load_model
 from headsmith_shared.text.article import Article
-from headsmith_shared.text.words import NEAR_COPY, fold, overlap_of
+from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
 
 FOLDS = 5
-Pool = dict[ranking.Candidate, float]  # With each one's ROUGE-L, in the order of the groups.
+FITTED = ("consensus", "likelihood", "topical", "lead", "short", "long")
 
 
-def search_all(articles: list[Article], cache: Path) -> None:
-    """A line has the title, the text, and each group's headline with its mean log-probability."""
-    done = (
-        {json.loads(line)["key"] for line in cache.read_text().splitlines()}
-        if cache.exists()
-        else set()
-    )
+class Pool(NamedTuple):
+    """One article's drafts, and the ROUGE-L of each distinct one, in the order of the groups."""
+
+    drafts: list[Draft]
+    rouge: dict[Candidate, float]
+
+    def reranker(self, weights: RankingWeights) -> Reranker:
+        return Reranker(weights, ResolvedRules(Style()), self.drafts)
+
+
+def search_all(model: str, articles: list[Article], cache: Path) -> None:
+    """A line has the title, the text, and each filtered draft with its mean log-probability."""
+    lines = cache.read_text().splitlines() if cache.exists() else []
+    done = {json.loads(line)["key"] for line in lines}
     if not (missing := [each for each in articles if key_of(each) not in done]):
         return
-    generator = Generator(GeneratorOptions(), EngineMetrics(CollectorRegistry()))
-    writer = generator.writer
+    metrics = EngineMetrics(CollectorRegistry())
+    writer = LocalWriter(RunningModel(load_model(model), GeneratorOptions(), metrics), Limits())
     with cache.open("a") as file:
-        for article in missing:
+        for each in missing:
             request = pb.GenerateRequest(
-                article=pb.Article(body=article.text), allow_any_language=True
+                article=pb.Article(body=each.text), allow_any_language=True
             )
-            writing = jobs.writing(writer, request, Brief(Style()), writer.defaults, math.inf)
-            found = [
-                (
-                    writing.prompt.article.restore(writer.model.vocabulary.decode(each.tokens)),
-                    each.mean_log_probability,
-                )
-                for each in writer.engine.submit(writing.job).result().results
-                if each.finished
-            ]
-            line = {
-                "key": key_of(article),
-                "title": article.title,
-                "text": writing.text,
-                "found": found,
-            }
+            article, rules = prepare(request, HouseStyle(), writer.languages)
+            task = WritingTask(article, "", rules, 4, writer.defaults, math.inf)
+            passed = filter_drafts(asyncio.run(writer.write(task)).drafts, task, writer).passed
+            found = [(draft.text, draft.mean_log_probability) for draft in passed]
+            line = {"key": key_of(each), "title": each.title, "text": article.text, "found": found}
             print(json.dumps(line), file=file, flush=True)
-    generator.close()
+    writer.running.engine.stop()
 
 
 def pool_of(title: str, text: str, found: list[tuple[str, float]]) -> Pool:
-    source, candidates, written = Source(text, ("en",)), dict[str, ranking.Candidate](), []
-    for headline, likelihood in ((tidy(each), likelihood) for each, likelihood in found):
-        if fold(headline) and not (source.language.dangles(headline) or is_unclosed(headline)):
-            written.append(headline)
-            hypothesis = Hypothesis(0, (0,), True, 0, likelihood, 0)
-            candidates.setdefault(
-                fold(headline),
-                ranking.Candidate(headline, hypothesis, Findings.of(headline, source)),
-            )
-    ranking.find_consensus(list(candidates.values()), written)
-    return {
-        each: overlap(each.text, title)[list(METRICS).index("rougeL")]
-        for each in candidates.values()
+    article, rouge_l = ArticleIndex(text, ("en",)), list(METRICS).index("rougeL")
+    drafts = [Draft(each, mean_log_probability=likelihood) for each, likelihood in found]
+    rouge = {
+        Candidate(each, compare(each.text, article).findings()): overlap(each.text, title)[rouge_l]
+        for each in Filtered(drafts).distinct
     }
+    return Pool(drafts, rouge)
 
 
-def fit(pools: list[Pool]) -> dict[str, float]:
-    """On differences within an article, which are all that a ranking sees."""
-    tables = [
-        np.array([[*each.features.values(), score] for each, score in pool.items()])
-        for pool in pools
-    ]
+def fit(pools: list[Pool], weights: RankingWeights) -> RankingWeights:
+    """The fit is on differences within an article, which are all that a ranking sees."""
+    tables = []
+    for pool in pools:
+        features = map(pool.reranker(weights).features, pool.rouge)
+        rows = [[each[name] for name in FITTED] for each in features]
+        tables.append(np.column_stack([rows, list(pool.rouge.values())]))
     table = np.vstack([each - each.mean(axis=0) for each in tables])
     found = Ridge(alpha=3, fit_intercept=False).fit(table[:, :-1], table[:, -1]).coef_
-    return dict(zip(next(iter(pools[0])).features, found.round(1).tolist(), strict=True))
+    return weights.model_copy(update=dict(zip(FITTED, found.round(1).tolist(), strict=True)))
 
 
-def cross_validate(pools: list[Pool]) -> dict[str, float]:
+def cross_validate(pools: list[Pool], start: RankingWeights) -> dict[str, float]:
     rows = []
-    for fold_number in range(FOLDS):
-        ranking.WEIGHTS.update(
-            fit([each for at, each in enumerate(pools) if at % FOLDS != fold_number])
-        )
-        for pool in pools[fold_number::FOLDS]:
-            chosen = ranking.choose(list(pool), 4)
-            distinct = all(
-                overlap_of(a.words, b.words) <= NEAR_COPY for a, b in combinations(chosen, 2)
-            )
-            scores = [pool[each] for each in chosen]
-            rows.append((next(iter(pool.values())), scores[0], max(scores), 100 * distinct))
-    return dict(
-        zip(
-            ("first_group", "first", "best", "distinct"),
-            np.mean(rows, axis=0).round(2).tolist(),
-            strict=True,
-        )
-    )
+    for fold in range(FOLDS):
+        weights = fit([each for at, each in enumerate(pools) if at % FOLDS != fold], start)
+        for pool in pools[fold::FOLDS]:
+            chosen = pool.reranker(weights).rerank(list(pool.rouge), 4)
+            pairs = combinations((words_of(each.draft.text) for each in chosen), 2)
+            distinct = all(overlap_of(*pair) <= NEAR_COPY for pair in pairs)
+            scores = [pool.rouge[each] for each in chosen]
+            rows.append((next(iter(pool.rouge.values())), scores[0], max(scores), 100 * distinct))
+    names = ("first_group", "first", "best", "distinct")
+    return dict(zip(names, np.mean(rows, axis=0).round(2).tolist(), strict=True))
 
 
 def main() -> None:
@@ -121,13 +111,15 @@ def main() -> None:
     parser.add_argument("cache", type=Path, help="Of searches. All that it holds are used.")
     parser.add_argument("files", type=Path, nargs="*", help="Articles to search first.")
     parser.add_argument("--articles", type=int, default=900)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
     arguments = parser.parse_args()
-    search_all(sample(arguments.files, arguments.articles), arguments.cache)
+    articles = sample(arguments.files, arguments.articles)
+    search_all(arguments.model, articles, arguments.cache)
     lines = map(json.loads, arguments.cache.read_text().splitlines())
-    pools = list(
-        filter(None, (pool_of(each["title"], each["text"], each["found"]) for each in lines))
-    )
-    print(json.dumps({"articles": len(pools), **cross_validate(pools), "weights": fit(pools)}))
+    pools = [pool_of(each["title"], each["text"], each["found"]) for each in lines if each["found"]]
+    start = manifest_of(locate_model(arguments.model)).ranking_weights
+    scores, fitted = cross_validate(pools, start), fit(pools, start).model_dump()
+    print(json.dumps({"articles": len(pools), **scores, "ranking": fitted}))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,11 @@
-"""The articles, and the fixed amount of work on each, that the benchmarks of speed share."""
+"""The articles, and the server with fixed work on each, that the benchmarks of speed share."""
 
-import asyncio
 import random
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
 
-import numpy as np
-
+from benchmarks.callers import EXAMPLE, PROMPT_TOKENS, STEPS, UNWRITTEN
 from headsmith.v1.generator_pb2 import PRESET_PAPER
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.service import GeneratorService
@@ -21,11 +16,6 @@ from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 from headsmith_shared.text.sentences import sentences_of
-
-PROMPT_TOKENS = 448
-STEPS = 16
-UNWRITTEN = -2  # A token that no model writes, counted from the end of the vocabulary.
-EXAMPLE = (Path(__file__).parent.parent / "examples/article.txt").read_text(encoding="utf-8")
 
 
 def articles(least_words: int = 700, most_words: int = 700) -> Iterator[str]:
@@ -59,28 +49,3 @@ async def fixed_call(client: AsyncClient, article: str) -> list[int]:
     if lengths != [PROMPT_TOKENS, *[STEPS] * PAPER.groups]:
         raise SystemExit(f"the work was not as specified: its lengths were {lengths}")
     return list(response.prompt_ids)
-
-
-@dataclass(frozen=True)
-class Load:
-    callers: int
-    calls: int
-    per_second: float
-    p50: float  # In seconds.
-    p99: float
-
-
-async def under_load(call: Callable[[], Awaitable[object]], callers: int, calls: int) -> Load:
-    """Each caller makes its next call as soon as its last is answered."""
-    turns, waits = iter(range(calls)), []
-
-    async def caller() -> None:
-        for _ in turns:
-            sent = time.perf_counter()
-            await call()
-            waits.append(time.perf_counter() - sent)
-
-    began = time.perf_counter()
-    await asyncio.gather(*(caller() for _ in range(callers)))
-    p50, p99 = np.percentile(waits, (50, 99)).tolist()
-    return Load(callers, calls, calls / (time.perf_counter() - began), p50, p99)

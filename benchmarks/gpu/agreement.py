@@ -1,50 +1,48 @@
-"""Whether the device computes what the CPU does."""
+"""Whether the engine computes on the device what it computes on the CPU."""
 
-import asyncio
 import random
+import threading
 from collections.abc import Iterator
-from contextlib import closing
-from pathlib import Path
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import torch
 from prometheus_client import CollectorRegistry
 from torch import Tensor
 
-from benchmarks.workload import EXAMPLE
-from headsmith.v1 import generator_pb2 as pb
+from benchmarks.callers import EXAMPLE
+from benchmarks.gpu.check import Check
+from headsmith_generator.engine import memory
+from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.precision import place
-from headsmith_generator.generator import Generator
+from headsmith_generator.engine.precision import prepare_for_serving
+from headsmith_generator.engine.runner import decoding_state
+from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.writers.local.basic_constraint import BasicConstraint
+from headsmith_generator.writers.local.copyable import Copyable
+from headsmith_generator.writers.local.forced_decoding import ForcedDecoding
+from headsmith_generator.writers.local.token_masks import TokenMasks
+from headsmith_shared.decoding.result import Hypothesis
+from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
 from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill
 from headsmith_shared.models.loader import load_model
-from tests.support.training import SPECK, corpus_of, last_weights, steps_of, train_here
 
 _LENGTHS, _STEPS = (448, 30, 200), 8
-_EAGER = CacheLayout(lanes=4, prompt_tokens=448, rows=16 * _STEPS)
-_GRAPHS = _EAGER._replace(width=16)
-_SEARCHES: list[dict[str, Any]] = [
-    {},
-    {"sampling": {"seed": 1, "top_k": 20, "top_p": 0.9}},
-    {"groups": 6, "beams": 4},  # Wider than a graph.
-]
-
-
-class Check(NamedTuple):
-    name: str
-    error: float
-    limit: float
-
-    @property
-    def passed(self) -> bool:
-        return self.error <= self.limit
+_EAGER = CacheLayout(slots=4, prompt_tokens=448, rows=16 * _STEPS)
+_GRAPHS = _EAGER._replace(graph_rows=16)
+_DIVERSE = PAPER.model_copy(update={"max_tokens": 6})
+_SEARCHES = (
+    _DIVERSE,
+    SearchSettings(groups=4, max_tokens=6, sampling=Sampling(seed=1, top_k=20, top_p=0.9)),
+    _DIVERSE.model_copy(update={"groups": 6, "beams": 4}),  # Wider than a graph.
+)
 
 
 @torch.inference_mode()
 def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
-    """Of three articles whose beams branch at random, so that the steps pass through buckets."""
-    dice, state = random.Random(0), network.decoding_state(layout)
+    """The logits of three articles whose beams branch at random, through several graph buckets."""
+    dice, state = random.Random(0), decoding_state(network, layout)
     words = range(network.vocabulary_size)
     prompts = [dice.choices(words, k=length) for length in _LENGTHS]
     for _ in state.prefill([Prefill(*each, layout.rows) for each in enumerate(prompts)]):
@@ -63,7 +61,7 @@ def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
     return torch.cat(logits)
 
 
-def serving_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:
+def logit_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:
     """Errors are the root mean square, as a share of the logits' spread."""
 
     def error(found: Tensor, expected: Tensor) -> float:
@@ -73,54 +71,73 @@ def serving_checks(name: str, folder: str, device: torch.device) -> Iterator[Che
     on_cpu = logits_of(network, _EAGER)
     for dtype in (torch.float32, *network.half_precisions):
         model, precision = load_model(folder), str(dtype).removeprefix("torch.")
-        place(model, device, precision)
+        prepare_for_serving(model, device, precision)
         eager, graphs = (logits_of(model.network, layout) for layout in (_EAGER, _GRAPHS))
         limit = {"float32": 1e-4, "float16": 0.01, "bfloat16": 0.08}[precision]
         yield Check(f"{name} in {precision}: against the CPU", error(eager, on_cpu), limit)
         yield Check(f"{name} in {precision}: graphs against eager", error(graphs, eager), limit)
 
 
-def request_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:
-    """Whole requests in float32, which puts the search and the rules on the device too."""
-    expected, found = (asyncio.run(_answers(folder, str(each))) for each in ("cpu", device))
+def search_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:
+    """Whole searches in float32, which puts the search and its constraints on the device too."""
+    with running(folder, torch.device("cpu")) as on_cpu, running(folder, device) as on_device:
+        (*expected, scored_on_cpu), (*found, scored) = _searched(on_cpu), _searched(on_device)
     # Random weights are full of near ties, and one that falls the other way changes a headline.
-    differing = [a != b for a, b in zip(expected[0], found[0], strict=True)]
-    yield Check(
-        f"{name}: share of headlines unlike the CPU's", sum(differing) / len(differing), 0.2
-    )
-    yield Check(f"{name}: a given headline's log-probability", abs(expected[1] - found[1]), 0.01)
+    differing = [a.tokens != b.tokens for a, b in zip(expected, found, strict=True)]
+    yield Check(f"{name}: share of headlines unlike the CPU's", sum(differing) / len(found), 0.2)
+    error = abs(scored.log_probability - scored_on_cpu.log_probability)
+    yield Check(f"{name}: a given headline's log-probability", error, 0.01)
 
 
-async def _answers(folder: str, device: str) -> tuple[list[list[int]], float]:
-    options = GeneratorOptions(folder, device, precision="float32")
-    generator, article = (
-        Generator(options, EngineMetrics(CollectorRegistry())),
-        pb.Article(body=EXAMPLE[:400]),
-    )
-    requests = [
-        pb.GenerateRequest(article=article, decoding=pb.Decoding(max_tokens=6, raw=True, **each))
-        for each in _SEARCHES
+def swap_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:
+    """One engine keeps answering while others capture their graphs and are then unloaded."""
+    done = threading.Event()
+
+    def keep_asking(model: RunningModel) -> list[float]:
+        scores = [_searched(model)[-1].log_probability]
+        while not done.is_set():
+            scores.append(_searched(model)[-1].log_probability)
+        return scores
+
+    with running(folder, device) as first, ThreadPoolExecutor() as caller:
+        expected, asking = _searched(first)[-1].log_probability, caller.submit(keep_asking, first)
+        try:
+            scores = []
+            for _ in range(2):
+                with running(folder, device) as other:
+                    scores.append(_searched(other)[-1].log_probability)
+                del other
+                memory.return_freed_memory()
+        finally:
+            done.set()
+        scores += [*asking.result(), _searched(first)[-1].log_probability]
+    error = max(abs(each - expected) for each in scores)
+    yield Check(f"{name}: a log-probability through two model swaps", error, 0.01)
+
+
+@contextmanager
+def running(
+    folder: str, device: torch.device, precision: str = "float32"
+) -> Iterator[RunningModel]:
+    options = GeneratorOptions(folder, str(device), precision)
+    model = RunningModel(load_model(folder), options, EngineMetrics(CollectorRegistry()))
+    try:
+        yield model
+    finally:
+        model.engine.stop()
+
+
+def _searched(running: RunningModel) -> list[Hypothesis]:
+    """The results of several searches in one batch. The last is a headline by forced decoding."""
+    model = running.model
+    prompt = model.prompts.fill(EXAMPLE[:400], 256).tokens
+    masks = TokenMasks(model.vocabulary, model.network)
+    basic = BasicConstraint(masks, Copyable(EXAMPLE), _DIVERSE.repeat_penalty)
+    forced = ForcedDecoding(masks, tuple(model.prompts.headline("Bridge to close")))
+    jobs = [
+        *(Job(prompt, each, (model.network.end_token,)) for each in _SEARCHES),
+        Job(prompt, _DIVERSE, masks.end_tokens, basic),
+        Job(prompt, SearchSettings(), masks.end_tokens, forced),
     ]
-    # A random model finishes no headline, so this one only has to run.
-    rules = pb.Rules(max_chars=40, require=["bridge"], ban=["council"], prefix="The")
-    requests.append(
-        pb.GenerateRequest(article=article, rules=rules, decoding=pb.Decoding(max_tokens=6))
-    )
-    with closing(generator):
-        *raw, _ = await asyncio.gather(*map(generator.generate, requests))
-        check = await generator.check(pb.CheckRequest(article=article, headline="Bridge to close"))
-    return [[*each.token_ids] for one in raw for each in one.suggestions], check.log_probability
-
-
-def training_checks(scratch: Path, device: torch.device) -> Iterator[Check]:
-    """A GPU's sums come in no fixed order, so a resumed run is close and need not be equal."""
-    keys = {"corpus": corpus_of(scratch / "corpus"), "max_steps": 12, "precision": "float16"}
-    whole, resumed = scratch / "whole", scratch / "resumed"
-    for out, stop_at in ((whole, None), (resumed, 5), (resumed, None)):
-        train_here(*SPECK, device=device, stop_at=stop_at, out=out, **keys)
-    ours, theirs = (torch.tensor(steps_of(out, "loss", "loss_scale")) for out in (resumed, whole))
-    yield Check("float16 training: last loss over first", float(theirs[-1, 0] / theirs[0, 0]), 0.99)
-    yield Check("resumed: losses and loss scales", float((ours - theirs).abs().max()), 0.01)
-    pairs = zip(last_weights(resumed).values(), last_weights(whole).values(), strict=True)
-    drift = torch.cat([(a - b).flatten() for a, b in pairs]).abs().mean()
-    yield Check("resumed: weights", float(drift), 1e-4)
+    futures = [running.engine.submit(job) for job in jobs]
+    return [each for future in futures for each in future.result().results]

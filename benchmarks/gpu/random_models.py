@@ -8,24 +8,42 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import ByteLevelBPETokenizer
 
-from benchmarks.workload import EXAMPLE, UNWRITTEN
-from headsmith_shared.models.family import LanguageModel
+from benchmarks.callers import EXAMPLE, UNWRITTEN
+from headsmith_shared.models.family import NewModel
 from headsmith_shared.models.loader import FAMILIES
 
 Config = dict[str, Any]
 
 _GPT2 = {"model_type": "gpt2", "eos_token_id": 1}
 _T5 = {"model_type": "t5", "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+_LLAMA = {"model_type": "llama", "eos_token_id": 1, "num_attention_heads": 9}
+_LLAMA |= {"num_key_value_heads": 3, "tie_word_embeddings": True}
+_OURS = {"vocab_size": 1000, "embedding_size": 32, "width": 64, "layers": 2, "dropout": 0}
+_SMALL_FAMILIES: dict[str, Config] = {
+    "gru": _OURS | {"model_type": "headsmith-gru"},
+    "phrase": _OURS
+    | {"model_type": "headsmith-transformer", "heads": 4, "inner_width": 128, "phrases": True},
+}
 REAL: dict[str, Config] = {
     "gpt2": _GPT2,
-    "flan-t5-base": _T5 | {"d_model": 768, "num_layers": 12, "num_heads": 12},
+    "flan-t5-base": _T5 | {"d_model": 768, "num_layers": 12, "num_heads": 12, "dropout_rate": 0},
+    "smollm2-135m": _LLAMA
+    | {"vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30},
+    **_SMALL_FAMILIES,
     "large": _GPT2 | {"vocab_size": 50_000, "n_layer": 36, "n_head": 20, "n_embd": 1280},
 }
 _TINY_GPT2 = _GPT2 | {"vocab_size": 1000, "n_layer": 2, "n_head": 2, "n_embd": 16}
 TINY: dict[str, Config] = {
     "gpt2": _TINY_GPT2,
     "flan-t5-base": _T5
-    | {"vocab_size": 1000, "d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 2},
+    | {
+        "vocab_size": 1000,
+        "d_model": 16,
+        "d_kv": 8,
+        "d_ff": 32,
+        "num_layers": 2,
+        "dropout_rate": 0,
+    },
     "large": _TINY_GPT2,
 }
 
@@ -33,7 +51,7 @@ TINY: dict[str, Config] = {
 def save_random_model(config: Config, folder: Path) -> str:
     torch.manual_seed(0)
     network = FAMILIES[config["model_type"]].from_config(config)
-    if isinstance(network, LanguageModel):
+    if isinstance(network, NewModel):
         network.initialise()
     tokenizer = ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(

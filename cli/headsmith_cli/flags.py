@@ -79,7 +79,7 @@ class ModelFlags:
             self.precision,
             self.threads,
             style=self.style,
-            judge=self.judge,
+            verifier=self.judge,
         )
 
 
@@ -180,9 +180,9 @@ class RuleFlags:
         return replace(ask, rules=rules, slot=self.slot, deep_check=self.deep)
 
     def equip(self, target: Target) -> Target:
-        """A local generator loads a judge if it will need one."""
-        if self.deep and isinstance(target, GeneratorOptions) and not target.judge:
-            return replace(target, judge=DEFAULT_MODEL)
+        """For --deep, a local generator whose own model cannot verify loads one that can."""
+        if self.deep and isinstance(target, GeneratorOptions):
+            return replace(target, fallback_verifier=DEFAULT_MODEL)
         return target
 
 

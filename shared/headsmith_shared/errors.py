@@ -65,7 +65,7 @@ def invalid_setting(message: str) -> HeadsmithError:
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
-    """Around imports of libraries that a plain install lacks."""
+    """Turn a failed import of an optional library into advice on installing its extra."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -78,7 +78,7 @@ def unreadable(place: object, cause: object) -> HeadsmithError:
 
 
 def shorten(cause: object, limit: int = 200) -> str:
-    """Someone else's message on one short line: it may quote any amount of the input."""
+    """Someone else's message on one short line, since it may quote any amount of the input."""
     text = " ".join(str(cause).split())
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

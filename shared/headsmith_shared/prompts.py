@@ -11,7 +11,7 @@ from headsmith_shared.text.sentences import opening
 
 
 def build_prompt(template: PromptTemplate, text: str, room: int, brand: str = "") -> Prompt:
-    """A prompt of at most `room` tokens, with the language and sentences that the template wants."""
+    """A prompt of at most `room` tokens, with the language and sentences that the model wants."""
     language = language_name(text) if template.names_language else USUAL_LANGUAGE
     select = partial(opening, sentences=template.sentences) if template.sentences else None
     return template.fill(text, room, brand, language, select)

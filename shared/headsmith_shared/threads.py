@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 Result = TypeVar("Result")
-_THREAD_NAME = "abandonable"
+_THREAD_NAME = "headsmith-daemon"
 
 
 async def in_daemon_thread(work: Callable[[], Result]) -> Result:
@@ -26,5 +26,5 @@ async def in_daemon_thread(work: Callable[[], Result]) -> Result:
 
 
 def any_still_running() -> bool:
-    """If so, leave by `os._exit`: Python aborts if it shuts down around torch or a read."""
+    """Whether such a thread is alive. If so, exit by `os._exit`, or Python may abort."""
     return any(thread.name == _THREAD_NAME for thread in threading.enumerate())

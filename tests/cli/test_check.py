@@ -51,6 +51,7 @@ def test_suggest_takes_rules_and_a_style():
     [line] = headsmith("suggest", EXAMPLE, *flags, "--deep", "--json").stdout.splitlines()
     suggestions = json.loads(line)["suggestions"]
     assert len(suggestions) == 4
+    assert json.loads(line)["verifier_version"].startswith("google/flan-t5-base@")
     assert all(
         len(s["text"]) <= 45 and "bridge" in s["text"].lower() and s["evidence"]
         for s in suggestions

@@ -1,8 +1,10 @@
 import pytest
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.checking import Findings
-from headsmith_generator.facts.source import Source
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.responses import suggestion
+from headsmith_generator.verifiers.lexical import compare
+from headsmith_generator.writers.base import Draft
 from tests.support.places import ARTICLE
 
 ENGLISH = """The United States will lend five million dollars to Syria, the Department of Justice said on \
@@ -16,8 +18,12 @@ RUSSIAN = """Президент Саули Ниинистё прибыл в Мо
 Ирану пять миллионов рублей. «Мы не отступим», — сказал он."""
 
 
+def findings_of(headline, index):
+    return compare(headline, index).findings()
+
+
 def warnings(headline, article=ENGLISH):
-    Findings.of(headline, Source(article)).write_into(checked := pb.CheckResponse())
+    checked = suggestion(Draft(headline), findings_of(headline, ArticleIndex(article)))
     found = checked.warnings
     assert all(headline[each.start : each.end] == each.text in each.message for each in found)
     return [
@@ -121,17 +127,17 @@ def test_other_languages(article, headline, expected):
 
 def test_the_whole_article_counts_and_evidence_is_its_own_sentence():
     last = "The ferry will be run by Nordlink for 14 months."
-    findings = Findings.of(
-        "Nordlink to run ferry for 14 months", Source(f"{ARTICLE * 20}\n\n{last}")
+    findings = findings_of(
+        "Nordlink to run ferry for 14 months", ArticleIndex(f"{ARTICLE * 20}\n\n{last}")
     )
-    findings.write_into(suggestion := pb.Suggestion())
-    assert (suggestion.warnings, suggestion.evidence) == ([], [last])
+    offered = suggestion(Draft(""), findings)
+    assert (offered.warnings, offered.evidence) == ([], [last])
 
 
 def test_support_falls_from_copied_to_stitched_to_invented():
-    source = Source(ARTICLE)
+    index = ArticleIndex(ARTICLE)
     copied, stitched, invented = (
-        Findings.of(headline, source)
+        findings_of(headline, index)
         for headline in (
             "Council will run a free ferry",
             "Shop owners will run a free ferry",
@@ -139,7 +145,7 @@ def test_support_falls_from_copied_to_stitched_to_invented():
         )
     )
     assert 1 > copied.support > stitched.support > invented.support > 0
-    assert [len(each.backing.evidence) for each in (copied, stitched, invented)] == [1, 2, 0]
+    assert [len(each.evidence) for each in (copied, stitched, invented)] == [1, 2, 0]
 
 
 @pytest.mark.parametrize(
@@ -156,4 +162,4 @@ def test_support_falls_from_copied_to_stitched_to_invented():
     ],
 )
 def test_odd_headlines_get_an_answer(headline):
-    assert 0 <= Findings.of(headline, Source(f"{ENGLISH} {headline}")).support <= 1
+    assert 0 <= findings_of(headline, ArticleIndex(f"{ENGLISH} {headline}")).support <= 1

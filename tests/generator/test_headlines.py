@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.tidying import tidy
+from headsmith_generator.style.cleanup import tidy
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.text.words import fold
 from tests.support.places import ARTICLE

@@ -1,12 +1,6 @@
-from contextlib import closing
-
 import pytest
-from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.generator import Generator
-from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.models.loader import load_model
@@ -62,8 +56,7 @@ async def test_a_dangling_headline_is_never_offered(model):
 
 async def test_the_deep_check_sees_what_words_alone_cannot(tiny_models):
     article = pb.Article(body="Liverpool beat Chelsea in the final on Sunday, and won the cup.")
-    options = GeneratorOptions(str(tiny_models["gpt2"]), "cpu", judge="google/flan-t5-base")
-    with closing(Generator(options, EngineMetrics(CollectorRegistry()))) as generator:
+    with generator_of(load_model(str(tiny_models["gpt2"])), "google/flan-t5-base") as generator:
 
         async def support(headline, deep):
             asked = pb.CheckRequest(
@@ -82,15 +75,15 @@ async def test_the_deep_check_feeds_the_ranking(model, monkeypatch):
         return 9 if "ferry" in headline else -9
 
     wishes = {"Council to close Harbour Bridge": 0, "Council to run a free ferry": -0.5}
-    with generator_of(reciting(model, wishes, -float("inf")), judge=DEFAULT_MODEL) as generator:
-        monkeypatch.setattr(generator.judge, "entailment", entailment)
+    with generator_of(reciting(model, wishes, -float("inf")), DEFAULT_MODEL) as generator:
+        monkeypatch.setattr(generator.pipeline.entailment, "entailment", entailment)
         asked = request(ARTICLE, 1, groups=1, beams=2)
         plain = texts(await generator.generate(asked))
         asked.deep_check = True
         assert plain + texts(await generator.generate(asked)) == list(wishes)
 
 
-async def test_a_deep_check_without_a_judge_is_refused(tiny_models):
+async def test_a_deep_check_without_a_verifier_is_refused(tiny_models):
     asked = pb.GenerateRequest(article=pb.Article(body=ARTICLE), deep_check=True)
     with (
         generator_of(load_model(str(tiny_models["gpt2"]))) as generator,

@@ -10,8 +10,8 @@ import regex
 import torch
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator import suggestions
-from headsmith_generator.rules.phrases import pattern_of
+from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
 from tests.support.places import ARTICLE, ROOT
@@ -90,19 +90,15 @@ def babbling(model):
 
 @pytest.mark.parametrize("name", [T5, GPT2, "tiny"])
 async def test_no_seeded_rules_are_ever_broken(name, tiny_models, monkeypatch):
-    searched, add = [], suggestions.Shortlist.add
+    searched, write = [], LocalWriter.write
 
-    def watch(shortlist, outcome):
-        """The search itself must obey them. The check afterwards is only for a stray character."""
-        for each in outcome.results + outcome.spares:
-            if each.finished:
-                text = shortlist.spelling.restore(
-                    shortlist.model.vocabulary.decode(each.tokens[:-1])
-                )
-                searched.append(text.strip())
-        add(shortlist, outcome)
+    async def watch(writer, task):
+        """The search itself must obey them. The filter afterwards is only for a stray character."""
+        written = await write(writer, task)
+        searched.extend(each.text for each in written.drafts if each.ending != "cut off")
+        return written
 
-    monkeypatch.setattr(suggestions.Shortlist, "add", watch)
+    monkeypatch.setattr(LocalWriter, "write", watch)
     chance, offered, broken = random.Random(0), 0, []
     model = loaded(str(tiny_models["gpt2"]) if name == "tiny" else name)
     with generator_of(babbling(model)) as generator:

@@ -1,10 +1,11 @@
 import pytest
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.checking import examine
-from headsmith_generator.facts.source import Source
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.options import Limits
+from headsmith_generator.pipeline import Pipeline
+from headsmith_generator.style.edits import restyle
 from headsmith_generator.style.house import Style, read_house_style
-from headsmith_generator.style.restyling import restyle
 from headsmith_shared.errors import HeadsmithError
 from tests.support.places import ROOT
 
@@ -75,8 +76,8 @@ EXAMPLE = read_house_style(ROOT / "examples/style.toml")
     ],
 )
 def test_restyling_keeps_names_and_settles_at_once(style, written, styled):
-    style, source = Style(**style), Source(ARTICLE)
-    assert restyle(written, style, source) == styled == restyle(styled, style, source)
+    style, index = Style(**style), ArticleIndex(ARTICLE)
+    assert restyle(written, style, index) == styled == restyle(styled, style, index)
 
 
 def test_a_brand_adds_to_the_default():
@@ -87,13 +88,12 @@ def test_a_brand_adds_to_the_default():
     assert EXAMPLE.of("unheard of") == EXAMPLE.default
 
 
-def test_an_editors_headline_is_held_to_the_style_and_the_rules():
+async def test_an_editors_headline_is_held_to_the_style_and_the_rules():
     headline = " Smith SLAMS council over the closing of Harbour Bridge."
     request = pb.CheckRequest(headline=headline, slot="push", rules=pb.Rules(require=["ferry"]))
-    found = {
-        (each.kind, headline[each.start : each.end])
-        for each in examine(request, ARTICLE, EXAMPLE).warnings
-    }
+    request.article.body = ARTICLE
+    checked = await Pipeline(EXAMPLE, Limits()).check(request, writer=None)
+    found = {(each.kind, headline[each.start : each.end]) for each in checked.warnings}
     assert found == {
         (pb.WARNING_KIND_BANNED, "SLAMS"),
         (pb.WARNING_KIND_LENGTH, "ur Bridge."),

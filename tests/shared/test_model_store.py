@@ -4,11 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from headsmith_generator.facts.judge import can_judge
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.defaults import save_defaults
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
-from headsmith_shared.model_store.pointers import Pointers, goes_to
+from headsmith_shared.model_store.pointers import Pointers, goes_to_canary
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models.loader import load_model
 from tests.support.processes import headsmith
@@ -39,12 +38,14 @@ def test_a_version_is_a_copy_that_answers_under_its_id(store, tiny_models, tmp_p
         save_defaults(locate_model(str(folder)), folder, {"decay": 0.5}, None)
 
 
-@pytest.mark.parametrize(("trained", "judges"), [({}, True), ({"run": "r"}, False)])
-def test_a_stored_download_can_still_judge(store, tiny_models, tmp_path, trained, judges):
+@pytest.mark.parametrize(("trained", "verifies"), [({}, True), ({"run": "r"}, False)])
+def test_a_stored_download_can_still_verify(store, tiny_models, tmp_path, trained, verifies):
     version = store.add(ModelFolder(tiny_models["t5-1.1"], "google/flan-t5-base", "abc")).id
     stored = load_model(str(store.fetch(version, tmp_path)))
-    stored.manifest.source.update(trained)
-    assert can_judge(stored) is judges
+    assert stored.manifest.can_verify
+    older = stored.manifest.model_copy(update={"can_verify": None})  # As first releases wrote it.
+    older.source.update(trained)
+    assert older.is_verifier is verifies
 
 
 def test_a_download_keeps_the_settings_that_it_is_served_with(store, tmp_path):
@@ -134,7 +135,7 @@ def test_changes_at_once_all_reach_the_history(store):
 
 def test_the_share_is_met_and_only_grows_and_each_candidate_draws_anew():
     def chosen(candidate, share):
-        return {n for n in range(10_000) if goes_to(candidate, share, f"story-{n}")}
+        return {n for n in range(10_000) if goes_to_canary(candidate, share, f"story-{n}")}
 
     assert 1900 < len(chosen("a", 0.2)) < 2100
     assert chosen("a", 0.2) < chosen("a", 0.5)

@@ -6,8 +6,8 @@ import torch
 
 from headsmith_shared.models.family import CacheLayout, Prefill
 
-LANES = CacheLayout(lanes=3, prompt_tokens=56, rows=100)
-FIXED = LANES._replace(width=4)
+SLOTS = CacheLayout(slots=3, prompt_tokens=56, rows=100)
+GRAPHS = SLOTS._replace(graph_rows=4)
 
 
 @torch.no_grad()

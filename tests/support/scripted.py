@@ -22,7 +22,7 @@ class ScriptedModel(HeadlineModel):
         self.gate = threading.Event()
         self.gate.set()
         self.prefilled = []
-        self.reading = lambda prefills: iter(())  # The pauses of a prefill.
+        self.prefill_layers = lambda prefills: iter(())  # The pauses of a prefill.
         self.steps = []  # For each step, the prompt of each row.
 
     def decoding_state(self, layout):
@@ -47,7 +47,7 @@ class ScriptedState:
             assert slot not in self.prompts
             self.prompts[slot] = tuple(prompt)
             self.model.prefilled.append(tuple(prompt))
-        return self.model.reading(prefills)
+        return self.model.prefill_layers(prefills)
 
     def step(self, tokens, parents, slots):
         prompts = [self.prompts[slot] for slot in slots.tolist()]

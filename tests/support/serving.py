@@ -2,15 +2,20 @@
 
 import asyncio
 import time
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.generator import Generator
+from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import GeneratorOptions, Limits
+from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.service import GeneratorService
+from headsmith_generator.style.house import read_house_style
+from headsmith_generator.verifiers.entailment import EntailmentVerifier
+from headsmith_generator.writers.local.writer import LocalWriter
+from headsmith_shared.models.loader import load_model
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 
@@ -25,14 +30,36 @@ def texts(response):
     return [suggestion.text for suggestion in response.suggestions]
 
 
+class Generator:
+    """A pipeline with one writer, and no server around it."""
+
+    def __init__(self, pipeline, writer):
+        self.pipeline, self.writer = pipeline, writer
+
+    async def generate(self, request):
+        return (await self.pipeline.generate(request, self.writer)).response
+
+    async def check(self, request):
+        return await self.pipeline.check(request, self.writer)
+
+    def describe(self):
+        return self.pipeline.describe(self.writer)
+
+
 @contextmanager
-def generator_of(model, **options):
-    metrics = EngineMetrics(CollectorRegistry())
-    generator = Generator(GeneratorOptions(device="cpu", **options), metrics, model)
-    try:
-        yield generator
-    finally:
-        generator.close()
+def generator_of(model, verifier=None, **options):
+    options = GeneratorOptions(device="cpu", **options)
+    pipeline = Pipeline(read_house_style(options.style), options.limits)
+    with ExitStack() as engines:
+
+        def start(model):
+            running = RunningModel(model, options, EngineMetrics(CollectorRegistry()))
+            engines.callback(running.engine.stop)
+            return running
+
+        if verifier:
+            pipeline.entailment = EntailmentVerifier(start(load_model(verifier)))
+        yield Generator(pipeline, LocalWriter(start(model), options.limits))
 
 
 @asynccontextmanager

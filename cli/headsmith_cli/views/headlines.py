@@ -11,7 +11,7 @@ def suggested_lines(response: pb.GenerateResponse, *, with_evidence: bool = Fals
     for number, suggestion in enumerate(response.suggestions, 1):
         lines.append(f"  {number}. {suggestion.text}")
         lines += _findings(suggestion, with_evidence)
-    return lines + [f"  ({response.shortfall})"] * bool(response.shortfall)
+    return lines + [f"  ({response.shortfall})"] * bool(response.shortfall) + _verifier(response)
 
 
 def checked_lines(response: pb.CheckResponse) -> list[str]:
@@ -23,7 +23,11 @@ def checked_lines(response: pb.CheckResponse) -> list[str]:
         )
     if not response.warnings:
         lines.append("     Nothing flagged, which does not make it true.")
-    return lines
+    return lines + _verifier(response)
+
+
+def _verifier(response: pb.GenerateResponse | pb.CheckResponse) -> list[str]:
+    return [f"  Deep check by {response.verifier_version}"] * bool(response.verifier_version)
 
 
 def _findings(found: pb.Suggestion | pb.CheckResponse, with_evidence: bool) -> list[str]:

@@ -28,7 +28,7 @@ def generator(options: GeneratorOptions, sink: Sink | None, publish: PublishOpti
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
     # These import torch, which a lone evaluator does not have.
-    from headsmith_generator.publishing import Destination
+    from headsmith_generator.publisher import Destination
     from headsmith_generator.service import GeneratorService
 
     return GeneratorService(options, Destination(sink, publish) if sink else None)

@@ -478,6 +478,7 @@ class GenerateResponse(_message.Message):
     ARTICLE_ID_FIELD_NUMBER: _builtins.int
     SHORTFALL_FIELD_NUMBER: _builtins.int
     PROMPT_IDS_FIELD_NUMBER: _builtins.int
+    VERIFIER_VERSION_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """A UUID for this answer."""
     model_version: _builtins.str
@@ -488,6 +489,8 @@ class GenerateResponse(_message.Message):
     """The request's article id."""
     shortfall: _builtins.str
     """Why there are fewer suggestions than `count`, for people to read. Empty if there are enough."""
+    verifier_version: _builtins.str
+    """The model that did the deep check, as name@revision. Empty without `deep_check`."""
     @_builtins.property
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
         """At most `count` headlines, the likeliest pick first and those with warnings last. No two are
@@ -508,10 +511,11 @@ class GenerateResponse(_message.Message):
         article_id: _builtins.str = ...,
         shortfall: _builtins.str = ...,
         prompt_ids: _abc.Iterable[_builtins.int] | None = ...,
+        verifier_version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "generation_id", b"generation_id", "model_version", b"model_version", "prompt_ids", b"prompt_ids", "shortfall", b"shortfall", "suggestions", b"suggestions", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "generation_id", b"generation_id", "model_version", b"model_version", "prompt_ids", b"prompt_ids", "shortfall", b"shortfall", "suggestions", b"suggestions", "truncated", b"truncated", "verifier_version", b"verifier_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -654,6 +658,7 @@ class CheckResponse(_message.Message):
     EVIDENCE_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     HEADLINE_FIELD_NUMBER: _builtins.int
+    VERIFIER_VERSION_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The model that answered, as name@revision."""
     article_id: _builtins.str
@@ -674,6 +679,8 @@ class CheckResponse(_message.Message):
     """As in Suggestion, in any language."""
     headline: _builtins.str
     """The headline that was checked."""
+    verifier_version: _builtins.str
+    """As in GenerateResponse."""
     @_builtins.property
     def evidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """As in Suggestion."""
@@ -696,10 +703,11 @@ class CheckResponse(_message.Message):
         evidence: _abc.Iterable[_builtins.str] | None = ...,
         warnings: _abc.Iterable[Global___Warning] | None = ...,
         headline: _builtins.str = ...,
+        verifier_version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "entropy", b"entropy", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "evidence", b"evidence", "headline", b"headline", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "support", b"support", "truncated", b"truncated", "unscored", b"unscored", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "evidence", b"evidence", "headline", b"headline", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "support", b"support", "truncated", b"truncated", "unscored", b"unscored", "verifier_version", b"verifier_version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__entropy: _TypeAlias = _typing.Literal["entropy"]  # noqa: Y015
     _WhichOneofArgType__entropy: _TypeAlias = _typing.Literal["_entropy", b"_entropy"]  # noqa: Y015

@@ -3,17 +3,32 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The largest request, and the longest queue, that a generator accepts."""
+
     max_article_bytes: int = 1024 * 1024
     max_count: int = 16
     max_beams: int = 64
     max_headline_tokens: int = 128
     max_queue: int = 256
     max_wait_seconds: float = 30.0
+
+    def require_within(self, settings: SearchSettings) -> None:
+        if settings.width > self.max_beams:
+            raise invalid_setting(
+                f"groups × beams must be at most {self.max_beams}, "
+                f"not {settings.groups} × {settings.beams}"
+            )
+        if settings.max_tokens > self.max_headline_tokens:
+            raise invalid_setting(
+                f"max_tokens must be at most {self.max_headline_tokens}, not {settings.max_tokens}"
+            )
 
     @property
     def max_message_bytes(self) -> int:
@@ -23,6 +38,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class GeneratorOptions:
+    """The models that a generator serves, and how it runs them."""
+
     model: str = DEFAULT_MODEL
     device: str = "auto"
     precision: str = "auto"
@@ -31,12 +48,15 @@ class GeneratorOptions:
     limits: Limits = Limits()
     prompt: str | None = None  # A template to use in place of the model's.
     style: Path | None = None
-    judge: str | None = None  # For deep checks. By default the model itself, if it can judge.
+    verifier: str | None = None  # The model for deep checks. By default, a served one that can.
+    fallback_verifier: str | None = None  # The one to load if no served model can verify.
     store: str | None = None  # A model store to follow. `model` serves while it has no current.
     follow_seconds: float = 5
 
 
 @dataclass(frozen=True)
 class PublishOptions:
+    """What a generator's events hold, and how many of them may wait to be sent."""
+
     text: bool = False  # Whether events carry the article, which is unpublished copy.
     buffer_bytes: int = 64 * 1024 * 1024

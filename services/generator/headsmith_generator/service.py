@@ -1,4 +1,4 @@
-"""The generator as a service of a server."""
+"""The generator's RPCs, each of which routes its request to a writer and runs the pipeline."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -8,13 +8,14 @@ from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.events_pb2 import Trial
-from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.following import Follower, bring_up
-from headsmith_generator.generator import Generator
-from headsmith_generator.lineup import Lineup
 from headsmith_generator.options import GeneratorOptions
-from headsmith_generator.publishing import Destination, Publisher
-from headsmith_shared.models.loader import LoadedModel
+from headsmith_generator.pipeline import Pipeline
+from headsmith_generator.publisher import Destination, Publisher
+from headsmith_generator.style.house import read_house_style
+from headsmith_generator.versions.model_pool import ModelPool
+from headsmith_generator.versions.router import VersionRouter
+from headsmith_generator.versions.store_watcher import StoreWatcher
+from headsmith_shared.models.loader import LoadedModel, load_model
 from headsmith_shared.rpc.calls import Call, Method
 from headsmith_shared.rpc.http_port import HttpPort
 from headsmith_shared.rpc.service import Service
@@ -24,9 +25,11 @@ log = structlog.get_logger()
 
 
 class GeneratorService(Service):
+    """Serves Generate, Check and GetModel, over gRPC and HTTP."""
+
     name = "generator"
     descriptor = pb.DESCRIPTOR.services_by_name["GeneratorService"]
-    lineup: Lineup
+    router: VersionRouter
 
     def __init__(
         self,
@@ -34,9 +37,11 @@ class GeneratorService(Service):
         events: Destination | None = None,
         model: LoadedModel | None = None,
     ) -> None:
+        """`model` is served in place of the one that the options name."""
         self._options, self._events, self._model = options, events, model
+        self._pipeline = Pipeline(read_house_style(options.style), options.limits)
         self._publisher: Publisher | None = None
-        self._following: list[asyncio.Task[None]] = []
+        self._failures: list[asyncio.Future[None]] = []
         self.max_message_bytes = options.limits.max_message_bytes
         self.methods = {
             "Generate": Method(self, "Generate", pb.GenerateRequest, self._generate),
@@ -49,66 +54,70 @@ class GeneratorService(Service):
         http.expose("POST", "/v1/check", self.methods["Check"])
 
     async def start(self, registry: CollectorRegistry, on_close: AsyncExitStack) -> None:
-        options, metrics, follower = self._options, EngineMetrics(registry), None
-        self.lineup = lineup = Lineup(registry)
-        on_close.callback(lineup.close)
-        if options.store:
-            follower = Follower(options, lineup, metrics, registry)
-        if not (first := await follower.first_model() if follower else None):
-            log.info("loading", model=options.model)
-            first = await bring_up(lineup, lambda: Generator(options, metrics, self._model))
-        lineup.switch(first)
-        if follower:
-            await follower.catch_up()
-            self._following = [asyncio.create_task(follower.follow())]
-            on_close.callback(self._following[0].cancel)
+        self.router = VersionRouter(registry)
+        pool = ModelPool(self._options, self._pipeline, registry)
+        on_close.callback(pool.close)
+        self._failures.append(pool.failed)
+        watcher = None
+        if self._options.store:
+            watcher = StoreWatcher(self._options, pool, self.router, registry)
+        await self._load_models(pool, watcher)
+        if watcher:
+            await watcher.catch_up()
+            self._failures.append(watching := asyncio.create_task(watcher.watch()))
+            on_close.callback(watching.cancel)
         if self._events:
             self._publisher = Publisher(self._events, registry)
             on_close.push_async_callback(asyncio.to_thread, self._publisher.close)
-        writer = lineup.current.writer
         log.info(
-            "serving",
-            model_version=writer.model.version,
-            device=str(writer.model.network.device),
-            precision=writer.precision,
-            token_budget=writer.capacity.token_budget,
-            batch_size=writer.capacity.slots,
+            "serving", model_version=self.router.current.version, **self.router.current.details
         )
 
+    async def _load_models(self, pool: ModelPool, watcher: StoreWatcher | None) -> None:
+        options, verifier = self._options, self._options.verifier or self._options.fallback_verifier
+        if not (writer := await watcher.first_writer() if watcher else None):
+            log.info("loading", model=options.model)
+            writer = await pool.load_writer(
+                lambda: self._model or load_model(options.model, options.prompt)
+            )
+            if options.verifier == options.model:
+                pool.verify_with(writer.version)
+        self.router.switch(writer)
+        if verifier and not self._pipeline.entailment:
+            await pool.load_verifier(lambda: load_model(verifier))
+        elif watcher and not self._pipeline.entailment:
+            await watcher.load_earlier_verifier()
+
     async def failure(self) -> None:
-        ends = [self.lineup.failed, *self._following]
-        done, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(self._failures, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
 
     async def _generate(self, request: pb.GenerateRequest, call: Call) -> pb.GenerateResponse:
-        _note(request.article, call)
-        # Measurements need one model throughout.
-        lineup, may_try, trial = self.lineup, request.purpose != pb.PURPOSE_EVALUATION, None
-        if may_try and lineup.candidate:
-            trial = Trial(current=lineup.current.version, candidate=lineup.candidate.version)
-
-        def publish(response: pb.GenerateResponse, text: str) -> None:
-            if self._publisher:
-                self._publisher.publish(request, response, text, trial)
-
-        with lineup.answering(request.article, may_try=may_try) as generator:
-            response = await generator.generate(request, call.deadline, publish)
+        _log_article(request.article, call)
+        # An evaluation needs the same model for all of its articles.
+        router, allow_canary, trial = self.router, request.purpose != pb.PURPOSE_EVALUATION, None
+        if allow_canary and router.canary:
+            trial = Trial(current=router.current.version, candidate=router.canary.version)
+        with router.route(request.article, allow_canary=allow_canary) as writer:
+            response, text = await self._pipeline.generate(request, writer, call.deadline)
+        if self._publisher:
+            self._publisher.publish(request, response, text, trial)
         call.logged["generation_id"] = response.generation_id
         call.logged["suggestions"] = len(response.suggestions)
         return response
 
     async def _check(self, request: pb.CheckRequest, call: Call) -> pb.CheckResponse:
-        _note(request.article, call)
-        with self.lineup.answering(request.article) as generator:
-            return await generator.check(request, call.deadline)
+        _log_article(request.article, call)
+        with self.router.route(request.article) as writer:
+            return await self._pipeline.check(request, writer, call.deadline)
 
     async def _get_model(self, _request: pb.GetModelRequest, _call: Call) -> pb.GetModelResponse:
-        about = self.lineup.current.describe()
-        if candidate := self.lineup.candidate:
-            about.candidate_version, about.candidate_share = candidate.version, self.lineup.share
+        about = self._pipeline.describe(self.router.current)
+        if canary := self.router.canary:
+            about.candidate_version, about.candidate_share = canary.version, self.router.share
         return about
 
 
-def _note(article: pb.Article, call: Call) -> None:
+def _log_article(article: pb.Article, call: Call) -> None:
     call.logged["article_id"] = article.id[:MAX_LABEL_CHARACTERS]
     call.logged["brand"] = article.brand[:MAX_LABEL_CHARACTERS]

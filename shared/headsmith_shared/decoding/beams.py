@@ -12,11 +12,11 @@ _NO_SAMPLING = Sampling(seed=0)
 
 @dataclass
 class Beams:
-    """One row a hypothesis. Each row carries its request's settings, so requests can mix freely."""
+    """The live hypotheses, one a row. Each row has its request's settings, so requests can mix."""
 
     slot: Tensor  # The request.
     group: Tensor
-    place: Tensor  # Distinct within a group, and below the request's `beams`.
+    rank: Tensor  # Its rank within its group, from 0.
     room: Tensor  # How many extensions its group may keep: beams less the finished ones.
 
     parent_row: Tensor  # The model row that `last_token` extends, or -1 for the prompt.
@@ -37,7 +37,7 @@ class Beams:
     temperature: Tensor
     top_k: Tensor
     top_p: Tensor
-    draws: Tensor  # [rows, steps] uniform numbers, drawn up front so batch-mates can't shift them.
+    draws: Tensor  # [rows, steps] uniform numbers, drawn up front so the batch cannot change them.
 
     @classmethod
     def start(
@@ -59,7 +59,7 @@ class Beams:
         return cls(
             slot=column(slot),
             group=torch.arange(groups, device=device),
-            place=column(0),
+            rank=column(0),
             room=column(settings.beams),
             parent_row=column(-1),
             last_token=column(first_token),

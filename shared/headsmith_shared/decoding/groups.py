@@ -1,4 +1,4 @@
-"""The heart of diverse beam search: the groups choose their extensions, in order."""
+"""One step of diverse beam search (Vijayakumar and others, 2016): the groups extend in turn."""
 
 from typing import NamedTuple
 
@@ -15,12 +15,12 @@ class Extensions(NamedTuple):
     token: Tensor
     score: Tensor
     ends: Tensor
-    place: Tensor
+    rank: Tensor
     room: Tensor
 
 
 class Grid(NamedTuple):
-    """The most that any request in the batch needs."""
+    """The largest sizes that any request in the batch needs, to which the others are padded."""
 
     requests: int
     groups: int
@@ -43,10 +43,10 @@ def choose_extensions(beams: Beams, token_scores: Tensor, grid: Grid) -> Extensi
     # cells[request, group, place] is a hypothesis, or -1 where there is none.
     request = beams.slot.diff(prepend=beams.slot[:1]).ne(0).cumsum(0)
     cells = torch.full((grid.requests, grid.groups, grid.beams), -1, device=device)
-    cells[request, beams.group, beams.place] = torch.arange(len(beams), device=device)
+    cells[request, beams.group, beams.rank] = torch.arange(len(beams), device=device)
 
     earlier = token_scores.new_zeros(grid.requests, vocabulary)
-    place = torch.arange(grid.beams, device=device).expand(grid.requests, -1)
+    rank = torch.arange(grid.beams, device=device).expand(grid.requests, -1)
     chosen = []
     for members in cells.unbind(1):  # [requests, beams]
         options = tokens[members].flatten(1)  # [requests, beams * depth]
@@ -55,11 +55,11 @@ def choose_extensions(beams: Beams, token_scores: Tensor, grid: Grid) -> Extensi
 
         score, pick = offered.topk(grid.beams)
         parent, token = members.gather(1, pick // depth), options.gather(1, pick)
-        kept = (place < beams.room[parent]) & score.isfinite()
+        kept = (rank < beams.room[parent]) & score.isfinite()
         ending = ends[parent, pick % depth] & kept
         room = beams.room[parent] - ending.sum(1, keepdim=True)
         earlier.scatter_add_(1, token, kept.to(earlier.dtype))
-        chosen.append((kept, parent, token, score, ending, place, room))
+        chosen.append((kept, parent, token, score, ending, rank, room))
 
     kept, *columns = (torch.stack(column, dim=1).flatten() for column in zip(*chosen, strict=True))
     index = kept.nonzero().squeeze(1)

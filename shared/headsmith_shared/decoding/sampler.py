@@ -7,7 +7,7 @@ from headsmith_shared.decoding.beams import Beams
 
 
 def keep_drawn_token(token_scores: Tensor, beams: Beams) -> Tensor:
-    """`gains` [rows, vocabulary], with every token but one drawn for each row ruled out."""
+    """`token_scores` [rows, vocabulary], with all but one sampled token in each row masked."""
     ranked, tokens = token_scores.sort(descending=True, stable=True)
     rank = torch.arange(ranked.size(1), device=ranked.device)
     top_k = beams.top_k[:, None]

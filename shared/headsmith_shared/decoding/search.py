@@ -3,7 +3,7 @@
 Plain beam search, greedy search and sampling are settings of the same step. The caller loops:
 
     frontier = search.frontier()
-    outcomes = search.advance(frontier, log-probabilities after each of the frontier's rows)
+    results = search.advance(frontier, log-probabilities after each of the frontier's rows)
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from torch import Tensor
 from headsmith_shared.decoding.beams import Beams
 from headsmith_shared.decoding.constraint import Constraint, apply_constraints
 from headsmith_shared.decoding.groups import Grid, choose_extensions
-from headsmith_shared.decoding.outcome import PLAUSIBLE_ENDING, Hypothesis, Outcome
+from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis, SearchResult
 from headsmith_shared.decoding.sampler import keep_drawn_token
 from headsmith_shared.decoding.settings import SearchSettings
 
@@ -34,12 +34,16 @@ class Frontier(NamedTuple):
 
 @dataclass
 class _Request:
+    """One request's settings, and the hypotheses that it has finished so far."""
+
     settings: SearchSettings
     retired: list[Hypothesis] = field(default_factory=list)
     offered: dict[tuple[int, ...], Hypothesis] = field(default_factory=dict)
 
 
 class Search:
+    """The beam searches of a whole batch, advanced together one token at a time."""
+
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._requests: dict[int, _Request] = {}
@@ -72,7 +76,7 @@ class Search:
         origins = distinct // _TOKENS
         return Frontier(distinct % _TOKENS, origins % _ROWS - 1, origins // _ROWS, row_of_beam)
 
-    def advance(self, frontier: Frontier, log_probs: Tensor) -> dict[int, Outcome]:
+    def advance(self, frontier: Frontier, log_probs: Tensor) -> dict[int, SearchResult]:
         """Take one step from `log_probs` [rows, vocabulary]. Returns the slots that are done."""
         if log_probs[:, 0].isnan().any():  # Normalising spreads one NaN over its whole row.
             raise FloatingPointError("the model's output is not a number")
@@ -86,7 +90,7 @@ class Search:
         row = frontier.row_of_beam[chosen.parent]
 
         beams = self._beams = self._beams[chosen.parent]
-        beams.place, beams.room, beams.score = chosen.place, chosen.room, chosen.score
+        beams.rank, beams.room, beams.score = chosen.rank, chosen.room, chosen.score
         beams.parent_row = row
         beams.extend(chosen.token, log_probs[row, chosen.token], entropy[row])
         over = chosen.ends | (beams.length == beams.max_tokens)
@@ -105,10 +109,12 @@ class Search:
         live = {slot for slot, is_over in zip(slots, are_over, strict=True) if not is_over}
         done = self._requests.keys() - live
         ended = {slot: self._requests.pop(slot) for slot in done}
-        return {slot: Outcome.of(r.retired, [*r.offered.values()]) for slot, r in ended.items()}
+        return {
+            slot: SearchResult.of(r.retired, [*r.offered.values()]) for slot, r in ended.items()
+        }
 
     def _token_scores(self, token_scores: Tensor) -> tuple[Tensor, list[int]]:
-        """Turn each hypothesis's log-probabilities, in place, into what each token would add."""
+        """Apply the repeat penalty, constraints and sampling to log-probabilities, in place."""
         beams = self._beams
         written = torch.arange(beams.tokens.size(1), device=self._device) < beams.length[:, None]
         token_scores.scatter_add_(1, beams.tokens, -beams.repeat_penalty[:, None] * written)
@@ -130,7 +136,7 @@ class Search:
     def _offer_endings(
         self, beams: Beams, rows: Tensor, log_probs: Tensor, entropy: Tensor
     ) -> None:
-        """`beams` are a copy. What it would have cost them to end is known already."""
+        """Record how each of `beams`, which are copies, would score if it ended now."""
         ending, which = log_probs[rows[:, None], beams.end_tokens].max(dim=1)
         beams.extend(beams.end_tokens.gather(1, which[:, None])[:, 0], ending, entropy[rows])
         beams.score = beams.decay * beams.score + ending
@@ -155,7 +161,7 @@ def _entropy(log_probs: Tensor) -> Tensor:
 
 
 def _hypotheses(beams: Beams, finished: Tensor) -> Iterator[tuple[int, Hypothesis]]:
-    """Each with its slot."""
+    """Each row as a `Hypothesis`, with its slot."""
     columns = (beams.slot, beams.group, beams.tokens, beams.length, finished)
     mean_entropy = beams.entropy / beams.length
     measures = (beams.score, beams.log_probability, mean_entropy, beams.last_log_probability)

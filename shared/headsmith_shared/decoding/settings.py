@@ -6,6 +6,8 @@ _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Sampling(BaseModel):
+    """The settings for drawing tokens at random."""
+
     model_config = _STRICT
 
     temperature: float = Field(default=1.0, ge=0.001, le=100)
@@ -15,7 +17,7 @@ class Sampling(BaseModel):
 
 
 class SearchSettings(BaseModel):
-    """The defaults are greedy search."""
+    """The settings of one request's search. The defaults are greedy search."""
 
     model_config = _STRICT
 

@@ -23,6 +23,8 @@ _FILES = [*DESCRIPTION, WEIGHTS, SHARD_INDEX, "model-*-of-*.safetensors"]
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """A model's folder on this machine, with the name that the model goes by."""
+
     path: Path
     name: str
     commit: str | None = None  # Of a Hugging Face repository.

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -16,15 +16,20 @@ ARTICLE = "{article}"
 BRAND = "{brand}"
 LANGUAGE = "{language}"
 TRAINED_THROUGH = "trained_through"  # In `source`.
-# Ours, for Hugging Face models that come without one, each at NAME/headsmith.json.
+# The manifests that Headsmith ships for Hugging Face models, each at NAME/headsmith.json.
 _SHIPPED = Path(__file__).with_name("manifests")
+_FALLBACK_WEIGHTS = "google/flan-t5-base"  # A model with no fitted weights uses this one's.
 
 
 class _Section(BaseModel):
+    """A part of a manifest, in which an unknown key is an error."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class PromptSpec(_Section):
+    """How a model's prompt is built from an article."""
+
     template: str | None = None
     article_tokens: int | None = Field(default=None, ge=1)
     sentences: int | None = Field(default=None, ge=1)
@@ -38,15 +43,67 @@ class PromptSpec(_Section):
         return template
 
 
+class RankingWeights(_Section):
+    """The reranker's weight for each feature of a writer's headlines, in points of ROUGE-L."""
+
+    # `python -m benchmarks.ranking` fits these six.
+    consensus: float  # Its mean similarity to the other drafts, as in minimum Bayes risk decoding.
+    likelihood: float  # Its mean log-probability.
+    topical: float  # How often the article repeats its rarer words.
+    lead: float  # The share of its words that the article's first sentence has.
+    short: float  # For every five words under nine.
+    long: float  # For every five words over twelve.
+    # The rest are set by judgement, since ROUGE cannot tell what truth or variety is worth.
+    no_verb: float
+    support: float
+    deep_support: float  # In place of `support`, after a deep check.
+    fluency: float  # More weight on the likelihood where a required phrase was forced in.
+    overlap: float  # The share of words that it has in common with a headline already chosen.
+
+
+class SupportWeights(_Section):
+    """A verifier's logistic regression for `support`. `python -m benchmarks.support` fits it."""
+
+    intercept: float
+    entailment: float = 0  # The model's log-odds that the article entails the headline.
+    absent_share: float  # The share of the headline's words that the article lacks.
+    beyond_one: float  # The share that the article has, but not in its best sentence.
+    leaps: float  # Neighbouring words that are never neighbours in the article, as a logarithm.
+    new_pairs: float  # The share of its bigrams that the article lacks.
+    flagged: float  # Its warnings about facts, as a logarithm.
+    repeats: float  # Whether it repeats a word.
+
+
 class Manifest(_Section):
-    """Whatever is left out takes its default, as docs/models.md lists them."""
+    """What a model can do, and how to use it. docs/models.md lists the keys and their defaults."""
 
     format_version: Literal[1] = 1
     prompt: PromptSpec = PromptSpec()
     # The generator checks these against its search settings when it loads the model.
     decoding: dict[str, int | float] = {}
     languages: tuple[str, ...] | None = None
+    can_verify: bool | None = None  # Whether it can tell if an article entails a headline.
+    ranking: RankingWeights | None = None
+    support: SupportWeights | None = None
     source: dict[str, Any] = {}
+
+    @property
+    def is_verifier(self) -> bool:
+        """An untrained copy of a model, whose manifest does not say, is as its base is.
+
+        A trained one is not: fine-tuning on headlines makes a model forget how to verify.
+        """
+        if self.can_verify is None and self.source.keys() == {"base"}:
+            return bool(_shipped(str(self.source["base"]).partition("@")[0]).can_verify)
+        return bool(self.can_verify)
+
+    @property
+    def ranking_weights(self) -> RankingWeights:
+        return cast(RankingWeights, self.ranking or _shipped(_FALLBACK_WEIGHTS).ranking)
+
+    @property
+    def support_weights(self) -> SupportWeights:
+        return cast(SupportWeights, self.support or _shipped(_FALLBACK_WEIGHTS).support)
 
     @property
     def trained_through(self) -> datetime | None:
@@ -63,7 +120,12 @@ class Manifest(_Section):
 
 def manifest_of(model: ModelFolder) -> Manifest:
     has_none = model.commit and not (model.path / MANIFEST).exists()
-    return read_manifest(_SHIPPED / model.name.lower() if has_none else model.path)
+    return _shipped(model.name) if has_none else read_manifest(model.path)
+
+
+def _shipped(name: str) -> Manifest:
+    folders = {f"{each.parent.name}/{each.name}": each for each in _SHIPPED.glob("*/*")}
+    return read_manifest(folders[name.lower()]) if name.lower() in folders else Manifest()
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -10,6 +10,8 @@ from headsmith_shared.errors import invalid_setting
 
 
 class Pointers(BaseModel):
+    """One entry of the store's history: the current version, and the canary, if there is one."""
+
     format_version: Literal[1] = 1
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     change: str = ""  # In words.
@@ -20,7 +22,7 @@ class Pointers(BaseModel):
     earlier: tuple[str, ...] = ()  # What was current before, oldest first.
 
     def promoted(self, version: str) -> Self:
-        """This ends a trial, whose results were against another model."""
+        """Make `version` current. That ends any trial, whose results were against the old one."""
         if version == self.current:
             return self
         earlier = (*self.earlier, *filter(None, [self.current]))
@@ -49,7 +51,10 @@ class Pointers(BaseModel):
         return type(self)(change=change, **kept | values)
 
 
-def goes_to(candidate: str, share: float, article: str) -> bool:
-    """The same on every server, and drawn anew for each candidate. A larger share only adds."""
+def goes_to_canary(candidate: str, share: float, article: str) -> bool:
+    """Whether an article goes to the canary, by a hash that is the same on every server.
+
+    Each canary gets a different sample, and a larger share keeps the articles of a smaller one.
+    """
     digest = hashlib.sha256(f"{candidate}\0{article}".encode()).digest()
     return int.from_bytes(digest[:8]) < share * 2**64

@@ -29,7 +29,7 @@ from headsmith_shared.model_store.folder import (
     weight_files,
 )
 from headsmith_shared.model_store.locate import ModelFolder
-from headsmith_shared.model_store.manifest import manifest_of, read_manifest
+from headsmith_shared.model_store.manifest import Manifest, manifest_of, read_manifest
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.storage.atomic import write_json
 from headsmith_shared.storage.filesystem import Storage
@@ -42,6 +42,8 @@ _KEPT = (*DESCRIPTION, SHARD_INDEX, "recipe.toml")  # Not the metrics, which quo
 
 
 class Version(BaseModel):
+    """The record of one stored model, with a checksum for each of its files."""
+
     format_version: Literal[1] = 1
     id: str
     added: datetime
@@ -50,6 +52,8 @@ class Version(BaseModel):
 
 
 class ModelStore:
+    """A folder or an object store that holds model versions and says which are served."""
+
     def __init__(self, location: str) -> None:
         self._location = location
         self._storage = Storage(location, Path(gettempdir()), "--store ")
@@ -59,7 +63,11 @@ class ModelStore:
 
     def add(self, model: ModelFolder, name: str | None = None) -> Version:
         """Adding the same again changes nothing, unless the stored copy is damaged."""
-        with TemporaryDirectory(prefix="headsmith-") as scratch, self._reaching(), self._alone():
+        with (
+            TemporaryDirectory(prefix="headsmith-") as scratch,
+            self._reporting_io_errors(),
+            self._locked(),
+        ):
             _link_files(model, folder := Path(scratch, "model"))
             label = _NOT_OF_A_NAME.sub("-", name or Path(model.name).name.partition("@")[0])
             version = Version(
@@ -75,13 +83,13 @@ class ModelStore:
             # Nothing is deleted before the copy, since the model may be that very folder.
             with self._storage.writing(place := f"{_VERSIONS}/{version.id}") as copy:
                 shutil.copytree(folder, copy)
-            for stray in _of_a_model(self._storage.names_in(place)) - version.sha256.keys():
+            for stray in _model_files(self._storage.names_in(place)) - version.sha256.keys():
                 self._storage.delete(f"{place}/{stray}")
             self.write(f"{place}/{CHECKSUMS}", version)  # Now it is whole.
         return version
 
     def ids(self) -> list[str]:
-        with self._reaching():
+        with self._reporting_io_errors():
             names = self._storage.names_in(_VERSIONS)
             return [n for n in names if self._storage.exists(f"{_VERSIONS}/{n}/{CHECKSUMS}")]
 
@@ -110,14 +118,20 @@ class ModelStore:
     def fetch(self, version_id: str, scratch: Path) -> Path:
         """Its folder on this machine, with every file checked. A download goes under `scratch`."""
         expected, place = self._version(version_id).sha256, f"{_VERSIONS}/{version_id}"
-        with self._reaching():
+        with self._reporting_io_errors():
             folder = Storage(self._location, scratch).local(place)
             present = {path.name for path in folder.iterdir()}
-            for name in sorted(_of_a_model(present) | expected.keys()):
+            for name in sorted(_model_files(present) | expected.keys()):
                 if name not in present or sha256_of(folder / name).hex() != expected.get(name):
                     cause = "is not as it was stored" if name in present else "is missing"
                     raise unusable(f"{self}/{place}/{name}", cause)
         return folder
+
+    def manifest(self, version_id: str) -> Manifest:
+        """A version's manifest, read without fetching its weights."""
+        if MANIFEST not in self._version(version_id).sha256:
+            return Manifest()
+        return self.read(f"{_VERSIONS}/{version_id}/{MANIFEST}", Manifest)
 
     def require_whole(self, version_id: str) -> None:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
@@ -133,7 +147,7 @@ class ModelStore:
 
     def change(self, how: Callable[[Pointers], Pointers], reason: str = "") -> Pointers:
         """An object store has no lock: of two changes at once, both are kept and one holds."""
-        with self._reaching(), self._alone():
+        with self._reporting_io_errors(), self._locked():
             entries, old = self._entries(), self.pointers()
             if (new := how(old)) is not old:
                 new.reason = reason
@@ -163,19 +177,19 @@ class ModelStore:
         return self.change(to_a_whole_one, reason)
 
     def names_in(self, folder: str) -> list[str]:
-        with self._reaching():
+        with self._reporting_io_errors():
             return [each for each in self._storage.names_in(folder) if not each.startswith(".")]
 
     def read(self, name: str, kind: type[Stored]) -> Stored:
-        with self._reaching():
+        with self._reporting_io_errors():
             return parse_versioned(f"{self}/{name}", self._storage.read(name), kind)
 
     def write(self, name: str, record: BaseModel) -> None:
-        with self._reaching():
+        with self._reporting_io_errors():
             self._storage.write(name, record.model_dump_json(indent=2) + "\n")
 
     def _version(self, version_id: str) -> Version:
-        with self._reaching():
+        with self._reporting_io_errors():
             if not self._storage.exists(name := f"{_VERSIONS}/{version_id}/{CHECKSUMS}"):
                 raise unusable(f"{self}/{name}", "is missing")
         return self.read(name, Version)
@@ -183,12 +197,12 @@ class ModelStore:
     def _entries(self) -> list[str]:
         return [f"{_HISTORY}/{each}" for each in self.names_in(_HISTORY) if _ENTRY.fullmatch(each)]
 
-    def _alone(self) -> AbstractContextManager[object]:
+    def _locked(self) -> AbstractContextManager[object]:
         folder = self._storage.folder
         return FileLock(folder / ".lock") if folder else nullcontext()
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reporting_io_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -203,8 +217,8 @@ def _undamaged(read: Callable[[str], Stored], names: list[str]) -> Iterator[Stor
             yield read(name)
 
 
-def _of_a_model(names: Iterable[str]) -> set[str]:
-    """Someone's notes beside them change no answer."""
+def _model_files(names: Iterable[str]) -> set[str]:
+    """The names that are a model's files, and not someone's notes beside them."""
     return {each for each in names if each in _KEPT or each == WEIGHTS}
 
 

@@ -11,14 +11,14 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Attention(nn.Module):
-    """The product itself. It is a module so that a loader can swap its kernel."""
+    """Scaled dot-product attention, as a module so that the engine can swap its kernel."""
 
     def __init__(self, scale: float) -> None:
         super().__init__()
         self.scale = scale
 
     def contiguous_bias(self, bias: Tensor) -> Tensor:
-        """A bias [batch, heads or 1, queries, keys], as it is quickest to read in every layer."""
+        """A bias [batch, heads or 1, queries, keys] in the memory order that the kernel wants."""
         return bias.contiguous()
 
     def forward(
@@ -29,7 +29,7 @@ class Attention(nn.Module):
         bias: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        """Several heads of queries, side by side, may share one of keys and values."""
+        """With grouped-query attention, neighbouring query heads share a key and value head."""
         group = queries.size(1) // keys.size(1)
         if group > 1 and bias is not None:
             # Fused GPU kernels take a bias or shared heads, not both. So a group becomes one head.

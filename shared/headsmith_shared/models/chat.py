@@ -19,12 +19,17 @@ _REPLY = "Headline:"
 
 @dataclass(frozen=True)
 class Chat:
+    """A model's chat template, with the special tokens that the template refers to."""
+
     path: Path
     template: str
     tokens: dict[str, str]  # Such as `eos_token`, by the names that templates use.
 
     def around(self, message: str) -> str:
-        """The template is a stranger's code, so it runs in a sandbox, and never sees an article."""
+        """The conversation with `message` as the user's turn.
+
+        The template is untrusted code, so it runs in a sandbox and never sees an article.
+        """
         sandbox = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )

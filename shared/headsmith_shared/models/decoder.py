@@ -1,4 +1,4 @@
-"""What the families that continue their prompt have in common."""
+"""What the decoder-only families have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -14,20 +14,24 @@ from headsmith_shared.models.decode_step import Step
 from headsmith_shared.models.family import LanguageModel, TokenLists, padded
 from headsmith_shared.models.kv_cache import StoreKV
 
-# Marks queries and keys with their positions.
-Mark = Callable[[Tensor], Tensor]
+# Applies positions, such as rotary ones, to queries or keys [batch, heads, length, head size].
+PositionEncoder = Callable[[Tensor], Tensor]
 
 
 class DecoderBlock(nn.Module, ABC):
+    """One layer of a decoder-only model: self-attention, then a feed-forward network."""
+
     @abstractmethod
     def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
-        """Queries, keys and values."""
+        """The queries, keys and values, each [batch, heads, length, head size]."""
 
     @abstractmethod
     def forward(self, hidden: Tensor, attend: Attend) -> Tensor: ...
 
 
 class Decoder(CachedModel, LanguageModel):
+    """A decoder-only model, which writes a headline by continuing its prompt."""
+
     has_encoder = False
     untuned_template = "{article}\n\nHeadline:"
     blocks: nn.ModuleList
@@ -35,13 +39,17 @@ class Decoder(CachedModel, LanguageModel):
     head: nn.Linear
 
     @abstractmethod
-    def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Mark]: ...
+    def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, PositionEncoder]: ...
 
-    def read(self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+    def hidden_states(
+        self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]
+    ) -> Tensor:
         """Hidden states [batch, length, width]. `attend` takes the layer's number first."""
-        hidden, mark = self.embed(tokens, positions)
+        hidden, encode_positions = self.embed(tokens, positions)
         for layer, block in enumerate(self.blocks):
-            hidden = block(hidden, partial(_marked, mark, partial(attend, layer)))
+            hidden = block(
+                hidden, partial(_with_positions, encode_positions, partial(attend, layer))
+            )
         return hidden
 
     def logits(self, hidden: Tensor) -> Tensor:
@@ -52,7 +60,9 @@ class Decoder(CachedModel, LanguageModel):
         pairs = zip(prompts, headlines, strict=True)
         tokens, _ = padded([[*prompt, *headline[:-1]] for prompt, headline in pairs], self.device)
         positions = torch.arange(tokens.size(1), device=self.device)[None]
-        hidden = self.read(tokens, positions, lambda _, *qkv: self.attention(*qkv, is_causal=True))
+        hidden = self.hidden_states(
+            tokens, positions, lambda _, *qkv: self.attention(*qkv, is_causal=True)
+        )
 
         starts = tokens.new_tensor([len(prompt) - 1 for prompt in prompts])
         wanted = starts[:, None] + positions[:, : max(map(len, headlines))]
@@ -64,28 +74,32 @@ class Decoder(CachedModel, LanguageModel):
         starts = index - positions  # Where each token's text begins in its row.
         visible = ((index <= index[:, None]) & (index >= starts[:, :, None]))[:, None]
         return self.logits(
-            self.read(tokens, positions, lambda _, *qkv: self.attention(*qkv, visible))
+            self.hidden_states(tokens, positions, lambda _, *qkv: self.attention(*qkv, visible))
         )
 
-    def prefill(self, tokens: Tensor, real: Tensor, keep: StoreKV) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            keep(layer, keys, values)
+            store(layer, keys, values)
             mixed: Tensor = self.attention(queries, keys, values, is_causal=True)
             return mixed
 
         *lower, top = cast(Sequence[DecoderBlock], self.blocks)
-        hidden, mark = self.embed(tokens, torch.arange(tokens.size(1), device=self.device)[None])
+        hidden, encode_positions = self.embed(
+            tokens, torch.arange(tokens.size(1), device=self.device)[None]
+        )
         for layer, block in enumerate(lower):
-            hidden = block(hidden, partial(_marked, mark, partial(attend, layer)))
+            hidden = block(
+                hidden, partial(_with_positions, encode_positions, partial(attend, layer))
+            )
             yield
         _, keys, values = top.project(hidden)  # Nothing reads its output for the prompt.
-        keep(len(lower), mark(keys), values)
+        store(len(lower), encode_positions(keys), values)
 
     def first_token(self, prompt: Sequence[int]) -> int:
         return prompt[-1]
 
     def decode_step(self, step: Step) -> Tensor:
-        return self.read(step.tokens, step.positions, step.attend)
+        return self.hidden_states(step.tokens, step.positions, step.attend)
 
     def prompt_room(self, headline_tokens: int) -> int:
         return self.window - headline_tokens
@@ -102,5 +116,7 @@ class Decoder(CachedModel, LanguageModel):
                 nn.init.constant_(weight, 1.0 if name.endswith("norm.weight") else 0.0)
 
 
-def _marked(mark: Mark, attend: Attend, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    return attend(mark(queries), mark(keys), values)
+def _with_positions(
+    encode_positions: PositionEncoder, attend: Attend, queries: Tensor, keys: Tensor, values: Tensor
+) -> Tensor:
+    return attend(encode_positions(queries), encode_positions(keys), values)

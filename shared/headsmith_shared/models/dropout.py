@@ -15,6 +15,8 @@ _LEVELS = 2**16
 
 
 class Dropout(nn.Dropout):
+    """`nn.Dropout`, with its mask drawn in bulk on a CPU."""
+
     def forward(self, hidden: Tensor) -> Tensor:
         if not (self.training and self.p and _is_slow(hidden)):
             return dropout(hidden, self.p, self.training)
@@ -39,7 +41,7 @@ def _is_slow(tensor: Tensor) -> bool:
 
 
 def _kept(like: Tensor, rate: float) -> Tensor:
-    """Ones and zeros. The seed is torch's to give, so that its random state still decides all."""
+    """A mask of ones and zeros. Its seed comes from torch, so `torch.manual_seed` decides it."""
     size, seed = like.numel(), int(torch.randint(2**62, ()))
     draws = np.random.SFC64(seed).random_raw(math.ceil(size / 4)).view(np.uint16)[:size]
     is_kept = (draws >= round(rate * _LEVELS)).view(np.uint8)  # torch converts booleans slowly.

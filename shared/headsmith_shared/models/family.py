@@ -12,27 +12,29 @@ TokenLists = Sequence[Sequence[int]]
 
 
 class CacheLayout(NamedTuple):
-    """The memory that a decoding state sets aside at once. It takes more only as it must."""
+    """The memory that a decoding state preallocates. A larger article gets more on demand."""
 
-    lanes: int = 0  # Slots with a place of their own, which also keep the last prompt read.
-    prompt_tokens: int = 0  # A lane's room, with `rows`.
-    rows: int = 0
-    width: int = 0  # If not 0, steps have fixed shapes while no article has more rows in one.
+    slots: int = 0  # How many articles have a preallocated place.
+    prompt_tokens: int = 0  # A slot has room for this many prompt tokens,
+    rows: int = 0  # and for this many generated ones, over all beams and steps.
+    graph_rows: int = 0  # The most beams of an article that a CUDA graph takes. 0 is no graphs.
 
 
 class Prefill(NamedTuple):
+    """A prompt to prefill, and the KV cache slot that it goes to."""
+
     slot: int
     prompt: Sequence[int]
-    max_rows: int  # The most that its beams will add, over all steps.
+    max_rows: int  # The most tokens that its beams will add, over all steps.
 
 
 class DecodingState(Protocol):
-    """What a family remembers about the articles in a batch. The caller numbers them by slot."""
+    """What a model keeps about a batch of articles while it decodes. Each article has a slot."""
 
     def prefill(self, prefills: Sequence[Prefill]) -> Iterator[object]:
-        """Read prompts, each once for all its beams, as the caller runs through the iterator.
+        """Prefill prompts, each once for all its beams, as the caller runs through the iterator.
 
-        In its pauses, other slots may step and any slot may be released.
+        Between its items, other slots may step and any slot may be released.
         """
 
     def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
@@ -108,12 +110,12 @@ class HeadlineModel(nn.Module, ABC):
         """How many prompt tokens fit the window beside a headline of this length."""
 
     def set_precision(self, dtype: torch.dtype) -> None:
-        """Buffers stay as they are."""
+        """Convert the parameters, but not the buffers, to `dtype`."""
         for parameter in self.parameters():
             parameter.data = parameter.data.to(dtype)
 
     def take_weights(self, weights: dict[str, Tensor]) -> None:
-        """By parameter name. An output layer that is not among them is tied to the embedding."""
+        """Adopt weights by parameter name. A missing output layer is tied to the embedding."""
         tied = "head.weight" not in weights
         self.load_state_dict({"head.weight": weights["embedding.weight"]} | weights, assign=True)
         if tied:
@@ -125,14 +127,14 @@ class HeadlineModel(nn.Module, ABC):
 
 
 class NewModel(HeadlineModel):
-    """A family that can start from nothing."""
+    """A model family that can be trained from random weights."""
 
     @abstractmethod
     def initialise(self) -> None: ...
 
 
 class LanguageModel(NewModel):
-    """One that can also learn from plain text."""
+    """A model family that can also be pre-trained on plain text."""
 
     @abstractmethod
     def packed_logits(self, tokens: Tensor, positions: Tensor) -> Tensor:

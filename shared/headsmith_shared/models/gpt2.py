@@ -8,7 +8,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attend, Attention, merge_heads, split_heads
-from headsmith_shared.models.decoder import Decoder, DecoderBlock, Mark
+from headsmith_shared.models.decoder import Decoder, DecoderBlock, PositionEncoder
 from headsmith_shared.models.kv_cache import CacheShape
 from headsmith_shared.models.layers import Activation
 
@@ -38,6 +38,8 @@ class GPT2Config(BaseModel):
 
 
 class Block(DecoderBlock):
+    """One GPT-2 layer."""
+
     def __init__(self, config: GPT2Config) -> None:
         super().__init__()
         width, inner = config.n_embd, config.n_inner or 4 * config.n_embd
@@ -87,7 +89,7 @@ def _transposed(name: str, weight: Tensor) -> Tensor:
 
 
 class GPT2(Decoder):
-    """It has no dropout, as in the published newsroom model."""
+    """The GPT-2 model. It has no dropout, as in the published newsroom model."""
 
     config: GPT2Config
     usual_rate = 1e-4
@@ -131,5 +133,5 @@ class GPT2(Decoder):
             for name, weight in self.named_parameters()
         }
 
-    def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Mark]:
+    def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, PositionEncoder]:
         return self.embedding(tokens) + self.position_embedding(positions), lambda heads: heads

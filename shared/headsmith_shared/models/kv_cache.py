@@ -1,8 +1,9 @@
-"""Keys and values for beam search, stored once and never reordered.
+"""The KV cache for beam search, in which keys and values are stored once and never reordered.
 
-An article's hypotheses form a tree whose trunk is the prompt. Its cache is that tree's tokens in
-the order they were computed, and a hypothesis is a mask over them that picks out its ancestors.
-When beams reorder, only the masks move. All of an article's beams attend in one call.
+An article's hypotheses form a tree whose root is the prompt. Its cache holds that tree's tokens in
+the order in which they were computed, and a hypothesis is an attention mask that picks out its
+ancestors. When beams are reordered, only the masks move. All of an article's beams attend in one
+call. The cache is here, and not in the engine, because the trainer decodes samples with it too.
 """
 
 import math
@@ -14,24 +15,24 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-Numbers = NDArray[np.int32]
-StoreKV = Callable[[int, Tensor, Tensor], None]  # Takes a layer's number, keys and values.
-UNSEEN = -(2**30)  # As a distance, it stays negative however often it is counted up.
+# Takes a layer's number, and its keys and values [batch, heads, tokens, head size].
+StoreKV = Callable[[int, Tensor, Tensor], None]
+MASKED = -(2**30)  # The distance to a token that is no ancestor. Adding steps keeps it negative.
 _ALIGNMENT = 16  # GPU attention kernels want lengths that are multiples of this.
 
 
 class TokenTree:
-    """Which of an article's stored tokens each of its newest rows descends from. On the host."""
+    """Records, on the host, which cached tokens each of an article's newest rows descends from."""
 
-    def __init__(self, trunk: int) -> None:
-        self.position = trunk - 1  # Of the newest rows, within their own sequences.
-        # [newest rows, stored tokens]: how far back an ancestor stands. Negative for the rest.
-        self.distances: Numbers = np.arange(trunk - 1, -1, -1, dtype=np.int32)[None]
+    def __init__(self, prompt_tokens: int) -> None:
+        self.position = prompt_tokens - 1  # The newest rows' position in their own sequences.
+        # [newest rows, cached tokens]: how far back an ancestor stands. Negative for other tokens.
+        self.distances: NDArray[np.int32] = np.arange(prompt_tokens, dtype=np.int32)[None, ::-1]
         self.rows = slice(-1, 0)  # Where the newest rows are in their step's batch.
 
     def grow(self, parents: Sequence[int], first_row: int) -> None:
         """Add a row under each of `parents`, which are rows of the previous step's batch."""
-        itself = np.full((len(parents), len(parents)), UNSEEN, np.int32)
+        itself = np.full((len(parents), len(parents)), MASKED, np.int32)
         np.fill_diagonal(itself, 0)
         ancestors = self.distances[np.subtract(parents, self.rows.start)] + 1
         self.distances = np.concatenate([ancestors, itself], axis=1)
@@ -40,12 +41,14 @@ class TokenTree:
 
     @property
     def newest(self) -> slice:
-        """Where the newest rows are among the stored tokens."""
+        """Where the newest rows are among the cached tokens."""
         rows, stored = self.distances.shape
         return slice(stored - rows, stored)
 
 
 class CacheShape(NamedTuple):
+    """What a cache holds for one token."""
+
     layers: int
     heads: int
     head_size: int
@@ -53,50 +56,53 @@ class CacheShape(NamedTuple):
 
 
 class KVCache:
-    """One lane for each slot, allocated once. An article that outgrows a lane is stored aside."""
+    """Keys and values for a batch of articles, each in a slot that is allocated once.
 
-    def __init__(self, like: Tensor, shape: CacheShape, lanes: int, tokens: int) -> None:
+    An article that is too large for its slot gets an overflow allocation of its own.
+    """
+
+    def __init__(self, like: Tensor, shape: CacheShape, slots: int, tokens: int) -> None:
         self.tokens = math.ceil(tokens / _ALIGNMENT) * _ALIGNMENT
         self._like, self._shape = like, shape
-        # The room past a lane's end takes what a step with fixed shapes writes for its padding.
-        self.lanes = self._allocate(lanes, self.tokens + _ALIGNMENT)
-        self.whole: dict[int, Tensor] = {}  # What each slot has, with the axes of `lanes`.
-        self.of: dict[int, list[tuple[Tensor, ...]]] = {}  # A slot's keys and values, by layer.
-        self.aside: set[int] = set()
+        # [layers, kinds, slots, heads, tokens, head size]. A padded step writes its padding rows
+        # to the spare room past `tokens`.
+        self.buffer = self._allocate(slots, self.tokens + _ALIGNMENT)
+        self.storage: dict[int, Tensor] = {}  # Each slot's part, with the axes of `buffer`.
+        self.layers: dict[int, list[tuple[Tensor, ...]]] = {}  # The same, by layer and kind.
+        self.overflow: set[int] = set()
 
     def reserve(self, slot: int, tokens: int) -> None:
-        if slot < self.lanes.size(2) and tokens <= self.tokens:
-            storage = self.lanes[:, :, slot : slot + 1, :, :tokens]
+        if slot < self.buffer.size(2) and tokens <= self.tokens:
+            storage = self.buffer[:, :, slot : slot + 1, :, :tokens]
         else:
             storage = self._allocate(1, tokens)
-            self.aside.add(slot)
-        self.whole[slot], self.of[slot] = storage, [layer.unbind() for layer in storage]
+            self.overflow.add(slot)
+        self.storage[slot], self.layers[slot] = storage, [layer.unbind() for layer in storage]
 
     def release(self, slot: int) -> None:
-        del self.whole[slot], self.of[slot]
-        self.aside.discard(slot)
+        del self.storage[slot], self.layers[slot]
+        self.overflow.discard(slot)
 
     def release_all(self) -> None:
-        self.whole.clear()
-        self.of.clear()
-        self.aside.clear()
+        for slot in list(self.storage):
+            self.release(slot)
 
     def writer_for(self, slots: Sequence[int], lengths: Sequence[int]) -> StoreKV:
-        """Stores what a batch of prompts, padded on the right, yields for these slots."""
-        homes = [self.of[slot] for slot in slots]
-        together = len(slots) > 1 and self.aside.isdisjoint(slots)
-        lanes = torch.tensor(slots, device=self.lanes.device)
+        """A function that stores a right-padded batch of prompts' keys and values in `slots`."""
+        targets = [self.layers[slot] for slot in slots]
+        in_one_copy = len(slots) > 1 and self.overflow.isdisjoint(slots)
+        index = torch.tensor(slots, device=self.buffer.device)
 
-        def keep(layer: int, keys: Tensor, values: Tensor) -> None:
+        def store(layer: int, keys: Tensor, values: Tensor) -> None:
             for kind, made in enumerate((keys, values)):
-                if together:
-                    self.lanes[layer, kind][lanes, :, : made.size(2)] = made
+                if in_one_copy:
+                    self.buffer[layer, kind][index, :, : made.size(2)] = made
                     continue
-                for home, own, length in zip(homes, made, lengths, strict=True):
-                    home[layer][kind][0, :, :length] = own[:, :length]
+                for target, own, length in zip(targets, made, lengths, strict=True):
+                    target[layer][kind][0, :, :length] = own[:, :length]
 
-        return keep
+        return store
 
-    def _allocate(self, lanes: int, tokens: int) -> Tensor:
+    def _allocate(self, slots: int, tokens: int) -> Tensor:
         layers, heads, head_size, kinds = self._shape
-        return self._like.new_empty(layers, kinds, lanes, heads, tokens, head_size)
+        return self._like.new_empty(layers, kinds, slots, heads, tokens, head_size)

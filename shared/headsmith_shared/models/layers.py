@@ -18,6 +18,8 @@ _ACTIVATIONS: dict[ActivationName, Callable[[Tensor], Tensor]] = {
 
 
 class RmsNorm(nn.Module):
+    """Root-mean-square layer normalisation (Zhang and Sennrich, 2019)."""
+
     def __init__(self, width: int, epsilon: float) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.ones(width))
@@ -29,7 +31,7 @@ class RmsNorm(nn.Module):
 
 
 class Activation(nn.Module):
-    """If gated, the curve of the input's first half multiplies its second half."""
+    """An activation function. If gated, it acts on the first half and multiplies the second."""
 
     def __init__(self, function: ActivationName, *, gated: bool = False) -> None:
         super().__init__()
@@ -45,12 +47,12 @@ class Activation(nn.Module):
 def swap_layers(
     model: nn.Module, replace: Callable[[nn.Module], nn.Module | None]
 ) -> Callable[[], None]:
-    """Put stand-ins in the layers' places. Returns a function that puts the originals back."""
+    """Replace each layer for which `replace` gives another. Returns a function that undoes it."""
     originals = []
     for parent in list(model.modules()):
         for name, child in list(parent.named_children()):
-            if (stand_in := replace(child)) is not None:
-                setattr(parent, name, stand_in)
+            if (replacement := replace(child)) is not None:
+                setattr(parent, name, replacement)
                 originals.append((parent, name, child))
 
     def undo() -> None:

@@ -37,6 +37,8 @@ FAMILIES: dict[str, type[HeadlineModel]] = {
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A model folder in memory: its network, tokenizer, prompt template and manifest."""
+
     network: HeadlineModel  # In float32, on the CPU, in evaluation mode.
     vocabulary: Vocabulary
     prompts: PromptTemplate
@@ -50,7 +52,7 @@ class LoadedModel:
 
     @property
     def template(self) -> str:
-        """Its own, or else the one for a model that was never trained on headlines."""
+        """The manifest's prompt template, or else the family's default for an untuned model."""
         return self.manifest.prompt.template or _untuned_template(self.network, self.chat)
 
     def prompted(self, spec: PromptSpec) -> "LoadedModel":
@@ -134,7 +136,7 @@ def empty_network(config: Mapping[str, Any], path: Path) -> tuple[str, HeadlineM
 
 
 class _NoInitialisation(TorchFunctionMode):
-    """Filling even a weightless tensor with noise imports torch's compiler, which takes seconds."""
+    """Skips weight initialisation, which imports torch's compiler even on the meta device."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__module__", None) == "torch.nn.init":

@@ -9,7 +9,7 @@ from headsmith_shared.model_store.manifest import ARTICLE, BRAND, LANGUAGE
 from headsmith_shared.models.transliteration import Transliterated, transliterate
 from headsmith_shared.models.vocabulary import Vocabulary
 
-# Far more than real text averages. It spares tokenising a megabyte to keep 500 tokens.
+# Far more than real text averages. It spares tokenising a megabyte to kept 500 tokens.
 _MAX_CHARACTERS_PER_TOKEN = 16
 _FILLING_TOKENS = 16  # For a brand and a language.
 USUAL_LANGUAGE = "English"
@@ -68,18 +68,18 @@ class PromptTemplate:
         `select` chooses what to read from as much of the text as could fit.
         """
         before, after = self._frame(self._brands.get(brand.strip().casefold(), ""), language)
-        keep = min(room - len(before) - len(after), self._article_tokens or room)
-        if keep < 1:
+        kept = min(room - len(before) - len(after), self._article_tokens or room)
+        if kept < 1:
             raise invalid_setting(
                 "the template and max_tokens leave no room for the article in the model's window",
             )
-        start = text[: keep * _MAX_CHARACTERS_PER_TOKEN]
+        start = text[: kept * _MAX_CHARACTERS_PER_TOKEN]
         if select:
             start, text = select(start), " ".join(text.split())
         article = transliterate(start, self._vocabulary)
         tokens = self._vocabulary.encode(self._space + article.text)
-        truncated = len(tokens) > keep or len(start) < len(text)
-        return Prompt(before + tokens[:keep] + after, truncated, article)
+        truncated = len(tokens) > kept or len(start) < len(text)
+        return Prompt(before + tokens[:kept] + after, truncated, article)
 
     def headline(self, text: str) -> list[int]:
         """The tokens with which the model would write a headline, without the end token."""

@@ -9,7 +9,7 @@ from headsmith_shared.models.family import CacheLayout, DecodingState, HeadlineM
 
 
 def prefilled_state(network: HeadlineModel, prompt: Sequence[int], max_rows: int) -> DecodingState:
-    """The prompt is in slot 0."""
+    """A decoding state with the prompt prefilled in slot 0."""
     state = network.decoding_state(CacheLayout())
     for _ in state.prefill([Prefill(0, prompt, max_rows)]):
         pass
@@ -17,7 +17,7 @@ def prefilled_state(network: HeadlineModel, prompt: Sequence[int], max_rows: int
 
 
 def forced_logits(network: HeadlineModel, prompt: Sequence[int], headline: Sequence[int]) -> Tensor:
-    """Logits [headline tokens, vocabulary], computed step by step as they are in serving."""
+    """Logits [headline tokens, vocabulary] by forced decoding, step by step as in serving."""
     state, logits = prefilled_state(network, prompt, len(headline)), list[Tensor]()
     for token in (network.first_token(prompt), *headline[:-1]):
         row = torch.tensor([[token], [0 if logits else -1], [0]], device=network.device)

@@ -32,6 +32,8 @@ _IN_A_FIGURE = regex.compile(
 
 @dataclass(frozen=True)
 class Transliterated:
+    """A text in characters that a vocabulary has, with the way back to its original words."""
+
     text: str
     originals: dict[str, str]  # The article's spelling, by lower-cased stand-in.
 

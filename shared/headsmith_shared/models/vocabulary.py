@@ -15,6 +15,8 @@ _ENGLISH_VOCABULARIES = {"02a717a6266fe52b", "9f86f51f848a3567"}
 
 
 class Vocabulary:
+    """A model's tokenizer, which keeps control tokens out of users' text."""
+
     def __init__(self, path: Path) -> None:
         if not path.exists():
             raise unusable(path, "is missing. transformers' save_pretrained writes it")
@@ -43,7 +45,7 @@ class Vocabulary:
         )
 
     def encode(self, text: str) -> list[int]:
-        """Tokens for a user's text, in which "</s>" is four characters and not an order."""
+        """Tokens for a user's text, in which "</s>" is four characters and not a control token."""
         encoding = self._text.encode(self._lead + text, add_special_tokens=False)
         unknown = getattr(self._text.model, "unk_token", None)
         tokens = []
@@ -56,7 +58,7 @@ class Vocabulary:
         return tokens[self._lead_tokens :]
 
     def encode_many(self, texts: list[str]) -> list[list[int]]:
-        """The same, on all cores."""
+        """`encode` for many texts, on all cores."""
         led = [self._lead + text for text in texts]
         encoded = self._text.encode_batch_fast(led, add_special_tokens=False)
         pairs = zip((each.ids[self._lead_tokens :] for each in encoded), texts, strict=True)
@@ -65,7 +67,7 @@ class Vocabulary:
         ]
 
     def encode_markup(self, text: str) -> list[int]:
-        """Tokens for a template, in which control tokens mean what they say."""
+        """Tokens for a template, in which control tokens are encoded as such."""
         encoding = self._markup.encode(self._lead + text, add_special_tokens=False)
         return list(encoding.ids[self._lead_tokens :])
 

@@ -1,4 +1,4 @@
-"""Who may call, and over what."""
+"""Authentication by bearer token, and TLS."""
 
 import hmac
 import re
@@ -13,6 +13,8 @@ from headsmith_shared.rpc.wire import is_loopback
 
 
 class BearerTokens:
+    """The tokens that a server accepts, and the cookies of browsers that signed in with one."""
+
     def __init__(self, options: ServerOptions) -> None:
         if not all(re.fullmatch("[!-~]+", token) for token in options.tokens):
             raise invalid_setting("a token is ASCII without spaces, and not empty")
@@ -51,6 +53,8 @@ def _pass(token: bytes) -> str:
 
 @dataclass(frozen=True)
 class Tls:
+    """A server's certificate and key, in the forms that the two ports need."""
+
     for_grpc: grpc.ServerCredentials
     for_http: ssl.SSLContext
 

@@ -1,4 +1,4 @@
-"""Asking a generator about many articles: several at a time, and patiently."""
+"""Calling a generator for many articles: several at a time, with retries on overload."""
 
 import asyncio
 import time
@@ -33,7 +33,10 @@ Answer = TypeVar("Answer")
 
 @dataclass(frozen=True)
 class BulkRequest:
-    """An error is returned if it is about one article alone, and otherwise raised."""
+    """The settings with which each of many articles is sent to a generator.
+
+    An error that concerns only one article is returned. Any other is raised.
+    """
 
     count: int | None
     decoding: pb.Decoding
@@ -47,18 +50,18 @@ class BulkRequest:
     async def generate(
         self, client: "AsyncClient", article: Article
     ) -> pb.GenerateResponse | HeadsmithError:
-        return await self._patiently(
+        return await self._with_retries(
             client.generate, article, count=self.count, decoding=self.decoding, purpose=self.purpose
         )
 
     async def check(
         self, client: "AsyncClient", article: Article, headline: str, *, skip_scores: bool = False
     ) -> pb.CheckResponse | HeadsmithError:
-        return await self._patiently(
+        return await self._with_retries(
             client.check, article, headline=headline, skip_scores=skip_scores
         )
 
-    async def _patiently(
+    async def _with_retries(
         self, call: Callable[..., Awaitable[Answer]], article: Article, **fields: Any
     ) -> Answer | HeadsmithError:
         message = pb.Article(
@@ -85,9 +88,12 @@ class BulkRequest:
 
 
 async def in_order(
-    items: Iterable[Item], ask: Callable[[Item], Coroutine[Any, Any, Answer]], in_flight: int
+    items: Iterable[Item], call: Callable[[Item], Coroutine[Any, Any, Answer]], in_flight: int
 ) -> AsyncGenerator[tuple[Item, Answer], None]:
-    """Items are drawn off the event loop, which a local server shares: a pipe can take any time."""
+    """Each item with its answer, in order, with up to `in_flight` calls at once.
+
+    Items are drawn in a thread, since a pipe can block and a local server shares the event loop.
+    """
     remaining = iter(items)
     pending: deque[tuple[Item, asyncio.Task[Answer]]] = deque()
     try:
@@ -95,7 +101,7 @@ async def in_order(
             while len(pending) < in_flight and (
                 item := await in_daemon_thread(lambda: next(remaining, None))
             ):
-                pending.append((item, asyncio.create_task(ask(item))))
+                pending.append((item, asyncio.create_task(call(item))))
             if not pending:
                 return
             item, task = pending.popleft()

@@ -17,6 +17,8 @@ _LONGEST_TIMEOUT_SECONDS = 1e7  # One much longer overflows in gRPC.
 
 @dataclass(frozen=True)
 class Connection:
+    """How to reach a server. It opens channels, adds the token to calls and translates errors."""
+
     peer: str  # "a generator", for messages.
     address: str
     token: str | None = field(repr=False)

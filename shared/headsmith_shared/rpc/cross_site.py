@@ -11,7 +11,7 @@ from headsmith_shared.errors import HeadsmithError, Reason, shorten
 
 
 def require_known_host(http: web.Request, names: Collection[str]) -> None:
-    """Anyone can point a name of theirs at our address. An address itself is always ours."""
+    """Refuse an unknown Host, which guards against DNS rebinding. Any IP address is allowed."""
     host = http.headers.get("Host", "localhost")
     with suppress(ValueError):
         name = (urlsplit(f"//{host}").hostname or "").rstrip(".")
@@ -22,7 +22,10 @@ def require_known_host(http: web.Request, names: Collection[str]) -> None:
 
 
 def require_same_site(http: web.Request) -> None:
-    """Programs send neither header. Browsers send the first only to HTTPS and to loopback."""
+    """Refuse a browser's cross-site post (CSRF). Other programs send neither header.
+
+    Browsers send Sec-Fetch-Site only to HTTPS and to loopback, so Origin is checked too.
+    """
     if http.method in ("GET", "HEAD"):
         return
     if site := http.headers.get("Sec-Fetch-Site"):

@@ -9,13 +9,15 @@ from headsmith_shared.rpc.channel import Connection
 
 
 class EvaluatorClient:
+    """Calls the evaluator's RPCs over gRPC, and blocks for their answers."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._channel = connection.open()
         self._stub = EvaluatorServiceStub(self._channel)
 
     def call(self, request: Message) -> Any:
-        """The method is the one that the request is named for."""
+        """Call the RPC that the request's type is named for."""
         method = getattr(self._stub, request.DESCRIPTOR.name.removesuffix("Request"))
         with self._connection.call() as arguments:
             return method(request, **arguments)

@@ -16,6 +16,8 @@ from headsmith_shared.rpc.service import Service
 
 
 class GrpcPort:
+    """The gRPC server, with the services' methods, health checks and reflection."""
+
     def __init__(
         self, calls: CallTracker, services: Sequence[Service], connection_seconds: float | None
     ) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class ServerOptions:
+    """A server's addresses, tokens, certificate and shutdown time."""
+
     host: str = "127.0.0.1"
     port: int = 50051  # 0 picks a free one.
     http_port: int | None = 8080  # None serves no HTTP.

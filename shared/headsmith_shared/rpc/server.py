@@ -24,7 +24,10 @@ log = structlog.get_logger()
 
 
 class Server:
-    """Entering it opens the ports, so a taken one fails before any model is loaded."""
+    """Runs one or more services on a gRPC port and an HTTP port.
+
+    Entering it opens the ports, so one that is taken fails before any model is loaded.
+    """
 
     address: str
     http_address: str | None = None
@@ -63,7 +66,7 @@ class Server:
         return self
 
     async def start(self) -> None:
-        """In order. They stop in reverse, so a service may use those before it."""
+        """Start the services in order. They stop in reverse, so each may use those before it."""
         for service in self._services:
             await service.start(self.registry, self._opened)
             service.started = True
@@ -111,7 +114,5 @@ def _listen(host: str, port: int, flag: str) -> socket.socket:
         return socket.create_server(address, family=family, dualstack_ipv6=both)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise HeadsmithError(
-            Reason.PORT_UNAVAILABLE,
-            f"cannot listen on {shorten(join_address(host, port))}: {cause}. Check --host and {flag}",
-        ) from None
+        message = f"cannot listen on {shorten(join_address(host, port))}: {cause}. Check --host"
+        raise HeadsmithError(Reason.PORT_UNAVAILABLE, f"{message} and {flag}") from None

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.precision import place
+from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError
@@ -26,8 +26,8 @@ from tests.support.serving import eventually
 
 @contextmanager
 def engine_of(network, token_budget=10_000, width=0):
-    layout = CacheLayout(lanes=4, prompt_tokens=64, rows=128, width=width)
-    capacity = Capacity(token_budget, 256, 30, slots=4, prompts_at_once=4 if width else 1)
+    layout = CacheLayout(slots=4, prompt_tokens=64, rows=128, graph_rows=width)
+    capacity = Capacity(token_budget, 256, 30, slots=4, prefill_batch=4 if width else 1)
     engine = Engine(network, layout, capacity, EngineMetrics(CollectorRegistry()))
     try:
         yield engine
@@ -41,7 +41,7 @@ def engine_of(network, token_budget=10_000, width=0):
 )
 def test_a_batch_gives_the_tokens_of_the_cache_free_reference(name, tiny_models):
     model, plain = (load_model(str(tiny_models.get(name, name))) for _ in range(2))
-    place(model, torch.device("cpu"), "float32")
+    prepare_for_serving(model, torch.device("cpu"), "float32")
     end = model.network.end_token
     other = SearchSettings(
         groups=2, beams=3, diversity=2, repeat_penalty=1, decay=0.95, max_tokens=5
@@ -59,7 +59,7 @@ def test_a_batch_gives_the_tokens_of_the_cache_free_reference(name, tiny_models)
             futures = [engine.submit(replace(job, future=Future())) for job in jobs]
             by_shape.append([future.result() for future in futures])
 
-    for job, *outcomes in zip(jobs, *by_shape, strict=True):
+    for job, *results in zip(jobs, *by_shape, strict=True):
 
         @cache
         @torch.no_grad()
@@ -67,8 +67,8 @@ def test_a_batch_gives_the_tokens_of_the_cache_free_reference(name, tiny_models)
             return plain.network([prompt], [[*tokens, 0]])[0, -1].log_softmax(0).tolist()
 
         expected = reference_search(log_probs_after, job.settings, end)
-        for outcome in outcomes:
-            assert_matches(outcome, expected)
+        for result in results:
+            assert_matches(result, expected)
 
 
 def never_ending(prompt, _written):
@@ -88,7 +88,7 @@ async def held_in_its_first_step(engine, model, first):
     return future
 
 
-async def test_requests_join_and_leave_between_steps_and_are_read_once():
+async def test_requests_join_and_leave_between_steps_and_are_prefilled_once():
     model = ScriptedModel(never_ending, 3, 0)
     with engine_of(model) as engine:
         long = await held_in_its_first_step(engine, model, job(1, steps=4))
@@ -130,17 +130,17 @@ async def test_an_abandoned_request_stops_costing_compute(how):
 
 
 def slowly(pauses):
-    def reading(prefills):
+    def layers(prefills):
         for _ in range(pauses if prefills[0].prompt == [2] else 0):
             time.sleep(0.002)
             yield
 
-    return reading
+    return layers
 
 
-async def test_a_running_request_goes_on_while_a_long_prompt_is_read_and_then_abandoned():
+async def test_a_running_request_goes_on_while_a_long_prompt_is_prefilled_and_then_abandoned():
     model = ScriptedModel(never_ending, 3, 0)
-    model.reading = slowly(pauses=10**9)
+    model.prefill_layers = slowly(pauses=10**9)
     with engine_of(model) as engine:
         running = await held_in_its_first_step(engine, model, job(1, steps=5))
         endless = engine.submit(job(2, steps=1))
@@ -175,14 +175,14 @@ async def test_running_out_of_memory_fails_only_what_cannot_fit_alone_and_shrink
 
 
 def test_the_engine_outlives_a_spell_in_which_nothing_at_all_fits():
-    def no_memory(_readings):
+    def no_memory(_prefills):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     model = ScriptedModel(never_ending, 3, 0)
-    usual, model.reading = model.reading, no_memory
+    usual, model.prefill_layers = model.prefill_layers, no_memory
     with engine_of(model) as engine:
         assert engine.submit(job(1, steps=1)).exception().code == "RESOURCE_EXHAUSTED"
-        model.reading = usual
+        model.prefill_layers = usual
         assert engine.submit(job(1, steps=1)).result().results[0].tokens == (1,)
 
 

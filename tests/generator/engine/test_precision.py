@@ -7,8 +7,8 @@ from structlog.testing import capture_logs
 from headsmith_generator.engine.cpu import int8, layers, library
 from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, divergence
 from headsmith_generator.engine.job import Job
-from headsmith_generator.engine.precision import place
-from headsmith_generator.engine.runner import Runner
+from headsmith_generator.engine.precision import prepare_for_serving
+from headsmith_generator.engine.runner import ModelRunner, decoding_state
 from headsmith_shared.decoding.search import _entropy
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.models.family import CacheLayout
@@ -16,7 +16,7 @@ from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.single_prompt import forced_logits
 from headsmith_shared.models.t5.layers import DecoderStep
 from headsmith_shared.prompts import build_prompt
-from tests.support.churn import FIXED, LANES, random_steps
+from tests.support.churn import GRAPHS, SLOTS, random_steps
 from tests.support.kernels import BUILDS, best_build, built
 from tests.support.places import ARTICLE
 
@@ -24,16 +24,16 @@ CPU = torch.device("cpu")
 
 
 @torch.inference_mode()
-def outcomes(network, jobs):
+def results(network, jobs):
     """Each job joins one step after the one before."""
-    runner, done = Runner(network, CacheLayout(2, 200, 96)), {}
+    runner, done = ModelRunner(network, CacheLayout(2, 200, 96)), {}
     for slot, job in enumerate(jobs):
         runner.start({slot: job})
-        while runner.joining:
-            runner.read()
-        done |= runner.step()[1]
-    while runner.searching:
-        done |= runner.step()[1]
+        while runner.prefilling:
+            runner.prefill()
+        done |= runner.decode()[1]
+    while runner.decoding:
+        done |= runner.decode()[1]
     return [done[slot] for slot in range(len(jobs))]
 
 
@@ -57,12 +57,12 @@ def test_int8_is_the_default_is_close_and_ignores_its_batch_mates(name, build, m
     headline = model.prompts.headline("Council votes to reopen the harbour bridge after repairs")
     exact = network(prompts[:1], [headline])[0]
 
-    assert place(model, CPU, "auto") == "int8"
+    assert prepare_for_serving(model, CPU, "auto") == "int8"
     assert (
         0 < divergence(exact, forced_logits(network, prompts[0], headline)).mean() < MAX_DIVERGENCE
     )
     jobs = [Job(prompt, settings, (network.end_token,)) for prompt in prompts]
-    assert outcomes(network, jobs) == [outcomes(network, [job])[0] for job in jobs]
+    assert results(network, jobs) == [results(network, [job])[0] for job in jobs]
 
 
 @pytest.mark.usefixtures("_several_threads")
@@ -74,7 +74,9 @@ def test_entropy_over_a_large_vocabulary_ignores_its_batch_mates():
 
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("kind", ["t5-1.0", "t5-1.1"])
-@pytest.mark.parametrize("layout", [LANES, CacheLayout(), FIXED], ids=["lanes", "aside", "fixed"])
+@pytest.mark.parametrize(
+    "layout", [SLOTS, CacheLayout(), GRAPHS], ids=["slots", "overflow", "graphs"]
+)
 @torch.no_grad()
 def test_t5s_step_in_c_gives_the_bits_of_its_layers(layout, kind, build, tiny_models, monkeypatch):
     monkeypatch.setattr(int8, "MAX_DIVERGENCE", torch.inf)  # Random weights round badly.
@@ -83,12 +85,12 @@ def test_t5s_step_in_c_gives_the_bits_of_its_layers(layout, kind, build, tiny_mo
     network = model.network
 
     def all_logits():
-        steps = random_steps(network, network.decoding_state(layout))
+        steps = random_steps(network, decoding_state(network, layout))
         return torch.cat([logits for logits, _ in steps])
 
     network.decoder_step._run = run = Mock(wraps=network.decoder_step._run)
     in_c, network.decoder_step = all_logits(), DecoderStep(network.config)
-    assert run.called == (layout != FIXED)  # Padded steps are for CUDA graphs, and stay in torch.
+    assert run.called == (layout != GRAPHS)  # Padded steps are for CUDA graphs, and stay in torch.
     assert torch.equal(in_c, all_logits())
 
 
@@ -118,7 +120,7 @@ def test_int8_falls_back_to_float32_and_says_why(fault, cause, tiny_models, monk
     exact = forced_logits(model.network, [5, 6, 7], [8, 9])
     fault(monkeypatch, tmp_path)
     with capture_logs() as logs:
-        assert place(model, CPU, "int8") == "float32"
+        assert prepare_for_serving(model, CPU, "int8") == "float32"
     assert cause in logs[0]["cause"]
     torch.testing.assert_close(
         forced_logits(model.network, [5, 6, 7], [8, 9]), exact, atol=1e-4, rtol=0

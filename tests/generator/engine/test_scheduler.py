@@ -40,7 +40,7 @@ def test_an_article_goes_back_to_its_slot_and_another_to_the_one_longest_unused(
 
 
 def test_prompts_join_in_batches_until_the_slots_are_full():
-    scheduler = Scheduler(Capacity(100, 9, 30, slots=3, prompts_at_once=2))
+    scheduler = Scheduler(Capacity(100, 9, 30, slots=3, prefill_batch=2))
     for _ in range(4):
         scheduler.enqueue(job(10))
     assert [list(scheduler.admit(0)) for _ in range(3)] == [[0, 1], [2], []]
@@ -54,12 +54,12 @@ def test_a_job_that_could_never_fit_is_refused():
 def test_a_full_queue_refuses_until_a_caller_gives_up():
     scheduler = scheduler_with(job(10), job(10), last := job(10))
     with pytest.raises(HeadsmithError, match="3 requests are already waiting") as caught:
-        scheduler.require_room(inf)
+        scheduler.require_capacity(inf)
     assert caught.value.code == "RESOURCE_EXHAUSTED"
     last.future.cancel()
-    scheduler.require_room(inf)
+    scheduler.require_capacity(inf)
     with pytest.raises(HeadsmithError):
-        scheduler.require_room(inf, also_waiting=1)
+        scheduler.require_capacity(inf, also_waiting=1)
 
 
 def taught(seconds_per_token, max_queue=3):
@@ -73,21 +73,21 @@ def taught(seconds_per_token, max_queue=3):
 
 def test_a_wait_past_the_deadline_is_refused_but_never_by_an_idle_engine():
     scheduler = taught(0.8)
-    scheduler.require_room(0.1, cost=10)
+    scheduler.require_capacity(0.1, cost=10)
 
     scheduler.enqueue(job(15))
     scheduler.admit(0)
-    scheduler.require_room(inf, cost=10)
+    scheduler.require_capacity(inf, cost=10)
     with pytest.raises(HeadsmithError, match=r"could be 25\.0 s, which is over 24\.0 s"):
-        scheduler.require_room(24, cost=10)
+        scheduler.require_capacity(24, cost=10)
     scheduler.enqueue(job(10))
-    scheduler.require_room(42, cost=10)
+    scheduler.require_capacity(42, cost=10)
     with pytest.raises(
         HeadsmithError, match=r"41\.0 s, which is over 40"
     ):  # The queue counts for more.
-        scheduler.require_room(40, cost=10)
+        scheduler.require_capacity(40, cost=10)
     with pytest.raises(HeadsmithError, match=r"over 30\.0 s"):
-        scheduler.require_room(inf, cost=10)
+        scheduler.require_capacity(inf, cost=10)
 
 
 def flooded(scheduler, seconds, patience):
@@ -100,10 +100,10 @@ def flooded(scheduler, seconds, patience):
         while calls < 10 * min(now, seconds):
             calls += 1
             with suppress(HeadsmithError):
-                scheduler.require_room(patience, cost=10)
+                scheduler.require_capacity(patience, cost=10)
                 scheduler.enqueue(job(10, deadline=now + patience))
                 queued += 1
-        scheduler.sweep(now)
+        scheduler.drop_abandoned(now)
         admitted = scheduler.admit(now)
         for slot, each in list((admitted or scheduler.running).items()):
             each.busy_seconds += (spent := 0.5 if admitted else 0.05)
@@ -131,7 +131,7 @@ def test_cancelled_and_expired_jobs_are_swept_from_batch_and_queue():
     while scheduler.admit(0):
         pass
     cancelled.future.cancel()
-    assert scheduler.sweep(now=6) == [0, 1]
+    assert scheduler.drop_abandoned(now=6) == [0, 1]
     assert (scheduler.running, list(scheduler.waiting)) == ({2: kept}, [])
     for each in (expired, expired_waiting):
         assert each.future.exception().code == "DEADLINE_EXCEEDED"
@@ -143,7 +143,7 @@ def test_a_burst_is_admitted_by_what_batching_gains(marginal_cost, accepted):
     scheduler.capacity = Capacity(10_000, 256, 30, slots=8, marginal_cost=marginal_cost)
     with suppress(HeadsmithError):
         while True:
-            scheduler.require_room(0.55, cost=10)
+            scheduler.require_capacity(0.55, cost=10)
             scheduler.enqueue(job(10))
     assert len(scheduler.waiting) == accepted
 
@@ -151,27 +151,27 @@ def test_a_burst_is_admitted_by_what_batching_gains(marginal_cost, accepted):
 def test_one_job_that_runs_out_of_memory_alone_does_not_shrink_the_batch():
     scheduler = scheduler_with(job(10), job(10), job(10))
     scheduler.admit(0)
-    scheduler.shrink()
+    scheduler.shrink_batch()
     assert [list(scheduler.admit(0)) for _ in range(2)] == [[1], [2]]
 
 
 def test_a_request_that_would_be_refused_once_prepared_is_refused_before():
     scheduler = taught(0.08, max_queue=9)
     scheduler.enqueue(job(50))  # With the margin, five seconds.
-    scheduler.require_room(14)
+    scheduler.require_capacity(14)
     for seconds, others in ((12, 0), (14, 1)):
         with pytest.raises(HeadsmithError, match="wait could be"):
-            scheduler.require_room(seconds, also_waiting=others)
+            scheduler.require_capacity(seconds, also_waiting=others)
 
 
 def test_a_burst_at_an_idle_engine_is_cut_before_it_is_prepared_to_what_will_be_queued():
     scheduler, prepared = taught(0.08, max_queue=256), 0
     with suppress(HeadsmithError):
         while True:
-            scheduler.require_room(20, also_waiting=prepared)
+            scheduler.require_capacity(20, also_waiting=prepared)
             prepared += 1
     with suppress(HeadsmithError):
         while True:
-            scheduler.require_room(20, cost=10)
+            scheduler.require_capacity(20, cost=10)
             scheduler.enqueue(job(10))
     assert prepared == len(scheduler.waiting) == 12

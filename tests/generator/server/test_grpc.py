@@ -7,7 +7,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_status import rpc_status
 
-from headsmith_generator import requests
+from headsmith_generator import preparation
 from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import Article, AsyncClient, Client, HeadsmithError
@@ -142,7 +142,7 @@ async def test_text_that_is_not_utf8_is_the_callers_fault_in_a_standard_status(s
 
 
 async def test_slow_cleaning_holds_up_no_other_call(client, monkeypatch):
-    entered, release, clean = threading.Event(), threading.Event(), requests.clean_article
+    entered, release, clean = threading.Event(), threading.Event(), preparation.clean_article
 
     def slow_clean(article):
         if article.body == "Slow to clean":
@@ -150,7 +150,7 @@ async def test_slow_cleaning_holds_up_no_other_call(client, monkeypatch):
             assert release.wait(30)
         return clean(article)
 
-    monkeypatch.setattr(requests, "clean_article", slow_clean)
+    monkeypatch.setattr(preparation, "clean_article", slow_clean)
     slow = asyncio.create_task(client.generate("Slow to clean"))
     await eventually(entered.is_set)
     assert texts(await client.generate(ARTICLE))

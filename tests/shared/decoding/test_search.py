@@ -125,8 +125,8 @@ class NeverTwiceRunning:
 
     def logit_bias(self):
         banned = torch.arange(12) == self.tokens[-1] if self.tokens else None
-        bonus = dict.fromkeys(range(12), -50.0) | {3: 50.0} if len(self.tokens) == 1 else {}
-        return LogitBias(banned, bonus, len(self.tokens) >= 3)
+        bias = dict.fromkeys(range(12), -50.0) | {3: 50.0} if len(self.tokens) == 1 else {}
+        return LogitBias(banned, bias, len(self.tokens) >= 3)
 
     def after(self, token):
         return NeverTwiceRunning((*self.tokens, token))

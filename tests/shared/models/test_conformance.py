@@ -11,12 +11,13 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.engine.cpu.layers import native
 from headsmith_generator.engine.cpu.library import open_kernels
 from headsmith_generator.engine.cuda import graphs
+from headsmith_generator.engine.runner import decoding_state
 from headsmith_shared.models import cached_model
 from headsmith_shared.models.family import CacheLayout, NewModel, padded
 from headsmith_shared.models.layers import swap_layers
 from headsmith_shared.models.loader import FAMILIES, load_model
 from headsmith_shared.prompts import build_prompt
-from tests.support.churn import FIXED, LANES, churn
+from tests.support.churn import GRAPHS, SLOTS, churn
 from tests.support.kernels import best_build
 from tests.support.serving import generator_of, request, texts
 from tests.support.tiny_models import END, KINDS, save_network
@@ -38,19 +39,21 @@ def test_no_family_is_left_out(tiny_models):
     assert {load_model(str(each)).family for each in tiny_models.values()} == set(FAMILIES)
 
 
-@pytest.mark.parametrize("layout", [CacheLayout(), LANES, FIXED], ids=["aside", "lanes", "fixed"])
+@pytest.mark.parametrize(
+    "layout", [CacheLayout(), SLOTS, GRAPHS], ids=["overflow", "slots", "graphs"]
+)
 def test_cached_equals_uncached(network, layout):
-    churn(network, network.decoding_state(layout), lengths=(1, 7, 50, 90), widest=5)
+    churn(network, decoding_state(network, layout), lengths=(1, 7, 50, 90), widest=5)
 
 
 def test_so_it_does_on_our_own_attention_norms_and_activations(network, folder):
     kernels = open_kernels(best_build())
     swap_layers(network, lambda layer: native(kernels, layer))
-    churn(network, network.decoding_state(LANES), load_model(str(folder)).network)
+    churn(network, decoding_state(network, SLOTS), load_model(str(folder)).network)
 
 
 @pytest.mark.parametrize("folder", ["gpt2", "t5-1.1", "qwen3", "phrase", "gru"], indirect=True)
-def test_a_fixed_step_can_be_recorded_once_and_replayed(network, monkeypatch):
+def test_a_padded_step_can_be_recorded_once_and_replayed(network, monkeypatch):
     """As a CUDA graph does, a trace keeps the operations and drops the Python that chose them."""
 
     def record(_self, function, inputs):
@@ -59,7 +62,7 @@ def test_a_fixed_step_can_be_recorded_once_and_replayed(network, monkeypatch):
 
     monkeypatch.setattr(graphs.Recorder, "record", record)
     monkeypatch.setattr(cached_model, "ExactStep", None)
-    churn(network, network.decoding_state(FIXED))
+    churn(network, decoding_state(network, GRAPHS))
 
 
 def test_a_token_changes_what_follows_it_and_nothing_before(network):

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from headsmith_generator.engine.precision import place
+from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_shared.models.family import CacheLayout, Prefill
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.prompts import build_prompt
@@ -58,7 +58,7 @@ def test_log_probabilities_match_transformers(name, tiny_models):
 
     uncached = model.network(prompts, headlines).log_softmax(-1)
     cached = through_the_cache(model.network, prompts, headlines)
-    place(model, torch.device("cpu"), "float32")
+    prepare_for_serving(model, torch.device("cpu"), "float32")
     served = through_the_cache(model.network, prompts, headlines)
     for ours in (uncached, cached, served):
         assert (ours - expected).abs().max() < 1e-3
@@ -95,7 +95,7 @@ def test_half_precision_stays_close_to_float32(name, dtype):
         [model.vocabulary.encode(ARTICLE)[:8]],
     )
     exact = through_the_cache(model.network, *inputs)
-    place(model, torch.device("cpu"), dtype)
+    prepare_for_serving(model, torch.device("cpu"), dtype)
     rounded = through_the_cache(model.network, *inputs)
     divergence = (exact.exp() * (exact - rounded)).sum(-1).mean()
     assert 0 < divergence.abs() < 0.01

@@ -26,7 +26,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def limit_threads(threads: int | None) -> None:
-    """More threads than the quota allows would be throttled in turn, each stalling the rest."""
+    """Keep within the container's CPU quota, past which throttled threads stall the rest."""
     if threads is None:
         threads = torch.get_num_threads()
         if quota := cpu_quota():

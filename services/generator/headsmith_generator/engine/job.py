@@ -1,4 +1,4 @@
-"""One request, as the engine sees it."""
+"""A request, as the engine sees it."""
 
 import math
 from concurrent.futures import Future, InvalidStateError
@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headsmith_shared.decoding.constraint import Constraint
-from headsmith_shared.decoding.outcome import Outcome
+from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import SearchSettings
 
 
 @dataclass(eq=False)
 class Job:
+    """One search for the engine to run: a prompt's tokens, the settings and a constraint."""
+
     prompt: list[int]
     settings: SearchSettings
     end_tokens: tuple[int, ...]
@@ -19,7 +21,7 @@ class Job:
     deadline: float = math.inf  # On the clock of `time.monotonic`.
 
     # It stays pending while the job runs, so that the caller can cancel it at any time.
-    future: Future[Outcome] = field(default_factory=Future)
+    future: Future[SearchResult] = field(default_factory=Future)
     queued_at: float = 0.0
     admitted_at: float = 0.0
     started_at: float = 0.0
@@ -27,10 +29,10 @@ class Job:
 
     @property
     def cost(self) -> int:
-        """The most tokens that the model may have to remember for it."""
+        """The most tokens that it may put in the KV cache."""
         return len(self.prompt) + self.settings.max_rows
 
-    def settle(self, result: Outcome | Exception) -> None:
+    def resolve(self, result: SearchResult | Exception) -> None:
         with suppress(InvalidStateError):  # The caller has just cancelled.
             if isinstance(result, Exception):
                 self.future.set_exception(result)

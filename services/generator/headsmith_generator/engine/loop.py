@@ -1,4 +1,4 @@
-"""The engine: one thread that admits jobs, steps the batch and settles what is done."""
+"""The engine's loop: one thread that schedules jobs, runs the batch and returns the results."""
 
 import threading
 import time
@@ -10,23 +10,23 @@ import torch
 
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.runner import Runner
+from headsmith_generator.engine.runner import ModelRunner
 from headsmith_generator.engine.scheduler import Capacity, Scheduler
-from headsmith_shared.decoding.outcome import Outcome
+from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.models.family import CacheLayout, HeadlineModel
 
 log = structlog.get_logger()
 
-# Between two steps, prompts are read for this many times as long as a step takes. Less would
-# spare running requests a little waiting, but they would end before others could join them.
-_READING_PER_STEP = 4
+# Chunked prefill: between two decode steps, prefill may run for this many times as long as a step
+# takes. With less, the decoding requests would end before new ones could join their batch.
+_PREFILL_PER_DECODE = 4
 _OUT_OF_MEMORY = "the device has no memory free for this request. Try fewer beams, or again later"
 
 
 class Engine:
-    """Serves one model. Its public methods may be called from any thread."""
+    """Serves one model with continuous batching. Any thread may call its public methods."""
 
     def __init__(
         self,
@@ -37,8 +37,8 @@ class Engine:
     ) -> None:
         self._metrics, self._reported = metrics, (0, 0)
         with torch.inference_mode():
-            self._runner = Runner(network, layout)
-        self._reading_allowance = 0.0  # In seconds, until the next step is due.
+            self._runner = ModelRunner(network, layout)
+        self._prefill_allowance = 0.0  # In seconds, until the next decode step is due.
         self._scheduler = Scheduler(capacity)
         self._changed = threading.Condition()  # Guards the scheduler and `_closed`.
         self._closed: HeadsmithError | None = None
@@ -48,16 +48,16 @@ class Engine:
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
         self._thread.start()
 
-    def require_room(self, deadline: float, cost: int = 0, also_waiting: int = 0) -> None:
+    def require_capacity(self, deadline: float, cost: int = 0, also_waiting: int = 0) -> None:
         with self._changed:
-            self._scheduler.require_room(deadline - time.monotonic(), cost, also_waiting)
+            self._scheduler.require_capacity(deadline - time.monotonic(), cost, also_waiting)
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: Job) -> Future[SearchResult]:
         """Queue a job. Cancelling its future takes it out of the batch before the next step."""
         with self._changed:
             if self._closed:
                 raise HeadsmithError(self._closed.reason, self._closed.message)
-            self.require_room(job.deadline, job.cost)
+            self.require_capacity(job.deadline, job.cost)
             job.queued_at = time.monotonic()
             self._scheduler.enqueue(job)
             self._report_load()
@@ -73,7 +73,7 @@ class Engine:
         try:
             with torch.inference_mode():
                 while self._wait_for_work():
-                    if not self._try_a_turn():
+                    if not self._try_to_iterate():
                         self._recover()
         except BaseException as cause:
             log.exception("engine died")
@@ -89,33 +89,33 @@ class Engine:
             self._changed.wait_for(lambda: self._closed or scheduler.waiting or scheduler.running)
             return not self._closed
 
-    def _try_a_turn(self) -> bool:
-        """Recovery waits until the exception is gone, since it holds the failed step's memory."""
+    def _try_to_iterate(self) -> bool:
+        """False on failure. Recovery must wait until the exception has let go of its tensors."""
         try:
-            self._turn()
+            self._iterate()
         except Exception as cause:
             log.exception("batch failed", requests=len(self._scheduler.running))
             if isinstance(cause, torch.OutOfMemoryError):
                 with self._changed:
-                    self._scheduler.shrink()
+                    self._scheduler.shrink_batch()
             return False
         return True
 
-    def _turn(self) -> None:
-        """Read a little more of the prompts that are joining, or else step the batch."""
+    def _iterate(self) -> None:
+        """Schedule, then run one layer of prefill or one decode step."""
         runner = self._runner
         with self._changed:
-            abandoned = self._scheduler.sweep(time.monotonic())
-            admitted = {} if runner.joining else self._scheduler.admit(time.monotonic())
+            abandoned = self._scheduler.drop_abandoned(time.monotonic())
+            admitted = {} if runner.prefilling else self._scheduler.admit(time.monotonic())
             self._report_load()
         for slot in abandoned:
             runner.drop(slot)
         if admitted:
             self._start(admitted)
-        if runner.joining and (self._reading_allowance >= 0 or not runner.searching):
-            self._read()
-        elif runner.searching:
-            self._step()
+        if runner.prefilling and (self._prefill_allowance >= 0 or not runner.decoding):
+            self._prefill()
+        elif runner.decoding:
+            self._decode()
 
     def _start(self, admitted: dict[int, Job]) -> None:
         for job in admitted.values():
@@ -124,49 +124,48 @@ class Engine:
             self._metrics.prompt_tokens.inc(len(job.prompt))
         self._runner.start(admitted)
 
-    def _read(self) -> None:
-        jobs, began = list(self._runner.joining.values()), time.monotonic()
-        self._runner.read()
-        self._reading_allowance -= self._charge(jobs, began)
-        for job in () if self._runner.joining else jobs:
+    def _prefill(self) -> None:
+        jobs, began = list(self._runner.prefilling.values()), time.monotonic()
+        self._runner.prefill()
+        self._prefill_allowance -= self._charge(jobs, began)
+        for job in () if self._runner.prefilling else jobs:
             job.started_at = time.monotonic()
             self._metrics.prefill_seconds.observe(job.started_at - job.admitted_at)
 
-    def _step(self) -> None:
-        jobs, began = list(self._runner.searching.values()), time.monotonic()
-        rows, outcomes = self._runner.step()
-        self._reading_allowance = _READING_PER_STEP * self._charge(jobs, began)
+    def _decode(self) -> None:
+        jobs, began = list(self._runner.decoding.values()), time.monotonic()
+        rows, results = self._runner.decode()
+        self._prefill_allowance = _PREFILL_PER_DECODE * self._charge(jobs, began)
         self._metrics.batch_size.observe(len(jobs))
         self._metrics.generated_tokens.inc(rows)
-        for slot, outcome in outcomes.items():
+        for slot, result in results.items():
             started_at = self._scheduler.running[slot].started_at
             self._metrics.decode_seconds.observe(time.monotonic() - started_at)
-            self._finish(slot, outcome)
+            self._finish(slot, result)
 
     def _charge(self, jobs: list[Job], began: float) -> float:
-        """Share the time since `began` among the jobs, and return it."""
+        """Share the time since `began` among the jobs, for the scheduler's estimate of speed."""
         seconds = time.monotonic() - began
         for job in jobs:
-            job.busy_seconds += seconds / self._scheduler.capacity.effort(len(jobs))
+            job.busy_seconds += seconds / self._scheduler.capacity.relative_time(len(jobs))
         return seconds
 
-    def _finish(self, slot: int, result: Outcome | Exception) -> None:
+    def _finish(self, slot: int, result: SearchResult | Exception) -> None:
         with self._changed:
             job = self._scheduler.finish(slot)
             self._report_load()
-        job.settle(result)
+        job.resolve(result)
 
     def _recover(self) -> None:
-        """A failed step leaves the batch's state in doubt and does not say whose fault it was.
+        """Run each job of a failed batch again alone, since the failure does not say whose it was.
 
-        So run each job again alone. Searches are deterministic, so the innocent get the headlines
-        that they would have got. If even a trivial job then fails, the fault is the engine's own,
-        and that ends the loop.
+        Searches are deterministic, so the other jobs get the headlines that they would have got. If
+        even a trivial job then fails, the fault is the engine's own, and that ends the loop.
         """
         for slot, job in list(self._scheduler.running.items()):
             try:
-                if outcome := self._run_alone(job):
-                    self._finish(slot, outcome)
+                if result := self._run_alone(job):
+                    self._finish(slot, result)
                 continue
             except torch.OutOfMemoryError:
                 error = HeadsmithError(Reason.OVERLOADED, _OUT_OF_MEMORY)
@@ -178,26 +177,26 @@ class Engine:
             self._finish(slot, error)
         self._runner.reset()
         with self._changed:
-            self._scheduler.sweep(time.monotonic())
+            self._scheduler.drop_abandoned(time.monotonic())
 
-    def _run_alone(self, job: Job) -> Outcome | None:
-        """None if its caller gives up on it."""
+    def _run_alone(self, job: Job) -> SearchResult | None:
+        """The job's result, or None if it is cancelled or its deadline passes."""
         runner = self._runner
         runner.reset()
         while not job.future.done() and time.monotonic() < job.deadline:
-            if runner.joining:
-                runner.read()
-            elif not runner.searching:
+            if runner.prefilling:
+                runner.prefill()
+            elif not runner.decoding:
                 runner.start({0: job})
-            elif outcomes := runner.step()[1]:
-                return outcomes[0]
+            elif results := runner.decode()[1]:
+                return results[0]
         return None
 
     def _close(self, error: HeadsmithError) -> None:
         with self._changed:
             self._closed = self._closed or error
             for job in [*self._scheduler.waiting, *self._scheduler.running.values()]:
-                job.settle(HeadsmithError(error.reason, error.message))
+                job.resolve(HeadsmithError(error.reason, error.message))
             self._report_load()
             self._changed.notify()
 

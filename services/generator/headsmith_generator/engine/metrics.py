@@ -8,6 +8,8 @@ _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
 
 class EngineMetrics:
+    """The Prometheus metrics that all of a server's engines share."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         def histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
             return Histogram(f"headsmith_{name}", meaning, buckets=buckets, registry=registry)

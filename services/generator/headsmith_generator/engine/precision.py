@@ -27,8 +27,11 @@ def check_precision(name: str, device: torch.device) -> None:
         raise invalid_setting("precision int8 is for the CPU. Add --device cpu, or leave it out")
 
 
-def place(model: LoadedModel, device: torch.device, precision: str) -> str:
-    """Make the model ready for serving, and unfit for training. Returns the precision it got."""
+def prepare_for_serving(model: LoadedModel, device: torch.device, precision: str) -> str:
+    """Move the model to the device and swap in fast kernels. Returns the precision that it got.
+
+    The model cannot be trained afterwards.
+    """
     network = model.network.requires_grad_(False)
     if precision == "auto" and device.type == "cuda":
         precision = best_half_precision(network, device)
@@ -63,7 +66,7 @@ def best_half_precision(network: HeadlineModel, device: torch.device) -> str:
 
 
 def _quantise(model: LoadedModel) -> str | None:
-    """Why not, if it cannot be done."""
+    """Quantise the model to int8. If that cannot be done, return the reason."""
     if not model.network.suits_int8:
         return f"a {model.family} model has no int8 form"
     try:

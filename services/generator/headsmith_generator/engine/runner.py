@@ -1,64 +1,74 @@
-"""The running batch: a model's decoding state and the search, kept in step."""
+"""Running the model and the search on the batch that the scheduler has chosen."""
 
 from collections.abc import Iterator, Mapping
 
 import torch
 
+from headsmith_generator.engine.cuda.graphs import GraphState
 from headsmith_generator.engine.job import Job
-from headsmith_shared.decoding.outcome import Outcome
+from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.search import Search
-from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill
+from headsmith_shared.models.cached_model import CachedModel
+from headsmith_shared.models.family import CacheLayout, DecodingState, HeadlineModel, Prefill
 
 
-class Runner:
+def decoding_state(network: HeadlineModel, layout: CacheLayout) -> DecodingState:
+    if layout.graph_rows and isinstance(network, CachedModel):
+        return GraphState(network, layout)
+    return network.decoding_state(layout)
+
+
+class ModelRunner:
+    """Keeps the model's KV cache and the beam search in step, through prefill and decoding."""
+
     def __init__(self, network: HeadlineModel, layout: CacheLayout) -> None:
         self._network = network
-        self._state = network.decoding_state(layout)
+        self._state = decoding_state(network, layout)
         self._search = Search(network.device)
-        self._prefill: Iterator[object] = iter(())
-        self.joining: dict[int, Job] = {}  # Those whose prompts are being read, by slot.
-        self.searching: dict[int, Job] = {}
+        self._layers: Iterator[object] = iter(())
+        self.prefilling: dict[int, Job] = {}  # By slot, as is the next.
+        self.decoding: dict[int, Job] = {}
 
     def start(self, jobs: Mapping[int, Job]) -> None:
-        """Only when nobody is joining. `read` does the work."""
-        self.joining = dict(jobs)
-        self._prefill = self._state.prefill(
+        """Begin the prefill of these jobs, by slot. No other prefill may be under way."""
+        self.prefilling = dict(jobs)
+        self._layers = self._state.prefill(
             [Prefill(slot, job.prompt, job.settings.max_rows) for slot, job in jobs.items()]
         )
 
-    def read(self) -> None:
-        """A little more of the prompts. After the last of it, their searches begin."""
-        for _ in self._prefill:
-            if self.searching and self._network.device.type == "cuda":
-                # Or the reading would only be queued, and the next step would wait for all of it.
+    def prefill(self) -> None:
+        """Prefill one more layer. After the last one, the jobs join the decoding batch."""
+        for _ in self._layers:
+            if self.decoding and self._network.device.type == "cuda":
+                # Otherwise layers would only be queued, and the next step would wait for them all.
                 torch.cuda.synchronize(self._network.device)
             return
-        for slot, job in self.joining.items():
+        for slot, job in self.prefilling.items():
             first_token = self._network.first_token(job.prompt)
             self._search.add(slot, job.settings, first_token, job.end_tokens, job.constraint)
-        self.searching |= self.joining
-        self.joining = {}
+        self.decoding |= self.prefilling
+        self.prefilling = {}
 
-    def step(self) -> tuple[int, dict[int, Outcome]]:
-        """One token for every live hypothesis. Returns the model's rows and the finished slots."""
+    def decode(self) -> tuple[int, dict[int, SearchResult]]:
+        """Add a token to each live beam. Returns the rows computed, and finished slots' results."""
         frontier = self._search.frontier()
         logits = self._state.step(frontier.tokens, frontier.parents, frontier.slots)
-        outcomes = self._search.advance(frontier, logits.float().log_softmax(-1))
-        for slot in outcomes:
-            del self.searching[slot]
+        results = self._search.advance(frontier, logits.float().log_softmax(-1))
+        for slot in results:
+            del self.decoding[slot]
             self._state.release(slot)
-        return len(logits), outcomes
+        return len(logits), results
 
     def drop(self, slot: int) -> None:
-        if self.searching.pop(slot, None):
+        if self.decoding.pop(slot, None):
             self._search.drop(slot)
         else:
-            del self.joining[slot]
+            del self.prefilling[slot]
         self._state.release(slot)
-        if not self.joining:
-            self._prefill = iter(())
+        if not self.prefilling:
+            self._layers = iter(())
 
     def reset(self) -> None:
-        self._prefill, self.joining, self.searching = iter(()), {}, {}
+        self._layers, self.prefilling, self.decoding = iter(()), {}, {}
         self._search = Search(self._network.device)
         self._state.reset()

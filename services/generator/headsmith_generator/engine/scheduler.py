@@ -1,4 +1,4 @@
-"""Who waits, who runs and who is turned away. No tensors, threads or clocks."""
+"""Which jobs wait, which run and which are refused. It has no tensors, threads or clocks."""
 
 import math
 from collections import deque
@@ -18,26 +18,28 @@ _QUEUE_MARGIN = 0.6
 
 @dataclass(frozen=True)
 class Capacity:
+    """The limits within which a scheduler admits jobs."""
+
     token_budget: int
     max_queue: int
     max_wait_seconds: float  # For a caller with no deadline.
     slots: int = 8
-    prompts_at_once: int = 1
+    prefill_batch: int = 1
     # Whether a step costs more the higher its slots, so that the lowest should be used.
     packs_slots: bool = False
     # What each further job adds to a batch's time, as a share of its time alone.
     marginal_cost: float = 1.0
 
-    def effort(self, jobs: float) -> float:
-        """A batch's time over that of one job alone."""
+    def relative_time(self, jobs: float) -> float:
+        """The time that a batch of so many jobs takes, as a multiple of one job's."""
         return 1 + (jobs - 1) * self.marginal_cost
 
 
 class Scheduler:
-    """First come, first served, within a budget of tokens and the callers' deadlines.
+    """Admits jobs first come, first served, within a token budget and the callers' deadlines.
 
-    An idle engine takes any job, however short its deadline. So an estimate that has grown too
-    gloomy is always put to the test again.
+    An idle engine takes any job, however short its deadline, so an estimate of speed that is too
+    low gets corrected.
     """
 
     def __init__(self, capacity: Capacity) -> None:
@@ -50,7 +52,7 @@ class Scheduler:
         # Each slot's last prompt, which the model may still hold. The longest unused come first.
         self._prompts: dict[int, list[int]] = {slot: [] for slot in range(capacity.slots)}
 
-    def require_room(self, seconds_left: float, cost: int = 0, also_waiting: int = 0) -> None:
+    def require_capacity(self, seconds_left: float, cost: int = 0, also_waiting: int = 0) -> None:
         """Refuse now a caller who would only wait in vain.
 
         A request whose cost is not known yet is taken for a large one, as are `also_waiting`.
@@ -62,7 +64,7 @@ class Scheduler:
         if not (ahead or self.running):
             return
         rate = self._seconds_per_token * _MARGIN
-        share = self.capacity.effort(self._batch_limit) / self._batch_limit
+        share = self.capacity.relative_time(self._batch_limit) / self._batch_limit
         unprepared = also_waiting * share * self._large_cost * rate
         wait = self._seconds_for([*waiting, *self.running.values()]) + unprepared
         wait += (self._seconds_for(waiting) + unprepared) * _QUEUE_MARGIN
@@ -83,18 +85,19 @@ class Scheduler:
     def admit(self, now: float) -> dict[int, Job]:
         """Give slots to the longest-waiting jobs that can join."""
         admitted: dict[int, Job] = {}
-        while len(admitted) < self.capacity.prompts_at_once and self._next_can_join(now):
+        while len(admitted) < self.capacity.prefill_batch and self._next_can_join(now):
             job = self.waiting.popleft()
             slot = self._slot_for(job.prompt)
             admitted[slot] = self.running[slot] = job
         return admitted
 
-    def shrink(self) -> None:
-        """Memory ran out. Halve the batch, and let it creep back as jobs succeed."""
+    def shrink_batch(self) -> None:
+        """Halve the batch after memory has run out. It grows back slowly as jobs finish."""
         if len(self.running) > 1:  # Otherwise the batch was not the cause.
             self._batch_limit = len(self.running) // 2
 
     def _slot_for(self, prompt: list[int]) -> int:
+        """A free slot: the one that still caches this prompt, if there is one."""
         free = [slot for slot in self._prompts if slot not in self.running]
         usual = min(free) if self.capacity.packs_slots else free[0]
         slot = next((slot for slot in free if self._prompts[slot] == prompt), usual)
@@ -115,36 +118,36 @@ class Scheduler:
 
     def finish(self, slot: int) -> Job:
         job = self.running.pop(slot)
-        self._learn_from(job)
+        self._update_speed(job)
         self._batch_limit = min(self._batch_limit * _REGROWTH, self.capacity.slots)
         return job
 
-    def sweep(self, now: float) -> list[int]:
+    def drop_abandoned(self, now: float) -> list[int]:
         """Forget the jobs that are cancelled or too late. Returns the slots that they held."""
         for job in [*self.waiting, *self.running.values()]:
             if job.deadline <= now:
-                job.settle(HeadsmithError(Reason.DEADLINE_EXCEEDED, "the deadline has passed"))
+                job.resolve(HeadsmithError(Reason.DEADLINE_EXCEEDED, "the deadline has passed"))
         if self.running:
             for job in self.waiting:
                 if now + job.cost * self._seconds_per_token > job.deadline:
-                    job.settle(_overloaded("this request could no longer finish in time"))
+                    job.resolve(_overloaded("this request could no longer finish in time"))
         self.waiting = deque(job for job in self.waiting if not job.future.done())
 
         slots = [slot for slot, job in self.running.items() if job.future.done()]
         for job in map(self.running.pop, slots):
             # Cut short, it shows only that jobs take at least this long.
             if job.busy_seconds > job.cost * self._seconds_per_token:
-                self._learn_from(job)
+                self._update_speed(job)
         return slots
 
     def _seconds_for(self, jobs: list[Job]) -> float:
-        """The engine time that these still need."""
+        """The engine time that these jobs still need, with the safety margin."""
         rate = self._seconds_per_token * _MARGIN
         alone = sum(max(job.cost * rate - job.busy_seconds, job.cost * rate / 10) for job in jobs)
         batch = max(1, min(len(jobs), self._batch_limit))
-        return alone * self.capacity.effort(batch) / batch
+        return alone * self.capacity.relative_time(batch) / batch
 
-    def _learn_from(self, job: Job) -> None:
+    def _update_speed(self, job: Job) -> None:
         rate = job.busy_seconds / job.cost
         estimate = self._seconds_per_token or rate
         self._seconds_per_token = estimate + _SMOOTHING * (rate - estimate)

@@ -1,1 +1,1 @@
-"""What a headline must obey while it is being searched for."""
+"""The editorial rules that a headline must obey, whichever writer wrote it."""

@@ -24,10 +24,14 @@ Phrase = Annotated[
 
 
 class _Table(BaseModel):
+    """A table of the style file, in which an unknown key is an error."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
 
 class Slot(_Table):
+    """The length limits of one place where a headline appears, such as a push alert."""
+
     max_chars: int | None = Field(default=None, ge=1, le=MAX_HEADLINE_CHARACTERS)
     min_chars: int = Field(default=0, ge=0, le=MAX_HEADLINE_CHARACTERS)
 
@@ -39,6 +43,8 @@ class Slot(_Table):
 
 
 class Style(_Table):
+    """One brand's letter case, punctuation, word lists and slots."""
+
     case: Literal["sentence", "title", "any"] = "any"
     quotes: Annotated[str, StringConstraints(pattern="^(any|[\"'‘’“”„«»‹›「」]{2})$")] = "any"
     final_punctuation: Literal["any", "none", "no-full-stop", "full-stop"] = "any"
@@ -57,6 +63,8 @@ class Style(_Table):
 
 
 class HouseStyle(_Table):
+    """The whole style file: a default style, and each brand's changes to it."""
+
     format_version: Literal[1] = 1
     default: Style = Style()
     brands: dict[str, Style] = {}

@@ -68,5 +68,5 @@ class LlamaConfig(BaseModel):
 
     @property
     def projection_widths(self) -> list[int]:
-        """Of the queries, the keys and the values."""
+        """The widths of the query, key and value projections."""
         return [self.head_size * n for n in (self.num_attention_heads, *[self.shared_heads] * 2)]

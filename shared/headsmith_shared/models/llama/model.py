@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from headsmith_shared.models.attention import Attend, Attention, merge_heads
-from headsmith_shared.models.decoder import Decoder, DecoderBlock, Mark
+from headsmith_shared.models.decoder import Decoder, DecoderBlock, PositionEncoder
 from headsmith_shared.models.kv_cache import CacheShape
 from headsmith_shared.models.layers import Activation, RmsNorm
 from headsmith_shared.models.llama.config import LlamaConfig
@@ -35,6 +35,8 @@ def _checkpoint_names(name: str) -> list[str]:
 
 
 class Block(DecoderBlock):
+    """One layer of Llama, Qwen2 or Qwen3."""
+
     def __init__(self, config: LlamaConfig) -> None:
         super().__init__()
         width, inner, epsilon = config.hidden_size, config.intermediate_size, config.rms_norm_eps
@@ -66,6 +68,8 @@ class Block(DecoderBlock):
 
 
 class Llama(Decoder):
+    """The model of the Llama family, which includes SmolLM2, Qwen2 and Qwen3."""
+
     config: LlamaConfig
     usual_rate = 5e-5
     usual_article_tokens = 512
@@ -112,5 +116,5 @@ class Llama(Decoder):
             tensors |= {theirs: part.clone() for theirs, part in zip(names, parts, strict=True)}
         return tensors
 
-    def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Mark]:
+    def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, PositionEncoder]:
         return self.embedding(tokens), self.rotary.at(positions)

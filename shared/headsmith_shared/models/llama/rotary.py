@@ -7,10 +7,12 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from headsmith_shared.models.decoder import Mark
+from headsmith_shared.models.decoder import PositionEncoder
 
 
 class RotaryConfig(BaseModel):
+    """The rotary position settings of a Hugging Face config.json."""
+
     model_config = ConfigDict(extra="forbid")
 
     rope_type: Literal["default", "linear", "llama3", "yarn"]
@@ -33,6 +35,8 @@ class RotaryConfig(BaseModel):
 
 
 class Rotary(nn.Module):
+    """Rotary position embeddings, with their frequencies scaled as the config says."""
+
     frequencies: Tensor
 
     def __init__(self, config: RotaryConfig, head_size: int) -> None:
@@ -45,8 +49,8 @@ class Rotary(nn.Module):
         if config.rope_type == "yarn":
             self._gain = config.attention_factor or 1 + 0.1 * math.log(max(config.factor, 1))
 
-    def at(self, positions: Tensor) -> Mark:
-        """For positions [batch, length]. Channel i turns with the one half a head further on."""
+    def at(self, positions: Tensor) -> PositionEncoder:
+        """The rotation for positions [batch, length]. Channel i pairs with i + head size / 2."""
         angles = positions[:, None, :, None] * self.frequencies.to(positions.device)
         cos, sin = angles.cos() * self._gain, angles.sin() * self._gain
         cos, sin = torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)

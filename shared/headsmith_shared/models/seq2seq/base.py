@@ -12,7 +12,7 @@ from headsmith_shared.models.family import NewModel, TokenLists, padded
 
 
 class Seq2SeqConfig(BaseModel):
-    """config.json. The format is ours, so a key that it does not know is a mistake."""
+    """The config.json of a model of our own. An unknown key is a mistake, so it is refused."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -27,6 +27,8 @@ class Seq2SeqConfig(BaseModel):
 
 
 class Seq2Seq(CachedModel, NewModel):
+    """The base of the small encoder-decoders that are trained from random weights."""
+
     config: Seq2SeqConfig
     has_encoder = True
     untuned_template = "{article}"
@@ -65,13 +67,13 @@ class Seq2Seq(CachedModel, NewModel):
         return logits
 
     def shifted(self, headlines: TokenLists) -> Tensor:
-        """What the decoder reads in order to write them."""
+        """The decoder's inputs: the start token, then each headline without its last token."""
         start = self.config.bos_token_id
         return padded([[start, *headline[:-1]] for headline in headlines], self.device)[0]
 
-    def hiding(self, unseen: Tensor) -> Tensor:
-        """An attention bias, from a mask [batch, queries or 1, keys] that is true where unseen."""
-        return self.attention.contiguous_bias(self.bias_at(-unseen.int()))
+    def mask_bias(self, masked: Tensor) -> Tensor:
+        """An attention bias that hides the keys that `masked` [batch, queries or 1, keys] marks."""
+        return self.attention.contiguous_bias(self.bias_at(-masked.int()))
 
     def first_token(self, prompt: Sequence[int]) -> int:
         return self.config.bos_token_id

@@ -18,10 +18,14 @@ from headsmith_shared.models.seq2seq.base import Seq2Seq, Seq2SeqConfig
 
 
 class GruConfig(Seq2SeqConfig):
+    """The config.json of a GRU model."""
+
     model_type: Literal["headsmith-gru"]
 
 
-class BothWays(nn.Module):
+class BidirectionalGru(nn.Module):
+    """One encoder layer, which runs a GRU in each direction."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.onward, self.back = (nn.GRU(width, width // 2, batch_first=True) for _ in range(2))
@@ -33,6 +37,8 @@ class BothWays(nn.Module):
 
 
 class Gru(Seq2Seq):
+    """The recurrent encoder-decoder with attention."""
+
     suits_int8 = False  # Most of its weights are in torch's recurrent layers.
     half_precisions = (torch.float16,)
 
@@ -41,8 +47,8 @@ class Gru(Seq2Seq):
         super().__init__(config, 2 * width)
         self.attention = Attention(scale=width**-0.5)
         self.cache_shape = CacheShape(1, 1, width)
-        self.carried = CacheShape(config.layers, 1, width, kinds=1)
-        self.encoder = nn.ModuleList(BothWays(width) for _ in range(config.layers))
+        self.recurrent_shape = CacheShape(config.layers, 1, width, kinds=1)
+        self.encoder = nn.ModuleList(BidirectionalGru(width) for _ in range(config.layers))
         self.decoder = nn.ModuleList(
             nn.GRU(2 * width if layer else width, width, batch_first=True)
             for layer in range(config.layers)
@@ -54,7 +60,7 @@ class Gru(Seq2Seq):
 
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
         source, real = padded(prompts, self.device)
-        encoded, padding = self._encode(source, real), self.hiding(~real[:, None])
+        encoded, padding = self._encode(source, real), self.mask_bias(~real[:, None])
         hidden = self._decode(
             self.shifted(headlines),
             lambda layer, inputs: self.decoder[layer](inputs)[0],
@@ -62,23 +68,23 @@ class Gru(Seq2Seq):
         )
         return self.logits(hidden)
 
-    def prefill(self, tokens: Tensor, real: Tensor, keep: StoreKV) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
         encoded = self._encode(tokens, real)
         yield
-        keep(0, encoded, encoded)
+        store(0, encoded, encoded)
 
     def decode_step(self, step: Step) -> Tensor:
         def recur(layer: int, inputs: Tensor) -> Tensor:
-            before = step.recall(layer)
+            before = step.parent_state(layer)
             [weights] = cast(nn.GRU, self.decoder[layer]).all_weights
             state = torch.gru_cell(inputs.flatten(0, 1), before.flatten(0, 1), *weights)
-            step.remember(layer, state := state.view_as(before))
+            step.save_state(layer, state := state.view_as(before))
             return state
 
         return self._decode(step.tokens, recur, lambda queries: step.cross_attend(0, queries))
 
     def _encode(self, tokens: Tensor, real: Tensor) -> Tensor:
-        """[batch, 1, length, width], as for one head."""
+        """The encoder's output [batch, 1, length, width], shaped as one attention head."""
         index = torch.arange(tokens.size(1), device=self.device)
         mirror = torch.where(real, real.sum(1, keepdim=True) - 1 - index, index)[..., None]
         hidden = self.embed(tokens)

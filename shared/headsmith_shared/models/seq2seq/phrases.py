@@ -15,6 +15,8 @@ from headsmith_shared.models.attention import Attention, split_heads
 
 
 class KeysAndValues(nn.Module):
+    """Projects tokens to keys and values, with those of bigrams beside them if `phrases` is set."""
+
     def __init__(self, width: int, heads: int, *, phrases: bool) -> None:
         super().__init__()
         self.heads = heads
@@ -32,7 +34,7 @@ class KeysAndValues(nn.Module):
 
 
 class PhraseAttention(Attention):
-    """Lays each token's two keys end to end, less the bigram that the first token would end."""
+    """Attention over both unigram and bigram keys. The first token ends no bigram."""
 
     def __init__(self, scale: float) -> None:
         super().__init__(scale)

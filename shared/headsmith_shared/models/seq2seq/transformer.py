@@ -22,6 +22,8 @@ from headsmith_shared.models.seq2seq.phrases import KeysAndValues, PhraseAttenti
 
 
 class TransformerConfig(Seq2SeqConfig):
+    """The config.json of a Transformer of our own."""
+
     model_type: Literal["headsmith-transformer"]
     heads: PositiveInt
     inner_width: PositiveInt
@@ -35,7 +37,9 @@ class TransformerConfig(Seq2SeqConfig):
         return self
 
 
-class Attending(nn.Module):
+class AttentionSublayer(nn.Module):
+    """The projections around one self-attention or cross-attention."""
+
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.heads = config.heads
@@ -51,11 +55,13 @@ class Attending(nn.Module):
 
 
 class Layer(nn.Module):
+    """One encoder or decoder layer."""
+
     def __init__(self, config: TransformerConfig, *, is_decoder: bool) -> None:
         super().__init__()
-        self.own = Attending(config)
+        self.own = AttentionSublayer(config)
         if is_decoder:
-            self.cross = Attending(config)
+            self.cross = AttentionSublayer(config)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(config.width),
             nn.Linear(config.width, config.inner_width),
@@ -81,6 +87,8 @@ class Layer(nn.Module):
 
 
 class Transformer(Seq2Seq):
+    """The encoder-decoder Transformer, plain, phrase-based or Universal."""
+
     config: TransformerConfig
 
     def __init__(self, config: TransformerConfig) -> None:
@@ -89,7 +97,7 @@ class Transformer(Seq2Seq):
         self.attention = (PhraseAttention if config.phrases else Attention)(size**-0.5)
         self.cache_shape = CacheShape(config.layers, config.heads, size * (1 + config.phrases))
         if config.phrases:
-            self.carried = CacheShape(config.layers, 1, config.width, kinds=1)
+            self.recurrent_shape = CacheShape(config.layers, 1, config.width, kinds=1)
         self.encoder = nn.ModuleList(Layer(config, is_decoder=False) for _ in range(distinct))
         self.decoder = nn.ModuleList(Layer(config, is_decoder=True) for _ in range(distinct))
         self.encoder_norm, self.decoder_norm = (nn.LayerNorm(config.width) for _ in range(2))
@@ -105,8 +113,8 @@ class Transformer(Seq2Seq):
             pass
         tokens = self.shifted(headlines)
         positions = torch.arange(tokens.size(1), device=self.device)[None]
-        future = self.hiding(positions[:, None] > positions[..., None])
-        padding = self.hiding(~real[:, None])
+        future = self.mask_bias(positions[:, None] > positions[..., None])
+        padding = self.mask_bias(~real[:, None])
         hidden = self._decode(
             tokens,
             positions,
@@ -115,37 +123,37 @@ class Transformer(Seq2Seq):
         )
         return self.logits(hidden)
 
-    def prefill(self, tokens: Tensor, real: Tensor, keep: StoreKV) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
         positions = torch.arange(tokens.size(1), device=self.device)[None]
-        padding = self.hiding(~real[:, None]) if len(tokens) > 1 else None
+        padding = self.mask_bias(~real[:, None]) if len(tokens) > 1 else None
         hidden = self.embed(tokens)
         for depth in range(self.config.layers):
             hidden = self._layer(self.encoder, depth)(
-                self._signalled(hidden, positions, depth),
+                self._with_timing_signal(hidden, positions, depth),
                 lambda *qkv: self.attention(*qkv, padding),
             )
             yield
         encoded = self.encoder_norm(hidden)
         made = [cast(Layer, each).cross.keys_and_values(encoded) for each in self.decoder]
         for depth in range(self.config.layers):
-            keep(depth, *made[depth % len(made)])
+            store(depth, *made[depth % len(made)])
 
     def decode_step(self, step: Step) -> Tensor:
         def before(depth: int, normed: Tensor) -> Tensor:
-            step.remember(depth, normed)
-            return step.recall(depth)
+            step.save_state(depth, normed)
+            return step.parent_state(depth)
 
-        needed = before if self.carried else None
+        needed = before if self.recurrent_shape else None
         return self._decode(step.tokens, step.positions, step.attend, step.cross_attend, needed)
 
     def _decode(
         self, tokens: Tensor, positions: Tensor, *hooks: Callable[..., Tensor] | None
     ) -> Tensor:
-        """`hooks` are a layer's, each taking the depth first."""
+        """`hooks` are the attention arguments of `Layer.forward`, each taking the depth first."""
         hidden = self.embed(tokens)
         for depth in range(self.config.layers):
             hidden = self._layer(self.decoder, depth)(
-                self._signalled(hidden, positions, depth),
+                self._with_timing_signal(hidden, positions, depth),
                 *(hook and partial(hook, depth) for hook in hooks),
             )
         output: Tensor = self.decoder_norm(hidden)
@@ -154,7 +162,7 @@ class Transformer(Seq2Seq):
     def _layer(self, side: nn.ModuleList, depth: int) -> nn.Module:
         return side[depth % len(side)]
 
-    def _signalled(self, hidden: Tensor, positions: Tensor, depth: int) -> Tensor:
+    def _with_timing_signal(self, hidden: Tensor, positions: Tensor, depth: int) -> Tensor:
         """Position is added once. A Universal Transformer adds it and the depth each time."""
         if depth and not self.config.universal:
             return hidden

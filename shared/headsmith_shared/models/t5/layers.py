@@ -48,6 +48,8 @@ class PositionBias(nn.Embedding):
 
 
 class SelfAttention(nn.Module):
+    """T5's self-attention sublayer, without its residual connection."""
+
     def __init__(self, config: T5Config) -> None:
         super().__init__()
         inner = config.num_heads * config.d_kv
@@ -63,6 +65,8 @@ class SelfAttention(nn.Module):
 
 
 class CrossAttention(nn.Module):
+    """The sublayer in which T5's decoder attends to the encoder's output."""
+
     def __init__(self, config: T5Config) -> None:
         super().__init__()
         inner = config.num_heads * config.d_kv
@@ -84,6 +88,8 @@ class CrossAttention(nn.Module):
 
 
 class FeedForward(nn.Module):
+    """T5's feed-forward sublayer, gated in T5 1.1 and FLAN-T5."""
+
     def __init__(self, config: T5Config) -> None:
         super().__init__()
         gated = config.feed_forward_proj == "gated-gelu"
@@ -145,7 +151,7 @@ class Stack(nn.Module):
 
 
 class DecoderStep(nn.Module):
-    """One step through the decoder. It is a module so that a loader can swap its kernel."""
+    """One decode step through all layers, as a module so that the engine can fuse it in C."""
 
     def __init__(self, config: T5Config) -> None:
         super().__init__()

@@ -17,6 +17,8 @@ from headsmith_shared.models.t5.layers import CrossAttention, DecoderStep, FeedF
 
 
 class T5(CachedModel):
+    """The encoder-decoder model of T5, mT5 and FLAN-T5."""
+
     config: T5Config
     has_encoder = True
     usual_rate = 5e-4
@@ -140,7 +142,7 @@ class T5(CachedModel):
     def _cross_attention(self) -> Sequence[CrossAttention]:
         return cast(Sequence[CrossAttention], self.decoder.cross_attention)
 
-    def prefill(self, tokens: Tensor, real: Tensor, keep: StoreKV) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
         bias = self.encoder.position_bias.square(tokens.size(1))
         if len(tokens) > 1:
             bias = bias.masked_fill(~real[:, None, None, :], -torch.inf)
@@ -151,7 +153,7 @@ class T5(CachedModel):
             yield
         encoded = self.encoder.norm(hidden)
         for layer, each in enumerate(self._cross_attention):
-            keep(layer, *each.keys_and_values(encoded))
+            store(layer, *each.keys_and_values(encoded))
 
     def first_token(self, prompt: Sequence[int]) -> int:
         return self.config.decoder_start_token_id

@@ -1,4 +1,4 @@
-"""Turning a model into int8 at load, and checking that it is still the same model."""
+"""Quantising a model to int8 at load, and checking it against float32."""
 
 from ctypes import CDLL
 from importlib.resources import files
@@ -6,7 +6,7 @@ from importlib.resources import files
 import torch
 from torch import Tensor, nn
 
-from headsmith_generator.engine.cpu.layers import Inputs, Int8Linear, native
+from headsmith_generator.engine.cpu.layers import InputStatistics, Int8Linear, native
 from headsmith_generator.engine.cpu.t5 import NativeDecoderStep
 from headsmith_shared.models.family import HeadlineModel, TokenLists
 from headsmith_shared.models.layers import swap_layers
@@ -22,20 +22,20 @@ Pairs = tuple[TokenLists, TokenLists]  # Prompts and their headlines.
 
 @torch.inference_mode()
 def try_int8(model: LoadedModel, kernels: CDLL) -> float:
-    """Returns the divergence from float32. If that is too much, the model is left as it was."""
+    """Quantise in place, and return the divergence from float32. If that is too high, undo it."""
     network = model.network
     prompts, headlines = _samples(model)
     seen = _inputs_of_layers(network, (prompts[1:], headlines[1:]))
     exact = network(prompts[:1], headlines[:1])[0]
 
-    def stand_in(layer: nn.Module) -> nn.Module | None:
+    def replacement(layer: nn.Module) -> nn.Module | None:
         if isinstance(layer, nn.Linear):
             return Int8Linear(kernels, layer, seen[layer])
         if isinstance(layer, DecoderStep):
             return NativeDecoderStep(kernels, layer)
         return native(kernels, layer)
 
-    undo = swap_layers(network, stand_in)
+    undo = swap_layers(network, replacement)
     found = float(divergence(exact, forced_logits(network, prompts[0], headlines[0])).mean())
     if not found <= MAX_DIVERGENCE:
         undo()
@@ -43,13 +43,13 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
 
 
 def divergence(exact: Tensor, rounded: Tensor) -> Tensor:
-    """Kullback-Leibler, for each row of logits."""
+    """The Kullback-Leibler divergence for each row of logits."""
     exact, rounded = exact.float().log_softmax(-1), rounded.float().log_softmax(-1)
     return (exact.exp() * (exact - rounded)).sum(-1)
 
 
 def _samples(model: LoadedModel) -> Pairs:
-    """The first is for the check, and the rest show what each layer's inputs are like."""
+    """Prompts and headlines. The first pair is for the check, and the rest for calibration."""
     text = files(__package__).joinpath("calibration_articles.txt").read_text(encoding="utf-8")
     titles, articles = zip(*(each.split("\n", 1) for each in text.split("\n\n")), strict=True)
     length = min(_HEADLINE_TOKENS, model.network.window // 4)
@@ -60,7 +60,7 @@ def _samples(model: LoadedModel) -> Pairs:
     )
 
 
-def _inputs_of_layers(network: HeadlineModel, pairs: Pairs) -> dict[nn.Module, Inputs]:
+def _inputs_of_layers(network: HeadlineModel, pairs: Pairs) -> dict[nn.Module, InputStatistics]:
     sums: dict[nn.Module, Tensor] = {}  # Of the weights, the inputs and their squares.
 
     def note(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
@@ -77,6 +77,8 @@ def _inputs_of_layers(network: HeadlineModel, pairs: Pairs) -> dict[nn.Module, I
     for hook in hooks:
         hook.remove()
     return {
-        layer: Inputs(mean := total / weight, (squares / weight - mean**2).clamp(min=0).sqrt())
+        layer: InputStatistics(
+            mean := total / weight, (squares / weight - mean**2).clamp(min=0).sqrt()
+        )
         for layer, (weight, total, squares) in sums.items()
     }

@@ -1,4 +1,4 @@
-"""Stand-ins for a model's layers that run on the kernels. They take and give float32."""
+"""Replacements for a model's layers that run on the C kernels. They take and give float32."""
 
 import math
 from ctypes import CDLL
@@ -16,20 +16,21 @@ _ACTIVATIONS = {"relu": 0, "gelu_tanh": 1, "silu": 2}  # As rows.c numbers them.
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """What a linear layer's inputs are like, channel by channel."""
+class InputStatistics:
+    """The mean and standard deviation of a linear layer's inputs, for each channel."""
 
     mean: Tensor
     spread: Tensor
 
 
 class Int8Linear(nn.Module):
-    """The input is centred, and scaled channel by channel to even it out against the weights.
+    """A linear layer with int8 weights, whose inputs are quantised row by row.
 
-    Neither changes the product, and nothing is clipped. They only leave less to round away.
+    Inputs are first centred, and balanced against the weights as in SmoothQuant (Xiao and others,
+    2023). Neither changes the product, and both reduce the rounding error.
     """
 
-    def __init__(self, kernels: CDLL, linear: nn.Linear, seen: Inputs) -> None:
+    def __init__(self, kernels: CDLL, linear: nn.Linear, seen: InputStatistics) -> None:
         super().__init__()
         weight, (outputs, inputs) = checked_rows(linear.weight.detach()), linear.weight.shape
         depth, columns = _round_up(inputs, 64), _round_up(outputs, kernels.panel_width())
@@ -67,6 +68,8 @@ class Int8Linear(nn.Module):
 
 
 class NativeRmsNorm(nn.Module):
+    """`RmsNorm` on the C kernel."""
+
     def __init__(self, kernels: CDLL, norm: RmsNorm) -> None:
         super().__init__()
         self._run, self.weight, self._epsilon = (
@@ -92,6 +95,8 @@ class NativeRmsNorm(nn.Module):
 
 
 class NativeActivation(nn.Module):
+    """`Activation` on the C kernel."""
+
     def __init__(self, kernels: CDLL, activation: Activation) -> None:
         super().__init__()
         self._run, self.function = kernels.activate, _ACTIVATIONS[activation.function]
@@ -114,6 +119,8 @@ class NativeActivation(nn.Module):
 
 
 class NativeAttention(Attention):
+    """`Attention` on the C kernel, for a batch of one."""
+
     def __init__(self, kernels: CDLL, attention: Attention) -> None:
         super().__init__(attention.scale)
         self._run, self._panel = kernels.attend, kernels.panel_width()
@@ -146,7 +153,7 @@ class NativeAttention(Attention):
 
 
 def native(kernels: CDLL, layer: nn.Module) -> nn.Module | None:
-    """The stand-in for a layer other than a linear one, if there is any."""
+    """The C replacement for a layer other than a linear one, if there is any."""
     match layer:
         case RmsNorm():
             return NativeRmsNorm(kernels, layer)
@@ -158,7 +165,7 @@ def native(kernels: CDLL, layer: nn.Module) -> nn.Module | None:
 
 
 def bias_by_key(bias: Tensor, queries: int, keys: int) -> tuple[Matrices, Tensor]:
-    """With the tensor that it points into, which the caller must hold while C reads it."""
+    """A bias as the kernel takes it, and the tensor that the caller must keep alive meanwhile."""
     bias = checked_rows(bias.expand(1, -1, queries, keys).mT)  # No copy, if it was laid out.
     return Matrices(bias.data_ptr(), keys * queries * (bias.size(1) > 1), queries), bias
 

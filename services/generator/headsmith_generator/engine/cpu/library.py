@@ -15,7 +15,7 @@ FOLDER = Path(__file__).with_name("kernels")
 
 
 class UnavailableError(Exception):
-    """Says why there are no kernels here."""
+    """Raised, with the cause, when no compiled kernels can be used on this machine."""
 
 
 def sizes(*names: str) -> list[tuple[str, type[c_int64]]]:
@@ -23,6 +23,8 @@ def sizes(*names: str) -> list[tuple[str, type[c_int64]]]:
 
 
 class Layer(Structure):
+    """An int8 linear layer, as kernels.h declares it."""
+
     _fields_ = (
         *sizes("inputs", "outputs", "depth"),
         *((name, c_void_p) for name in ("centre", "balance", "weights", "scale", "excess", "bias")),
@@ -30,10 +32,14 @@ class Layer(Structure):
 
 
 class Matrices(Structure):
+    """A pointer to one matrix for each head, with its strides, as kernels.h declares it."""
+
     _fields_ = (("data", c_void_p), *sizes("head", "row"))
 
 
 class AttentionTask(Structure):
+    """The arguments of the attention kernel, as kernels.h declares them."""
+
     _fields_ = (
         *((name, Matrices) for name in ("queries", "keys", "values", "output", "bias")),
         *sizes("heads", "query_count", "key_count", "head_size", "is_causal", "group"),
@@ -53,7 +59,7 @@ _ARGUMENTS: dict[str, list[type]] = {  # Each function also takes the number of 
 
 
 def suitable_builds() -> list[str]:
-    """Those that this processor can run, best first."""
+    """The names of the builds that this processor can run, best first."""
     try:
         features = set(Path("/proc/cpuinfo").read_text(encoding="utf-8").split())
     except OSError:

@@ -5,10 +5,10 @@ from torch import Tensor, nn
 
 
 class PackedLinear(nn.Module):
-    """Float32 on the CPU, with the weights laid out once for oneDNN. It cannot be trained.
+    """A float32 linear layer whose weights are laid out once for oneDNN. It cannot be trained.
 
     The usual kernel lays them out again on every call, which takes longer than the product itself
-    for the few rows of a decoding step.
+    for the few rows of a decode step.
     """
 
     def __init__(self, linear: nn.Linear) -> None:

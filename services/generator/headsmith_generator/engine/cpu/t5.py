@@ -1,4 +1,4 @@
-"""T5's decoding step as one call to t5.c, whose structures are repeated here."""
+"""T5's decode step as one call to kernels/t5.c, whose structures are repeated here."""
 
 from ctypes import CDLL, POINTER, Structure, c_float, c_void_p, pointer
 from typing import Any
@@ -14,22 +14,30 @@ from headsmith_shared.models.t5.layers import DecoderStep, Stack
 
 
 class _Sublayer(Structure):
+    """A norm and the two linear layers around one attention or activation."""
+
     _fields_ = (("norm", c_void_p), ("in", POINTER(Layer)), ("out", POINTER(Layer)))
 
 
 class _Decoder(Structure):
+    """The decoder's layers and sizes."""
+
     _fields_ = (
         ("blocks", POINTER(_Sublayer)),
-        *sizes("layers", "heads", "head_size", "curve", "is_gated"),
+        *sizes("layers", "heads", "head_size", "activation", "is_gated"),
         ("epsilon", c_float),
     )
 
 
 class _Stored(Structure):
+    """A pointer into one slot of the KV cache, with its strides."""
+
     _fields_ = (("data", c_void_p), *sizes("layer", "kind", "head", "row", "tokens"))
 
 
 class _Article(Structure):
+    """One article's rows in the step, with its cached keys and values."""
+
     _fields_ = (
         *sizes("first_row", "rows"),
         ("own", _Stored),
@@ -39,6 +47,8 @@ class _Article(Structure):
 
 
 class _Step(Structure):
+    """All the arguments of one decode step."""
+
     _fields_ = (
         ("decoder", POINTER(_Decoder)),
         ("articles", POINTER(_Article)),
@@ -48,7 +58,7 @@ class _Step(Structure):
 
 
 class NativeDecoderStep(DecoderStep):
-    """For a decoder whose layers are all on the kernels by the time that it first runs."""
+    """`DecoderStep` in one C call. All of the decoder's layers must be on the kernels too."""
 
     def __init__(self, kernels: CDLL, decoder_step: DecoderStep) -> None:
         super().__init__(decoder_step.config)

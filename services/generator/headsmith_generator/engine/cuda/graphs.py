@@ -1,4 +1,4 @@
-"""Decoding steps in a few fixed shapes, each recorded once as a CUDA graph and then replayed."""
+"""Decode steps in a few fixed shapes, each captured once as a CUDA graph and then replayed."""
 
 from collections.abc import Callable, Mapping
 from itertools import product
@@ -8,23 +8,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from headsmith_shared.models.decode_step import Context, PaddedStep, Step
-from headsmith_shared.models.kv_cache import UNSEEN, TokenTree
+from headsmith_generator.engine.cuda.padded_step import PaddedStep
+from headsmith_shared.models.cached_model import CachedModel, KVCacheState
+from headsmith_shared.models.family import CacheLayout
+from headsmith_shared.models.kv_cache import MASKED, TokenTree
 
-# Runs a function again on whatever its input tensors hold by then.
+# Runs a captured function again, on whatever its input tensors hold by then.
 Replay = Callable[[], Tensor]
 _LEAST_ROWS = 8
 _TOKENS_APART = 256
 
 
 class Bucket(NamedTuple):
-    lanes: int
+    """The shape that one graph is captured for. A step is padded up to the smallest that fits."""
+
+    slots: int
     rows: int
     tokens: int
 
 
 class Recorder:
-    """On a CPU there is nothing to record, so a replay is a plain call."""
+    """Captures functions as CUDA graphs. On a CPU, where the tests run, a replay is a call."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -48,63 +52,64 @@ class Recorder:
         return replay
 
 
-class Graphs:
-    def __init__(self, context: Context, decode: Callable[[Step], Tensor], width: int) -> None:
-        """`width` is the most rows that an article may have in a step."""
-        self._context, cache = context, context.rows
-        self._device = cache.lanes.device
+class GraphState(KVCacheState):
+    """A decoding state that replays a CUDA graph for each step that fits a bucket."""
+
+    def __init__(self, model: CachedModel, layout: CacheLayout) -> None:
+        super().__init__(model, layout)
         self._sizes = (
-            _doubling(1, cache.lanes.size(2)),
-            _doubling(_LEAST_ROWS, width),
-            [*range(_TOKENS_APART, cache.tokens, _TOKENS_APART), cache.tokens],
+            _doubling(1, layout.slots),
+            _doubling(_LEAST_ROWS, layout.graph_rows),
+            [*range(_TOKENS_APART, self._rows.tokens, _TOKENS_APART), self._rows.tokens],
         )
-        self.wipe()
-        recorder = Recorder(self._device)
-        self._recorded: dict[Bucket, tuple[list[Tensor], Replay]] = {}
+        self.reset()
+        recorder, context = Recorder(model.device), self._context
+        self._graphs: dict[Bucket, tuple[list[Tensor], Replay]] = {}
         # Largest first, so that the rest fit in the memory that it leaves in the pool.
         for bucket in sorted(map(Bucket._make, product(*self._sizes)), reverse=True):
-            inputs = [torch.from_numpy(each).to(self._device) for each in self._padding(bucket)]
-            replay = recorder.record(lambda *given: decode(PaddedStep(context, *given)), inputs)
-            self._recorded[bucket] = inputs, replay
+            inputs = [torch.from_numpy(each).to(model.device) for each in self._padding(bucket)]
+            replay = recorder.record(lambda *x: model.decode_step(PaddedStep(context, *x)), inputs)
+            self._graphs[bucket] = inputs, replay
 
-    def wipe(self) -> None:
-        """A mask hides any number, but not the NaN of fresh memory or of a failed request."""
+    def reset(self) -> None:
+        super().reset()
+        # A mask hides any number, but not the NaN of fresh memory or of a failed request.
         for cache in self._context.caches:
-            cache.lanes.zero_()
+            cache.buffer.zero_()
 
-    def bucket_for(self, trees: Mapping[int, TokenTree]) -> Bucket | None:
-        """The smallest that holds these slots, if any does."""
-        if any(cache.aside & trees.keys() for cache in self._context.caches):
+    def _decode(self, trees: dict[int, TokenTree], newest: list[int]) -> Tensor:
+        if not (bucket := self._bucket_for(trees)):
+            return super()._decode(trees, newest)
+        tokens, positions, cache_positions, distances, lengths = arrays = self._padding(bucket)
+        real: list[int] = []
+        for slot, tree in trees.items():
+            rows, stored = tree.distances.shape
+            tokens[slot, :rows], positions[slot, :rows] = newest[tree.rows], tree.position
+            cache_positions[slot, :rows] = range(stored - rows, stored)
+            distances[slot, :rows, :stored] = tree.distances
+            lengths[slot] = self._prompts.storage[slot].size(4)
+            real += range(slot * bucket.rows, slot * bucket.rows + rows)
+        inputs, replay = self._graphs[bucket]
+        wanted = torch.tensor(real, device=self._model.device)
+        for fixed, array in zip(inputs, arrays, strict=True):
+            fixed.copy_(torch.from_numpy(array))
+        return replay().flatten(0, 1)[wanted]
+
+    def _bucket_for(self, trees: Mapping[int, TokenTree]) -> Bucket | None:
+        if any(cache.overflow & trees.keys() for cache in self._context.caches):
             return None
         rows, tokens = np.max([tree.distances.shape for tree in trees.values()], axis=0)
         needs = zip((max(trees) + 1, rows, tokens), self._sizes, strict=True)
         sizes = [next((size for size in sizes if size >= need), 0) for need, sizes in needs]
         return Bucket(*sizes) if all(sizes) else None
 
-    def step(self, bucket: Bucket, trees: Mapping[int, TokenTree], newest: list[int]) -> Tensor:
-        """The hidden states [rows, width] after each row's `newest` token."""
-        tokens, positions, homes, distances, prompt_lengths = arrays = self._padding(bucket)
-        real: list[int] = []
-        for slot, tree in trees.items():
-            rows, stored = tree.distances.shape
-            tokens[slot, :rows], positions[slot, :rows] = newest[tree.rows], tree.position
-            homes[slot, :rows] = range(stored - rows, stored)
-            distances[slot, :rows, :stored] = tree.distances
-            prompt_lengths[slot] = self._context.prompts.of[slot][0][0].size(2)
-            real += range(slot * bucket.rows, slot * bucket.rows + rows)
-        inputs, replay = self._recorded[bucket]
-        wanted = torch.tensor(real, device=self._device)
-        for fixed, array in zip(inputs, arrays, strict=True):
-            fixed.copy_(torch.from_numpy(array))
-        return replay().flatten(0, 1)[wanted]
-
     def _padding(self, bucket: Bucket) -> list[np.ndarray]:
-        """`FixedStep`'s inputs, for rows that see a lane's first token and write past its end."""
+        """`PaddedStep`'s inputs, with rows that see a slot's first token and write past its end."""
         grid = np.zeros(bucket[:2], np.int64)
-        distances = np.full(bucket, UNSEEN, np.int32)
+        distances = np.full(bucket, MASKED, np.int32)
         distances[:, :, 0] = 0
-        homes = grid + self._context.rows.tokens
-        return [grid, grid.copy(), homes, distances, np.ones(bucket.lanes, np.int64)]
+        past_the_end = grid + self._rows.tokens
+        return [grid, grid.copy(), past_the_end, distances, np.ones(bucket.slots, np.int64)]
 
 
 def _doubling(least: int, most: int) -> list[int]:

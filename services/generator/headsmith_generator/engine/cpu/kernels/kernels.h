@@ -43,8 +43,8 @@ void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch
 void rms_norm(const float *input, size rows, size width, const float *weight, float epsilon,
               float *output, size threads);
 
-// A gated row has twice the width: the curve of its first half multiplies its second.
-void activate(const float *input, size rows, size width, size curve, size is_gated, float *output,
+// A gated row has twice the width: its first half, activated, multiplies its second.
+void activate(const float *input, size rows, size width, size activation, size is_gated, float *output,
               size threads);
 
 void attend(const Attention *task, size threads);

@@ -9,7 +9,7 @@ typedef struct {
     size rows, width;  // Of the output.
     const float *weight;
     float epsilon;
-    size curve, is_gated;
+    size activation, is_gated;
 } Rows;
 
 static void normalise_share(void *task) {
@@ -38,7 +38,7 @@ void rms_norm(const float *input, size rows, size width, const float *weight, fl
 
 enum { RELU, GELU_TANH, SILU };
 
-INLINE floats curve(size kind, floats x) {
+INLINE floats activation(size kind, floats x) {
     if (kind == RELU) return either(x < 0, each(0), x);
     floats logit = x;
     if (kind == GELU_TANH) logit *= 1.59576912f + 0.0713548163f * x * x;  // (1 + tanh y) / 2 = sigmoid 2y
@@ -50,15 +50,15 @@ static void activate_share(void *task) {
     for (Share my = share_of(t->rows); my.first < my.end; my.first++) {
         const float *input = t->input + my.first * t->width * (t->is_gated ? 2 : 1);
         for (size i = 0, left = t->width; left > 0; i += LANES, left -= LANES) {
-            floats result = curve(t->curve, load(input + i, left));
+            floats result = activation(t->activation, load(input + i, left));
             if (t->is_gated) result *= load(input + t->width + i, left);
             store(t->output + my.first * t->width + i, left, result);
         }
     }
 }
 
-void activate(const float *input, size rows, size width, size curve, size is_gated, float *output,
+void activate(const float *input, size rows, size width, size activation, size is_gated, float *output,
               size threads) {
-    Rows task = {input, output, rows, width, .curve = curve, .is_gated = is_gated};
+    Rows task = {input, output, rows, width, .activation = activation, .is_gated = is_gated};
     GOMP_parallel(activate_share, &task, threads, 0);
 }

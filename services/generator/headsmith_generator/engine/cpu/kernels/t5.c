@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     const Block *blocks;
-    size layers, heads, head_size, curve, is_gated;
+    size layers, heads, head_size, activation, is_gated;
     float epsilon;
 } Decoder;
 
@@ -108,7 +108,7 @@ void t5_step(const Step *s, size threads) {
 
         enter(s, &block->feed_forward, threads);
         size inner = block->feed_forward.out->inputs;
-        activate(s->made, s->rows, inner, d->curve, d->is_gated, s->fed, threads);
+        activate(s->made, s->rows, inner, d->activation, d->is_gated, s->fed, threads);
         leave(s, &block->feed_forward, threads);
     }
 }

@@ -1,0 +1,1 @@
+"""The words, names and numbers of an article and a headline, for the other stages to use."""

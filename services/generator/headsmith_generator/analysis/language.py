@@ -1,0 +1,175 @@
+"""The dictionary, stemmer and word lists of a language. With fewer of them, less is flagged."""
+
+import math
+import threading
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import regex
+import Stemmer
+import wordfreq
+from anyascii import anyascii
+from simplemma.strategies import StreamDictionaryFactory
+from unicode_rbnf import FormatPurpose, RbnfEngine
+
+_NOTES = Path(__file__).with_name("languages")
+_LATIN = regex.compile(r"\p{Latin}")
+_CACHED_WORDS = 20_000
+_COMMON, _RARE = 6.0, 2.5  # On the Zipf scale: the logarithm of uses in a billion words.
+_DECIMAL_POINT = frozenset("en ga he hi ja ko ms th tl zh".split())
+_COMPOUNDING = frozenset("da de et hu is nb nl nn no sv".split())
+_INFLECTING = frozenset("be bs cs el et hr hu is lt lv pl sk sl sr tr uk".split())
+
+
+class Language:
+    """What is known of one language's words, which it takes case-folded. Threads may share it."""
+
+    def __init__(self, code: str) -> None:
+        self.code = code
+        path = _NOTES / f"{code}.toml"
+        notes: dict[str, Any] = tomllib.loads(path.read_text("utf-8")) if path.exists() else {}
+
+        def listed(name: str) -> frozenset[str]:
+            return frozenset(notes.get(name, "").split())
+
+        self.function_words, self.negations = listed("function_words"), listed("negations")
+        self._dangling, self.minor_words = listed("dangling"), listed("minor_words")
+        self.joiners, self.prefixes = listed("joiners"), listed("prefixes")
+        self.name_endings, self.titles = listed("name_endings"), listed("titles")
+        self.auxiliaries = listed("auxiliaries")
+        self.name_starts = listed("name_starts")
+        self._clitics = listed("clitics")
+        self.not_numbers, self.idiom_links = listed("not_numbers"), listed("idiom_links")
+        self._names, self._not_names = listed("names"), listed("not_names")
+        self.aliases = [
+            [each.split() for each in group.split(",")] for group in notes.get("aliases", [])
+        ]
+        self.inflects_names = bool(notes.get("inflects_names", code in _INFLECTING))
+        self.compounds = bool(notes.get("compounds", code in _COMPOUNDING))
+        self.capitalises_nouns = code in ("de", "lb")
+        self.decimal_mark = "." if code in _DECIMAL_POINT else ","
+        self.amounts: dict[str, float] = notes.get("amounts", {})
+        numbers, scales = _number_words(code)
+        self.number_words: dict[str, float] = numbers | notes.get("numbers", {})
+        self.scales: dict[str, float] = scales | notes.get("scales", {})
+
+        self._lemmas: Mapping[str, str] = {}
+        self._frequencies: Mapping[str, float] = {}
+        self._stemmer, self._stemming = None, threading.Lock()
+        with suppress(ValueError):
+            self._lemmas = StreamDictionaryFactory().get_dictionary({"no": "nb"}.get(code, code))
+        with suppress(KeyError):
+            self._stemmer = Stemmer.Stemmer(code)
+        if code in wordfreq.available_languages("small"):
+            self._frequencies = wordfreq.get_frequency_dict(code, "small")
+        self.has_dictionary = bool(self._lemmas)
+        self.forms = lru_cache(_CACHED_WORDS)(self._forms)
+        self.is_common = lru_cache(_CACHED_WORDS)(self._is_common)
+
+    def weight(self, word: str) -> float:
+        """How much a word says, from 0 to 1. Rare words say more."""
+        if word in self.function_words:
+            return 0
+        if not self._frequencies or word in self.negations:
+            return 0.5
+        zipf = math.log10(self._frequencies.get(word, 1e-9)) + 9
+        return min(1, max(0.1, (_COMMON + 0.5 - zipf) / (_COMMON - _RARE)))
+
+    def is_content(self, word: str) -> bool:
+        return self.weight(word) > 0.15 and word not in self.negations
+
+    def dangles(self, headline: str) -> bool:
+        """Whether it ends in a word such as "the". "WHO", "May" and "plan A" do not."""
+        last = headline.rpartition(" ")[2]
+        if not (last.islower() or (last.istitle() and len(last) > 1 and last != "May")):
+            return False
+        return last.casefold() in self._dangling
+
+    def can_be_verb(self, word: str) -> bool:
+        """For English: whether the dictionary has a form of it in -ing."""
+        lemma = self._lemmas.get(word, word)
+        stems = (lemma, lemma.removesuffix("e"), lemma + lemma[-1])
+        return any(f"{stem}ing" in self._lemmas for stem in stems)
+
+    def is_participle(self, word: str) -> bool:
+        """For English, and the past tense too: any inflection that is not a plural."""
+        return word.endswith(("ed", "ing")) or (
+            self._lemmas.get(word, word) != word and word[-1] != "s"
+        )
+
+    def is_known(self, word: str) -> bool:
+        if self.is_common(word) or word in self._frequencies:
+            return True
+        return self.inflects_names and self._stem(word) in self._frequent_stems
+
+    def is_name(self, word: str) -> bool:
+        """Whether it is a name even where its capital tells nothing."""
+        if word in self._not_names or word in self.function_words or not self.has_dictionary:
+            return False
+        if word in self._names:
+            return True
+        if not self.is_common(word):
+            return not any(self.is_common(word.removesuffix(each)) for each in self._clitics)
+        # Other dictionaries list too many words as surnames for this to tell anything.
+        return bool(self._not_names) and word.capitalize() in self._lemmas
+
+    def _is_common(self, word: str) -> bool:
+        """Whether it is a word that is not a name."""
+        if word in self.function_words or self._lemmas.get(word, "X").islower():
+            return True
+        return self.capitalises_nouns and word.capitalize() in self._lemmas
+
+    @cached_property
+    def _frequent_stems(self) -> set[str]:
+        """No dictionary has every form of a Finnish word."""
+        return set(map(self._stem, self._frequencies))
+
+    def _stem(self, word: str) -> str:
+        with self._stemming:
+            return self._stemmer.stemWord(word) if self._stemmer else word
+
+    def _forms(self, word: str) -> frozenset[str]:
+        """Two words that share one of these are the same word."""
+        forms = {word, *(self._lemmas.get(each, word).casefold() for each in (word, word.title()))}
+        forms |= set(map(self._stem, forms))
+        if not word.isascii() and _LATIN.match(word):
+            forms.add(anyascii(word).lower())
+        return frozenset(form.replace("ё", "е") for form in forms if len(form) > 2 or form == word)
+
+
+@lru_cache(maxsize=8)
+def language_of(code: str) -> Language:
+    """The first call for a language takes up to two seconds."""
+    return Language(code)
+
+
+def _number_words(code: str) -> tuple[dict[str, int], dict[str, float]]:
+    """Every inflection, from Unicode's rules for spelling numbers: under 1,000, then the scales."""
+    if code not in RbnfEngine.get_supported_languages():
+        return {}, {}
+    engine = RbnfEngine.for_language(code)
+
+    def spellings(number: int, purpose: FormatPurpose = FormatPurpose.CARDINAL) -> list[list[str]]:
+        with suppress(Exception):  # A language may lack ordinals, or have rules that it cannot run.
+            texts = engine.format_number(number, purpose).text_by_ruleset.values()
+            return [regex.findall(r"\p{L}+", text.replace("\xad", "").casefold()) for text in texts]
+        return []
+
+    numbers = {
+        words[0]: number
+        for number in (*range(100), *range(100, 1000, 100))
+        for words in spellings(number) + spellings(number, FormatPurpose.ORDINAL)
+        if len(words) == 1
+    }
+    scales = {
+        words[-1]: float(scale)
+        for scale in (10**12, 10**9, 10**6, 1000, 100)
+        for count in (1, 2, 5)
+        for words in spellings(count * scale)
+        if words and words[-1] not in numbers and (len(words) > 1 or count == 1)
+    }
+    return numbers, scales

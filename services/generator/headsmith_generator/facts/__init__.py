@@ -1,1 +1,0 @@
-"""Holding a headline against its article. Only judge.py needs a model, or torch."""

@@ -1,0 +1,80 @@
+"""The filter stage: from a writer's drafts to finished, distinct headlines that obey the rules."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.style.cleanup import is_preamble, is_unclosed, tidy
+from headsmith_generator.style.edits import restyle
+from headsmith_generator.writers.base import Draft, Writer, WritingTask
+from headsmith_shared.text.language import foreign_language
+from headsmith_shared.text.words import fold
+
+
+@dataclass
+class Filtered:
+    """The drafts that passed the filter, in the house style, and why the others did not."""
+
+    passed: list[Draft] = field(default_factory=list)  # With repeats, which ranking counts.
+    rejected: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def distinct(self) -> list[Draft]:
+        first: dict[str, Draft] = {}
+        for draft in self.passed:
+            first.setdefault(fold(draft.text), draft)
+        return list(first.values())
+
+    def shortfall(self, task: WritingTask) -> str:
+        """Why there are fewer headlines than the task asks for. Empty if there are enough."""
+        found, settings, half = len(self.distinct), task.settings, self.rejected.total() / 2
+        if found >= task.count:
+            return ""
+        if self.rejected["cut off"] > half:
+            cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
+        elif self.rejected["English"] > half:
+            cause = "the model wrote the others in English"
+        elif settings.width < task.count:
+            cause = f"groups × beams is only {settings.width}"
+        elif task.rules.is_restrictive:
+            cause = "the others were repeats, or could not be finished within the rules"
+        else:
+            others = "repeats or unfinished" if self.rejected else "repeats"
+            setting = "temperature" if settings.sampling else "diversity"
+            cause = f"the others were {others}; raise groups or {setting}"
+        return f"found {found} of {task.count} different headlines: {cause}"
+
+
+def filter_drafts(drafts: list[Draft], task: WritingTask, writer: Writer) -> Filtered:
+    filtered, language = Filtered(), task.article.language
+    avoided = set(map(fold, task.rules.avoided))
+    for draft in drafts:
+        text = _styled(draft.text, task, writer.is_lower_case)
+        is_unfinished = is_preamble(draft.text) or language.dangles(text) or is_unclosed(text)
+        if draft.ending == "cut off":
+            filtered.rejected["cut off"] += 1
+        elif draft.ending == "forced" or is_unfinished:
+            filtered.rejected["unfinished"] += 1
+        elif writer.is_chat and foreign_language(text, [language.code]) == "en":
+            filtered.rejected["English"] += 1
+        elif not (key := fold(text)) or key in avoided or any(task.rules.violations(text)):
+            filtered.rejected["rules"] += 1
+        else:
+            filtered.passed.append(replace(draft, text=text))
+    return filtered
+
+
+def _styled(written: str, task: WritingTask, is_lower_case: bool) -> str:
+    """The draft, tidied and in the house style. What the editor typed stays as they typed it."""
+    style, prefix = task.rules.style, task.rules.prefix
+    if style.case == "any" and is_lower_case:
+        style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
+    text = restyle(tidy(written), style, task.article)
+    for phrase in (each for each in task.rules.required if not each.islower()):
+        for found in pattern_of((phrase,)).finditer(text):
+            if found[0].lower() == phrase.lower():
+                text = text[: found.start()] + phrase + text[found.end() :]
+    for attempt in (text, written):
+        if fold(attempt[: len(prefix)]) == fold(prefix):
+            return prefix + attempt[len(prefix) :]
+    return text

@@ -1,0 +1,45 @@
+"""The prepare stage: cleaning and indexing an article, and resolving its rules. It can be slow."""
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.rules.resolved import ResolvedRules, resolve_rules
+from headsmith_generator.style.house import HouseStyle
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.text.article import Article
+from headsmith_shared.text.cleaner import clean_article, is_binary
+from headsmith_shared.text.language import foreign_language
+
+
+def prepare(
+    request: pb.GenerateRequest | pb.CheckRequest, house: HouseStyle, languages: tuple[str, ...]
+) -> tuple[ArticleIndex, ResolvedRules]:
+    rules = resolve_rules(house, request.article.brand, request.slot, request.rules)
+    return ArticleIndex(article_text(request, languages), languages), rules
+
+
+def article_text(request: pb.GenerateRequest | pb.CheckRequest, languages: tuple[str, ...]) -> str:
+    """The cleaned text. A headline can be checked in any language, but written only in these."""
+    article = request.article
+    if is_binary(article.lead) or is_binary(article.body):
+        raise HeadsmithError(Reason.NOT_TEXT, "the article is binary data, not text or HTML")
+    text = clean_article(Article(lead=article.lead, body=article.body)).text
+    if not text:
+        raise HeadsmithError(Reason.EMPTY_ARTICLE, "the article is empty: it has no text to read")
+    if not any(map(str.isalpha, text)):
+        raise HeadsmithError(Reason.NOT_TEXT, "the article has no words")
+    if isinstance(request, pb.GenerateRequest) and (
+        fault := language_fault(text, languages, request.allow_any_language)
+    ):
+        raise HeadsmithError(Reason.UNSUPPORTED_LANGUAGE, fault)
+    return text
+
+
+def language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> str:
+    """Why a model of these languages cannot read the text. Empty if it can."""
+    if allow_any or not (language := foreign_language(text, languages)):
+        return ""
+    return (
+        f"the article seems to be in the language '{language}', but this model declares only "
+        f"{', '.join(languages)}. Use a model for that language, or set allow_any_language "
+        "(--allow-any-language) to try anyway"
+    )

@@ -1,0 +1,66 @@
+"""The respond stage: from the pipeline's plain data to the messages of the API."""
+
+import uuid
+from collections.abc import Iterable
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.verifiers.base import Findings
+from headsmith_generator.writers.base import Draft, Writer, Written
+
+_EVIDENCE_CHARACTERS = 600
+
+
+def generate_response(
+    request: pb.GenerateRequest,
+    writer: Writer,
+    written: Written,
+    suggestions: Iterable[pb.Suggestion],
+) -> pb.GenerateResponse:
+    return pb.GenerateResponse(
+        generation_id=str(uuid.uuid4()),
+        model_version=writer.version,
+        article_id=request.article.id,
+        truncated=written.truncated,
+        prompt_ids=written.prompt_ids,
+        suggestions=suggestions,
+    )
+
+
+def suggestion(draft: Draft, findings: Findings | None = None) -> pb.Suggestion:
+    message = pb.Suggestion(
+        id=str(uuid.uuid4()), text=draft.text, score=draft.score, token_ids=draft.token_ids
+    )
+    _add_scores(message, draft)
+    if findings:
+        _add_findings(message, findings, [])
+    return message
+
+
+def check_response(
+    request: pb.CheckRequest, findings: Findings, style: list[pb.Warning], scored: Written | str
+) -> pb.CheckResponse:
+    """`style` has the warnings about rules and style, and `scored` is from `Writer.score`."""
+    response = pb.CheckResponse(article_id=request.article.id, headline=request.headline)
+    if isinstance(scored, str):
+        response.unscored = scored
+    else:
+        response.truncated = scored.truncated
+        _add_scores(response, scored.drafts[0])
+    _add_findings(response, findings, style)
+    return response
+
+
+def _add_scores(message: pb.Suggestion | pb.CheckResponse, draft: Draft) -> None:
+    message.log_probability = draft.log_probability
+    message.mean_log_probability = draft.mean_log_probability
+    message.entropy = draft.entropy
+
+
+def _add_findings(
+    message: pb.Suggestion | pb.CheckResponse, findings: Findings, others: list[pb.Warning]
+) -> None:
+    message.support = findings.support
+    message.warnings.extend(sorted(findings.warnings + others, key=lambda w: (w.start, w.end)))
+    for sentence in findings.evidence:
+        is_long = len(sentence) > _EVIDENCE_CHARACTERS
+        message.evidence.append(sentence[: _EVIDENCE_CHARACTERS - 1] + "…" if is_long else sentence)

@@ -1,0 +1,148 @@
+"""A request's rules, merged with those of its brand's house style and its slot."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.analysis.phrases import is_in_word, pattern_of
+from headsmith_generator.analysis.spans import warning
+from headsmith_generator.style.edits import edits_for
+from headsmith_generator.style.house import MAX_PHRASE_CHARACTERS, HouseStyle, Slot, Style
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
+from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
+from headsmith_shared.text.words import characters_of, length_of
+
+_MOST_REQUIRED, _MOST_BANNED, _MOST_AVOIDED = 8, 1000, 64
+
+
+@dataclass(frozen=True)
+class ResolvedRules:
+    """All that one request and the house style ask of a headline."""
+
+    style: Style
+    max_chars: int | None = None
+    min_chars: int = 0
+    required: tuple[str, ...] = ()
+    banned: tuple[str, ...] = ()
+    prefix: str = ""
+    avoided: tuple[str, ...] = ()
+
+    @property
+    def is_restrictive(self) -> bool:
+        """Whether any rule limits what can be written, beyond the style."""
+        return any(
+            (self.max_chars, self.min_chars, self.required, self.banned, self.prefix, self.avoided)
+        )
+
+    def violations(self, headline: str) -> Iterator[pb.Warning]:
+        length, end = length_of(headline.strip()), len(headline)
+        if self.max_chars and length > self.max_chars:
+            over = end - len("".join(characters_of(headline.lstrip())[self.max_chars :]))
+            message = f"It has {length} characters, and the limit is {self.max_chars}."
+            yield warning(pb.WARNING_KIND_LENGTH, headline, over, end, message)
+        if length < self.min_chars:
+            message = f"It has {length} characters, and needs {self.min_chars}."
+            yield warning(pb.WARNING_KIND_LENGTH, headline, end, end, message)
+        for found in pattern_of(self.banned).finditer(headline):
+            yield warning(pb.WARNING_KIND_BANNED, headline, *found.span(), "“{}” is banned.")
+        for phrase in self.required:
+            if not pattern_of((phrase,)).search(headline):
+                yield pb.Warning(
+                    kind=pb.WARNING_KIND_MISSING,
+                    start=end,
+                    end=end,
+                    message=f"It lacks “{phrase}”.",
+                )
+        if not headline.startswith(self.prefix):
+            yield pb.Warning(
+                kind=pb.WARNING_KIND_MISSING, message=f"It does not start with “{self.prefix}”."
+            )
+
+    def warnings_for(self, headline: str, article: ArticleIndex) -> list[pb.Warning]:
+        """Where a given headline breaks these rules or departs from the house style."""
+        return [*self.violations(headline)] + [
+            warning(pb.WARNING_KIND_STYLE, headline, edit.start, edit.end, edit.reason)
+            for edit in edits_for(headline, self.style, article)
+        ]
+
+
+def resolve_rules(
+    house: HouseStyle, brand: str, slot_name: str, requested: pb.Rules
+) -> ResolvedRules:
+    """Merge the rules, and refuse any that conflict. Of two lengths, the stricter holds."""
+    style = house.of(brand)
+    slot = _slot(style, slot_name)
+    if requested.HasField("max_chars") and not 1 <= requested.max_chars <= MAX_HEADLINE_CHARACTERS:
+        raise invalid_setting(f"rules.max_chars must be from 1 to {MAX_HEADLINE_CHARACTERS:,}")
+    if not 0 <= requested.min_chars <= MAX_HEADLINE_CHARACTERS:
+        raise invalid_setting(f"rules.min_chars must be from 0 to {MAX_HEADLINE_CHARACTERS:,}")
+    [prefix] = _phrases("prefix", [requested.prefix] * bool(requested.prefix.strip()), 1) or [""]
+    rules = ResolvedRules(
+        style,
+        max_chars=min(filter(None, (requested.max_chars, slot.max_chars)), default=None),
+        min_chars=max(requested.min_chars, slot.min_chars),
+        required=_phrases("require", requested.require, _MOST_REQUIRED),
+        banned=_phrases("ban", requested.ban, _MOST_BANNED)
+        + _phrases("ban", style.banned, len(style.banned)),
+        prefix=prefix + " " * bool(prefix and requested.prefix[-1].isspace()),
+        avoided=_phrases("avoid", requested.avoid, _MOST_AVOIDED, MAX_HEADLINE_CHARACTERS),
+    )
+    if contradiction := _contradiction(rules):
+        raise impossible(contradiction)
+    return rules
+
+
+def impossible(cause: str) -> HeadsmithError:
+    return HeadsmithError(Reason.IMPOSSIBLE_RULES, f"the rules cannot be met: {cause}")
+
+
+def _slot(style: Style, name: str) -> Slot:
+    slots = {each.casefold(): slot for each, slot in style.slots.items()}
+    if name and name.casefold() not in slots:
+        known = f"this brand's are {', '.join(style.slots)}" if slots else "--style defines them"
+        raise invalid_setting(f"there is no slot {shorten(name, 40)!r}: {shorten(known)}")
+    return slots.get(name.casefold(), Slot()) if name else Slot()
+
+
+def _phrases(
+    name: str, given: Sequence[str], most: int, longest: int = MAX_PHRASE_CHARACTERS
+) -> tuple[str, ...]:
+    if len(given) > most:
+        raise invalid_setting(f"rules.{name} has {len(given):,} entries; the limit is {most:,}")
+    phrases = [" ".join(unicodedata.normalize("NFC", each).split()) for each in given]
+    for phrase in phrases:
+        if not 1 <= len(phrase) <= longest or any(unicodedata.category(c) == "Cc" for c in phrase):
+            raise invalid_setting(
+                f"rules.{name} takes text of 1 to {longest:,} characters, "
+                f"unlike {shorten(phrase, 40)!r}"
+            )
+    return tuple(dict.fromkeys(phrases))
+
+
+def _contradiction(rules: ResolvedRules) -> str:
+    banned = pattern_of(rules.banned)
+    for phrase in rules.required:
+        if found := banned.search(phrase):
+            return f"{phrase!r} is required, and {found[0]!r} is banned"
+    # Its last word may yet grow into another.
+    for found in banned.finditer(rules.prefix):
+        if found.end() < len(rules.prefix) or not is_in_word(rules.prefix[-1]):
+            return f"the prefix has {found[0]!r}, which is banned"
+    if rules.max_chars is None:
+        return ""
+    if rules.min_chars > rules.max_chars:
+        return f"the least length, {rules.min_chars}, is over the greatest, {rules.max_chars}"
+    parts = [rules.prefix.strip()] if rules.prefix else []
+    for phrase in sorted(rules.required, key=len, reverse=True):
+        last_word = rules.prefix.rpartition(" ")[2].casefold()
+        if last_word and phrase.casefold().startswith(last_word) and parts[0] == rules.prefix:
+            parts[0] += phrase[len(last_word) :]
+        elif not any(pattern_of((phrase,)).search(part) for part in parts):
+            parts.append(phrase)
+    needed = length_of(" ".join(parts)) + (parts == [rules.prefix.strip()])
+    if needed > rules.max_chars:
+        what = shorten(" and ".join(map(repr, parts)))
+        return f"{what} would take {needed} characters, and the limit is {rules.max_chars}"
+    return ""

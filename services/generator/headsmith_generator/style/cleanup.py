@@ -1,0 +1,59 @@
+"""From what a model wrote to a headline that can be shown."""
+
+import regex
+
+from headsmith_generator.analysis.words import QUOTE
+
+_WRAPPERS = {*"\"\" '' “” ”” ‘’ „“ „” «» »« »» 「」 《》 __".split()}
+_APOSTROPHE = regex.compile(r"(?<=\p{L})['’](?=\p{L})")
+# What an instruction-tuned model dresses its answer in. "f**k" and "A**" are words.
+_EMPHASIS = regex.compile(r"(?<![\w*])(\*\*?|__|`)(?=[^\s*])(.+?)\1(?![\w*])|^\*\*(?=\w)")
+_LABEL = regex.compile(r"^(?:#+ )?(?i:headline|title|otsikko|заголовок): ")
+_PREAMBLE = regex.compile(
+    r":[*\s]*$|^(?i:(?:sure|certainly|here(?:['’]s| is| are))\b.*\bheadlines?\b)"
+)
+_SPACE_BEFORE_MARK = regex.compile(r" (?=[,.](?:\s|$))")
+# A mark that touches a word may be part of it: "BBB-", "A*", "–5C", "#MeToo".
+_LOOSE_ENDS = regex.compile(r"^(?:[\s,;:|]|[*#>\-–—]+ )+|(?:[\s,;:|(\[—]| [*\-–“‘]+)+$")
+_NEVER_CLOSED = regex.compile(r"^['‘“](?=\p{L})(?!.*\S['’”](?!\p{L}))")
+# Not an ellipsis, and not the stop of "U.S." or "Inc.".
+FULL_STOP = regex.compile(
+    r"(?<!\.|\.\p{L}|\b(?:Inc|Corp|Co|Ltd|Jr|Sr|Jan|Feb|Aug|Sept|Oct|Nov|Dec))[.。]$"
+)
+_OPENS_A_QUOTE = regex.compile(r"""(?<!\S)["'‘“«„](?=\p{L})(?!(?i:n|em|til)\b)""")
+_LOWER_CASE_START = regex.compile(r"^\p{Ll}(?=[\p{Ll}'’]*(?:[\s,:\-]|$))")  # Not "iPhone".
+
+
+def tidy(text: str) -> str:
+    """One line with no Markdown, wrapping quotes, loose marks or full stop. It may end up empty."""
+    text = _SPACE_BEFORE_MARK.sub("", " ".join(text.split()))
+    text = _trim(_LABEL.sub("", _EMPHASIS.sub(r"\2", text)))
+    if _is_wrapped(text):
+        text = _LABEL.sub("", text[1:-1])
+    text = _NEVER_CLOSED.sub("", text)
+    if text.count('"') == 1 and not regex.search(r'\d"', text):
+        text = " ".join(text.replace('"', "").split())
+    return _LOWER_CASE_START.sub(lambda letter: letter[0].upper(), _trim(text))
+
+
+def is_preamble(written: str) -> bool:
+    """Whether the text only announces a headline, as "Here is a headline:" does."""
+    return bool(_PREAMBLE.search(written))
+
+
+def is_unclosed(text: str) -> bool:
+    """Whether a quote or a bracket is left open."""
+    has_open_quote = _OPENS_A_QUOTE.search(QUOTE.sub("", text))
+    return bool(has_open_quote) or any(text.count(a) > text.count(b) for a, b in ("()", "[]"))
+
+
+def _is_wrapped(text: str) -> bool:
+    """Not if the two marks belong to different quotes, as in '"No" to "tolls"'."""
+    ends = text[:1] + text[1:][-1:]
+    return ends in _WRAPPERS and set(ends).isdisjoint(
+        _APOSTROPHE.sub("", QUOTE.sub("", text[1:-1]))
+    )
+
+
+def _trim(text: str) -> str:
+    return FULL_STOP.sub("", _LOOSE_ENDS.sub("", text))

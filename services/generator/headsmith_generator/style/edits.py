@@ -1,0 +1,177 @@
+"""Bringing a headline's case, quotation marks and final punctuation into line with a style."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from headsmith_generator.analysis.article_index import ArticleIndex, opens_clause
+from headsmith_generator.analysis.headline_match import HeadlineMatch
+from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.analysis.words import QUOTE, Word
+from headsmith_generator.style.cleanup import FULL_STOP
+from headsmith_generator.style.house import Style
+
+_APOSTROPHE = regex.compile(r"(?<=\p{L})['’](?=\p{L})|(?<=s)['’](?= )")
+# As in "5m" and "Amazon.com".
+_IS_JOINED = regex.compile(r"(?:\d|\p{L}\.)$")
+_FINAL_MARKS = regex.compile(r"[!?]+$")
+_ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»]?$""")
+
+
+class Edit(NamedTuple):
+    """A replacement for a span of a headline, with the reason to show an editor."""
+
+    start: int
+    end: int
+    text: str
+    reason: str
+
+
+def restyle(headline: str, style: Style, article: ArticleIndex) -> str:
+    for edit in sorted(edits_for(headline, style, article), reverse=True):
+        headline = headline[: edit.start] + edit.text + headline[edit.end :]
+    return headline
+
+
+def edits_for(headline: str, style: Style, article: ArticleIndex) -> list[Edit]:
+    """The edits that bring a headline into the style. No two overlap."""
+    edits: list[Edit] = []
+    for edit in (
+        *_spellings(headline, style),
+        *_quotes(headline, style.quotes),
+        *_ending(headline, style.final_punctuation),
+        *_case(headline, style.case, article),
+    ):
+        if all(edit.end <= other.start or other.end <= edit.start for other in edits):
+            edits.append(edit)
+    return [edit for edit in edits if edit.text != headline[edit.start : edit.end]]
+
+
+def _spellings(headline: str, style: Style) -> Iterator[Edit]:
+    for spelling in style.spellings:
+        for found in pattern_of((spelling,)).finditer(headline):
+            yield Edit(*found.span(), spelling, f"The house writes “{spelling}”.")
+
+
+def _quotes(headline: str, marks: str) -> Iterator[Edit]:
+    if marks == "any":
+        return
+    reason = f"The house writes quotes as {marks[0]}…{marks[1]}."
+    for quote in QUOTE.finditer(headline):
+        yield Edit(quote.start(), quote.start() + 1, marks[0], reason)
+        yield Edit(quote.end() - 1, quote.end(), marks[1], reason)
+    apostrophe = "'" if marks.isascii() else "’"
+    for found in _APOSTROPHE.finditer(headline):
+        yield Edit(*found.span(), apostrophe, f"The house writes apostrophes as {apostrophe}.")
+
+
+def _ending(headline: str, wanted: str) -> Iterator[Edit]:
+    text = headline.rstrip()
+    if wanted in ("none", "no-full-stop") and (stop := FULL_STOP.search(text)):
+        yield Edit(*stop.span(), "", "The house ends a headline without a full stop.")
+    if wanted == "none" and (marks := _FINAL_MARKS.search(text)):
+        yield Edit(*marks.span(), "", "The house ends a headline without punctuation.")
+    if wanted == "full-stop" and not _ENDS_A_SENTENCE.search(text):
+        yield Edit(len(text), len(text), ".", "The house ends a headline with a full stop.")
+
+
+def _case(headline: str, case: str, article: ArticleIndex) -> Iterator[Edit]:
+    if case == "any":
+        return
+    match = HeadlineMatch(headline, article)
+    for at, word in enumerate(match.words):
+        if not word.text[0].isalpha() or _IS_JOINED.search(headline, 0, word.start):
+            continue
+        text = _in_running_text(match, at)
+        if text.islower() and "." not in text:
+            is_minor = word.key in article.language.minor_words and 0 < at < len(match.words) - 1
+            # After a colon or a dash, a sentence-case headline keeps what it has.
+            opens = opens_clause(headline, word) and (word.is_capitalised or case == "title")
+            # As in "Kim Jong-un".
+            is_minor |= (
+                at > 0
+                and headline[word.start - 1] == "-"
+                and match.is_known_name(match.words[at - 1])
+                and len(word.key) < 5
+            )
+            if at == 0 or opens or (case == "title" and not is_minor):
+                text = text[0].upper() + text[1:]
+        yield Edit(word.start, word.end, text, f"In the house’s {case} case this is “{text}”.")
+
+
+def _in_running_text(match: HeadlineMatch, at: int) -> str:
+    """The word as it would stand within a sentence. The article knows its own names best."""
+    word, language = match.words[at], match.language
+    if word.text[1:] != word.text[1:].lower() and not match.is_all_caps:  # "NHS", "iPhone".
+        return word.text
+    if word.key == "i" or (len(word.key) == 1 and word.key not in language.function_words):
+        return word.text
+    is_telling = not (match.is_all_caps or match.is_title_case or opens_clause(match.text, word))
+    if spelling := _beside_its_neighbour(match, at):
+        return _cased_like(spelling, word)
+    if is_telling and word.is_capitalised:
+        return word.text
+    if spelling := _in_article(match, at):
+        return _cased_like(spelling, word)
+    following = match.words[at + 1].key if at + 1 < len(match.words) else ""
+    starts_a_name = (
+        word.key in language.name_starts
+        and following
+        and not match.sentences_with[at]
+        and language.is_name(following)
+    )
+    if word.is_capitalised and (
+        language.is_name(word.key) or starts_a_name or language.capitalises_nouns
+    ):
+        return word.text.capitalize()
+    return word.text.lower()
+
+
+def _beside_its_neighbour(match: HeadlineMatch, at: int) -> str | None:
+    """As the article writes it next to the same word: "Harbour Bridge", but "the bridge"."""
+    keys = [word.key for word in match.words]
+    found = (
+        pair.most_common(1)[0][0].split(" ")[at - first]
+        for first in (at - 1, at)
+        if 0 <= first < len(keys) - 1
+        and (pair := match.article.spellings.get(f"{keys[first]} {keys[first + 1]}"))
+    )
+    return min(filter(None, found), default=None)  # A capital sorts first.
+
+
+def _in_article(match: HeadlineMatch, at: int) -> str | None:
+    key = match.words[at].key
+    alone = match.article.spellings.get(key)
+    if key in match.language.function_words:  # "May", "Will" or "US" only if it is never "may".
+        is_always_a_name = (
+            alone
+            and len(key) > 1
+            and key not in match.language.minor_words
+            and not any(map(str.islower, alone))
+        )
+        return (
+            next(iter(alone))
+            if alone and is_always_a_name and match.words[at].is_capitalised
+            else None
+        )
+    if alone is None:
+        return None
+    # An ordinary word may have its capital only as a part of some name.
+    is_ordinary = not match.language.is_name(key)
+    lower = next((each for each in alone if each.islower()), None)
+    if (is_ordinary or lower) and key not in match.article.lone_names:
+        return lower or key
+    return alone.most_common(1)[0][0]
+
+
+def _cased_like(model: str, word: Word) -> str:
+    if model.casefold() == word.text.casefold():
+        return model
+    return (
+        word.text.upper()
+        if model.isupper()
+        else word.text.capitalize()
+        if model[0].isupper()
+        else word.text.lower()
+    )

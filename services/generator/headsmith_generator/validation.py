@@ -1,0 +1,106 @@
+"""The validate stage: refusing a malformed request, and filling in what it leaves unset."""
+
+import secrets
+from typing import Any, Literal
+
+from google.protobuf.message import Message
+from pydantic import ValidationError
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.options import Limits
+from headsmith_shared.decoding.settings import PAPER, SearchSettings
+from headsmith_shared.errors import HeadsmithError, Reason, first_problem, invalid_setting
+from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS
+
+DEFAULT_COUNT = 4
+_PLAIN_BEAMS = 8
+_WIDTH: tuple[Literal["groups", "beams", "sampling"], ...] = ("groups", "beams", "sampling")
+
+
+def validate_generate(
+    request: pb.GenerateRequest, defaults: SearchSettings, limits: Limits
+) -> tuple[int, SearchSettings]:
+    """Returns how many headlines are wanted, and the settings of the search."""
+    count = _wanted_count(request, limits)
+    settings = search_settings(request.decoding, count, defaults, limits)
+    _check_size(request.article, limits)
+    if request.decoding.raw and (request.rules.ListFields() or request.slot or request.deep_check):
+        raise invalid_setting("raw is the bare search: it takes no rules, slot or deep check")
+    return count, settings
+
+
+def validate_check(request: pb.CheckRequest, limits: Limits) -> str:
+    """Returns the headline, with single spaces."""
+    if (length := len(request.headline)) > MAX_HEADLINE_CHARACTERS:
+        message = f"headline has {length:,} characters; the limit is {MAX_HEADLINE_CHARACTERS:,}"
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, message)
+    if not (headline := " ".join(request.headline.split())):
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, "headline is empty")
+    _check_size(request.article, limits)
+    return headline
+
+
+def _wanted_count(request: pb.GenerateRequest, limits: Limits) -> int:
+    usual = 1 if request.decoding.preset == pb.PRESET_GREEDY else DEFAULT_COUNT
+    count = request.count if request.HasField("count") else min(usual, limits.max_count)
+    if not 1 <= count <= limits.max_count:
+        raise invalid_setting(f"count must be from 1 to {limits.max_count}, not {count}")
+    return count
+
+
+def search_settings(
+    decoding: pb.Decoding, count: int, defaults: SearchSettings, limits: Limits
+) -> SearchSettings:
+    values = _preset(decoding, count, defaults).model_dump() | _set_fields(decoding)
+    if decoding.HasField("sampling"):
+        values["sampling"] = {"seed": secrets.randbits(32)} | _set_fields(decoding.sampling)
+    try:
+        settings = SearchSettings.model_validate(values)
+    except ValidationError as error:
+        raise invalid_setting(f"decoding.{first_problem(error)}") from None
+
+    limits.require_within(settings)
+    return settings
+
+
+def _preset(decoding: pb.Decoding, count: int, defaults: SearchSettings) -> SearchSettings:
+    max_tokens = defaults.max_tokens
+    if decoding.HasField("sampling"):
+        if decoding.preset or decoding.beams > 1 or decoding.diversity:
+            raise invalid_setting("sampling cannot be combined with a preset, beams or diversity")
+        # Draws often coincide, so make more than are wanted.
+        return SearchSettings(groups=count if decoding.raw else 2 * count, max_tokens=max_tokens)
+    match decoding.preset:
+        case pb.PRESET_UNSPECIFIED | pb.PRESET_PAPER:
+            diverse = PAPER if decoding.preset else defaults
+            return diverse.model_copy(update={"groups": max(diverse.groups, count)})
+        case pb.PRESET_BEAM:
+            return SearchSettings(beams=max(_PLAIN_BEAMS, count), max_tokens=max_tokens)
+        case pb.PRESET_GREEDY:
+            return SearchSettings(max_tokens=max_tokens)
+    raise invalid_setting(f"decoding.preset {decoding.preset} is not known to this server")
+
+
+def sets_the_width(decoding: pb.Decoding) -> bool:
+    """Whether the caller chose the width of the search, and so must not get a wider retry."""
+    return bool(decoding.preset) or any(map(decoding.HasField, _WIDTH))
+
+
+def _set_fields(message: Message) -> dict[str, Any]:
+    values = {field.name: value for field, value in message.ListFields()}
+    return {name: value for name, value in values.items() if name not in ("preset", "raw")}
+
+
+def _check_size(article: pb.Article, limits: Limits) -> None:
+    for name, value in (("id", article.id), ("brand", article.brand)):
+        if len(value) > MAX_LABEL_CHARACTERS:
+            raise HeadsmithError(
+                Reason.MALFORMED_REQUEST,
+                f"article.{name} has {len(value)} characters; the limit is {MAX_LABEL_CHARACTERS}",
+            )
+    size = len(article.lead.encode()) + len(article.body.encode())
+    if size > limits.max_article_bytes:
+        raise HeadsmithError(
+            Reason.ARTICLE_TOO_LARGE,
+            f"the article is {size:,} bytes; the limit is {limits.max_article_bytes:,}",
+        )

@@ -1,0 +1,30 @@
+"""The Verifier seam: an article and headlines in, findings for each headline out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.analysis.headline_match import HeadlineMatch
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a verifier found when it held one headline against the article."""
+
+    match: HeadlineMatch
+    warnings: list[pb.Warning]
+    evidence: list[str]  # The sentences to read, in the article's order.
+    support: float  # From 0 to 1.
+    is_deep: bool = False  # Whether a model took part, so that ranking can trust `support` more.
+
+
+class Verifier(Protocol):
+    """Checks headlines against their article. It belongs to the server, not to a model version."""
+
+    version: str  # The model that it asks, as name@revision. Empty if it asks none.
+
+    async def verify(
+        self, article: ArticleIndex, headlines: Sequence[str], deadline: float
+    ) -> list[Findings]: ...

@@ -1,0 +1,97 @@
+"""The lexical verifier: how well the article's words support a headline, and in which sentences."""
+
+import asyncio
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.analysis.clauses import leaps_in
+from headsmith_generator.analysis.headline_match import HeadlineMatch
+from headsmith_generator.verifiers.base import Findings
+from headsmith_generator.verifiers.warnings import fact_warnings
+from headsmith_shared.model_store.manifest import SupportWeights
+
+# From `python -m benchmarks.support --fit`. They depend on no model, so they are in no manifest.
+WEIGHTS = SupportWeights.model_validate_json(Path(__file__).with_suffix(".json").read_bytes())
+_WORTH_A_SECOND_SENTENCE = 0.1  # The share of the headline's weight that it must add.
+_SERIOUS = (
+    pb.WARNING_KIND_NUMBER,
+    pb.WARNING_KIND_NAME,
+    pb.WARNING_KIND_QUOTE,
+    pb.WARNING_KIND_UNKNOWN_WORD,
+)
+
+
+class LexicalVerifier:
+    """The `Verifier` that matches words, names, numbers and quotes. It needs no model."""
+
+    version = ""
+
+    async def verify(
+        self, article: ArticleIndex, headlines: Sequence[str], deadline: float
+    ) -> list[Findings]:
+        return await asyncio.to_thread(lambda: [compare(h, article).findings() for h in headlines])
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A headline's words compared with an article's, as the features that predict support."""
+
+    match: HeadlineMatch
+    warnings: list[pb.Warning]
+    features: dict[str, float]
+    evidence: list[int]  # The best one or two sentences, by number, in the article's order.
+    by_relevance: list[int]  # All sentences that share a word with the headline, the best first.
+
+    def findings(
+        self, weights: SupportWeights = WEIGHTS, entailment: float | None = None
+    ) -> Findings:
+        """`entailment` is a model's log-odds that the article entails the headline."""
+        features = self.features | {"intercept": 1, "entailment": entailment or 0}
+        logit = sum(weight * features[name] for name, weight in weights)
+        evidence = [self.match.article.sentences[at] for at in self.evidence]
+        support = 1 / (1 + math.exp(-max(-30, logit)))
+        return Findings(self.match, self.warnings, evidence, support, entailment is not None)
+
+
+def compare(headline: str, article: ArticleIndex) -> Comparison:
+    match = HeadlineMatch(headline, article)
+    warnings = fact_warnings(match)
+    weights = [1.0 if word.is_figure else match.language.weight(word.key) for word in match.words]
+    total = sum(weights) or 1
+    held = defaultdict[int, set[int]](set)  # The headline's words that each sentence has.
+    for at, sentences in enumerate(match.sentences_with):
+        for sentence in sentences if weights[at] else ():
+            held[sentence].add(at)
+
+    def weight_of(words: set[int]) -> float:
+        return sum(weights[at] for at in words)
+
+    ranked = sorted(held, key=lambda sentence: (-weight_of(held[sentence]), sentence))
+    found = weight_of(set().union(*held.values()))
+    evidence = ranked[:1]
+    if ranked:
+        best = held[ranked[0]]
+        second = max(
+            ranked, key=lambda each: (weight_of(held[each] - best), -abs(each - ranked[0]))
+        )
+        if weight_of(held[second] - best) >= _WORTH_A_SECOND_SENTENCE * total:
+            evidence.append(second)
+
+    pairs = [(one.key, other.key) for one, other in pairwise(match.words)]
+    features = {
+        "absent_share": 1 - found / total,
+        # These two are high for a headline that is stitched from several sentences.
+        "beyond_one": (found - (weight_of(held[ranked[0]]) if ranked else 0)) / total,
+        "leaps": math.log1p(leaps_in(match)),
+        "new_pairs": sum(" ".join(pair) not in match.article.pairs for pair in pairs)
+        / (len(pairs) or 1),
+        "flagged": math.log1p(sum(each.kind in _SERIOUS for each in warnings)),
+        "repeats": float(any(each.kind == pb.WARNING_KIND_REPETITION for each in warnings)),
+    }
+    return Comparison(match, warnings, features, sorted(evidence), ranked)

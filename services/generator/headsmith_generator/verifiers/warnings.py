@@ -1,0 +1,153 @@
+"""Warnings about the numbers, names and quotes that a headline has and its article lacks."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import regex
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.headline_match import HeadlineMatch
+from headsmith_generator.analysis.spans import warning
+from headsmith_generator.analysis.words import QUOTE, Word
+
+_MOST_PLACES = 50  # At which a quote is looked for. No real article needs more.
+_SLACK = 2  # Words that a quote may leave out between two that it keeps.
+
+
+def fact_warnings(match: HeadlineMatch) -> list[pb.Warning]:
+    return [*_numbers(match), *_words(match), *_quotes(match), *_repetitions(match)]
+
+
+def _numbers(match: HeadlineMatch) -> Iterator[pb.Warning]:
+    for number in match.numbers.values():
+        first, last = match.words[number.first], match.words[number.last]
+        # "One", "first" and "second" are seldom counts.
+        is_idiom = (
+            not first.is_figure
+            and first == last
+            and (number.values[0] in (0, 1) or first.key in match.language.not_numbers)
+        )
+        if not (match.sentences_with[number.first] or is_idiom):
+            start = first.start - (
+                number.unit != "" and match.text[: first.start].endswith(number.unit)
+            )
+            end = last.end + match.text.startswith("%", last.end)
+            yield warning(
+                pb.WARNING_KIND_NUMBER,
+                match.text,
+                start,
+                end,
+                "The article does not give the number {}.",
+            )
+
+
+def _words(match: HeadlineMatch) -> Iterator[pb.Warning]:
+    language, names = match.language, list[list[Word]]()
+    for at, word in enumerate(match.words):
+        if match.sentences_with[at] or at in match.in_numbers:
+            continue
+        if match.is_name(word):
+            if names and match.text[names[-1][-1].end : word.start] in (" ", "-"):
+                names[-1].append(word)
+            else:
+                names.append([word])
+        elif (
+            language.has_dictionary
+            and len(word.key) > 2
+            and not (language.is_known(word.key) or match.is_derived(word.key))
+        ):
+            message = "“{}” is neither in the article nor an ordinary word."
+            yield warning(pb.WARNING_KIND_UNKNOWN_WORD, match.text, word.start, word.end, message)
+    for name in names:
+        yield warning(
+            pb.WARNING_KIND_NAME,
+            match.text,
+            name[0].start,
+            name[-1].end,
+            "The article does not name {}.",
+        )
+
+
+def _quotes(match: HeadlineMatch) -> Iterator[pb.Warning]:
+    for quote in QUOTE.finditer(match.text):
+        start, end = quote.span("said")
+        keys = [word.key for word in match.words if start <= word.start < end]
+        before = (word.key for word in match.words if word.start < start)
+        is_negated = not match.language.negations.isdisjoint(chain(before, keys[:1]))
+        if keys and not _is_said(keys, is_negated, match):
+            yield warning(
+                pb.WARNING_KIND_QUOTE,
+                match.text,
+                start,
+                end,
+                "The article does not have the words “{}”.",
+            )
+
+
+def _is_said(keys: list[str], is_negated: bool, match: HeadlineMatch) -> bool:
+    """Headlines drop small words from a quote and change its tense, but may not drop a "not"."""
+    article, language = match.article, match.language
+    keys = [key for key in keys if key not in language.function_words] or keys
+    with_the_last = article.sentences_having(keys[-1])
+    starts = sorted(
+        at for at in article.sentences_having(keys[0]) if not with_the_last.isdisjoint((at, at + 1))
+    )
+    for at in starts[:_MOST_PLACES]:
+        own = [word.key for words in article.words[at : at + 2] for word in words]
+        if not language.function_words.issuperset(keys):
+            own = [key for key in own if key not in language.function_words]
+        openings = (
+            place
+            for place, key in enumerate(own)
+            if article.same(key, keys[0])
+            and (is_negated or language.negations.isdisjoint(own[max(0, place - _SLACK) : place]))
+        )
+        ends = set(islice(openings, _MOST_PLACES))
+        for key in keys[1:]:
+            ends = {
+                place
+                for end in ends
+                for place in range(end + 1, min(end + 2 + _SLACK, len(own)))
+                if article.same(own[place], key)
+                and language.negations.isdisjoint(own[end + 1 : place])
+            }
+        if ends:
+            return True
+    return False
+
+
+def _repetitions(match: HeadlineMatch) -> Iterator[pb.Warning]:
+    last_at: dict[str, int] = {}
+    keys = [word.key for word in match.words]
+    for at, word in enumerate(match.words):
+        before, last_at[word.key] = last_at.get(word.key), at
+        if before is None or at in match.in_numbers or len(word.key) < 2:
+            continue
+        between = match.text[match.words[before].end : word.start]
+        if between != " " and (
+            not match.language.is_content(word.key) or _is_rhetoric(match, before, at, between)
+        ):
+            continue
+        if not match.article.sentences_having_phrase(keys[before : at + 1]):  # As with "Bora Bora".
+            yield warning(
+                pb.WARNING_KIND_REPETITION, match.text, word.start, word.end, "“{}” is repeated."
+            )
+
+
+def _is_rhetoric(match: HeadlineMatch, one: int, other: int, between: str) -> bool:
+    """As in "face to face", in two sentences, or in two names such as North and South Korea."""
+    if (
+        between == "-"
+        or between.strip(" -") in match.language.idiom_links
+        or regex.search(r"\p{Ll}[.?!] ", between)
+    ):
+        return True
+    words = match.words
+    if not (one and words[one].is_capitalised and words[other].is_capitalised):
+        return False
+    pairs = {
+        f"{words[at - 1].key} {words[at].key}"
+        for at in (one, other)
+        if words[at - 1].is_capitalised
+    }
+    return len(pairs & match.article.pairs) == 2

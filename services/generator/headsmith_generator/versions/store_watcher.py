@@ -1,0 +1,121 @@
+"""Watching the model store, and serving the versions that its pointers name."""
+
+import asyncio
+import time
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import structlog
+from prometheus_client import CollectorRegistry, Gauge
+
+from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.versions.model_pool import ModelPool
+from headsmith_generator.versions.router import VersionRouter
+from headsmith_generator.writers.base import Writer
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
+from headsmith_shared.model_store.pointers import Pointers
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.models.loader import LoadedModel, load_model
+from headsmith_shared.threads import in_daemon_thread
+
+log = structlog.get_logger()
+
+_RETRY_SECONDS = 60  # For a version that failed to load, unless the pointers move.
+
+
+class StoreWatcher:
+    """Polls the model store, loads a promoted or canary version, and switches the router to it."""
+
+    def __init__(
+        self,
+        options: GeneratorOptions,
+        pool: ModelPool,
+        router: VersionRouter,
+        registry: CollectorRegistry,
+    ) -> None:
+        self._store = ModelStore(str(options.store))
+        self._options, self._pool, self._router = options, pool, router
+        self._pointers, self._fault = Pointers(), ""
+        self._failed_at: dict[str, float] = {}
+        self._behind = Gauge(
+            "headsmith_model_behind",
+            "1 while the server cannot serve what the model store says.",
+            registry=registry,
+        )
+
+    async def first_writer(self) -> Writer | None:
+        """None if nothing was ever promoted. A damaged version gives way to the one before it."""
+        self._pointers = pointers = await in_daemon_thread(self._store.pointers)
+        if not pointers.current:
+            log.info("nothing is promoted, so the default model serves", store=str(self._store))
+            return None
+        for version in (pointers.current, *reversed(pointers.earlier)):
+            if writer := await self._writer_for(version):
+                return writer
+        raise HeadsmithError(Reason.UNUSABLE_MODEL, f"no promoted version loads: {self._fault}")
+
+    async def load_earlier_verifier(self) -> None:
+        """Load the last earlier version that can verify, so a restart keeps its deep checks."""
+        for version in reversed(self._pointers.earlier):
+            try:
+                if (await in_daemon_thread(partial(self._store.manifest, version))).is_verifier:
+                    await self._pool.load_verifier(partial(self._load, version))
+                    return
+            except HeadsmithError as error:  # The server can still write headlines.
+                log.warning("cannot load a verifier", model=version, cause=shorten(error, 400))
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(self._options.follow_seconds)
+            await self.catch_up()
+            await self._pool.unload_unused(self._router.is_using)
+
+    async def catch_up(self) -> None:
+        router = self._router
+        try:
+            pointers = await in_daemon_thread(self._store.pointers)
+            if self._pointers.current and not pointers.current:
+                raise HeadsmithError(Reason.UNREADABLE_FILE, f"{self._store} has lost its history")
+        except HeadsmithError as error:
+            self._log_fault("cannot read the model store", error)
+            return
+        if pointers.current and pointers != self._pointers:
+            self._pointers, self._failed_at = pointers, {}
+
+        current = await self._writer_for(pointers.current) or router.current
+        canary = await self._writer_for(pointers.candidate)
+        wanted = (current, canary, pointers.share if canary else 0)
+        if wanted != (router.current, router.canary, router.share):
+            router.switch(*wanted)
+            candidate = canary and canary.version
+            log.info("switched", current=current.version, candidate=candidate, share=router.share)
+        self._behind.set(bool(self._failed_at.keys() & {pointers.current, pointers.candidate}))
+
+    async def _writer_for(self, version: str | None) -> Writer | None:
+        if version is None:
+            return None
+        if writer := self._pool.writers.get(version):
+            return writer
+        if time.monotonic() < self._failed_at.get(version, -_RETRY_SECONDS) + _RETRY_SECONDS:
+            return None
+        log.info("loading", model=version)
+        try:
+            writer = await self._pool.load_writer(partial(self._load, version))
+        except Exception as error:  # Whatever it is, the model that is serving can go on.
+            self._failed_at[version] = time.monotonic()
+            self._log_fault("cannot load a model", error)
+            return None
+        self._failed_at.pop(version, None)
+        return writer
+
+    def _load(self, version: str) -> LoadedModel:
+        with TemporaryDirectory(prefix="headsmith-") as scratch:
+            return load_model(str(self._store.fetch(version, Path(scratch))), self._options.prompt)
+
+    def _log_fault(self, event: str, error: Exception) -> None:
+        """Log a fault once, and not at every poll."""
+        self._behind.set(1)
+        if (fault := shorten(error, 400)) != self._fault:
+            log.error(event, cause=fault)
+        self._fault = fault

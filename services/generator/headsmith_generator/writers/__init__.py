@@ -1,0 +1,1 @@
+"""The write stage: from an article to draft headlines. `base.py` has the seam."""

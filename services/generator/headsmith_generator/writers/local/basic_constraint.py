@@ -1,0 +1,45 @@
+"""The constraint on every search that is not raw."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from headsmith_generator.writers.local.copyable import Copyable
+from headsmith_generator.writers.local.token_masks import TokenMasks, open_character
+from headsmith_shared.decoding.constraint import LogitBias
+
+
+@dataclass(frozen=True)
+class BasicConstraint:
+    """Keeps a headline printable and not blank, and waives the repeat penalty within a copy.
+
+    Without that waiver, the second ",000" of "1,000,000" would cost so much that the number
+    changed.
+    """
+
+    masks: TokenMasks
+    copyable: Copyable
+    repeat_penalty: float
+    tokens: tuple[int, ...] = ()
+    text: bytes = b""
+    copies: tuple[bytes, ...] = ()  # The endings of `text` that begin a number or name.
+
+    def logit_bias(self) -> LogitBias:
+        pieces = self.masks.pieces
+        refunds = {
+            token: self.repeat_penalty * times
+            for token, times in (Counter(self.tokens).items() if self.copies else ())
+            if any(self.copyable.begins(copy + pieces[token]) for copy in self.copies)
+        }
+        banned = self.masks.banned(open_character(self.text) or b"")
+        return LogitBias(banned, refunds, may_end=bool(self.text.strip()))
+
+    def after(self, token: int) -> "BasicConstraint":
+        piece = self.masks.pieces[token]
+        return BasicConstraint(
+            self.masks,
+            self.copyable,
+            self.repeat_penalty,
+            tokens=(*self.tokens, token),
+            text=self.text + piece,
+            copies=self.copyable.under_way(self.copies, self.text, piece),
+        )

@@ -1,0 +1,124 @@
+"""The editorial rules as a constraint on the search: lengths, phrases, bans and a prefix.
+
+The constraint sees the model's own spelling. Tidying and house style can change a length by a
+character or two, so the filter stage checks each finished headline against the rules again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import regex
+import torch
+
+from headsmith_generator.analysis.phrases import is_in_word
+from headsmith_generator.writers.local.basic_constraint import BasicConstraint
+from headsmith_generator.writers.local.token_index import lowered
+from headsmith_generator.writers.local.tokenised_rules import RequiredPhrase, TokenisedRules
+from headsmith_shared.decoding.constraint import LogitBias
+from headsmith_shared.text.words import fold, length_of
+
+# Logit biases, in nats, for a required phrase. The strong one applies at the start of a headline
+# and inside the phrase, and the gentle one elsewhere, so that it comes in only where it reads well.
+_STRONG_BIAS, _GENTLE_BIAS = 12.0, 4.0
+# A beam dies if it has fewer characters to spare than this while a required phrase is missing.
+_LEAST_SLACK = 5
+_WORD_START = regex.compile(
+    rb"(?<![a-z0-9\x80-\xff])|(?=[^a-z0-9\x80-\xff])|(?<=\xe2\x80[\x80-\xbf])|(?=[\xe3-\xe9])"
+)
+
+
+@dataclass(frozen=True)
+class RulesConstraint:
+    """The `Constraint` that enforces a request's rules along one beam, on top of the basic one."""
+
+    tokenised: TokenisedRules
+    basic: BasicConstraint
+
+    def after(self, token: int) -> "RulesConstraint":
+        return RulesConstraint(self.tokenised, self.basic.after(token))
+
+    def logit_bias(self) -> LogitBias:
+        tokenised, basic, masks = self.tokenised, self.basic.logit_bias(), self.basic.masks
+        assert basic.banned is not None
+        if len(self.basic.text) < len(tokenised.prefix):
+            return LogitBias(masks.all_but(self._into_the_prefix()), basic.bias, may_end=False)
+
+        length = length_of(self._text)
+        missing = [each for each in tokenised.required if not each.pattern.search(self._text)]
+        biases, reserved, is_under_way = self._required_biases(missing)
+        room = (
+            tokenised.index.longest
+            if tokenised.max_chars is None
+            else tokenised.max_chars - length - reserved
+        )
+        is_too_late = missing and room < _LEAST_SLACK and not (is_under_way or self._is_at_start)
+        ends_in_a_ban = self._ends_in(tokenised.banned)
+        if is_too_late or (tokenised.banned.search(self._text) and not ends_in_a_ban):
+            return LogitBias(masks.all_but([]), may_end=False)
+
+        may_end = (
+            basic.may_end and not (missing or ends_in_a_ban) and room >= 0 and self._can_end(length)
+        )
+        banned = tokenised.mask(basic.banned, max(0, room + (length == 0))).clone()
+        if ends_in_a_ban:  # A letter more will make it another word.
+            banned |= ~tokenised.index.continue_a_word
+        elif any(self._ends_in(each.pattern) for each in tokenised.required):
+            banned |= tokenised.index.continue_a_word
+        # These tokens need no room: they fill the room reserved for a phrase, or end the headline.
+        free = [*biases, *masks.end_tokens * may_end]
+        banned[free] = basic.banned[free]
+        bias = {**basic.bias, **biases, **dict.fromkeys(self._completing_a_ban(), -torch.inf)}
+        return LogitBias(
+            banned, bias, may_end, offers_ending=may_end and tokenised.max_chars is not None
+        )
+
+    @property
+    def _is_at_start(self) -> bool:
+        return len(self.basic.text) <= len(self.tokenised.prefix)
+
+    @cached_property
+    def _text(self) -> str:
+        return self.basic.text.decode(errors="replace").lstrip()
+
+    def _into_the_prefix(self) -> list[int]:
+        """The next token of the prefix, and any that begins with the rest of it (token healing)."""
+        tokenised, done = self.tokenised, len(self.basic.tokens)
+        rest = tokenised.prefix[len(self.basic.text) :]
+        healed = tokenised.index.starting_with(rest) if b" " not in rest[1:] else ()
+        unprintable = self.basic.masks.unprintable
+        return [
+            *tokenised.prefix_tokens[done : done + 1],
+            *(each for each in healed if each not in unprintable),
+        ]
+
+    def _required_biases(self, missing: list[RequiredPhrase]) -> tuple[dict[int, float], int, bool]:
+        """Biases toward missing phrases, the characters that they need, and if one has begun."""
+        biases: dict[int, float] = {}
+        lower, reserved, is_under_way = b" " + lowered(self.basic.text), 0, False
+        for phrase in missing:
+            begun = max(filter(lower.endswith, phrase.next_tokens), key=len, default=b"")
+            reserved += phrase.length + 1 - length_of(begun.decode(errors="replace"))
+            is_under_way |= bool(begun)
+            strength = _STRONG_BIAS if begun.strip() or not self._text else _GENTLE_BIAS
+            biases |= dict.fromkeys(phrase.next_tokens.get(begun, ()), strength)
+        return biases, reserved, is_under_way
+
+    def _completing_a_ban(self) -> Iterator[int]:
+        if self.tokenised.completions:
+            lower = lowered(self.basic.text)
+            for opening in _WORD_START.finditer(lower):
+                yield from self.tokenised.completions.get(lower[opening.start() :], ())
+
+    def _ends_in(self, pattern: regex.Pattern[str]) -> bool:
+        found = pattern.search(self._text)
+        return bool(found and found.end() == len(self._text) and is_in_word(self._text[-1]))
+
+    def _can_end(self, length: int) -> bool:
+        tokenised, text = self.tokenised, self._text.rstrip(" .,:;")
+        return (
+            length - (len(self._text) - len(text)) >= tokenised.rules.min_chars
+            and len(self.basic.text.rstrip(b" .")) > len(tokenised.prefix.rstrip())
+            and not tokenised.language.dangles(text)
+            and not (tokenised.avoided and fold(text) in tokenised.avoided)
+        )

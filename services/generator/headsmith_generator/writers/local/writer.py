@@ -1,0 +1,143 @@
+"""The local writer, which turns tasks into jobs for the engine and their results into drafts."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from headsmith_generator.engine.job import Job
+from headsmith_generator.engine.running_model import RunningModel
+from headsmith_generator.options import Limits
+from headsmith_generator.rules.resolved import ResolvedRules
+from headsmith_generator.worker_pool import WorkerPool
+from headsmith_generator.writers.base import Draft, WritingTask, Written
+from headsmith_generator.writers.local.basic_constraint import BasicConstraint
+from headsmith_generator.writers.local.copyable import Copyable
+from headsmith_generator.writers.local.forced_decoding import ForcedDecoding
+from headsmith_generator.writers.local.rules_constraint import RulesConstraint
+from headsmith_generator.writers.local.token_index import TokenIndex
+from headsmith_generator.writers.local.token_masks import TokenMasks
+from headsmith_generator.writers.local.tokenised_rules import TokenisedRules
+from headsmith_shared.decoding.constraint import Constraint
+from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis
+from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.prompt import Prompt
+from headsmith_shared.models.transliteration import transliterate
+from headsmith_shared.prompts import build_prompt
+from headsmith_shared.text.words import fold
+
+_MOST_DRAFTS = 128
+_RETRY_WIDENING = 2  # A retry has this many times as many beam groups.
+
+
+class LocalWriter:
+    """The `Writer` that runs diverse beam search on a model in this process."""
+
+    def __init__(self, running: RunningModel, limits: Limits) -> None:
+        self.running, self._limits = running, limits
+        self._model = model = running.model
+        self.version, self.languages = model.version, model.languages
+        self.defaults, self.ranking = running.defaults, model.manifest.ranking_weights
+        self.is_lower_case, self.is_chat = model.vocabulary.is_lower_case, bool(model.chat)
+        self.details: dict[str, Any] = {
+            "family": model.family,
+            "parameters": model.parameters,
+            "window_tokens": model.network.window,
+            "device": str(model.network.device),
+            "precision": running.precision,
+        }
+        self._masks = TokenMasks(model.vocabulary, model.network)
+        self._tokens = TokenIndex(self._masks.pieces)
+        self._tokenisers = WorkerPool("tokenise")
+
+    def require_capacity(self, deadline: float, also_waiting: int) -> None:
+        self.running.engine.require_capacity(deadline, 0, also_waiting + self._tokenisers.pending)
+
+    async def write(self, task: WritingTask) -> Written:
+        prompt, job = await self._tokenisers.run(lambda: self._job_for(task))
+        result = await self.running.run(job)
+        hypotheses = (result.results + result.spares)[:_MOST_DRAFTS]
+        drafts = await asyncio.to_thread(self._drafts, hypotheses, prompt, task.rules)
+        return Written(drafts, prompt.truncated)
+
+    async def write_raw(
+        self, text: str, brand: str, settings: SearchSettings, deadline: float
+    ) -> Written:
+        prompt = await self._tokenisers.run(lambda: self._prompt(text, brand, settings.max_tokens))
+        job = Job(prompt.tokens, settings, (self._model.network.end_token,), None, deadline)
+        results = (await self.running.run(job)).results
+        drafts = [replace(self._draft(each), token_ids=each.tokens) for each in results]
+        return Written(drafts, prompt.truncated, tuple(prompt.tokens))
+
+    async def score(self, text: str, brand: str, headline: str, deadline: float) -> Written | str:
+        model, tokens = self._model, self._model.prompts.headline(headline)
+        length = len(tokens) + 1
+        if length > (limit := min(self._limits.max_headline_tokens, model.network.window // 2)):
+            return f"the headline has {length} tokens, and the model writes at most {limit}"
+        # The same prompt as a suggestion has, so that their scores can be compared.
+        room = max(length, self.defaults.max_tokens)
+        prompt = await self._tokenisers.run(lambda: self._prompt(text, brand, room))
+        written = model.vocabulary.decode(tokens)
+        if not written.strip() or fold(prompt.article.restore(written)) != fold(headline):
+            return "the headline has characters that the model's vocabulary lacks"
+        forced = ForcedDecoding(self._masks, tuple(tokens))
+        settings = SearchSettings(max_tokens=length)
+        job = Job(prompt.tokens, settings, self._masks.end_tokens, forced, deadline)
+        [hypothesis] = (await self.running.run(job)).results
+        return Written([self._draft(hypothesis)], prompt.truncated)
+
+    def _prompt(self, text: str, brand: str, headline_tokens: int) -> Prompt:
+        room = self._model.network.prompt_room(headline_tokens)
+        return build_prompt(self._model.prompts, text, room, brand)
+
+    def _job_for(self, task: WritingTask) -> tuple[Prompt, Job]:
+        rules, settings = task.rules, task.settings
+        prompt = self._prompt(task.article.text, task.brand, settings.max_tokens)
+        if task.is_retry:
+            widest = self._limits.max_beams // settings.beams
+            groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))
+            settings = settings.model_copy(update={"groups": groups})
+            # A model goes on sensibly from a name that it would never have worked into a headline.
+            if rules.required and not rules.prefix:
+                rules = replace(rules, prefix=rules.required[0][0].upper() + rules.required[0][1:])
+        basic = BasicConstraint(self._masks, Copyable(prompt.article.text), settings.repeat_penalty)
+        constraint: Constraint = basic
+        if rules.is_restrictive:
+            language = task.article.language
+            tokenised = TokenisedRules(rules, self._model, self._tokens, language, prompt.article)
+            constraint = RulesConstraint(tokenised, basic)
+        end_tokens = self._masks.end_tokens
+        return prompt, Job(prompt.tokens, settings, end_tokens, constraint, task.deadline)
+
+    def _drafts(
+        self, hypotheses: list[Hypothesis], prompt: Prompt, rules: ResolvedRules
+    ) -> list[Draft]:
+        """The drafts, in the spelling of the article and the editor where the model lacks it."""
+        vocabulary, prefix, drafts = self._model.vocabulary, rules.prefix.strip(), []
+        typed = transliterate(" ".join((rules.prefix, *rules.required)), vocabulary)
+        spelling = replace(prompt.article, originals=prompt.article.originals | typed.originals)
+        as_written = vocabulary.decode(self._model.prompts.headline(prefix)).strip()
+        for hypothesis in hypotheses:
+            draft = self._draft(hypothesis)
+            text, ending = draft.text.strip(), draft.ending
+            if len(as_written) != len(prefix) and text.startswith(as_written):  # "..." for "…".
+                text = prefix + text[len(as_written) :]
+            is_implausible = hypothesis.last_log_probability < PLAUSIBLE_ENDING
+            if hypothesis.finished and rules.is_restrictive and is_implausible:
+                ending = "forced"
+            drafts.append(replace(draft, text=spelling.restore(text), ending=ending))
+        return drafts
+
+    def _draft(self, hypothesis: Hypothesis) -> Draft:
+        decode, tokens = self._model.vocabulary.decode, hypothesis.tokens
+        # An end token such as "?\n" has the headline's last marks before its line break.
+        marks, line_break, _ = decode(tokens[-1:]).partition("\n")
+        return Draft(
+            decode(tokens[:-1]) + marks * bool(line_break)
+            if hypothesis.finished
+            else decode(tokens),
+            "natural" if hypothesis.finished else "cut off",
+            hypothesis.score,
+            hypothesis.log_probability,
+            hypothesis.mean_log_probability,
+            hypothesis.mean_entropy,
+        )

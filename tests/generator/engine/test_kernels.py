@@ -1,0 +1,101 @@
+"""The C kernels, in every build that this processor can run."""
+
+import platform
+import subprocess
+import tomllib
+
+import pytest
+import torch
+from torch import nn
+
+from headsmith_generator.engine.cpu.layers import InputStatistics, Int8Linear, native
+from headsmith_generator.engine.cpu.library import FOLDER, open_kernels
+from headsmith_shared.models.attention import Attention
+from headsmith_shared.models.layers import Activation, RmsNorm
+from tests.support.kernels import BUILDS, built
+from tests.support.places import ROOT, program
+
+
+@pytest.fixture(params=BUILDS)
+def kernels(request):
+    torch.manual_seed(0)
+    threads = torch.get_num_threads()
+    with torch.no_grad():
+        yield open_kernels(built(request.param))
+    torch.set_num_threads(threads)
+
+
+def rounded(kernels, linear, sample):
+    return Int8Linear(kernels, linear, InputStatistics(sample.mean(0), sample.std(0)))
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(5, 1), (64, 49), (200, 97), (768, 130)])
+def test_a_product_is_close_and_each_row_is_its_own_on_any_threads(kernels, inputs, outputs):
+    linear, hidden = nn.Linear(inputs, outputs), torch.randn(239, inputs)
+    layer = rounded(kernels, linear, hidden)
+    together, exact = layer(hidden), linear(hidden)
+    assert (together - exact).norm() / exact.norm() < 0.03
+    for threads, rows in [(1, 1), (3, 1), (3, 7), (5, 14), (3, 230)]:
+        torch.set_num_threads(threads)
+        assert torch.equal(layer(hidden[-rows:]), together[-rows:])
+
+
+def test_a_huge_channel_does_not_drown_the_others(kernels):
+    linear, hidden = nn.Linear(256, 64), torch.randn(50, 256)
+    hidden[:, 3] += 500
+    exact = linear(hidden)
+    assert (rounded(kernels, linear, hidden)(hidden) - exact).std() / exact.std(0).mean() < 0.03
+
+
+def test_the_largest_bytes_do_not_overflow(kernels):
+    """The rotation turns a lone value into a whole block of equal ones."""
+    linear, hidden = nn.Linear(256, 2, bias=False), torch.eye(256)[:1]
+    linear.weight[:] = torch.cat([hidden, -hidden])
+    layer = Int8Linear(kernels, linear, InputStatistics(torch.zeros(256), torch.ones(256)))
+    torch.testing.assert_close(layer(hidden), torch.tensor([[1.0, -1.0]]))
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_what_is_no_number_stays_so_and_stays_in_its_row(kernels, bad):
+    hidden = torch.randn(3, 70)
+    layer = rounded(kernels, nn.Linear(70, 9), hidden)
+    hidden[1, 66], hidden[2] = bad, 0
+    assert layer(hidden).isnan().sum(1).tolist() == [0, 9, 0]
+    with pytest.raises(ValueError, match="cannot take"):
+        layer(hidden[:, 1:])
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [RmsNorm(70, 1e-6), Activation("relu"), *(Activation("gelu_tanh", gated=g) for g in (0, 1))],
+)
+def test_norms_and_activations_equal_torchs(kernels, layer):
+    hidden = torch.randn(2, 4, 70) * torch.tensor([0, 1, 10, 1e4])[:, None]
+    torch.testing.assert_close(native(kernels, layer)(hidden), layer(hidden), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("count", "stored", "size"), [(1, 1, 6), (8, 77, 64), (113, 113, 20)])
+def test_attention_equals_torchs(kernels, count, stored, size):
+    queries = torch.randn(1, count, 3, size).transpose(1, 2) * 5
+    keys, values = torch.randn(2, 1, 3, stored + 9, size)[:, :, :, :stored]
+    bias = torch.randn(1, 3, count, stored)
+    bias[..., 1:][bias[..., 1:] > 0.5] = -torch.inf
+    theirs = Attention(scale=0.3)
+    for options in ({}, {"bias": bias}, {"bias": bias[:, :1]}, {"is_causal": count == stored}):
+        found = native(kernels, theirs)(queries, keys, values, **options)
+        expected = theirs(queries, keys, values, **options)
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+def test_the_arm_build_agrees_with_plain_loops(tmp_path):
+    builds = tomllib.loads((FOLDER / "builds.toml").read_text())
+    is_arm = platform.machine() == "aarch64"
+    compiler = program("cc" if is_arm else "aarch64-linux-gnu-gcc")
+    flags = [each for each in builds["flags"] if each != "-shared"] + builds["for"]["neon"]["flags"]
+    source, binary = ROOT / "tests/generator/engine/kernels_check.c", tmp_path / "check"
+    subprocess.run(
+        [compiler, *flags, "-static", f"-I{FOLDER}", source, "-lm", "-o", binary], check=True
+    )
+    printed = subprocess.check_output([binary] if is_arm else [program("qemu-aarch64"), binary])
+    product, attention, activation = map(float, printed.split())
+    assert (0 < product < 0.02, attention < 1e-4, activation < 1e-4) == (True, True, True)

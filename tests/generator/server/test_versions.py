@@ -1,0 +1,218 @@
+import asyncio
+import gc
+import json
+import shutil
+import weakref
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from itertools import count
+
+import pytest
+
+from headsmith.v1.events_pb2 import Event
+from headsmith_generator.options import GeneratorOptions, PublishOptions
+from headsmith_generator.publisher import Destination
+from headsmith_generator.service import GeneratorService
+from headsmith_shared.client import Article, AsyncClient
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.manifest import read_manifest
+from headsmith_shared.model_store.pointers import Pointers
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.rpc.server import Server
+from tests.support.places import ARTICLE
+from tests.support.serving import eventually
+
+
+class Newsroom:
+    def __init__(self, model, folder):
+        self.folder, self.events = folder, []
+        self.store = ModelStore(str(folder))
+        self.a, self.b = (self.store.add(locate_model(str(model)), name).id for name in "ab")
+        self.options = GeneratorOptions(str(model), "cpu", store=str(folder), follow_seconds=0.02)
+
+    def promote(self, version):
+        self.store.change(lambda now: now.promoted(version))
+
+    def damage(self, version):
+        (self.folder / "versions" / version / "model.safetensors").write_bytes(b"half")
+
+    def send(self, events):
+        self.events += [Event.FromString(each.payload) for each in events]
+
+    def close(self):
+        pass
+
+    @asynccontextmanager
+    async def serving(self, **options):
+        service = GeneratorService(self.options, Destination(self, PublishOptions()))
+        async with Server(ServerOptions(port=0, http_port=None, **options), service) as self.server:
+            await self.server.start()
+            self.router = service.router
+            async with AsyncClient(self.server.address) as client:
+                yield client
+
+    def metric(self, name, **labels):
+        return self.server.registry.get_sample_value(f"headsmith_{name}", labels)
+
+
+@pytest.fixture
+def newsroom(tiny_models, tmp_path):
+    return Newsroom(tiny_models["writer"], tmp_path)
+
+
+async def test_no_call_fails_through_switches_and_reconnections_and_the_old_model_is_freed(
+    newsroom,
+):
+    answered = []
+
+    async def call_for_ever(client):
+        for number in count():
+            response = await client.generate(Article(id=str(number), body=ARTICLE))
+            answered.append(response.model_version)
+
+    async with newsroom.serving(connection_seconds=0.2) as client:
+        first, network = (
+            newsroom.router.current.version,
+            weakref.ref(newsroom.router.current.running.model.network),
+        )
+        callers = [asyncio.create_task(call_for_ever(client)) for _ in range(6)]
+        await eventually(lambda: answered)
+        for version in (newsroom.a, newsroom.b):
+            newsroom.promote(version)
+            await eventually(lambda version=version: answered[-6:] == [version] * 6)
+        newsroom.store.change(Pointers.rolled_back)
+        await eventually(lambda: answered[-6:] == [newsroom.a] * 6)
+        assert all(each.cancel() for each in callers)
+        await eventually(lambda: gc.collect() is not None and network() is None)
+        await eventually(
+            lambda: newsroom.metric("running_requests") == newsroom.metric("waiting_requests") == 0
+        )
+    assert list(dict.fromkeys(answered)) == [first, newsroom.a, newsroom.b]
+
+
+async def test_a_refused_call_does_not_keep_a_retired_model(newsroom):
+    async with newsroom.serving() as client:
+        network = weakref.ref(newsroom.router.current.running.model.network)
+        with pytest.raises(HeadsmithError, match="count"):
+            await client.generate(ARTICLE, count=999)
+        newsroom.promote(newsroom.a)
+        await eventually(lambda: gc.collect() is not None and network() is None)
+
+
+async def test_a_share_goes_to_the_canary_and_its_events_say_so(newsroom):
+    newsroom.promote(newsroom.a)
+    newsroom.store.change(lambda now: now.on_trial(newsroom.b, 0.5))
+    async with newsroom.serving() as client:
+
+        async def versions(body, **fields):
+            calls = (client.generate(Article(id=f"s{n}", body=body), **fields) for n in range(24))
+            return [each.model_version for each in await asyncio.gather(*calls)]
+
+        chosen = await versions(ARTICLE[:300])
+        assert set(chosen) == {newsroom.a, newsroom.b}
+        assert await versions(ARTICLE[:200]) == chosen
+        assert set(await versions(ARTICLE[:200], purpose="evaluation")) == {newsroom.a}
+        about = await client.get_model()
+        assert (about.model_version, about.candidate_version, about.candidate_share) == (
+            newsroom.a,
+            newsroom.b,
+            0.5,
+        )
+        assert newsroom.metric("model_share", role="candidate", version=newsroom.b) == 0.5
+
+        newsroom.store.change(Pointers.rolled_back)
+        await eventually(lambda: not newsroom.router.canary)
+        assert set(await versions(ARTICLE[:200])) == {newsroom.a}
+    trials = [
+        (each.generation.trial.current, each.generation.trial.candidate) for each in newsroom.events
+    ]
+    assert trials == [(newsroom.a, newsroom.b)] * 48 + [("", "")] * 48
+
+
+@pytest.mark.parametrize("fault", ["version", "entry", "history"])
+async def test_the_old_model_stays_through_damage(newsroom, fault):
+    newsroom.promote(newsroom.a)
+    async with newsroom.serving() as client:
+        assert newsroom.metric("model_behind") == 0
+        if fault == "version":
+            newsroom.damage(newsroom.b)
+            newsroom.promote(newsroom.b)
+        elif fault == "entry":
+            (newsroom.folder / "history/00000002-0.json").write_text("{")
+        else:
+            shutil.rmtree(newsroom.folder / "history")
+        await eventually(lambda: newsroom.metric("model_behind") == 1)
+        assert (await client.generate(ARTICLE)).model_version == newsroom.a
+
+        (newsroom.folder / "history/00000002-0.json").unlink(missing_ok=True)
+        newsroom.promote(newsroom.a)
+        await eventually(lambda: newsroom.metric("model_behind") == 0)
+
+
+async def test_a_server_starts_on_the_version_before_a_damaged_one(newsroom):
+    newsroom.promote(newsroom.a)
+    newsroom.promote(newsroom.b)
+    newsroom.damage(newsroom.b)
+    async with newsroom.serving() as client:
+        assert (await client.get_model()).model_version == newsroom.a
+        assert newsroom.metric("model_behind") == 1
+    newsroom.damage(newsroom.a)
+    with pytest.raises(HeadsmithError, match=r"no promoted version loads: .*not as it was stored"):
+        async with newsroom.serving():
+            pass
+
+
+def verifying_copy(model, folder):
+    shutil.copytree(model, folder)
+    manifest = read_manifest(folder).model_dump(exclude_none=True) | {"can_verify": True}
+    (folder / "headsmith.json").write_text(json.dumps(manifest))
+    return locate_model(str(folder))
+
+
+async def deep_check(client):
+    checked = await client.check(ARTICLE, "Bridge to close", deep_check=True)
+    return checked.model_version, checked.verifier_version
+
+
+async def test_one_verifier_outlives_a_retrain_a_restart_and_a_rollback(newsroom, tmp_path):
+    base = newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "base")).id
+    newsroom.promote(base)
+    async with newsroom.serving() as client:
+        assert await deep_check(client) == (base, base)
+        first_writer = weakref.ref(newsroom.router.current)
+        newsroom.promote(newsroom.a)
+        await eventually(lambda: gc.collect() is not None and first_writer() is None)
+        assert await deep_check(client) == (newsroom.a, base)
+    async with newsroom.serving() as client:
+        assert await deep_check(client) == (newsroom.a, base)
+        assert (await client.get_model()).judge_version == base
+        newsroom.store.change(Pointers.rolled_back)
+        await eventually(lambda: newsroom.router.current.version == base)
+        assert await deep_check(client) == (base, base)
+
+
+@pytest.mark.parametrize("option", ["verifier", "fallback_verifier"])
+async def test_a_named_verifier_comes_before_a_served_one_and_a_fallback_after(
+    newsroom, tiny_models, tmp_path, option
+):
+    base = newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "base")).id
+    newsroom.promote(base)
+    other = locate_model(str(tiny_models["t5-1.1"]))
+    newsroom.options = replace(newsroom.options, **{option: str(other.path)})
+    async with newsroom.serving() as client:
+        assert await deep_check(client) == (base, other.version() if option == "verifier" else base)
+
+
+async def test_a_client_spreads_its_calls_over_a_names_addresses(newsroom, monkeypatch):
+    monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
+    async with newsroom.serving():
+        one = newsroom.server
+        async with (
+            newsroom.serving(),
+            AsyncClient(f"ipv4:{one.address},{newsroom.server.address}") as client,
+        ):
+            for _ in range(20):
+                await client.get_model()
+            assert 5 <= newsroom.metric("requests_total", method="GetModel", code="OK") <= 15

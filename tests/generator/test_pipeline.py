@@ -1,0 +1,94 @@
+"""The pipeline's two seams, with a writer and a verifier that have no model."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.options import Limits
+from headsmith_generator.pipeline import Pipeline
+from headsmith_generator.style.house import HouseStyle
+from headsmith_generator.verifiers.lexical import LexicalVerifier
+from headsmith_generator.writers.base import Draft, Written
+from headsmith_shared.decoding.settings import PAPER
+from headsmith_shared.model_store.manifest import Manifest
+from tests.support.places import ARTICLE
+
+
+class ListWriter:
+    version, languages, defaults = "list@1", ("en",), PAPER
+    is_lower_case = is_chat = False
+
+    def __init__(self, first, retry=(), ranking=None):
+        self._texts = {False: first, True: retry}
+        self.ranking = Manifest(ranking=ranking).ranking_weights
+
+    def require_capacity(self, deadline, also_waiting):
+        pass
+
+    async def write(self, task):
+        return Written([Draft(text) for text in self._texts[task.is_retry]], truncated=False)
+
+
+class FerryVerifier(LexicalVerifier):
+    version = "ferry@1"
+
+    async def verify(self, article, headlines, deadline):
+        found = await super().verify(article, headlines, deadline)
+        return [replace(each, support=9 * ("ferry" in each.match.text)) for each in found]
+
+
+async def answer(writer, verifier=None, **fields):
+    pipeline = Pipeline(HouseStyle(), Limits())
+    pipeline.entailment = verifier
+    request = pb.GenerateRequest(article=pb.Article(body=ARTICLE), **fields)
+    return (await pipeline.generate(request, writer)).response
+
+
+async def test_the_rules_hold_for_a_writer_that_ignores_them():
+    writer = ListWriter(
+        ["Mayor slams bridge plan", '**"Council closes bridge."**', "Council votes to close the"],
+        retry=[
+            "council closes bridge",
+            "Harbour Bridge to close to cars for two years",
+            "Free ferry",
+        ],
+    )
+    response = await answer(writer, rules=pb.Rules(ban=["slams"], max_chars=30))
+    assert {each.text for each in response.suggestions} == {"Council closes bridge", "Free ferry"}
+    assert response.shortfall.startswith("found 2 of 4")
+
+
+@pytest.mark.parametrize(
+    ("deep", "first", "verifier"),
+    [(False, "Council votes to close Harbour Bridge", ""), (True, "Free ferry", "ferry@1")],
+)
+async def test_a_response_names_the_verifier_that_ranked_it(deep, first, verifier):
+    writer = ListWriter(["Free ferry", "Council votes to close Harbour Bridge"])
+    response = await answer(writer, FerryVerifier(), count=1, deep_check=deep)
+    assert (response.suggestions[0].text, response.verifier_version) == (first, verifier)
+
+
+async def test_a_manifests_own_weights_decide_the_ranking():
+    texts = ["Council votes to close Harbour Bridge", "Bridge shuts"]
+    loves_short = Manifest().ranking_weights.model_dump() | {"short": 500}
+    firsts = [
+        (await answer(ListWriter(texts, ranking=ranking), count=1)).suggestions[0].text
+        for ranking in (None, loves_short)
+    ]
+    assert firsts == texts
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("pipeline", "torch grpc"),
+        ("engine.loop", "grpc py3langid wordfreq headsmith_shared.text headsmith_shared.readers"),
+    ],
+)
+def test_importing_a_layer_loads_nothing_of_the_others(module, unwanted):
+    program = f"import sys, headsmith_generator.{module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(unwanted.split()) & set(loaded) == set()
