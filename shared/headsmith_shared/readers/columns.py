@@ -6,8 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from headsmith_shared.errors import shorten
-from headsmith_shared.readers.entries import Unreadable
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Fields, Unreadable
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.text.words import fold
 

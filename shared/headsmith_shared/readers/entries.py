@@ -2,8 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from headsmith_shared.text.article import Article
+
+# The fields of an article that a user can locate with --column or in a mapping file.
+FIELDS = ("title", "lead", "body", "date", "brand", "id", "url", "status")
+# A record's raw values, by the names in `FIELDS` and the flags in `columns.py`. Any may be absent.
+Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,16 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.dates import parse_date
 from headsmith_shared.readers.encoding import looks_misread
-from headsmith_shared.readers.entries import (
-    Deferred,
-    Entry,
-    Found,
-    Rejected,
-    Unreadable,
-)
+from headsmith_shared.readers.entries import Deferred, Entry, Fields, Found, Rejected, Unreadable
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.article import Article
 
-# By the names in `options.FIELDS`, each of which may be absent, and the flags in `columns.py`.
-Fields = dict[str, Any]
 Raw = TypeVar("Raw")
 
 _UNPUBLISHED = re.compile(

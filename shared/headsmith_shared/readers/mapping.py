@@ -13,9 +13,7 @@ from lxml import etree
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from headsmith_shared.errors import first_problem, invalid_setting, shorten
-from headsmith_shared.readers.entries import Unreadable
-from headsmith_shared.readers.fields import Fields
-from headsmith_shared.readers.options import FIELDS
+from headsmith_shared.readers.entries import FIELDS, Fields, Unreadable
 
 
 class FormatMapping(BaseModel):

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from headsmith_shared.readers.entries import FIELDS as FIELDS
+
 if TYPE_CHECKING:  # It imports the path languages, which --help has no use for.
     from headsmith_shared.readers.mapping import FormatMapping
 
-FIELDS = ("title", "lead", "body", "date", "brand", "id", "url", "status")
 MEBIBYTE = 1024 * 1024
 
 

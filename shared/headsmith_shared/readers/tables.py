@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from headsmith_shared.readers.columns import fields_of_names, pick_fields
-from headsmith_shared.readers.entries import NotAnArticle
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Fields, NotAnArticle
 from headsmith_shared.readers.options import ReadOptions
 
 HEADER_SEARCH_ROWS = 30

@@ -14,8 +14,8 @@ from xml.sax.saxutils import escape
 from lxml import etree
 
 from headsmith_shared.errors import shorten
-from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
-from headsmith_shared.readers.fields import Fields, entry
+from headsmith_shared.readers.entries import Entry, Fields, Rejected, Unreadable
+from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.scanner import Scanner
 from headsmith_shared.readers.source import Source
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from headsmith_shared.readers.entries import NotAnArticle
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Fields, NotAnArticle
 
 
 def is_record(record: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Fields
 
 
 def is_record(post: dict[str, Any]) -> bool:

@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 import lxml.html
 from lxml import etree
 
-from headsmith_shared.readers.entries import Deferred, Unreadable
-from headsmith_shared.readers.fields import Fields, deferred
+from headsmith_shared.readers.entries import Deferred, Fields, Unreadable
+from headsmith_shared.readers.fields import deferred
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import root_name

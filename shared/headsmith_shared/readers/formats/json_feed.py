@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Fields
 
 
 def is_feed(document: dict[str, Any]) -> bool:

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from headsmith_shared.readers.columns import fields_of_names, named_fields, pick_fields
-from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
-from headsmith_shared.readers.fields import Fields, entry
+from headsmith_shared.readers.entries import Entry, Fields, Rejected, Unreadable
+from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.formats import arc_ans, ghost, json_feed, ninjs, wikiextractor
 from headsmith_shared.readers.json_records import Keys, array_items, is_json_lines, parse_json
 from headsmith_shared.readers.mapping import compiled_json_path

@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.columns import fields_of_names, pick_fields
-from headsmith_shared.readers.entries import Deferred, Unreadable
-from headsmith_shared.readers.fields import Fields, deferred
+from headsmith_shared.readers.entries import Deferred, Fields, Unreadable
+from headsmith_shared.readers.fields import deferred
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.shortcodes import strip_template_tags

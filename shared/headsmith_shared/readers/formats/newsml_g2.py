@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from lxml import etree
 
 from headsmith_shared.readers.elements import first_text, markup_of, without_namespaces
-from headsmith_shared.readers.entries import Entry, NotAnArticle
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Entry, Fields, NotAnArticle
 from headsmith_shared.readers.formats import nitf
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import Element, read_records, root_name

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from headsmith_shared.readers.entries import NotAnArticle
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Fields, NotAnArticle
 
 _BODIES = ("body_html5", "body_html", "body_xhtml", "body_text")
 

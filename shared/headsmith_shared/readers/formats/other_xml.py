@@ -9,8 +9,7 @@ from lxml import etree
 
 from headsmith_shared.readers.columns import fields_of_names, named_fields
 from headsmith_shared.readers.elements import markup_of, without_namespaces
-from headsmith_shared.readers.entries import Entry
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Entry, Fields
 from headsmith_shared.readers.mapping import FormatMapping, compiled_xpath
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from headsmith_shared.readers.entries import Entry
-from headsmith_shared.readers.fields import Fields, entry
+from headsmith_shared.readers.entries import Entry, Fields
+from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.source import Source
 
 # A short line that stands alone and does not end as a sentence or a lead-in does.

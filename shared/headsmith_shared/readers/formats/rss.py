@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from lxml import etree
 
 from headsmith_shared.readers.elements import feed_title, markup_of, text_of
-from headsmith_shared.readers.entries import Entry
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Entry, Fields
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import Element, read_records, root_name
 

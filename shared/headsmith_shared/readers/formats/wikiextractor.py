@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from headsmith_shared.readers.entries import Entry, Rejected
-from headsmith_shared.readers.fields import Fields, entry
+from headsmith_shared.readers.entries import Entry, Fields, Rejected
+from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.scanner import Scanner
 from headsmith_shared.readers.source import Source
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from headsmith_shared.readers.elements import feed_title, markup_of, text_of
-from headsmith_shared.readers.entries import Entry, NotAnArticle
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Entry, Fields, NotAnArticle
 from headsmith_shared.readers.formats import rss
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import Element, read_records
