@@ -40,10 +40,8 @@ def explain(error: Exception) -> str:
     if not (causes and "bootstrap" in str(error)):
         return shorten(error)
     # A broker hangs up on a wrong password, often before its reason has been read.
-    hint = ". Check the TLS settings, and the username and password" * (
-        "disconnected" in str(causes)
-    )
-    return shorten("; ".join(causes)) + hint
+    hint = ". Check the TLS settings, and the username and password"
+    return shorten("; ".join(causes)) + (hint if "disconnected" in str(causes) else "")
 
 
 @dataclass(frozen=True)

@@ -84,10 +84,8 @@ def read_packed(
 
 
 def _unpack(source: Source, expansion: Expansion, layers: int) -> Iterator[Record]:
-    is_gzip, is_zip = (
-        source.head.startswith(b"\x1f\x8b"),
-        source.head.startswith((b"PK\3\4", b"PK\5\6")),
-    )
+    is_gzip = source.head.startswith(b"\x1f\x8b")
+    is_zip = source.head.startswith((b"PK\3\4", b"PK\5\6"))
     if (is_gzip or is_zip) and layers == _MAX_LAYERS:
         raise Bomb(f"is packed more than {_MAX_LAYERS} times over, as a bomb is")
     if is_gzip:

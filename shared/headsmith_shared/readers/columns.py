@@ -47,10 +47,15 @@ def _match(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> dict
 
 
 def named_fields(record: Mapping[str, Any], options: ReadOptions) -> Fields:
-    matches = fields_of_names(record, options)
-    if "body" not in matches and "lead" not in matches:
+    return pick_fields(fields_of_names(record, options), list(record.values()))
+
+
+def article_fields(record: Mapping[str, Any], options: ReadOptions) -> Fields:
+    """Like `named_fields`, but refuses a record that has neither a body nor a lead."""
+    fields = named_fields(record, options)
+    if "body" not in fields and "lead" not in fields:
         raise no_body(record)
-    return pick_fields(matches, list(record.values()))
+    return fields
 
 
 def pick_fields(matches: dict[str, list[int]], values: list[Any]) -> Fields:

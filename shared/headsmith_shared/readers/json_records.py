@@ -3,13 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.scanner import Scanner
-from headsmith_shared.readers.source import Source
+from headsmith_shared.readers.source import NumberedText, Source
 
 Keys = tuple[str, ...]
 
@@ -42,13 +41,7 @@ def is_json_lines(opening: str) -> bool:
     return not opens_a_document and any(line.lstrip("\ufeff").startswith("{") for line in lines[1:])
 
 
-@dataclass(frozen=True)
-class Piece:
-    line: int
-    text: str | None  # None if it is too large.
-
-
-def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterator[Piece]:
+def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterator[NumberedText]:
     """The unparsed objects of the arrays that `holds_records` picks, or of a mere run of them."""
     scanner = Scanner(source)
     is_a_run = source.opening.startswith("{") and bool(re.search(r"\n\}\s*\{", source.opening))
@@ -78,7 +71,7 @@ def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterat
             del path[at:]
         if len(path) == record_depth:
             record_depth = None
-            yield Piece(line, scanner.kept())
+            yield line, scanner.kept()
     if path:
         where = f"in the record that begins on line {line}" if record_depth is not None else "early"
         raise Unreadable(f"the JSON ends {where}: the file is cut short, or lacks a bracket")

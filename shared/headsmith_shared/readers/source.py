@@ -14,6 +14,8 @@ from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.options import ReadOptions
 
 HEAD_BYTES = 64 * 1024
+# A line number, and the line or record that starts there. The text is None if it is too large.
+NumberedText = tuple[int, str | None]
 
 
 class Source:
@@ -62,7 +64,7 @@ class Source:
             raise Unreadable(self.options.too_large)
         return text
 
-    def lines(self) -> Iterator[tuple[int, str | None]]:
+    def lines(self) -> Iterator[NumberedText]:
         """Numbered lines. One that is too long is None, and is never held in memory."""
         number, limit = 0, self.options.max_record_bytes
         while line := self.text.readline(limit + 1):

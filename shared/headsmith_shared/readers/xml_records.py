@@ -98,9 +98,8 @@ def _declared_entities(opening: str) -> dict[str, str]:
     for declaration in re.findall(r"<!ENTITY\s([^>]*)", declarations):
         plain = re.fullmatch(r"""\s*([\w.-]+)\s+(["'])((?:[^&%<"']|&#\w+;)*)\2\s*""", declaration)
         if not plain or len(plain[3]) > _LONGEST_ENTITY:
-            raise Unreadable(
-                f"declares an XML entity that is external, nested or long: {shorten(declaration, 60)}"
-            )
+            cause = "declares an XML entity that is external, nested or long"
+            raise Unreadable(f"{cause}: {shorten(declaration, 60)}")
         entities[plain[1]] = html.unescape(plain[3])
     return entities
 

@@ -98,9 +98,8 @@ def _doubts(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
         yield "every count rises with its date. Is --running-totals meant?"
     spellings: dict[str, str] = {}
     for test_id in dict.fromkeys(row.slot[0] for row in rows):
-        if (other := spellings.setdefault(fold(test_id), test_id)) != test_id and not test_id[
-            -1:
-        ].isdigit():
+        other = spellings.setdefault(fold(test_id), test_id)
+        if other != test_id and not test_id[-1:].isdigit():
             yield f"{shorten(test_id, 40)!r} and {shorten(other, 40)!r} count as different tests"
             return
 

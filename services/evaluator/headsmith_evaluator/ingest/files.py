@@ -74,12 +74,10 @@ def _whole(source: Source) -> bytes:
 
 
 def _checked(place: str, payload: bytes) -> Found:
-    arrival = Arrival(payload, now())
     try:
-        event = read_event(arrival)
+        event = read_event(Arrival(payload, now()))
     except BadEvent as error:
-        fits = len(payload) <= MAX_EVENT_BYTES
-        return Found(
-            place, SerialisedEvent(ids_in(payload).article, payload) if fits else None, str(error)
-        )
+        if len(payload) > MAX_EVENT_BYTES:
+            return Found(place, None, str(error))
+        return Found(place, SerialisedEvent(ids_in(payload).article, payload), str(error))
     return Found(place, SerialisedEvent(event.article_id or event.ab_outcome.test_id, payload))

@@ -71,7 +71,9 @@ class Choice(NamedTuple):
 
 
 def is_editorial(event: Event) -> bool:
-    return event.generation.purpose in (PURPOSE_UNSPECIFIED, PURPOSE_EDITORIAL)
+    """Whether the event is a generation that an editor requested, rather than an evaluation run."""
+    purposes = (PURPOSE_UNSPECIFIED, PURPOSE_EDITORIAL)
+    return event.HasField("generation") and event.generation.purpose in purposes
 
 
 def judge(events: Sequence[Event]) -> Judgement | None:

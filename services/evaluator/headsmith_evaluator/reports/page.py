@@ -12,13 +12,19 @@ from headsmith_shared.storage.atomic import write_atomically, write_json
 PAGE = "report.html"
 FIGURES = "report.json"
 
-_templates = Environment(
-    loader=PackageLoader("headsmith_evaluator.reports", "."),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+
+def template_environment(package: str, folder: str) -> Environment:
+    """Jinja templates that escape every value, and raise an error for one that is missing."""
+    return Environment(
+        loader=PackageLoader(package, folder),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+_templates = template_environment("headsmith_evaluator.reports", ".")
 _templates.filters["base64"] = lambda text: b64encode(text.encode()).decode()
 
 

@@ -62,10 +62,8 @@ def histograms(panels: Mapping[str, Mapping[str, Floats]]) -> str:
     with _figure(3, svg := io.StringIO()) as figure:
         handles = {}
         for position, (axis, series) in enumerate(filled.items(), 1):
-            axes, together = (
-                figure.add_subplot(1, len(filled), position),
-                np.ravel([*series.values()]),
-            )
+            axes = figure.add_subplot(1, len(filled), position)
+            together = np.ravel([*series.values()])
             edges = np.histogram_bin_edges(together[np.isfinite(together)], 20)
             for colour, (name, values) in zip(_COLOURS, series.items(), strict=False):
                 if (counts := np.histogram(values, edges)[0]).any():

@@ -18,9 +18,7 @@ from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc.bulk import BulkRequest, in_order
 from headsmith_shared.text.article import Article
 
-Progress = Callable[
-    [str, int, int], None
-]  # What is being done, how much of it is, and of how much.
+Progress = Callable[[str, int, int], None]  # Takes the task's name, the number done and the total.
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,14 @@ class Collector:
             if answer.model_version != model.model_version:
                 message = f"the server changed its model to {answer.model_version}. Run this again"
                 raise HeadsmithError(Reason.NOT_SERVING, message)
-            return _prediction(article, answer, time.monotonic() - began, self.in_flight)
+            return Prediction(
+                article_key=key_of(article),
+                id=article.id,
+                title=article.title,
+                seconds=round(time.monotonic() - began, 4),
+                suggestions=list(map(_headline, answer.suggestions)),
+                in_flight=self.in_flight,
+            )
 
         with prediction_log(path) as (saved, file):
             for each in saved.values():  # Its headlines hold under any load, but not its time.
@@ -94,21 +99,7 @@ def _about(model: pb.GetModelResponse, ask: BulkRequest, prompt: str | None) -> 
     }
 
 
-def _prediction(
-    article: Article, answer: pb.GenerateResponse, seconds: float, in_flight: int
-) -> Prediction:
-    return Prediction(
-        article_key=key_of(article),
-        id=article.id,
-        title=article.title,
-        suggestions=list(map(_headline, answer.suggestions)),
-        seconds=round(seconds, 4),
-        in_flight=in_flight,
-    )
-
-
 def _headline(suggestion: pb.Suggestion) -> Headline:
     values = {name: getattr(suggestion, name) for name in Headline.model_fields}
-    return Headline.model_validate(
-        values | {"warnings": [each.message for each in suggestion.warnings]}
-    )
+    values["warnings"] = [each.message for each in suggestion.warnings]
+    return Headline.model_validate(values)

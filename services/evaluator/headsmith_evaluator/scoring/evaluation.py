@@ -59,14 +59,17 @@ class Scored:
         self.values = measure(system, articles)
         self.overall = _means(self.values)
         self.brands = {brand: _means(self.values[rows]) for brand, rows in brands.items()}
-        firsts = ["".join(system.predictions[key_of(each)].texts[:1]) for each in articles]
+        firsts = list(map(system.first_suggestion, articles))
         self.pooled = corpus_scores(firsts, [each.title for each in articles])
-        seconds = self.values[:, MEASURES.index("seconds")]
+        seconds = self.column("seconds")
         timed = seconds[~np.isnan(seconds)]
         self.latency = {
             f"seconds_p{p}": float(np.percentile(timed, p)) if len(timed) else None
             for p in (50, 95)
         }
+
+    def column(self, name: str) -> Floats:
+        return self.values[:, MEASURES.index(name)]
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -9,10 +9,12 @@ from pydantic import BaseModel
 from headsmith_evaluator.options import Margins
 from headsmith_evaluator.scoring.articles import key_of, positions_by_brand
 from headsmith_evaluator.scoring.measures import MEASURES, label, measure
+from headsmith_evaluator.scoring.overlap import rouge_l
 from headsmith_evaluator.scoring.predictions import Prediction, System, first_sentences
 from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_evaluator.stats.resampling import means
 from headsmith_shared.text.article import Article
+from headsmith_shared.text.words import words_of
 
 FEWEST_ARTICLES = 20  # With fewer, a bootstrap's interval is too narrow.
 _FEWEST_OF_A_BRAND = 5
@@ -83,27 +85,22 @@ def gate(
         challenger.predictions[key] = Prediction(suggestions=[])
     values = np.stack([measure(each, articles) for each in (current, challenger)], axis=-1)
     values = values.reshape(len(articles), len(MEASURES), 2)
+    pairs = {name: values[:, at] for at, name in enumerate(MEASURES)}  # Each is [articles, 2].
 
     # A model scores 100 against a headline of its own, which no other could equal.
     borrowed = np.array([each.id in suggested_ids for each in articles], bool)
     if (~borrowed).sum() >= FEWEST_ARTICLES:
         for name in _SCORES:
-            values[borrowed, MEASURES.index(name)] = np.nan
+            pairs[name][borrowed] = np.nan
 
     first = _Rule("rougeL", margins.rouge_margin, is_strict=True)
     best = _Rule("best_rougeL", margins.rouge_margin)
     warnings = _Rule("flagged", margins.warning_margin, -1)
     choice = _Rule("suggestions", _FEWER_SUGGESTIONS)
-    checks = [
-        rule.check(values[:, MEASURES.index(rule.measure)], None)
-        for rule in (first, best, warnings, choice)
-    ]
+    checks = [rule.check(pairs[rule.measure], None) for rule in (first, best, warnings, choice)]
     brands = positions_by_brand(each.brand for each in articles)
     for brand, rows in brands.items() if len(brands) > 1 else ():
-        own = [
-            rule.check(values[rows, MEASURES.index(rule.measure)], brand)
-            for rule in (first, warnings, choice)
-        ]
+        own = [rule.check(pairs[rule.measure][rows], brand) for rule in (first, warnings, choice)]
         taken = [articles[at] for at in rows if borrowed[at]]
         if own[0].articles < FEWEST_ARTICLES and len(taken) >= _FEWEST_OF_A_BRAND:
             own.append(_against_first_sentence(first, challenger, taken, brand))
@@ -115,7 +112,12 @@ def _against_first_sentence(
     rule: _Rule, challenger: System, articles: list[Article], brand: str
 ) -> Check:
     """A brand whose editors mostly take a suggestion would otherwise go unguarded."""
-    column = MEASURES.index(rule.measure)
-    scores = [measure(s, articles)[:, column] for s in (first_sentences(articles), challenger)]
-    check = rule.check(np.stack(scores, axis=-1), brand)
-    return check.model_copy(update={"against_first_sentence": True})
+    systems = (first_sentences(articles), challenger)
+    scores = [
+        [
+            rouge_l(words_of(system.first_suggestion(each)), words_of(each.title))
+            for system in systems
+        ]
+        for each in articles
+    ]
+    return rule.check(np.array(scores), brand).model_copy(update={"against_first_sentence": True})

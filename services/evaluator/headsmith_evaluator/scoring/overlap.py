@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import regex
 from ftfy.fixes import uncurl_quotes
+from rapidfuzz.distance import LCSseq
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
@@ -42,10 +43,8 @@ def bleu2(headline: str, published: str) -> float:
 
 def corpus_scores(headlines: Sequence[str], published: Sequence[str]) -> dict[str, float]:
     """From counts pooled over all pairs, as the sacrebleu command gives them."""
-    ours, theirs = (
-        list(map(_plain, headlines)),
-        [list(map(_plain, published))],
-    )  # One reference set.
+    ours = list(map(_plain, headlines))
+    theirs = [list(map(_plain, published))]  # sacrebleu takes a list of reference sets.
     return {
         "corpus_bleu2": min(100.0, _BLEU.corpus_score(ours, theirs).score),
         "corpus_chrf": _CHRF.corpus_score(ours, theirs).score,
@@ -61,12 +60,8 @@ def rouge_n(ours: Sequence[str], theirs: Sequence[str], n: int) -> float:
 
 
 def rouge_l(ours: Sequence[str], theirs: Sequence[str]) -> float:
-    longest = [0] * (len(theirs) + 1)  # Common subsequences with each start of `theirs`.
-    for word in ours:
-        before = longest.copy()
-        for at, other in enumerate(theirs):
-            longest[at + 1] = before[at] + 1 if word == other else max(before[at + 1], longest[at])
-    return _f_score(longest[-1], len(ours) + len(theirs))
+    """ROUGE-L (Lin, 2004): the F1 score of the longest common subsequence of words."""
+    return _f_score(LCSseq.similarity(ours, theirs), len(ours) + len(theirs))
 
 
 def _f_score(shared: int, both_lengths: int) -> float:

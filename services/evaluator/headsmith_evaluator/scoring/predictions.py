@@ -55,6 +55,9 @@ class System:
     failures: dict[str, str] = field(default_factory=dict)  # Why an article has no prediction.
     notes: list[str] = field(default_factory=list)  # What the user should know of its reading.
 
+    def first_suggestion(self, article: Article) -> str:
+        return next(iter(self.predictions[key_of(article)].texts), "")
+
 
 def first_sentences(articles: list[Article]) -> System:
     written = {key_of(each): Prediction.of_texts([first_sentence(each.text)]) for each in articles}

@@ -16,9 +16,10 @@ from headsmith_evaluator.reports.document import (
 )
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.evaluation import Comparison, Evaluation, Scored
-from headsmith_evaluator.scoring.measures import MEASURES, SCORES, TRAITS, VIEWS, label
-from headsmith_evaluator.scoring.overlap import METRICS, overlap
+from headsmith_evaluator.scoring.measures import SCORES, TRAITS, VIEWS, label
+from headsmith_evaluator.scoring.overlap import METRICS, rouge_l
 from headsmith_shared.errors import shorten
+from headsmith_shared.text.words import words_of
 
 _EXAMPLES = 5
 _ALL = "All brands"
@@ -33,7 +34,7 @@ def evaluation_report(evaluation: Evaluation) -> Document:
         *filter(None, map(_settings, evaluation.scored)),
         *(note for each in evaluation.scored for note in each.system.notes),
     ]
-    order = np.argsort(-main.values[:, MEASURES.index("rougeL")], kind="stable").tolist()
+    order = np.argsort(-main.column("rougeL"), kind="stable").tolist()
     shown = min(_EXAMPLES, (len(order) + 1) // 2)
     return Document(
         f"Scores of {main.system.name}",
@@ -68,7 +69,7 @@ def _settings(scored: Scored) -> str:
 
 
 def _has_sets(scored: Scored) -> bool:
-    return bool((scored.values[:, MEASURES.index("suggestions")] > 1).any())
+    return bool((scored.column("suggestions") > 1).any())
 
 
 def _scores(evaluation: Evaluation) -> Table:
@@ -143,23 +144,19 @@ def _brand_plot(evaluation: Evaluation) -> str:
 
 
 def _spread_plot(evaluation: Evaluation) -> str:
-    return plots.histograms(
-        {
-            label(name): {
-                s.system.name: s.values[:, MEASURES.index(name)] for s in evaluation.scored
-            }
-            for name in ("rougeL", "words", "seconds")
-        }
-    )
+    panels = {
+        label(name): {scored.system.name: scored.column(name) for scored in evaluation.scored}
+        for name in ("rougeL", "words", "seconds")
+    }
+    return plots.histograms(panels)
 
 
 def _examples(title: str, evaluation: Evaluation, positions: list[int]) -> Examples:
     examples = []
     for article in (evaluation.articles[at] for at in positions):
         texts = evaluation.scored[0].system.predictions[key_of(article)].texts
-        scores = [overlap(text, article.title)[MEASURES.index("rougeL")] for text in texts]
+        scores = [rouge_l(words_of(text), words_of(article.title)) for text in texts]
         suggestions = [(text, f"{score:.0f}") for text, score in zip(texts, scores, strict=True)]
-        examples.append(
-            Example(article.brand, article.title, shorten(article.text, 320), suggestions)
-        )
+        opening = shorten(article.text, 320)
+        examples.append(Example(article.brand, article.title, opening, suggestions))
     return Examples(title, examples)

@@ -1,7 +1,6 @@
 """A figure with its 95% interval."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +23,7 @@ class Estimate:
         return cls(100 * share.value, 100 * share.low, 100 * share.high)
 
     def message(self) -> pb.Estimate:
-        figures: dict[str, Any] = {"value": self.value, "low": self.low, "high": self.high}
-        return pb.Estimate(**figures)
+        return pb.Estimate(value=self.value, low=self.low, high=self.high)
 
     def text(self, digits: int = 1, *, signed: bool = False) -> str:
         if self.value is None:

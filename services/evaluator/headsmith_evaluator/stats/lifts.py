@@ -89,9 +89,8 @@ def pooled_lift(log_ratios: Floats, variances: Floats) -> Estimate:
 def _log_rates(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
     """Their variances are at the pooled rate. At its own, a lucky arm would seem surer too."""
     pooled = (clicks.sum() + 0.5) / (impressions.sum() + 1)
-    return np.log((clicks + 0.5) / (impressions + 0.5 / pooled)), (1 - pooled) / (
-        pooled * impressions
-    )
+    variances = (1 - pooled) / (pooled * impressions)
+    return np.log((clicks + 0.5) / (impressions + 0.5 / pooled)), variances
 
 
 def _as_lift(log_ratio: float, margin: float) -> Estimate:

@@ -10,6 +10,7 @@ from headsmith_evaluator.ab.analysis import Analysis, analyse
 from headsmith_evaluator.picks.outcomes import is_editorial
 from headsmith_evaluator.store import schema
 from headsmith_evaluator.store.database import among, insert, last_number
+from headsmith_evaluator.store.pick_summaries import events_by_article
 from headsmith_evaluator.store.schema import Kind, events, suggestions
 from headsmith_evaluator.times import day_of, microseconds
 
@@ -38,10 +39,12 @@ def analyse_tests(
         test_id: own_articles[test_id] | {homes[each] for each in named[test_id] if each in homes}
         for test_id in by_test
     }
-    generations = _generations_of(connection, set().union(*articles.values()))
+    by_article = events_by_article(connection, set().union(*articles.values()))
     return [
         (
-            analyse(outcomes, [each for at in articles[test_id] for each in generations[at]]),
+            analyse(
+                outcomes, [e for at in articles[test_id] for e in by_article[at] if is_editorial(e)]
+            ),
             articles[test_id] | set(map(suggestion_mention, named[test_id])),
         )
         for test_id, outcomes in by_test.items()
@@ -93,16 +96,3 @@ def _articles_of(connection: Connection, suggestion_ids: set[str]) -> dict[str, 
         .where(among(connection, suggestions.c.id, suggestion_ids))
     )
     return dict(connection.execute(query).all())
-
-
-def _generations_of(connection: Connection, article_ids: set[str]) -> dict[str, list[Event]]:
-    query = select(events.c.article_id, events.c.payload).where(
-        among(connection, events.c.article_id, article_ids),
-        events.c.kind == Kind.GENERATION,
-        events.c.payload.is_not(None),
-    )
-    generations = defaultdict(list)
-    for article_id, payload in connection.execute(query).all():
-        if is_editorial(event := Event.FromString(payload)):
-            generations[article_id].append(event)
-    return generations

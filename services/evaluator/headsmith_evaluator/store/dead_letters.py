@@ -10,43 +10,38 @@ from sqlalchemy import ColumnElement, Connection, func, select, update
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.validation import Arrival, BadEvent, as_id, decode, ids_in
 from headsmith_evaluator.store.database import among, insert, last_number
-from headsmith_evaluator.store.schema import deleted_articles, events, set_aside
+from headsmith_evaluator.store.schema import dead_letters, deleted_articles, events
 from headsmith_evaluator.times import now, timestamp
 
 _PAGE_EVENTS = 500
 _PAGE_BYTES = 2 * 1024 * 1024
 
-WAITING = set_aside.c.payload.is_not(None)
+WAITING = dead_letters.c.payload.is_not(None)
 
 
 def keep(connection: Connection, refused: Sequence[tuple[Arrival, str]]) -> None:
     rows: list[tuple[Any, ...]] = []
-    for number, (arrival, cause) in enumerate(refused, last_number(connection, set_aside) + 1):
+    for number, (arrival, cause) in enumerate(refused, last_number(connection, dead_letters) + 1):
         digest = sha256(arrival.key + b"\0" + arrival.payload).hexdigest()
         expires_from = min(arrival.time, now()) if _may_hold_text(arrival.payload) else None
         cause = cause.replace("\0", "").encode(errors="replace").decode()
-        facts = (
-            arrival.time,
-            arrival.source,
-            cause,
-            _article_of(connection, arrival),
-            expires_from,
-        )
+        article_id = _article_of(connection, arrival)
+        facts = (arrival.time, arrival.source, cause, article_id, expires_from)
         rows.append((number, digest, *facts, arrival.payload))
-    insert(connection, set_aside, rows)
+    insert(connection, dead_letters, rows)
     if rows:
-        deleted = set_aside.c.article_id.in_(select(deleted_articles.c.article_id))
-        erase(connection, (set_aside.c.number >= rows[0][0]) & deleted)
+        deleted = dead_letters.c.article_id.in_(select(deleted_articles.c.article_id))
+        erase(connection, (dead_letters.c.number >= rows[0][0]) & deleted)
 
 
 def page(
     connection: Connection, after: int, numbers: Collection[int] = ()
 ) -> list[pb.SetAsideEvent]:
-    query = select(set_aside).where(WAITING, set_aside.c.number > after)
+    query = select(dead_letters).where(WAITING, dead_letters.c.number > after)
     if numbers:
-        query = query.where(among(connection, set_aside.c.number, numbers))
+        query = query.where(among(connection, dead_letters.c.number, numbers))
     listed, size = [], 0
-    with connection.execute(query.order_by(set_aside.c.number).limit(_PAGE_EVENTS)) as rows:
+    with connection.execute(query.order_by(dead_letters.c.number).limit(_PAGE_EVENTS)) as rows:
         for row in rows:
             listed.append(
                 pb.SetAsideEvent(
@@ -64,12 +59,14 @@ def page(
 
 
 def count(connection: Connection, after: int = 0) -> int:
-    return connection.scalar(select(func.count()).where(WAITING, set_aside.c.number > after)) or 0
+    return (
+        connection.scalar(select(func.count()).where(WAITING, dead_letters.c.number > after)) or 0
+    )
 
 
 def erase(connection: Connection, which: ColumnElement[bool]) -> int:
     """The cause goes too, since it may quote the event."""
-    erased = update(set_aside).where(WAITING, which).values(payload=None, cause="")
+    erased = update(dead_letters).where(WAITING, which).values(payload=None, cause="")
     return connection.execute(erased).rowcount
 
 

@@ -71,9 +71,8 @@ def _append_or_split(
         if len(new) == 1:
             return {new[0][0]: f"the database rejects it: {cause_of(error)}"}
         half = len(new) // 2
-        return _append_or_split(connection, new[:half], deleted) | _append_or_split(
-            connection, new[half:], deleted
-        )
+        rejected = _append_or_split(connection, new[:half], deleted)
+        return rejected | _append_or_split(connection, new[half:], deleted)
     return {}
 
 

@@ -6,10 +6,10 @@ from sqlalchemy import Connection, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.validation import Arrival, ids_in
-from headsmith_evaluator.store import dead_letters
+from headsmith_evaluator.store import dead_letters, schema
 from headsmith_evaluator.store.database import Database, among
 from headsmith_evaluator.store.event_log import try_to_store
-from headsmith_evaluator.store.schema import events, set_aside
+from headsmith_evaluator.store.schema import events
 from headsmith_evaluator.times import microseconds
 
 
@@ -29,7 +29,7 @@ def replay(
                 if not _was_mended(connection, arrivals[refusal.index])
             }
             done = [each.number for each in listed if discard or each.number not in failed]
-            dead_letters.erase(connection, among(connection, set_aside.c.number, done))
+            dead_letters.erase(connection, among(connection, schema.dead_letters.c.number, done))
         response.failed += len(failed)
         response.cleared += len(listed) - len(failed)
 

@@ -10,17 +10,11 @@ from sqlalchemy import Connection, delete, or_, select, update
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.store import dead_letters
+from headsmith_evaluator.store import dead_letters, schema
 from headsmith_evaluator.store.ab_summaries import summarise_tests, tests_mentioning
 from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.pick_summaries import summarise_articles
-from headsmith_evaluator.store.schema import (
-    Kind,
-    article_texts,
-    deleted_articles,
-    events,
-    set_aside,
-)
+from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
 
 
 def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleResponse:
@@ -30,22 +24,20 @@ def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleR
     ids = tests_mentioning(connection, [article_id])
     own = select(events.c.subject, events.c.payload).where(events.c.article_id == article_id)
     for subject, payload in connection.execute(own):
-        ids |= {
-            subject,
-            *(each.id for each in Event.FromString(payload or b"").generation.suggestions),
-        }
+        suggestions = Event.FromString(payload or b"").generation.suggestions
+        ids |= {subject, *(each.id for each in suggestions)}
     names = [Event(article_id=article_id).SerializeToString(), *_in_json(article_id)]
     names += [each for name in ids - {""} for each in (*_in_json(name), _in_protobuf(name))]
-    unfiled = select(set_aside.c.number, set_aside.c.payload).where(
-        dead_letters.WAITING,
-        among(connection, set_aside.c.article_id, {"", *ids}),
+    letter = schema.dead_letters.c
+    unfiled = select(letter.number, letter.payload).where(
+        dead_letters.WAITING, among(connection, letter.article_id, {"", *ids})
     )
     naming = [
         number
         for number, payload in connection.execute(unfiled)
         if any(name in payload for name in names)
     ]
-    its = or_(set_aside.c.article_id == article_id, among(connection, set_aside.c.number, naming))
+    its = or_(letter.article_id == article_id, among(connection, letter.number, naming))
     return pb.DeleteArticleResponse(
         events=erase_articles(connection, [article_id]),
         set_aside=dead_letters.erase(connection, its),
@@ -72,7 +64,7 @@ def erase_articles(connection: Connection, article_ids: Collection[str]) -> int:
 def expire_texts(connection: Connection, before: int) -> int:
     """A set-aside event that may hold an article's text goes whole."""
     texts = connection.execute(delete(article_texts).where(article_texts.c.time < before)).rowcount
-    return texts + dead_letters.erase(connection, set_aside.c.expires_from < before)
+    return texts + dead_letters.erase(connection, schema.dead_letters.c.expires_from < before)
 
 
 def _in_json(name: str) -> list[bytes]:

@@ -56,7 +56,7 @@ article_texts = Table(
     _value("time", BigInteger, index=True),
     _value("text", LargeBinary),
 )
-set_aside = Table(
+dead_letters = Table(
     "set_aside",
     metadata,
     _key("number", _Number),

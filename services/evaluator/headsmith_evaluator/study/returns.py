@@ -60,11 +60,8 @@ def _columns(header: list[str]) -> dict[str, int]:
 class _Sheet:
     def __init__(self, grid: Grid, key: Key, conventions: Conventions, result: Return) -> None:
         self._grid, self._conventions, self._result = grid, conventions, result
-        self._columns, self._code, self._rows = (
-            _columns(grid.header),
-            key.raters[result.rater],
-            key.rows,
-        )
+        self._columns = _columns(grid.header)
+        self._code, self._rows = key.raters[result.rater], key.rows
         self._shown = {fold(row.shown) for row in self._rows.values()}
         typed = (self._cell(cells, name) for _, cells in grid.rows for name in CRITERIA)
         self._meanings = meanings_in(typed, conventions.x_means)
@@ -157,7 +154,7 @@ def merged(earlier: dict[str, Rating], returned: Return) -> dict[str, Rating]:
         raise unreadable(
             returned.path,
             f"would change {changed:,} ratings by {returned.rater}. "
-            "To use it in place of all their "
-            "earlier ones, add --replace. If someone else filled it in, name them with --rater",
+            "To use it in place of all their earlier ones, add --replace. "
+            "If someone else filled it in, name them with --rater",
         )
     return together

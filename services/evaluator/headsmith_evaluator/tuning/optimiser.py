@@ -26,7 +26,7 @@ class Optimiser:
     def __init__(self, ranges: Mapping[str, tuple[float, float]], seed: int) -> None:
         self.names = list(ranges)
         self._low, self._high = np.array(list(ranges.values())).T
-        self._seed = seed
+        self._widths, self._seed = self._high - self._low, seed
         self.tried: list[Settings] = []
         self.values: list[float] = []
 
@@ -37,41 +37,37 @@ class Optimiser:
     def ask(self) -> Settings:
         """A Sobol point at first. Later, the untried one with the most expected improvement."""
         spread = qmc.Sobol(len(self.names), rng=self._seed).random(_CANDIDATES)
-        points = self._rounded(self._low + spread * (self._high - self._low))
+        points = self._rounded(self._low + spread * self._widths)
         if len(self.tried) >= _SCATTERED:
             random = np.random.default_rng([self._seed, len(self.tried)])
-            steps = random.normal(0, 0.1, points.shape) * (self._high - self._low)
-            points = np.vstack([points, self._rounded(self._best() + steps)])
+            steps = random.normal(0, 0.1, points.shape) * self._widths
+            points = np.vstack([points, self._rounded(self._points([self.best]) + steps)])
             process = self._fitted()
             mean, deviation = self._predict(process, points)
             # Against the best expected value, not the best seen, which is partly luck.
-            lead = (mean - self._predict(process, self._points())[0].max()) / deviation
+            lead = (mean - self._predict(process, self._points(self.tried))[0].max()) / deviation
             points = points[np.argsort(-deviation * (lead * norm.cdf(lead) + norm.pdf(lead)))]
-        options = (dict(zip(self.names, point, strict=True)) for point in points.tolist())
-        return next(
-            (each for each in options if each not in self.tried),
-            dict(zip(self.names, points[0].tolist(), strict=True)),
-        )
+        options = [dict(zip(self.names, point, strict=True)) for point in points.tolist()]
+        return next((each for each in options if each not in self.tried), options[0])
+
+    @property
+    def best(self) -> Settings:
+        return self.tried[int(np.argmax(self.values))]
 
     def curves(self) -> dict[str, tuple[Floats, Floats, Floats]]:
         """For each setting: its values, and the mean and deviation there, the rest as the best."""
         process, curves = self._fitted(), {}
         for at, name in enumerate(self.names):
-            points = np.tile(self._best(), (60, 1))
+            points = np.tile(self._points([self.best]), (60, 1))
             points[:, at] = np.linspace(self._low[at], self._high[at], len(points))
             curves[name] = (points[:, at], *self._predict(process, points))
         return curves
 
-    def _points(self) -> Floats:
-        return np.array([[each[name] for name in self.names] for each in self.tried])
-
-    def _best(self) -> Floats:
-        best: Floats = self._points()[np.argmax(self.values)]
-        return best
+    def _points(self, trials: list[Settings]) -> Floats:
+        return np.array([[each[name] for name in self.names] for each in trials])
 
     def _rounded(self, points: Floats) -> Floats:
-        rounded: Floats = points.round(_DIGITS).clip(self._low, self._high)
-        return rounded
+        return np.asarray(points.round(_DIGITS).clip(self._low, self._high))
 
     def _fitted(self) -> GaussianProcessRegressor:
         shape = Matern(np.full(len(self.names), 0.5), (0.15, 5), nu=2.5)
@@ -81,12 +77,10 @@ class Optimiser:
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # A setting may not matter at all.
-            process.fit((self._points() - self._low) / (self._high - self._low), self.values)
+            process.fit((self._points(self.tried) - self._low) / self._widths, self.values)
         process.kernel_ = process.kernel_.k1  # To predict the trend, without a trial's own noise.
         return process
 
     def _predict(self, process: GaussianProcessRegressor, points: Floats) -> tuple[Floats, Floats]:
-        mean, deviation = process.predict(
-            (points - self._low) / (self._high - self._low), return_std=True
-        )
+        mean, deviation = process.predict((points - self._low) / self._widths, return_std=True)
         return mean, np.maximum(deviation, 1e-9)

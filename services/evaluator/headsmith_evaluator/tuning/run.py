@@ -80,7 +80,7 @@ class Tuning:
 
     @property
     def winner(self) -> Settings:
-        return self.optimiser.tried[int(np.argmax(self.optimiser.values))]
+        return self.optimiser.best
 
     @property
     def verdict(self) -> str:
@@ -138,9 +138,8 @@ async def tune(
     for number, candidate in enumerate(plan.prompts, 1):
         async with connect(candidate) as client:
             task = f"Prompt {number} of {len(plan.prompts)}"
-            prompts[candidate] = objective(
-                await collector.collect(client, plan.ask, candidate, articles, task)
-            )
+            system = await collector.collect(client, plan.ask, candidate, articles, task)
+            prompts[candidate] = objective(system)
     prompt = max(prompts, key=prompts.__getitem__)
 
     optimiser = Optimiser(plan.ranges, plan.seed)
@@ -152,35 +151,20 @@ async def tune(
         for number in range(1, plan.trials + 1):
             settings = optimiser.ask() if optimiser.tried else own_settings
             task = f"Trial {number} of {plan.trials}, best {max(optimiser.values, default=0):.1f}"
-            optimiser.tell(
-                settings,
-                objective(
-                    await collector.collect(
-                        client, _with(plan.ask, settings), prompt, articles, task
-                    )
-                ),
-            )
-        best = _with(plan.ask, optimiser.tried[int(np.argmax(optimiser.values))])
+            request = _with(plan.ask, settings)
+            system = await collector.collect(client, request, prompt, articles, task)
+            optimiser.tell(settings, objective(system))
+        best = _with(plan.ask, optimiser.best)
         winner = await collector.collect(client, best, prompt, unseen, "The winner, unseen")
 
     unseen, also_left_out = answered_by_all([current, winner], unseen)
     before, after = plan.values(current, unseen), plan.values(winner, unseen)
-    rows = map(
-        Confirmed,
-        *(means(each, "no article has it") for each in (before, after)),
-        paired(after - before),
-    )
+    estimates = (means(each, "no article has it") for each in (before, after))
+    rows = map(Confirmed, *estimates, paired(after - before))
     confirmation = dict(zip([OBJECTIVE, *MEASURES], rows, strict=True))
     counts = (len(articles), len(unseen))
-    return Tuning(
-        plan,
-        model.model_version,
-        counts,
-        left_out + also_left_out,
-        prompts,
-        optimiser,
-        confirmation,
-    )
+    left_out += also_left_out
+    return Tuning(plan, model.model_version, counts, left_out, prompts, optimiser, confirmation)
 
 
 def _with(ask: BulkRequest, settings: dict[str, Any]) -> BulkRequest:

@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.reports import phrases
+from headsmith_evaluator.reports.page import template_environment
 from headsmith_evaluator.times import timestamp
 
 _WIDEST_DAYS = 90
@@ -51,13 +51,7 @@ def _last_days(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:
     return [(day - days[0][0], each) for day, each in days]
 
 
-_templates = Environment(
-    loader=PackageLoader("headsmith_evaluator.web"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_templates = template_environment("headsmith_evaluator.web", "templates")
 _templates.globals |= {"phrases": phrases, "link": _link, "Axis": Axis, "last_days": _last_days}
 _templates.filters |= {
     "percent": phrases.percent,

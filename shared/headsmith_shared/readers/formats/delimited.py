@@ -11,7 +11,7 @@ from statistics import multimode
 from headsmith_shared.readers.columns import no_body
 from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
 from headsmith_shared.readers.fields import entry
-from headsmith_shared.readers.source import Source
+from headsmith_shared.readers.source import NumberedText, Source
 from headsmith_shared.readers.tables import (
     HEADER_SEARCH_ROWS,
     Header,
@@ -101,7 +101,7 @@ def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, lis
     A quote that is never closed would swallow the rows after it. So after a fault, reading starts
     again from that row's second line, and skips to the next row that is whole.
     """
-    lines, again, taken = source.lines(), deque[tuple[int, str | None]](), []
+    lines, again, taken = source.lines(), deque[NumberedText](), []
 
     def feed() -> Iterator[str]:
         size = 0
@@ -127,10 +127,8 @@ def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, lis
                 yield number, first.rstrip("\n").split("\t")
             elif not recovering or (first or "").count(delimiter) >= width - 1:
                 recovering = True
-                yield (
-                    number,
-                    str(error) if isinstance(error, Unreadable) else "has a stray or missing quote",
-                )
+                is_too_large = isinstance(error, Unreadable)
+                yield number, str(error) if is_too_large else "has a stray or missing quote"
         else:
             if (
                 delimiter == "\t"

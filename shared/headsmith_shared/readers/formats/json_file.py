@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from headsmith_shared.readers.columns import fields_of_names, named_fields, pick_fields
-from headsmith_shared.readers.entries import Entry, Fields, Rejected, Unreadable
+from headsmith_shared.readers.columns import article_fields, fields_of_names, named_fields
+from headsmith_shared.readers.entries import Entry, Fields, Unreadable
 from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.formats import arc_ans, ghost, json_feed, ninjs, wikiextractor
 from headsmith_shared.readers.json_records import Keys, array_items, is_json_lines, parse_json
@@ -15,13 +15,7 @@ from headsmith_shared.readers.mapping import compiled_json_path
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
-_FORMATS = (
-    (arc_ans.is_record, arc_ans.fields),
-    (ninjs.is_record, ninjs.fields),
-    (ghost.is_record, ghost.fields),
-    (json_feed.is_record, json_feed.fields),
-    (wikiextractor.is_record, wikiextractor.fields),
-)
+_FORMATS = (arc_ans, ninjs, ghost, json_feed, wikiextractor)
 _LONGEST_STATUS = 100
 # The keys under which exports and APIs keep their list of articles.
 _LISTS = frozenset(
@@ -55,10 +49,10 @@ def read(source: Source) -> Iterator[Entry]:
             yield from _read_value(source.name, document, options)
             return
     # It is too large to hold, or broken somewhere. Either way, take its records one at a time.
-    brand, piece = _feed_title(source.opening), None
-    for piece in array_items(source, partial(_holds_records, options)):
-        yield from _read_record(f"{source.name}:{piece.line}", piece.text, options, brand)
-    if piece is None:
+    brand, first_line = _feed_title(source.opening), None
+    for first_line, text in array_items(source, partial(_holds_records, options)):
+        yield from _read_record(f"{source.name}:{first_line}", text, options, brand)
+    if first_line is None:
         raise fault
 
 
@@ -84,16 +78,12 @@ def _read_record(
             raise Unreadable(options.too_large)
         value = parse_json(text.strip().lstrip("\ufeff").removesuffix(","), options)
     except Unreadable as error:
-        yield Rejected(place, str(error))
+        yield error.at(place)
+        return
+    if brand or not isinstance(value, dict) or (options.mapping and options.mapping.record_keys):
+        yield entry(place, options, partial(_fields, options, brand), value)
     else:
-        if (
-            brand
-            or not isinstance(value, dict)
-            or (options.mapping and options.mapping.record_keys)
-        ):
-            yield entry(place, options, partial(_fields, options, brand), value)
-        else:
-            yield from _read_value(place, value, options)
+        yield from _read_value(place, value, options)
 
 
 def _read_value(place: str, value: Any, options: ReadOptions) -> Iterator[Entry]:
@@ -128,7 +118,7 @@ def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[li
 def _is_record(value: Any, options: ReadOptions) -> bool:
     if not isinstance(value, dict) or options.mapping:
         return False
-    if any(claims(value) for claims, _ in _FORMATS):
+    if any(each.is_record(value) for each in _FORMATS):
         return True
     if not (bodies := fields_of_names(value, options).get("body")):
         return False
@@ -152,18 +142,10 @@ def _fields(options: ReadOptions, brand: Any, record: Any) -> Fields:
         return options.mapping.apply(
             lambda path: [match.value for match in compiled_json_path(path).find(record)]
         )
-    extract = next((fields for claims, fields in _FORMATS if claims(record)), None)
-    # The usual names fill in what a format lacks, and what the user named goes before both.
-    named = (
-        named_fields(record, options)
-        if not extract
-        else pick_fields(fields_of_names(record, options), list(record.values()))
-    )
+    extract = next((each.fields for each in _FORMATS if each.is_record(record)), None)
+    named = named_fields(record, options) if extract else article_fields(record, options)
+    usual = {name: value for name, value in named.items() if value is not None}
     own = {name: value for name, value in (extract(record) if extract else {}).items() if value}
     given = {name: named[name] for name in options.columns if named.get(name)}
-    return (
-        {"brand": brand}
-        | {name: value for name, value in named.items() if value is not None}
-        | own
-        | given
-    )
+    # The usual names fill in what the format lacks, and the user's --column overrides both.
+    return {"brand": brand} | usual | own | given

@@ -9,7 +9,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from headsmith_shared.errors import shorten
-from headsmith_shared.readers.columns import fields_of_names, pick_fields
+from headsmith_shared.readers.columns import named_fields
 from headsmith_shared.readers.entries import Deferred, Fields, Unreadable
 from headsmith_shared.readers.fields import deferred
 from headsmith_shared.readers.options import ReadOptions
@@ -34,11 +34,9 @@ def _fields(options: ReadOptions, text: str) -> Fields:
     about = {}
     if front := _FRONT_MATTER.match(text):
         about, text = _front_matter(front[1], front[2]), text[front.end() :]
-    fields = pick_fields(fields_of_names(about, options), list(about.values()))
-    # Without a title here, cleaning takes the leading heading for one.
-    return fields | {
-        "body": MarkdownIt().enable(["table", "strikethrough"]).render(strip_template_tags(text))
-    }
+    body = MarkdownIt().enable(["table", "strikethrough"]).render(strip_template_tags(text))
+    # If the front matter has no title, the cleaner takes the first heading as the title.
+    return named_fields(about, options) | {"body": body}
 
 
 def _front_matter(fence: str, text: str) -> dict[str, Any]:

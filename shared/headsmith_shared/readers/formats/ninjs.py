@@ -5,6 +5,8 @@ from typing import Any
 from headsmith_shared.readers.entries import Fields, NotAnArticle
 
 _BODIES = ("body_html5", "body_html", "body_xhtml", "body_text")
+_DATES = ("firstcreated", "contentcreated", "versioncreated")
+_NOT_ARTICLES = ("picture", "graphic", "audio", "video", "event", "planning")
 
 
 def is_record(record: dict[str, Any]) -> bool:
@@ -18,14 +20,7 @@ def is_record(record: dict[str, Any]) -> bool:
 
 def fields(record: dict[str, Any]) -> Fields:
     item = {name.lower(): value for name, value in record.items()}  # Version 3 is in camel case.
-    if (kind := item.get("type", "text")) in (
-        "picture",
-        "graphic",
-        "audio",
-        "video",
-        "event",
-        "planning",
-    ):
+    if (kind := item.get("type", "text")) in _NOT_ARTICLES:
         raise NotAnArticle(f"is an item of the type {str(kind)[:40]}")
     bodies = sorted(item.get("bodies") or (), key=_fitness_as_body)
     headlines = sorted(
@@ -36,9 +31,7 @@ def fields(record: dict[str, Any]) -> Fields:
         "title": headlines[0] if headlines else item.get("headline"),
         "lead": leads[0] if leads else item.get("description_text") or item.get("description_html"),
         "body": bodies[0] if bodies else next(filter(None, map(item.get, _BODIES)), None),
-        "date": item.get("firstcreated")
-        or item.get("contentcreated")
-        or item.get("versioncreated"),
+        "date": next(filter(None, map(item.get, _DATES)), None),
         "brand": item.get("copyrightholder") or item.get("source"),
         "id": item.get("uri") or item.get("guid"),
         "status": item.get("pubstatus"),
@@ -48,9 +41,8 @@ def fields(record: dict[str, Any]) -> Fields:
 def _fitness_as_body(body: dict[str, Any]) -> tuple[bool, bool]:
     """Least for the whole story, in HTML."""
     labels = _labels(body)
-    return any(
-        role in labels for role in ("teaser", "summary", "short", "fact")
-    ), "html" not in labels
+    is_excerpt = any(role in labels for role in ("teaser", "summary", "short", "fact"))
+    return is_excerpt, "html" not in labels
 
 
 def _labels(part: dict[str, Any]) -> str:

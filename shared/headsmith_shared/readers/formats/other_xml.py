@@ -7,7 +7,7 @@ from functools import partial
 
 from lxml import etree
 
-from headsmith_shared.readers.columns import fields_of_names, named_fields
+from headsmith_shared.readers.columns import article_fields, fields_of_names
 from headsmith_shared.readers.elements import markup_of, without_namespaces
 from headsmith_shared.readers.entries import Entry, Fields
 from headsmith_shared.readers.mapping import FormatMapping, compiled_xpath
@@ -58,7 +58,7 @@ def _by_name(options: ReadOptions, record: Element) -> Fields:
         name: texts if "body" in fields_of_names([name], options) else texts[0]
         for name, texts in children.items()
     }
-    return named_fields(dict(record.items()) | values, options)
+    return article_fields(dict(record.items()) | values, options)
 
 
 def _mapped(mapping: FormatMapping, record: Element) -> Fields:

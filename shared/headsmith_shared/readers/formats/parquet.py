@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from headsmith_shared.errors import shorten
-from headsmith_shared.readers.columns import fields_of_names, named_fields, no_body
+from headsmith_shared.readers.columns import article_fields, fields_of_names, no_body
 from headsmith_shared.readers.entries import Entry, NotAnArticle, Unreadable
 from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.source import Source
@@ -20,7 +20,7 @@ def read(source: Source) -> Iterator[Entry]:
     import pyarrow.parquet  # It takes a while to import.
 
     options = source.options
-    extract = partial(named_fields, options=options)
+    extract = partial(article_fields, options=options)
     with source.seekable() as file:
         try:
             table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
