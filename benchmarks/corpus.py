@@ -21,7 +21,7 @@ COPIES = 10
 
 def multiply(archive: str, out: Path) -> None:
     """Shuffling an article's words keeps its size and script, and makes it unlike the original."""
-    dice = random.Random(0)
+    rng = random.Random(0)
     command = [*HEADSMITH, "show", archive, "--json"]
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE) as show,
@@ -33,7 +33,7 @@ def multiply(archive: str, out: Path) -> None:
                 print(
                     json.dumps(article | {"body": " ".join(words)}, ensure_ascii=False), file=file
                 )
-                dice.shuffle(words)
+                rng.shuffle(words)
 
 
 def measure(archive: str | Path, out: Path) -> dict[str, float]:

@@ -6,12 +6,12 @@ import scipy.stats
 from statsmodels.stats import inter_rater, proportion
 
 from headsmith_evaluator.stats.agreement import correlation, fleiss_kappa
+from headsmith_evaluator.stats.bootstrap import means, paired_p_values
 from headsmith_evaluator.stats.rates import clustered_rate, wilson
-from headsmith_evaluator.stats.resampling import means, paired_p_values
 from tests.support.places import real_data
 
 
-def apart(rows):
+def one_article_each(rows):
     return np.arange(len(rows), dtype=float)
 
 
@@ -20,7 +20,7 @@ def test_kappa_of_fleiss_own_table():
         rows = [row[1:] for row in list(csv.reader(file))[1:]]
     names = sorted({name for row in rows for name in row})
     kappa = fleiss_kappa(
-        np.array([[row.count(n) for n in names] for row in rows], float), apart(rows)
+        np.array([[row.count(n) for n in names] for row in rows], float), one_article_each(rows)
     )
     assert round(kappa.value, 3) == 0.430
     assert 0.25 < kappa.low < kappa.value < kappa.high < 0.6
@@ -31,7 +31,9 @@ def test_kappa_matches_statsmodels(seed):
     random = np.random.default_rng(seed)
     chances = random.dirichlet(np.ones(random.integers(2, 6)), random.integers(5, 60))
     table = random.multinomial(random.integers(2, 8), chances).astype(float)
-    assert fleiss_kappa(table, apart(table)).value == pytest.approx(inter_rater.fleiss_kappa(table))
+    assert fleiss_kappa(table, one_article_each(table)).value == pytest.approx(
+        inter_rater.fleiss_kappa(table)
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,7 +41,7 @@ def test_kappa_matches_statsmodels(seed):
     [([[3, 0]] * 4, "the same"), ([[1, 0], [0, 1]], "two raters"), ([], "nothing")],
 )
 def test_an_undefined_kappa_says_why(table, reason):
-    kappa = fleiss_kappa(np.array(table, float), apart(table))
+    kappa = fleiss_kappa(np.array(table, float), one_article_each(table))
     assert (kappa.value, kappa.text()) == (None, "undefined")
     assert reason in kappa.undefined
 
@@ -48,12 +50,12 @@ def test_correlation_matches_scipy_and_is_undefined_without_variation():
     random = np.random.default_rng(0)
     x = random.normal(-9, 2, 200)
     y = (x + random.normal(0, 3, 200) > -9).astype(float)
-    ours, theirs = correlation(x, y, apart(x)), scipy.stats.pearsonr(x, y)
+    ours, theirs = correlation(x, y, one_article_each(x)), scipy.stats.pearsonr(x, y)
     assert ours.value == pytest.approx(theirs.statistic)
     assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval(), abs=0.03)
-    assert correlation(x, np.ones(200), apart(x)).value is None
-    assert correlation(np.full(200, 0.1), y, apart(x)).value is None
-    assert correlation(x * np.nan, y, apart(x)).value is None
+    assert correlation(x, np.ones(200), one_article_each(x)).value is None
+    assert correlation(np.full(200, 0.1), y, one_article_each(x)).value is None
+    assert correlation(x * np.nan, y, one_article_each(x)).value is None
 
 
 def test_intervals_of_means_match_scipy_and_skip_what_is_missing():
@@ -89,7 +91,7 @@ def test_wilson_matches_statsmodels(yes):
 
 def test_answers_that_repeat_within_an_article_add_no_certainty():
     answers = np.array([1.0] * 10 + [0.0] * 30)
-    repeated = clustered_rate(answers.repeat(4), apart(answers).repeat(4), "")
-    assert repeated == clustered_rate(answers, apart(answers), "")
-    independent = clustered_rate(answers.repeat(4), apart(answers.repeat(4)), "")
+    repeated = clustered_rate(answers.repeat(4), one_article_each(answers).repeat(4), "")
+    assert repeated == clustered_rate(answers, one_article_each(answers), "")
+    independent = clustered_rate(answers.repeat(4), one_article_each(answers.repeat(4)), "")
     assert repeated.high - repeated.low > 1.8 * (independent.high - independent.low)

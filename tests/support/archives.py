@@ -11,8 +11,8 @@ from headsmith_trainer.corpus.format import SPLITS
 
 
 def story(seed, words=200):
-    dice = random.Random(seed)
-    return " ".join(f"w{dice.randrange(5000)}" for _ in range(words))
+    rng = random.Random(seed)
+    return " ".join(f"w{rng.randrange(5000)}" for _ in range(words))
 
 
 def day(number):

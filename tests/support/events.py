@@ -75,45 +75,41 @@ class Newsroom:
     truth: Counter = field(default_factory=Counter)
 
     def events(self, count):
-        chance, article = random.Random(self.seed), 0
+        rng, article = random.Random(self.seed), 0
         while self.truth["events"] < count:
-            for event in self._article(chance, article := article + 1):
+            for event in self._article(rng, article := article + 1):
                 if self.truth["events"] < count:
                     self.truth.update(events=1, impressions=event.ab_outcome.impressions)
                     self.truth.update([event.WhichOneof("kind")], clicks=event.ab_outcome.clicks)
-                    event.id = _random_id(chance)
+                    event.id = _random_id(rng)
                     yield event
 
-    def _article(self, chance, number):
-        name, article = _random_id(chance), f"story-{number}"
-        time, is_new = number * DAY // self.articles_a_day, chance.random() < 0.4
+    def _article(self, rng, number):
+        name, article = _random_id(rng), f"story-{number}"
+        time, is_new = number * DAY // self.articles_a_day, rng.random() < 0.4
         headlines = [f"{text} as council votes on plan {number}" for text in HEADLINES]
-        brand = chance.choice(["Metro", "Courier", "Sport", "Business", "Weekend"])
+        brand = rng.choice(["Metro", "Courier", "Sport", "Business", "Weekend"])
         made = generation(name, article, time, brand, headlines, "desk@2" if is_new else "desk@1")
         for suggestion in made.generation.suggestions:
-            suggestion.id = _random_id(chance)
+            suggestion.id = _random_id(rng)
         yield made
 
-        [taken] = chance.choices(made.generation.suggestions, [5, 3, 2, 1])
-        [fate] = chance.choices(["kept", "edited", "own", "silent"], [3 + 2 * is_new, 3, 3, 1])
+        [taken] = rng.choices(made.generation.suggestions, [5, 3, 2, 1])
+        [fate] = rng.choices(["kept", "edited", "own", "silent"], [3 + 2 * is_new, 3, 3, 1])
         if fate == "own":
             yield pick(name, "", "The desk's own headline", article, time + 60)
         elif fate != "silent":
-            text = (
-                taken.text[: -int(chance.expovariate(0.12)) - 1] if fate == "edited" else taken.text
-            )
+            text = taken.text[: -int(rng.expovariate(0.12)) - 1] if fate == "edited" else taken.text
             yield pick(name, taken.id, text, article, time + 60)
         if number % 10 == 0:
             arms = {"a": "The desk's own headline", "b": headlines[0], "c": headlines[1]}
-            rates = {
-                arm: chance.lognormvariate(-4 + 0.1 * is_new * (arm > "a"), 0.25) for arm in arms
-            }
+            rates = {arm: rng.lognormvariate(-4 + 0.1 * is_new * (arm > "a"), 0.25) for arm in arms}
             for hour in range(8):
                 start = time + hour * HOUR
                 for arm, headline in arms.items():
-                    shown = round(chance.gauss(1000, 1000**0.5))
+                    shown = round(rng.gauss(1000, 1000**0.5))
                     clicks = max(
-                        0, round(chance.gauss(shown * rates[arm], (shown * rates[arm]) ** 0.5))
+                        0, round(rng.gauss(shown * rates[arm], (shown * rates[arm]) ** 0.5))
                     )
                     yield outcome(
                         arm,
@@ -128,5 +124,5 @@ class Newsroom:
                     )
 
 
-def _random_id(chance):
-    return str(uuid.UUID(int=chance.getrandbits(128)))
+def _random_id(rng):
+    return str(uuid.UUID(int=rng.getrandbits(128)))

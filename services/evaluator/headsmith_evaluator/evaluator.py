@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.ingest.validation import Arrival
+from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.store import ab_reports, dead_letters, event_log, retention, summaries
 from headsmith_evaluator.store.database import Database, last_number
@@ -20,7 +20,7 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
 
 _EXPLORATION = 0.05
-_USUAL_PAGE, _LONGEST_PAGE = 200, 1000
+_DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE = 200, 1000
 
 
 class Evaluator:
@@ -37,8 +37,8 @@ class Evaluator:
             pb.GetTestRequest: self._test,
             pb.GetWeightsRequest: self._weights,
             pb.ExportFeedbackRequest: self._export_feedback,
-            pb.ListSetAsideRequest: self._list_set_aside,
-            pb.ReplaySetAsideRequest: self._replay,
+            pb.ListSetAsideRequest: self._list_dead_letters,
+            pb.ReplaySetAsideRequest: self._replay_dead_letters,
             pb.DeleteArticleRequest: self._delete_article,
         }
 
@@ -48,11 +48,11 @@ class Evaluator:
     def record(self, request: pb.RecordRequest) -> pb.RecordResponse:
         payloads = [*(event.SerializeToString() for event in request.events), *request.payloads]
         time = now()  # Of two picks that give no time, the later in the request is the latest.
-        return self.store([Arrival(each, time + at) for at, each in enumerate(payloads)])
+        return self.store([RawEvent(each, time + at) for at, each in enumerate(payloads)])
 
-    def store(self, arrivals: Sequence[Arrival]) -> pb.RecordResponse:
+    def store(self, raw_events: Sequence[RawEvent]) -> pb.RecordResponse:
         with self.database.writing() as connection:
-            response = event_log.record(connection, arrivals, self._max_event_bytes)
+            response = event_log.record(connection, raw_events, self._max_event_bytes)
         self.on_recorded(response)
         return response
 
@@ -80,9 +80,9 @@ class Evaluator:
             return ab_reports.summary_of_tests(connection, request.filter)
 
     def _list_tests(self, request: pb.ListTestsRequest) -> pb.ListTestsResponse:
-        size = request.page_size or _USUAL_PAGE
-        if not 1 <= size <= _LONGEST_PAGE:
-            raise invalid_setting(f"page_size must be from 1 to {_LONGEST_PAGE:,}, not {size}")
+        size = request.page_size or _DEFAULT_PAGE_SIZE
+        if not 1 <= size <= _MAX_PAGE_SIZE:
+            raise invalid_setting(f"page_size must be from 1 to {_MAX_PAGE_SIZE:,}, not {size}")
         self.catch_up()
         with self.database.reading() as connection:
             tests = ab_reports.tests_by_id(connection, request.filter, request.page_token, size + 1)
@@ -112,7 +112,7 @@ class Evaluator:
         with self.database.reading() as connection:
             return feedback_page(connection, request.filter, request.page_token)
 
-    def _list_set_aside(self, request: pb.ListSetAsideRequest) -> pb.ListSetAsideResponse:
+    def _list_dead_letters(self, request: pb.ListSetAsideRequest) -> pb.ListSetAsideResponse:
         token = request.page_token or "0"
         if not (token.isdecimal() and len(token) < 19):
             raise invalid_setting("page_token is not from an earlier response")
@@ -122,7 +122,7 @@ class Evaluator:
         token = str(listed[-1].number) if more else ""
         return pb.ListSetAsideResponse(events=listed, next_page_token=token)
 
-    def _replay(self, request: pb.ReplaySetAsideRequest) -> pb.ReplaySetAsideResponse:
+    def _replay_dead_letters(self, request: pb.ReplaySetAsideRequest) -> pb.ReplaySetAsideResponse:
         return replay(self.database, request.numbers, request.discard, self._max_event_bytes)
 
     def _delete_article(self, request: pb.DeleteArticleRequest) -> pb.DeleteArticleResponse:
@@ -130,7 +130,7 @@ class Evaluator:
         self.catch_up()
         with self.database.writing() as connection:
             response = retention.delete_article(connection, article_id)
-        self.database.scrub()
+        self.database.truncate_wal()
         return response
 
 

@@ -14,7 +14,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest.consumer import Consumer
 from headsmith_evaluator.options import EvaluatorOptions
-from headsmith_evaluator.summariser import Keeper
+from headsmith_evaluator.summariser import Summariser
 from headsmith_evaluator.web import api, desk
 from headsmith_evaluator.web.pages import Pages
 from headsmith_shared.rpc.calls import Call, Method
@@ -45,7 +45,7 @@ class EvaluatorService(Service):
 
     @property
     def healthy(self) -> bool:
-        return self.started and self._keeper.database_is_up
+        return self.started and self._summariser.database_is_up
 
     def add_routes(self, http: HttpPort) -> None:
         api.add_routes(http, self.methods)
@@ -56,9 +56,9 @@ class EvaluatorService(Service):
     async def start(self, registry: CollectorRegistry, on_close: AsyncExitStack) -> None:
         options, evaluator = self._options, self.evaluator
         on_close.push_async_callback(self._close)
-        self._keeper = Keeper(evaluator.database, options.text_retention_days, registry)
-        evaluator.on_recorded = self._keeper.note
-        self._in_background(self._keeper.run)
+        self._summariser = Summariser(evaluator.database, options.text_retention_days, registry)
+        evaluator.on_recorded = self._summariser.count_batch
+        self._in_background(self._summariser.run)
         if options.kafka:
             self._in_background(
                 Consumer(options.kafka, options.group, evaluator.store, registry).run

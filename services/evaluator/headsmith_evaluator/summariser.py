@@ -19,7 +19,7 @@ _SWEEP_SECONDS = 60
 _BURST_EVENTS = 1000  # In one batch. Storing them then comes before summarising.
 
 
-class Keeper:
+class Summariser:
     def __init__(
         self, database: Database, retention_days: float, registry: CollectorRegistry
     ) -> None:
@@ -32,14 +32,14 @@ class Keeper:
         self._backlog = Gauge(
             "headsmith_unsummarised_events", "Stored, and not yet on the pages.", registry=registry
         )
-        self._set_aside = Gauge(
+        self._dead_letters = Gauge(
             "headsmith_set_aside_events", "Bad events that are kept.", registry=registry
         )
         up = Gauge("headsmith_database_up", "1 while the database answers.", registry=registry)
         up.set_function(lambda: self.database_is_up)
-        self.note(RecordResponse())
+        self.count_batch(RecordResponse())
 
-    def note(self, batch: RecordResponse) -> None:
+    def count_batch(self, batch: RecordResponse) -> None:
         self._events.labels("stored").inc(batch.stored)
         self._events.labels("duplicate").inc(batch.duplicates)
         self._events.labels("dropped").inc(batch.dropped)
@@ -53,7 +53,7 @@ class Keeper:
         pause = 0.0
         while not stop.wait(pause):
             try:
-                pause = self._turn()
+                pause = self._step()
             except HeadsmithError as error:
                 if self.database_is_up:
                     log.warning("database lost", cause=error.message)
@@ -63,17 +63,17 @@ class Keeper:
                     log.info("database back")
                 self.database_is_up = True
 
-    def _turn(self) -> float:
+    def _step(self) -> float:
         """Returns how long to rest."""
         if time.monotonic() - self._swept_at > _SWEEP_SECONDS:
             with self._database.writing() as connection:
                 expired = retention.expire_texts(connection, now() - self._retention)
             if expired:
-                self._database.scrub()
+                self._database.truncate_wal()
             self._swept_at = time.monotonic()
         with self._database.reading() as connection:
             self._backlog.set(backlog := summaries.backlog(connection))
-            self._set_aside.set(dead_letters.count(connection))
+            self._dead_letters.set(dead_letters.count(connection))
         if not backlog:
             return _PAUSE_SECONDS
         with self._database.writing() as connection:

@@ -10,10 +10,10 @@ from typing import Any
 from headsmith_shared.errors import invalid_setting, shorten
 
 MAX_EVENT_BYTES = 900 * 1024  # A broker takes 1 MiB by default.
-_MOST_CAUSES = 2
+_MAX_CAUSES = 2
 
 
-class _Refusals(logging.Handler):
+class _BootstrapErrors(logging.Handler):
     """kafka-python raises only "unable to bootstrap". The cause it logs, many times a second."""
 
     def __init__(self) -> None:
@@ -28,15 +28,15 @@ class _Refusals(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if cause := re.match(r"Bootstrap connection .* failed: (.*) \(", record.getMessage()):
             self.causes.setdefault(cause[1].rpartition("Error: ")[2])
-            if len(self.causes) > _MOST_CAUSES:
+            if len(self.causes) > _MAX_CAUSES:
                 self.causes.popitem()
 
 
-_REFUSALS = _Refusals()
+_BOOTSTRAP_ERRORS = _BootstrapErrors()
 
 
 def explain(error: Exception) -> str:
-    causes, _REFUSALS.causes = list(_REFUSALS.causes), {}
+    causes, _BOOTSTRAP_ERRORS.causes = list(_BOOTSTRAP_ERRORS.causes), {}
     if not (causes and "bootstrap" in str(error)):
         return shorten(error)
     # A broker hangs up on a wrong password, often before its reason has been read.
@@ -66,7 +66,7 @@ class KafkaOptions:
         if len({bool(self.sasl), bool(self.username), bool(self.password)}) > 1:
             raise invalid_setting("SASL needs --kafka-sasl, --kafka-username and --kafka-password")
         context = self._tls_context()
-        _REFUSALS.listen()
+        _BOOTSTRAP_ERRORS.listen()
         return {
             "bootstrap_servers": brokers,
             "client_id": "headsmith",

@@ -22,12 +22,12 @@ class SerialisedEvent(NamedTuple):
     payload: bytes
 
 
-def batches(parcels: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]]:
+def batches(events: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]]:
     """Each small enough for one call of `send`."""
     batch, size = [], 0
-    for parcel in parcels:
-        batch.append(parcel)
-        size += len(parcel.payload)
+    for event in events:
+        batch.append(event)
+        size += len(event.payload)
         if len(batch) == _BATCH_EVENTS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -36,7 +36,7 @@ def batches(parcels: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent
 
 
 class Sink(Protocol):
-    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
+    def send(self, events: Sequence[SerialisedEvent]) -> None:
         """Returns once they are all stored, or raises `HeadsmithError`."""
 
     def close(self) -> None: ...
@@ -47,8 +47,8 @@ class EvaluatorSink:
         self._record = record
         self.results = Counter[str]()
 
-    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
-        response = self._record(pb.RecordRequest(payloads=[each.payload for each in parcels]))
+    def send(self, events: Sequence[SerialisedEvent]) -> None:
+        response = self._record(pb.RecordRequest(payloads=[each.payload for each in events]))
         self.results.update(
             stored=response.stored,
             duplicates=response.duplicates,
@@ -67,7 +67,7 @@ class KafkaSink:
         self._options, self._settings = options, options.client_settings()
         self._producer: KafkaProducer | None = None
 
-    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
+    def send(self, events: Sequence[SerialisedEvent]) -> None:
         try:
             self._producer = self._producer or KafkaProducer(
                 **self._settings,
@@ -78,7 +78,7 @@ class KafkaSink:
                 delivery_timeout_ms=_SEND_SECONDS * 1000,
             )
             topic = self._options.topic
-            sent = [self._producer.send(topic, data, key.encode() or None) for key, data in parcels]
+            sent = [self._producer.send(topic, data, key.encode() or None) for key, data in events]
             self._producer.flush(_SEND_SECONDS)
             for each in sent:
                 each.get(timeout=0)

@@ -23,7 +23,7 @@ _ASSETS = frozenset(
 )
 
 
-class Bomb(Unreadable):
+class DecompressionBomb(Unreadable):
     """Ends the whole file, not only the member in which it came to light."""
 
 
@@ -39,7 +39,9 @@ class Expansion:
         self.unpacked += size
         ratio = self.options.max_expansion
         if self.unpacked > 2 * self.options.max_record_bytes + ratio * self.packed:
-            raise Bomb(f"unpacks to over {ratio} times its size, as a bomb does (--max-expansion)")
+            raise DecompressionBomb(
+                f"unpacks to over {ratio} times its size, as a bomb does (--max-expansion)"
+            )
 
 
 def is_hidden(name: str) -> bool:
@@ -60,19 +62,19 @@ def read_packed(
     """At least one record, so that a file with no article says why. A bad file never raises."""
     try:
         records = _unpack(open_source(), expansion, layers)
-        aside = None
+        skipped = None
         for record in records:
             yield record
             if isinstance(record, Rejected) and not record.is_fault:
-                aside = record
+                skipped = record
             else:
                 yield from records
                 return
         yield Rejected(
-            name, "has no articles" + (f": {aside.place} {aside.cause}" if aside else "")
+            name, "has no articles" + (f": {skipped.place} {skipped.cause}" if skipped else "")
         )
     except Unreadable as error:
-        if isinstance(error, Bomb) and layers:
+        if isinstance(error, DecompressionBomb) and layers:
             raise
         yield error.at(name)
     except (zipfile.BadZipFile, EOFError, zlib.error) as error:
@@ -87,7 +89,7 @@ def _unpack(source: Source, expansion: Expansion, layers: int) -> Iterator[Recor
     is_gzip = source.head.startswith(b"\x1f\x8b")
     is_zip = source.head.startswith((b"PK\3\4", b"PK\5\6"))
     if (is_gzip or is_zip) and layers == _MAX_LAYERS:
-        raise Bomb(f"is packed more than {_MAX_LAYERS} times over, as a bomb is")
+        raise DecompressionBomb(f"is packed more than {_MAX_LAYERS} times over, as a bomb is")
     if is_gzip:
         yield from _read_gzip(source, expansion, layers)
     elif is_zip:

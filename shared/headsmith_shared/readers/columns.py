@@ -62,11 +62,11 @@ def pick_fields(matches: dict[str, list[int]], values: list[Any]) -> Fields:
     fields = {}
     for field, positions in matches.items():
         present = (values[at] for at in positions if at < len(values))
-        fields[field] = next((value for value in present if _fills(field, value)), None)
+        fields[field] = next((value for value in present if _is_usable(field, value)), None)
     return fields
 
 
-def _fills(field: str, value: Any) -> bool:
+def _is_usable(field: str, value: Any) -> bool:
     if value is None or value == "":
         return False
     # "published" is a date in one export, and a yes or no in the next.

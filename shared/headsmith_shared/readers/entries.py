@@ -45,8 +45,8 @@ Record = Entry | Deferred
 class Unreadable(Exception):
     """A record or a file cannot be read. The message is the cause."""
 
-    def at(self, place: str) -> Rejected:
-        return Rejected(place, str(self), is_fault=not isinstance(self, NotAnArticle))
+    def at(self, location: str) -> Rejected:
+        return Rejected(location, str(self), is_fault=not isinstance(self, NotAnArticle))
 
 
 class NotAnArticle(Unreadable):

@@ -21,14 +21,14 @@ _UNPUBLISHED = re.compile(
 )
 
 
-def entry(place: str, options: ReadOptions, extract: Callable[[Raw], Fields], raw: Raw) -> Entry:
+def entry(location: str, options: ReadOptions, extract: Callable[[Raw], Fields], raw: Raw) -> Entry:
     """Whatever is wrong with this record stops here, and costs the file nothing else."""
     try:
-        return _found(place, extract(raw), options)
+        return _found(location, extract(raw), options)
     except Unreadable as error:
-        return error.at(place)
+        return error.at(location)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-        return Rejected(place, f"does not follow its format ({shorten(error, 100)})")
+        return Rejected(location, f"does not follow its format ({shorten(error, 100)})")
 
 
 def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> Deferred:
@@ -38,7 +38,7 @@ def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> D
     return Deferred(source.name, read, len(text))
 
 
-def _found(place: str, fields: Fields, options: ReadOptions) -> Found:
+def _found(location: str, fields: Fields, options: ReadOptions) -> Found:
     texts = {
         name: _text(name, fields.get(name))
         for name in ("title", "lead", "body", "brand", "id", "url")
@@ -63,7 +63,7 @@ def _found(place: str, fields: Fields, options: ReadOptions) -> Found:
         draft=_is_draft(fields),
         pretrain_only=options.pretrain_only or fields.get("pretrain_only") is True,
     )
-    return Found(place, article, warning)
+    return Found(location, article, warning)
 
 
 def _is_draft(fields: Fields) -> bool:

@@ -48,7 +48,9 @@ def grids_in(name: str, content: bytes, is_header: Callable[[list[str]], bool]) 
                 ]
         except Unreadable as error:
             raise unreadable(name, error) from None
-        return [grid for place, rows in tables if (grid := _under_header(place, rows, is_header))]
+        return [
+            grid for location, rows in tables if (grid := _under_header(location, rows, is_header))
+        ]
 
     text = decode(content)
     grids = [_under_header(name, _split(text, each), is_header) for each in DELIMITERS]

@@ -44,7 +44,9 @@ def is_json_lines(opening: str) -> bool:
 def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterator[NumberedText]:
     """The unparsed objects of the arrays that `holds_records` picks, or of a mere run of them."""
     scanner = Scanner(source)
-    is_a_run = source.opening.startswith("{") and bool(re.search(r"\n\}\s*\{", source.opening))
+    is_concatenated = source.opening.startswith("{") and bool(
+        re.search(r"\n\}\s*\{", source.opening)
+    )
     path: list[tuple[str, str]] = []  # Each open bracket, and the key that it stands under.
     key = first_key = ""
     record_depth, line, unmatched = None, 0, False
@@ -57,8 +59,8 @@ def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterat
         elif mark[0] in "[{":
             if record_depth is None and mark[0] == "{":
                 keys = tuple(key for _, key in path if key)
-                if (path[-1][0] == "[" and holds_records(keys)) if path else is_a_run:
-                    record_depth, line, first_key = len(path), scanner.keep_from(mark), ""
+                if (path[-1][0] == "[" and holds_records(keys)) if path else is_concatenated:
+                    record_depth, line, first_key = len(path), scanner.start_record(mark), ""
             path.append((mark[0], key if path and path[-1][0] == "{" else ""))
             if len(path) > 100 * source.options.max_depth:  # Less costs only its own record.
                 raise Unreadable(source.options.too_deep)
@@ -71,7 +73,7 @@ def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterat
             del path[at:]
         if len(path) == record_depth:
             record_depth = None
-            yield line, scanner.kept()
+            yield line, scanner.end_record()
     if path:
         where = f"in the record that begins on line {line}" if record_depth is not None else "early"
         raise Unreadable(f"the JSON ends {where}: the file is cut short, or lacks a bracket")

@@ -25,7 +25,7 @@ class FormatMapping(BaseModel):
     fields: dict[str, str]
 
     @model_validator(mode="after")
-    def _paths_make_sense(self) -> Self:
+    def _validate_paths(self) -> Self:
         if unknown := self.fields.keys() - set(FIELDS):
             raise ValueError(f"fields.{min(unknown)} is not one of {', '.join(FIELDS)}")
         if "body" not in self.fields:

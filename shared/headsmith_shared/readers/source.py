@@ -32,9 +32,9 @@ class Source:
         self.name, self.options, self._path = name, options, path
         self.head = read(head_bytes)
         self.is_all_head = len(self.head) < head_bytes
-        self.stream = io.BufferedReader(_Replay(self.head, read), HEAD_BYTES)
+        self.stream = io.BufferedReader(_RewoundStream(self.head, read), HEAD_BYTES)
 
-    def looking_further(self) -> "Source":
+    def with_longer_head(self) -> "Source":
         """The same bytes, with a head that is as long as a record may be."""
         head_bytes = max(HEAD_BYTES, self.options.max_record_bytes + 1)
         return Source(self.name, self.stream.read, self.options, self._path, head_bytes)
@@ -83,7 +83,7 @@ class Source:
             yield file
 
 
-class _Replay(io.RawIOBase):
+class _RewoundStream(io.RawIOBase):
     """The head again, then the rest of its stream."""
 
     def __init__(self, head: bytes, read_rest: Callable[[int], bytes]) -> None:

@@ -28,8 +28,8 @@ _ENDINGS = {"<![CDATA[": re.compile(r"\]\]>"), "<!--": re.compile("-->")}
 _NAMESPACE = r"""xmlns(?::[\w.-]{1,40})?=(?:"[^"<&]{0,300}"|'[^'<&]{0,300}')"""
 _CDATA = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z))", re.S)
 _ILLEGAL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_TO_MEND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)(?:(#?\w{1,32});)?|<(?=[\s\d=])")
-_LONGEST_ENTITY = 100
+_TO_REPAIR = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)(?:(#?\w{1,32});)?|<(?=[\s\d=])")
+_MAX_ENTITY_CHARACTERS = 100
 _MAX_NAMESPACES = 200
 
 
@@ -53,7 +53,7 @@ def read_records(
     scanner = Scanner(source)
 
     def read(text: str) -> Fields:
-        return extract(_parse(_mend(text, entities, source), namespaces, source))
+        return extract(_parse(_repair(text, entities, source), namespaces, source))
 
     while mark := scanner.find(between):
         if mark[0] in _ENDINGS:
@@ -63,14 +63,14 @@ def read_records(
             if len(namespaces) < _MAX_NAMESPACES:
                 namespaces[mark[0].partition("=")[0]] = mark[0]
         else:
-            place = f"{source.name}:{scanner.keep_from(mark)}"
+            location = f"{source.name}:{scanner.start_record(mark)}"
             closed = _find_end(scanner, mark[1])
-            if (text := scanner.kept()) is None:
-                yield Rejected(place, options.too_large)
+            if (text := scanner.end_record()) is None:
+                yield Rejected(location, options.too_large)
             elif not closed:
-                yield Rejected(place, f"<{mark[1]}> is never closed")
+                yield Rejected(location, f"<{mark[1]}> is never closed")
             else:
-                yield entry(place, options, read, text)
+                yield entry(location, options, read, text)
 
 
 def _find_end(scanner: Scanner, tag: str) -> bool:
@@ -97,21 +97,21 @@ def _declared_entities(opening: str) -> dict[str, str]:
     )
     for declaration in re.findall(r"<!ENTITY\s([^>]*)", declarations):
         plain = re.fullmatch(r"""\s*([\w.-]+)\s+(["'])((?:[^&%<"']|&#\w+;)*)\2\s*""", declaration)
-        if not plain or len(plain[3]) > _LONGEST_ENTITY:
+        if not plain or len(plain[3]) > _MAX_ENTITY_CHARACTERS:
             cause = "declares an XML entity that is external, nested or long"
             raise Unreadable(f"{cause}: {shorten(declaration, 60)}")
         entities[plain[1]] = html.unescape(plain[3])
     return entities
 
 
-def _mend(text: str, entities: dict[str, str], source: Source) -> str:
+def _repair(text: str, entities: dict[str, str], source: Source) -> str:
     """Forgive what exporters commonly get wrong: HTML's entities, bare "&" and "<", controls."""
     if entities and len(text) + text.count("&") * max(map(len, entities.values())) > (
         2 * source.options.max_record_bytes
     ):
         raise Unreadable(source.options.too_large)
     parts = _CDATA.split(text)
-    parts[::2] = [_TO_MEND.sub(partial(_as_text, entities), part) for part in parts[::2]]
+    parts[::2] = [_TO_REPAIR.sub(partial(_as_text, entities), part) for part in parts[::2]]
     return _ILLEGAL.sub("", "".join(parts))
 
 

@@ -22,17 +22,17 @@ _TRAILER = r"(?:Continue reading|Read more)\W*|The post .+ appeared first on .+"
 _WHOLE_LINE = re.compile(f"{_SHORT_CREDIT}|{_TRAILER}")
 _NOTE_IN_BRACKETS = re.compile(rf"[(\[](?:{_NOTE}) ?:[^()\[\]]{{0,600}}[)\]]", re.IGNORECASE)
 # A longer line has probably run on into the story, and losing that would be worse.
-_LONGEST_LINE = 600
+_MAX_LINE_CHARACTERS = 600
 
 
-def strip_furniture(text: str) -> str:
+def strip_boilerplate(text: str) -> str:
     """Without captions, editors' notes and feeds' trailers."""
     lines = _NOTE_IN_BRACKETS.sub("", text).split("\n")
-    return "\n".join(line for line in lines if not _is_furniture(line))
+    return "\n".join(line for line in lines if not _is_boilerplate(line))
 
 
-def _is_furniture(line: str) -> bool:
-    if len(line) > _LONGEST_LINE:
+def _is_boilerplate(line: str) -> bool:
+    if len(line) > _MAX_LINE_CHARACTERS:
         return False
     credited = ")" in line[-2:] and _CREDITED.search(line)
     return bool(credited or _LABELLED.match(line) or _WHOLE_LINE.fullmatch(line))

@@ -14,7 +14,7 @@ import regex
 from ftfy.badness import is_bad
 
 from headsmith_shared.text.article import Article
-from headsmith_shared.text.boilerplate import strip_furniture
+from headsmith_shared.text.boilerplate import strip_boilerplate
 from headsmith_shared.text.markup import strip_markup
 from headsmith_shared.text.shortcodes import strip_shortcodes
 from headsmith_shared.text.words import fold
@@ -30,7 +30,7 @@ _LEADING_HEADING = re.compile(
     r"\s*(?:<(?!h1)[^<>]*>\s*){0,8}<h1\b[^<>]*>(.{1,1000}?)</h1>", re.I | re.S
 )
 # Normalising takes quadratic time in a run of accents. Unicode's own limit is 30 (UAX 15).
-_PILE_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
+_LONG_RUN_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
 _AFTER_A_RUN_IN_TITLE = regex.compile(r"(?:[.:]| [-–—|]) (?=\p{Lu})")
 # Exports escape their HTML once or twice over. The limit bounds the work on a hostile text.
 _MAX_PASSES = 12
@@ -44,7 +44,7 @@ def clean_article(article: Article) -> Article:
         title = heading[1]
     title = clean_line(title)
     lead, body = (
-        _until_settled(clean_text(text), lambda text: _without_title(text, title))
+        _until_stable(clean_text(text), lambda text: _without_title(text, title))
         for text in (article.lead, body)
     )
     # Many a lead is only the body's opening again. A short one could recur further in by chance.
@@ -56,12 +56,12 @@ def clean_article(article: Article) -> Article:
 
 def clean_text(text: str) -> str:
     """The story alone, with single spaces and at most one blank line between paragraphs."""
-    return _until_settled(text, lambda text: strip_furniture(_clean_once(text)))
+    return _until_stable(text, lambda text: strip_boilerplate(_clean_once(text)))
 
 
 def clean_line(text: str) -> str:
     """A headline or a name, on one line."""
-    return _until_settled(text, lambda text: " ".join(_clean_once(text).split()))
+    return _until_stable(text, lambda text: " ".join(_clean_once(text).split()))
 
 
 def is_binary(text: str) -> bool:
@@ -70,7 +70,7 @@ def is_binary(text: str) -> bool:
     return start.startswith("%PDF-") or len(_BINARY.findall(start)) > max(2, len(start) // 20)
 
 
-def _until_settled(text: str, clean: Callable[[str], str]) -> str:
+def _until_stable(text: str, clean: Callable[[str], str]) -> str:
     """One pass can uncover work for the next, as when "&lt;p&gt;" becomes a tag."""
     for _ in range(_MAX_PASSES):
         text, before = clean(text), text
@@ -88,7 +88,7 @@ def _clean_once(text: str) -> str:
     text = _ENTITY.sub(lambda entity: html.unescape("&" + entity[1]), strip_markup(text))
     text = strip_shortcodes(text)
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _PILE_OF_MARKS.sub(r"\1", text))
+        text = unicodedata.normalize("NFC", _LONG_RUN_OF_MARKS.sub(r"\1", text))
     text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     return re.sub(r"\n{3,}", "\n\n", text).strip()
 

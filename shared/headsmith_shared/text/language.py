@@ -9,7 +9,7 @@ _SAMPLE_CHARACTERS = 2000
 # The expected languages' share of the probability, below which a text is clearly in another.
 _IMPLAUSIBLE = 0.001
 # The identifier tells these apart poorly, and a model that declares one can read the others.
-_CLOSE_KIN = ({"no", "nb", "nn"}, {"bs", "hr", "sr"}, {"id", "ms"}, {"zh", "yue", "wuu"})
+_CLOSELY_RELATED = ({"no", "nb", "nn"}, {"bs", "hr", "sr"}, {"id", "ms"}, {"zh", "yue", "wuu"})
 _NAMES = dict(
     pair.split(":")
     for pair in """
@@ -48,7 +48,9 @@ def foreign_language(text: str, expected: Collection[str]) -> str | None:
     """The ISO 639 code of the text's language, if that is clearly none of `expected`."""
     if not expected:
         return None
-    accepted = set(expected).union(*(kin for kin in _CLOSE_KIN if not kin.isdisjoint(expected)))
+    accepted = set(expected).union(
+        *(related for related in _CLOSELY_RELATED if not related.isdisjoint(expected))
+    )
     ranking: list[tuple[str, float]] = _identifier().rank(text[:_SAMPLE_CHARACTERS])
     shares = [share for language, share in ranking if language in accepted]
     # No shares at all: the identifier does not know the expected languages, so it cannot say.

@@ -8,8 +8,8 @@ import sentencex
 from headsmith_shared.text.language import likeliest_language
 
 # Initials and abbreviations after which sentencex would end a sentence.
-_GOES_ON_IN_RUSSIAN = regex.compile(r"(?<![\w-])(?:[А-ЯЁ]|[Дд]ж|им|ст|т\. ?[ек])\.\s*$")
-_MAY_GO_ON_IN_RUSSIAN = regex.compile(r"\b(?:млн|млрд|трлн)\.\s*$")
+_RUSSIAN_ABBREVIATION = regex.compile(r"(?<![\w-])(?:[А-ЯЁ]|[Дд]ж|им|ст|т\. ?[ек])\.\s*$")
+_RUSSIAN_NUMBER_ABBREVIATION = regex.compile(r"\b(?:млн|млрд|трлн)\.\s*$")
 # Finnish opens a quote with the mark that closes it, which sentencex leaves with the last sentence.
 _STRANDED_QUOTE = regex.compile(r"""(?<=\s)[”"]$""")
 # RIA's agencies open each article with one that is a sentence: "Москва, 1 дек — РИА Новости."
@@ -22,7 +22,7 @@ def sentences_of(paragraph: str, language: str | None = None) -> list[str]:
     language, sentences = language or likeliest_language(paragraph), list[str]()
     for part in sentencex.segment(language, paragraph):
         ending = sentences[-1][-16:] if sentences else ""
-        if language == "ru" and _goes_on_in_russian(ending, part):
+        if language == "ru" and _continues_in_russian(ending, part):
             sentences[-1] += part
         elif language == "fi" and _STRANDED_QUOTE.search(ending):
             sentences[-1:] = sentences[-1][:-1], ending[-1] + part
@@ -31,9 +31,9 @@ def sentences_of(paragraph: str, language: str | None = None) -> list[str]:
     return [each.strip() for each in sentences if each.strip()]
 
 
-def _goes_on_in_russian(ending: str, following: str) -> bool:
-    may_go_on = following.lstrip()[:1].islower() and _MAY_GO_ON_IN_RUSSIAN.search(ending)
-    return bool(may_go_on or _GOES_ON_IN_RUSSIAN.search(ending))
+def _continues_in_russian(ending: str, following: str) -> bool:
+    may_continue = following.lstrip()[:1].islower() and _RUSSIAN_NUMBER_ABBREVIATION.search(ending)
+    return bool(may_continue or _RUSSIAN_ABBREVIATION.search(ending))
 
 
 def opening(text: str, sentences: int) -> str:

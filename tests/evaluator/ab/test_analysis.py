@@ -87,30 +87,28 @@ def test_totals_that_overlap_are_not_added_and_the_report_says_so():
 
 
 def test_any_mixture_gives_one_sound_report_in_any_order():
-    chance = random.Random(1)
+    rng = random.Random(1)
     for _ in range(300):
         events = []
-        for _ in range(chance.randint(1, 9)):
-            start, end = sorted(chance.choices(range(4), k=2))
-            shown = chance.choice([0, 1, 40, 10**12])
-            plan = chance.choice(
-                [{}, {"adaptive": True}, {"planned_share": chance.choice([0, 0.5, 1])}]
-            )
+        for _ in range(rng.randint(1, 9)):
+            start, end = sorted(rng.choices(range(4), k=2))
+            shown = rng.choice([0, 1, 40, 10**12])
+            plan = rng.choice([{}, {"adaptive": True}, {"planned_share": rng.choice([0, 0.5, 1])}])
             events.append(
                 outcome(
-                    chance.choice("abc"),
+                    rng.choice("abc"),
                     shown,
-                    chance.choice([0, shown // 2, shown]),
-                    chance.choice([None, start]),
-                    chance.choice([None, end]),
-                    time=chance.randint(3, 5),
-                    total=chance.random() < 0.5,
+                    rng.choice([0, shown // 2, shown]),
+                    rng.choice([None, start]),
+                    rng.choice([None, end]),
+                    time=rng.randint(3, 5),
+                    total=rng.random() < 0.5,
                     **plan,
                 )
             )
         with np.errstate(invalid="raise", divide="raise", over="raise"):
             report = report_of(events)
-        assert report == report_of(chance.sample(events, len(events)))
+        assert report == report_of(rng.sample(events, len(events)))
         assert sum(arm.probability_best for arm in report.arms) == pytest.approx(1)
         assert all(0 <= arm.clicks <= arm.impressions for arm in report.arms)
 
@@ -167,9 +165,9 @@ def test_a_late_arm_in_a_table_of_totals_raises_no_alarm():
 
 
 def test_an_uneven_split_shows_in_events_of_one_impression_each():
-    chance = random.Random(0)
+    rng = random.Random(0)
     for weights, alarm in (([1, 1], False), ([3, 2], True)):
-        arms = chance.choices("ab", weights, k=2000)
+        arms = rng.choices("ab", weights, k=2000)
         events = [outcome(arm, 1, 0, time=n) for n, arm in enumerate(arms)]
         assert report_of(events).sample_ratio_alarm == alarm
 

@@ -6,7 +6,7 @@ from headsmith_evaluator.ab.analysis import analyse
 from headsmith_evaluator.ingest.export_cells import whole_number
 from headsmith_evaluator.ingest.exports import ExportOptions
 from headsmith_evaluator.ingest.files import read_events
-from headsmith_evaluator.ingest.validation import Arrival, read_event
+from headsmith_evaluator.ingest.validation import RawEvent, read_event
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.rpc.wire import to_json
 from tests.support.events import START, outcome
@@ -20,13 +20,13 @@ class Files:
 
     def read(self, content, **options):
         self.path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        for place, parcel, fault in read_events(
+        for location, serialised, fault in read_events(
             str(self.path), ExportOptions(**options), self.notes.append
         ):
             if fault:
-                self.notes.append(f"{place.removeprefix(str(self.path))} {fault}")
+                self.notes.append(f"{location.removeprefix(str(self.path))} {fault}")
             else:
-                event = read_event(Arrival(parcel.payload, (START + len(self.events)) * 10**6))
+                event = read_event(RawEvent(serialised.payload, (START + len(self.events)) * 10**6))
                 self.events.setdefault(event.id, event)
         return self
 
@@ -101,7 +101,7 @@ def test_planned_shares(files, shares):
     )
 
 
-def test_a_bad_row_is_named_and_costs_no_other(files):
+def test_a_bad_row_is_reported_and_the_others_are_read(files):
     rows = [
         "t,a,10,1,",
         "t,b,10,11,",

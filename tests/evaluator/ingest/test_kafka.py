@@ -68,7 +68,7 @@ def committed(kafka, group):
         return sum(each.offset for each in admin.list_group_offsets(group)[group].values())
 
 
-def test_unreadable_events_are_set_aside_and_the_offset_moves_on(kafka, topic, evaluator):
+def test_unreadable_events_become_dead_letters_and_the_offset_moves_on(kafka, topic, evaluator):
     values = [
         outcome("a", 5, 1).SerializeToString(),
         b"\xff",
@@ -88,7 +88,7 @@ def test_unreadable_events_are_set_aside_and_the_offset_moves_on(kafka, topic, e
     assert committed(kafka, topic) == 5
 
 
-def test_a_bad_event_with_an_absurd_timestamp_is_set_aside(kafka, evaluator):
+def test_a_bad_event_with_an_absurd_timestamp_becomes_a_dead_letter(kafka, evaluator):
     topic = kafka.new_topic({"message.timestamp.after.max.ms": str(2**63 - 1)})
     with KafkaProducer(bootstrap_servers=kafka.address) as producer:
         producer.send(topic, b"[]", timestamp_ms=2**62)

@@ -14,7 +14,7 @@ def read(workbook, key, typed, **conventions):
     returned = read_return(workbook, key, Conventions(**conventions))
     marks = [returned.ratings[row].marks if row in returned.ratings else None for row in key.rows]
     return marks[: len(typed)], {
-        place.partition("xlsx:")[2]: cause for place, cause in returned.problems
+        location.partition("xlsx:")[2]: cause for location, cause in returned.problems
     }
 
 
@@ -47,7 +47,7 @@ def test_an_x_that_could_be_a_cross_is_not_guessed(workbook, key):
     assert marks == [[1, None, None], None, [1, 1, 0]]
 
 
-def test_a_rater_who_only_ticks(workbook, key):
+def test_a_rater_who_only_ticks_needs_blank_is_no(workbook, key):
     typed = [["x", None, None], [None] * 3]
     marks, problems = read(workbook, key, typed)
     assert (marks, "--blank-is-no" in problems["Ratings"]) == ([[1, None, None], None], True)
@@ -81,7 +81,12 @@ def test_rows_that_lost_their_ids_or_their_headlines_or_are_doubled(workbook, ke
     sheet.append([sheet["A6"].value, None, None, 0, 0, 0])
     book.save(workbook)
     returned = read_return(workbook, key, Conventions())
-    assert [place.rpartition("!")[2] for place, _ in returned.problems] == ["A2", "A3", "A4", "A22"]
+    assert [location.rpartition("!")[2] for location, _ in returned.problems] == [
+        "A2",
+        "A3",
+        "A4",
+        "A22",
+    ]
     assert sum(each.marks == [1, 1, 0] for each in returned.ratings.values()) == 16
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import openpyxl
 import pytest
 
-from headsmith_evaluator.study.blinding import Blind
+from headsmith_evaluator.study.blinder import Blinder
 from headsmith_evaluator.study.returns import Conventions, read_return
 from headsmith_evaluator.study.workbook import workbook_for
 from headsmith_shared.text.article import Article
@@ -22,13 +22,15 @@ STORY = Article(
 )
 
 
-def real_places(key):
+def real_positions(key):
     return [[row.origins[0].source for row in each.rows].index("real") for each in key.articles]
 
 
-def test_the_real_headline_stands_anywhere_by_the_seed(draw):
-    places = Counter(at for seed in range(25) for at in real_places(draw(articles(12), seed=seed)))
-    assert all(40 < places[at] < 80 for at in range(5))
+def test_the_seed_puts_the_real_headline_in_any_position(draw):
+    positions = Counter(
+        at for seed in range(25) for at in real_positions(draw(articles(12), seed=seed))
+    )
+    assert all(40 < positions[at] < 80 for at in range(5))
     assert draw(articles(12)) == draw(articles(12)) != draw(articles(12), seed=1)
 
 
@@ -43,7 +45,7 @@ def test_the_real_headline_stands_anywhere_by_the_seed(draw):
     ],
 )
 def test_formatting_habits_leave_no_trace(written):
-    shown = Blind(STORY, []).headline(written, title_case=True)
+    shown = Blinder(STORY, []).headline(written, title_case=True)
     assert shown == "US Mayor's 'Warning' to NATO – A 5th iPhone"
 
 
@@ -52,11 +54,11 @@ def test_formatting_habits_leave_no_trace(written):
     ["Apple unveils new iPad, Watch", "Update 5-year plan, mayor says", "The memos, explained"],
 )
 def test_words_that_only_look_like_labels_stay(written):
-    assert Blind(STORY, []).headline(f"{written} - NYTimes.com", title_case=False) == written
+    assert Blinder(STORY, []).headline(f"{written} - NYTimes.com", title_case=False) == written
 
 
 def test_an_article_loses_its_dateline_and_its_publisher_and_nothing_else():
-    assert Blind(STORY, ["Mayor"]).text == (
+    assert Blinder(STORY, ["Mayor"]).text == (
         "The mayor told [publisher] and [publisher] that NATO may close a guard post, in a warning "
         "to iPhone users.\n\nThe Court of Justice (ECJ) — it agreed."
     )

@@ -42,7 +42,7 @@ def test_a_declared_encoding_counts_unless_the_bytes_are_utf8(outline, really):
     assert outline(feed.encode(really)) == ["Łódź"]
 
 
-def test_a_zip_gives_its_members_and_a_bad_one_costs_only_itself(read):
+def test_a_zip_gives_its_members_and_a_bad_one_does_not_affect_the_rest(read):
     members = {
         "b/inner.zip": zipped({"c.jsonl.gz": gzip.compress(b'{"body": "Deep"}')}),
         "a.txt": "First.",

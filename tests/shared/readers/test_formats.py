@@ -219,7 +219,7 @@ def test_a_page_gives_its_story_and_the_headline_that_readers_saw(read):
     assert summary(entry) == BRIDGE | {"lead": "", "body": ARTICLE, "id": ""}
 
 
-def test_a_broken_xml_record_costs_only_itself(outline):
+def test_a_broken_xml_record_does_not_affect_the_rest(outline):
     def item(text):
         return f"<item><description>{text}</description></item>\n"
 
@@ -236,7 +236,7 @@ def test_a_broken_xml_record_costs_only_itself(outline):
     assert (forgiven, unclosed, last) == ("A & B & C < D", "4: <item> is never closed", "Last")
 
 
-def test_a_broken_json_line_costs_only_itself(outline):
+def test_a_broken_json_line_does_not_affect_the_rest(outline):
     lines = ['{"body": "Cut', '{"Text": "One"}', "", "[]", '{"body": 5}', '{"bodies": [3]}']
     lines += ['{"body": "x", "a": ' + "[" * 201 + "]" * 201 + "}", '{"body": "Two \\ud83d"}']
     assert [each[:20] for each in outline("\n".join(lines))] == [
@@ -250,7 +250,7 @@ def test_a_broken_json_line_costs_only_itself(outline):
     ]
 
 
-def test_a_broken_item_of_a_json_array_costs_only_itself(outline):
+def test_a_broken_item_of_a_json_array_does_not_affect_the_rest(outline):
     text = '[\n {"body": "One"},\n {"body": oops, "tags": ["a"},\n {"body": "Two"},\n {"body": "Cu'
     one, broken, two, cut = outline(text)
     assert (one, broken[:17], two) == ("One", "3: not valid JSON", "Two")

@@ -63,7 +63,7 @@ def test_unusual_columns_are_listed_and_can_be_named(read, outline):
     assert (entry.article.title, entry.article.body) == ("Silta", "Silta suljetaan.")
 
 
-def test_a_broken_row_costs_only_itself(outline):
+def test_a_broken_row_does_not_affect_the_rest(outline):
     text = (
         'id,title,body\n1,A,"Never closed\n\nstill open\n2,B,"Two"\n3,C,Oh, a comma\n4\n5,E,Five\n'
     )

@@ -20,13 +20,13 @@ from headsmith_shared.text.words import fold
 @dataclass(frozen=True)
 class Analysis:
     report: pb.TestReport  # Without the shrunk lifts, which depend on the other tests.
-    spread: lifts.Spread
+    heterogeneity: lifts.Heterogeneity
     against_people: dict[str, tuple[float, float]]  # By model version: log ratio and variance.
 
 
 def analyse(outcomes: Sequence[Event], generations: Sequence[Event] = ()) -> Analysis:
     """`generations` are those of the test's article, and those of its arms' suggestions."""
-    outcomes, generations = sorted(outcomes, key=_when), sorted(generations, key=_when)
+    outcomes, generations = sorted(outcomes, key=_time_order), sorted(generations, key=_time_order)
     by_arm = defaultdict[str, list[Event]](list)
     for event in outcomes:
         by_arm[event.ab_outcome.arm_id].append(event)
@@ -45,27 +45,27 @@ def analyse(outcomes: Sequence[Event], generations: Sequence[Event] = ()) -> Ana
             impressions=sum(each.impressions for each in of_arm),
             clicks=sum(each.clicks for each in of_arm),
         )
-        _identify(arm, events, generations)
+        _attribute_headline(arm, events, generations)
     timeline = Timeline(counts)
     report.adaptive = timeline.is_adaptive
     report.update_time.FromMilliseconds(round(timeline.ends[-1] * 1000))
     _decide(report, timeline)
     impressions, clicks = _totals(report.arms)
-    _describe(report.arms, impressions, clicks)
+    _add_rates(report.arms, impressions, clicks)
     if report.sample_ratio_alarm:
-        return Analysis(report, lifts.Spread(0, 0), {})
-    spread = lifts.spread_of_arms(impressions, clicks)
-    return Analysis(report, spread, _against_people(report.arms, timeline))
+        return Analysis(report, lifts.Heterogeneity(0, 0), {})
+    heterogeneity = lifts.heterogeneity_of_arms(impressions, clicks)
+    return Analysis(report, heterogeneity, _against_people(report.arms, timeline))
 
 
-def add_shrunk_lifts(report: pb.TestReport, all_tests: lifts.Spread) -> None:
+def add_shrunk_lifts(report: pb.TestReport, all_tests: lifts.Heterogeneity) -> None:
     shown = [arm for arm in report.arms if arm.impressions]
     if len(shown) > 1:
         for arm, lift in zip(shown, lifts.shrunk_lifts(*_totals(shown), all_tests), strict=True):
             arm.shrunk_lift.CopyFrom(lift.message())
 
 
-def _when(event: Event) -> tuple[float, str]:
+def _time_order(event: Event) -> tuple[float, str]:
     return seconds(event.time), event.id
 
 
@@ -74,7 +74,7 @@ def _totals(arms: Sequence[pb.ArmReport]) -> tuple[Floats, Floats]:
     return impressions, clicks
 
 
-def _identify(arm: pb.ArmReport, outcomes: list[Event], generations: list[Event]) -> None:
+def _attribute_headline(arm: pb.ArmReport, outcomes: list[Event], generations: list[Event]) -> None:
     suggestion_id = ""
     for event in outcomes:
         arm.headline = event.ab_outcome.headline or arm.headline
@@ -89,15 +89,15 @@ def _identify(arm: pb.ArmReport, outcomes: list[Event], generations: list[Event]
 
 def _decide(report: pb.TestReport, timeline: Timeline) -> None:
     """The first sound decision stands. After it, traffic is free to move to the winner."""
-    governed, shares = timeline.planned_split()
-    alarms = sequential.split_alarms(governed, shares)
+    checked, shares = timeline.planned_split()
+    alarms = sequential.split_alarms(checked, shares)
     if alarms.any():  # If the totals fit the plan, some counts were only timed wrongly.
         alarms &= sequential.split_alarms(*timeline.overall_split())
     if alarms.any() and not timeline.reported_yet.all():
         # A later arm reopens the test, but the traffic that moved after a decision is no fault.
         early = sequential.leaders(*timeline.comparable, timeline.reported_yet)
         for settled in np.flatnonzero((early >= 0) & ~alarms)[:1]:
-            alarms[settled:], governed[settled + 1 :] = False, 0
+            alarms[settled:], checked[settled + 1 :] = False, 0
     leaders = sequential.leaders(*timeline.comparable)
     decisions = np.flatnonzero((leaders >= 0) & ~alarms)
     look = decisions[0] if len(decisions) else len(alarms) - 1
@@ -109,13 +109,13 @@ def _decide(report: pb.TestReport, timeline: Timeline) -> None:
     else:
         report.sample_ratio_alarm = bool(alarms[look])
         report.verdict = pb.VERDICT_SAMPLE_RATIO_ALARM if alarms[look] else pb.VERDICT_UNDECIDED
-    governed, shares = governed[: look + 1], shares[: look + 1]
-    due = governed.sum(axis=1) @ shares
-    for arm, had, expected in zip(report.arms, governed.sum(axis=0), due, strict=True):
-        arm.checked_impressions, arm.expected_impressions = had, expected
+    checked, shares = checked[: look + 1], shares[: look + 1]
+    planned = checked.sum(axis=1) @ shares
+    for arm, actual, expected in zip(report.arms, checked.sum(axis=0), planned, strict=True):
+        arm.checked_impressions, arm.expected_impressions = actual, expected
 
 
-def _describe(arms: Sequence[pb.ArmReport], impressions: Floats, clicks: Floats) -> None:
+def _add_rates(arms: Sequence[pb.ArmReport], impressions: Floats, clicks: Floats) -> None:
     all_impressions, all_clicks = float(impressions.sum()), float(clicks.sum())
     for arm, chance in zip(arms, probability_best(impressions, clicks), strict=True):
         arm.probability_best = chance

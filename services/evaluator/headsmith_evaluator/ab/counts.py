@@ -30,15 +30,15 @@ def counts_of(events: Sequence[Event]) -> tuple[list[Count], int]:
     for event in events:
         outcome = event.ab_outcome
         by_segment[outcome.segment if outcome.counting == COUNTING_TOTAL else ""].append(event)
-    by_division, overlapping = defaultdict[str, list[Count]](list), 0
+    by_dimension, overlapping = defaultdict[str, list[Count]](list), 0
     for segment in sorted(by_segment):
-        counts, left_out = _apart(by_segment[segment])
-        by_division["=" + segment.rpartition("=")[0] if segment else ""] += counts
+        counts, left_out = _without_overlap(by_segment[segment])
+        by_dimension["=" + segment.rpartition("=")[0] if segment else ""] += counts
         overlapping += left_out
-    return max(by_division.values(), key=_impressions), overlapping + len(by_division) - 1
+    return max(by_dimension.values(), key=_impressions), overlapping + len(by_dimension) - 1
 
 
-def _apart(events: Sequence[Event]) -> tuple[list[Count], int]:
+def _without_overlap(events: Sequence[Event]) -> tuple[list[Count], int]:
     increments, by_start = [], defaultdict[float, list[tuple[bool, Count]]](list)
     for event in events:
         if (count := _count(event)).is_total:
@@ -51,7 +51,7 @@ def _apart(events: Sequence[Event]) -> tuple[list[Count], int]:
         # A total that gives a start and no end was sent after its period, which ended by the next.
         limit = math.inf if start == UNSTATED else following
         are_dated = all(is_dated for is_dated, _ in by_start[start])
-        series = _running(
+        series = _rising_series(
             [
                 each if is_dated else each._replace(end=min(each.end, limit))
                 for is_dated, each in by_start[start]
@@ -62,14 +62,14 @@ def _apart(events: Sequence[Event]) -> tuple[list[Count], int]:
         covered = (each for each in increments if _is_covered(each, series[-1:]))
         if are_dated or series[-1].impressions >= _impressions(covered):
             candidates.append(series)
-    kept = _heaviest_apart(candidates)
+    kept = _best_disjoint_series(candidates)
     totals = [series[-1] for series in kept]
     counts = [each for series in kept for each in _differences(series)]
     counts += [each for each in increments if not _is_covered(each, totals)]
     return counts, len(by_start) - len(kept)
 
 
-def _heaviest_apart(candidates: list[list[Count]]) -> list[list[Count]]:
+def _best_disjoint_series(candidates: list[list[Count]]) -> list[list[Count]]:
     """The series that do not overlap and have most impressions: weighted interval scheduling."""
     ordered = sorted(candidates, key=lambda series: (series[-1].end, series[-1].start))
     ends = [series[-1].end for series in ordered]
@@ -108,7 +108,7 @@ def _count(event: Event) -> Count:
     )
 
 
-def _running(totals: list[Count], are_dated: bool) -> list[Count]:
+def _rising_series(totals: list[Count], are_dated: bool) -> list[Count]:
     """Totals with one start, rising to the one that counts.
 
     That is the one with the latest period, even if a correction has lowered it. Without periods it

@@ -10,7 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry, Gauge
 
-from headsmith_evaluator.ingest.validation import Arrival
+from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.times import DAY, now
 from headsmith_shared.errors import HeadsmithError, shorten
 from headsmith_shared.events.kafka import KafkaOptions, explain
@@ -22,7 +22,7 @@ _BATCH_BYTES = 32 * 1024 * 1024
 _BATCH_SECONDS = 0.5
 _RETRY_SECONDS = 1
 _LAG_SECONDS = 5
-_PATIENCE_MS = 5000
+_TIMEOUT_MS = 5000
 
 
 class Consumer:
@@ -30,7 +30,7 @@ class Consumer:
         self,
         options: KafkaOptions,
         group: str,
-        record: Callable[[Sequence[Arrival]], object],
+        record: Callable[[Sequence[RawEvent]], object],
         registry: CollectorRegistry,
     ) -> None:
         self._topic, self._record = options.topic, record
@@ -61,17 +61,17 @@ class Consumer:
                     while not stop.is_set():
                         self._consume(consumer, stop)
                 finally:
-                    consumer.close(autocommit=False, timeout_ms=_PATIENCE_MS)
+                    consumer.close(autocommit=False, timeout_ms=_TIMEOUT_MS)
             except (KafkaError, OSError) as error:  # The next one starts from the last commit.
                 self._connected.set(0)
                 log.warning("cannot read from Kafka", cause=explain(error))
                 stop.wait(_RETRY_SECONDS)
 
     def _consume(self, consumer: KafkaConsumer, stop: threading.Event) -> None:
-        arrivals, first_offsets = _gather(consumer)
-        while arrivals:
+        raw_events, first_offsets = _gather(consumer)
+        while raw_events:
             try:
-                self._record(arrivals)
+                self._record(raw_events)
             except HeadsmithError:  # An outage. Bad events do not raise: they are set aside.
                 self._measure_lag(consumer, first_offsets)
                 if stop.wait(_RETRY_SECONDS):
@@ -83,7 +83,7 @@ class Consumer:
 
     def _commit(self, consumer: KafkaConsumer) -> None:
         try:
-            consumer.commit(timeout_ms=_PATIENCE_MS)
+            consumer.commit(timeout_ms=_TIMEOUT_MS)
         except KafkaError as error:  # Someone may read the batch again, which changes no count.
             log.warning("cannot commit offsets", cause=shorten(error))
 
@@ -92,8 +92,8 @@ class Consumer:
             return
         lags = None
         with suppress(KafkaError):
-            ends = consumer.end_offsets(list(consumer.assignment()), timeout_ms=_PATIENCE_MS)
-            stored = {at: consumer.position(at, timeout_ms=_PATIENCE_MS) for at in ends} | unstored
+            ends = consumer.end_offsets(list(consumer.assignment()), timeout_ms=_TIMEOUT_MS)
+            stored = {at: consumer.position(at, timeout_ms=_TIMEOUT_MS) for at in ends} | unstored
             lags = {at: end - stored[at] for at, end in ends.items() if stored[at] is not None}
         self._connected.set(lags is not None)
         if lags is not None:
@@ -103,12 +103,12 @@ class Consumer:
         self._measured_at = time.monotonic()
 
 
-def _gather(consumer: KafkaConsumer) -> tuple[list[Arrival], dict[TopicPartition, int]]:
+def _gather(consumer: KafkaConsumer) -> tuple[list[RawEvent], dict[TopicPartition, int]]:
     """A batch, and where it starts. One poll is too little to pay for a commit of the database."""
-    arrivals: list[Arrival] = []
+    raw_events: list[RawEvent] = []
     first_offsets: dict[TopicPartition, int] = {}
     size, began, latest = 0, time.monotonic(), now() + DAY
-    while polled := consumer.poll(timeout_ms=30 if arrivals else 500):
+    while polled := consumer.poll(timeout_ms=30 if raw_events else 500):
         for at, records in polled.items():
             first_offsets.setdefault(at, records[0].offset)
             for each in records:
@@ -116,9 +116,9 @@ def _gather(consumer: KafkaConsumer) -> tuple[list[Arrival], dict[TopicPartition
                 arrived = each.timestamp * 1000 + each.offset % 1000
                 arrived = arrived if 0 < arrived < latest else now()
                 source = f"{at.topic}/{at.partition}@{each.offset}"
-                arrivals.append(Arrival(each.value or b"", arrived, each.key or b"", source))
+                raw_events.append(RawEvent(each.value or b"", arrived, each.key or b"", source))
                 size += len(each.value or b"")
         is_late = time.monotonic() - began > _BATCH_SECONDS
-        if is_late or len(arrivals) >= _BATCH_EVENTS or size >= _BATCH_BYTES:
+        if is_late or len(raw_events) >= _BATCH_EVENTS or size >= _BATCH_BYTES:
             break
-    return arrivals, first_offsets
+    return raw_events, first_offsets

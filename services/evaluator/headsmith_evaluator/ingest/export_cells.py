@@ -49,7 +49,7 @@ def find_columns(header: list[str], given: Mapping[str, str]) -> dict[str, list[
         found[field] = [names.index(fold(name))] if fold(name) in names else []
     if "test_id" not in found and "article_id" in found:  # One test an article.
         found["test_id"] = found["article_id"]
-    return {field: places for field, places in found.items() if places}
+    return {field: positions for field, positions in found.items() if positions}
 
 
 def whole_number(name: str, text: str) -> int:

@@ -43,7 +43,7 @@ class _Row:
         return self.event.ab_outcome.impressions, self.event.ab_outcome.clicks
 
     @property
-    def slot(self) -> tuple[str, str, str, int, int]:
+    def key(self) -> tuple[str, str, str, int, int]:
         """Its test, arm, segment and period."""
         outcome = self.event.ab_outcome
         start, end = outcome.period_start.seconds, outcome.period_end.seconds
@@ -77,8 +77,8 @@ def read_export(
                 outcome.period_end.CopyFrom(outcome.period_start)
             outcome.ClearField("period_start")
         _name_arms(rows)
-        for doubt in _doubts(rows, options):
-            warn(f"{grid.name}: {doubt}")
+        for warning in _warnings(rows, options):
+            warn(f"{grid.name}: {warning}")
         read_at = timestamp(now())
         for row in rows:
             row.event.id = sha256(row.event.SerializeToString(deterministic=True)).hexdigest()[:32]
@@ -87,7 +87,7 @@ def read_export(
             yield f"{grid.name}:{row.number}", row.event
 
 
-def _doubts(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
+def _warnings(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
     if repeats := _repeats(rows):
         yield (
             f"row {repeats[0][0]} has the arm and period of row {repeats[0][1]}. In "
@@ -97,7 +97,7 @@ def _doubts(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
     if not options.running_totals and _only_rise(rows):
         yield "every count rises with its date. Is --running-totals meant?"
     spellings: dict[str, str] = {}
-    for test_id in dict.fromkeys(row.slot[0] for row in rows):
+    for test_id in dict.fromkeys(row.key[0] for row in rows):
         other = spellings.setdefault(fold(test_id), test_id)
         if other != test_id and not test_id[-1:].isdigit():
             yield f"{shorten(test_id, 40)!r} and {shorten(other, 40)!r} count as different tests"
@@ -184,9 +184,11 @@ def _name_arms(rows: list[_Row]) -> None:
         outcome = row.event.ab_outcome
         if outcome.headline and not outcome.arm_id:
             outcome.arm_id = sha256(f"{outcome.headline}\n{row.image}".encode()).hexdigest()[:8]
-            alike[row.slot].append(row)
-    for twins in alike.values():  # By size, since the next export may list them in another order.
-        for rank, row in enumerate(sorted(twins, key=lambda each: each.counts)[-2::-1], 2):
+            alike[row.key].append(row)
+    for (
+        identical
+    ) in alike.values():  # By size, since the next export may list them in another order.
+        for rank, row in enumerate(sorted(identical, key=lambda each: each.counts)[-2::-1], 2):
             row.event.ab_outcome.arm_id += f"-{rank}"
 
 
@@ -196,7 +198,7 @@ def _repeats(rows: list[_Row]) -> list[tuple[int, int]]:
     return [
         (row.number, earlier.number)
         for row in rows
-        if all(row.slot[:2]) and (earlier := first.setdefault(row.slot, row)).counts != row.counts
+        if all(row.key[:2]) and (earlier := first.setdefault(row.key, row)).counts != row.counts
     ]
 
 
@@ -216,7 +218,7 @@ def _whole_days(rows: list[_Row]) -> None:
 def _only_rise(rows: list[_Row]) -> bool:
     steps = [
         new.counts[0] > old.counts[0] and new.counts[1] >= old.counts[1]
-        for old, new in pairwise(sorted(rows, key=lambda row: row.slot))
-        if old.slot[:3] == new.slot[:3]
+        for old, new in pairwise(sorted(rows, key=lambda row: row.key))
+        if old.key[:3] == new.key[:3]
     ]
     return len(steps) >= 4 and all(steps)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from headsmith_evaluator.ingest.documents import split_document
 from headsmith_evaluator.ingest.exports import ExportOptions, read_export
-from headsmith_evaluator.ingest.validation import Arrival, BadEvent, ids_in, read_event
+from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, ids_in, read_event
 from headsmith_evaluator.times import now
 from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
@@ -22,13 +22,15 @@ from headsmith_shared.readers.source import Source
 _MAX_WHOLE_BYTES = 256 * 1024 * 1024  # For what cannot be read a line at a time.
 
 
-class Found(NamedTuple):
-    place: str
-    parcel: SerialisedEvent | None  # A bad event has one too, for the evaluator to set aside.
+class EventEntry(NamedTuple):
+    location: str
+    serialised: SerialisedEvent | None  # A bad event has one too, for the evaluator to set aside.
     fault: str = ""
 
 
-def read_events(path: str, options: ExportOptions, warn: Callable[[str], None]) -> Iterator[Found]:
+def read_events(
+    path: str, options: ExportOptions, warn: Callable[[str], None]
+) -> Iterator[EventEntry]:
     name = "stdin" if path == "-" else path
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
@@ -40,16 +42,16 @@ def read_events(path: str, options: ExportOptions, warn: Callable[[str], None]) 
             if source.opening.startswith(("{", "[")) or source.suffix in (".jsonl", ".ndjson"):
                 yield from _json(source)
                 return
-            for place, event in read_export(name, _whole(source), options, warn):
+            for location, event in read_export(name, _whole(source), options, warn):
                 if isinstance(event, str):
-                    yield Found(place, None, event)
+                    yield EventEntry(location, None, event)
                 else:
-                    yield _checked(place, event.SerializeToString())
+                    yield _checked(location, event.SerializeToString())
     except (OSError, EOFError, zlib.error) as error:
         raise unreadable(name, getattr(error, "strerror", None) or shorten(error)) from None
 
 
-def _json(source: Source) -> Iterator[Found]:
+def _json(source: Source) -> Iterator[EventEntry]:
     first_line = source.opening.partition("\n")[0].strip()
     if first_line == "{" or first_line.startswith(("[", '{"events"')):
         content = _whole(source)
@@ -59,11 +61,11 @@ def _json(source: Source) -> Iterator[Found]:
             return
         source = Source(source.name, io.BytesIO(content).read, source.options)
     for number, line in source.lines():
-        place = f"{source.name}:{number}"
+        location = f"{source.name}:{number}"
         if line is None:
-            yield Found(place, None, f"is over {MAX_EVENT_BYTES:,} bytes")
+            yield EventEntry(location, None, f"is over {MAX_EVENT_BYTES:,} bytes")
         elif line := line.strip().lstrip("\ufeff"):
-            yield _checked(place, line.encode())
+            yield _checked(location, line.encode())
 
 
 def _whole(source: Source) -> bytes:
@@ -73,11 +75,13 @@ def _whole(source: Source) -> bytes:
     return content
 
 
-def _checked(place: str, payload: bytes) -> Found:
+def _checked(location: str, payload: bytes) -> EventEntry:
     try:
-        event = read_event(Arrival(payload, now()))
+        event = read_event(RawEvent(payload, now()))
     except BadEvent as error:
         if len(payload) > MAX_EVENT_BYTES:
-            return Found(place, None, str(error))
-        return Found(place, SerialisedEvent(ids_in(payload).article, payload), str(error))
-    return Found(place, SerialisedEvent(event.article_id or event.ab_outcome.test_id, payload))
+            return EventEntry(location, None, str(error))
+        return EventEntry(location, SerialisedEvent(ids_in(payload).article, payload), str(error))
+    return EventEntry(
+        location, SerialisedEvent(event.article_id or event.ab_outcome.test_id, payload)
+    )

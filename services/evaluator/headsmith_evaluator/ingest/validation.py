@@ -21,7 +21,7 @@ _YEAR_3000 = 32_503_680_000
 _COUNTINGS = frozenset(Counting.values())
 
 
-class Arrival(NamedTuple):
+class RawEvent(NamedTuple):
     payload: bytes
     time: int  # For an event that gives none.
     key: bytes = b""
@@ -38,15 +38,15 @@ class BadEvent(ValueError):
     """Its message is the cause."""
 
 
-def read_event(arrival: Arrival, max_bytes: int = MAX_EVENT_BYTES) -> Event:
-    if len(arrival.payload) > max_bytes:
-        raise BadEvent(f"it is {len(arrival.payload):,} bytes; the limit is {max_bytes:,}")
-    event = decode(arrival.payload)
+def read_event(raw: RawEvent, max_bytes: int = MAX_EVENT_BYTES) -> Event:
+    if len(raw.payload) > max_bytes:
+        raise BadEvent(f"it is {len(raw.payload):,} bytes; the limit is {max_bytes:,}")
+    event = decode(raw.payload)
     _check_label("id", event.id, required=True)
     _check_label("article_id", event.article_id)
     _check_label("brand", event.brand)
     if not event.HasField("time"):
-        event.time.CopyFrom(timestamp(arrival.time))
+        event.time.CopyFrom(timestamp(raw.time))
     _check_time("time", event.time)
     if microseconds(event.time) > now() + DAY:  # Such a pick would outrank every real one.
         raise BadEvent(f"its time, {event.time.ToJsonString()}, is over a day ahead")

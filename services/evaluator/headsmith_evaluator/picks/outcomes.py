@@ -27,7 +27,7 @@ class Outcome(StrEnum):
     WITHOUT_GENERATION = "without_generation"
 
 
-class Judgement(NamedTuple):
+class PickSummary(NamedTuple):
     day: date
     brand: str
     model_version: str
@@ -62,7 +62,7 @@ class Choice(NamedTuple):
     @property
     def published(self) -> str:
         offered = self.taken.text if self.taken else ""
-        return _as_read(self.pick.editor_pick.published_headline) or _as_read(offered)
+        return _normalised(self.pick.editor_pick.published_headline) or _normalised(offered)
 
     @property
     def shown_ids(self) -> list[str]:
@@ -76,12 +76,12 @@ def is_editorial(event: Event) -> bool:
     return event.HasField("generation") and event.generation.purpose in purposes
 
 
-def judge(events: Sequence[Event]) -> Judgement | None:
+def summarise_picks(events: Sequence[Event]) -> PickSummary | None:
     """None if no editor asked about the article."""
     choice, generations = latest_choice(events)
     if choice:
-        return _judge_choice(choice)
-    return _about(generations[0], Outcome.UNREPORTED) if generations else None
+        return _summarise_choice(choice)
+    return _base_summary(generations[0], Outcome.UNREPORTED) if generations else None
 
 
 def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
@@ -100,22 +100,22 @@ def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
     return None, generations
 
 
-def _judge_choice(choice: Choice) -> Judgement:
+def _summarise_choice(choice: Choice) -> PickSummary:
     (pick, source, taken), shown = choice, choice.shown_ids
-    judgement = _about(source or pick, Outcome.REJECTED if source else Outcome.WITHOUT_GENERATION)
-    judgement = judgement._replace(headline=choice.published, picked_at=microseconds(pick.time))
+    summary = _base_summary(
+        source or pick, Outcome.REJECTED if source else Outcome.WITHOUT_GENERATION
+    )
+    summary = summary._replace(headline=choice.published, picked_at=microseconds(pick.time))
     if source:
-        judgement = judgement._replace(
-            brand=judgement.brand or pick.brand.casefold(), shown=len(shown)
-        )
+        summary = summary._replace(brand=summary.brand or pick.brand.casefold(), shown=len(shown))
     if taken:
-        change = Levenshtein.normalized_distance(_as_read(taken.text), choice.published)
-        judgement = judgement._replace(
+        change = Levenshtein.normalized_distance(_normalised(taken.text), choice.published)
+        summary = summary._replace(
             outcome=Outcome.EDITED if change else Outcome.AS_OFFERED,
             position=shown.index(taken.id) + 1 if taken.id in shown else 0,
             change=round(change * MILLIONTHS),
         )
-    return judgement
+    return summary
 
 
 def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, Suggestion | None]:
@@ -132,15 +132,15 @@ def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, S
     return next(iter(named if pick.generation_id else generations), None), None
 
 
-def _about(event: Event, outcome: Outcome) -> Judgement:
+def _base_summary(event: Event, outcome: Outcome) -> PickSummary:
     version, trial = event.generation.model_version, event.generation.trial
     rivals = {
         trial.current: f"candidate {trial.candidate}",
         trial.candidate: f"current {trial.current}",
     }
     rival = rivals.get(version, "") if trial.current and trial.candidate else ""
-    return Judgement(day_of(event.time), event.brand.casefold(), version, outcome, rival=rival)
+    return PickSummary(day_of(event.time), event.brand.casefold(), version, outcome, rival=rival)
 
 
-def _as_read(headline: str) -> str:
+def _normalised(headline: str) -> str:
     return " ".join(normalize("NFC", headline).split())

@@ -30,32 +30,34 @@ class Collector:
     async def collect(
         self,
         client: AsyncClient,
-        ask: BulkRequest,
+        request: BulkRequest,
         prompt: str | None,
         articles: list[Article],
         task: str,
     ) -> System:
         """`prompt` is the template that the generator was given in place of its model's."""
         model = await client.get_model()
-        about = _about(model, ask, prompt)
+        about = _settings_of(model, request, prompt)
         # Named for all that decides the headlines, so that other settings never resume this file.
-        name = digest(version("headsmith"), about, ask.allow_any_language)
+        name = digest(version("headsmith"), about, request.allow_any_language)
         path = self.out / "predictions" / f"{name}.jsonl"
 
         async def predict(article: Article) -> Prediction | HeadsmithError:
             began = time.monotonic()
-            answer = await ask.generate(client, article)
-            if isinstance(answer, HeadsmithError):
-                return answer
-            if answer.model_version != model.model_version:
-                message = f"the server changed its model to {answer.model_version}. Run this again"
+            response = await request.generate(client, article)
+            if isinstance(response, HeadsmithError):
+                return response
+            if response.model_version != model.model_version:
+                message = (
+                    f"the server changed its model to {response.model_version}. Run this again"
+                )
                 raise HeadsmithError(Reason.NOT_SERVING, message)
             return Prediction(
                 article_key=key_of(article),
                 id=article.id,
                 title=article.title,
                 seconds=round(time.monotonic() - began, 4),
-                suggestions=list(map(_headline, answer.suggestions)),
+                suggestions=list(map(_headline, response.suggestions)),
                 in_flight=self.in_flight,
             )
 
@@ -67,35 +69,37 @@ class Collector:
             about |= {"in_flight": self.in_flight, "predictions": str(path), "resumed": done}
             system = System(model.model_version, about, saved)
             self.progress(task, done, len(articles))
-            async with aclosing(in_order(wanted, predict, self.in_flight)) as answers:
-                async for article, answer in answers:
-                    if isinstance(answer, HeadsmithError):
-                        system.failures[key_of(article)] = answer.message
+            async with aclosing(in_order(wanted, predict, self.in_flight)) as responses:
+                async for article, response in responses:
+                    if isinstance(response, HeadsmithError):
+                        system.failures[key_of(article)] = response.message
                     else:
-                        file.write(answer.model_dump_json().encode() + b"\n")
-                        saved[answer.article_key] = answer
+                        file.write(response.model_dump_json().encode() + b"\n")
+                        saved[response.article_key] = response
                     done += 1
                     self.progress(task, done, len(articles))
         return system
 
 
-def _about(model: pb.GetModelResponse, ask: BulkRequest, prompt: str | None) -> dict[str, Any]:
+def _settings_of(
+    model: pb.GetModelResponse, request: BulkRequest, prompt: str | None
+) -> dict[str, Any]:
     decoding = pb.Decoding()
-    if not ask.decoding.preset:
+    if not request.decoding.preset:
         decoding.CopyFrom(model.default_decoding)
-        decoding.groups = max(decoding.groups, ask.count or 0)
-    decoding.MergeFrom(ask.decoding)
+        decoding.groups = max(decoding.groups, request.count or 0)
+    decoding.MergeFrom(request.decoding)
     return {
         "model_version": model.model_version,
         "device": model.device,
         "precision": model.precision,
         "prompt": prompt,
-        "count": ask.count,
+        "count": request.count,
         "decoding": MessageToDict(decoding, preserving_proto_field_name=True),
-        "rules": MessageToDict(ask.rules or pb.Rules(), preserving_proto_field_name=True),
-        "slot": ask.slot,
+        "rules": MessageToDict(request.rules or pb.Rules(), preserving_proto_field_name=True),
+        "slot": request.slot,
         "style_version": model.style_version,
-        "judge_version": model.judge_version if ask.deep_check else "",
+        "judge_version": model.judge_version if request.deep_check else "",
     }
 
 

@@ -9,8 +9,8 @@ from headsmith_evaluator.scoring.articles import key_of, positions_by_brand
 from headsmith_evaluator.scoring.measures import MEASURES, lengths, measure
 from headsmith_evaluator.scoring.overlap import corpus_scores
 from headsmith_evaluator.scoring.predictions import FIRST_SENTENCE, System, first_sentences
+from headsmith_evaluator.stats.bootstrap import means, paired_p_values
 from headsmith_evaluator.stats.estimate import Estimate, Floats
-from headsmith_evaluator.stats.resampling import means, paired_p_values
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.text.article import Article
 
@@ -51,7 +51,7 @@ def answered_by_all(
     return kept, left_out
 
 
-class Scored:
+class SystemScores:
     def __init__(
         self, system: System, articles: list[Article], brands: dict[str, list[int]]
     ) -> None:
@@ -86,7 +86,9 @@ class Scored:
 class Comparison:
     """The first less the second."""
 
-    def __init__(self, first: Scored, second: Scored, brands: dict[str, list[int]]) -> None:
+    def __init__(
+        self, first: SystemScores, second: SystemScores, brands: dict[str, list[int]]
+    ) -> None:
         self.first, self.second = first, second
         gaps = first.values - second.values
         self.overall = dict(zip(MEASURES, paired(gaps), strict=True))
@@ -114,7 +116,7 @@ class Evaluation:
         self.brands = positions_by_brand(each.brand for each in self.articles)
         if all(each.name != FIRST_SENTENCE for each in systems):
             systems.append(first_sentences(self.articles))
-        self.scored = [Scored(each, self.articles, self.brands) for each in systems]
+        self.scored = [SystemScores(each, self.articles, self.brands) for each in systems]
         self.versus = self.scored[1] if versus else None
         self.baseline = next(each for each in self.scored if each.system.name == FIRST_SENTENCE)
         self.comparisons = [

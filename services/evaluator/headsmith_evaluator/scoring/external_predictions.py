@@ -25,7 +25,7 @@ _ADVICE = "needs a suggestion, prediction or headline"
 
 @dataclass(frozen=True)
 class _Row:
-    place: str
+    location: str
     column: str
     prediction: Prediction
 
@@ -71,9 +71,11 @@ def _by_id(rows: list[_Row], articles: list[Article]) -> dict[str, Prediction]:
     found: dict[str, Prediction] = {}
     for row in rows:
         if not (id_ := row.prediction.id):
-            raise unreadable(row.place, "has no id, though other rows do")
+            raise unreadable(row.location, "has no id, though other rows do")
         if times[id_] > 1:
-            raise unreadable(row.place, f"{times[id_]} articles have the id {shorten(id_, 60)!r}")
+            raise unreadable(
+                row.location, f"{times[id_]} articles have the id {shorten(id_, 60)!r}"
+            )
         if id_ in keys and found.setdefault(keys[id_], row.prediction) is not row.prediction:
             found[keys[id_]].suggestions += row.prediction.suggestions
     return found
@@ -106,21 +108,21 @@ def _rows(name: str, content: bytes) -> list[_Row]:
     ]
 
 
-def _json(place: str, line: str) -> Any:
+def _json(location: str, line: str) -> Any:
     try:
         return json.loads(line)
     except (ValueError, RecursionError) as error:
-        raise unreadable(place, f"not valid JSON ({shorten(error, 80)})") from None
+        raise unreadable(location, f"not valid JSON ({shorten(error, 80)})") from None
 
 
-def _named(place: str, header: list[str], cells: list[str]) -> list[tuple[str, Any]]:
+def _named(location: str, header: list[str], cells: list[str]) -> list[tuple[str, Any]]:
     if any(cells[len(header) :]):
         raise unreadable(
-            place, "has more cells than the header. Put quotes around one with a comma"
+            location, "has more cells than the header. Put quotes around one with a comma"
         )
     fields = list(zip(header, map(_listed, cells), strict=False))
     if any("\n" in cell for name, cell in fields if _stem(name) == _headline_column(header)):
-        raise unreadable(place, "has a headline of several lines. Is a quote left open?")
+        raise unreadable(location, "has a headline of several lines. Is a quote left open?")
     return fields
 
 
@@ -146,16 +148,16 @@ def _is_header(cells: list[str]) -> bool:
     return any(_headline_column([cell]) and len(cell.split()) < 3 for cell in cells)
 
 
-def _row(place: str, fields: list[tuple[str, Any]]) -> _Row:
+def _row(location: str, fields: list[tuple[str, Any]]) -> _Row:
     named = {fold(name): value for name, value in fields}
     stems = [_stem(name) for name, _ in fields]
     if not (wanted := _headline_column([name for name, _ in fields])):
-        raise unreadable(place, _ADVICE)
+        raise unreadable(location, _ADVICE)
     values = [value for stem, (_, value) in zip(stems, fields, strict=True) if stem == wanted]
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     texts = [item.get("text", item) if isinstance(item, dict) else item or "" for item in items]
     if not all(isinstance(text, str) for text in texts):
-        raise unreadable(place, f"a {wanted} is text, or an object with a text")
+        raise unreadable(location, f"a {wanted} is text, or an object with a text")
 
     texts = [" ".join(text.encode(errors="replace").decode().split()) for text in texts]
     prediction = Prediction.of_texts(list(filter(None, texts)))
@@ -164,4 +166,4 @@ def _row(place: str, fields: list[tuple[str, Any]]) -> _Row:
     prediction.article_key = str(named.get("articlekey") or "")
     if isinstance(seconds := named.get("seconds"), int | float) and 0 <= seconds < math.inf:
         prediction.seconds = seconds
-    return _Row(place, fields[stems.index(wanted)][0], prediction)
+    return _Row(location, fields[stems.index(wanted)][0], prediction)

@@ -11,15 +11,15 @@ from headsmith_evaluator.scoring.articles import key_of, positions_by_brand
 from headsmith_evaluator.scoring.measures import MEASURES, label, measure
 from headsmith_evaluator.scoring.overlap import rouge_l
 from headsmith_evaluator.scoring.predictions import Prediction, System, first_sentences
+from headsmith_evaluator.stats.bootstrap import means
 from headsmith_evaluator.stats.estimate import Estimate, Floats
-from headsmith_evaluator.stats.resampling import means
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import words_of
 
 FEWEST_ARTICLES = 20  # With fewer, a bootstrap's interval is too narrow.
-_FEWEST_OF_A_BRAND = 5
-_GROSS = 3  # Margins. A brand that loses this many fails even if the interval reaches zero.
-_FEWER_SUGGESTIONS = 0.5
+_MIN_BRAND_ARTICLES = 5
+_SEVERE_LOSS = 3  # Margins. A brand that loses this many fails even if the interval reaches zero.
+_SUGGESTIONS_MARGIN = 0.5
 _SCORES = ("rougeL", "best_rougeL")
 
 
@@ -57,7 +57,7 @@ class _Rule:
         """`pairs` is [articles, 2]: the current model's values and the challenger's."""
         pairs = pairs[~np.isnan(pairs).any(1)]
         check = Check(measure=self.measure, brand=brand, articles=len(pairs), margin=self.margin)
-        if len(pairs) < (_FEWEST_OF_A_BRAND if brand else FEWEST_ARTICLES):
+        if len(pairs) < (_MIN_BRAND_ARTICLES if brand else FEWEST_ARTICLES):
             check.passed = None if brand else False
             return check
         check.current, check.challenger = pairs.mean(0).tolist()
@@ -67,8 +67,8 @@ class _Rule:
         if not brand:
             check.passed = worst >= -self.margin and not (self.is_strict and best < 0)
         else:  # Its few articles could seldom show that it is no worse, but can show that it is.
-            is_gross = len(pairs) >= FEWEST_ARTICLES and gain < -_GROSS * self.margin
-            check.passed = not (is_gross or (gain < -self.margin and best < 0))
+            is_severe = len(pairs) >= FEWEST_ARTICLES and gain < -_SEVERE_LOSS * self.margin
+            check.passed = not (is_severe or (gain < -self.margin and best < 0))
         return check
 
 
@@ -88,22 +88,22 @@ def gate(
     pairs = {name: values[:, at] for at, name in enumerate(MEASURES)}  # Each is [articles, 2].
 
     # A model scores 100 against a headline of its own, which no other could equal.
-    borrowed = np.array([each.id in suggested_ids for each in articles], bool)
-    if (~borrowed).sum() >= FEWEST_ARTICLES:
+    is_suggested = np.array([each.id in suggested_ids for each in articles], bool)
+    if (~is_suggested).sum() >= FEWEST_ARTICLES:
         for name in _SCORES:
-            pairs[name][borrowed] = np.nan
+            pairs[name][is_suggested] = np.nan
 
     first = _Rule("rougeL", margins.rouge_margin, is_strict=True)
     best = _Rule("best_rougeL", margins.rouge_margin)
     warnings = _Rule("flagged", margins.warning_margin, -1)
-    choice = _Rule("suggestions", _FEWER_SUGGESTIONS)
-    checks = [rule.check(pairs[rule.measure], None) for rule in (first, best, warnings, choice)]
+    count = _Rule("suggestions", _SUGGESTIONS_MARGIN)
+    checks = [rule.check(pairs[rule.measure], None) for rule in (first, best, warnings, count)]
     brands = positions_by_brand(each.brand for each in articles)
     for brand, rows in brands.items() if len(brands) > 1 else ():
-        own = [rule.check(pairs[rule.measure][rows], brand) for rule in (first, warnings, choice)]
-        taken = [articles[at] for at in rows if borrowed[at]]
-        if own[0].articles < FEWEST_ARTICLES and len(taken) >= _FEWEST_OF_A_BRAND:
-            own.append(_against_first_sentence(first, challenger, taken, brand))
+        own = [rule.check(pairs[rule.measure][rows], brand) for rule in (first, warnings, count)]
+        suggested = [articles[at] for at in rows if is_suggested[at]]
+        if own[0].articles < FEWEST_ARTICLES and len(suggested) >= _MIN_BRAND_ARTICLES:
+            own.append(_against_first_sentence(first, challenger, suggested, brand))
         checks += own
     return checks
 

@@ -79,9 +79,9 @@ def prediction_log(path: Path) -> Iterator[tuple[dict[str, Prediction], IO[bytes
     raise invalid_setting(f"{path}: another run is writing to it")
 
 
-def _parse(place: str, line: bytes) -> Prediction:
+def _parse(location: str, line: bytes) -> Prediction:
     try:
         return Prediction.model_validate_json(line)
     except ValidationError as error:
         cause = f"{first_problem(error)}. Delete the line, or choose another --out"
-        raise unreadable(place, cause) from None
+        raise unreadable(location, cause) from None

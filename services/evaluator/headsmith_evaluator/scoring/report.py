@@ -15,7 +15,7 @@ from headsmith_evaluator.reports.document import (
     p_text,
 )
 from headsmith_evaluator.scoring.articles import key_of
-from headsmith_evaluator.scoring.evaluation import Comparison, Evaluation, Scored
+from headsmith_evaluator.scoring.evaluation import Comparison, Evaluation, SystemScores
 from headsmith_evaluator.scoring.measures import SCORES, TRAITS, VIEWS, label
 from headsmith_evaluator.scoring.overlap import METRICS, rouge_l
 from headsmith_shared.errors import shorten
@@ -59,7 +59,7 @@ def evaluation_report(evaluation: Evaluation) -> Document:
     )
 
 
-def _settings(scored: Scored) -> str:
+def _settings(scored: SystemScores) -> str:
     about = scored.system.about
     if "decoding" not in about:
         return ""
@@ -68,7 +68,7 @@ def _settings(scored: Scored) -> str:
     return f"{scored.system.name}: {settings}{prompt}; {about['precision']} on {about['device']}."
 
 
-def _has_sets(scored: Scored) -> bool:
+def _has_sets(scored: SystemScores) -> bool:
     return bool((scored.column("suggestions") > 1).any())
 
 

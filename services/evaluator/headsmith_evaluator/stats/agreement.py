@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from headsmith_evaluator.stats.bootstrap import bootstrap, sum_by
 from headsmith_evaluator.stats.estimate import Estimate, Floats
-from headsmith_evaluator.stats.resampling import bootstrap, sum_by
 
 
 def fleiss_kappa(counts: Floats, articles: Floats) -> Estimate:

@@ -11,18 +11,18 @@ from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
 # Until a newsroom has tests of its own, its arms are taken to differ as Upworthy's did. This weighs
 # as much as about eight tests of that archive.
 _PRIOR_VARIANCE, _PRIOR_WEIGHT = 0.22**2, 1500
-_FEWEST_CLICKS = 2  # An arm that is due fewer has no meaningful logarithm.
+_MIN_EXPECTED_CLICKS = 2  # An arm that is due fewer has no meaningful logarithm.
 
 
 @dataclass(frozen=True)
-class Spread:
+class Heterogeneity:
     """How much estimates differ beyond chance (DerSimonian and Laird, 1986). It adds over tests."""
 
     excess: float
     weight: float
 
     @classmethod
-    def of(cls, values: Floats, variances: Floats) -> "Spread":
+    def of(cls, values: Floats, variances: Floats) -> "Heterogeneity":
         if len(values) < 2:
             return cls(0, 0)
         weights = 1 / variances
@@ -35,24 +35,26 @@ class Spread:
         return max(0, self.excess / self.weight) if self.weight else 0
 
 
-def spread_of_arms(impressions: Floats, clicks: Floats) -> Spread:
+def heterogeneity_of_arms(impressions: Floats, clicks: Floats) -> Heterogeneity:
     """Scaled down for a very large test, which is still only one sample of headlines."""
     shown = impressions > 0
-    spread = Spread.of(*_log_rates(impressions[shown], clicks[shown]))
-    scale = min(1, _PRIOR_WEIGHT / spread.weight) if spread.weight else 0
-    return Spread(spread.excess * scale, spread.weight * scale)
+    heterogeneity = Heterogeneity.of(*_log_rates(impressions[shown], clicks[shown]))
+    scale = min(1, _PRIOR_WEIGHT / heterogeneity.weight) if heterogeneity.weight else 0
+    return Heterogeneity(heterogeneity.excess * scale, heterogeneity.weight * scale)
 
 
-def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Spread) -> list[Estimate]:
+def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Heterogeneity) -> list[Estimate]:
     """Each arm over the mean of the others, by empirical Bayes. All must have been shown."""
     excess = max(0, all_tests.excess) + _PRIOR_VARIANCE * _PRIOR_WEIGHT
     between = excess / (all_tests.weight + _PRIOR_WEIGHT)
     rates, variances = _log_rates(impressions, clicks)
-    trust = between / (between + variances)
-    shrunk = trust * (rates - np.average(rates, weights=trust))
-    doubts, others = trust * variances, len(rates) - 1
+    reliability = between / (between + variances)
+    shrunk = reliability * (rates - np.average(rates, weights=reliability))
+    posterior_variances, others = reliability * variances, len(rates) - 1
     lifts = shrunk - (shrunk.sum() - shrunk) / others
-    margins = Z * np.sqrt(doubts + (doubts.sum() - doubts) / others**2)
+    margins = Z * np.sqrt(
+        posterior_variances + (posterior_variances.sum() - posterior_variances) / others**2
+    )
     return [_as_lift(lift, margin) for lift, margin in zip(lifts, margins, strict=True)]
 
 
@@ -65,13 +67,13 @@ def log_ratio(impressions: Floats, clicks: Floats, sides: Floats) -> tuple[float
     shown = impressions * (sides != 0)
     both = shown[:, sides > 0].any(axis=1) & shown[:, sides < 0].any(axis=1)
     shown, clicked = shown[both], (clicks * (sides != 0))[both]
-    due = (clicked.sum(axis=1) / shown.sum(axis=1)) @ shown
+    expected = (clicked.sum(axis=1) / shown.sum(axis=1)) @ shown
     ratio = variance = 0.0
     for side in (1, -1):
-        if not (arms := (sides == side) & (due >= _FEWEST_CLICKS)).any():
+        if not (arms := (sides == side) & (expected >= _MIN_EXPECTED_CLICKS)).any():
             return None
-        ratio += side * np.log((clicked.sum(axis=0)[arms] + 0.5) / due[arms]).mean()
-        variance += (1 / due[arms]).mean() / arms.sum()
+        ratio += side * np.log((clicked.sum(axis=0)[arms] + 0.5) / expected[arms]).mean()
+        variance += (1 / expected[arms]).mean() / arms.sum()
     return float(ratio), float(variance)
 
 
@@ -80,7 +82,7 @@ def pooled_lift(log_ratios: Floats, variances: Floats) -> Estimate:
     tests = len(log_ratios)
     if tests < 2:  # One pair of headlines says nothing of how much pairs differ.
         return Estimate(undefined="it takes two tests")
-    weights = 1 / (variances + Spread.of(log_ratios, variances).variance)
+    weights = 1 / (variances + Heterogeneity.of(log_ratios, variances).variance)
     mean = float(np.average(log_ratios, weights=weights))
     inflation = max(1, weights @ (log_ratios - mean) ** 2 / (tests - 1))
     return _as_lift(mean, stdtrit(tests - 1, 0.975) * math.sqrt(inflation / weights.sum()))

@@ -6,7 +6,7 @@ from scipy.special import betainc
 from headsmith_evaluator.stats.estimate import Floats
 
 _DEVIATIONS = np.concatenate([np.linspace(-4, 4, 33), [5, 7, 10]])
-_MOST_POINTS = 600
+_MAX_POINTS = 600
 
 
 def probability_best(impressions: Floats, clicks: Floats) -> Floats:
@@ -20,7 +20,7 @@ def probability_best(impressions: Floats, clicks: Floats) -> Floats:
     mean = hits / (hits + misses)
     deviation = np.sqrt(mean * (1 - mean) / (hits + misses + 1))
     points = np.unique((mean[:, None] + deviation[:, None] * _DEVIATIONS).clip(0, 1))
-    points = np.concatenate([[0], points[:: 1 + len(points) // _MOST_POINTS], [1]])
+    points = np.concatenate([[0], points[:: 1 + len(points) // _MAX_POINTS], [1]])
     below = betainc(hits[:, None], misses[:, None], points)
     below = np.maximum.accumulate(below, axis=1)  # Rounding can break this at huge counts.
     # The chance that the best rate lies between two points is shared out by the arms' hazards.

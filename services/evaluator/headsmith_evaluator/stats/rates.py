@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
+from headsmith_evaluator.stats.bootstrap import sum_by
 from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
-from headsmith_evaluator.stats.resampling import sum_by
 
 
 def wilson(share: float, trials: float) -> Estimate:
     """Wilson's score interval, which keeps a width at 0 and at 1, where a bootstrap has none."""
-    pull = Z**2 / trials
-    centre = (share + pull / 2) / (1 + pull)
-    spread = Z * math.sqrt((share * (1 - share) + pull / 4) / trials) / (1 + pull)
+    shrinkage = Z**2 / trials
+    centre = (share + shrinkage / 2) / (1 + shrinkage)
+    margin = Z * math.sqrt((share * (1 - share) + shrinkage / 4) / trials) / (1 + shrinkage)
     return Estimate(
-        share, max(0.0, min(share, centre - spread)), min(1.0, max(share, centre + spread))
+        share, max(0.0, min(share, centre - margin)), min(1.0, max(share, centre + margin))
     )
 
 

@@ -14,7 +14,7 @@ from headsmith_evaluator.stats.estimate import Floats
 
 FALSE_WINNERS = 0.05
 FALSE_ALARMS = 0.01
-MOST_ARMS = 200  # For a verdict, whose cost grows with their square.
+MAX_ARMS = 200  # For a verdict, whose cost grows with their square.
 
 _RATE_RATIOS = np.array([1.03, 1.07, 1.15, 1.3, 1.5, 2, 3])
 _TRAFFIC_RATIOS = np.array([1.01, 1.025, 1.05, 1.08, 1.12, 1.2, 1.5, 4])
@@ -34,7 +34,7 @@ def leaders(
     leader = np.full(looks, -1)
     rivals = np.ones((looks, arms), bool) if rivals is None else rivals
     needed = np.log(rivals.sum(axis=1, keepdims=True) / FALSE_WINNERS)
-    for arm in range(arms if arms <= MOST_ARMS else 0):
+    for arm in range(arms if arms <= MAX_ARMS else 0):
         others = np.arange(arms) != arm
         shown, clicked = impressions[:, [arm]], clicks[:, [arm]]
         share = shown / np.maximum(shown + impressions[:, others], 1)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, func, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ab.analysis import add_shrunk_lifts
-from headsmith_evaluator.stats.lifts import Spread, pooled_lift
+from headsmith_evaluator.stats.lifts import Heterogeneity, pooled_lift
 from headsmith_evaluator.store.ab_summaries import analyse_tests
 from headsmith_evaluator.store.filters import matching, storable
 from headsmith_evaluator.store.schema import comparisons, test_reports, tests
@@ -26,9 +26,9 @@ def fresh_report(connection: Connection, test_id: str) -> pb.TestReport:
 
 def with_shrunk_lifts(connection: Connection, reports: list[pb.TestReport]) -> list[pb.TestReport]:
     sums = select(func.sum(tests.c.spread_excess), func.sum(tests.c.spread_weight))
-    spread = Spread(*(each or 0 for each in connection.execute(sums).one()))
+    heterogeneity = Heterogeneity(*(each or 0 for each in connection.execute(sums).one()))
     for report in reports:
-        add_shrunk_lifts(report, spread)
+        add_shrunk_lifts(report, heterogeneity)
     return reports
 
 

@@ -34,9 +34,10 @@ def analyse_tests(
         test_id: {each.ab_outcome.suggestion_id for each in outcomes} - {""}
         for test_id, outcomes in by_test.items()
     }
-    homes = _articles_of(connection, set().union(*named.values()))
+    article_of = _articles_of(connection, set().union(*named.values()))
     articles = {
-        test_id: own_articles[test_id] | {homes[each] for each in named[test_id] if each in homes}
+        test_id: own_articles[test_id]
+        | {article_of[each] for each in named[test_id] if each in article_of}
         for test_id in by_test
     }
     by_article = events_by_article(connection, set().union(*articles.values()))
@@ -56,11 +57,11 @@ def summarise_tests(connection: Connection, test_ids: Collection[str]) -> set[st
     through = last_number(connection, events)
     tests, reports, comparisons, mentions = [], [], [], []
     for analysis, ids in analyse_tests(connection, test_ids):
-        report, spread = analysis.report, analysis.spread
+        report, heterogeneity = analysis.report, analysis.heterogeneity
         when = (day_of(report.update_time).isoformat(), microseconds(report.update_time))
         impressions = float(sum(arm.impressions for arm in report.arms))
         clicks = float(sum(arm.clicks for arm in report.arms))
-        figures = (report.verdict, impressions, clicks, spread.excess, spread.weight)
+        figures = (report.verdict, impressions, clicks, heterogeneity.excess, heterogeneity.weight)
         tests.append((report.test_id, *when, report.brand, *figures, through))
         reports.append((report.test_id, report.SerializeToString()))
         comparisons += [

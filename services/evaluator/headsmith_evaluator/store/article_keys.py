@@ -12,7 +12,7 @@ from headsmith_evaluator.store.schema import Kind, events
 _ANONYMOUS = "generation:"
 
 
-def refile(connection: Connection, generation_ids: Collection[str]) -> set[str]:
+def assign_article_keys(connection: Connection, generation_ids: Collection[str]) -> set[str]:
     """Returns the articles that events have left or joined."""
     rows = connection.execute(
         select(events.c.subject, events.c.kind, events.c.number, events.c.article_id).where(
@@ -24,15 +24,17 @@ def refile(connection: Connection, generation_ids: Collection[str]) -> set[str]:
         by_generation[generation_id].append(tuple(row))
 
     moves, touched = [], set()
-    for generation_id, filed in by_generation.items():
+    for generation_id, its_events in by_generation.items():
         anonymous = _ANONYMOUS + generation_id
         # The generation's own id for the article, or else its first pick's.
-        named = (article for _, _, article in sorted(filed) if article not in (None, anonymous))
-        home = next(named, anonymous)
-        for _, number, article in filed:
-            if article != home:
-                moves.append({"moved": number, "article_id": home})
-                touched |= {home, article or home}
+        named = (
+            article for _, _, article in sorted(its_events) if article not in (None, anonymous)
+        )
+        key = next(named, anonymous)
+        for _, number, article in its_events:
+            if article != key:
+                moves.append({"moved": number, "article_id": key})
+                touched |= {key, article or key}
     if moves:
         connection.execute(update(events).where(events.c.number == bindparam("moved")), moves)
     return touched

@@ -30,7 +30,7 @@ class Database:
         self._is_sqlite = url.drivername == "sqlite"
         self.name = str(url.database if self._is_sqlite else url.set(query={}))
         self._engine = _sqlite(url) if self._is_sqlite else _postgresql(url)
-        self._turn = threading.Lock()
+        self._write_lock = threading.Lock()
         try:
             self._migrate()
         except exc.DatabaseError as error:
@@ -46,15 +46,15 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with self._turn, self._connection() as connection:
+        with self._write_lock, self._connection() as connection:
             lock = f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else lock)
             yield connection
 
-    def scrub(self) -> None:
+    def truncate_wal(self) -> None:
         """After erasing: SQLite's journal would keep the old pages. PostgreSQL has autovacuum."""
         if self._is_sqlite:
-            with self._turn, self._connection() as connection:
+            with self._write_lock, self._connection() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.ingest.validation import Arrival, BadEvent, as_id, decode, ids_in
+from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, as_id, decode, ids_in
 from headsmith_evaluator.store.database import among, insert, last_number
 from headsmith_evaluator.store.schema import dead_letters, deleted_articles, events
 from headsmith_evaluator.times import now, timestamp
@@ -16,18 +16,18 @@ from headsmith_evaluator.times import now, timestamp
 _PAGE_EVENTS = 500
 _PAGE_BYTES = 2 * 1024 * 1024
 
-WAITING = dead_letters.c.payload.is_not(None)
+PENDING = dead_letters.c.payload.is_not(None)
 
 
-def keep(connection: Connection, refused: Sequence[tuple[Arrival, str]]) -> None:
+def add(connection: Connection, refused: Sequence[tuple[RawEvent, str]]) -> None:
     rows: list[tuple[Any, ...]] = []
-    for number, (arrival, cause) in enumerate(refused, last_number(connection, dead_letters) + 1):
-        digest = sha256(arrival.key + b"\0" + arrival.payload).hexdigest()
-        expires_from = min(arrival.time, now()) if _may_hold_text(arrival.payload) else None
+    for number, (raw, cause) in enumerate(refused, last_number(connection, dead_letters) + 1):
+        digest = sha256(raw.key + b"\0" + raw.payload).hexdigest()
+        expires_from = min(raw.time, now()) if _may_hold_text(raw.payload) else None
         cause = cause.replace("\0", "").encode(errors="replace").decode()
-        article_id = _article_of(connection, arrival)
-        facts = (arrival.time, arrival.source, cause, article_id, expires_from)
-        rows.append((number, digest, *facts, arrival.payload))
+        article_id = _article_of(connection, raw)
+        facts = (raw.time, raw.source, cause, article_id, expires_from)
+        rows.append((number, digest, *facts, raw.payload))
     insert(connection, dead_letters, rows)
     if rows:
         deleted = dead_letters.c.article_id.in_(select(deleted_articles.c.article_id))
@@ -37,7 +37,7 @@ def keep(connection: Connection, refused: Sequence[tuple[Arrival, str]]) -> None
 def page(
     connection: Connection, after: int, numbers: Collection[int] = ()
 ) -> list[pb.SetAsideEvent]:
-    query = select(dead_letters).where(WAITING, dead_letters.c.number > after)
+    query = select(dead_letters).where(PENDING, dead_letters.c.number > after)
     if numbers:
         query = query.where(among(connection, dead_letters.c.number, numbers))
     listed, size = [], 0
@@ -60,25 +60,25 @@ def page(
 
 def count(connection: Connection, after: int = 0) -> int:
     return (
-        connection.scalar(select(func.count()).where(WAITING, dead_letters.c.number > after)) or 0
+        connection.scalar(select(func.count()).where(PENDING, dead_letters.c.number > after)) or 0
     )
 
 
 def erase(connection: Connection, which: ColumnElement[bool]) -> int:
     """The cause goes too, since it may quote the event."""
-    erased = update(dead_letters).where(WAITING, which).values(payload=None, cause="")
+    erased = update(dead_letters).where(PENDING, which).values(payload=None, cause="")
     return connection.execute(erased).rowcount
 
 
-def _article_of(connection: Connection, arrival: Arrival) -> str:
+def _article_of(connection: Connection, raw: RawEvent) -> str:
     """Its own, or else its generation's or its test's, or else its key."""
-    _, article, subject = ids_in(arrival.payload)
+    _, article, subject = ids_in(raw.payload)
     if subject and not article:
-        filed = select(events.c.article_id).where(
+        query = select(events.c.article_id).where(
             events.c.subject == subject, events.c.article_id.is_not(None)
         )
-        article = connection.scalar(filed.limit(1)) or ""
-    return article or as_id(arrival.key.decode(errors="replace"))
+        article = connection.scalar(query.limit(1)) or ""
+    return article or as_id(raw.key.decode(errors="replace"))
 
 
 def _may_hold_text(payload: bytes) -> bool:

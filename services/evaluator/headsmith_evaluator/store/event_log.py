@@ -6,7 +6,7 @@ from sqlalchemy import Connection, exc, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.ingest.validation import Arrival, BadEvent, read_event
+from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, read_event
 from headsmith_evaluator.store import dead_letters
 from headsmith_evaluator.store.database import among, cause_of, insert, last_number
 from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
@@ -14,22 +14,22 @@ from headsmith_evaluator.times import microseconds
 
 
 def record(
-    connection: Connection, arrivals: Sequence[Arrival], max_bytes: int
+    connection: Connection, raw_events: Sequence[RawEvent], max_bytes: int
 ) -> pb.RecordResponse:
-    response = try_to_store(connection, arrivals, max_bytes)
-    dead_letters.keep(
-        connection, [(arrivals[each.index], each.cause) for each in response.set_aside]
+    response = try_to_store(connection, raw_events, max_bytes)
+    dead_letters.add(
+        connection, [(raw_events[each.index], each.cause) for each in response.set_aside]
     )
     return response
 
 
 def try_to_store(
-    connection: Connection, arrivals: Sequence[Arrival], max_bytes: int
+    connection: Connection, raw_events: Sequence[RawEvent], max_bytes: int
 ) -> pb.RecordResponse:
     response, good, causes = pb.RecordResponse(), {}, {}
-    for index, arrival in enumerate(arrivals):
+    for index, raw in enumerate(raw_events):
         try:
-            good[index] = read_event(arrival, max_bytes)
+            good[index] = read_event(raw, max_bytes)
         except BadEvent as error:
             causes[index] = str(error)
 

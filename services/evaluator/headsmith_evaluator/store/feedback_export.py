@@ -16,7 +16,7 @@ from headsmith_shared.errors import invalid_setting
 _PAGE = 200
 _PAGE_BYTES = 3 * 1024 * 1024  # Under the 4 MiB that a gRPC client accepts by default.
 
-Found = dict[str, pb.Feedback | None]  # By the id of the article or the test.
+FeedbackById = dict[str, pb.Feedback | None]  # By the id of the article or the test.
 
 
 def feedback_page(
@@ -43,7 +43,7 @@ def feedback_page(
     return page
 
 
-def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> Found:
+def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> FeedbackById:
     column = articles.c.article_id
     query = select(column).where(
         column > after, articles.c.picked_at.is_not(None), *matching(articles, wanted)
@@ -53,7 +53,7 @@ def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> Found
     return {each: from_pick(each, by_article[each]) for each in ids}
 
 
-def _of_tests(connection: Connection, wanted: pb.Filter, after: str) -> Found:
+def _of_tests(connection: Connection, wanted: pb.Filter, after: str) -> FeedbackById:
     tests = tests_by_id(connection, wanted, after, _PAGE)
     by_article = events_by_article(connection, {each.article_id for each in tests if each.winner})
     return {each.test_id: from_test(each, by_article[each.article_id]) for each in tests}

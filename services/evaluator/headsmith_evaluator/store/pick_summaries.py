@@ -9,13 +9,13 @@ from sqlalchemy import Connection, delete, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.picks.outcomes import Judgement, judge
+from headsmith_evaluator.picks.outcomes import PickSummary, summarise_picks
 from headsmith_evaluator.picks.report import pick_report
 from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.filters import matching
 from headsmith_evaluator.store.schema import Kind, articles, events, pick_tallies
 
-_JUDGEMENT = [articles.c[name] for name in Judgement._fields]
+_SUMMARY_COLUMNS = [articles.c[name] for name in PickSummary._fields]
 
 
 def events_by_article(
@@ -37,12 +37,12 @@ def summarise_articles(connection: Connection, article_ids: Collection[str]) -> 
     by_article = events_by_article(connection, article_ids)
     changes = defaultdict[tuple[date, str, str], Counter[str]](Counter)
     these = among(connection, articles.c.article_id, article_ids)
-    for row in connection.execute(delete(articles).where(these).returning(*_JUDGEMENT)).all():
-        old = Judgement(*row)
+    for row in connection.execute(delete(articles).where(these).returning(*_SUMMARY_COLUMNS)).all():
+        old = PickSummary(*row)
         old.add_to(changes[old[:3]], -1)
     rows = []
     for article_id, its_events in by_article.items():
-        if new := judge(its_events):
+        if new := summarise_picks(its_events):
             new.add_to(changes[new[:3]], +1)
             rows.append((article_id, new.day.isoformat(), *new[1:3], str(new.outcome), *new[4:]))
     insert(connection, articles, rows)
@@ -56,12 +56,12 @@ def read_pick_report(
     return pick_report(list(map(tuple, connection.execute(query).all())), days)
 
 
-def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[Judgement]:
-    query = select(*_JUDGEMENT).where(
+def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[PickSummary]:
+    query = select(*_SUMMARY_COLUMNS).where(
         articles.c.picked_at.is_not(None), *matching(articles, wanted)
     )
     rows = connection.execute(query.order_by(articles.c.picked_at.desc()).limit(count))
-    return [Judgement(*row) for row in rows]
+    return [PickSummary(*row) for row in rows]
 
 
 def _add_to_tallies(

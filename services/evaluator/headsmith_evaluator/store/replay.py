@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, select
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.ingest.validation import Arrival, ids_in
+from headsmith_evaluator.ingest.validation import RawEvent, ids_in
 from headsmith_evaluator.store import dead_letters, schema
 from headsmith_evaluator.store.database import Database, among
 from headsmith_evaluator.store.event_log import try_to_store
@@ -22,11 +22,11 @@ def replay(
             if not (listed := dead_letters.page(connection, after, numbers)):
                 return response
             after = listed[-1].number
-            arrivals = [Arrival(each.payload, microseconds(each.time)) for each in listed]
+            raw_events = [RawEvent(each.payload, microseconds(each.time)) for each in listed]
             failed = {
                 listed[refusal.index].number
-                for refusal in try_to_store(connection, arrivals, max_bytes).set_aside
-                if not _was_mended(connection, arrivals[refusal.index])
+                for refusal in try_to_store(connection, raw_events, max_bytes).set_aside
+                if not _was_corrected(connection, raw_events[refusal.index])
             }
             done = [each.number for each in listed if discard or each.number not in failed]
             dead_letters.erase(connection, among(connection, schema.dead_letters.c.number, done))
@@ -34,7 +34,7 @@ def replay(
         response.cleared += len(listed) - len(failed)
 
 
-def _was_mended(connection: Connection, arrival: Arrival) -> bool:
+def _was_corrected(connection: Connection, raw: RawEvent) -> bool:
     """Whether an event with its id has been stored since."""
-    stored = select(events.c.id).where(events.c.id == ids_in(arrival.payload).event)
+    stored = select(events.c.id).where(events.c.id == ids_in(raw.payload).event)
     return connection.scalar(stored) is not None

@@ -29,12 +29,12 @@ def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleR
     names = [Event(article_id=article_id).SerializeToString(), *_in_json(article_id)]
     names += [each for name in ids - {""} for each in (*_in_json(name), _in_protobuf(name))]
     letter = schema.dead_letters.c
-    unfiled = select(letter.number, letter.payload).where(
-        dead_letters.WAITING, among(connection, letter.article_id, {"", *ids})
+    candidates = select(letter.number, letter.payload).where(
+        dead_letters.PENDING, among(connection, letter.article_id, {"", *ids})
     )
     naming = [
         number
-        for number, payload in connection.execute(unfiled)
+        for number, payload in connection.execute(candidates)
         if any(name in payload for name in names)
     ]
     its = or_(letter.article_id == article_id, among(connection, letter.number, naming))

@@ -12,7 +12,7 @@ from headsmith_evaluator.store.ab_summaries import (
     summarise_tests,
     tests_mentioning,
 )
-from headsmith_evaluator.store.article_keys import refile
+from headsmith_evaluator.store.article_keys import assign_article_keys
 from headsmith_evaluator.store.database import among, insert, last_number
 from headsmith_evaluator.store.event_log import deleted_among
 from headsmith_evaluator.store.pick_summaries import summarise_articles
@@ -20,8 +20,8 @@ from headsmith_evaluator.store.retention import erase_articles
 from headsmith_evaluator.store.schema import Kind, events, progress, suggestions, tests
 
 # A stretch keeps other writers waiting, so it is cut at either of these.
-_MOST_EVENTS = 5000
-_MOST_TESTS = 300
+_MAX_EVENTS = 5000
+_MAX_TESTS = 300
 
 
 def summarised(connection: Connection) -> int:
@@ -42,7 +42,7 @@ def summarise_next(connection: Connection) -> int:
         )
         .where(events.c.number > done)
         .order_by(events.c.number)
-        .limit(_MOST_EVENTS)
+        .limit(_MAX_EVENTS)
     ).all()
     covered = _covered(connection, {row.subject for row in rows if row.kind == Kind.OUTCOME})
     article_ids, generation_ids, test_ids, offered = set(), set(), set(), []
@@ -50,7 +50,7 @@ def summarise_next(connection: Connection) -> int:
         if kind == Kind.OUTCOME:
             if done > covered.get(subject, 0):
                 test_ids.add(subject)
-                if len(test_ids) == _MOST_TESTS:
+                if len(test_ids) == _MAX_TESTS:
                     break
             continue
         article_ids.add(article_id)
@@ -61,7 +61,7 @@ def summarise_next(connection: Connection) -> int:
             ]
 
     insert(connection, suggestions, offered)
-    moved = refile(connection, generation_ids - {""})
+    moved = assign_article_keys(connection, generation_ids - {""})
     article_ids = article_ids - {None} | moved
     if deleted := deleted_among(connection, moved):  # Only now do they show whose they are.
         erase_articles(connection, deleted)

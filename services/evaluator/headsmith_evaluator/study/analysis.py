@@ -35,7 +35,7 @@ _NO_VOTE = "no such headline has a majority of all the raters"
 
 
 @dataclass(frozen=True)
-class Item:
+class RatedHeadline:
     """A headline of one source, with each rater's verdict."""
 
     number: int  # Of its article.
@@ -77,7 +77,7 @@ class Analysis:
             raise invalid_setting("the study has no ratings yet: run study import first")
         self.awaited = [rater for rater in key.raters if rater not in self.raters]
         self.items = [
-            Item(
+            RatedHeadline(
                 number,
                 article,
                 row.id,
@@ -106,7 +106,7 @@ class Analysis:
         }
 
 
-def _findings(items: list[Item], raters: list[str]) -> Findings:
+def _findings(items: list[RatedHeadline], raters: list[str]) -> Findings:
     listed = [[rating.marks for rating in item.ratings] for item in items]
     marks = np.array(listed, float).reshape(len(items), len(raters), len(CRITERIA))
     articles = np.array([item.number for item in items], float)

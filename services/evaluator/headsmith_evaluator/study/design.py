@@ -5,7 +5,7 @@ import re
 
 from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.predictions import Headline, System
-from headsmith_evaluator.study.blinding import Blind
+from headsmith_evaluator.study.blinder import Blinder
 from headsmith_evaluator.study.files import Key, Origin, Row, StudyArticle
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.text.article import Article
@@ -34,7 +34,7 @@ def draw_up(
     """`published` has the model's scores for each article's real headline, by article key."""
     shuffler = random.Random(seed)
     articles = shuffler.sample(articles, len(articles))
-    blinds = [Blind(article, also_masked) for article in articles]
+    blinders = [Blinder(article, also_masked) for article in articles]
     origins = [
         [
             Origin(source="real", **published[key].model_dump()),
@@ -47,22 +47,22 @@ def draw_up(
     ]
     # Capitals can be added to all alike. Taking them away would guess at names, and only in some.
     title_case = any(
-        blind.is_in_title_case(origin.text)
-        for blind, written in zip(blinds, origins, strict=True)
+        blinder.is_in_title_case(origin.text)
+        for blinder, written in zip(blinders, origins, strict=True)
         for origin in written
     )
 
     drawn = []
-    for number, (article, blind, written) in enumerate(
-        zip(articles, blinds, origins, strict=True), 1
+    for number, (article, blinder, written) in enumerate(
+        zip(articles, blinders, origins, strict=True), 1
     ):
         alike: dict[str, Row] = {}
         for origin in shuffler.sample(written, len(written)):
-            shown = blind.headline(origin.text, title_case=title_case)
+            shown = blinder.headline(origin.text, title_case=title_case)
             row = Row(id=row_id(number, len(alike) + 1), shown=shown, origins=[])
             alike.setdefault(fold(shown), row).origins.append(origin)
         facts = {"id": article.id, "brand": article.brand, "title": article.title}
-        drawn.append(StudyArticle(**facts, shown=blind.text, rows=list(alike.values())))
+        drawn.append(StudyArticle(**facts, shown=blinder.text, rows=list(alike.values())))
 
     content = digest([each.model_dump() for each in drawn])
     codes = {
@@ -77,5 +77,5 @@ def shortened(key: Key) -> list[tuple[str, str]]:
     return [(written, shown) for written, shown in pairs if fold(written) != fold(shown)]
 
 
-def row_id(article: int, place: int) -> str:
-    return f"{article:03}-{place:02}"
+def row_id(article: int, position: int) -> str:
+    return f"{article:03}-{position:02}"

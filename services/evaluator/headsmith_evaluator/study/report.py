@@ -12,7 +12,7 @@ from headsmith_shared.errors import shorten
 
 RESULTS = "results.xlsx"
 _NAMES = [name.capitalize() for name in CRITERIA]
-_MOST_COMMENTS = 40
+_MAX_COMMENTS = 40
 
 
 def study_report(analysis: Analysis) -> Document:
@@ -89,11 +89,11 @@ def _comments(analysis: Analysis) -> Table:
         for rater, rating in zip(analysis.raters, item.ratings, strict=True)
         if rating.comment
     ]
-    note = f"{RESULTS} has all {len(rows):,}." if len(rows) > _MOST_COMMENTS else ""
+    note = f"{RESULTS} has all {len(rows):,}." if len(rows) > _MAX_COMMENTS else ""
     return Table(
         "Comments",
         ["Source", "Headline", "Rater", "Comment"],
-        rows[:_MOST_COMMENTS],
+        rows[:_MAX_COMMENTS],
         note,
         labels=4,
     )

@@ -24,7 +24,7 @@ class Conventions:
 
 
 @dataclass
-class Return:
+class ReturnedRatings:
     path: Path
     rater: str
     ratings: dict[str, Rating] = field(default_factory=dict)
@@ -32,7 +32,7 @@ class Return:
     readings: Counter[str] = field(default_factory=Counter)  # Cells that held no plain 1 or 0.
 
 
-def read_return(path: Path, key: Key, conventions: Conventions) -> Return:
+def read_return(path: Path, key: Key, conventions: Conventions) -> ReturnedRatings:
     """The ids of its rows say whose it is, so the file may have any name and any format."""
     grids = grids_in(
         str(path), read_bytes(path), lambda cells: set(_NEEDED) <= set(_columns(cells))
@@ -44,9 +44,9 @@ def read_return(path: Path, key: Key, conventions: Conventions) -> Return:
     raters = {code: rater for rater, code in key.raters.items()}
     if not (code := next((code for code, _ in codes.most_common() if code in raters), None)):
         raise unreadable(path, "no id in its Row column is from this study")
-    result = Return(path, raters[code])
+    result = ReturnedRatings(path, raters[code])
     for grid in grids:
-        _Sheet(grid, key, conventions, result).read()
+        _SheetReader(grid, key, conventions, result).read()
     return result
 
 
@@ -57,8 +57,10 @@ def _columns(header: list[str]) -> dict[str, int]:
     return {"".join(words_of(cell)[:1]): at for at, cell in ranked}
 
 
-class _Sheet:
-    def __init__(self, grid: Grid, key: Key, conventions: Conventions, result: Return) -> None:
+class _SheetReader:
+    def __init__(
+        self, grid: Grid, key: Key, conventions: Conventions, result: ReturnedRatings
+    ) -> None:
         self._grid, self._conventions, self._result = grid, conventions, result
         self._columns = _columns(grid.header)
         self._code, self._rows = key.raters[result.rater], key.rows
@@ -139,7 +141,7 @@ class _Sheet:
         self._result.problems.append((f"{self._grid.name}!{cell}", cause))
 
 
-def merged(earlier: dict[str, Rating], returned: Return) -> dict[str, Rating]:
+def merged(earlier: dict[str, Rating], returned: ReturnedRatings) -> dict[str, Rating]:
     """A later file adds to an earlier one, and may not change its marks."""
     together, changed = dict(earlier), 0
     for row, new in returned.ratings.items():

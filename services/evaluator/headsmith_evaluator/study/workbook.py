@@ -8,7 +8,7 @@ from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from headsmith_evaluator.reports.sheets import add_table, new_workbook, put_row, to_bytes
-from headsmith_evaluator.study.blinding import MASK
+from headsmith_evaluator.study.blinder import MASK
 from headsmith_evaluator.study.design import row_id
 from headsmith_evaluator.study.files import CRITERIA, Key
 from headsmith_shared.text.language import likeliest_language
@@ -21,7 +21,9 @@ _COLUMNS = {
     **{f"{name.capitalize()}\n{question}": 13 for name, question in CRITERIA.items()},
     "Comment\nIf you wish": 24,
 }
-_MOST_IN_A_CELL = 700  # Characters. A spreadsheet scrolls by whole rows, so tall ones are a trial.
+_MAX_CELL_CHARACTERS = (
+    700  # Characters. A spreadsheet scrolls by whole rows, so tall ones are a trial.
+)
 _FAINT, _STRONG = Side("thin", color="C9CED6"), Side("medium", color="1F3A5F")
 _INSTRUCTIONS = (
     "On the Ratings sheet, each article runs down its column, between two heavy lines. Its "
@@ -61,11 +63,11 @@ def _add_ratings(workbook: Workbook, key: Key, code: str) -> None:
     for number, article in enumerate(key.articles, 1):
         first = line + 1
         passages = _passages(article.shown, len(article.rows))
-        for place, (passage, row) in enumerate(zip_longest(passages, article.rows), 1):
+        for position, (passage, row) in enumerate(zip_longest(passages, article.rows), 1):
             line += 1
-            values = [f"{code}-{row_id(number, place)}", passage, row.shown if row else None]
+            values = [f"{code}-{row_id(number, position)}", passage, row.shown if row else None]
             label, text, headline, *marks, comment = put_row(sheet, line, values + [None] * 4)
-            top = _STRONG if place == 1 else None
+            top = _STRONG if position == 1 else None
             label.font = Font(name="Calibri", size=8, color="6B7280")
             headline.font = Font(name="Calibri", size=11, bold=True)
             label.border = text.border = Border(top=top)
@@ -81,11 +83,13 @@ def _add_ratings(workbook: Workbook, key: Key, code: str) -> None:
 
 def _passages(text: str, rows: int) -> list[str]:
     """The text in parts of about the same length: one for each row, and more if it is long."""
-    language, size = likeliest_language(text), min(len(text) / rows, _MOST_IN_A_CELL)
+    language, size = likeliest_language(text), min(len(text) / rows, _MAX_CELL_CHARACTERS)
     passages, written = [""], 0
     for paragraph in text.split("\n\n"):
         sentences = sentences_of(" ".join(paragraph.split()), language)
-        pieces = [piece for each in sentences for piece in textwrap.wrap(each, _MOST_IN_A_CELL)]
+        pieces = [
+            piece for each in sentences for piece in textwrap.wrap(each, _MAX_CELL_CHARACTERS)
+        ]
         for at, piece in enumerate(pieces):
             if passages[-1] and written + len(piece) / 2 > size * len(passages):
                 passages.append("")

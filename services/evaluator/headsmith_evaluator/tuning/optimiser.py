@@ -17,7 +17,7 @@ from headsmith_evaluator.stats.estimate import Floats
 
 Settings = dict[str, float]
 
-_SCATTERED = 7  # Trials before the process is trusted to lead.
+_INITIAL_TRIALS = 7  # Trials before the process is trusted to lead.
 _CANDIDATES = 4096
 _DIGITS = 2
 
@@ -36,17 +36,17 @@ class Optimiser:
 
     def ask(self) -> Settings:
         """A Sobol point at first. Later, the untried one with the most expected improvement."""
-        spread = qmc.Sobol(len(self.names), rng=self._seed).random(_CANDIDATES)
-        points = self._rounded(self._low + spread * self._widths)
-        if len(self.tried) >= _SCATTERED:
+        sobol = qmc.Sobol(len(self.names), rng=self._seed).random(_CANDIDATES)
+        points = self._rounded(self._low + sobol * self._widths)
+        if len(self.tried) >= _INITIAL_TRIALS:
             random = np.random.default_rng([self._seed, len(self.tried)])
             steps = random.normal(0, 0.1, points.shape) * self._widths
             points = np.vstack([points, self._rounded(self._points([self.best]) + steps)])
             process = self._fitted()
             mean, deviation = self._predict(process, points)
             # Against the best expected value, not the best seen, which is partly luck.
-            lead = (mean - self._predict(process, self._points(self.tried))[0].max()) / deviation
-            points = points[np.argsort(-deviation * (lead * norm.cdf(lead) + norm.pdf(lead)))]
+            z = (mean - self._predict(process, self._points(self.tried))[0].max()) / deviation
+            points = points[np.argsort(-deviation * (z * norm.cdf(z) + norm.pdf(z)))]
         options = [dict(zip(self.names, point, strict=True)) for point in points.tolist()]
         return next((each for each in options if each not in self.tried), options[0])
 

@@ -12,8 +12,8 @@ from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.evaluation import Difference, answered_by_all, paired
 from headsmith_evaluator.scoring.measures import MEASURES, SCORES, measure
 from headsmith_evaluator.scoring.predictions import System
+from headsmith_evaluator.stats.bootstrap import means
 from headsmith_evaluator.stats.estimate import Estimate, Floats
-from headsmith_evaluator.stats.resampling import means
 from headsmith_evaluator.tuning.optimiser import Optimiser, Settings
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import invalid_setting, shorten
@@ -58,7 +58,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Confirmed:
+class Confirmation:
     current: Estimate
     winner: Estimate
     difference: Difference
@@ -72,7 +72,7 @@ class Tuning:
     left_out: list[dict[str, str]]
     prompts: dict[str | None, float]
     optimiser: Optimiser
-    confirmation: dict[str, Confirmed]
+    confirmation: dict[str, Confirmation]
 
     @property
     def prompt(self) -> str | None:
@@ -151,23 +151,23 @@ async def tune(
         for number in range(1, plan.trials + 1):
             settings = optimiser.ask() if optimiser.tried else own_settings
             task = f"Trial {number} of {plan.trials}, best {max(optimiser.values, default=0):.1f}"
-            request = _with(plan.ask, settings)
+            request = _with_settings(plan.ask, settings)
             system = await collector.collect(client, request, prompt, articles, task)
             optimiser.tell(settings, objective(system))
-        best = _with(plan.ask, optimiser.best)
+        best = _with_settings(plan.ask, optimiser.best)
         winner = await collector.collect(client, best, prompt, unseen, "The winner, unseen")
 
     unseen, also_left_out = answered_by_all([current, winner], unseen)
     before, after = plan.values(current, unseen), plan.values(winner, unseen)
     estimates = (means(each, "no article has it") for each in (before, after))
-    rows = map(Confirmed, *estimates, paired(after - before))
+    rows = map(Confirmation, *estimates, paired(after - before))
     confirmation = dict(zip([OBJECTIVE, *MEASURES], rows, strict=True))
     counts = (len(articles), len(unseen))
     left_out += also_left_out
     return Tuning(plan, model.model_version, counts, left_out, prompts, optimiser, confirmation)
 
 
-def _with(ask: BulkRequest, settings: dict[str, Any]) -> BulkRequest:
+def _with_settings(request: BulkRequest, settings: dict[str, Any]) -> BulkRequest:
     decoding = pb.Decoding(**settings)
-    decoding.MergeFrom(ask.decoding)
-    return replace(ask, decoding=decoding)
+    decoding.MergeFrom(request.decoding)
+    return replace(request, decoding=decoding)

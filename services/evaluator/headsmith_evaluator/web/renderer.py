@@ -14,7 +14,7 @@ from headsmith_evaluator.reports import phrases
 from headsmith_evaluator.reports.page import template_environment
 from headsmith_evaluator.times import timestamp
 
-_WIDEST_DAYS = 90
+_MAX_DAYS = 90
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def _moment(time: Timestamp | int) -> str:
 def _last_days(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:
     """Each with its place on the calendar, so that a day without articles leaves a gap."""
     days = [(date.fromisoformat(each.group).toordinal(), each) for each in by_day]
-    days = [(day, each) for day, each in days if day > days[-1][0] - _WIDEST_DAYS]
+    days = [(day, each) for day, each in days if day > days[-1][0] - _MAX_DAYS]
     return [(day - days[0][0], each) for day, each in days]
 
 

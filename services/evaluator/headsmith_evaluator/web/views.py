@@ -34,7 +34,7 @@ def dashboard(database: Database, query: Query) -> dict[str, Any]:
             "summary": ab_reports.summary_of_tests(connection, wanted),
             "tests": ab_reports.latest_tests(connection, wanted, 0, 0, _TESTS_ON_THE_DASHBOARD),
             "backlog": summaries.backlog(connection),
-            "set_aside": dead_letters.count(connection),
+            "dead_letters": dead_letters.count(connection),
         }
 
 

@@ -52,9 +52,9 @@ def read(source: Source) -> Iterator[Entry]:
         if isinstance(row, list) and cell_texts(row) == header.names:
             break
     for line, row in rows:
-        place = f"{source.name}:{line}"
+        location = f"{source.name}:{line}"
         if isinstance(row, str):
-            yield Rejected(place, row)
+            yield Rejected(location, row)
         elif is_blank(row):
             continue
         elif (
@@ -63,10 +63,10 @@ def read(source: Source) -> Iterator[Entry]:
             or len(row) <= header.matches["body"][0]
         ):
             yield Rejected(
-                place, f"has {len(row)} columns, where the header has {len(header.names)}"
+                location, f"has {len(row)} columns, where the header has {len(header.names)}"
             )
         else:
-            yield entry(place, source.options, header.fields, row)
+            yield entry(location, source.options, header.fields, row)
 
 
 def _usual_width(source: Source, delimiter: str) -> int:

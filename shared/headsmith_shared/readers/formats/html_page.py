@@ -52,16 +52,22 @@ def _fields(options: ReadOptions, text: str) -> Fields:
         raise Unreadable(options.too_deep)
 
     dates = {"extensive_search": False, "original_date": True}
-    about = trafilatura.extract_metadata(page, date_config=dates)
-    title = _headline(page, about.sitename or "")
+    metadata = trafilatura.extract_metadata(page, date_config=dates)
+    title = _headline(page, metadata.sitename or "")
     _drop_lists_of_links(page)
     story = trafilatura.extract(page, include_comments=False, prune_xpath=_CAPTIONS)
     if not story:
         raise Unreadable("found no article text in this page")
     # Without a stated name, trafilatura guesses one from such things as the copyright line.
-    brand = page.xpath("string(//meta[@property='og:site_name']/@content)") or about.hostname
+    brand = page.xpath("string(//meta[@property='og:site_name']/@content)") or metadata.hostname
     body = story.replace("\n", "\n\n")
-    return {"title": title, "body": body, "date": about.date, "brand": brand, "url": about.url}
+    return {
+        "title": title,
+        "body": body,
+        "date": metadata.date,
+        "brand": brand,
+        "url": metadata.url,
+    }
 
 
 def _depth(page: lxml.html.HtmlElement) -> int:

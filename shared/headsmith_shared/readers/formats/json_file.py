@@ -16,7 +16,7 @@ from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
 _FORMATS = (arc_ans, ninjs, ghost, json_feed, wikiextractor)
-_LONGEST_STATUS = 100
+_MAX_STATUS_CHARACTERS = 100
 # The keys under which exports and APIs keep their list of articles.
 _LISTS = frozenset(
     "articles content_elements data docs documents entries hits items news posts records results "
@@ -32,7 +32,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Entry]:
     options = source.options
     if not is_json_lines(source.opening):
-        source = source.looking_further()
+        source = source.with_longer_head()
     if is_json_lines(source.opening):
         for number, line in source.lines():
             if line is None or line.replace("\ufeff", "").strip():
@@ -71,28 +71,28 @@ def _feed_title(opening: str) -> Any:
 
 
 def _read_record(
-    place: str, text: str | None, options: ReadOptions, brand: Any = None
+    location: str, text: str | None, options: ReadOptions, brand: Any = None
 ) -> Iterator[Entry]:
     try:
         if text is None:
             raise Unreadable(options.too_large)
         value = parse_json(text.strip().lstrip("\ufeff").removesuffix(","), options)
     except Unreadable as error:
-        yield error.at(place)
+        yield error.at(location)
         return
     if brand or not isinstance(value, dict) or (options.mapping and options.mapping.record_keys):
-        yield entry(place, options, partial(_fields, options, brand), value)
+        yield entry(location, options, partial(_fields, options, brand), value)
     else:
-        yield from _read_value(place, value, options)
+        yield from _read_value(location, value, options)
 
 
-def _read_value(place: str, value: Any, options: ReadOptions) -> Iterator[Entry]:
+def _read_value(location: str, value: Any, options: ReadOptions) -> Iterator[Entry]:
     lists = list(_lists_in(value, options, ()))
     if not lists:
-        yield entry(place, options, partial(_fields, options, None), value)
+        yield entry(location, options, partial(_fields, options, None), value)
     records = ((record, brand) for records, brand in lists for record in records)
     for number, (record, brand) in enumerate(records, 1):
-        yield entry(f"{place}, item {number}", options, partial(_fields, options, brand), record)
+        yield entry(f"{location}, item {number}", options, partial(_fields, options, brand), record)
 
 
 def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[list[Any], Any]]:
@@ -126,7 +126,7 @@ def _is_record(value: Any, options: ReadOptions) -> bool:
     has_list = any(
         key.lower() in _LISTS and _are_records(each, options) for key, each in value.items()
     )
-    return not has_list or len(str(list(value.values())[bodies[0]])) > _LONGEST_STATUS
+    return not has_list or len(str(list(value.values())[bodies[0]])) > _MAX_STATUS_CHARACTERS
 
 
 def _are_records(value: Any, options: ReadOptions) -> bool:

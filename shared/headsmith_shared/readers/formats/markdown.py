@@ -31,20 +31,20 @@ def read(source: Source) -> Iterator[Deferred]:
 
 
 def _fields(options: ReadOptions, text: str) -> Fields:
-    about = {}
+    metadata = {}
     if front := _FRONT_MATTER.match(text):
-        about, text = _front_matter(front[1], front[2]), text[front.end() :]
+        metadata, text = _front_matter(front[1], front[2]), text[front.end() :]
     body = MarkdownIt().enable(["table", "strikethrough"]).render(strip_template_tags(text))
     # If the front matter has no title, the cleaner takes the first heading as the title.
-    return named_fields(about, options) | {"body": body}
+    return named_fields(metadata, options) | {"body": body}
 
 
 def _front_matter(fence: str, text: str) -> dict[str, Any]:
     try:
-        about = tomllib.loads(text) if fence == "+++" else yaml.load(text, yaml.BaseLoader)
+        metadata = tomllib.loads(text) if fence == "+++" else yaml.load(text, yaml.BaseLoader)
     except (tomllib.TOMLDecodeError, yaml.YAMLError) as error:
         raise Unreadable(f"its front matter is not valid: {shorten(error, 120)}") from None
-    if not isinstance(about, dict):
+    if not isinstance(metadata, dict):
         raise Unreadable("its front matter is not a list of keys and values")
     # Lists and tables are of no use here, and YAML's aliases can make them enormous.
-    return {key: value for key, value in about.items() if not isinstance(value, list | dict)}
+    return {key: value for key, value in metadata.items() if not isinstance(value, list | dict)}

@@ -22,7 +22,7 @@ def fields(record: dict[str, Any]) -> Fields:
     item = {name.lower(): value for name, value in record.items()}  # Version 3 is in camel case.
     if (kind := item.get("type", "text")) in _NOT_ARTICLES:
         raise NotAnArticle(f"is an item of the type {str(kind)[:40]}")
-    bodies = sorted(item.get("bodies") or (), key=_fitness_as_body)
+    bodies = sorted(item.get("bodies") or (), key=_body_sort_key)
     headlines = sorted(
         item.get("headlines") or (), key=lambda each: each.get("role", "main") != "main"
     )
@@ -38,7 +38,7 @@ def fields(record: dict[str, Any]) -> Fields:
     }
 
 
-def _fitness_as_body(body: dict[str, Any]) -> tuple[bool, bool]:
+def _body_sort_key(body: dict[str, Any]) -> tuple[bool, bool]:
     """Least for the whole story, in HTML."""
     labels = _labels(body)
     is_excerpt = any(role in labels for role in ("teaser", "summary", "short", "fact"))

@@ -25,15 +25,15 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Entry]:
     scanner = Scanner(source)
     while start := scanner.find(_START):
-        place = f"{source.name}:{scanner.keep_from(start)}"
+        location = f"{source.name}:{scanner.start_record(start)}"
         scanner.find(_END)
-        if (text := scanner.kept()) is None:
-            yield Rejected(place, source.options.too_large)
+        if (text := scanner.end_record()) is None:
+            yield Rejected(location, source.options.too_large)
         elif doc := _DOC.match(text):
             record = dict(zip(("id", "url", "title", "text"), doc.groups(), strict=True))
-            yield entry(place, source.options, fields, record)
+            yield entry(location, source.options, fields, record)
         else:
-            yield Rejected(place, "<doc> is never closed, or lacks its url or title")
+            yield Rejected(location, "<doc> is never closed, or lacks its url or title")
 
 
 def is_record(record: dict[str, Any]) -> bool:

@@ -2,11 +2,11 @@
 
 import { element, findings, marked } from "./findings.js";
 
-const MOST_AVOIDED = 64;
+const MAX_AVOIDED = 64;
 const TYPING_PAUSE_MS = 400;
 
-const [ask, pick, status, checked] = ["ask", "pick", "status", "checked"].map((id) => document.getElementById(id));
-const { body, brand, article_id: articleId } = ask.elements;
+const [articleForm, pick, status, checked] = ["article", "pick", "status", "checked"].map((id) => document.getElementById(id));
+const { body, brand, article_id: articleId } = articleForm.elements;
 const { headline } = pick.elements;
 const letters = new Intl.Segmenter();
 
@@ -27,12 +27,12 @@ function lengthOf(text) {
 
 const oneLine = (text) => text.trim().replace(/\s+/g, " ");
 
-function say(message, isFault = false) {
+function showStatus(message, isFault = false) {
   status.textContent = message && message[0].toUpperCase() + message.slice(1);
   status.className = isFault ? "notice" : "";
 }
 
-const complain = (error) => say(error.message, true);
+const showError = (error) => showStatus(error.message, true);
 
 async function post(path, content) {
   const response = await fetch(path, { method: "POST", body: JSON.stringify(content) }).catch(() => {
@@ -47,7 +47,7 @@ async function post(path, content) {
 async function whileBusy(form, work) {
   if (form.ariaBusy === "true") return;
   form.ariaBusy = "true";
-  await work().catch(complain);
+  await work().catch(showError);
   form.ariaBusy = "false";
 }
 
@@ -91,7 +91,7 @@ async function checkHeadline() {
 }
 
 function requestInForm() {
-  const { slot, max_chars, prefix, require, ban, deep_check } = ask.elements;
+  const { slot, max_chars, prefix, require, ban, deep_check } = articleForm.elements;
   const listed = (input) => input.value.split(",").map(oneLine).filter(Boolean);
   return {
     article: { id: articleId.value.trim() || ownId, brand: brand.value.trim(), body: body.value },
@@ -102,7 +102,7 @@ function requestInForm() {
 }
 
 async function suggest(request) {
-  say("Writing headlines…");
+  showStatus("Writing headlines…");
   shown = { ...(await post("/desk/generate", request)), request, article: request.article };
   document.getElementById("suggestions").replaceChildren(...shown.suggestions.map(choiceFor));
   document.getElementById("waiting").hidden = true;
@@ -111,22 +111,22 @@ async function suggest(request) {
   first.checked = true;
   first.focus();
   takeChoice();
-  say([shown.shortfall, shown.truncated && "The model read only the start of this article."].filter(Boolean).join(". "));
+  showStatus([shown.shortfall, shown.truncated && "The model read only the start of this article."].filter(Boolean).join(". "));
 }
 
-async function offerWhatTheGeneratorHas() {
+async function showGeneratorOptions() {
   const { slots, judge_version } = await post("/desk/model", {});
-  ask.elements.slot.append(...slots.map((name) => new Option(name, name)));
+  articleForm.elements.slot.append(...slots.map((name) => new Option(name, name)));
   document.getElementById("slots").hidden = !slots.length;
   document.getElementById("deep").hidden = !judge_version;
 }
 
-onSubmit(ask, () => suggest(requestInForm()));
+onSubmit(articleForm, () => suggest(requestInForm()));
 
 document.getElementById("more").addEventListener("click", () =>
   whileBusy(pick, () => {
     const { rules } = shown.request;
-    const avoid = [...(rules.avoid ?? []), ...shown.suggestions.map(({ text }) => text)].slice(-MOST_AVOIDED);
+    const avoid = [...(rules.avoid ?? []), ...shown.suggestions.map(({ text }) => text)].slice(-MAX_AVOIDED);
     return suggest({ ...shown.request, rules: { ...rules, avoid } });
   }),
 );
@@ -145,7 +145,7 @@ onSubmit(pick, async () => {
   unsent = null;
   if (answer.set_aside.length) throw new Error(`Not recorded: ${answer.set_aside[0].cause}`);
   if (answer.dropped) throw new Error("Not recorded: this article has been deleted.");
-  say(`Recorded: ${editor_pick.published_headline}`);
+  showStatus(`Recorded: ${editor_pick.published_headline}`);
 });
 
 // Replacing all of the text starts another article.
@@ -154,18 +154,18 @@ body.addEventListener("beforeinput", () => {
   ownId = newId();
   if (articleId.value.trim() === shown?.article.id) articleId.value = "";
 });
-ask.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) ask.requestSubmit();
+articleForm.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) articleForm.requestSubmit();
 });
 pick.addEventListener("change", (event) => event.target.name === "choice" && takeChoice());
 headline.addEventListener("input", () => {
   showLength();
   clearTimeout(pendingCheck);
-  pendingCheck = setTimeout(() => checkHeadline().catch(complain), TYPING_PAUSE_MS);
+  pendingCheck = setTimeout(() => checkHeadline().catch(showError), TYPING_PAUSE_MS);
 });
 headline.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.isComposing) return;
   event.preventDefault();
   pick.requestSubmit();
 });
-offerWhatTheGeneratorHas().catch(complain);
+showGeneratorOptions().catch(showError);

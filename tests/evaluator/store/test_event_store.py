@@ -11,7 +11,7 @@ from sqlalchemy import select
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.evaluator import Evaluator
-from headsmith_evaluator.ingest.validation import Arrival
+from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.store import retention, schema
 from headsmith_evaluator.store.database import Database
@@ -20,7 +20,7 @@ from headsmith_shared.rpc.wire import to_json
 from tests.support.events import DAY, START, generation, outcome, pick, record
 
 
-def set_aside(evaluator):
+def dead_letters(evaluator):
     return evaluator.call(pb.ListSetAsideRequest()).events
 
 
@@ -59,12 +59,12 @@ BAD = {
 }
 
 
-def test_bad_events_are_set_aside_once_with_their_causes(evaluator):
+def test_bad_events_become_dead_letters_once_with_their_causes(evaluator):
     for _ in range(2):
         response = record(evaluator, generation("good"), *BAD.values())
         assert [each.index for each in response.set_aside] == list(range(1, len(BAD) + 1))
     assert (response.stored, response.duplicates) == (0, 1)
-    for kept, (cause, event) in zip(set_aside(evaluator), BAD.items(), strict=True):
+    for kept, (cause, event) in zip(dead_letters(evaluator), BAD.items(), strict=True):
         assert cause in kept.cause
         assert kept.payload == event.SerializeToString()
 
@@ -85,7 +85,7 @@ def test_protobuf_and_json_are_told_apart(evaluator):
     assert evaluator.call(pb.GetTestRequest(test_id="t1")).test.arms[0].impressions == 8
 
 
-def test_what_the_database_rejects_is_set_aside_and_can_be_replayed(postgres):
+def test_what_the_database_rejects_becomes_a_dead_letter_and_can_be_replayed(postgres):
     evaluator = Evaluator(EvaluatorOptions(postgres.new_database()))
 
     def alter(change):
@@ -96,24 +96,24 @@ def test_what_the_database_rejects_is_set_aside_and_can_be_replayed(postgres):
     events = [generation(f"g{n}", f"a{n}", article_text="Embargoed") for n in range(9)]
     response = record(evaluator, *events)
     assert (response.stored, response.set_aside[0].index) == (8, 5)
-    assert "house_rule" in set_aside(evaluator)[0].cause
+    assert "house_rule" in dead_letters(evaluator)[0].cause
     assert evaluator.call(pb.ReplaySetAsideRequest()).failed == 1
     alter("DROP CONSTRAINT house_rule")
     assert evaluator.call(pb.ReplaySetAsideRequest()).cleared == 1
-    assert not set_aside(evaluator)
+    assert not dead_letters(evaluator)
     assert evaluator.call(pb.GetPickReportRequest()).overall.articles == 9
 
 
-def test_a_replay_clears_what_was_mended_and_can_discard_the_rest(evaluator):
+def test_a_replay_clears_what_was_corrected_and_can_discard_the_rest(evaluator):
     bad = outcome("a", 1, 2)
     record(evaluator, bad, outcome("b", 1, 2), outcome("c", 1, 2))
     record(evaluator, changed(outcome("a", 2, 1), id=bad.id))
     assert evaluator.call(pb.ReplaySetAsideRequest()) == pb.ReplaySetAsideResponse(
         cleared=1, failed=2
     )
-    second, third = set_aside(evaluator)
+    second, third = dead_letters(evaluator)
     evaluator.call(pb.ReplaySetAsideRequest(numbers=[second.number], discard=True))
-    assert list(set_aside(evaluator)) == [third]
+    assert list(dead_letters(evaluator)) == [third]
 
 
 def test_a_deleted_article_is_gone_everywhere_and_stays_gone(evaluator, tmp_path):
@@ -146,7 +146,7 @@ def test_a_deleted_article_is_gone_everywhere_and_stays_gone(evaluator, tmp_path
     evaluator.call(pb.ReplaySetAsideRequest())
     assert evaluator.call(pb.GetPickReportRequest()).overall.articles == 1
     assert [each.test_id for each in evaluator.call(pb.ListTestsRequest()).tests] == ["t3"]
-    assert [each.article_id for each in set_aside(evaluator)] == ["a11"]
+    assert [each.article_id for each in dead_letters(evaluator)] == ["a11"]
     assert "Secret" not in everything_in(evaluator)
     assert "Public text" in everything_in(evaluator)
 
@@ -158,14 +158,14 @@ def test_old_text_expires_and_a_replay_does_not_bring_it_back(evaluator):
         generation("", "a3", article_text="Old text, set aside"),
         outcome("a", 1, 9),
     ]
-    arrivals = [Arrival(event.SerializeToString(), START * 10**6) for event in events]
-    evaluator.store(arrivals)
+    raw_events = [RawEvent(event.SerializeToString(), START * 10**6) for event in events]
+    evaluator.store(raw_events)
     with evaluator.database.writing() as connection:
         assert retention.expire_texts(connection, (START + DAY) * 10**6) == 2
-    evaluator.store(arrivals)
+    evaluator.store(raw_events)
     assert "Old text" not in everything_in(evaluator)
     assert "New text" in everything_in(evaluator)
-    assert len(set_aside(evaluator)) == 1
+    assert len(dead_letters(evaluator)) == 1
     assert evaluator.call(pb.GetPickReportRequest()).overall.articles == 2
 
 
@@ -205,7 +205,7 @@ def test_a_database_that_cannot_be_used_is_named_without_its_password(postgres, 
 
 def test_deletion_reaches_events_that_name_only_a_generation_a_suggestion_or_a_test(evaluator):
     bad = outcome("a", 1, 9, headline="Secret").SerializeToString()
-    evaluator.store([Arrival(bad, START * 10**6, key=b"t1")])
+    evaluator.store([RawEvent(bad, START * 10**6, key=b"t1")])
     record(evaluator, generation("g1", "a1"), outcome("a", 9, 1, article="a1"))
     record(evaluator, outcome("a", 1, 9, test="t2", suggestion_id="g1.1", headline="Secret"))
     for article in ("a1", "a2"):
@@ -221,7 +221,7 @@ def test_deletion_reaches_events_that_name_only_a_generation_a_suggestion_or_a_t
     assert "Secret" not in everything_in(evaluator)
 
 
-def test_a_misspelt_event_leaves_the_list_once_it_is_mended(evaluator):
+def test_a_misspelt_event_is_no_longer_a_dead_letter_once_it_is_corrected(evaluator):
     good = to_json(outcome("a", 5, 1)).encode()
     send(evaluator, good.replace(b"clicks", b"clics"), good)
     assert evaluator.call(pb.ReplaySetAsideRequest()).cleared == 1

@@ -35,7 +35,7 @@ _SMALL_WORDS = set("a an and as at but by for in nor of on or the to vs".split()
 _GENERIC = {"news", "online", "daily", "com"}
 
 
-class Blind:
+class Blinder:
     """For one article and its headlines."""
 
     def __init__(self, article: Article, also_masked: Sequence[str]) -> None:
@@ -48,8 +48,8 @@ class Blind:
         text = _SIGNATURE.sub("", self._masked(text))
         text = _SIGNATURE.sub("", _LABEL.sub("", _LABEL.sub("", text))) or text
         text = _DOTTED.sub(lambda letters: letters[0].replace(".", ""), text)
-        is_shouted = text.isupper() and " " in text
-        text = _WORD.sub(lambda word: self._unshouted(word[0], is_shouted), text)
+        is_all_caps = text.isupper() and " " in text
+        text = _WORD.sub(lambda word: self._without_all_caps(word[0], is_all_caps), text)
         text = regex.sub(r"(?<!\.)[.。]$", "", text)
         if title_case:
             text = _WORD.sub(_titled, text).replace(MASK.title(), MASK)
@@ -72,12 +72,12 @@ class Blind:
             lambda m: m[0] if regex.fullmatch(r"[\p{Ll} ]+", m[0]) else MASK, text
         )
 
-    def _unshouted(self, word: str, is_shouted: bool) -> str:
+    def _without_all_caps(self, word: str, is_all_caps: bool) -> str:
         """Capitals stay where they make an abbreviation."""
-        if not word.isupper() or word in self._words or (len(word) < 4 and not is_shouted):
+        if not word.isupper() or word in self._words or (len(word) < 4 and not is_all_caps):
             return word
         as_in_article = (each for each in (word.lower(), word.capitalize()) if each in self._words)
-        return next(as_in_article, word.lower() if is_shouted else word)
+        return next(as_in_article, word.lower() if is_all_caps else word)
 
 
 def _titled(word: regex.Match[str]) -> str:

@@ -112,20 +112,20 @@ FRAGMENTS = [
 
 @pytest.mark.parametrize("seed", range(20))
 def test_cleaning_is_idempotent_and_never_raises(seed):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
 
     def noise():
-        parts = dice.choices(FRAGMENTS, k=dice.randrange(25))
+        parts = rng.choices(FRAGMENTS, k=rng.randrange(25))
         parts += [
-            chr(dice.randrange(dice.choice([0x100, 0x110000]))) for _ in range(dice.randrange(3))
+            chr(rng.randrange(rng.choice([0x100, 0x110000]))) for _ in range(rng.randrange(3))
         ]
-        return "".join(dice.sample(parts, len(parts)))
+        return "".join(rng.sample(parts, len(parts)))
 
     for _ in range(150):
         for clean in (clean_text, clean_line):
             once = clean(noise())
             assert clean(once) == once
             once.encode()
-        title = dice.choice(["Title", "", noise()])
+        title = rng.choice(["Title", "", noise()])
         article = clean_article(Article(f"Title\n{noise()}", lead=noise(), title=title))
         assert clean_article(article) == article
