@@ -20,7 +20,10 @@ COPIES = 10
 
 
 def multiply(archive: str, out: Path) -> None:
-    """Shuffling an article's words keeps its size and script, and makes it unlike the original."""
+    """Write `COPIES` versions of each article.
+
+    Shuffling an article's words keeps its size and script, and stops it being a near-duplicate.
+    """
     rng = random.Random(0)
     command = [*HEADSMITH, "show", archive, "--json"]
     with (

@@ -50,7 +50,7 @@ def measure(folder: Path, count: int) -> dict[str, Any]:
         with evaluator_process("--database", folder / "events.db", *kafka.flags(topic)) as server:
             began = time.monotonic()
             stored = wait_for(server, "headsmith_events_total", count)
-            time.sleep(6)  # Until the next gauge has been set again.
+            time.sleep(6)  # Wait until the backlog gauge has been updated.
             summarised = wait_for(server, "headsmith_unsummarised_events", 0)
             loads = {
                 page: [milliseconds(f"http://{server.http}{page}") for _ in range(LOADS)]

@@ -68,7 +68,10 @@ def parcels(events):
 
 @dataclass
 class Newsroom:
-    """Each article has a generation, most have a pick, and one in ten has a test of 24 outcomes."""
+    """Generates a realistic stream of events, and keeps their true totals in `truth`.
+
+    Each article has a generation, most have a pick, and one in ten has a test of 24 outcomes.
+    """
 
     articles_a_day: int = 600
     seed: int = 0

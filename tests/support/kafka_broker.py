@@ -17,6 +17,8 @@ USER, PASSWORD = "desk", "a secret"
 
 
 class Broker:
+    """A Kafka broker that a test can start, stop and create topics on."""
+
     def __init__(self, folder):
         if not any(JARS.glob("kafka_*.jar")):
             missing("Kafka")
@@ -94,6 +96,6 @@ def broker(folder):
 
 
 def _pkcs8(issued):
-    """The only form of key that Kafka reads."""
+    """The private key as PKCS #8, the only form that Kafka reads."""
     key = pem.load_pem_private_key(issued.private_key_pem.bytes(), None)
     return key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())

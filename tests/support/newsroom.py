@@ -1,4 +1,4 @@
-"""Invented articles, and a rater who does not exist: every rating in the tests is synthetic."""
+"""Invented articles, and helpers that fill in a study's workbooks with synthetic ratings."""
 
 import json
 import random
@@ -59,7 +59,7 @@ HOUSE_HEADLINES = (
 
 
 def bridge_story(number):
-    """No two are near-duplicates, and each bears out all of those headlines."""
+    """An article that supports all the `HOUSE_HEADLINES`. No two numbers give near-duplicates."""
     words = re.findall(r"\b[a-z]+\b", ARTICLE)
     filler = " ".join(random.Random(number).choices(words, k=36))
     return f"The council will close the old bridge for rust, and run a ferry. It is {filler}."

@@ -15,6 +15,8 @@ from tests.support.processes import free_port
 
 
 class Postgres:
+    """A PostgreSQL server that a test can start, crash and create databases on."""
+
     def __init__(self, folder):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         self._bin = Path(debian[-1] if debian else program("initdb")).resolve().parent
@@ -44,7 +46,8 @@ class Postgres:
 
 @contextmanager
 def postgres_server():
-    with tempfile.TemporaryDirectory() as folder:  # pytest's own are closed to other users.
+    # pytest's temporary folders are closed to other users, such as "nobody".
+    with tempfile.TemporaryDirectory() as folder:
         server = Postgres(Path(folder))
         server.start()
         try:

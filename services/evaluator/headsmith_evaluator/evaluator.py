@@ -1,4 +1,4 @@
-"""The evaluator, free of any transport: a request in, a response out. Every method blocks."""
+"""The evaluator's RPC methods, free of any transport."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,6 +24,8 @@ _DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE = 200, 1000
 
 
 class Evaluator:
+    """Records events in the database and answers requests for reports. Every method blocks."""
+
     def __init__(self, options: EvaluatorOptions) -> None:
         self.database = Database(options.database)
         self._max_event_bytes = options.max_event_bytes
@@ -47,7 +49,9 @@ class Evaluator:
 
     def record(self, request: pb.RecordRequest) -> pb.RecordResponse:
         payloads = [*(event.SerializeToString() for event in request.events), *request.payloads]
-        time = now()  # Of two picks that give no time, the later in the request is the latest.
+        # Each event gets a later time than the one before, so that picks without a time of their
+        # own keep their order.
+        time = now()
         return self.store([RawEvent(each, time + at) for at, each in enumerate(payloads)])
 
     def store(self, raw_events: Sequence[RawEvent]) -> pb.RecordResponse:
@@ -57,7 +61,7 @@ class Evaluator:
         return response
 
     def catch_up(self) -> None:
-        """Summarise the events that are stored by now."""
+        """Bring the summaries up to date with all the events that are stored so far."""
         with self.database.reading() as connection:
             first, last = summaries.summarised(connection), last_number(connection, events)
         done = first

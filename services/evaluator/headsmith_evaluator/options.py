@@ -1,4 +1,4 @@
-"""What an operator can set. Importing this needs no extra, so the command line can show it."""
+"""The evaluator's settings. This imports no optional dependency, so that --help can show them."""
 
 from dataclasses import dataclass, field
 
@@ -7,6 +7,8 @@ from headsmith_shared.events.kafka import MAX_EVENT_BYTES, KafkaOptions
 
 @dataclass(frozen=True)
 class EvaluatorOptions:
+    """Where the evaluator stores events, where it consumes them from, and its limits."""
+
     database: str = field(repr=False)  # A file, or a URL that may hold a password.
     kafka: KafkaOptions | None = None
     group: str = "headsmith-evaluator"
@@ -16,7 +18,7 @@ class EvaluatorOptions:
 
 @dataclass(frozen=True)
 class Margins:
-    """How much worse a retrained model may be, in points."""
+    """How many points worse than the current model a retrained one may be, and still pass."""
 
     rouge_margin: float = 2
     warning_margin: float = 5

@@ -1,4 +1,4 @@
-"""The evaluator as a service of a server."""
+"""The evaluator as a gRPC and HTTP service."""
 
 import asyncio
 import threading
@@ -28,12 +28,14 @@ _STOP_SECONDS = 15
 
 
 class EvaluatorService(Service):
+    """Serves the evaluator's RPCs and pages, and runs its Kafka consumer and its summariser."""
+
     name = "evaluator"
     descriptor = pb.DESCRIPTOR.services_by_name["EvaluatorService"]
     max_message_bytes = 16 * 1024 * 1024
 
     def __init__(self, options: EvaluatorOptions, generator: desk.Generator | None = None) -> None:
-        """It opens the database. Without a `generator`, the desk says how to get one."""
+        """Open the database. Without a `generator`, the desk page explains how to add one."""
         self.evaluator = Evaluator(options)
         self._options, self.generator = options, generator
         self._stop = threading.Event()

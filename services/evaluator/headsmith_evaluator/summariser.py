@@ -16,10 +16,15 @@ log = structlog.get_logger()
 
 _PAUSE_SECONDS = 1
 _SWEEP_SECONDS = 60
-_BURST_EVENTS = 1000  # In one batch. Storing them then comes before summarising.
+_BURST_EVENTS = 1000  # After a batch this large, summarising pauses so that storing can keep up.
 
 
 class Summariser:
+    """A background loop that keeps the summaries up to date and expires old article text.
+
+    It also tracks the database's health, and exports the metrics on events.
+    """
+
     def __init__(
         self, database: Database, retention_days: float, registry: CollectorRegistry
     ) -> None:
@@ -44,7 +49,7 @@ class Summariser:
         self._events.labels("duplicate").inc(batch.duplicates)
         self._events.labels("dropped").inc(batch.dropped)
         self._events.labels("set_aside").inc(len(batch.set_aside))
-        if batch.set_aside:  # Not their causes, which may quote them.
+        if batch.set_aside:  # The causes are not logged, since they may quote the events.
             log.warning("events set aside", events=len(batch.set_aside))
         if batch.stored >= _BURST_EVENTS:
             self._burst_at = time.monotonic()
@@ -64,7 +69,7 @@ class Summariser:
                 self.database_is_up = True
 
     def _step(self) -> float:
-        """Returns how long to rest."""
+        """Do one round of work, and return the seconds to wait before the next."""
         if time.monotonic() - self._swept_at > _SWEEP_SECONDS:
             with self._database.writing() as connection:
                 expired = retention.expire_texts(connection, now() - self._retention)
@@ -78,5 +83,5 @@ class Summariser:
             return _PAUSE_SECONDS
         with self._database.writing() as connection:
             summaries.summarise_next(connection)
-        # Even the short rest matters: it lets a waiting writer have its turn.
+        # Even the short pause matters, because it lets a waiting writer take the lock.
         return 5 * _PAUSE_SECONDS if time.monotonic() - self._burst_at < 2 else 0.01

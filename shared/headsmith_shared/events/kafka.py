@@ -9,16 +9,19 @@ from typing import Any
 
 from headsmith_shared.errors import invalid_setting, shorten
 
-MAX_EVENT_BYTES = 900 * 1024  # A broker takes 1 MiB by default.
+MAX_EVENT_BYTES = 900 * 1024  # Under the 1 MiB that a broker accepts by default.
 _MAX_CAUSES = 2
 
 
 class _BootstrapErrors(logging.Handler):
-    """kafka-python raises only "unable to bootstrap". The cause it logs, many times a second."""
+    """A log handler that collects the reasons why kafka-python could not connect.
+
+    The library raises only "unable to bootstrap", and logs the real cause many times a second.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.causes: dict[str, None] = {}  # In order.
+        self.causes: dict[str, None] = {}  # Used as an ordered set.
 
     def listen(self) -> None:
         logger = logging.getLogger("kafka.net")
@@ -36,6 +39,7 @@ _BOOTSTRAP_ERRORS = _BootstrapErrors()
 
 
 def explain(error: Exception) -> str:
+    """A one-line message for a Kafka error, with any causes that the library only logged."""
     causes, _BOOTSTRAP_ERRORS.causes = list(_BOOTSTRAP_ERRORS.causes), {}
     if not (causes and "bootstrap" in str(error)):
         return shorten(error)
@@ -46,6 +50,8 @@ def explain(error: Exception) -> str:
 
 @dataclass(frozen=True)
 class KafkaOptions:
+    """The brokers, topic and credentials with which to connect to Kafka."""
+
     brokers: str  # HOST:PORT, with commas between.
     topic: str = "headsmith.events"
     tls: bool = False
@@ -57,7 +63,7 @@ class KafkaOptions:
     password: str | None = field(default=None, repr=False)
 
     def client_settings(self) -> dict[str, Any]:
-        """kafka-python's. It raises for a setting that could never work."""
+        """Keyword arguments for a kafka-python client. An invalid option raises an error."""
         brokers = [each.strip() for each in self.brokers.split(",")]
         if not all(re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?", each) for each in brokers):
             raise invalid_setting(f"--kafka is HOST:PORT, unlike {shorten(self.brokers, 80)!r}")

@@ -1,4 +1,4 @@
-"""Where events go. Sending twice is always safe, since the evaluator knows events by id."""
+"""Destinations for events. Sending twice is safe, because the evaluator deduplicates by id."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,12 +18,14 @@ _SEND_SECONDS = 30
 
 
 class SerialisedEvent(NamedTuple):
+    """An event as bytes, with its Kafka partition key."""
+
     key: str  # Events with one key keep their order. It is the article's id, if there is one.
     payload: bytes
 
 
 def batches(events: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]]:
-    """Each small enough for one call of `send`."""
+    """Group events into batches that are each small enough for one call of `Sink.send`."""
     batch, size = [], 0
     for event in events:
         batch.append(event)
@@ -36,13 +38,17 @@ def batches(events: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]
 
 
 class Sink(Protocol):
+    """A destination to which events can be sent."""
+
     def send(self, events: Sequence[SerialisedEvent]) -> None:
-        """Returns once they are all stored, or raises `HeadsmithError`."""
+        """Returns once all the events are stored, or raises `HeadsmithError`."""
 
     def close(self) -> None: ...
 
 
 class EvaluatorSink:
+    """Sends events straight to an evaluator's Record method, and counts the results."""
+
     def __init__(self, record: Callable[[pb.RecordRequest], pb.RecordResponse]) -> None:
         self._record = record
         self.results = Counter[str]()
@@ -57,11 +63,14 @@ class EvaluatorSink:
         )
 
     def close(self) -> None:
-        """The connection is its owner's."""
+        """There is nothing to close, because the caller owns the connection."""
 
 
 class KafkaSink:
-    """It connects when it first sends, so a broker that is down delays nobody's start."""
+    """Sends events to a Kafka topic.
+
+    It connects on the first send, so that a broker that is down does not delay a server's start.
+    """
 
     def __init__(self, options: KafkaOptions) -> None:
         self._options, self._settings = options, options.client_settings()
@@ -83,7 +92,7 @@ class KafkaSink:
             for each in sent:
                 each.get(timeout=0)
         except (KafkaError, OSError) as error:
-            self.close()  # Else its queue would grow by a batch with each attempt.
+            self.close()  # Otherwise the producer's queue would grow with each attempt.
             message = f"cannot send to Kafka at {self._options.brokers}: {explain(error)}"
             raise HeadsmithError(Reason.NOT_SERVING, message) from None
 

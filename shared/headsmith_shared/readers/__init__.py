@@ -1,1 +1,1 @@
-"""Any file in, articles out. No server imports this."""
+"""Readers that extract articles from files of any supported format. No server imports this."""

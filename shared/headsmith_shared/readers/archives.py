@@ -1,4 +1,4 @@
-"""Looking inside gzip and zip files, within limits that a bomb cannot get past."""
+"""Reading gzip and zip files, with limits that stop decompression bombs."""
 
 import gzip
 import zipfile
@@ -24,12 +24,15 @@ _ASSETS = frozenset(
 
 
 class DecompressionBomb(Unreadable):
-    """Ends the whole file, not only the member in which it came to light."""
+    """Raised when an archive expands too far, to reject all of it and not only one member."""
 
 
 @dataclass
 class Expansion:
-    """All the layers of one file count together, or their ratios would multiply."""
+    """Counts a file's packed and unpacked bytes, to detect a decompression bomb.
+
+    Nested archives share one count, because separate limits would multiply.
+    """
 
     options: ReadOptions
     packed: int = 0
@@ -45,7 +48,7 @@ class Expansion:
 
 
 def is_hidden(name: str) -> bool:
-    """What operating systems and office programs leave beside a user's files."""
+    """Whether this is a hidden or temporary file of an operating system or an office program."""
     return name.startswith((".", "~$", "__MACOSX")) or name.lower() in ("thumbs.db", "desktop.ini")
 
 
@@ -59,7 +62,11 @@ def as_asset(name: str) -> Rejected | None:
 def read_packed(
     name: str, open_source: Callable[[], Source], expansion: Expansion, layers: int = 0
 ) -> Iterator[Record]:
-    """At least one record, so that a file with no article says why. A bad file never raises."""
+    """Yield the records of a file, which may be an archive.
+
+    A bad file never raises an error. There is always at least one record, so that a file without
+    articles is reported with the reason.
+    """
     try:
         records = _unpack(open_source(), expansion, layers)
         skipped = None
@@ -81,7 +88,9 @@ def read_packed(
         yield Rejected(name, f"is damaged or cut short ({shorten(error, 100)})")
     except OSError as error:
         yield Rejected(name, error.strerror or shorten(error))
-    except Exception as error:  # Libraries raise all sorts at a damaged file. It costs only itself.
+    except Exception as error:
+        # Libraries raise errors of any type for a damaged file, and the other files must still be
+        # read.
         yield Rejected(name, f"cannot be read ({type(error).__name__}: {shorten(error, 100)})")
 
 
@@ -100,7 +109,7 @@ def _unpack(source: Source, expansion: Expansion, layers: int) -> Iterator[Recor
 
 
 def _read_gzip(source: Source, expansion: Expansion, layers: int) -> Iterator[Record]:
-    """Damage ends the stream as if it were whole, so that all that came before it is read."""
+    """Damage is treated as the end of the stream, so that the records before it are still read."""
     unpacked, damage = gzip.GzipFile(fileobj=source.stream), ""
 
     def read(size: int) -> bytes:
@@ -114,7 +123,7 @@ def _read_gzip(source: Source, expansion: Expansion, layers: int) -> Iterator[Re
         expansion.add(len(data))
         return bytes(data)
 
-    last: Record | None = None  # Held back, since the damage may have taken its end.
+    last: Record | None = None  # Held back, because damage may have cut it short.
     try:
         for record in _unpack(Source(source.name, read, source.options), expansion, layers + 1):
             yield from [last] if last else []
@@ -136,13 +145,13 @@ def _read_zip(
     archive = zipfile.ZipFile(file)
     if not layers:
         expansion.packed = max(expansion.packed, file.seek(0, 2))
-    # zipfile never yields more than a member's stated size, so this refuses before any work.
+    # zipfile never yields more than a member's stated size, so a bomb is refused before unpacking.
     expansion.add(sum(member.file_size for member in archive.infolist()))
     if any(
         member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
         for member in archive.infolist()
     ):
-        # The others unpack a whole block at a time, however large that turns out to be.
+        # Other methods unpack a whole block at once, however large it turns out to be.
         raise Unreadable("uses a compression other than Deflate: unpack it first")
     names = archive.namelist()
     if xlsx.WORKBOOK_PART in names:

@@ -1,4 +1,4 @@
-"""Which of a record's names, or a table's columns, holds which field."""
+"""Matching a record's keys, or a table's column names, to the fields of an article."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from headsmith_shared.readers.entries import Fields, Unreadable
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.text.words import fold
 
-# Best first, and compared without case, spaces or punctuation.
+# Names are in order of preference, and are compared without case, spaces or punctuation.
 _USUAL_NAMES = {
     "title": "headline title posttitle heading",
     "lead": "lead ingress standfirst lede intro",
@@ -29,7 +29,7 @@ _USUAL_NAMES = {
 
 
 def fields_of_names(names: Iterable[object], options: ReadOptions) -> dict[str, list[int]]:
-    """For each field that the names supply, the positions that do, best first."""
+    """Map each field to the positions of the names that can supply it, in order of preference."""
     return _match(tuple(map(str, names)), tuple(options.columns.items()))
 
 
@@ -47,6 +47,7 @@ def _match(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> dict
 
 
 def named_fields(record: Mapping[str, Any], options: ReadOptions) -> Fields:
+    """The fields that a record holds under their usual names, or under those given by --column."""
     return pick_fields(fields_of_names(record, options), list(record.values()))
 
 
@@ -59,6 +60,7 @@ def article_fields(record: Mapping[str, Any], options: ReadOptions) -> Fields:
 
 
 def pick_fields(matches: dict[str, list[int]], values: list[Any]) -> Fields:
+    """For each field in `matches`, the first usable value among its positions."""
     fields = {}
     for field, positions in matches.items():
         present = (values[at] for at in positions if at < len(values))
@@ -69,11 +71,12 @@ def pick_fields(matches: dict[str, list[int]], values: list[Any]) -> Fields:
 def _is_usable(field: str, value: Any) -> bool:
     if value is None or value == "":
         return False
-    # "published" is a date in one export, and a yes or no in the next.
+    # "published" is a date in some exports, and a boolean in others.
     return field != "date" or str(value).lower() not in ("true", "false")
 
 
 def no_body(names: Iterable[object]) -> Unreadable:
+    """The error for a record or table without a body, which lists the names that it does have."""
     found = shorten(re.sub(r"(, )+", ", ", ", ".join(map(str, names))), 100) or "nothing"
     return Unreadable(
         f"has no body, text or content, only: {found}. Name it with --column body=NAME or --mapping"

@@ -1,4 +1,4 @@
-"""Dates, as exports and spreadsheets write them."""
+"""Parsing dates in the many forms that exports and spreadsheets use."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,10 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
 def parse_date(value: object, order: str | None) -> datetime | None:
-    """In UTC, which is assumed if no zone is given. Raises `ValueError` rather than guess."""
+    """Parse a date into UTC, which is assumed if no zone is given.
+
+    Returns None for an empty value, and raises `ValueError` for an invalid or ambiguous one.
+    """
     try:
         moment = _parse(value.strip() if isinstance(value, str) else value, order)
         if moment is None:
@@ -24,7 +27,7 @@ def parse_date(value: object, order: str | None) -> datetime | None:
         moment = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
     except (OverflowError, OSError, parser.ParserError):
         raise ValueError("is not a date") from None
-    # Such a slip would always count among the newest articles.
+    # A mistyped future date would put the article among the newest for good.
     if moment > datetime.now(UTC) + timedelta(days=366):
         raise ValueError(f"reads as {moment:%Y-%m-%d}, which is far in the future")
     return moment
@@ -55,7 +58,7 @@ def _parse(value: object, order: str | None) -> datetime | None:
 
     numeric = _NUMERIC.search(text)
     day_first = numeric is not None and _is_day_first(numeric, order)
-    # With two different defaults, a part that the text leaves out shows as a difference.
+    # Parsing with two different defaults reveals whether the text leaves out a part.
     one, other = (
         parser.parse(
             text, default=datetime(year, month, month), dayfirst=day_first, tzinfos=_offset_only
@@ -69,10 +72,10 @@ def _parse(value: object, order: str | None) -> datetime | None:
 
 @lru_cache(maxsize=256)
 def _english_month(name: str) -> str | None:
-    """For a month's name in another language. None if it is English already, or is in doubt."""
+    """Translate a month's name into English. Returns None if it is English already or ambiguous."""
     if parser.parserinfo().month(name):
         return None
-    import dateparser  # It is slow to import and to run, so it sees each name only once.
+    import dateparser  # It is slow to import and to run, which is why results are cached.
 
     readings = [dateparser.parse(f"15 {name} 2001", languages=[each]) for each in _LANGUAGES]
     months = {each.month for each in readings if each and (each.day, each.year) == (15, 2001)}
@@ -93,5 +96,5 @@ def _is_day_first(numeric: re.Match[str], order: str | None) -> bool:
 
 
 def _offset_only(_zone_name: str | None, offset: int | None) -> int:
-    """Names such as "CST" mean different things, and hours do not matter to a split by time."""
+    """Ignore zone names: "CST" is ambiguous, and a few hours do not matter to a split by date."""
     return offset or 0

@@ -1,4 +1,4 @@
-"""Choosing a file's reader by what is in it. Its name only settles doubts."""
+"""Choosing a file's reader from its content. The file's name is used only in unclear cases."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ from headsmith_shared.readers.formats import (
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.cleaner import is_binary
 
-# The more particular first: WXR is also RSS, and NewsML may hold NITF.
+# More specific formats come first: WXR is also RSS, and NewsML may contain NITF.
 _TEXT_FORMATS = (
     (wxr.recognises, wxr.read),
     (rss.recognises, rss.read),

@@ -10,7 +10,10 @@ from headsmith_shared.readers.xml_records import Element
 
 
 def without_namespaces(record: Element) -> Element:
-    """So that paths can use plain names, for formats in which no two names then clash."""
+    """Strip namespaces in place, so that paths can use plain names.
+
+    Use it only for formats in which no two names then clash.
+    """
     for element in record.iter(etree.Element):
         element.tag = etree.QName(element).localname
         for name in [str(name) for name in element.attrib if "}" in str(name)]:
@@ -24,23 +27,23 @@ def text_of(element: Element | None) -> str:
 
 
 def first_text(record: Element, *paths: str) -> str:
-    """The first of these XPaths to find any text."""
+    """The text of the first of these XPaths that finds any."""
     return next(filter(None, (str(record.xpath(f"string({path})")).strip() for path in paths)), "")
 
 
 def markup_of(element: Element | None) -> str:
-    """What an element holds, as HTML or text, whether that was escaped or is elements."""
+    """An element's content as HTML or text, whether it is escaped markup or child elements."""
     if element is None or not len(element):
         return text_of(element)
     children = without_namespaces(deepcopy(element))
-    # "c14n" writes <a/> as <a></a>, which is the only way that an HTML parser reads it rightly.
+    # "c14n" writes <a/> as <a></a>, because an HTML parser would take <a/> as left open.
     parts = [
         etree.tostring(child, method="c14n").decode().replace("</br>", "")
         + escape(child.tail or "")
         for child in children
         if isinstance(child.tag, str)
     ]
-    # With no text between them, children are paragraphs, whatever an in-house format calls them.
+    # Children with no text between them are treated as paragraphs, whatever their names.
     between = "" if element.xpath("text()[normalize-space()]") else "\n\n"
     return "<div>" + escape(element.text or "") + between.join(parts) + "</div>"
 

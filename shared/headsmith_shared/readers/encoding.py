@@ -1,4 +1,4 @@
-"""Finding out how a file's text is encoded."""
+"""Detecting the character encoding of a file."""
 
 import codecs
 import re
@@ -14,11 +14,11 @@ _BYTE_ORDER_MARKS = {
 }
 _LEGACY = ["cp1252", "cp1250", "cp1251", "koi8_r", "cp1253", "cp1254", "cp1255", "cp1256"]
 _LEGACY += ["gb18030", "big5", "cp932", "euc_jp", "cp949"]
-_ENOUGH_TO_GUESS = 4  # Bytes that are not UTF-8.
+_ENOUGH_TO_GUESS = 4  # The number of non-UTF-8 bytes needed for a statistical guess.
 _DECLARATION = re.compile(
     rb"""(?i)<(?:\?xml|meta)\s[^<>]{0,200}(?:encoding|charset)=["']?([\w-]+)"""
 )
-# As browsers do, since files that name the first of a pair use the second's extra characters.
+# Files that declare one of these encodings often use its superset, which browsers assume too.
 _SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "euc_kr": "cp949", "shift_jis": "cp932"}
 
 
@@ -41,7 +41,7 @@ def detect_encoding(head: bytes) -> str:
     if max(even, odd) > len(head) / 20 + 10 * min(even, odd):
         return "utf-16-be" if even > odd else "utf-16-le"
 
-    # Bytes that read well as UTF-8 are UTF-8, whatever a stale declaration says.
+    # Bytes that decode well as UTF-8 are taken as UTF-8, even if the file declares otherwise.
     as_utf8 = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(head)
     broken = len(re.findall("[\udc80-\udcff]", as_utf8))
     if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) > 2 * broken:
@@ -53,13 +53,14 @@ def detect_encoding(head: bytes) -> str:
     if broken < _ENOUGH_TO_GUESS:  # A stray "ää" would pass for a Chinese character.
         return "cp1252"
 
-    # A cut in the middle of a two-byte character would rule its encoding out.
+    # End the sample at a line break, because half of a two-byte character would rule out the right
+    # encoding.
     sample = head[: head.rfind(b"\n")] if head.count(b"\n") > 10 else head
     matches = charset_normalizer.from_bytes(sample, cp_isolation=_LEGACY)
     best = matches.best()
     if best is None:
         return "cp1252"
-    # Latin encodings differ in few letters, so the commonest wins unless it reads clearly worse.
+    # Latin encodings differ in few letters, so prefer Windows-1252 unless it scores clearly worse.
     western = next((each for each in matches if "cp1252" in each.could_be_from_charset), None)
     if western and western.chaos <= best.chaos + 0.01 and western.coherence >= best.coherence - 0.1:
         return "cp1252"
@@ -67,12 +68,18 @@ def detect_encoding(head: bytes) -> str:
 
 
 def looks_misread(text: str) -> bool:
-    """Cyrillic or Greek read as Windows-1252 comes out as whole words of accented letters."""
+    """Whether the text seems to be Cyrillic or Greek that was decoded as Windows-1252.
+
+    Such text comes out as whole words of accented letters.
+    """
     return not text.isascii() and len(re.findall(r"\b[À-ÿ]{4,}\b", text[:2000])) > 1
 
 
 def _declared(head: bytes) -> str | None:
-    """What XML or HTML says that it is, unless that is UTF, which the bytes would have shown."""
+    """The encoding that an XML or HTML file declares, if it is believable.
+
+    A declared UTF encoding is ignored, because the bytes would already have shown it.
+    """
     match = _DECLARATION.search(head) if head.lstrip().startswith(b"<") else None
     try:
         name = codecs.lookup(match[1].decode()).name if match else "ascii"

@@ -1,4 +1,4 @@
-"""What reading yields: an article or the reason why a record is none, and where it stood."""
+"""The plain data that readers produce: fields, articles, and rejected records with their causes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,16 +14,20 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class Found:
+    """An article that was read, with its location in the input."""
+
     place: str  # Such as "news.jsonl:12".
     article: Article
-    warning: str = ""  # What could not be read of an article that is otherwise whole.
+    warning: str = ""  # A problem that did not prevent reading, such as an invalid date.
 
 
 @dataclass(frozen=True)
 class Rejected:
+    """A record or file that yielded no article, with its location and the cause."""
+
     place: str
     cause: str
-    # False for what an export holds besides articles, such as a picture.
+    # False if the record is valid but is not an article, such as a picture in an export.
     is_fault: bool = True
 
 
@@ -32,7 +36,10 @@ Entry = Found | Rejected
 
 @dataclass(frozen=True)
 class Deferred:
-    """A record that is slow to read. It can be pickled, so that any process can do the work."""
+    """A record whose slow parsing is put off, so that a worker process can do it.
+
+    It must be picklable.
+    """
 
     place: str
     read: Callable[[], Entry]
@@ -43,11 +50,11 @@ Record = Entry | Deferred
 
 
 class Unreadable(Exception):
-    """A record or a file cannot be read. The message is the cause."""
+    """Raised when a record or a file cannot be read, with the cause as its message."""
 
     def at(self, location: str) -> Rejected:
         return Rejected(location, str(self), is_fault=not isinstance(self, NotAnArticle))
 
 
 class NotAnArticle(Unreadable):
-    """A record is sound, but is of some other kind."""
+    """Raised for a valid record that is something other than an article."""

@@ -1,4 +1,4 @@
-"""From what a format found in a record to an article."""
+"""Converting the raw fields that a format extracts from a record into an `Article`."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ _UNPUBLISHED = re.compile(
 
 
 def entry(location: str, options: ReadOptions, extract: Callable[[Raw], Fields], raw: Raw) -> Entry:
-    """Whatever is wrong with this record stops here, and costs the file nothing else."""
+    """Convert one record. Any error becomes a `Rejected`, so the rest of the file is still read."""
     try:
         return _found(location, extract(raw), options)
     except Unreadable as error:
@@ -32,7 +32,7 @@ def entry(location: str, options: ReadOptions, extract: Callable[[Raw], Fields],
 
 
 def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> Deferred:
-    """A file that is one record, and slow to read."""
+    """Wrap a file that is a single record and is slow to parse, so that it can be parsed later."""
     text, options = source.whole_text(), source.options
     read = partial(entry, source.name, options, partial(extract, options), text)
     return Deferred(source.name, read, len(text))
@@ -81,13 +81,13 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str):
-        # JSON can hold half a surrogate pair, which no encoding can.
+        # JSON can hold a lone surrogate, which cannot be encoded, so it is dropped.
         return value if value.isascii() else value.encode(errors="ignore").decode()
     if value is None or value != value:  # Data frames write a missing value as NaN.
         return ""
-    if isinstance(value, list):  # Of paragraphs.
+    if isinstance(value, list):  # A list of paragraphs.
         return "\n\n".join(_text(name, each) for each in value)
-    if isinstance(value, Mapping):  # As in WordPress's REST API, and many another.
+    if isinstance(value, Mapping):  # Many APIs, such as WordPress's, wrap text in an object.
         for key in ("rendered", "html", "text", "value", *(("name", "$oid") * (name != "body"))):
             if key in value:
                 return _text(name, value[key])

@@ -1,4 +1,4 @@
-"""Files, folders and stdin in; clean articles out. Every command that takes articles uses this."""
+"""Reading clean articles from files, folders and stdin, for every command that takes articles."""
 
 import os
 import sys
@@ -20,7 +20,10 @@ CORPUS_REJECTS = "rejected.jsonl"
 
 
 def finish(record: Record) -> Entry:
-    """The slow half of reading, which any process can do."""
+    """Parse a record if that was deferred, and clean its article.
+
+    This is the slow half of reading, and can run in a worker process.
+    """
     entry = record.read() if isinstance(record, Deferred) else record
     return (
         replace(entry, article=clean_article(entry.article)) if isinstance(entry, Found) else entry
@@ -42,7 +45,7 @@ def list_files(path: str) -> Iterator[str | Rejected]:
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path | Rejected]:
-    seen.add(folder.resolve())  # A link may lead back up.
+    seen.add(folder.resolve())  # A symbolic link may lead back to a parent folder.
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -54,12 +57,16 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path | Rejected]:
             continue
         if path.is_dir():
             yield from _walk(path, seen) if path.resolve() not in seen else ()
-        elif path.is_file() or not path.exists():  # Not a pipe, which might never end.
+        elif path.is_file() or not path.exists():  # This skips pipes, which might never end.
             yield path
 
 
 def read_records(path: str, options: ReadOptions) -> Iterator[Record]:
-    """The quick half of reading a file. Bad input never raises, and there is always a record."""
+    """Split a file into records, to be passed to `finish`.
+
+    This is the quick half of reading. Bad input never raises an error, and there is always at least
+    one record.
+    """
     name, expansion = "stdin" if path == STDIN else _printable(path), Expansion(options)
     with ExitStack() as opened:
 
@@ -80,5 +87,5 @@ def read_records(path: str, options: ReadOptions) -> Iterator[Record]:
 
 
 def _printable(path: str) -> str:
-    """A file's name need not be valid in any encoding, but a report must be."""
+    """Replace the undecodable bytes that a file's name may have, so that it can be reported."""
     return os.fsencode(path).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Small tables that are not articles, such as ratings, from a workbook or delimited text."""
+"""Reading small tables of data other than articles, such as ratings, from a workbook or a CSV."""
 
 import csv
 import io
@@ -14,14 +14,16 @@ from headsmith_shared.readers.formats.xlsx import open_sheets
 from headsmith_shared.readers.source import HEAD_BYTES
 from headsmith_shared.readers.tables import HEADER_SEARCH_ROWS, cell_texts
 
-Rows = list[tuple[int, list[str]]]  # Numbered as a spreadsheet program shows them.
+Rows = list[tuple[int, list[str]]]  # Rows have the numbers that a spreadsheet program shows.
 
 
 @dataclass(frozen=True)
 class Grid:
-    name: str  # The file, and the sheet if it has any.
+    """A table of text cells under a header, from one sheet or one delimited file."""
+
+    name: str  # The file's name, followed by the sheet's if it is a workbook.
     header: list[str]
-    rows: Rows  # Those below the header that are not blank, each at least as wide as it.
+    rows: Rows  # The non-blank rows below the header, padded to its width.
 
 
 def read_bytes(path: Path) -> bytes:
@@ -36,7 +38,7 @@ def decode(content: bytes) -> str:
 
 
 def grids_in(name: str, content: bytes, is_header: Callable[[list[str]], bool]) -> list[Grid]:
-    """Every sheet that has such a header near its top."""
+    """A grid for each sheet that has a row near its top that `is_header` accepts."""
     if content.startswith(b"\xd0\xcf\x11\xe0") or b"opendocument" in content[:100]:
         raise unreadable(name, "is an .xls, an .ods or a locked workbook. Save it as .xlsx or CSV")
     if content.startswith(b"PK\x03\x04"):

@@ -1,4 +1,4 @@
-"""Cutting JSON into its records, so that a file may be of any size and have a broken one."""
+"""Splitting JSON into records, so that a file can be of any size and survive an invalid record."""
 
 import json
 import re
@@ -42,12 +42,15 @@ def is_json_lines(opening: str) -> bool:
 
 
 def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterator[NumberedText]:
-    """The unparsed objects of the arrays that `holds_records` picks, or of a mere run of them."""
+    """Yield the unparsed objects in the arrays that `holds_records` selects by their keys.
+
+    If the file is a series of concatenated objects, each of those is yielded.
+    """
     scanner = Scanner(source)
     is_concatenated = source.opening.startswith("{") and bool(
         re.search(r"\n\}\s*\{", source.opening)
     )
-    path: list[tuple[str, str]] = []  # Each open bracket, and the key that it stands under.
+    path: list[tuple[str, str]] = []  # Each open bracket, with the key whose value it opens.
     key = first_key = ""
     record_depth, line, unmatched = None, 0, False
     while mark := scanner.find(_STRUCTURE):
@@ -62,10 +65,12 @@ def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterat
                 if (path[-1][0] == "[" and holds_records(keys)) if path else is_concatenated:
                     record_depth, line, first_key = len(path), scanner.start_record(mark), ""
             path.append((mark[0], key if path and path[-1][0] == "{" else ""))
-            if len(path) > 100 * source.options.max_depth:  # Less costs only its own record.
+            # Shallower nesting rejects only the record, when that is parsed.
+            if len(path) > 100 * source.options.max_depth:
                 raise Unreadable(source.options.too_deep)
         else:
-            # Close up to the matching bracket, so that a missing "]" stays within its record.
+            # Close everything up to the matching bracket, so that a missing "]" affects only its
+            # own record.
             opener = "[" if mark[0] == "]" else "{"
             inner = range(len(path) - 1, (record_depth or 0) - 1, -1)
             at = next((at for at in inner if path[at][0] == opener), len(path))
@@ -82,7 +87,11 @@ def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterat
 
 
 def _skip_string(scanner: Scanner, first_key: str | None) -> bool:
-    """True if it ran into another record that opens with this key: a quote has gone astray."""
+    """Move past the end of a string.
+
+    Returns True if a stray quote made the string run into the next record, which is recognised by
+    its opening with `first_key`.
+    """
     while (end := scanner.find(_IN_STRING)) and end[0] not in ('"', "\n"):
         if first_key and end[1] == first_key:
             return True

@@ -1,4 +1,4 @@
-"""A small file of paths that describes an in-house XML or JSON format."""
+"""Mapping files, which describe an in-house XML or JSON format with a path for each field."""
 
 import re
 import tomllib
@@ -17,6 +17,8 @@ from headsmith_shared.readers.entries import FIELDS, Fields, Unreadable
 
 
 class FormatMapping(BaseModel):
+    """A validated mapping file: where the records are, and each field's XPath or JSONPath."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: Literal[1] = 1

@@ -1,4 +1,4 @@
-"""What a user can say about the files that are read."""
+"""The options with which a user controls how files are read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from headsmith_shared.readers.entries import FIELDS as FIELDS
 
-if TYPE_CHECKING:  # It imports the path languages, which --help has no use for.
+if TYPE_CHECKING:  # It imports lxml and JSONPath, which would slow down --help.
     from headsmith_shared.readers.mapping import FormatMapping
 
 MEBIBYTE = 1024 * 1024
@@ -14,7 +14,10 @@ MEBIBYTE = 1024 * 1024
 
 @dataclass(frozen=True)
 class ReadOptions:
-    columns: Mapping[str, str] = field(default_factory=dict)  # The file's name for each field.
+    """How to interpret input files, and the limits on their size and nesting."""
+
+    # Maps a field to its column's name in the file.
+    columns: Mapping[str, str] = field(default_factory=dict)
     mapping: "FormatMapping | None" = None
     date_order: Literal["dmy", "mdy"] | None = None
     encoding: str | None = None
@@ -22,7 +25,7 @@ class ReadOptions:
     pretrain_only: bool = False
     max_record_bytes: int = 16 * MEBIBYTE
     max_depth: int = 200
-    max_expansion: int = 500  # Text packs 3 to 20 times; a run of zeros, 1,000.
+    max_expansion: int = 500  # Text compresses 3 to 20 times, and a run of zeros 1,000 times.
 
     @property
     def too_large(self) -> str:

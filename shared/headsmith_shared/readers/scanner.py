@@ -1,4 +1,4 @@
-"""Searching through a text of any length, holding on to no more than one record of it."""
+"""Searching a text stream of any length, with no more than one record of it in memory."""
 
 import re
 
@@ -9,6 +9,8 @@ _MAX_MATCH_CHARACTERS = 512  # No pattern may match more than this.
 
 
 class Scanner:
+    """Finds patterns in a stream chunk by chunk, and captures the text of one record at a time."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._text, self._at, self._is_last = "", 0, False
@@ -18,10 +20,10 @@ class Scanner:
         self._record_size = 0
 
     def find(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        """Move past the next match. None at the end of the text."""
+        """Return the next match and move past it, or return None at the end of the text."""
         while True:
             match = pattern.search(self._text, self._at)
-            # Nearer the edge than this, a match may be cut short or hide an earlier one.
+            # A match that starts nearer the chunk's end may be cut short, or hide an earlier one.
             safe = len(self._text) - (0 if self._is_last else _MAX_MATCH_CHARACTERS)
             if match and match.start() <= safe:
                 self._at = match.end()
@@ -32,13 +34,13 @@ class Scanner:
             self._read_chunk()
 
     def start_record(self, match: re.Match[str]) -> int:
-        """Start a record at the latest match. Returns its line."""
+        """Start capturing a record at the latest match, and return its line number."""
         self._record_start, self._record_parts, self._record_size = match.start(), [], 0
         self._count_lines(match.start())
         return self._line
 
     def end_record(self) -> str | None:
-        """The record, up to the end of the latest match. None if it is too large."""
+        """Return the record up to the end of the latest match, or None if it is too large."""
         self._save_record_text()
         self._record_start = None
         return (

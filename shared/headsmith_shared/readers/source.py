@@ -19,7 +19,11 @@ NumberedText = tuple[int, str | None]
 
 
 class Source:
-    """It needs no seeking, so a pipe will do. Read it once, in one of the ways below."""
+    """An input stream whose first bytes can be inspected before it is read.
+
+    It never seeks, so it works on a pipe. It can be read only once, through `stream`, `text`,
+    `whole_text`, `lines` or `seekable`.
+    """
 
     def __init__(
         self,
@@ -35,7 +39,7 @@ class Source:
         self.stream = io.BufferedReader(_RewoundStream(self.head, read), HEAD_BYTES)
 
     def with_longer_head(self) -> "Source":
-        """The same bytes, with a head that is as long as a record may be."""
+        """A source for the same bytes, whose head is long enough to hold the largest record."""
         head_bytes = max(HEAD_BYTES, self.options.max_record_bytes + 1)
         return Source(self.name, self.stream.read, self.options, self._path, head_bytes)
 
@@ -58,14 +62,17 @@ class Source:
         return io.TextIOWrapper(self.stream, self.encoding, STRAY_BYTES)
 
     def whole_text(self) -> str:
-        """For formats in which the file is one record."""
+        """All of the text, for formats in which the file is one record."""
         text = self.text.read(self.options.max_record_bytes + 1)
         if len(text) > self.options.max_record_bytes:
             raise Unreadable(self.options.too_large)
         return text
 
     def lines(self) -> Iterator[NumberedText]:
-        """Numbered lines. One that is too long is None, and is never held in memory."""
+        """Yield numbered lines.
+
+        A line over the limit is None, and is never held in memory whole.
+        """
         number, limit = 0, self.options.max_record_bytes
         while line := self.text.readline(limit + 1):
             number += 1
@@ -75,7 +82,10 @@ class Source:
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """For formats that keep their index at the end. What is not a file is copied to one."""
+        """A seekable file, for formats that keep their index at the end.
+
+        A pipe or an archive's member is first copied to a temporary file.
+        """
         with self._path.open("rb") if self._path else tempfile.TemporaryFile() as file:
             if not self._path:
                 shutil.copyfileobj(self.stream, file)
@@ -84,7 +94,7 @@ class Source:
 
 
 class _RewoundStream(io.RawIOBase):
-    """The head again, then the rest of its stream."""
+    """A stream that returns the head that was already read, and then the remaining bytes."""
 
     def __init__(self, head: bytes, read_rest: Callable[[int], bytes]) -> None:
         self._head, self._read_rest = io.BytesIO(head), read_rest

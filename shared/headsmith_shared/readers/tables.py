@@ -1,4 +1,4 @@
-"""What CSV files and spreadsheets share: a header somewhere near the top, then a row an article."""
+"""What CSV files and spreadsheets share: a header near the top, then one article in each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ Row = Sequence[Any]
 
 @dataclass(frozen=True)
 class Header:
+    """A table's header row, with the columns that supply each field of an article."""
+
     row: int  # Its index among the rows that were searched.
     names: list[str]
     matches: dict[str, list[int]]
@@ -35,7 +37,7 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> Header | None:
 
 
 def likeliest_names(rows: Sequence[Row]) -> list[str]:
-    """For telling the user what was there instead."""
+    """The row that looks most like a header, for the error message when no body column is found."""
     return max(map(cell_texts, rows), key=lambda names: sum(map(bool, names)), default=[])
 
 

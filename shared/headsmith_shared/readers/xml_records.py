@@ -1,8 +1,8 @@
-"""Cutting an XML file into its records, and parsing each by itself.
+"""Splitting an XML file into its records, and parsing each by itself.
 
-A parser for the whole file must stop at the first fault, or in its recovering mode silently drop
-text from there on. Here a broken record costs only itself. And since no record is parsed with the
-file's DTD, no entity can read a file, fetch a URL or multiply.
+A parser for the whole file must stop at the first error, or in its recovering mode silently drop
+text from there on. Here an invalid record does not affect the others. And since no record is parsed
+with the file's DTD, no entity can read a file, fetch a URL or expand without limit.
 """
 
 import html
@@ -74,23 +74,27 @@ def read_records(
 
 
 def _find_end(scanner: Scanner, tag: str) -> bool:
-    """Records do not nest, so the start of another means that this one was cut short."""
+    """Move past the end of the current record, and return whether it was closed.
+
+    Records do not nest, so the start of another means that this one was cut short.
+    """
     name = re.escape(tag)
     inside = re.compile(rf"<!\[CDATA\[|<!--|</{name}\s{{0,20}}>|(?=<{name}[\s>/])")
     first_tag_end = scanner.find(re.compile("/?>"))
     if first_tag_end and first_tag_end[0] == "/>":
         return True
     while (mark := scanner.find(inside)) and mark[0] in _ENDINGS:
-        # If one record ends and the next begins in there, it was never closed.
+        # A record boundary inside a comment or CDATA section means that the section was never
+        # closed.
         boundary = rf"</{name}>(?=\s{{0,200}}<{name}[\s>])"
         end = scanner.find(re.compile(f"{_ENDINGS[mark[0]].pattern}|{boundary}"))
         if end and end[0].startswith("</"):
-            return True  # For the parser to say what is wrong.
+            return True  # The parser will report what is wrong.
     return bool(mark and mark[0])
 
 
 def _declared_entities(opening: str) -> dict[str, str]:
-    """Those that the file defines as a few plain characters. Any other kind refuses the file."""
+    """The entities that the file defines as short plain text. Any other kind rejects the file."""
     prologue, entities = _PROLOGUE.match(opening), {}
     declarations = (
         opening if not prologue or opening.startswith("<!", prologue.end()) else prologue[0]
@@ -105,7 +109,7 @@ def _declared_entities(opening: str) -> dict[str, str]:
 
 
 def _repair(text: str, entities: dict[str, str], source: Source) -> str:
-    """Forgive what exporters commonly get wrong: HTML's entities, bare "&" and "<", controls."""
+    """Repair common export errors: HTML entities, a bare "&" or "<", and control characters."""
     if entities and len(text) + text.count("&") * max(map(len, entities.values())) > (
         2 * source.options.max_record_bytes
     ):
@@ -121,7 +125,7 @@ def _as_text(entities: dict[str, str], match: re.Match[str]) -> str:
 
 
 def _parse(text: str, namespaces: dict[str, str], source: Source) -> Element:
-    # A prefix that the file forgot to declare stands for itself.
+    # Declare any prefix that the file uses without declaring it, with the prefix as its namespace.
     used = set(re.findall(r"<([A-Za-z][\w.-]*):", text)) - {"xml", "xmlns"}
     declared = {f"xmlns:{prefix}": f'xmlns:{prefix}="{prefix}"' for prefix in used} | namespaces
     parser = etree.XMLPullParser(

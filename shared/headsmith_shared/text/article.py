@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-MAX_LABEL_CHARACTERS = 256  # In the id or the brand of an article that is sent to a service.
+MAX_LABEL_CHARACTERS = 256  # The limit on an article's id or brand in a request to a service.
 MAX_HEADLINE_CHARACTERS = 1000
 
 
 @dataclass(frozen=True)
 class Article:
+    """A news article's text and metadata."""
+
     body: str = ""
     lead: str = ""
     title: str = ""
@@ -17,11 +19,12 @@ class Article:
     url: str = ""
     date: datetime | None = None  # In UTC.
     draft: bool = False  # Its source says that it was never published, or was withdrawn.
-    pretrain_only: bool = False  # Good text, but its title is no headline to learn from.
+    # The text is usable, but the title is not a headline to learn from.
+    pretrain_only: bool = False
 
     @property
     def text(self) -> str:
-        """What a model reads: the lead, a blank line, the body. Never the title."""
+        """The text that a model reads: the lead, a blank line and the body, but never the title."""
         return f"{self.lead}\n\n{self.body}".strip()
 
     @property

@@ -1,4 +1,4 @@
-"""Lines that stand in an article's text but are no part of its story."""
+"""Removing boilerplate from an article: captions, credits, editors' notes and feeds' trailers."""
 
 import re
 
@@ -11,22 +11,21 @@ _CAPTION = (
     r"(?:file )?photo(?:graph)?s?(?: credit| caption)?|(?:image|media|picture) (?:caption|credit)"
     r"|caption|foto|kuva(?:teksti)?|фото"
 )
-# These can also open a sentence, so only a few words of credit may follow.
+# These labels can also open a sentence, so they match only when a few words of credit follow.
 _SHORT_CREDIT = r"(?i:image|picture|bilde?): ?\S+(?: \S+){0,2}"
 _AGENCY_CREDIT = r"\((?:AP Photo|Photo by|Photo:|Image:|REUTERS/)[^()]{0,120}\)\.?$"
 
 _LABELLED = re.compile(rf"[(\[*]*(?:(?:{_CAPTION}) ?:|(?:{_NOTE}) ?(?::|[-–—] ))", re.IGNORECASE)
 _CREDITED = re.compile(_AGENCY_CREDIT)
-# What feeds add at the end. WordPress's line repeats the headline.
+# Lines that feeds add at the end. WordPress's would give away the headline.
 _TRAILER = r"(?:Continue reading|Read more)\W*|The post .+ appeared first on .+"
 _WHOLE_LINE = re.compile(f"{_SHORT_CREDIT}|{_TRAILER}")
 _NOTE_IN_BRACKETS = re.compile(rf"[(\[](?:{_NOTE}) ?:[^()\[\]]{{0,600}}[)\]]", re.IGNORECASE)
-# A longer line has probably run on into the story, and losing that would be worse.
+# A longer line probably runs on into the story, so it is kept even if it starts as boilerplate.
 _MAX_LINE_CHARACTERS = 600
 
 
 def strip_boilerplate(text: str) -> str:
-    """Without captions, editors' notes and feeds' trailers."""
     lines = _NOTE_IN_BRACKETS.sub("", text).split("\n")
     return "\n".join(line for line in lines if not _is_boilerplate(line))
 

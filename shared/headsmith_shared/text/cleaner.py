@@ -20,11 +20,13 @@ from headsmith_shared.text.shortcodes import strip_shortcodes
 from headsmith_shared.text.words import fold
 
 _CONTROLS = r"\x00-\x08\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff"
-# With terminal colours, soft hyphens and zero-width spaces. Joiners stay: they shape words.
+# This also covers terminal colours, soft hyphens and zero-width spaces. Zero-width joiners are
+# kept, because they change how words are written.
 _INVISIBLE = re.compile(rf"\x1b\[[\d;]*m|[{_CONTROLS}\x80-\x9f\xad\u200b\u2060\ufeff]")
 _BINARY = re.compile(rf"[{_CONTROLS}\ufffd]")
 _NEWLINE = re.compile(r"\r\n?|[\x0b\x0c\x85\u2028\u2029]")
-# However many times it was escaped. Without its semicolon, "&copy=2" in a URL is no entity.
+# Matches an entity however many times it was escaped. The semicolon is required, so that "&copy=2"
+# in a URL is left alone.
 _ENTITY = re.compile(r"&(?:amp;)*(#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|[A-Za-z][A-Za-z0-9]{1,31};)")
 _LEADING_HEADING = re.compile(
     r"\s*(?:<(?!h1)[^<>]*>\s*){0,8}<h1\b[^<>]*>(.{1,1000}?)</h1>", re.I | re.S
@@ -32,7 +34,7 @@ _LEADING_HEADING = re.compile(
 # Normalising takes quadratic time in a run of accents. Unicode's own limit is 30 (UAX 15).
 _LONG_RUN_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
 _AFTER_A_RUN_IN_TITLE = regex.compile(r"(?:[.:]| [-–—|]) (?=\p{Lu})")
-# Exports escape their HTML once or twice over. The limit bounds the work on a hostile text.
+# Exports escape their HTML once or twice. The limit bounds the work on a hostile text.
 _MAX_PASSES = 12
 _MAX_KICKERS = 2
 _KICKER_CHARACTERS = 80
@@ -47,7 +49,8 @@ def clean_article(article: Article) -> Article:
         _until_stable(clean_text(text), lambda text: _without_title(text, title))
         for text in (article.lead, body)
     )
-    # Many a lead is only the body's opening again. A short one could recur further in by chance.
+    # Drop a lead that only repeats the body's opening. A short lead must match at the very start,
+    # since it could recur further in by chance.
     opening = fold(body[: len(lead) + 300]) if lead else ""
     if lead and fold(lead) in opening[: None if len(lead) > 60 else len(fold(lead))]:
         lead = ""
@@ -60,18 +63,21 @@ def clean_text(text: str) -> str:
 
 
 def clean_line(text: str) -> str:
-    """A headline or a name, on one line."""
+    """Clean a headline or a name, and put it on one line."""
     return _until_stable(text, lambda text: " ".join(_clean_once(text).split()))
 
 
 def is_binary(text: str) -> bool:
-    """Whether this is some file's bytes forced into a string. A stray control character is not."""
+    """Whether the text is really binary data. A few stray control characters do not make it so."""
     start = text[:4096]
     return start.startswith("%PDF-") or len(_BINARY.findall(start)) > max(2, len(start) // 20)
 
 
 def _until_stable(text: str, clean: Callable[[str], str]) -> str:
-    """One pass can uncover work for the next, as when "&lt;p&gt;" becomes a tag."""
+    """Repeat `clean` until the text stops changing.
+
+    One pass can uncover work for the next, as when "&lt;p&gt;" becomes a tag.
+    """
     for _ in range(_MAX_PASSES):
         text, before = clean(text), text
         if text == before:
@@ -81,7 +87,7 @@ def _until_stable(text: str, clean: Callable[[str], str]) -> str:
 
 def _clean_once(text: str) -> str:
     if not text.isascii():
-        # First, since mojibake is made of the very characters that are removed next.
+        # Repair mojibake first, because it contains control characters that the next step removes.
         lines = text.split("\n")
         text = "\n".join(ftfy.fix_encoding(each) if _is_garbled(each) else each for each in lines)
     text = _INVISIBLE.sub("", _NEWLINE.sub("\n", text))
@@ -98,7 +104,10 @@ def _is_garbled(line: str) -> bool:
 
 
 def _without_title(text: str, title: str) -> str:
-    """A headline repeated at the top, perhaps under a kicker, would give a model the answer."""
+    """Remove a headline that is repeated at the top of the text, perhaps under a kicker.
+
+    Left in, it would give a model the answer.
+    """
     if not (wanted := fold(title)):
         return text
     kept, kickers = [], 0
@@ -114,7 +123,7 @@ def _without_title(text: str, title: str) -> str:
 
 
 def _without_run_in(line: str, title: str) -> str:
-    """As in "Bridge closes - The council voted"."""
+    """Remove a title that opens the line, as in "Bridge closes - The council voted"."""
     start = 0
     while " " in title and line[start : start + len(title)].lower() == title.lower():
         if not (separator := _AFTER_A_RUN_IN_TITLE.match(line, start + len(title))):

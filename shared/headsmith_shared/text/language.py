@@ -6,7 +6,7 @@ from functools import cache
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 _SAMPLE_CHARACTERS = 2000
-# The expected languages' share of the probability, below which a text is clearly in another.
+# A text is clearly in another language if the expected ones have less probability than this.
 _IMPLAUSIBLE = 0.001
 # The identifier tells these apart poorly, and a model that declares one can read the others.
 _CLOSELY_RELATED = ({"no", "nb", "nn"}, {"bs", "hr", "sr"}, {"id", "ms"}, {"zh", "yue", "wuu"})
@@ -33,12 +33,18 @@ def likeliest_language(text: str) -> str:
 
 
 def language_name(text: str) -> str:
-    """For an instruction to a model, which follows a name far better than "the same language"."""
+    """The English name of the text's language, for a prompt.
+
+    A model follows a language's name far better than "the same language".
+    """
     return _NAMES.get(language_given(text, ("en",)), "the article's own language")
 
 
 def language_given(text: str, expected: Collection[str]) -> str:
-    """The likeliest, unless an expected language is plausible. A few words can look like any."""
+    """The likeliest of the expected languages if one is plausible, or else the likeliest of all.
+
+    The expected languages are preferred because a short text can look like any language.
+    """
     ranking: list[tuple[str, float]] = _identifier().rank(text[:_SAMPLE_CHARACTERS])
     plausible = (code for code, share in ranking if code in expected and share >= _IMPLAUSIBLE)
     return next(plausible, ranking[0][0])
@@ -53,5 +59,5 @@ def foreign_language(text: str, expected: Collection[str]) -> str | None:
     )
     ranking: list[tuple[str, float]] = _identifier().rank(text[:_SAMPLE_CHARACTERS])
     shares = [share for language, share in ranking if language in accepted]
-    # No shares at all: the identifier does not know the expected languages, so it cannot say.
+    # If `shares` is empty, the identifier does not know the expected languages, so it cannot tell.
     return ranking[0][0] if shares and sum(shares) < _IMPLAUSIBLE else None

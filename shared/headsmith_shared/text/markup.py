@@ -1,4 +1,4 @@
-"""HTML to text."""
+"""Converting HTML to plain text."""
 
 import re
 from collections.abc import Mapping
@@ -58,7 +58,10 @@ def strip_markup(text: str) -> str:
         return text
 
     def made_safe(tag: re.Match[str]) -> str:
-        """An HTML parser takes any "<x" for a tag, and lets an unclosed <script> run to the end."""
+        """Escape what only looks like a tag, and neutralise elements that are never closed.
+
+        An HTML parser takes any "<x" for a tag, and lets an unclosed <script> run to the end.
+        """
         name, is_bare = tag[2].lower(), tag[3] is not None
         if name in _NOT_THE_STORY and not tag[1] and (tag[3] or name not in closed):
             return "<span" + tag[0][1 + len(name) :] if tag[3] or tag[4] else "&lt;" + tag[0][1:]
@@ -76,7 +79,7 @@ def strip_markup(text: str) -> str:
 
 
 def _is_surely_a_tag(tag: re.Match[str]) -> bool:
-    """It closes itself, or has a quoted value, or has any value and is one of HTML's."""
+    """Whether it is self-closing, has a quoted attribute, or is an HTML tag with an attribute."""
     attribute = tag[4] or ""
     return bool(
         tag[3] or attribute.endswith(("'", '"')) or (attribute and tag[2].lower() in _KNOWN)
@@ -84,7 +87,10 @@ def _is_surely_a_tag(tag: re.Match[str]) -> bool:
 
 
 class _TextCollector:
-    """A parser target. It builds no tree, so nesting costs nothing."""
+    """An lxml parser target that collects the story's text and skips boilerplate elements.
+
+    It builds no tree, so deep nesting takes no memory.
+    """
 
     def __init__(self) -> None:
         self._parts: list[str] = []

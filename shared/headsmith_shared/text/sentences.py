@@ -1,4 +1,4 @@
-"""Sentences, by the abbreviations and punctuation of the text's language."""
+"""Splitting text into sentences, by the abbreviations and punctuation of its language."""
 
 from itertools import islice
 
@@ -10,9 +10,11 @@ from headsmith_shared.text.language import likeliest_language
 # Initials and abbreviations after which sentencex would end a sentence.
 _RUSSIAN_ABBREVIATION = regex.compile(r"(?<![\w-])(?:[А-ЯЁ]|[Дд]ж|им|ст|т\. ?[ек])\.\s*$")
 _RUSSIAN_NUMBER_ABBREVIATION = regex.compile(r"\b(?:млн|млрд|трлн)\.\s*$")
-# Finnish opens a quote with the mark that closes it, which sentencex leaves with the last sentence.
+# Finnish opens and closes a quote with the same mark, so sentencex attaches an opening mark to the
+# previous sentence.
 _STRANDED_QUOTE = regex.compile(r"""(?<=\s)[”"]$""")
-# RIA's agencies open each article with one that is a sentence: "Москва, 1 дек — РИА Новости."
+# RIA's agencies open each article with a dateline that looks like a sentence: "Москва, 1 дек — РИА
+# Новости."
 _DATELINE = regex.compile(
     r"(?i)^.{0,60}?\d \p{L}{3,8}\.? ?[-–—] ?(?:риа|р-спорт|прайм|рапси)\b[^.]{0,60}\.\s+(?=\S)"
 )
@@ -37,7 +39,7 @@ def _continues_in_russian(ending: str, following: str) -> bool:
 
 
 def opening(text: str, sentences: int) -> str:
-    """The first so many sentences, as one paragraph. The end of a paragraph ends a sentence too."""
+    """The text's first sentences, joined into one paragraph. A paragraph break ends a sentence."""
     language, text = likeliest_language(text), _DATELINE.sub("", text, count=1)
     paragraphs = (" ".join(each.split()) for each in text.split("\n\n"))
     found = (sentence for each in paragraphs for sentence in sentences_of(each, language))

@@ -1,12 +1,12 @@
-"""WordPress shortcodes and the like. An editor's brackets, as in "[sic]", are not among them."""
+"""Removing WordPress shortcodes and template tags, but not an editor's brackets such as "[sic]"."""
 
 import re
 
 _CODE = re.compile(r"\[(/?)([a-z][a-z0-9_-]{0,40})((?:[\s=][^\[\]]{0,2000})?/?)\]", re.IGNORECASE)
-# What these enclose is a caption or an address, not the story.
+# These shortcodes enclose a caption or a URL, which is removed with them.
 _MEDIA = frozenset("audio caption embed gallery playlist video vimeo wp_caption youtube".split())
 _ATTRIBUTES = re.compile(r"""\s+[\w-]{2,}=["'“”\w]|\s*/$""")
-# Hugo's and Jekyll's.
+# The template tags of Hugo and Jekyll.
 _TEMPLATE_TAG = re.compile(r"\{\{[<%][^{}]{0,2000}[>%]\}\}|\{%[^{}]{0,2000}%\}")
 
 

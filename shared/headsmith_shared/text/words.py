@@ -1,4 +1,4 @@
-"""Words, in any script."""
+"""Splitting, comparing and counting words and characters, in any script."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ import regex
 # Scripts that are written without spaces, as the inside of a character class.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
-NEAR_COPY = 0.7  # Two headlines that overlap by more are no real choice.
+NEAR_COPY = 0.7  # Two headlines whose `overlap_of` is higher are near-duplicates.
 
 _GRAPHEME = regex.compile(r"\X")
 _NOT_OF_A_WORD = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
@@ -22,7 +22,7 @@ def fold(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    """Lower-cased. In scripts that have no spaces, each character counts as a word."""
+    """The text's words in lower case. In scripts without spaces, each character is a word."""
     if text.isascii():
         return text.lower().translate(_ASCII_MARKS_TO_SPACES).split()
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
@@ -35,7 +35,7 @@ def overlap_of(one: Iterable[str], other: Iterable[str]) -> float:
 
 
 def characters_of(text: str) -> list[str]:
-    """As a reader sees them: a letter with its accents is one, and so is a flag."""
+    """The text's grapheme clusters: a letter with its accents is one, and so is a flag emoji."""
     return _GRAPHEME.findall(text)
 
 

@@ -24,7 +24,7 @@ def test_equal_arms_have_at_most_five_percent_false_winners(arms, rate):
         winners += (sequential.leaders(impressions, clicks) >= 0).any()
         alarms += sequential.split_alarms(impressions, np.full(impressions.shape, 1 / arms)).any()
     assert winners / 400 <= 0.05
-    assert alarms / 400 <= 0.02  # 1% is promised, and this many runs can tell no finer.
+    assert alarms / 400 <= 0.02  # 1% is promised, but 400 runs cannot measure it more finely.
 
 
 def test_a_lift_of_half_is_found_in_four_of_five_runs_by_20000_impressions():

@@ -13,7 +13,7 @@ from tests.support.events import START, outcome
 
 
 class Files:
-    """Reads one file after another, and keeps each event once, as the store does."""
+    """A stand-in for the store, which reads files of events and keeps each event once."""
 
     def __init__(self, folder):
         self.path, self.events, self.notes = folder / "export.csv", {}, []

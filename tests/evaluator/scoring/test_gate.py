@@ -66,7 +66,7 @@ def test_a_model_gains_nothing_from_headlines_that_were_its_own():
     current = system(lambda each: each.title if each.id in taken else each.title[:-1])
     assert failed(system(), current, suggested=taken) == set()
     assert ("rougeL", None) in failed(system(), current)
-    # With no other headlines to go by, the doubt falls on the challenger.
+    # If every headline was a suggestion, they are all used, to the challenger's disadvantage.
     assert ("rougeL", None) in failed(system(), current, suggested={each.id for each in ARTICLES})
 
 

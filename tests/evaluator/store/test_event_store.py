@@ -1,4 +1,4 @@
-"""What is stored, set aside and erased, on SQLite and on PostgreSQL."""
+"""Storing events, dead letters, deletion and migrations, on SQLite and on PostgreSQL."""
 
 import json
 from contextlib import closing

@@ -22,7 +22,7 @@ def site(tmp_path):
         service = EvaluatorService(EvaluatorOptions(database or str(tmp_path / "events.db")))
         async with Server(ServerOptions(port=0, http_port=0, **options), service) as server:
             await server.start()
-            cookies = aiohttp.CookieJar(unsafe=True)  # That is, for an address too.
+            cookies = aiohttp.CookieJar(unsafe=True)  # Accept cookies from an IP address too.
             async with aiohttp.ClientSession(
                 f"http://{server.http_address}", cookie_jar=cookies
             ) as http:

@@ -6,7 +6,7 @@ from headsmith_shared.readers.options import ReadOptions
 
 @pytest.fixture
 def read(tmp_path):
-    """The entries of a file that has this content. Its name gives no hint unless one is passed."""
+    """Reads this content as a file. Its name gives no hint of the format unless one is passed."""
 
     def read(content, name="file", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)

@@ -144,7 +144,7 @@ BOMBS = {
 def test_a_bomb_is_refused_in_bounded_memory(outline, name):
     make, cause = BOMBS[name]
     content = make()
-    outline(f"<html><p>{ARTICLE}")  # What is imported on first use is no part of the bomb.
+    outline(f"<html><p>{ARTICLE}")  # Warm up, so that lazy imports are not measured.
     tracemalloc.start()
     try:
         entries = outline(content, max_record_bytes=2**20)

@@ -1,4 +1,4 @@
-"""One test's report. It depends on which events there are, and never on their order."""
+"""The analysis of one A/B test. The result never depends on the order in which events arrived."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,13 +19,20 @@ from headsmith_shared.text.words import fold
 
 @dataclass(frozen=True)
 class Analysis:
+    """One A/B test's report, with the figures that it contributes to estimates across tests."""
+
     report: pb.TestReport  # Without the shrunk lifts, which depend on the other tests.
     heterogeneity: lifts.Heterogeneity
-    against_people: dict[str, tuple[float, float]]  # By model version: log ratio and variance.
+    # For each model version, the log ratio of its click rate to that of people's headlines, and the
+    # variance of that ratio.
+    against_people: dict[str, tuple[float, float]]
 
 
 def analyse(outcomes: Sequence[Event], generations: Sequence[Event] = ()) -> Analysis:
-    """`generations` are those of the test's article, and those of its arms' suggestions."""
+    """Analyse the outcomes of one test.
+
+    `generations` are those of the test's article and those that produced its arms' suggestions.
+    """
     outcomes, generations = sorted(outcomes, key=_time_order), sorted(generations, key=_time_order)
     by_arm = defaultdict[str, list[Event]](list)
     for event in outcomes:
@@ -75,6 +82,7 @@ def _totals(arms: Sequence[pb.ArmReport]) -> tuple[Floats, Floats]:
 
 
 def _attribute_headline(arm: pb.ArmReport, outcomes: list[Event], generations: list[Event]) -> None:
+    """Set the arm's headline, whether it was a suggestion, and which model wrote it."""
     suggestion_id = ""
     for event in outcomes:
         arm.headline = event.ab_outcome.headline or arm.headline
@@ -88,13 +96,17 @@ def _attribute_headline(arm: pb.ArmReport, outcomes: list[Event], generations: l
 
 
 def _decide(report: pb.TestReport, timeline: Timeline) -> None:
-    """The first sound decision stands. After it, traffic is free to move to the winner."""
+    """Set the verdict from the first look that has a winner and no sample ratio alarm.
+
+    Later looks cannot change it, so traffic is free to move to the winner.
+    """
     checked, shares = timeline.planned_split()
     alarms = sequential.split_alarms(checked, shares)
-    if alarms.any():  # If the totals fit the plan, some counts were only timed wrongly.
+    if alarms.any():  # If the overall totals fit the plan, some counts only had wrong times.
         alarms &= sequential.split_alarms(*timeline.overall_split())
     if alarms.any() and not timeline.reported_yet.all():
-        # A later arm reopens the test, but the traffic that moved after a decision is no fault.
+        # An arm that is added later reopens the test. Traffic that moved to an earlier winner
+        # before then must not raise the alarm.
         early = sequential.leaders(*timeline.comparable, timeline.reported_yet)
         for settled in np.flatnonzero((early >= 0) & ~alarms)[:1]:
             alarms[settled:], checked[settled + 1 :] = False, 0
@@ -129,7 +141,8 @@ def _add_rates(arms: Sequence[pb.ArmReport], impressions: Floats, clicks: Floats
 def _against_people(
     arms: Sequence[pb.ArmReport], timeline: Timeline
 ) -> dict[str, tuple[float, float]]:
-    # An arm whose headline was never given could be anyone's.
+    """Compare each model version's arms with the arms that people wrote."""
+    # An arm whose headline was never reported could be anyone's, so it is left out.
     people = np.array([not arm.suggested and arm.headline != "" for arm in arms], float)
     ratios = {}
     for version in {arm.model_version for arm in arms if arm.suggested}:

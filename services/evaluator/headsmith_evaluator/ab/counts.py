@@ -1,4 +1,4 @@
-"""One arm's outcomes, whatever their kind and order, as counts in which nothing stands twice."""
+"""Reducing one arm's increments and running totals to counts that do not overlap."""
 
 import math
 from bisect import bisect_right
@@ -16,16 +16,22 @@ ADAPTIVE = -1.0
 
 
 class Count(NamedTuple):
+    """One arm's impressions and clicks in one period."""
+
     start: float  # In seconds since 1970, or UNSTATED.
     end: float
     impressions: int
     clicks: int
-    plan: float  # The share of traffic, ADAPTIVE or UNSTATED.
+    plan: float  # The planned share of traffic, or ADAPTIVE, or UNSTATED.
     is_total: bool
 
 
 def counts_of(events: Sequence[Event]) -> tuple[list[Count], int]:
-    """They add up to the arm's totals. Also, how many totals overlapped and were left out."""
+    """The counts that add up to the arm's totals, and how many overlapping totals were left out.
+
+    If the audience is segmented in several ways, such as by device and by country, only the way
+    with the most impressions is used.
+    """
     by_segment = defaultdict[str, list[Event]](list)
     for event in events:
         outcome = event.ab_outcome
@@ -39,6 +45,7 @@ def counts_of(events: Sequence[Event]) -> tuple[list[Count], int]:
 
 
 def _without_overlap(events: Sequence[Event]) -> tuple[list[Count], int]:
+    """Do the work of `counts_of` for the events of one segment."""
     increments, by_start = [], defaultdict[float, list[tuple[bool, Count]]](list)
     for event in events:
         if (count := _count(event)).is_total:
@@ -48,7 +55,8 @@ def _without_overlap(events: Sequence[Event]) -> tuple[list[Count], int]:
 
     candidates = []
     for start, following in pairwise([*sorted(by_start), math.inf]):
-        # A total that gives a start and no end was sent after its period, which ended by the next.
+        # A total with a start but no end was sent after its period, which must have ended by the
+        # time that the next period started.
         limit = math.inf if start == UNSTATED else following
         are_dated = all(is_dated for is_dated, _ in by_start[start])
         series = _rising_series(
@@ -58,7 +66,7 @@ def _without_overlap(events: Sequence[Event]) -> tuple[list[Count], int]:
             ],
             are_dated,
         )
-        # One that is not dated may be an old export, from before these increments.
+        # An undated total that is less than the increments it covers is probably an old export.
         covered = (each for each in increments if _is_covered(each, series[-1:]))
         if are_dated or series[-1].impressions >= _impressions(covered):
             candidates.append(series)
@@ -70,11 +78,13 @@ def _without_overlap(events: Sequence[Event]) -> tuple[list[Count], int]:
 
 
 def _best_disjoint_series(candidates: list[list[Count]]) -> list[list[Count]]:
-    """The series that do not overlap and have most impressions: weighted interval scheduling."""
+    """The non-overlapping series with the most impressions, by weighted interval scheduling."""
     ordered = sorted(candidates, key=lambda series: (series[-1].end, series[-1].start))
     ends = [series[-1].end for series in ordered]
     before = [bisect_right(ends, series[-1].start, hi=at) for at, series in enumerate(ordered)]
-    best = [0]  # Among the first n. Each series weighs 1 more, so that an empty one is kept too.
+    # best[n] is the greatest weight among the first n series. Each weighs 1 more than its
+    # impressions, so that an empty one is kept too.
+    best = [0]
     for at, series in enumerate(ordered):
         best.append(max(best[-1], best[before[at]] + series[-1].impressions + 1))
     kept, left = [], len(ordered)
@@ -109,10 +119,10 @@ def _count(event: Event) -> Count:
 
 
 def _rising_series(totals: list[Count], are_dated: bool) -> list[Count]:
-    """Totals with one start, rising to the one that counts.
+    """From totals that share a start, select a rising series that ends with the final total.
 
-    That is the one with the latest period, even if a correction has lowered it. Without periods it
-    is the greatest, since an old export may be sent after a new one.
+    The final total is the one with the latest period, even if a correction has lowered it. Without
+    periods it is the greatest, since an old export may be sent after a new one.
     """
     last, *earlier = sorted(
         totals,
@@ -130,6 +140,7 @@ def _rising_series(totals: list[Count], are_dated: bool) -> list[Count]:
 
 
 def _differences(series: list[Count]) -> list[Count]:
+    """Convert running totals into increments."""
     return series[:1] + [
         new._replace(
             start=old.end,
@@ -141,7 +152,10 @@ def _differences(series: list[Count]) -> list[Count]:
 
 
 def _is_covered(increment: Count, totals: list[Count]) -> bool:
-    """`totals` are in order and apart."""
+    """Whether one of the totals already includes the increment.
+
+    They must be sorted and disjoint.
+    """
     at = bisect_right(totals, math.nextafter(increment.end, UNSTATED), key=lambda each: each.start)
     if not at:
         return False

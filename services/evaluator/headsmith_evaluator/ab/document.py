@@ -1,4 +1,4 @@
-"""The tests as a whole, in words and a table."""
+"""The summary of all A/B tests, as a document."""
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.reports.document import Document, Rows, Table

@@ -1,4 +1,4 @@
-"""Grouping a test's reports into looks, within each of which its arms can be compared."""
+"""Grouping a test's counts into looks: the interim analyses at which its arms are compared."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -8,13 +8,15 @@ import numpy as np
 
 from headsmith_evaluator.ab.counts import UNSTATED, Count
 
-START_TOLERANCE = 0.005  # Of the period's length, for arms that are timed a moment apart.
+# Periods count as starting together if their starts differ by less than this share of their length.
+START_TOLERANCE = 0.005
 
 
 def looks_of(arms: Sequence[Sequence[Count]]) -> dict[float, int]:
-    """The look of each time at which a count ends, in order.
+    """Map each time at which a count ends to the number of its look, in order of time.
 
-    Rounds that some count spans, as after a running total that never came, make one look.
+    A look is normally one round of reports. Rounds are merged when one count spans them, as happens
+    after a running total is lost.
     """
     round_at = _rounds(arms)
     ends = list({number: end for end, number in round_at.items()}.values())
@@ -32,10 +34,10 @@ def looks_of(arms: Sequence[Sequence[Count]]) -> dict[float, int]:
 
 
 def _rounds(arms: Sequence[Sequence[Count]]) -> dict[float, int]:
-    """The round of each time at which a count ends, in order.
+    """Map each time at which a count ends to the number of its round of reports, in order.
 
-    Arms are often reported a moment apart, so a round lasts until one of them is reported again. It
-    then closes at the longest pause since that arm's last report.
+    Arms are often reported a moment apart, so a round lasts until one of them is reported again.
+    The next round then starts at the longest pause since that arm's last report.
     """
     reporting = defaultdict[float, set[int]](set)
     for arm, counts in enumerate(arms):

@@ -1,4 +1,4 @@
-"""A test's counts, lined up into looks: a row for each round of reports, and a column an arm."""
+"""A test's counts, lined up by look and arm for the sequential tests."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,6 +12,8 @@ from headsmith_evaluator.stats.estimate import Floats
 
 
 class Timeline:
+    """A test's impressions, clicks and planned traffic shares, as arrays of [looks, arms]."""
+
     def __init__(self, arms: Sequence[Sequence[Count]]) -> None:
         look_at = looks_of(arms)
         self.ends = np.array(list({look: end for end, look in look_at.items()}.values()))
@@ -32,10 +34,12 @@ class Timeline:
                     start = self.ends[look_at[count.start]] if is_earlier_end else count.start
                     self._starts[cell] = np.fmin(self._starts[cell], start)
             first, last = np.flatnonzero(self._reported[:, arm])[[0, -1]]
-            # An arm that only ever says "add these" had nothing to add when it was silent.
+            # If an arm sends only increments without periods, a missing report means a count of
+            # zero.
             if all(each.start == UNSTATED and not each.is_total for each in counts):
                 self._reported[first:last, arm] = True
-            # A first total that comes late may be a late arm's, or may hold the earlier looks too.
+            # If an arm's first total comes late and has no start, it is unknown whether it includes
+            # the earlier looks.
             if first and any(each.start == UNSTATED and each.is_total for each in counts):
                 self._of_unknown_age[first, arm] = True
         stated_at = np.where(self._plans != UNSTATED, np.arange(shape[0])[:, None], 0)
@@ -47,19 +51,20 @@ class Timeline:
 
     @cached_property
     def reported_yet(self) -> NDArray[np.bool_]:
+        """Whether each arm has been reported by each look."""
         return self._reported.cumsum(axis=0) > 0
 
     @cached_property
     def comparable(self) -> tuple[Floats, Floats]:
-        """Impressions and clicks, less the counts that begin at another time than their look's."""
+        """Impressions and clicks, without counts whose period starts apart from their look's."""
         aligned = self._aligned(self._reported) & ~self._of_unknown_age
         return self.impressions * aligned, self.clicks * aligned
 
     def planned_split(self) -> tuple[Floats, Floats]:
-        """The impressions that a plan governed, and the share of them that each arm was due."""
+        """The impressions to check for a sample ratio mismatch, and each arm's planned share."""
         shown = self.impressions > 0
         begun, unfinished = shown.cumsum(axis=0) > 0, shown[::-1].cumsum(axis=0)[::-1] > 0
-        # One that was never shown at all is not late, but missing.
+        # An arm that was never shown counts as running throughout, so that it raises the alarm.
         running = (begun & unfinished | ~shown.any(axis=0)) & self._reported
         # An arm may have joined or left midway through its first or last period.
         whole = running.copy()
@@ -68,7 +73,7 @@ class Timeline:
         return self._split(running, self._aligned(whole))
 
     def overall_split(self) -> tuple[Floats, Floats]:
-        """The same, had every arm run from first to last."""
+        """Like `planned_split`, but as if every arm had run from the first look to the last."""
         everywhere = np.ones_like(self._reported)
         return self._split(everywhere, everywhere)
 

@@ -26,6 +26,8 @@ _TIMEOUT_MS = 5000
 
 
 class Consumer:
+    """Reads events from Kafka in batches, stores them, and reports the consumer lag."""
+
     def __init__(
         self,
         options: KafkaOptions,
@@ -62,7 +64,8 @@ class Consumer:
                         self._consume(consumer, stop)
                 finally:
                     consumer.close(autocommit=False, timeout_ms=_TIMEOUT_MS)
-            except (KafkaError, OSError) as error:  # The next one starts from the last commit.
+            except (KafkaError, OSError) as error:
+                # The next consumer resumes from the last commit.
                 self._connected.set(0)
                 log.warning("cannot read from Kafka", cause=explain(error))
                 stop.wait(_RETRY_SECONDS)
@@ -72,7 +75,9 @@ class Consumer:
         while raw_events:
             try:
                 self._record(raw_events)
-            except HeadsmithError:  # An outage. Bad events do not raise: they are set aside.
+            except HeadsmithError:
+                # The database is down, so try again. A bad event never raises: it becomes a dead
+                # letter.
                 self._measure_lag(consumer, first_offsets)
                 if stop.wait(_RETRY_SECONDS):
                     return
@@ -84,7 +89,8 @@ class Consumer:
     def _commit(self, consumer: KafkaConsumer) -> None:
         try:
             consumer.commit(timeout_ms=_TIMEOUT_MS)
-        except KafkaError as error:  # Someone may read the batch again, which changes no count.
+        except KafkaError as error:
+            # The batch may then be read again, which is harmless because events are deduplicated.
             log.warning("cannot commit offsets", cause=shorten(error))
 
     def _measure_lag(self, consumer: KafkaConsumer, unstored: dict[TopicPartition, int]) -> None:
@@ -104,7 +110,10 @@ class Consumer:
 
 
 def _gather(consumer: KafkaConsumer) -> tuple[list[RawEvent], dict[TopicPartition, int]]:
-    """A batch, and where it starts. One poll is too little to pay for a commit of the database."""
+    """Poll for a batch of events, and return it with its first offset in each partition.
+
+    It polls several times, because one poll yields too few events to be worth a transaction.
+    """
     raw_events: list[RawEvent] = []
     first_offsets: dict[TopicPartition, int] = {}
     size, began, latest = 0, time.monotonic(), now() + DAY
@@ -112,7 +121,8 @@ def _gather(consumer: KafkaConsumer) -> tuple[list[RawEvent], dict[TopicPartitio
         for at, records in polled.items():
             first_offsets.setdefault(at, records[0].offset)
             for each in records:
-                # The offset orders those of one millisecond. A producer may set any time at all.
+                # The offset orders events within one millisecond. A producer can set any timestamp,
+                # so an implausible one is replaced.
                 arrived = each.timestamp * 1000 + each.offset % 1000
                 arrived = arrived if 0 < arrived < latest else now()
                 source = f"{at.topic}/{at.partition}@{each.offset}"

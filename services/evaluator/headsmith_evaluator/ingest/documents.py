@@ -5,7 +5,10 @@ from contextlib import suppress
 
 
 def split_document(text: str) -> list[bytes] | None:
-    """An event, a list of events or {"events": [...]}. None if the text is not one document."""
+    """Split a JSON document into the payloads of its events, or return None if it is invalid.
+
+    The document may be one event, a list of events, or {"events": [...]}.
+    """
     with suppress(ValueError, RecursionError):
         content = json.loads(text)
         if isinstance(content, dict) and content.keys() == {"events"}:

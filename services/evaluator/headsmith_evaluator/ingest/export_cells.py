@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from headsmith_shared.errors import shorten
 from headsmith_shared.text.words import fold
 
-# Without case, spaces or punctuation. The first that a file has is used.
+# Names are compared without case, spaces or punctuation. The first that a file has is used.
 NAMES = {
     "test_id": "testid clickabilitytestid experimentid abtestid experimentkey test experiment "
     "abtest testname experimentname campaignid",
@@ -26,7 +26,7 @@ NAMES = {
     "planned_share": "plannedshare trafficshare trafficallocation allocation weight",
     "adaptive": "adaptive",
 }
-# Rows that differ in these are parts of one count.
+# Rows that differ only in these columns are segments of one arm's count, and add up.
 _SEGMENTS = frozenset(
     "segment device devicetype devicecategory platform browser country region channel source "
     "referrer placement hour week period batch".split()
@@ -38,7 +38,7 @@ _PLAIN = re.compile(r"-?\d{1,18}(?:[.,]0+)?|\d(?:\.\d+)?[eE]\+?\d\d?")
 
 
 def find_columns(header: list[str], given: Mapping[str, str]) -> dict[str, list[int]]:
-    """Each field's place. Only `segment` may have several."""
+    """The column positions of each field. Only `segment` may have several."""
     names = [fold(name) for name in header]
     taken = {fold(name) for name in given.values()}
     found = {"segment": [at for at, name in enumerate(names) if name in _SEGMENTS - taken]}
@@ -47,13 +47,13 @@ def find_columns(header: list[str], given: Mapping[str, str]) -> dict[str, list[
             found[field] = [names.index(name)]
     for field, name in given.items():
         found[field] = [names.index(fold(name))] if fold(name) in names else []
-    if "test_id" not in found and "article_id" in found:  # One test an article.
+    if "test_id" not in found and "article_id" in found:  # Assume one test for each article.
         found["test_id"] = found["article_id"]
     return {field: positions for field, positions in found.items() if positions}
 
 
 def whole_number(name: str, text: str) -> int:
-    """A count has no fraction, so "1.234" and "1,234" can only be 1234."""
+    """Parse a count. It has no fraction, so "1.234" and "1,234" can only be 1234."""
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped[1], "")
     if _PLAIN.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():

@@ -1,7 +1,7 @@
-"""Another tool's table of A/B outcomes, as events.
+"""Converting another tool's table of A/B outcomes into events.
 
 Each row becomes a total for its period, with an id made from its content. So a row that is exported
-again is a duplicate, and one that has grown since replaces what it was.
+again is a duplicate, and a row whose counts have grown replaces the earlier one.
 """
 
 from collections import defaultdict
@@ -25,8 +25,11 @@ _DAY = 86_400
 
 @dataclass(frozen=True)
 class ExportOptions:
-    columns: Mapping[str, str] = field(default_factory=dict)  # The file's name for each field.
-    running_totals: bool = False  # A dated row counts all that came before it too.
+    """The user's instructions for reading another tool's table of A/B outcomes."""
+
+    # Maps a field to its column's name in the file.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    running_totals: bool = False  # Whether each dated row includes all the earlier ones.
     adaptive: bool = False
     brand: str = ""
     date_order: str | None = None
@@ -34,6 +37,8 @@ class ExportOptions:
 
 @dataclass
 class _Row:
+    """One row of an export, with the event that it becomes."""
+
     number: int
     event: Event
     image: str
@@ -44,7 +49,7 @@ class _Row:
 
     @property
     def key(self) -> tuple[str, str, str, int, int]:
-        """Its test, arm, segment and period."""
+        """The row's test, arm, segment, and the start and end of its period."""
         outcome = self.event.ab_outcome
         start, end = outcome.period_start.seconds, outcome.period_end.seconds
         return outcome.test_id, outcome.arm_id, outcome.segment, start, end
@@ -53,7 +58,7 @@ class _Row:
 def read_export(
     name: str, content: bytes, options: ExportOptions, warn: Callable[[str], None]
 ) -> Iterator[tuple[str, Event | str]]:
-    """Each event or fault, with its place."""
+    """Yield each row's location, with its event or an error message."""
 
     def is_header(row: list[str]) -> bool:
         found = cells.find_columns(row, options.columns).keys()
@@ -82,7 +87,8 @@ def read_export(
         read_at = timestamp(now())
         for row in rows:
             row.event.id = sha256(row.event.SerializeToString(deterministic=True)).hexdigest()[:32]
-            if not row.event.ab_outcome.HasField("period_end"):  # So that they make one look.
+            # Undated rows all get one time, so that they fall into the same look.
+            if not row.event.ab_outcome.HasField("period_end"):
                 row.event.time.CopyFrom(read_at)
             yield f"{grid.name}:{row.number}", row.event
 
@@ -125,7 +131,8 @@ def _read_rows(grid: Grid, options: ExportOptions) -> tuple[list[_Row], list[tup
         except ValueError as error:
             faults.append((f"{grid.name}:{number}", str(error)))
     outcomes = [row.event.ab_outcome for row in rows]
-    if any(outcome.planned_share > 1 for outcome in outcomes):  # Percentages without the sign.
+    # The shares are percentages without a "%".
+    if any(outcome.planned_share > 1 for outcome in outcomes):
         for outcome in outcomes:
             if outcome.HasField("planned_share"):
                 outcome.planned_share /= 100
@@ -171,29 +178,31 @@ def _period(
 
 
 def _segment(parts: Mapping[str, str]) -> str:
-    """A row for all devices is not one more device."""
+    """The segment's name, such as "device=mobile". A value such as "All" is not a segment."""
     named = sorted((name, value) for name, value in parts.items() if fold(value) not in _SUMS)
     values = ",".join(value for _, value in named).replace("=", " ")
     return f"{','.join(name for name, _ in named)}={values}" if named else ""
 
 
 def _name_arms(rows: list[_Row]) -> None:
-    """Where the file has no ids. Rows with one headline and image are still different arms."""
+    """Give arms ids from their headline and image, where the file has none.
+
+    Rows that have the same headline and image are still different arms, and are numbered.
+    """
     alike = defaultdict[object, list[_Row]](list)
     for row in rows:
         outcome = row.event.ab_outcome
         if outcome.headline and not outcome.arm_id:
             outcome.arm_id = sha256(f"{outcome.headline}\n{row.image}".encode()).hexdigest()[:8]
             alike[row.key].append(row)
-    for (
-        identical
-    ) in alike.values():  # By size, since the next export may list them in another order.
+    for identical in alike.values():
+        # They are numbered by size, since the next export may list them in another order.
         for rank, row in enumerate(sorted(identical, key=lambda each: each.counts)[-2::-1], 2):
             row.event.ab_outcome.arm_id += f"-{rank}"
 
 
 def _repeats(rows: list[_Row]) -> list[tuple[int, int]]:
-    """Rows with the arm, period and segment of an earlier one. Only the greatest will count."""
+    """Pairs of row numbers, for rows that repeat an earlier row's key with different counts."""
     first: dict[object, _Row] = {}
     return [
         (row.number, earlier.number)
@@ -203,7 +212,7 @@ def _repeats(rows: list[_Row]) -> list[tuple[int, int]]:
 
 
 def _whole_days(rows: list[_Row]) -> None:
-    """A date alone is that whole day, unless other rows show that the table goes by the hour."""
+    """Turn each date into a period of a day, or of a second if any row has a time of day."""
     outcomes = (row.event.ab_outcome for row in rows)
     moments = [
         each
@@ -216,6 +225,7 @@ def _whole_days(rows: list[_Row]) -> None:
 
 
 def _only_rise(rows: list[_Row]) -> bool:
+    """Whether every arm's counts rise from date to date, as running totals would."""
     steps = [
         new.counts[0] > old.counts[0] and new.counts[1] >= old.counts[1]
         for old, new in pairwise(sorted(rows, key=lambda row: row.key))

@@ -19,12 +19,15 @@ from headsmith_shared.events.sinks import SerialisedEvent
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
-_MAX_WHOLE_BYTES = 256 * 1024 * 1024  # For what cannot be read a line at a time.
+_MAX_WHOLE_BYTES = 256 * 1024 * 1024  # The limit for files that cannot be read line by line.
 
 
 class EventEntry(NamedTuple):
+    """One record of an events file: its location, its event, and any error in it."""
+
     location: str
-    serialised: SerialisedEvent | None  # A bad event has one too, for the evaluator to set aside.
+    # A bad event is sent too if possible, so that the evaluator keeps it as a dead letter.
+    serialised: SerialisedEvent | None
     fault: str = ""
 
 

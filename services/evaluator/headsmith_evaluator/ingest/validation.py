@@ -1,4 +1,4 @@
-"""From bytes to an event that can be stored, or to the cause for setting it aside."""
+"""Decoding and validating events. An event that fails becomes a dead letter."""
 
 import json
 from contextlib import suppress
@@ -22,20 +22,24 @@ _COUNTINGS = frozenset(Counting.values())
 
 
 class RawEvent(NamedTuple):
+    """An event's bytes as they arrived, before decoding and validation."""
+
     payload: bytes
-    time: int  # For an event that gives none.
+    time: int  # The time of arrival, used if the event has no time of its own.
     key: bytes = b""
     source: str = "direct"
 
 
 class Ids(NamedTuple):
+    """The ids that could be recovered from a bad event, each empty if it could not."""
+
     event: str
     article: str
-    subject: str  # The generation or the test.
+    subject: str  # The id of the generation or of the test.
 
 
 class BadEvent(ValueError):
-    """Its message is the cause."""
+    """Raised for an event that cannot be decoded or is invalid, with the cause as its message."""
 
 
 def read_event(raw: RawEvent, max_bytes: int = MAX_EVENT_BYTES) -> Event:
@@ -48,7 +52,8 @@ def read_event(raw: RawEvent, max_bytes: int = MAX_EVENT_BYTES) -> Event:
     if not event.HasField("time"):
         event.time.CopyFrom(timestamp(raw.time))
     _check_time("time", event.time)
-    if microseconds(event.time) > now() + DAY:  # Such a pick would outrank every real one.
+    # A pick dated in the future would always count as the latest.
+    if microseconds(event.time) > now() + DAY:
         raise BadEvent(f"its time, {event.time.ToJsonString()}, is over a day ahead")
     match event.WhichOneof("kind"):
         case "generation":
@@ -63,7 +68,11 @@ def read_event(raw: RawEvent, max_bytes: int = MAX_EVENT_BYTES) -> Event:
 
 
 def decode(payload: bytes) -> Event:
-    """Protobuf comes first: one whose id has 123 bytes starts with a newline and a brace."""
+    """Decode an event from protobuf or JSON.
+
+    Protobuf is tried first, because an event whose id has 123 bytes starts with a newline and a
+    brace, and so looks like JSON.
+    """
     if not payload:
         raise BadEvent("it is empty")
     if payload[0] != ord("{"):
@@ -80,11 +89,11 @@ def decode(payload: bytes) -> Event:
 
 
 def ids_in(payload: bytes) -> Ids:
-    """Those of a bad event, as far as they can be told."""
+    """Recover whatever ids can be read from a bad event."""
     content: Any = {}
     try:
         content = MessageToDict(decode(payload), preserving_proto_field_name=True)
-    except Exception:  # Reading is strict, and so is printing a time that is out of range.
+    except Exception:  # Decoding can fail, and so can converting a time that is out of range.
         with suppress(ValueError, RecursionError):
             content = json.loads(payload)
 

@@ -1,4 +1,4 @@
-"""What a model can learn from an editor's pick, or from a test that has a winner."""
+"""Turning an editor's pick, or an A/B test's winner, into training feedback."""
 
 from collections.abc import Iterable, Sequence
 
@@ -23,7 +23,7 @@ def from_pick(article_id: str, events: Sequence[Event]) -> pb.Feedback | None:
         chooser=pb.CHOOSER_EDITOR,
         headline=choice.published,
         suggested=bool(choice.taken or choice.pick.editor_pick.suggestion_id),
-        # An editor who only mends the capitals prefers those too.
+        # Case is compared too, because an editor who only corrects capitals has shown a preference.
         passed_over=[
             each for each in dict.fromkeys(seen) if each.split() != choice.published.split()
         ],
@@ -31,7 +31,11 @@ def from_pick(article_id: str, events: Sequence[Event]) -> pb.Feedback | None:
 
 
 def from_test(test: pb.TestReport, events: Iterable[Event]) -> pb.Feedback | None:
-    """Arms with the winner's headline differed in something else, such as the picture."""
+    """The feedback from a test that has a winner.
+
+    Arms that share the winner's headline are not counted as passed over, since they differed in
+    something else, such as the picture.
+    """
     if not (test.article_id and test.winner):
         return None
     others = {fold(arm.headline): arm.headline for arm in test.arms if arm.impressions}

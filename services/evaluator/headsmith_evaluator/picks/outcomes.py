@@ -1,4 +1,4 @@
-"""What became of one article's suggestions."""
+"""Working out from an article's events what the editor did with its suggestions."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -16,10 +16,13 @@ from headsmith_evaluator.times import day_of, microseconds
 from headsmith_shared.text.words import fold
 
 CHANGE_BANDS = (0.1, 0.25, 0.5)
-MILLIONTHS = 1_000_000  # Changes are whole numbers, so that adding and removing them is exact.
+# Edit distances are stored as integers, so that tallies can be adjusted exactly.
+MILLIONTHS = 1_000_000
 
 
 class Outcome(StrEnum):
+    """What an editor did with an article's suggestions."""
+
     AS_OFFERED = "as_offered"
     EDITED = "edited"
     REJECTED = "rejected"
@@ -28,18 +31,21 @@ class Outcome(StrEnum):
 
 
 class PickSummary(NamedTuple):
+    """One article's outcome, as a row of the `articles` table."""
+
     day: date
     brand: str
     model_version: str
     outcome: str
-    shown: int = 0  # Suggestions that the editor saw, if a pick was reported.
-    position: int = 0  # Of the one taken, from 1.
-    change: int = 0  # In millionths.
+    shown: int = 0  # How many suggestions the editor saw, if a pick was reported.
+    position: int = 0  # The position of the suggestion that was taken, counted from 1.
+    change: int = 0  # The normalised edit distance to the published headline, in millionths.
     headline: str = ""
     picked_at: int | None = None
     rival: str = ""  # In a trial, the other model's role, a space, and its version.
 
     def add_to(self, tally: Counter[str], sign: int) -> None:
+        """Add this article to a tally if `sign` is 1, or take it out again if `sign` is -1."""
         counts = {self.outcome: 1}
         if self.shown:
             counts[f"shown.{self.shown}"] = 1
@@ -55,8 +61,10 @@ class PickSummary(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """An editor's pick, joined to the generation and the suggestion that it refers to."""
+
     pick: Event
-    source: Event | None  # The generation that it is about.
+    source: Event | None  # The generation that was picked from, if it has arrived.
     taken: Suggestion | None
 
     @property
@@ -77,7 +85,7 @@ def is_editorial(event: Event) -> bool:
 
 
 def summarise_picks(events: Sequence[Event]) -> PickSummary | None:
-    """None if no editor asked about the article."""
+    """Summarise one article's events. Returns None if no editor requested or picked a headline."""
     choice, generations = latest_choice(events)
     if choice:
         return _summarise_choice(choice)
@@ -85,7 +93,7 @@ def summarise_picks(events: Sequence[Event]) -> PickSummary | None:
 
 
 def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
-    """With the editorial generations, latest first."""
+    """The article's latest pick, and its editorial generations from the latest to the earliest."""
     generations, picks, measurements = [], [], set()
     for event in sorted(events, key=lambda each: (microseconds(each.time), each.id), reverse=True):
         if event.HasField("editor_pick"):
@@ -119,7 +127,10 @@ def _summarise_choice(choice: Choice) -> PickSummary:
 
 
 def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, Suggestion | None]:
-    """The generation that a pick is about, and the suggestion taken. The latest come first."""
+    """The generation that a pick refers to, and the suggestion that was taken.
+
+    `generations` must be sorted with the latest first.
+    """
     named = [each for each in generations if each.generation.generation_id == pick.generation_id]
     # An editor may retype or paste a suggestion, and the CMS then knows only the text.
     words = "" if pick.suggestion_id else fold(pick.published_headline)

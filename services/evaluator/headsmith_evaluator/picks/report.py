@@ -20,7 +20,7 @@ Group = TypeVar("Group")
 
 
 def pick_report(rows: Sequence[Row], days: int | None = None) -> pb.GetPickReportResponse:
-    """With `days`, `by_day` has only that many of the latest."""
+    """Build the report. If `days` is given, `by_day` has only that many of the latest days."""
     listed = set(sorted({day for day, *_ in rows}, reverse=True)[:days])
     by_day = _sums((day.isoformat(), tally) for day, _, _, tally in rows if day in listed)
     by_pair = _sums(((brand, version), tally) for _, brand, version, tally in rows)
@@ -39,6 +39,7 @@ def pick_report(rows: Sequence[Row], days: int | None = None) -> pb.GetPickRepor
 
 
 def _trials(rows: Sequence[Row]) -> list[pb.TrialReport]:
+    """Compare the two models of each canary trial, from the tallies that name a rival."""
     sides = defaultdict[tuple[str, str], dict[str, Tally]](lambda: defaultdict(Tally))
     last_days: dict[tuple[str, str], date] = {}
     for day, _, version, tally in rows:
@@ -95,6 +96,7 @@ def _shares(group: str, tally: Tally) -> pb.PickShares:
 
 
 def _mean_change(tally: Tally) -> pb.Estimate:
+    """The mean edit distance of the edited headlines, with Student's t interval."""
     edited = tally[Outcome.EDITED]
     mean, margin = tally["change"] / edited / MILLIONTHS, 1.0
     if edited > 1:

@@ -1,1 +1,1 @@
-"""Results laid out once, for the terminal and for a page."""
+"""Reports as documents, which can be shown in a terminal or written as an HTML page."""

@@ -10,9 +10,11 @@ Rows = list[list[str | Estimate]]
 
 @dataclass(frozen=True)
 class Table:
+    """A table in a report, whose cells are text or estimates."""
+
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[str | Estimate]]  # A table that has none is not shown.
+    rows: Sequence[Sequence[str | Estimate]]  # A table without rows is not shown.
     note: str = ""
     labels: int = 1  # How many of the first columns hold words, not figures.
     digits: int = 1
@@ -38,26 +40,34 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
+    """A plot in a report, which is drawn only if the report is written as a page."""
+
     title: str
-    draw: Callable[[], str]  # To SVG.
+    draw: Callable[[], str]  # Returns SVG.
 
 
 @dataclass(frozen=True)
 class Example:
+    """One article in a report, with its published headline and the suggestions for it."""
+
     brand: str
     published: str
     opening: str
-    suggestions: list[tuple[str, str]]  # With their ROUGE-L.
+    suggestions: list[tuple[str, str]]  # Each suggestion's text and its ROUGE-L.
 
 
 @dataclass(frozen=True)
 class Examples:
+    """A titled list of example articles in a report."""
+
     title: str
     examples: list[Example]
 
 
 @dataclass(frozen=True)
 class Document:
+    """A whole report: a title, lines of summary, and tables, plots and examples."""
+
     title: str
     summary: list[str]
     blocks: list[Table | Plot | Examples]  # A terminal shows the tables alone.

@@ -1,4 +1,4 @@
-"""A report as one HTML file that loads nothing and runs nothing."""
+"""Writing a report as one self-contained HTML file, without scripts."""
 
 from base64 import b64encode
 from pathlib import Path

@@ -25,7 +25,7 @@ def interval(estimate: pb.Estimate, digits: int = 0, signed: bool = False) -> st
 
 
 def chance(probability: float) -> str:
-    """Never 0% or 100%, which would claim certainty."""
+    """Format a probability, but never as 0% or 100%, which would claim certainty."""
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else percent(probability)
 
 

@@ -1,4 +1,4 @@
-"""Plots as SVG, for setting into a page."""
+"""Plots as SVG, for embedding in a page."""
 
 import io
 import warnings
@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_shared.errors import shorten
 
-_COLOURS = ("#0b62a4", "#c8560a", "#6b7280")  # Apart for colour-blind readers too.
+_COLOURS = ("#0b62a4", "#c8560a", "#6b7280")  # Colour-blind readers can tell these apart.
 _MARKERS = "osD"
 _STYLE: Any = {
-    "svg.fonttype": "none",  # The browser has fonts for every script.
+    "svg.fonttype": "none",  # Leave text to the browser, which has fonts for every script.
     "text.parse_math": False,  # A brand may have dollar signs.
     "font.size": 10,
     "axes.spines.top": False,
@@ -41,7 +41,7 @@ def _legend(figure: Figure, handles: Mapping[str, Any]) -> None:
 
 
 def intervals(labels: Sequence[str], series: Mapping[str, Sequence[Estimate]], axis: str) -> str:
-    """A row for each label, with each series' value and interval."""
+    """Plot a row for each label, with each series' value and interval."""
     with _figure(1 + len(labels) * (0.15 + 0.11 * len(series)), svg := io.StringIO()) as figure:
         axes, handles = figure.subplots(), {}
         for at, (name, estimates) in enumerate(series.items()):
@@ -57,7 +57,7 @@ def intervals(labels: Sequence[str], series: Mapping[str, Sequence[Estimate]], a
 
 
 def histograms(panels: Mapping[str, Mapping[str, Floats]]) -> str:
-    """A panel for each measure that has values, with each series' outline."""
+    """Plot a panel for each measure that has values, with a histogram of each series."""
     filled = {axis: each for axis, each in panels.items() if np.isfinite([*each.values()]).any()}
     with _figure(3, svg := io.StringIO()) as figure:
         handles = {}
@@ -79,7 +79,10 @@ def responses(
     curves: Mapping[str, tuple[Floats, Floats, Floats]],
     axis: str,
 ) -> str:
-    """Trials against each setting, with a curve of (setting, mean, deviation) through the best."""
+    """Plot the trials' values against each setting, with the predicted curve through the best.
+
+    Each of the `curves` holds the setting's values, and the mean and standard deviation there.
+    """
     with _figure(3.4, svg := io.StringIO()) as figure:
         panels = figure.subplots(1, len(settings), sharey=True, squeeze=False)[0]
         best, handles = int(values.argmax()), dict[str, Any]()

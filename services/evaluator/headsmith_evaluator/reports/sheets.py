@@ -1,4 +1,4 @@
-"""Writing workbooks in which text stays text."""
+"""Writing Excel workbooks in which no text is mistaken for a formula."""
 
 import io
 import math
@@ -41,13 +41,13 @@ def put_row(sheet: Worksheet, row: int, values: Sequence[str | float | None]) ->
     cells = []
     for column, value in enumerate(values, 1):
         cell = sheet.cell(row, column)
-        assert isinstance(cell, Cell)  # We merge none.
+        assert isinstance(cell, Cell)  # No cell is merged.
         cell.alignment = _WRAPPED
         if isinstance(value, str):
             cell.value = (
                 ILLEGAL_CHARACTERS_RE.sub("", value).translate({0xFFFE: None, 0xFFFF: None}) or None
             )
-            # "=1+1" is no formula: not as stored, and not when someone edits the cell.
+            # Keep text such as "=1+1" from becoming a formula, even when someone edits the cell.
             cell.data_type, cell.quotePrefix = "s", value.startswith(tuple("=+-@'"))
         else:
             cell.value = value
@@ -62,7 +62,11 @@ def put_row(sheet: Worksheet, row: int, values: Sequence[str | float | None]) ->
 
 
 def _lines(text: str, width: float) -> int:
-    """A column's width counts digits, which are wider than most letters. That pays for wrapping."""
+    """Estimate how many lines the text takes up in a column.
+
+    A column's width is measured in digits, which are wider than most letters. That slack makes up
+    for the space that wrapping wastes.
+    """
     return sum(max(1, math.ceil(cell_len(line) / (1.08 * width - 2))) for line in text.split("\n"))
 
 

@@ -16,12 +16,12 @@ def digest(*parts: object) -> str:
 
 
 def key_of(article: Article) -> str:
-    """All that a model is told of it. Ids will not do: they may be absent, or repeat."""
+    """A hash of all that a model is told of the article. Ids may be missing or repeated."""
     return digest(article.brand, article.lead, article.body)
 
 
 def choose(articles: Iterable[Article], count: int | None, seed: int) -> list[Article]:
-    """Each once. With a `count`, at random and brand by brand in turn, so that all get their share.
+    """Remove duplicate articles and, with a `count`, draw a sample that is stratified by brand.
 
     A larger count begins with the same articles, and the order of the files does not matter.
     """
@@ -39,7 +39,7 @@ def choose(articles: Iterable[Article], count: int | None, seed: int) -> list[Ar
 
 
 def positions_by_brand(brands: Iterable[str]) -> dict[str, list[int]]:
-    """Brands match in any letter case, and are named as they first appear."""
+    """Group positions by brand. Case is ignored, and each brand keeps its first spelling."""
     names: dict[str, str] = {}
     positions = defaultdict(list)
     for at, brand in enumerate(brands):

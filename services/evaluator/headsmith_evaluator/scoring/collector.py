@@ -1,4 +1,4 @@
-"""Getting predictions from a generator, without asking twice for any."""
+"""Getting predictions from a generator, and saving them so that a run can be resumed."""
 
 import time
 from collections.abc import Callable
@@ -23,6 +23,8 @@ Progress = Callable[[str, int, int], None]  # Takes the task's name, the number 
 
 @dataclass(frozen=True)
 class Collector:
+    """Requests headlines for articles from a generator, reusing any that are saved under `out`."""
+
     out: Path
     in_flight: int
     progress: Progress
@@ -35,10 +37,14 @@ class Collector:
         articles: list[Article],
         task: str,
     ) -> System:
-        """`prompt` is the template that the generator was given in place of its model's."""
+        """Get a prediction for each article.
+
+        `prompt` is the template that the generator was started with, or None for its model's own.
+        """
         model = await client.get_model()
         about = _settings_of(model, request, prompt)
-        # Named for all that decides the headlines, so that other settings never resume this file.
+        # The file's name is a hash of everything that affects the headlines, so that a run with
+        # other settings never resumes it.
         name = digest(version("headsmith"), about, request.allow_any_language)
         path = self.out / "predictions" / f"{name}.jsonl"
 
@@ -62,7 +68,7 @@ class Collector:
             )
 
         with prediction_log(path) as (saved, file):
-            for each in saved.values():  # Its headlines hold under any load, but not its time.
+            for each in saved.values():  # A saved latency is valid only at the same concurrency.
                 each.seconds = each.seconds if each.in_flight == self.in_flight else None
             wanted = [article for article in articles if key_of(article) not in saved]
             done = len(articles) - len(wanted)

@@ -20,6 +20,8 @@ _NOT_APPLICABLE = "no article has what this measure needs"
 
 @dataclass(frozen=True)
 class Difference:
+    """The mean paired difference between two systems on one measure, with its p-value."""
+
     estimate: Estimate
     p_value: float | None
 
@@ -28,7 +30,7 @@ class Difference:
 
 
 def paired(differences: Floats) -> list[Difference]:
-    """For each column of [articles, measures]."""
+    """The mean and the p-value of each column of `differences`, which is [articles, measures]."""
     return list(map(Difference, means(differences, _NOT_APPLICABLE), paired_p_values(differences)))
 
 
@@ -52,6 +54,8 @@ def answered_by_all(
 
 
 class SystemScores:
+    """One system's scores for each article, and their means overall and by brand."""
+
     def __init__(
         self, system: System, articles: list[Article], brands: dict[str, list[int]]
     ) -> None:
@@ -84,7 +88,7 @@ class SystemScores:
 
 
 class Comparison:
-    """The first less the second."""
+    """The first system's scores minus the second's, overall and by brand."""
 
     def __init__(
         self, first: SystemScores, second: SystemScores, brands: dict[str, list[int]]
@@ -110,6 +114,8 @@ class Comparison:
 
 
 class Evaluation:
+    """Scores and compares a system, an optional second one and the first-sentence baseline."""
+
     def __init__(self, system: System, versus: System | None, articles: list[Article]) -> None:
         systems = [system, *filter(None, [versus])]
         self.articles, self.left_out = answered_by_all(systems, articles)

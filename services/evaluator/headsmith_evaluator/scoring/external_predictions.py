@@ -1,4 +1,4 @@
-"""Reading predictions that were made elsewhere, and matching them to their articles."""
+"""Reading predictions that another tool made, and matching them to their articles."""
 
 import ast
 import io
@@ -17,7 +17,8 @@ from headsmith_shared.readers.grids import decode, grids_in, read_bytes
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import fold
 
-# Parts of a column's name, best first. The last two may well hold the published headline.
+# Parts of a column's name, in order of preference. The last two come last because such a column may
+# hold the published headline.
 _HEADLINE_NAMES = ("suggest", "predict", "generat", "output", "headline", "title")
 _ID_NAMES = ("articleid", "id", "docid", "storyid", "postid", "guid")
 _ADVICE = "needs a suggestion, prediction or headline"
@@ -25,13 +26,18 @@ _ADVICE = "needs a suggestion, prediction or headline"
 
 @dataclass(frozen=True)
 class _Row:
+    """One prediction from a file, with its location and the column that it was read from."""
+
     location: str
     column: str
     prediction: Prediction
 
 
 def read_predictions(path: Path, articles: list[Article], all_read: list[Article]) -> System:
-    """`all_read` is the articles as the files have them, for predictions that go by position."""
+    """Read a file of predictions for `articles`.
+
+    `all_read` is every article in file order, for predictions that are matched by position.
+    """
     if not (rows := _rows(str(path), read_bytes(path))):
         raise unreadable(path, "has no predictions")
     notes = []
@@ -66,7 +72,7 @@ def read_predictions(path: Path, articles: list[Article], all_read: list[Article
 
 
 def _by_id(rows: list[_Row], articles: list[Article]) -> dict[str, Prediction]:
-    """Rows that share an id are that article's suggestions, in order."""
+    """Match rows to articles by id. Rows that share an id are that article's suggestions."""
     times, keys = Counter(each.id for each in articles), {a.id: key_of(a) for a in articles}
     found: dict[str, Prediction] = {}
     for row in rows:
@@ -127,7 +133,7 @@ def _named(location: str, header: list[str], cells: list[str]) -> list[tuple[str
 
 
 def _listed(cell: str) -> Any:
-    """pandas writes a list into a cell as Python would."""
+    """Parse a cell that holds a Python list, as pandas writes one. Return any other as it is."""
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
         if cell.startswith(("['", '["', "[]")):
             return ast.literal_eval(cell)
@@ -135,7 +141,7 @@ def _listed(cell: str) -> Any:
 
 
 def _stem(name: str) -> str:
-    """Numbered columns are one list."""
+    """A column's name without its number, so that "Headline 1" and "Headline 2" form one list."""
     return fold(name).rstrip("0123456789")
 
 

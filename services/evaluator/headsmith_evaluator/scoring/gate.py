@@ -18,21 +18,24 @@ from headsmith_shared.text.words import words_of
 
 FEWEST_ARTICLES = 20  # With fewer, a bootstrap's interval is too narrow.
 _MIN_BRAND_ARTICLES = 5
-_SEVERE_LOSS = 3  # Margins. A brand that loses this many fails even if the interval reaches zero.
+_SEVERE_LOSS = 3  # A brand that loses this many margins fails, even if its interval includes zero.
 _SUGGESTIONS_MARGIN = 0.5
 _SCORES = ("rougeL", "best_rougeL")
 
 
 class Check(BaseModel):
+    """The result of comparing the challenger with the current model on one measure."""
+
     measure: str
-    brand: str | None  # None for all together.
+    brand: str | None  # None for all brands together.
     articles: int
     current: float | None = None
     challenger: float | None = None
     difference: Estimate = Estimate(undefined="too few articles")
     margin: float
     passed: bool | None = None  # None for a brand that has too few articles to tell.
-    against_first_sentence: bool = False  # Which then stands in for the current model.
+    # If true, the first-sentence baseline stands in for the current model.
+    against_first_sentence: bool = False
 
     @property
     def name(self) -> str:
@@ -48,10 +51,13 @@ class Check(BaseModel):
 
 @dataclass(frozen=True)
 class _Rule:
+    """A non-inferiority test: how much worse the challenger may be on one measure."""
+
     measure: str
     margin: float
     sign: int = 1  # -1 if less is better.
-    is_strict: bool = False  # Any clear loss fails, since small ones would add up week by week.
+    # If true, any significant loss fails, since small ones would add up from round to round.
+    is_strict: bool = False
 
     def check(self, pairs: Floats, brand: str | None) -> Check:
         """`pairs` is [articles, 2]: the current model's values and the challenger's."""
@@ -66,7 +72,9 @@ class _Rule:
         worst, gain, best = sorted(self.sign * each for each in (gap.low, gap.value, gap.high))
         if not brand:
             check.passed = worst >= -self.margin and not (self.is_strict and best < 0)
-        else:  # Its few articles could seldom show that it is no worse, but can show that it is.
+        else:
+            # A brand seldom has enough articles to prove non-inferiority, so it fails only on
+            # evidence of a loss.
             is_severe = len(pairs) >= FEWEST_ARTICLES and gain < -_SEVERE_LOSS * self.margin
             check.passed = not (is_severe or (gain < -self.margin and best < 0))
         return check
@@ -79,7 +87,10 @@ def gate(
     suggested_ids: Collection[str],
     margins: Margins,
 ) -> list[Check]:
-    """`suggested_ids` are of the articles whose headline came from a suggestion."""
+    """Compare the challenger with the current model, overall and for each brand.
+
+    `suggested_ids` are the ids of the articles whose published headline came from a suggestion.
+    """
     articles = [each for each in articles if key_of(each) not in current.failures]
     for key in challenger.failures:
         challenger.predictions[key] = Prediction(suggestions=[])
@@ -87,7 +98,8 @@ def gate(
     values = values.reshape(len(articles), len(MEASURES), 2)
     pairs = {name: values[:, at] for at, name in enumerate(MEASURES)}  # Each is [articles, 2].
 
-    # A model scores 100 against a headline of its own, which no other could equal.
+    # Do not score against headlines that the current model suggested, if enough others remain. It
+    # would score 100 on them, which no challenger could equal.
     is_suggested = np.array([each.id in suggested_ids for each in articles], bool)
     if (~is_suggested).sum() >= FEWEST_ARTICLES:
         for name in _SCORES:
@@ -111,7 +123,11 @@ def gate(
 def _against_first_sentence(
     rule: _Rule, challenger: System, articles: list[Article], brand: str
 ) -> Check:
-    """A brand whose editors mostly take a suggestion would otherwise go unguarded."""
+    """Check the challenger's ROUGE-L against the first-sentence baseline's.
+
+    This covers a brand whose editors mostly publish suggestions, which leaves too few independent
+    headlines for a comparison with the current model.
+    """
     systems = (first_sentences(articles), challenger)
     scores = [
         [

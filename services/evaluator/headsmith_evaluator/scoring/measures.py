@@ -11,7 +11,7 @@ from headsmith_evaluator.stats.estimate import Floats
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import NEAR_COPY, length_of, overlap_of, words_of
 
-# By the prefix of a score's name.
+# A score's prefix says whether it is of the first suggestion, the best one or their mean.
 VIEWS = {"": "first", "best_": "best", "mean_": "mean"}
 SCORES = [prefix + metric for prefix in VIEWS for metric in METRICS]
 TRAITS = {
@@ -32,12 +32,15 @@ def label(measure: str) -> str:
 
 
 def measure(system: System, articles: list[Article]) -> Floats:
-    """[articles, MEASURES], NaN where one does not apply. No suggestion at all scores 0."""
+    """An array of [articles, MEASURES], with NaN where a measure does not apply.
+
+    An article without any suggestion scores 0.
+    """
     return np.array([_row(system.predictions[key_of(each)], each.title) for each in articles])
 
 
 def lengths(headline: str) -> tuple[int, int]:
-    """In words, and in characters as a reader counts them."""
+    """The headline's length in words, and in characters as a reader counts them."""
     return len(words_of(headline)), length_of(headline)
 
 

@@ -1,4 +1,4 @@
-"""One headline against the published one, from 0 to 100, in any script and any letter case."""
+"""ROUGE, BLEU and chrF against the published headline, from 0 to 100, in any script and case."""
 
 import unicodedata
 from collections import Counter
@@ -26,7 +26,7 @@ _UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 
 def overlap(headline: str, published: str) -> list[float]:
-    """In the order of `METRICS`."""
+    """The headline's scores, in the order of `METRICS`."""
     ours, theirs = words_of(headline), words_of(published)
     return [
         rouge_n(ours, theirs, 1),
@@ -42,7 +42,7 @@ def bleu2(headline: str, published: str) -> float:
 
 
 def corpus_scores(headlines: Sequence[str], published: Sequence[str]) -> dict[str, float]:
-    """From counts pooled over all pairs, as the sacrebleu command gives them."""
+    """Corpus-level BLEU-2 and chrF, from counts pooled over all pairs as sacrebleu pools them."""
     ours = list(map(_plain, headlines))
     theirs = [list(map(_plain, published))]  # sacrebleu takes a list of reference sets.
     return {
@@ -69,5 +69,5 @@ def _f_score(shared: int, both_lengths: int) -> float:
 
 
 def _plain(text: str) -> str:
-    """The shape of a quotation mark is no mistake. Where there are no spaces, BLEU needs some."""
+    """Straighten quotation marks, and put spaces into scripts without any, as BLEU needs them."""
     return _UNSPACED.sub(r" \g<0> ", uncurl_quotes(unicodedata.normalize("NFKC", text)))

@@ -18,6 +18,8 @@ FIRST_SENTENCE = "first sentence"
 
 
 class Headline(BaseModel):
+    """One headline, with the model's scores and warnings for it where those are known."""
+
     text: str
     score: float | None = None
     log_probability: float | None = None
@@ -28,13 +30,15 @@ class Headline(BaseModel):
 
 
 class Prediction(BaseModel):
+    """A system's suggestions for one article, as one line of a predictions file."""
+
     format_version: Literal[1] = 1
     article_key: str = ""
     id: str = ""
-    title: str = ""  # For whoever reads the file. Scores use the article's own.
+    title: str = ""  # Only for people who read the file. Scoring uses the article's title.
     suggestions: list[Headline]
     seconds: float | None = None
-    in_flight: int | None = None  # Calls at once when `seconds` was measured.
+    in_flight: int | None = None  # The number of concurrent calls when `seconds` was measured.
 
     @classmethod
     def of_texts(cls, texts: list[str]) -> "Prediction":
@@ -47,13 +51,17 @@ class Prediction(BaseModel):
 
 @dataclass
 class System:
-    """A model with its settings, a baseline, or a file."""
+    """A source of headlines to be scored, with its predictions.
+
+    It may be a model with its settings, a baseline, or a file that another tool wrote.
+    """
 
     name: str
     about: dict[str, Any] = field(default_factory=dict)
     predictions: dict[str, Prediction] = field(default_factory=dict)  # By article key.
     failures: dict[str, str] = field(default_factory=dict)  # Why an article has no prediction.
-    notes: list[str] = field(default_factory=list)  # What the user should know of its reading.
+    # Remarks for the user on how a file of predictions was read.
+    notes: list[str] = field(default_factory=list)
 
     def first_suggestion(self, article: Article) -> str:
         return next(iter(self.predictions[key_of(article)].texts), "")
@@ -66,7 +74,10 @@ def first_sentences(articles: list[Article]) -> System:
 
 @contextmanager
 def prediction_log(path: Path) -> Iterator[tuple[dict[str, Prediction], IO[bytes]]]:
-    """What the file holds so far, and the file, open for one more line."""
+    """Lock a predictions file, and yield its predictions and the file, open for appending.
+
+    An incomplete last line, which a killed run leaves behind, is removed.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
     with suppress(Timeout), lock, path.open("a+b", buffering=0) as file:

@@ -1,4 +1,4 @@
-"""An evaluation, laid out."""
+"""An evaluation's results, as a document."""
 
 from functools import partial
 

@@ -7,7 +7,11 @@ from headsmith_evaluator.stats.estimate import Estimate, Floats
 
 
 def fleiss_kappa(counts: Floats, articles: Floats) -> Estimate:
-    """`counts` [items, categories] holds how many raters chose each. Every item has as many."""
+    """Fleiss' kappa (1971), with a bootstrap interval that resamples whole articles.
+
+    `counts` is [items, categories], and holds how many raters chose each category. Every item must
+    have the same number of raters. `articles` holds each item's article number.
+    """
     if not len(counts):
         return Estimate(undefined="nothing was rated by every rater")
     if (raters := counts[0].sum()) < 2:
@@ -25,7 +29,7 @@ def fleiss_kappa(counts: Floats, articles: Floats) -> Estimate:
 
 
 def correlation(x: Floats, y: Floats, articles: Floats) -> Estimate:
-    """Pearson's, over the rows that have both."""
+    """Pearson's r over the rows that have both values, with a bootstrap interval by article."""
     known = ~np.isnan(x + y)
     if known.sum() < 3:
         return Estimate(undefined="fewer than three headlines have both a verdict and that score")

@@ -1,4 +1,4 @@
-"""Intervals and tests that resample articles.
+"""Bootstrap intervals and permutation tests that resample whole articles.
 
 A statistic is a function of sums over articles, so a resample is one weighted sum, and headlines of
 the same article stay together. The seed is fixed: the same data always gives the same report.
@@ -18,9 +18,10 @@ _BATCH = 100
 def bootstrap(
     sums: Floats, statistics: Callable[[Floats], Floats], undefined: str
 ) -> list[Estimate]:
-    """Percentile intervals. `sums` is [articles, k].
+    """Percentile bootstrap intervals for statistics of `sums`, which is [articles, k].
 
-    `statistics` takes totals [resamples, k] to values [resamples, statistics], NaN where undefined.
+    `statistics` maps totals [resamples, k] to values [resamples, statistics], NaN where undefined.
+    `undefined` is the reason to report for such a value.
     """
     random, articles = np.random.default_rng(0), len(sums)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -46,13 +47,16 @@ def _estimate(value: float, resampled: Floats, undefined: str) -> Estimate:
 
 
 def means(values: Floats, undefined: str) -> list[Estimate]:
-    """Of each column of [articles, columns], leaving out its NaNs."""
+    """The mean and interval of each column of [articles, columns], ignoring NaNs."""
     sums = np.hstack([np.nan_to_num(values), ~np.isnan(values)])
     return bootstrap(sums, lambda totals: np.divide(*np.hsplit(totals, 2)), undefined)
 
 
 def paired_p_values(differences: Floats) -> list[float | None]:
-    """Two-sided, for each column: how often swapping sides at random gives as large a gap."""
+    """The two-sided p-value of each column of [articles, columns], by a paired permutation test.
+
+    It is how often flipping the signs of the differences at random gives as large a sum.
+    """
     random, known = np.random.default_rng(0), np.nan_to_num(differences)
     observed = np.abs(known.sum(0)) - 1e-9  # An equal gap counts, whatever the rounding.
     as_large = sum(
@@ -65,7 +69,7 @@ def paired_p_values(differences: Floats) -> list[float | None]:
 
 
 def sum_by(articles: Floats, rows: Floats) -> Floats:
-    """From a row for each headline to a row for each article."""
+    """Sum the headlines' rows by article, to give one row for each article."""
     distinct, position = np.unique(articles, return_inverse=True)
     sums = np.zeros((len(distinct), rows.shape[1]))
     np.add.at(sums, position, rows)

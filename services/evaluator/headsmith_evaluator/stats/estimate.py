@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from headsmith.v1 import evaluator_pb2 as pb
 
 Floats = NDArray[np.float64]
-Z = 1.959964  # Standard deviations to either side that hold 95%.
+Z = 1.959964  # The normal quantile for a two-sided 95% interval.
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A statistic with its 95% interval, or the reason why either is undefined."""
+
     value: float | None = None
     low: float | None = None
     high: float | None = None

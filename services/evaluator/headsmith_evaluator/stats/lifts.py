@@ -1,4 +1,4 @@
-"""Relative changes in click rate. They are reckoned as logarithms of ratios."""
+"""Lifts, which are relative changes in click rate. They are computed as log ratios."""
 
 import math
 from dataclasses import dataclass
@@ -8,15 +8,19 @@ from scipy.special import stdtrit
 
 from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
 
-# Until a newsroom has tests of its own, its arms are taken to differ as Upworthy's did. This weighs
-# as much as about eight tests of that archive.
+# The prior for how much arms differ comes from the Upworthy Research Archive. It weighs as much as
+# about eight of that archive's tests, so a newsroom's own tests soon outweigh it.
 _PRIOR_VARIANCE, _PRIOR_WEIGHT = 0.22**2, 1500
-_MIN_EXPECTED_CLICKS = 2  # An arm that is due fewer has no meaningful logarithm.
+_MIN_EXPECTED_CLICKS = 2  # With fewer, an arm's log ratio is too noisy to use.
 
 
 @dataclass(frozen=True)
 class Heterogeneity:
-    """How much estimates differ beyond chance (DerSimonian and Laird, 1986). It adds over tests."""
+    """How much estimates differ beyond chance (DerSimonian and Laird, 1986).
+
+    `excess` is Cochran's Q minus its degrees of freedom, and `excess / weight` estimates the
+    variance between them, tau squared. Both fields can be summed over tests.
+    """
 
     excess: float
     weight: float
@@ -36,7 +40,10 @@ class Heterogeneity:
 
 
 def heterogeneity_of_arms(impressions: Floats, clicks: Floats) -> Heterogeneity:
-    """Scaled down for a very large test, which is still only one sample of headlines."""
+    """The heterogeneity of one test's log click rates.
+
+    Its weight is capped, because even a very large test is only one sample of headlines.
+    """
     shown = impressions > 0
     heterogeneity = Heterogeneity.of(*_log_rates(impressions[shown], clicks[shown]))
     scale = min(1, _PRIOR_WEIGHT / heterogeneity.weight) if heterogeneity.weight else 0
@@ -44,7 +51,10 @@ def heterogeneity_of_arms(impressions: Floats, clicks: Floats) -> Heterogeneity:
 
 
 def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Heterogeneity) -> list[Estimate]:
-    """Each arm over the mean of the others, by empirical Bayes. All must have been shown."""
+    """Each arm's lift over the mean of the others, shrunk by empirical Bayes.
+
+    Every arm must have had impressions.
+    """
     excess = max(0, all_tests.excess) + _PRIOR_VARIANCE * _PRIOR_WEIGHT
     between = excess / (all_tests.weight + _PRIOR_WEIGHT)
     rates, variances = _log_rates(impressions, clicks)
@@ -59,10 +69,14 @@ def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Heterogeneity) 
 
 
 def log_ratio(impressions: Floats, clicks: Floats, sides: Floats) -> tuple[float, float] | None:
-    """The arms of side 1 over those of side -1, and its variance. A row is a period.
+    """The log ratio of the click rates of side 1 to those of side -1, and its variance.
 
-    Each arm's clicks are set against those that it would have had at its periods' pooled rates. The
-    logarithms are then averaged: adding up a side's clicks would favour the side with more arms.
+    `impressions` and `clicks` are [periods, arms], and `sides` is 1, -1 or 0 for each arm. Returns
+    None if a side has too little data.
+
+    Each arm's clicks are divided by those that it would have had at its periods' pooled rates. The
+    logarithms are then averaged, because adding up a side's clicks would favour the side with more
+    arms.
     """
     shown = impressions * (sides != 0)
     both = shown[:, sides > 0].any(axis=1) & shown[:, sides < 0].any(axis=1)
@@ -78,9 +92,12 @@ def log_ratio(impressions: Floats, clicks: Floats, sides: Floats) -> tuple[float
 
 
 def pooled_lift(log_ratios: Floats, variances: Floats) -> Estimate:
-    """Random effects, with Hartung and Knapp's interval, which holds with few tests too."""
+    """Pool tests' log ratios by random-effects meta-analysis (DerSimonian and Laird, 1986).
+
+    The interval is Hartung and Knapp's, which keeps its coverage when there are few tests.
+    """
     tests = len(log_ratios)
-    if tests < 2:  # One pair of headlines says nothing of how much pairs differ.
+    if tests < 2:  # One test cannot show how much the lift varies between tests.
         return Estimate(undefined="it takes two tests")
     weights = 1 / (variances + Heterogeneity.of(log_ratios, variances).variance)
     mean = float(np.average(log_ratios, weights=weights))
@@ -89,7 +106,10 @@ def pooled_lift(log_ratios: Floats, variances: Floats) -> Estimate:
 
 
 def _log_rates(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
-    """Their variances are at the pooled rate. At its own, a lucky arm would seem surer too."""
+    """Each arm's log click rate, and its variance.
+
+    Variances use the pooled rate. With its own rate, a lucky arm would also seem more certain.
+    """
     pooled = (clicks.sum() + 0.5) / (impressions.sum() + 1)
     variances = (1 - pooled) / (pooled * impressions)
     return np.log((clicks + 0.5) / (impressions + 0.5 / pooled)), variances

@@ -1,4 +1,4 @@
-"""The share of yes among some answers."""
+"""Confidence intervals for proportions."""
 
 import math
 
@@ -9,7 +9,7 @@ from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
 
 
 def wilson(share: float, trials: float) -> Estimate:
-    """Wilson's score interval, which keeps a width at 0 and at 1, where a bootstrap has none."""
+    """Wilson's score interval. Unlike a bootstrap's, it has a width at shares of 0 and 1."""
     shrinkage = Z**2 / trials
     centre = (share + shrinkage / 2) / (1 + shrinkage)
     margin = Z * math.sqrt((share * (1 - share) + shrinkage / 4) / trials) / (1 + shrinkage)
@@ -29,7 +29,10 @@ def newcombe(first: tuple[float, float], second: tuple[float, float]) -> Estimat
 
 
 def clustered_rate(answers: Floats, articles: Floats, undefined: str) -> Estimate:
-    """`answers` are 1, 0 or NaN. Those about one article tend to agree, so they count for less."""
+    """The share of yes among `answers`, which are 1, 0 or NaN, clustered by article.
+
+    Answers about one article tend to agree, so Wilson's interval uses the effective sample size.
+    """
     known = ~np.isnan(answers)
     if not known.any():
         return Estimate(undefined=undefined)

@@ -1,8 +1,9 @@
-"""Tests that may be looked at after every period. Arrays have a row a look and a column an arm.
+"""Sequential tests, which stay valid when checked after every period.
 
-Each is a mixture of likelihood ratios, which under the null hypothesis is a supermartingale with a
-mean of at most 1. By Ville's inequality it ever reaches 1/α with a chance of at most α (Robbins,
-1970). Each period is judged against its own traffic, so that rates may drift and shares may change.
+Arrays are [looks, arms]. Each is a mixture of likelihood ratios, which under the null hypothesis is
+a supermartingale with a mean of at most 1. By Ville's inequality, the chance that it ever reaches
+1/α is at most α (Robbins, 1970). Each period is judged against its own traffic, so that rates may
+drift and shares may change.
 """
 
 import math
@@ -14,7 +15,7 @@ from headsmith_evaluator.stats.estimate import Floats
 
 FALSE_WINNERS = 0.05
 FALSE_ALARMS = 0.01
-MAX_ARMS = 200  # For a verdict, whose cost grows with their square.
+MAX_ARMS = 200  # A test with more arms gets no verdict, since the cost grows with their square.
 
 _RATE_RATIOS = np.array([1.03, 1.07, 1.15, 1.3, 1.5, 2, 3])
 _TRAFFIC_RATIOS = np.array([1.01, 1.025, 1.05, 1.08, 1.12, 1.2, 1.5, 4])
@@ -24,11 +25,14 @@ _TRAFFIC_RATIOS = np.concatenate([_TRAFFIC_RATIOS, 1 / _TRAFFIC_RATIOS])
 def leaders(
     impressions: Floats, clicks: Floats, rivals: NDArray[np.bool_] | None = None
 ) -> NDArray[np.intp]:
-    """At each look, the arm that has beaten its `rivals`, by default all the others. Else -1.
+    """At each look, the arm that has beaten all its `rivals`, or -1 if none has.
 
-    If two arms are equally good, a period's clicks fall on them as its impressions do. They are
-    hypergeometric, for which the binomial's ratio is conservative (Hoeffding, 1963, theorem 4).
-    A false winner must have beaten the best arm, so Bonferroni's divisor is the number of arms.
+    By default, an arm's rivals are all the other arms.
+
+    If two arms are equally good, a period's clicks are divided between them as its impressions are.
+    The clicks are then hypergeometric, for which the binomial likelihood ratio is conservative
+    (Hoeffding, 1963, theorem 4). A false winner must have beaten the best arm, so the Bonferroni
+    divisor is the number of arms.
     """
     looks, arms = impressions.shape
     leader = np.full(looks, -1)
@@ -45,14 +49,17 @@ def leaders(
 
 
 def split_alarms(impressions: Floats, shares: Floats) -> NDArray[np.bool_]:
-    """At each look, whether some arm has had too much or too little of the traffic."""
+    """At each look, whether there is a sample ratio mismatch against the planned `shares`."""
     everyone = impressions.sum(axis=1, keepdims=True)
     evidence = _log_evidence(impressions, everyone, shares, _TRAFFIC_RATIOS)
     return _log_mean_exp(evidence) >= -math.log(FALSE_ALARMS)
 
 
 def _log_evidence(hits: Floats, trials: Floats, chance: Floats, odds_ratios: Floats) -> Floats:
-    """That the odds of a hit are not as `chance` has them, but greater by one of these ratios."""
+    """The cumulative log likelihood ratio against a hit having the probability `chance`.
+
+    The alternative is an equal mixture in which the odds are multiplied by each of `odds_ratios`.
+    """
     log_ratios = hits[..., None] * np.log(odds_ratios) - trials[..., None] * np.log1p(
         chance[..., None] * (odds_ratios - 1)
     )

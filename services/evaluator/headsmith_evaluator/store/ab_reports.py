@@ -18,7 +18,7 @@ _REPORTS = select(test_reports.c.report).join(tests, tests.c.test_id == test_rep
 
 
 def fresh_report(connection: Connection, test_id: str) -> pb.TestReport:
-    """From the events themselves, however far behind the summaries are."""
+    """Analyse a test from its events, so that the report is current even if the summaries lag."""
     for analysis, _ in analyse_tests(connection, [storable("test_id", test_id)]):
         return analysis.report
     raise HeadsmithError(Reason.UNKNOWN_TEST, f"no outcome names the test {shorten(test_id, 80)!r}")

@@ -18,9 +18,12 @@ from headsmith_evaluator.times import day_of, microseconds
 def analyse_tests(
     connection: Connection, test_ids: Collection[str]
 ) -> list[tuple[Analysis, set[str]]]:
-    """Those that have outcomes, each with the ids of the articles and suggestions it rests on."""
+    """Analyse those of the tests that have outcomes.
+
+    Each analysis comes with its mentions: the ids of the articles and suggestions that it uses.
+    """
     by_test = defaultdict[str, list[Event]](list)
-    own_articles = defaultdict[str, set[str]](set)  # Erased outcomes count here.
+    own_articles = defaultdict[str, set[str]](set)  # This includes the articles of erased outcomes.
     stored = select(events.c.subject, events.c.article_id, events.c.payload).where(
         among(connection, events.c.subject, test_ids), events.c.kind == Kind.OUTCOME
     )
@@ -53,7 +56,7 @@ def analyse_tests(
 
 
 def summarise_tests(connection: Connection, test_ids: Collection[str]) -> set[str]:
-    """Returns the ids that they mention."""
+    """Recompute the tests' summaries. Returns the article and suggestion ids that they mention."""
     through = last_number(connection, events)
     tests, reports, comparisons, mentions = [], [], [], []
     for analysis, ids in analyse_tests(connection, test_ids):
@@ -80,7 +83,7 @@ def summarise_tests(connection: Connection, test_ids: Collection[str]) -> set[st
 
 
 def suggestion_mention(suggestion_id: str) -> str:
-    """An article is mentioned by its bare id, which must not be taken for a suggestion's."""
+    """A suggestion's id in `test_mentions`, prefixed so that it cannot clash with an article's."""
     return f"suggestion:{suggestion_id}"
 
 

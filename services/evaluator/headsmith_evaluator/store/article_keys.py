@@ -1,4 +1,4 @@
-"""Filing a generation and its picks under one article, though either may lack the article's id."""
+"""Giving a generation and its picks the same article key, though either may lack an article id."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -13,7 +13,11 @@ _ANONYMOUS = "generation:"
 
 
 def assign_article_keys(connection: Connection, generation_ids: Collection[str]) -> set[str]:
-    """Returns the articles that events have left or joined."""
+    """Set one `article_id` on each generation and its picks.
+
+    If none of them has one, it is made from the generation's id. Returns the articles that have
+    gained or lost events.
+    """
     rows = connection.execute(
         select(events.c.subject, events.c.kind, events.c.number, events.c.article_id).where(
             among(connection, events.c.subject, generation_ids), events.c.kind != Kind.OUTCOME
@@ -26,7 +30,7 @@ def assign_article_keys(connection: Connection, generation_ids: Collection[str])
     moves, touched = [], set()
     for generation_id, its_events in by_generation.items():
         anonymous = _ANONYMOUS + generation_id
-        # The generation's own id for the article, or else its first pick's.
+        # Prefer the generation's own article id, and otherwise use that of its first pick.
         named = (
             article for _, _, article in sorted(its_events) if article not in (None, anonymous)
         )

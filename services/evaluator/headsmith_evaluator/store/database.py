@@ -1,4 +1,4 @@
-"""Opening SQLite or PostgreSQL, and the transactions that all the rest runs in."""
+"""Connections and transactions, on SQLite or PostgreSQL."""
 
 import json
 import os
@@ -22,7 +22,10 @@ _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.Tim
 
 
 class Database:
-    """Writers take turns, across processes too. So a writer sees all that came before it."""
+    """The evaluator's database, which hands out read and write transactions.
+
+    Only one write transaction runs at a time, even across processes, so each sees all earlier ones.
+    """
 
     def __init__(self, location: str) -> None:
         """`location` is a file or a URL. The tables are created, or brought up to date."""
@@ -38,7 +41,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """One snapshot, which waits for no writer."""
+        """A transaction that reads from one snapshot, and never waits for a writer."""
         with self._connection() as connection:
             snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
             connection.exec_driver_sql("BEGIN" if self._is_sqlite else snapshot)
@@ -52,7 +55,10 @@ class Database:
             yield connection
 
     def truncate_wal(self) -> None:
-        """After erasing: SQLite's journal would keep the old pages. PostgreSQL has autovacuum."""
+        """Empty SQLite's write-ahead log, which would otherwise keep copies of erased data.
+
+        PostgreSQL is left to its autovacuum.
+        """
         if self._is_sqlite:
             with self._write_lock, self._connection() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -88,7 +94,7 @@ class Database:
 
 
 def among(connection: Connection, column: Any, values: Collection[Any]) -> sql.ColumnElement[bool]:
-    """IN, with the values as one parameter, of which there may then be any number."""
+    """An SQL `IN` condition that binds the values as one parameter, so there may be any number."""
     if connection.dialect.name == "sqlite":
         listed = sql.func.json_each(json.dumps(list(values))).table_valued("value")
         return column.in_(sql.select(listed.c.value))  # type: ignore[no-any-return]
@@ -96,7 +102,7 @@ def among(connection: Connection, column: Any, values: Collection[Any]) -> sql.C
 
 
 def insert(connection: Connection, table: sql.Table, rows: list[tuple[Any, ...]]) -> None:
-    """Whole rows of plain values. One whose key is taken is skipped.
+    """Insert whole rows of plain values, skipping any whose key already exists.
 
     They go straight to the driver, which is several times as fast as binding them by name.
     """
@@ -128,7 +134,7 @@ def _sqlite(url: sql.URL) -> sql.Engine:
     path = Path(str(url.database))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists():  # It may hold unpublished copy.
+        if not path.exists():  # Only its owner may read it, as it may hold unpublished copy.
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     except OSError as error:
         raise invalid_setting(f"{path}: {error.strerror}") from None
@@ -154,5 +160,5 @@ def _postgresql(url: sql.URL) -> sql.Engine:
 
 
 def cause_of(error: exc.SQLAlchemyError) -> str:
-    """The first line alone: PostgreSQL's later ones quote the row."""
+    """The first line of a database error. PostgreSQL's later lines may quote article text."""
     return shorten(str(getattr(error, "orig", error)).partition("\n")[0])

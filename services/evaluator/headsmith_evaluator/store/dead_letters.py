@@ -1,4 +1,7 @@
-"""Events that could not be stored, kept with their causes."""
+"""Dead letters: events that could not be stored, kept with their causes for a replay.
+
+The API, the metrics and the table call them "set aside".
+"""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -20,6 +23,7 @@ PENDING = dead_letters.c.payload.is_not(None)
 
 
 def add(connection: Connection, refused: Sequence[tuple[RawEvent, str]]) -> None:
+    """Keep refused events with their causes. Those of deleted articles are erased at once."""
     rows: list[tuple[Any, ...]] = []
     for number, (raw, cause) in enumerate(refused, last_number(connection, dead_letters) + 1):
         digest = sha256(raw.key + b"\0" + raw.payload).hexdigest()
@@ -65,13 +69,13 @@ def count(connection: Connection, after: int = 0) -> int:
 
 
 def erase(connection: Connection, which: ColumnElement[bool]) -> int:
-    """The cause goes too, since it may quote the event."""
+    """Erase the payloads of these dead letters, and their causes too, which may quote them."""
     erased = update(dead_letters).where(PENDING, which).values(payload=None, cause="")
     return connection.execute(erased).rowcount
 
 
 def _article_of(connection: Connection, raw: RawEvent) -> str:
-    """Its own, or else its generation's or its test's, or else its key."""
+    """The event's own article id, or else its generation's or test's, or else its Kafka key."""
     _, article, subject = ids_in(raw.payload)
     if subject and not article:
         query = select(events.c.article_id).where(

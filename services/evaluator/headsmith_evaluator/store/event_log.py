@@ -1,4 +1,4 @@
-"""Adding to the log of events, each at most once."""
+"""Appending events to the log, with deduplication by id."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,7 @@ from headsmith_evaluator.times import microseconds
 def record(
     connection: Connection, raw_events: Sequence[RawEvent], max_bytes: int
 ) -> pb.RecordResponse:
+    """Store the valid events, and keep the others as dead letters."""
     response = try_to_store(connection, raw_events, max_bytes)
     dead_letters.add(
         connection, [(raw_events[each.index], each.cause) for each in response.set_aside]
@@ -26,6 +27,7 @@ def record(
 def try_to_store(
     connection: Connection, raw_events: Sequence[RawEvent], max_bytes: int
 ) -> pb.RecordResponse:
+    """Store the valid events, and only report the others in the response."""
     response, good, causes = pb.RecordResponse(), {}, {}
     for index, raw in enumerate(raw_events):
         try:
@@ -63,7 +65,10 @@ def deleted_among(connection: Connection, article_ids: set[str]) -> set[str]:
 def _append_or_split(
     connection: Connection, new: list[tuple[int, Event]], deleted: set[str]
 ) -> dict[int, str]:
-    """Halving finds the events that the database rejects. Returns their causes by index."""
+    """Append events, bisecting the batch to isolate any that the database rejects.
+
+    Returns the causes for those, by their index in the request.
+    """
     try:
         with connection.begin_nested():
             _append(connection, [event for _, event in new], deleted)
@@ -77,7 +82,11 @@ def _append_or_split(
 
 
 def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None:
-    """One of a deleted article leaves only its ids, by which others are known to be of it too."""
+    """Append events to the log, with articles' text in a table of its own.
+
+    An event of a deleted article is stored as its ids alone. Those link later events to the
+    article, so that they are erased too.
+    """
     rows, texts = [], []
     for number, event in enumerate(new, last_number(connection, events) + 1):
         is_kept = event.article_id not in deleted

@@ -1,4 +1,4 @@
-"""Feedback, a page at a time: first the articles by id, then the tests."""
+"""Exporting feedback in pages: first editors' picks by article id, then the tests' winners."""
 
 from collections.abc import Collection
 
@@ -60,7 +60,7 @@ def _of_tests(connection: Connection, wanted: pb.Filter, after: str) -> Feedback
 
 
 def _text_numbers(connection: Connection, article_ids: Collection[str]) -> dict[str, int]:
-    """Each article's latest generation that still has its text."""
+    """For each article, the number of its latest generation whose text has not expired."""
     query = (
         select(events.c.article_id, events.c.number)
         .join(article_texts, article_texts.c.number == events.c.number)

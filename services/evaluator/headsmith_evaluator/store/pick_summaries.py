@@ -1,4 +1,4 @@
-"""A row for each article, and a tally for each day, brand and model version."""
+"""Summaries of picks: a row for each article, and a tally for each day, brand and model version."""
 
 import json
 from collections import Counter, defaultdict
@@ -21,7 +21,7 @@ _SUMMARY_COLUMNS = [articles.c[name] for name in PickSummary._fields]
 def events_by_article(
     connection: Connection, article_ids: Collection[str]
 ) -> defaultdict[str, list[Event]]:
-    """Their generations and picks."""
+    """The generations and picks of each of these articles."""
     by_article = defaultdict[str, list[Event]](list)
     stored = select(events.c.article_id, events.c.payload).where(
         among(connection, events.c.article_id, article_ids),
@@ -67,7 +67,7 @@ def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[
 def _add_to_tallies(
     connection: Connection, changes: dict[tuple[date, str, str], Counter[str]]
 ) -> None:
-    """The days that change are taken out whole, and put back."""
+    """Apply the changes, by deleting the affected days' tallies and inserting new ones."""
     days = pick_tallies.c.day.in_({day for day, _, _ in changes})
     taken = connection.execute(delete(pick_tallies).where(days).returning(pick_tallies))
     for day, brand, version, tally in taken.all():

@@ -1,4 +1,4 @@
-"""Trying set-aside events again."""
+"""Replaying dead letters: trying again to store them."""
 
 from collections.abc import Collection
 

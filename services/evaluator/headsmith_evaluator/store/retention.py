@@ -1,6 +1,6 @@
 """Deleting articles, and letting their text expire.
 
-An erased event leaves its ids behind, so that it is known for a duplicate if it comes again.
+An erased event leaves its ids behind, so that it is recognised as a duplicate if it comes again.
 """
 
 import json
@@ -18,9 +18,13 @@ from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articl
 
 
 def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleResponse:
-    """The summaries must be up to date, since they link events that lack the id to the article."""
+    """Erase an article's events and dead letters, and remember that it was deleted.
+
+    The summaries must be up to date, since they link events without an article id to the article.
+    """
     insert(connection, deleted_articles, [(article_id,)])
-    # An event that could not be stored may still name the article, or its generations and tests.
+    # A dead letter may be undecodable, so search its bytes for the ids of the article and of its
+    # generations, suggestions and tests.
     ids = tests_mentioning(connection, [article_id])
     own = select(events.c.subject, events.c.payload).where(events.c.article_id == article_id)
     for subject, payload in connection.execute(own):
@@ -62,7 +66,7 @@ def erase_articles(connection: Connection, article_ids: Collection[str]) -> int:
 
 
 def expire_texts(connection: Connection, before: int) -> int:
-    """A set-aside event that may hold an article's text goes whole."""
+    """Delete article text from before this time, and erase dead letters that may contain any."""
     texts = connection.execute(delete(article_texts).where(article_texts.c.time < before)).rowcount
     return texts + dead_letters.erase(connection, schema.dead_letters.c.expires_from < before)
 
@@ -72,5 +76,5 @@ def _in_json(name: str) -> list[bytes]:
 
 
 def _in_protobuf(name: str) -> bytes:
-    """With its length, as any field has it."""
+    """The string as it appears in any protobuf field, with its length in front."""
     return Event(id=name).SerializeToString()[1:]

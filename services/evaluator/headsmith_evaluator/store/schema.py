@@ -19,10 +19,13 @@ from sqlalchemy import (
 )
 
 metadata = MetaData()
-_Number = BigInteger().with_variant(Integer, "sqlite")  # There, only INTEGER can be the row's id.
+# On SQLite, only an INTEGER column can be the rowid.
+_Number = BigInteger().with_variant(Integer, "sqlite")
 
 
 class Kind(IntEnum):
+    """The kind of an event, as stored in `events.kind`."""
+
     GENERATION = 1
     PICK = 2
     OUTCOME = 3
@@ -36,7 +39,7 @@ def _value(name: str, kind: Any = Text, *, index: bool = False) -> Column[Any]:
     return Column(name, kind, nullable=False, index=index)
 
 
-# What arrived. Times are microseconds since 1970.
+# The events as they arrived. Times are microseconds since 1970.
 
 events = Table(
     "events",
@@ -44,7 +47,7 @@ events = Table(
     _key("number", _Number),  # In order of storing, with no gaps.
     _value("id"),
     _value("kind", SmallInteger),
-    Column("article_id", Text, index=True),  # What it is filed under: see filing.py.
+    Column("article_id", Text, index=True),  # Set for events that lack one by article_keys.py.
     _value("subject", index=True),  # The generation's id, or the test's.
     Column("payload", LargeBinary),  # The Event, less the article's text. NULL once erased.
     Index("ix_events_id", "id", unique=True),
@@ -52,7 +55,7 @@ events = Table(
 article_texts = Table(
     "article_texts",
     metadata,
-    _key("number", _Number),  # The generation's.
+    _key("number", _Number),  # The number of the generation's event.
     _value("time", BigInteger, index=True),
     _value("text", LargeBinary),
 )
@@ -66,14 +69,16 @@ dead_letters = Table(
     _value("cause"),
     _value("article_id", index=True),
     Column("expires_from", BigInteger),  # NULL if it is known to hold no article text.
-    Column("payload", LargeBinary),  # NULL once dealt with. The row stays, to recognise a replay.
+    # NULL once replayed or erased. The row stays, so that a redelivery is recognised.
+    Column("payload", LargeBinary),
     Index("ix_set_aside_digest", "digest", unique=True),
 )
 deleted_articles = Table("deleted_articles", metadata, _key("article_id"))
 
-# What is derived from it.
+# The summaries, which are derived from the events.
 
-progress = Table("progress", metadata, _key("summarised", BigInteger))  # One row: an event number.
+# This has one row, which holds the number of the last event that was summarised.
+progress = Table("progress", metadata, _key("summarised", BigInteger))
 suggestions = Table(
     "suggestions", metadata, _key("id"), _value("number", BigInteger), sqlite_with_rowid=False
 )
@@ -112,9 +117,10 @@ tests = Table(
     _value("clicks", Double),
     _value("spread_excess", Double),
     _value("spread_weight", Double),
-    _value("summarised", BigInteger),  # The log's last event when this was written.
+    # The number of the log's last event when this row was written.
+    _value("summarised", BigInteger),
 )
-# Apart from `tests`, so that summing over those reads few pages.
+# Reports are kept out of `tests`, so that sums over that table read few pages.
 test_reports = Table("test_reports", metadata, _key("test_id"), _value("report", LargeBinary))
 comparisons = Table(
     "comparisons",

@@ -1,7 +1,7 @@
-"""Bringing the summaries up to date with the log, a stretch at a time.
+"""Bringing the summaries up to date with the event log, a batch at a time.
 
-Whatever new events touch is worked out afresh from all of its events. That is why their order of
-arrival cannot matter, and why any number of evaluators can share the work.
+Every article or test that a new event touches is recomputed from all of its events. That is why
+their order of arrival cannot matter, and why any number of evaluators can share the work.
 """
 
 from sqlalchemy import Connection, select, update
@@ -19,7 +19,7 @@ from headsmith_evaluator.store.pick_summaries import summarise_articles
 from headsmith_evaluator.store.retention import erase_articles
 from headsmith_evaluator.store.schema import Kind, events, progress, suggestions, tests
 
-# A stretch keeps other writers waiting, so it is cut at either of these.
+# A batch keeps other writers waiting, so it ends at whichever of these limits comes first.
 _MAX_EVENTS = 5000
 _MAX_TESTS = 300
 
@@ -34,7 +34,7 @@ def backlog(connection: Connection) -> int:
 
 
 def summarise_next(connection: Connection) -> int:
-    """Returns the new value of `summarised`."""
+    """Summarise the next batch of events, and return the new value of `summarised`."""
     done = summarised(connection)
     rows = connection.execute(
         select(
@@ -63,7 +63,8 @@ def summarise_next(connection: Connection) -> int:
     insert(connection, suggestions, offered)
     moved = assign_article_keys(connection, generation_ids - {""})
     article_ids = article_ids - {None} | moved
-    if deleted := deleted_among(connection, moved):  # Only now do they show whose they are.
+    # These events have only now been linked to a deleted article.
+    if deleted := deleted_among(connection, moved):
         erase_articles(connection, deleted)
     summarise_articles(connection, article_ids)
     test_ids |= tests_mentioning(
@@ -76,7 +77,10 @@ def summarise_next(connection: Connection) -> int:
 
 
 def _covered(connection: Connection, test_ids: set[str]) -> dict[str, int]:
-    """A test's summary takes in all of its outcomes, so it may be ahead of the rest."""
+    """The last event number that each test's summary covers.
+
+    A test is summarised from all of its outcomes, so it may be ahead of the overall progress.
+    """
     query = select(tests.c.test_id, tests.c.summarised)
     rows = connection.execute(query.where(among(connection, tests.c.test_id, test_ids)))
     return dict(rows.all())

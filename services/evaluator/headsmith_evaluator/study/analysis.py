@@ -1,4 +1,4 @@
-"""The figures of the published study, for real and generated headlines apart."""
+"""The statistics of Koppatz and others (2022), for real and generated headlines separately."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
@@ -36,9 +36,9 @@ _NO_VOTE = "no such headline has a majority of all the raters"
 
 @dataclass(frozen=True)
 class RatedHeadline:
-    """A headline of one source, with each rater's verdict."""
+    """One real or generated headline in the study, with each rater's marks."""
 
-    number: int  # Of its article.
+    number: int  # The number of its article.
     article: StudyArticle
     row: str
     origin: Origin
@@ -53,6 +53,8 @@ class RatedHeadline:
 
 @dataclass(frozen=True)
 class Findings:
+    """The study's statistics for the headlines of one source, real or generated."""
+
     headlines: int
     rated_by_all: int
     ties: int
@@ -66,6 +68,8 @@ class Findings:
 
 
 class Analysis:
+    """Joins a study's ratings to its key, and computes the findings for each source."""
+
     def __init__(self, key: Key, ratings: Ratings) -> None:
         self.key = key
         self.raters = [
@@ -131,7 +135,8 @@ def _findings(items: list[RatedHeadline], raters: list[str]) -> Findings:
         }
 
     numbers = np.unique(articles)
-    # NaN for a set with an undecided headline, even beside a yes, or only failures would go.
+    # A set with an undecided headline is left out even if another has a yes. Leaving out only the
+    # sets without a yes would bias the rate upwards.
     best = np.array([votes[articles == each].max(0) for each in numbers]).reshape(-1, len(CRITERIA))
     brands = positions_by_brand(item.article.brand for item in items)
     return Findings(

@@ -9,7 +9,7 @@ from headsmith_shared.text.article import Article
 MASK = "[publisher]"
 
 _QUOTES = str.maketrans(dict.fromkeys('"“”„‟«»‹›‘’‚`´', "'") | {"…": "..."})
-# Labels that say nothing of the story. "Fact check:" and ", explained" do, so they stay.
+# Genre labels are removed. "Fact check:" and ", explained" change the meaning, so they stay.
 _GENRES = (
     "exclusive|breaking(?: news)?|watch|video|listen|photos?|in pictures|opinion|op-ed|editorial|"
     "column|analysis|explainer|factbox|live(?: updates| blog)?|special report|as it happened"
@@ -18,7 +18,7 @@ _LABEL = regex.compile(
     rf"^(?:(?:\[publisher\] )?(?i:{_GENRES}) ?[:|] |(?:UPDATE|WRAPUP|REFILE|CORRECTED) ?\d*[-:] ?)"
     rf"| – (?i:{_GENRES})$| ?[(\[](?i:{_GENRES})[)\]]| \| .{{1,40}}$"
 )
-# A model signs with outlets that it has read, whatever the article's.
+# A model may end a headline with the name of any outlet from its training data.
 _SIGNATURE = regex.compile(
     r"^\[publisher\]: |(?: –| ?:) (?:[Tt]he )?\[publisher\]$"
     r"| – (?:\w+\.(?:com|org|net|co\.uk)|(?:\p{Lu}\w+ ){1,4}(?:Times|Post|Journal|News))$"
@@ -36,7 +36,7 @@ _GENERIC = {"news", "online", "daily", "com"}
 
 
 class Blinder:
-    """For one article and its headlines."""
+    """Masks the publisher in one article, and gives its headlines a uniform style."""
 
     def __init__(self, article: Article, also_masked: Sequence[str]) -> None:
         self._publisher = _any_of([*_names(article), *also_masked])
@@ -56,7 +56,7 @@ class Blinder:
         return regex.sub(r"(?<=^'?)\p{Ll}(?!\p{Lu})", lambda letter: letter[0].upper(), text)
 
     def is_in_title_case(self, headline: str) -> bool:
-        """It gives capitals to words that the article writes without, and not the other way."""
+        """Whether the headline capitalises most words that the article writes in lower case."""
         words = _WORD.findall(headline.translate(_QUOTES))[1:]
         ordinary = [
             w
@@ -67,13 +67,13 @@ class Blinder:
         return capitalised >= 2 and capitalised > len(ordinary) / 2
 
     def _masked(self, text: str) -> str:
-        # In lower case, "guardian" is only a word.
+        # A match in lower case, such as "guardian", is an ordinary word and stays.
         return self._publisher.sub(
             lambda m: m[0] if regex.fullmatch(r"[\p{Ll} ]+", m[0]) else MASK, text
         )
 
     def _without_all_caps(self, word: str, is_all_caps: bool) -> str:
-        """Capitals stay where they make an abbreviation."""
+        """Rewrite a word in capitals as the article writes it, unless it is an abbreviation."""
         if not word.isupper() or word in self._words or (len(word) < 4 and not is_all_caps):
             return word
         as_in_article = (each for each in (word.lower(), word.capitalize()) if each in self._words)
@@ -90,7 +90,7 @@ def _titled(word: regex.Match[str]) -> str:
 
 
 def _names(article: Article) -> list[str]:
-    """The brand, as in "BBC News" and as in "BBC" or "the Monitor", and its site."""
+    """The names to mask: "BBC News" and its short forms, such as "BBC", and the site's host."""
     words = regex.sub(r"(?i)^the ", "", article.brand).split()
     names = [" ".join(words), " ".join(word for word in words if word.lower() not in _GENERIC)]
     if article.brand.lower().startswith("the ") and len(words) > 1:
@@ -100,7 +100,10 @@ def _names(article: Article) -> list[str]:
 
 
 def _any_of(names: Iterable[str]) -> regex.Pattern[str]:
-    """With or without spaces, and with an ending such as "Politics", ".com" or a case's."""
+    """A pattern that matches any of the names, with or without their spaces.
+
+    It includes endings such as "Politics", ".com" or a grammatical case's.
+    """
     longest_first = sorted({name.strip() for name in names} - {""}, key=len, reverse=True)
     patterns = [
         " ?".join(map(regex.escape, name.split())) + (r"\p{L}*" if len(name) > 8 else "")

@@ -1,4 +1,4 @@
-"""Drawing up a study: which headline stands where, and how it looks."""
+"""Designing a study: shuffling the articles, and shuffling and blinding their headlines."""
 
 import random
 import re
@@ -31,7 +31,10 @@ def draw_up(
     also_masked: list[str],
     seed: int,
 ) -> Key:
-    """`published` has the model's scores for each article's real headline, by article key."""
+    """Create a study's key.
+
+    `published` holds the model's scores for each real headline, by article key.
+    """
     shuffler = random.Random(seed)
     articles = shuffler.sample(articles, len(articles))
     blinders = [Blinder(article, also_masked) for article in articles]
@@ -45,7 +48,8 @@ def draw_up(
         ]
         for key in map(key_of, articles)
     ]
-    # Capitals can be added to all alike. Taking them away would guess at names, and only in some.
+    # If any headline is in title case, all are put in it. Converting the other way would have to
+    # guess which words are names, and its mistakes would give the source away.
     title_case = any(
         blinder.is_in_title_case(origin.text)
         for blinder, written in zip(blinders, origins, strict=True)

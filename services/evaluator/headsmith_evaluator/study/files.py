@@ -24,18 +24,22 @@ Mark = Literal[0, 1] | None
 
 
 class Origin(Headline):
-    """A headline as it was written, and by whom."""
+    """A headline as it was written before blinding, and whether it is real or generated."""
 
     source: Source
 
 
 class Row(BaseModel):
-    id: str  # "017-03": the article's number and the row's place under it.
+    """One blinded headline that the raters mark."""
+
+    id: str  # Such as "017-03": the article's number and the row's position under it.
     shown: str
-    origins: list[Origin]  # Several, if headlines came out the same once made to look alike.
+    origins: list[Origin]  # There are several if different headlines became the same when blinded.
 
 
 class StudyArticle(BaseModel):
+    """An article in the study, with its blinded text and its rows."""
+
     id: str
     brand: str
     title: str
@@ -44,6 +48,8 @@ class StudyArticle(BaseModel):
 
 
 class Key(BaseModel):
+    """The content of key.json, which reveals each row's source and which raters must not see."""
+
     format_version: Literal[1] = 1
     seed: int
     system: dict[str, Any]
@@ -56,6 +62,8 @@ class Key(BaseModel):
 
 
 class Rating(BaseModel):
+    """One rater's marks and comment for one row."""
+
     language: Mark = None
     usable: Mark = None
     good: Mark = None
@@ -67,6 +75,8 @@ class Rating(BaseModel):
 
 
 class Ratings(BaseModel):
+    """The content of ratings.json: all the ratings that have been imported."""
+
     format_version: Literal[1] = 1
     raters: dict[str, dict[str, Rating]] = {}  # By rater and row.
 

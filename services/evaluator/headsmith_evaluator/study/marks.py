@@ -1,4 +1,4 @@
-"""What a rater meant by what they typed."""
+"""Interpreting what a rater typed in a cell as yes, no or unrated."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,9 +17,10 @@ _CROSSES = ("x", "х", "×")  # The second is Cyrillic.
 
 
 def meanings_in(cells: Iterable[str], x_means: Mark) -> dict[str, Mark]:
-    """For each of a sheet's different cells that is clear.
+    """Map each distinct cell of a sheet to its mark, leaving out those that are unclear.
 
-    An x ticks a box. But where the sheet has another yes, and more x's than noes, it may be a no.
+    An x normally ticks a box, and means yes. But it is unclear if the sheet also has another kind
+    of yes, and has more x's than noes.
     """
     times = Counter(cells)
     plain = {cell: normalize("NFKC", cell).casefold().strip("'.\ufe0f ") for cell in times}

@@ -1,4 +1,4 @@
-"""A study's results, laid out."""
+"""A study's results, as a document and as a workbook."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -100,7 +100,7 @@ def _comments(analysis: Analysis) -> Table:
 
 
 def results_workbook(analysis: Analysis) -> bytes:
-    """A row for each headline, for analyses of one's own."""
+    """A workbook with a row for each headline and all its marks, for further analysis."""
     workbook = new_workbook()
     widths = {"Row": 8, "Article": 18, "Brand": 18, "Source": 11, "Headline": 60}
     widths |= dict.fromkeys(PREDICTORS.values(), 13)

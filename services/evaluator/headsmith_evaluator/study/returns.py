@@ -1,4 +1,4 @@
-"""Reading what a rater sent back. What is clear is kept, and the rest is reported by its cell."""
+"""Reading the workbook or CSV that a rater sent back. Unclear marks are reported by their cell."""
 
 import re
 from collections import Counter
@@ -19,21 +19,26 @@ _ID = re.compile(r"([A-Z]{5})-(\d+-\d+)")
 
 @dataclass(frozen=True)
 class Conventions:
+    """How the user says that a rater's x's and empty cells are to be read."""
+
     x_means: Mark = None
     blank_is_no: bool = False
 
 
 @dataclass
 class ReturnedRatings:
+    """The ratings in one file that a rater sent back, and the problems found in it."""
+
     path: Path
     rater: str
     ratings: dict[str, Rating] = field(default_factory=dict)
-    problems: list[tuple[str, str]] = field(default_factory=list)  # Place and cause.
-    readings: Counter[str] = field(default_factory=Counter)  # Cells that held no plain 1 or 0.
+    problems: list[tuple[str, str]] = field(default_factory=list)  # Each is a location and a cause.
+    # Counts how x's and empty cells were interpreted.
+    readings: Counter[str] = field(default_factory=Counter)
 
 
 def read_return(path: Path, key: Key, conventions: Conventions) -> ReturnedRatings:
-    """The ids of its rows say whose it is, so the file may have any name and any format."""
+    """Read a returned file. Its row ids identify the rater, so it may have any name."""
     grids = grids_in(
         str(path), read_bytes(path), lambda cells: set(_NEEDED) <= set(_columns(cells))
     )
@@ -51,13 +56,18 @@ def read_return(path: Path, key: Key, conventions: Conventions) -> ReturnedRatin
 
 
 def _columns(header: list[str]) -> dict[str, int]:
-    """By each heading's first word. A rater's own "Good example?" yields to ours."""
+    """Map the first word of each heading to its column.
+
+    The workbook's own headings win over any that a rater added, such as "Good example?".
+    """
     ours = {fold(name + question) for name, question in CRITERIA.items()} | {*_NEEDED, "headline"}
     ranked = sorted(enumerate(header), key=lambda each: (fold(each[1]) in ours, -each[0]))
     return {"".join(words_of(cell)[:1]): at for at, cell in ranked}
 
 
 class _SheetReader:
+    """Reads the marks on one sheet into a `ReturnedRatings`."""
+
     def __init__(
         self, grid: Grid, key: Key, conventions: Conventions, result: ReturnedRatings
     ) -> None:
@@ -91,7 +101,8 @@ class _SheetReader:
         label, headline = self._cell(cells, "row"), fold(self._cell(cells, "headline"))
         match = _ID.fullmatch(label.upper())
         row = self._rows.get(match[2]) if match and match[1] == self._code else None
-        # A headline may have been edited, or mangled in a CSV. But another row's is a sure sign.
+        # A headline that differs may have been edited, or mangled in a CSV. But if it is another
+        # row's headline, the columns were sorted separately.
         if row and (headline == fold(row.shown) or headline not in self._shown):
             return row.id
         if any(self._cell(cells, name) for name in (*CRITERIA, "comment")):
@@ -142,7 +153,7 @@ class _SheetReader:
 
 
 def merged(earlier: dict[str, Rating], returned: ReturnedRatings) -> dict[str, Rating]:
-    """A later file adds to an earlier one, and may not change its marks."""
+    """Add a returned file's ratings to the earlier ones. It may not change an existing mark."""
     together, changed = dict(earlier), 0
     for row, new in returned.ratings.items():
         old = earlier.get(row, Rating())

@@ -21,9 +21,7 @@ _COLUMNS = {
     **{f"{name.capitalize()}\n{question}": 13 for name, question in CRITERIA.items()},
     "Comment\nIf you wish": 24,
 }
-_MAX_CELL_CHARACTERS = (
-    700  # Characters. A spreadsheet scrolls by whole rows, so tall ones are a trial.
-)
+_MAX_CELL_CHARACTERS = 700  # A spreadsheet scrolls by whole rows, so tall rows are hard to read.
 _FAINT, _STRONG = Side("thin", color="C9CED6"), Side("medium", color="1F3A5F")
 _INSTRUCTIONS = (
     "On the Ratings sheet, each article runs down its column, between two heavy lines. Its "
@@ -44,7 +42,8 @@ _INSTRUCTIONS = (
 
 def workbook_for(key: Key, rater: str) -> bytes:
     workbook = new_workbook()
-    _add_ratings(workbook, key, key.raters[rater])  # First, since a CSV holds only the first.
+    # This sheet comes first, because saving as CSV keeps only the first.
+    _add_ratings(workbook, key, key.raters[rater])
     sheet = add_table(workbook, "Instructions", {f"Instructions for {rater}": 100})
     sheet.sheet_view.showGridLines = False
     for number, paragraph in enumerate(_INSTRUCTIONS, 2):
@@ -82,7 +81,7 @@ def _add_ratings(workbook: Workbook, key: Key, code: str) -> None:
 
 
 def _passages(text: str, rows: int) -> list[str]:
-    """The text in parts of about the same length: one for each row, and more if it is long."""
+    """Split the text into passages of similar length: one for each row, or more if it is long."""
     language, size = likeliest_language(text), min(len(text) / rows, _MAX_CELL_CHARACTERS)
     passages, written = [""], 0
     for paragraph in text.split("\n\n"):

@@ -1,7 +1,7 @@
-"""Gaussian-process optimisation over a box of settings.
+"""Bayesian optimisation with a Gaussian process, over a range for each setting.
 
-What to try next depends only on the seed and on the trials so far. So a run that starts again
-retraces its steps, finds their predictions saved, and goes on where it stopped.
+The next trial depends only on the seed and on the trials so far. So a restarted run repeats the
+same trials, finds their predictions saved, and continues where it stopped.
 """
 
 import warnings
@@ -17,12 +17,14 @@ from headsmith_evaluator.stats.estimate import Floats
 
 Settings = dict[str, float]
 
-_INITIAL_TRIALS = 7  # Trials before the process is trusted to lead.
+_INITIAL_TRIALS = 7  # The number of trials before the Gaussian process chooses the next.
 _CANDIDATES = 4096
 _DIGITS = 2
 
 
 class Optimiser:
+    """Proposes settings through `ask`, and learns from the results given to `tell`."""
+
     def __init__(self, ranges: Mapping[str, tuple[float, float]], seed: int) -> None:
         self.names = list(ranges)
         self._low, self._high = np.array(list(ranges.values())).T
@@ -35,7 +37,10 @@ class Optimiser:
         self.values.append(value)
 
     def ask(self) -> Settings:
-        """A Sobol point at first. Later, the untried one with the most expected improvement."""
+        """The next settings to try.
+
+        The first trials are Sobol points, and later ones maximise the expected improvement.
+        """
         sobol = qmc.Sobol(len(self.names), rng=self._seed).random(_CANDIDATES)
         points = self._rounded(self._low + sobol * self._widths)
         if len(self.tried) >= _INITIAL_TRIALS:
@@ -44,7 +49,8 @@ class Optimiser:
             points = np.vstack([points, self._rounded(self._points([self.best]) + steps)])
             process = self._fitted()
             mean, deviation = self._predict(process, points)
-            # Against the best expected value, not the best seen, which is partly luck.
+            # Improvement is over the best predicted mean, since the best observed value is partly
+            # luck.
             z = (mean - self._predict(process, self._points(self.tried))[0].max()) / deviation
             points = points[np.argsort(-deviation * (z * norm.cdf(z) + norm.pdf(z)))]
         options = [dict(zip(self.names, point, strict=True)) for point in points.tolist()]
@@ -55,7 +61,10 @@ class Optimiser:
         return self.tried[int(np.argmax(self.values))]
 
     def curves(self) -> dict[str, tuple[Floats, Floats, Floats]]:
-        """For each setting: its values, and the mean and deviation there, the rest as the best."""
+        """For each setting, a range of values with the predicted mean and standard deviation.
+
+        The other settings are held at those of the best trial.
+        """
         process, curves = self._fitted(), {}
         for at, name in enumerate(self.names):
             points = np.tile(self._points([self.best]), (60, 1))
@@ -78,7 +87,8 @@ class Optimiser:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # A setting may not matter at all.
             process.fit((self._points(self.tried) - self._low) / self._widths, self.values)
-        process.kernel_ = process.kernel_.k1  # To predict the trend, without a trial's own noise.
+        # Drop the noise term, to predict the underlying trend.
+        process.kernel_ = process.kernel_.k1
         return process
 
     def _predict(self, process: GaussianProcessRegressor, points: Floats) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""A tuning run, laid out."""
+"""A tuning run's results, as a document."""
 
 from functools import partial
 

@@ -22,13 +22,15 @@ from headsmith_shared.text.article import Article
 
 FORMAT_VERSION = 1
 OBJECTIVE = "objective"
-# To a generator that uses this prompt, or its model's own for None.
+# Connects to a generator that uses the given prompt, or its model's own for None.
 Connect = Callable[[str | None], AbstractAsyncContextManager[AsyncClient]]
 
 
 @dataclass(frozen=True)
 class Plan:
-    ask: BulkRequest  # With a count, and with the settings that are not searched.
+    """What a tuning run searches over, what it maximises, and how many trials it may use."""
+
+    ask: BulkRequest  # The base request, with a count and the settings that are not searched.
     ranges: dict[str, tuple[float, float]]
     prompts: list[str]
     objectives: list[str]
@@ -43,10 +45,10 @@ class Plan:
                 )
 
     def values(self, system: System, articles: list[Article]) -> Floats:
-        """[articles, 1 + MEASURES], the objective first.
+        """An array of [articles, 1 + MEASURES], whose first column is the objective.
 
-        In it, a suggestion that is missing from a set scores 0. Otherwise settings that give only
-        one would have the best mean.
+        In the objective, a suggestion that is missing from a set scores 0. Otherwise settings that
+        give only one suggestion would have the best mean.
         """
         measured = measure(system, articles)
         filled = measured[:, MEASURES.index("suggestions")] / (self.ask.count or 1)
@@ -59,6 +61,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Confirmation:
+    """One measure on held-out articles, for the current settings and for the winning ones."""
+
     current: Estimate
     winner: Estimate
     difference: Difference
@@ -66,9 +70,12 @@ class Confirmation:
 
 @dataclass(frozen=True)
 class Tuning:
+    """The result of a tuning run: its trials, its winner, and how that did on held-out articles."""
+
     plan: Plan
     model_version: str
-    articles: tuple[int, int]  # Tuned on, and confirmed on.
+    # How many articles were used for tuning, and how many for confirmation.
+    articles: tuple[int, int]
     left_out: list[dict[str, str]]
     prompts: dict[str | None, float]
     optimiser: Optimiser
@@ -120,7 +127,10 @@ async def tune(
     articles: list[Article],
     unseen: list[Article],
 ) -> Tuning:
-    """The first trial is the model's own settings, brought within the ranges."""
+    """Search for the best settings on `articles`, and confirm the winner on `unseen`.
+
+    The first trial is the model's own settings, clipped to the ranges.
+    """
     async with connect(None) as client:
         model = await client.get_model()
         own = await collector.collect(client, plan.ask, None, articles, "Current settings")

@@ -35,7 +35,7 @@ def add_routes(http: HttpPort, methods: Mapping[str, Method]) -> None:
 
 
 async def _read_query(http: web.Request, request_type: type[Message]) -> Message:
-    """A filter's fields stand beside the request's own."""
+    """Build a request from a query string, in which a filter's fields are top-level parameters."""
     fields: dict[str, Any] = dict(http.query)
     if "filter" in request_type.DESCRIPTOR.fields_by_name:
         names = fields.keys() & pb.Filter.DESCRIPTOR.fields_by_name.keys()

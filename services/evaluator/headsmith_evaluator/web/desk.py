@@ -1,4 +1,4 @@
-"""How the desk reaches a generator."""
+"""The routes through which the desk page, where editors try headlines, calls a generator."""
 
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from headsmith_shared.rpc.channel import Connection
 from headsmith_shared.rpc.http_port import HttpPort
 from headsmith_shared.rpc.service import Service
 
-Generator = Service | Connection  # In this server, or elsewhere.
+Generator = Service | Connection  # A service in this process, or a connection to another server.
 
 _ROUTES = {
     "/desk/generate": ("Generate", pb.GenerateRequest),
@@ -37,6 +37,6 @@ async def _forward(connection: Connection, name: str, request: Any, _call: Call)
     except HeadsmithError as error:
         if error.reason != Reason.BAD_TOKEN:
             raise
-        # Passed on as it is, this would tell the editor to sign in again.
+        # Passed on unchanged, this error would tell the editor to sign in again.
         message = "the generator refuses the evaluator's token: see --generator-token"
         raise HeadsmithError(Reason.NOT_SERVING, message) from None

@@ -31,6 +31,8 @@ View = Callable[[Database, views.Query], dict[str, Any]]
 
 
 class Pages:
+    """The HTTP handlers for the dashboard, the tests, the desk and signing in."""
+
     def __init__(self, http: HttpPort, database: Database, has_generator: bool) -> None:
         self._http, self._database, self._has_generator = http, database, has_generator
 

@@ -19,7 +19,7 @@ _MAX_DAYS = 90
 
 @dataclass(frozen=True)
 class Axis:
-    """From a round number to another, with 0 among them."""
+    """A chart's axis, which runs between two round numbers and includes 0."""
 
     low: float
     high: float
@@ -45,7 +45,7 @@ def _moment(time: Timestamp | int) -> str:
 
 
 def _last_days(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:
-    """Each with its place on the calendar, so that a day without articles leaves a gap."""
+    """The latest days, each with its offset from the first, so that empty days leave gaps."""
     days = [(date.fromisoformat(each.group).toordinal(), each) for each in by_day]
     days = [(day, each) for day, each in days if day > days[-1][0] - _MAX_DAYS]
     return [(day - days[0][0], each) for day, each in days]
@@ -64,7 +64,7 @@ _templates.filters |= {
 
 
 def compile_templates() -> None:
-    """So that the first visitor need not wait for it."""
+    """Compile every template now, so that the first visitor need not wait for that."""
     for name in _templates.list_templates():
         _templates.get_template(name)
 

@@ -68,7 +68,7 @@ def _filter(query: Query) -> pb.Filter:
 
 
 def _clear_small_backlog(database: Database) -> None:
-    """So that an editor who has just picked a headline finds it there."""
+    """Summarise a small backlog now, so that an editor sees the pick that they have just made."""
     with database.reading() as connection:
         backlog = summaries.backlog(connection)
     if 0 < backlog <= _SMALL_BACKLOG:

@@ -1,1 +1,1 @@
-"""One module a format. Each says whether a file or record is its own, and finds its fields."""
+"""One module for each format, which recognises its files or records and extracts their fields."""

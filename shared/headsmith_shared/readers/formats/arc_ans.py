@@ -32,7 +32,7 @@ def fields(story: dict[str, Any]) -> Fields:
 
 
 def _paragraphs(elements: list[dict[str, Any]]) -> list[str]:
-    """Pictures, embeds, corrections and links to other stories are left out."""
+    """A story's paragraphs, without pictures, embeds, corrections or links to other stories."""
     paragraphs = []
     for element in elements:
         match element.get("type"):

@@ -20,7 +20,8 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _fields(entry: Element) -> Fields:
-    own = f"{{{etree.QName(entry).namespace or ''}}}"  # Other modules have a title and content too.
+    # Extensions also use names such as "title" and "content", so only Atom's own namespace is read.
+    own = f"{{{etree.QName(entry).namespace or ''}}}"
     summary, content = (markup_of(entry.find(own + name)) for name in ("summary", "content"))
     dates = (
         text_of(entry.find(own + name)) for name in ("published", "issued", "updated", "modified")

@@ -24,7 +24,7 @@ from headsmith_shared.readers.tables import (
 DELIMITERS = ",;\t|"
 _SUFFIXES = (".csv", ".tsv")
 
-csv.field_size_limit(2**31 - 1)  # We have our own limit, on the whole row.
+csv.field_size_limit(2**31 - 1)  # --max-record-bytes limits the whole row instead.
 
 
 def recognises(source: Source) -> bool:
@@ -70,7 +70,11 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _usual_width(source: Source, delimiter: str) -> int:
-    """Some exports end every row with a delimiter. In just one row, it means a stray comma."""
+    """The most common number of cells in a row.
+
+    Some exports end every row with a delimiter, which is harmless. An extra cell in just one row
+    means a stray comma.
+    """
     with suppress(csv.Error):
         rows = csv.reader(io.StringIO(source.opening), delimiter=delimiter, skipinitialspace=True)
         return max(multimode(len(row) for row in rows if len(row) > 1), default=0)
@@ -78,7 +82,7 @@ def _usual_width(source: Source, delimiter: str) -> int:
 
 
 def _top(source: Source, delimiter: str) -> list[list[str]]:
-    """Line by line, so that a stray quote in a title row cannot swallow the header."""
+    """The first rows, parsed line by line so that a stray quote cannot swallow the header."""
     lines = filter(str.strip, io.StringIO(source.opening))
     return [_split(line, delimiter) for line in islice(lines, HEADER_SEARCH_ROWS)]
 
@@ -90,16 +94,17 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _layout(source: Source) -> tuple[str, Header] | None:
+    """The delimiter that gives the best header, and that header."""
     headers = {each: find_header(_top(source, each), source.options) for each in DELIMITERS}
     found = [(delimiter, header) for delimiter, header in headers.items() if header]
     return max(found, key=lambda each: (len(each[1].matches), len(each[1].names)), default=None)
 
 
 def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, list[str] | str]]:
-    """Each row or its fault, with its first line.
+    """Yield the number of each row's first line, with the row's cells or an error message.
 
-    A quote that is never closed would swallow the rows after it. So after a fault, reading starts
-    again from that row's second line, and skips to the next row that is whole.
+    A quote that is never closed would swallow the rows after it. So after an error, reading starts
+    again from that row's second line, and skips to the next complete row.
     """
     lines, again, taken = source.lines(), deque[NumberedText](), []
 
@@ -122,7 +127,7 @@ def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, lis
         except (csv.Error, Unreadable) as error:
             again.extendleft(reversed(taken[1:]))
             number, first = taken[0]
-            # Most TSV has no quoting at all, so a quote there is only a quote.
+            # Most TSV files use no quoting, so a quote there is an ordinary character.
             if delimiter == "\t" and first and first.count("\t") == width - 1:
                 yield number, first.rstrip("\n").split("\t")
             elif not recovering or (first or "").count(delimiter) >= width - 1:
@@ -135,7 +140,8 @@ def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, lis
                 and len(taken) > 1 < width
                 and all(str(line).count("\t") == width - 1 for _, line in taken)
             ):
-                # Each line is a row by itself: one story opens with a quote, another ends with one.
+                # Each line is a complete row: one story merely opens with a quote, and a later one
+                # ends with one.
                 yield from ((number, str(line).rstrip("\n").split("\t")) for number, line in taken)
             elif not recovering or len(row) == width or len(row) > 1:
                 recovering = recovering and len(row) != width

@@ -1,4 +1,4 @@
-"""Ghost's exports. A post has its text as HTML, or only in one of the editor's own formats."""
+"""Ghost's exports, in which a post's text is HTML, or else Lexical or Mobiledoc from its editor."""
 
 import json
 from typing import Any
@@ -72,4 +72,4 @@ def _mobiledoc(section: list[Any], document: dict[str, Any]) -> str:
 def _card(card: dict[str, Any]) -> str:
     if card.get("markdown"):
         return str(MarkdownIt().render(card["markdown"]))
-    return "" if "url" in card else card.get("html") or ""  # With a URL, it is an embed.
+    return "" if "url" in card else card.get("html") or ""  # A card with a URL is an embed.

@@ -1,4 +1,4 @@
-"""A saved web page: the story, without the site around it."""
+"""A saved web page, from which the story is extracted without the site's boilerplate."""
 
 import re
 import warnings
@@ -25,7 +25,7 @@ _CAPTIONS = [
 
 
 def recognises(source: Source) -> bool:
-    """A mere fragment of HTML is all story, and is read as text."""
+    """Whether this is a whole page. A fragment of HTML has no boilerplate, and is read as text."""
     if root_name(source).lower() in ("html", "head", "body", "meta", "title", "link"):
         return True
     return bool(re.search(r"(?i)<!doctype html|<html[\s>]", source.opening[:2000])) and (
@@ -38,7 +38,8 @@ def read(source: Source) -> Iterator[Deferred]:
 
 
 def _fields(options: ReadOptions, text: str) -> Fields:
-    with warnings.catch_warnings(action="ignore"):  # About proxies, though we fetch nothing.
+    # It warns about proxies, though nothing is fetched.
+    with warnings.catch_warnings(action="ignore"):
         import trafilatura  # It takes half a second to import.
 
     parser = lxml.html.HTMLParser(
@@ -79,7 +80,7 @@ def _depth(page: lxml.html.HtmlElement) -> int:
 
 
 def _drop_lists_of_links(page: lxml.html.HtmlElement) -> None:
-    """Beside a short story, trafilatura takes "most read" and the like for part of it."""
+    """Remove lists such as "most read", which trafilatura mistakes for part of a short story."""
     for listing in page.xpath("//ul[li[3]] | //ol[li[3]]"):
         linked, everything = (
             len("".join("".join(listing.xpath(path)).split()))
@@ -116,8 +117,13 @@ def _headline(page: lxml.html.HtmlElement, site: str) -> str:
 
 
 def _without_site(title: str, site: str) -> str:
-    """The site's name stands at one end. If it is not known, it is taken to be the shorter."""
-    parts = _SITE_SEPARATOR.split(" ".join(title.split())[:300])  # With the separators.
+    """Remove the site's name from either end of a title.
+
+    If neither end matches the name, the first part is removed when it is the shorter of two, and
+    otherwise the last.
+    """
+    # The result includes the separators.
+    parts = _SITE_SEPARATOR.split(" ".join(title.split())[:300])
     if len(parts) == 1:
         return "" if fold(parts[0]) == fold(site) else parts[0]
     is_first = fold(site) == fold(parts[0]) or (

@@ -48,7 +48,7 @@ def read(source: Source) -> Iterator[Entry]:
         else:
             yield from _read_value(source.name, document, options)
             return
-    # It is too large to hold, or broken somewhere. Either way, take its records one at a time.
+    # The document is too large to parse whole, or is invalid, so parse its records one at a time.
     brand, first_line = _feed_title(source.opening), None
     for first_line, text in array_items(source, partial(_holds_records, options)):
         yield from _read_record(f"{source.name}:{first_line}", text, options, brand)
@@ -96,7 +96,7 @@ def _read_value(location: str, value: Any, options: ReadOptions) -> Iterator[Ent
 
 
 def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[list[Any], Any]]:
-    """The lists of records within a value that is not itself one, each with its brand if known."""
+    """Find the lists of records nested in a value, each with its brand if that is known."""
     if isinstance(value, list):
         if _holds_records(options, keys):
             yield value, None
@@ -108,7 +108,7 @@ def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[li
     elif isinstance(value, dict) and (options.mapping or not _is_record(value, options)):
         brand = value.get("title") if json_feed.is_feed(value) else ghost.site_title(value)
         if not keys and value and all(_is_record(each, options) for each in value.values()):
-            yield list(value.values()), None  # Keyed by id.
+            yield list(value.values()), None  # The records are keyed by id.
             return
         for key, inner in value.items():
             for records, inner_brand in _lists_in(inner, options, (*keys, key)):
@@ -122,7 +122,8 @@ def _is_record(value: Any, options: ReadOptions) -> bool:
         return True
     if not (bodies := fields_of_names(value, options).get("body")):
         return False
-    # A reply such as {"text": "ok", "articles": [...]} has a body only in name.
+    # In an API response such as {"text": "ok", "articles": [...]}, "text" is a status and not a
+    # body.
     has_list = any(
         key.lower() in _LISTS and _are_records(each, options) for key, each in value.items()
     )

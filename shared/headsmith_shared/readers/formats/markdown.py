@@ -46,5 +46,5 @@ def _front_matter(fence: str, text: str) -> dict[str, Any]:
         raise Unreadable(f"its front matter is not valid: {shorten(error, 120)}") from None
     if not isinstance(metadata, dict):
         raise Unreadable("its front matter is not a list of keys and values")
-    # Lists and tables are of no use here, and YAML's aliases can make them enormous.
+    # No field comes from a list or a table, and YAML's aliases can make those enormous.
     return {key: value for key, value in metadata.items() if not isinstance(value, list | dict)}

@@ -57,7 +57,8 @@ def _content(item: Element) -> Fields:
     if (document := item.find("contentSet/inlineXML/nitf")) is not None:
         return nitf.fields(document)
     if (body := item.find("contentSet/inlineXML//body")) is not None:
-        etree.strip_elements(body, "header", with_tail=False)  # Keywords, genre and the headline.
+        # The header holds keywords, the genre and the headline, which are not part of the body.
+        etree.strip_elements(body, "header", with_tail=False)
         return {"body": markup_of(body)}
     inline = (item.find(f"contentSet/{name}") for name in ("inlineXML", "inlineData"))
     return {"body": next(filter(None, map(markup_of, inline)), "")}

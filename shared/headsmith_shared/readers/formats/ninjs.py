@@ -39,7 +39,7 @@ def fields(record: dict[str, Any]) -> Fields:
 
 
 def _body_sort_key(body: dict[str, Any]) -> tuple[bool, bool]:
-    """Least for the whole story, in HTML."""
+    """Sorts the full story before excerpts, and HTML before plain text."""
     labels = _labels(body)
     is_excerpt = any(role in labels for role in ("teaser", "summary", "short", "fact"))
     return is_excerpt, "html" not in labels

@@ -14,7 +14,7 @@ _AS_HTML = {"block": "div", "bq": "blockquote", "hl1": "h2", "hl2": "h2", "nitf-
 
 
 def recognises(source: Source) -> bool:
-    """Also within an agency's own envelope."""
+    """Whether the file is NITF, either bare or inside an agency's own XML envelope."""
     return root_name(source) == "nitf" or (bool(root_name(source)) and "<nitf" in source.opening)
 
 

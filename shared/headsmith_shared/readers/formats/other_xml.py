@@ -1,4 +1,4 @@
-"""In-house XML: by a mapping, or else by the usual names of its elements."""
+"""In-house XML, read with a mapping file or else by the usual names of its elements."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,11 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _record_name(source: Source) -> str:
-    """The innermost element of a usual name around the first body. One further out is the file."""
+    """Guess the name of the element that holds one article.
+
+    It is the innermost element with a usual name around the first body. Any element further out
+    wraps the whole file.
+    """
     around: list[str] = []
     first = ""
     for closes, name in _RECORD_OR_BODY.findall(source.opening):
@@ -53,7 +57,7 @@ def _by_name(options: ReadOptions, record: Element) -> Fields:
     children: dict[str, list[str]] = {}
     for child in without_namespaces(record).iterchildren(etree.Element):
         children.setdefault(str(child.tag), []).append(markup_of(child))
-    # A repeated body is paragraphs. Of anything else, the first counts.
+    # Repeated body elements are paragraphs. For any other field, the first element is used.
     values = {
         name: texts if "body" in fields_of_names([name], options) else texts[0]
         for name, texts in children.items()
@@ -62,7 +66,7 @@ def _by_name(options: ReadOptions, record: Element) -> Fields:
 
 
 def _mapped(mapping: FormatMapping, record: Element) -> Fields:
-    # On its own, so that a path which starts with "/" starts at the record.
+    # Copy the record out of its document, so that a path that starts with "/" starts at the record.
     record = without_namespaces(deepcopy(record))
 
     def find(path: str) -> list[str]:

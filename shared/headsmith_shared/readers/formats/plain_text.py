@@ -7,7 +7,7 @@ from headsmith_shared.readers.entries import Entry, Fields
 from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.source import Source
 
-# A short line that stands alone and does not end as a sentence or a lead-in does.
+# A title is a short first line that stands alone and does not end like a sentence or a lead-in.
 _TITLE = re.compile(r"\s*([^\n<]{3,150})\n[^\S\n]*\n\s*(?=\S)")
 _NOT_A_TITLE = re.compile(r"""(?:(?<!\b\w)[.。]|[,:;])["'”’»)]*$|^By\s""")
 

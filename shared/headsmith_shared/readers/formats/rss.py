@@ -9,7 +9,7 @@ from headsmith_shared.readers.entries import Entry, Fields
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import Element, read_records, root_name
 
-# The usual prefix of each module that we read, by a part of its namespace.
+# Maps a part of each extension's namespace to the prefix that it usually has.
 _MODULES = {
     "purl.org/rss/1.0/modules/content": "content",
     "purl.org/dc/": "dc",
@@ -30,7 +30,10 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def children(item: Element) -> dict[str, Element]:
-    """By their usual names, such as "content:encoded", whatever prefixes the file chose."""
+    """An item's children by their usual names, such as "content:encoded".
+
+    The prefixes that the file itself chose do not matter.
+    """
     own, found = etree.QName(item).namespace, {}
     for child in item.iterchildren(etree.Element, reversed=True):
         name = etree.QName(child)

@@ -12,7 +12,7 @@ from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.scanner import Scanner
 from headsmith_shared.readers.source import Source
 
-# It looks like XML, but neither its attributes nor its text need be escaped.
+# The format looks like XML, but its attributes and text may be unescaped, so no XML parser is used.
 _START = re.compile(r'<doc id="')
 _END = re.compile(r'</doc>|(?=<doc id=")')
 _DOC = re.compile(r'<doc id="([^"]*)"[^\n]*? url="([^"]*)" title="([^\n]*)">(.*)</doc>', re.S)

@@ -9,7 +9,7 @@ from headsmith_shared.readers.formats import rss
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import Element, read_records
 
-# A site may keep its articles under a type of its own, so it is the other types that are listed.
+# A site may keep its articles under a custom post type, so this lists the types to exclude.
 _NOT_ARTICLES = re.compile(
     r"attachment|revision|nav_menu_item|custom_css|customize_changeset|oembed_cache|user_request"
     r"|(?:wp_|acf-|wpcf7_|elementor_).*"
@@ -39,5 +39,5 @@ def _fields(element: Element) -> Fields:
         "date": next((date for date in dates if date and not re.search("^0000|-0001 ", date)), ""),
         "id": text_of(item.get("wp:post_id")),
         "status": text_of(item.get("wp:status")),
-        "pretrain_only": kind == "page",  # "About us" is no headline.
+        "pretrain_only": kind == "page",  # A page's title, such as "About us", is not a headline.
     }

@@ -32,7 +32,8 @@ def read(name: str, file: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
                 for number, row in chain(top[header.row + 1 :], rows):
                     yield entry(f"{name}:{title}!{number}", options, header.fields, row)
             elif top:
-                # With a column of titles, it is no mere sheet of notes.
+                # A sheet with a title column was probably meant to hold articles, so that is an
+                # error.
                 names = likeliest_names([row for _, row in top[:5]])
                 is_fault = "title" in fields_of_names(names, options)
                 yield Rejected(f"{name}:{title}", str(no_body(names)), is_fault)
@@ -43,13 +44,14 @@ def open_sheets(file: IO[bytes]) -> Iterator[list[tuple[str, Iterator[tuple[int,
     """Each sheet's title, and its numbered rows that are not blank."""
     import openpyxl  # It takes a while to import.
 
-    warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which we do not read.
+    # It warns about styles, which are not read.
+    warnings.filterwarnings("ignore", module="openpyxl")
     try:
         workbook = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         yield [(sheet.title, _rows(sheet)) for sheet in workbook.worksheets]
     except Unreadable:
         raise
-    except Exception as error:  # The library lets through whatever a damaged part causes.
+    except Exception as error:  # openpyxl can raise any error for a damaged file.
         raise Unreadable(f"the workbook is damaged ({shorten(error, 100)})") from None
 
 

@@ -1,4 +1,5 @@
-// The desk. Whatever comes from an article or a model is set as text, never as HTML.
+// The desk page, where an editor gets suggestions and records a pick.
+// Whatever comes from an article or a model is set as text, never as HTML.
 
 import { element, findings, marked } from "./findings.js";
 
@@ -11,7 +12,7 @@ const { headline } = pick.elements;
 const letters = new Intl.Segmenter();
 
 let shown = null; // The generation on the screen, and the article that it is for.
-let ownId = newId(); // Asking again about a story, even an edited one, is the same article.
+let ownId = newId(); // Repeated requests for a story, even an edited one, share this article id.
 let unsent = null; // A pick that is tried again keeps its id, so that it counts once.
 let pendingCheck = null;
 
@@ -85,7 +86,7 @@ async function checkHeadline() {
   if (!text || isSuggestion) return checked.replaceChildren();
   const { article, slot, rules } = shown.request;
   const answer = await post("/desk/check", { article, slot, rules, headline: text, skip_scores: true });
-  if (text !== oneLine(headline.value)) return; // The editor has typed on.
+  if (text !== oneLine(headline.value)) return; // The headline has changed since this check began.
   const flagged = answer.warnings.length ? [element("p", "headline", ...marked(text, answer.warnings))] : [];
   checked.replaceChildren(...flagged, ...findings(answer));
 }

@@ -1,4 +1,4 @@
-// A headline's warnings and evidence, as nodes.
+// Builds the DOM nodes that show a headline's warnings and evidence.
 
 export function element(tag, className, ...content) {
   const node = Object.assign(document.createElement(tag), { className, dir: "auto" });
@@ -6,7 +6,7 @@ export function element(tag, className, ...content) {
   return node;
 }
 
-// Spans count code points, which a string's own indices do not. They may overlap.
+// Warnings' spans count code points, unlike JavaScript's string indices, and may overlap.
 export function marked(text, warnings) {
   const runs = [];
   [...text].forEach((character, at) => {
