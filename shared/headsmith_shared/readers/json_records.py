@@ -47,9 +47,7 @@ def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterat
     If the file is a series of concatenated objects, each of those is yielded.
     """
     scanner = Scanner(source)
-    is_concatenated = source.opening.startswith("{") and bool(
-        re.search(r"\n\}\s*\{", source.opening)
-    )
+    is_concatenated = source.opening.startswith("{") and re.search(r"\n\}\s*\{", source.opening)
     path: list[tuple[str, str]] = []  # Each open bracket, with the key whose value it opens.
     key = first_key = ""
     record_depth, line, unmatched = None, 0, False

@@ -54,9 +54,8 @@ def foreign_language(text: str, expected: Collection[str]) -> str | None:
     """The ISO 639 code of the text's language, if that is clearly none of `expected`."""
     if not expected:
         return None
-    accepted = set(expected).union(
-        *(related for related in _CLOSELY_RELATED if not related.isdisjoint(expected))
-    )
+    related = (group for group in _CLOSELY_RELATED if not group.isdisjoint(expected))
+    accepted = set(expected).union(*related)
     ranking: list[tuple[str, float]] = _identifier().rank(text[:_SAMPLE_CHARACTERS])
     shares = [share for language, share in ranking if language in accepted]
     # If `shares` is empty, the identifier does not know the expected languages, so it cannot tell.

@@ -110,9 +110,8 @@ def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
 
 def _summarise_choice(choice: Choice) -> PickSummary:
     (pick, source, taken), shown = choice, choice.shown_ids
-    summary = _base_summary(
-        source or pick, Outcome.REJECTED if source else Outcome.WITHOUT_GENERATION
-    )
+    outcome = Outcome.REJECTED if source else Outcome.WITHOUT_GENERATION
+    summary = _base_summary(source or pick, outcome)
     summary = summary._replace(headline=choice.published, picked_at=microseconds(pick.time))
     if source:
         summary = summary._replace(brand=summary.brand or pick.brand.casefold(), shown=len(shown))

@@ -54,10 +54,8 @@ class Collector:
             if isinstance(response, HeadsmithError):
                 return response
             if response.model_version != model.model_version:
-                message = (
-                    f"the server changed its model to {response.model_version}. Run this again"
-                )
-                raise HeadsmithError(Reason.NOT_SERVING, message)
+                change = f"the server changed its model to {response.model_version}"
+                raise HeadsmithError(Reason.NOT_SERVING, f"{change}. Run this again")
             return Prediction(
                 article_key=key_of(article),
                 id=article.id,

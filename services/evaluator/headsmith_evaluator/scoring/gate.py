@@ -128,12 +128,9 @@ def _against_first_sentence(
     This covers a brand whose editors mostly publish suggestions, which leaves too few independent
     headlines for a comparison with the current model.
     """
-    systems = (first_sentences(articles), challenger)
     scores = [
-        [
-            rouge_l(words_of(system.first_suggestion(each)), words_of(each.title))
-            for system in systems
-        ]
-        for each in articles
+        [rouge_l(words_of(system.first_suggestion(a)), words_of(a.title)) for a in articles]
+        for system in (first_sentences(articles), challenger)
     ]
-    return rule.check(np.array(scores), brand).model_copy(update={"against_first_sentence": True})
+    check = rule.check(np.stack(scores, axis=-1), brand)
+    return check.model_copy(update={"against_first_sentence": True})

@@ -1,6 +1,7 @@
 """A figure with its 95% interval."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,8 @@ class Estimate:
         return cls(100 * share.value, 100 * share.low, 100 * share.high)
 
     def message(self) -> pb.Estimate:
-        return pb.Estimate(value=self.value, low=self.low, high=self.high)
+        figures: dict[str, Any] = {"value": self.value, "low": self.low, "high": self.high}
+        return pb.Estimate(**figures)
 
     def text(self, digits: int = 1, *, signed: bool = False) -> str:
         if self.value is None:

@@ -60,11 +60,9 @@ def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Heterogeneity) 
     rates, variances = _log_rates(impressions, clicks)
     reliability = between / (between + variances)
     shrunk = reliability * (rates - np.average(rates, weights=reliability))
-    posterior_variances, others = reliability * variances, len(rates) - 1
+    posterior, others = reliability * variances, len(rates) - 1  # The posterior variances.
     lifts = shrunk - (shrunk.sum() - shrunk) / others
-    margins = Z * np.sqrt(
-        posterior_variances + (posterior_variances.sum() - posterior_variances) / others**2
-    )
+    margins = Z * np.sqrt(posterior + (posterior.sum() - posterior) / others**2)
     return [_as_lift(lift, margin) for lift, margin in zip(lifts, margins, strict=True)]
 
 

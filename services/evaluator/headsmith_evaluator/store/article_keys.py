@@ -28,14 +28,12 @@ def assign_article_keys(connection: Connection, generation_ids: Collection[str])
         by_generation[generation_id].append(tuple(row))
 
     moves, touched = [], set()
-    for generation_id, its_events in by_generation.items():
+    for generation_id, members in by_generation.items():
         anonymous = _ANONYMOUS + generation_id
         # Prefer the generation's own article id, and otherwise use that of its first pick.
-        named = (
-            article for _, _, article in sorted(its_events) if article not in (None, anonymous)
-        )
+        named = (article for _, _, article in sorted(members) if article not in (None, anonymous))
         key = next(named, anonymous)
-        for _, number, article in its_events:
+        for _, number, article in members:
             if article != key:
                 moves.append({"moved": number, "article_id": key})
                 touched |= {key, article or key}
