@@ -20,8 +20,11 @@ COPIES = 10
 
 
 def multiply(archive: str, out: Path) -> None:
-    """Shuffling an article's words keeps its size and script, and makes it unlike the original."""
-    dice = random.Random(0)
+    """Write `COPIES` versions of each article.
+
+    Shuffling an article's words keeps its size and script, and stops it being a near-duplicate.
+    """
+    rng = random.Random(0)
     command = [*HEADSMITH, "show", archive, "--json"]
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE) as show,
@@ -33,7 +36,7 @@ def multiply(archive: str, out: Path) -> None:
                 print(
                     json.dumps(article | {"body": " ".join(words)}, ensure_ascii=False), file=file
                 )
-                dice.shuffle(words)
+                rng.shuffle(words)
 
 
 def measure(archive: str | Path, out: Path) -> dict[str, float]:

@@ -16,10 +16,15 @@ log = structlog.get_logger()
 
 _PAUSE_SECONDS = 1
 _SWEEP_SECONDS = 60
-_BURST_EVENTS = 1000  # In one batch. Storing them then comes before summarising.
+_BURST_EVENTS = 1000  # After a batch this large, summarising pauses so that storing can keep up.
 
 
-class Keeper:
+class Summariser:
+    """A background loop that keeps the summaries up to date and expires old article text.
+
+    It also tracks the database's health, and exports the metrics on events.
+    """
+
     def __init__(
         self, database: Database, retention_days: float, registry: CollectorRegistry
     ) -> None:
@@ -32,19 +37,19 @@ class Keeper:
         self._backlog = Gauge(
             "headsmith_unsummarised_events", "Stored, and not yet on the pages.", registry=registry
         )
-        self._set_aside = Gauge(
+        self._dead_letters = Gauge(
             "headsmith_set_aside_events", "Bad events that are kept.", registry=registry
         )
         up = Gauge("headsmith_database_up", "1 while the database answers.", registry=registry)
         up.set_function(lambda: self.database_is_up)
-        self.note(RecordResponse())
+        self.count_batch(RecordResponse())
 
-    def note(self, batch: RecordResponse) -> None:
+    def count_batch(self, batch: RecordResponse) -> None:
         self._events.labels("stored").inc(batch.stored)
         self._events.labels("duplicate").inc(batch.duplicates)
         self._events.labels("dropped").inc(batch.dropped)
         self._events.labels("set_aside").inc(len(batch.set_aside))
-        if batch.set_aside:  # Not their causes, which may quote them.
+        if batch.set_aside:  # The causes are not logged, since they may quote the events.
             log.warning("events set aside", events=len(batch.set_aside))
         if batch.stored >= _BURST_EVENTS:
             self._burst_at = time.monotonic()
@@ -53,7 +58,7 @@ class Keeper:
         pause = 0.0
         while not stop.wait(pause):
             try:
-                pause = self._turn()
+                pause = self._step()
             except HeadsmithError as error:
                 if self.database_is_up:
                     log.warning("database lost", cause=error.message)
@@ -63,20 +68,20 @@ class Keeper:
                     log.info("database back")
                 self.database_is_up = True
 
-    def _turn(self) -> float:
-        """Returns how long to rest."""
+    def _step(self) -> float:
+        """Do one round of work, and return the seconds to wait before the next."""
         if time.monotonic() - self._swept_at > _SWEEP_SECONDS:
             with self._database.writing() as connection:
                 expired = retention.expire_texts(connection, now() - self._retention)
             if expired:
-                self._database.scrub()
+                self._database.truncate_wal()
             self._swept_at = time.monotonic()
         with self._database.reading() as connection:
             self._backlog.set(backlog := summaries.backlog(connection))
-            self._set_aside.set(dead_letters.count(connection))
+            self._dead_letters.set(dead_letters.count(connection))
         if not backlog:
             return _PAUSE_SECONDS
         with self._database.writing() as connection:
             summaries.summarise_next(connection)
-        # Even the short rest matters: it lets a waiting writer have its turn.
+        # Even the short pause matters, because it lets a waiting writer take the lock.
         return 5 * _PAUSE_SECONDS if time.monotonic() - self._burst_at < 2 else 0.01

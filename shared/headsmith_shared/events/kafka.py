@@ -9,16 +9,19 @@ from typing import Any
 
 from headsmith_shared.errors import invalid_setting, shorten
 
-MAX_EVENT_BYTES = 900 * 1024  # A broker takes 1 MiB by default.
-_MOST_CAUSES = 2
+MAX_EVENT_BYTES = 900 * 1024  # Under the 1 MiB that a broker accepts by default.
+_MAX_CAUSES = 2
 
 
-class _Refusals(logging.Handler):
-    """kafka-python raises only "unable to bootstrap". The cause it logs, many times a second."""
+class _BootstrapErrors(logging.Handler):
+    """A log handler that collects the reasons why kafka-python could not connect.
+
+    The library raises only "unable to bootstrap", and logs the real cause many times a second.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.causes: dict[str, None] = {}  # In order.
+        self.causes: dict[str, None] = {}  # Used as an ordered set.
 
     def listen(self) -> None:
         logger = logging.getLogger("kafka.net")
@@ -28,26 +31,27 @@ class _Refusals(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if cause := re.match(r"Bootstrap connection .* failed: (.*) \(", record.getMessage()):
             self.causes.setdefault(cause[1].rpartition("Error: ")[2])
-            if len(self.causes) > _MOST_CAUSES:
+            if len(self.causes) > _MAX_CAUSES:
                 self.causes.popitem()
 
 
-_REFUSALS = _Refusals()
+_BOOTSTRAP_ERRORS = _BootstrapErrors()
 
 
 def explain(error: Exception) -> str:
-    causes, _REFUSALS.causes = list(_REFUSALS.causes), {}
+    """A one-line message for a Kafka error, with any causes that the library only logged."""
+    causes, _BOOTSTRAP_ERRORS.causes = list(_BOOTSTRAP_ERRORS.causes), {}
     if not (causes and "bootstrap" in str(error)):
         return shorten(error)
     # A broker hangs up on a wrong password, often before its reason has been read.
-    hint = ". Check the TLS settings, and the username and password" * (
-        "disconnected" in str(causes)
-    )
-    return shorten("; ".join(causes)) + hint
+    hint = ". Check the TLS settings, and the username and password"
+    return shorten("; ".join(causes)) + (hint if "disconnected" in str(causes) else "")
 
 
 @dataclass(frozen=True)
 class KafkaOptions:
+    """The brokers, topic and credentials with which to connect to Kafka."""
+
     brokers: str  # HOST:PORT, with commas between.
     topic: str = "headsmith.events"
     tls: bool = False
@@ -59,7 +63,7 @@ class KafkaOptions:
     password: str | None = field(default=None, repr=False)
 
     def client_settings(self) -> dict[str, Any]:
-        """kafka-python's. It raises for a setting that could never work."""
+        """Keyword arguments for a kafka-python client. An invalid option raises an error."""
         brokers = [each.strip() for each in self.brokers.split(",")]
         if not all(re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?", each) for each in brokers):
             raise invalid_setting(f"--kafka is HOST:PORT, unlike {shorten(self.brokers, 80)!r}")
@@ -68,7 +72,7 @@ class KafkaOptions:
         if len({bool(self.sasl), bool(self.username), bool(self.password)}) > 1:
             raise invalid_setting("SASL needs --kafka-sasl, --kafka-username and --kafka-password")
         context = self._tls_context()
-        _REFUSALS.listen()
+        _BOOTSTRAP_ERRORS.listen()
         return {
             "bootstrap_servers": brokers,
             "client_id": "headsmith",

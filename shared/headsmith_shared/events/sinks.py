@@ -1,4 +1,4 @@
-"""Where events go. Sending twice is always safe, since the evaluator knows events by id."""
+"""Destinations for events. Sending twice is safe, because the evaluator deduplicates by id."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,16 +18,18 @@ _SEND_SECONDS = 30
 
 
 class SerialisedEvent(NamedTuple):
+    """An event as bytes, with its Kafka partition key."""
+
     key: str  # Events with one key keep their order. It is the article's id, if there is one.
     payload: bytes
 
 
-def batches(parcels: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]]:
-    """Each small enough for one call of `send`."""
+def batches(events: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]]:
+    """Group events into batches that are each small enough for one call of `Sink.send`."""
     batch, size = [], 0
-    for parcel in parcels:
-        batch.append(parcel)
-        size += len(parcel.payload)
+    for event in events:
+        batch.append(event)
+        size += len(event.payload)
         if len(batch) == _BATCH_EVENTS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -36,19 +38,23 @@ def batches(parcels: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent
 
 
 class Sink(Protocol):
-    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
-        """Returns once they are all stored, or raises `HeadsmithError`."""
+    """A destination to which events can be sent."""
+
+    def send(self, events: Sequence[SerialisedEvent]) -> None:
+        """Returns once all the events are stored, or raises `HeadsmithError`."""
 
     def close(self) -> None: ...
 
 
 class EvaluatorSink:
+    """Sends events straight to an evaluator's Record method, and counts the results."""
+
     def __init__(self, record: Callable[[pb.RecordRequest], pb.RecordResponse]) -> None:
         self._record = record
         self.results = Counter[str]()
 
-    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
-        response = self._record(pb.RecordRequest(payloads=[each.payload for each in parcels]))
+    def send(self, events: Sequence[SerialisedEvent]) -> None:
+        response = self._record(pb.RecordRequest(payloads=[each.payload for each in events]))
         self.results.update(
             stored=response.stored,
             duplicates=response.duplicates,
@@ -57,17 +63,20 @@ class EvaluatorSink:
         )
 
     def close(self) -> None:
-        """The connection is its owner's."""
+        """There is nothing to close, because the caller owns the connection."""
 
 
 class KafkaSink:
-    """It connects when it first sends, so a broker that is down delays nobody's start."""
+    """Sends events to a Kafka topic.
+
+    It connects on the first send, so that a broker that is down does not delay a server's start.
+    """
 
     def __init__(self, options: KafkaOptions) -> None:
         self._options, self._settings = options, options.client_settings()
         self._producer: KafkaProducer | None = None
 
-    def send(self, parcels: Sequence[SerialisedEvent]) -> None:
+    def send(self, events: Sequence[SerialisedEvent]) -> None:
         try:
             self._producer = self._producer or KafkaProducer(
                 **self._settings,
@@ -78,12 +87,12 @@ class KafkaSink:
                 delivery_timeout_ms=_SEND_SECONDS * 1000,
             )
             topic = self._options.topic
-            sent = [self._producer.send(topic, data, key.encode() or None) for key, data in parcels]
+            sent = [self._producer.send(topic, data, key.encode() or None) for key, data in events]
             self._producer.flush(_SEND_SECONDS)
             for each in sent:
                 each.get(timeout=0)
         except (KafkaError, OSError) as error:
-            self.close()  # Else its queue would grow by a batch with each attempt.
+            self.close()  # Otherwise the producer's queue would grow with each attempt.
             message = f"cannot send to Kafka at {self._options.brokers}: {explain(error)}"
             raise HeadsmithError(Reason.NOT_SERVING, message) from None
 

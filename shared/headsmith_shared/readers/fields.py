@@ -1,26 +1,18 @@
-"""From what a format found in a record to an article."""
+"""Converting the raw fields that a format extracts from a record into an `Article`."""
 
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.dates import parse_date
 from headsmith_shared.readers.encoding import looks_misread
-from headsmith_shared.readers.entries import (
-    Deferred,
-    Entry,
-    Found,
-    Rejected,
-    Unreadable,
-)
+from headsmith_shared.readers.entries import Deferred, Entry, Fields, Found, Rejected, Unreadable
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.article import Article
 
-# By the names in `options.FIELDS`, each of which may be absent, and the flags in `columns.py`.
-Fields = dict[str, Any]
 Raw = TypeVar("Raw")
 
 _UNPUBLISHED = re.compile(
@@ -29,24 +21,24 @@ _UNPUBLISHED = re.compile(
 )
 
 
-def entry(place: str, options: ReadOptions, extract: Callable[[Raw], Fields], raw: Raw) -> Entry:
-    """Whatever is wrong with this record stops here, and costs the file nothing else."""
+def entry(location: str, options: ReadOptions, extract: Callable[[Raw], Fields], raw: Raw) -> Entry:
+    """Convert one record. Any error becomes a `Rejected`, so the rest of the file is still read."""
     try:
-        return _found(place, extract(raw), options)
+        return _found(location, extract(raw), options)
     except Unreadable as error:
-        return error.at(place)
+        return error.at(location)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-        return Rejected(place, f"does not follow its format ({shorten(error, 100)})")
+        return Rejected(location, f"does not follow its format ({shorten(error, 100)})")
 
 
 def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> Deferred:
-    """A file that is one record, and slow to read."""
+    """Wrap a file that is a single record and is slow to parse, so that it can be parsed later."""
     text, options = source.whole_text(), source.options
     read = partial(entry, source.name, options, partial(extract, options), text)
     return Deferred(source.name, read, len(text))
 
 
-def _found(place: str, fields: Fields, options: ReadOptions) -> Found:
+def _found(location: str, fields: Fields, options: ReadOptions) -> Found:
     texts = {
         name: _text(name, fields.get(name))
         for name in ("title", "lead", "body", "brand", "id", "url")
@@ -71,7 +63,7 @@ def _found(place: str, fields: Fields, options: ReadOptions) -> Found:
         draft=_is_draft(fields),
         pretrain_only=options.pretrain_only or fields.get("pretrain_only") is True,
     )
-    return Found(place, article, warning)
+    return Found(location, article, warning)
 
 
 def _is_draft(fields: Fields) -> bool:
@@ -89,13 +81,13 @@ def _text(name: str, value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str):
-        # JSON can hold half a surrogate pair, which no encoding can.
+        # JSON can hold a lone surrogate, which cannot be encoded, so it is dropped.
         return value if value.isascii() else value.encode(errors="ignore").decode()
     if value is None or value != value:  # Data frames write a missing value as NaN.
         return ""
-    if isinstance(value, list):  # Of paragraphs.
+    if isinstance(value, list):  # A list of paragraphs.
         return "\n\n".join(_text(name, each) for each in value)
-    if isinstance(value, Mapping):  # As in WordPress's REST API, and many another.
+    if isinstance(value, Mapping):  # Many APIs, such as WordPress's, wrap text in an object.
         for key in ("rendered", "html", "text", "value", *(("name", "$oid") * (name != "body"))):
             if key in value:
                 return _text(name, value[key])

@@ -1,4 +1,4 @@
-"""A small file of paths that describes an in-house XML or JSON format."""
+"""Mapping files, which describe an in-house XML or JSON format with a path for each field."""
 
 import re
 import tomllib
@@ -13,12 +13,12 @@ from lxml import etree
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from headsmith_shared.errors import first_problem, invalid_setting, shorten
-from headsmith_shared.readers.entries import Unreadable
-from headsmith_shared.readers.fields import Fields
-from headsmith_shared.readers.options import FIELDS
+from headsmith_shared.readers.entries import FIELDS, Fields, Unreadable
 
 
 class FormatMapping(BaseModel):
+    """A validated mapping file: where the records are, and each field's XPath or JSONPath."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: Literal[1] = 1
@@ -27,7 +27,7 @@ class FormatMapping(BaseModel):
     fields: dict[str, str]
 
     @model_validator(mode="after")
-    def _paths_make_sense(self) -> Self:
+    def _validate_paths(self) -> Self:
         if unknown := self.fields.keys() - set(FIELDS):
             raise ValueError(f"fields.{min(unknown)} is not one of {', '.join(FIELDS)}")
         if "body" not in self.fields:

@@ -14,10 +14,16 @@ from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.options import ReadOptions
 
 HEAD_BYTES = 64 * 1024
+# A line number, and the line or record that starts there. The text is None if it is too large.
+NumberedText = tuple[int, str | None]
 
 
 class Source:
-    """It needs no seeking, so a pipe will do. Read it once, in one of the ways below."""
+    """An input stream whose first bytes can be inspected before it is read.
+
+    It never seeks, so it works on a pipe. It can be read only once, through `stream`, `text`,
+    `whole_text`, `lines` or `seekable`.
+    """
 
     def __init__(
         self,
@@ -30,10 +36,10 @@ class Source:
         self.name, self.options, self._path = name, options, path
         self.head = read(head_bytes)
         self.is_all_head = len(self.head) < head_bytes
-        self.stream = io.BufferedReader(_Replay(self.head, read), HEAD_BYTES)
+        self.stream = io.BufferedReader(_RewoundStream(self.head, read), HEAD_BYTES)
 
-    def looking_further(self) -> "Source":
-        """The same bytes, with a head that is as long as a record may be."""
+    def with_longer_head(self) -> "Source":
+        """A source for the same bytes, whose head is long enough to hold the largest record."""
         head_bytes = max(HEAD_BYTES, self.options.max_record_bytes + 1)
         return Source(self.name, self.stream.read, self.options, self._path, head_bytes)
 
@@ -56,14 +62,17 @@ class Source:
         return io.TextIOWrapper(self.stream, self.encoding, STRAY_BYTES)
 
     def whole_text(self) -> str:
-        """For formats in which the file is one record."""
+        """All of the text, for formats in which the file is one record."""
         text = self.text.read(self.options.max_record_bytes + 1)
         if len(text) > self.options.max_record_bytes:
             raise Unreadable(self.options.too_large)
         return text
 
-    def lines(self) -> Iterator[tuple[int, str | None]]:
-        """Numbered lines. One that is too long is None, and is never held in memory."""
+    def lines(self) -> Iterator[NumberedText]:
+        """Yield numbered lines.
+
+        A line over the limit is None, and is never held in memory whole.
+        """
         number, limit = 0, self.options.max_record_bytes
         while line := self.text.readline(limit + 1):
             number += 1
@@ -73,7 +82,10 @@ class Source:
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """For formats that keep their index at the end. What is not a file is copied to one."""
+        """A seekable file, for formats that keep their index at the end.
+
+        A pipe or an archive's member is first copied to a temporary file.
+        """
         with self._path.open("rb") if self._path else tempfile.TemporaryFile() as file:
             if not self._path:
                 shutil.copyfileobj(self.stream, file)
@@ -81,8 +93,8 @@ class Source:
             yield file
 
 
-class _Replay(io.RawIOBase):
-    """The head again, then the rest of its stream."""
+class _RewoundStream(io.RawIOBase):
+    """A stream that returns the head that was already read, and then the remaining bytes."""
 
     def __init__(self, head: bytes, read_rest: Callable[[int], bytes]) -> None:
         self._head, self._read_rest = io.BytesIO(head), read_rest

@@ -1,8 +1,8 @@
-"""Cutting an XML file into its records, and parsing each by itself.
+"""Splitting an XML file into its records, and parsing each by itself.
 
-A parser for the whole file must stop at the first fault, or in its recovering mode silently drop
-text from there on. Here a broken record costs only itself. And since no record is parsed with the
-file's DTD, no entity can read a file, fetch a URL or multiply.
+A parser for the whole file must stop at the first error, or in its recovering mode silently drop
+text from there on. Here an invalid record does not affect the others. And since no record is parsed
+with the file's DTD, no entity can read a file, fetch a URL or expand without limit.
 """
 
 import html
@@ -14,8 +14,8 @@ from xml.sax.saxutils import escape
 from lxml import etree
 
 from headsmith_shared.errors import shorten
-from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
-from headsmith_shared.readers.fields import Fields, entry
+from headsmith_shared.readers.entries import Entry, Fields, Rejected, Unreadable
+from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.scanner import Scanner
 from headsmith_shared.readers.source import Source
 
@@ -28,8 +28,8 @@ _ENDINGS = {"<![CDATA[": re.compile(r"\]\]>"), "<!--": re.compile("-->")}
 _NAMESPACE = r"""xmlns(?::[\w.-]{1,40})?=(?:"[^"<&]{0,300}"|'[^'<&]{0,300}')"""
 _CDATA = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z))", re.S)
 _ILLEGAL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_TO_MEND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)(?:(#?\w{1,32});)?|<(?=[\s\d=])")
-_LONGEST_ENTITY = 100
+_TO_REPAIR = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)(?:(#?\w{1,32});)?|<(?=[\s\d=])")
+_MAX_ENTITY_CHARACTERS = 100
 _MAX_NAMESPACES = 200
 
 
@@ -53,7 +53,7 @@ def read_records(
     scanner = Scanner(source)
 
     def read(text: str) -> Fields:
-        return extract(_parse(_mend(text, entities, source), namespaces, source))
+        return extract(_parse(_repair(text, entities, source), namespaces, source))
 
     while mark := scanner.find(between):
         if mark[0] in _ENDINGS:
@@ -63,56 +63,59 @@ def read_records(
             if len(namespaces) < _MAX_NAMESPACES:
                 namespaces[mark[0].partition("=")[0]] = mark[0]
         else:
-            place = f"{source.name}:{scanner.keep_from(mark)}"
+            location = f"{source.name}:{scanner.start_record(mark)}"
             closed = _find_end(scanner, mark[1])
-            if (text := scanner.kept()) is None:
-                yield Rejected(place, options.too_large)
+            if (text := scanner.end_record()) is None:
+                yield Rejected(location, options.too_large)
             elif not closed:
-                yield Rejected(place, f"<{mark[1]}> is never closed")
+                yield Rejected(location, f"<{mark[1]}> is never closed")
             else:
-                yield entry(place, options, read, text)
+                yield entry(location, options, read, text)
 
 
 def _find_end(scanner: Scanner, tag: str) -> bool:
-    """Records do not nest, so the start of another means that this one was cut short."""
+    """Move past the end of the current record, and return whether it was closed.
+
+    Records do not nest, so the start of another means that this one was cut short.
+    """
     name = re.escape(tag)
     inside = re.compile(rf"<!\[CDATA\[|<!--|</{name}\s{{0,20}}>|(?=<{name}[\s>/])")
     first_tag_end = scanner.find(re.compile("/?>"))
     if first_tag_end and first_tag_end[0] == "/>":
         return True
     while (mark := scanner.find(inside)) and mark[0] in _ENDINGS:
-        # If one record ends and the next begins in there, it was never closed.
+        # A record boundary inside a comment or CDATA section means that the section was never
+        # closed.
         boundary = rf"</{name}>(?=\s{{0,200}}<{name}[\s>])"
         end = scanner.find(re.compile(f"{_ENDINGS[mark[0]].pattern}|{boundary}"))
         if end and end[0].startswith("</"):
-            return True  # For the parser to say what is wrong.
+            return True  # The parser will report what is wrong.
     return bool(mark and mark[0])
 
 
 def _declared_entities(opening: str) -> dict[str, str]:
-    """Those that the file defines as a few plain characters. Any other kind refuses the file."""
+    """The entities that the file defines as short plain text. Any other kind rejects the file."""
     prologue, entities = _PROLOGUE.match(opening), {}
     declarations = (
         opening if not prologue or opening.startswith("<!", prologue.end()) else prologue[0]
     )
     for declaration in re.findall(r"<!ENTITY\s([^>]*)", declarations):
         plain = re.fullmatch(r"""\s*([\w.-]+)\s+(["'])((?:[^&%<"']|&#\w+;)*)\2\s*""", declaration)
-        if not plain or len(plain[3]) > _LONGEST_ENTITY:
-            raise Unreadable(
-                f"declares an XML entity that is external, nested or long: {shorten(declaration, 60)}"
-            )
+        if not plain or len(plain[3]) > _MAX_ENTITY_CHARACTERS:
+            cause = "declares an XML entity that is external, nested or long"
+            raise Unreadable(f"{cause}: {shorten(declaration, 60)}")
         entities[plain[1]] = html.unescape(plain[3])
     return entities
 
 
-def _mend(text: str, entities: dict[str, str], source: Source) -> str:
-    """Forgive what exporters commonly get wrong: HTML's entities, bare "&" and "<", controls."""
+def _repair(text: str, entities: dict[str, str], source: Source) -> str:
+    """Repair common export errors: HTML entities, a bare "&" or "<", and control characters."""
     if entities and len(text) + text.count("&") * max(map(len, entities.values())) > (
         2 * source.options.max_record_bytes
     ):
         raise Unreadable(source.options.too_large)
     parts = _CDATA.split(text)
-    parts[::2] = [_TO_MEND.sub(partial(_as_text, entities), part) for part in parts[::2]]
+    parts[::2] = [_TO_REPAIR.sub(partial(_as_text, entities), part) for part in parts[::2]]
     return _ILLEGAL.sub("", "".join(parts))
 
 
@@ -122,7 +125,7 @@ def _as_text(entities: dict[str, str], match: re.Match[str]) -> str:
 
 
 def _parse(text: str, namespaces: dict[str, str], source: Source) -> Element:
-    # A prefix that the file forgot to declare stands for itself.
+    # Declare any prefix that the file uses without declaring it, with the prefix as its namespace.
     used = set(re.findall(r"<([A-Za-z][\w.-]*):", text)) - {"xml", "xmlns"}
     declared = {f"xmlns:{prefix}": f'xmlns:{prefix}="{prefix}"' for prefix in used} | namespaces
     parser = etree.XMLPullParser(

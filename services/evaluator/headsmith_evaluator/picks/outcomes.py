@@ -1,4 +1,4 @@
-"""What became of one article's suggestions."""
+"""Working out from an article's events what the editor did with its suggestions."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -16,10 +16,13 @@ from headsmith_evaluator.times import day_of, microseconds
 from headsmith_shared.text.words import fold
 
 CHANGE_BANDS = (0.1, 0.25, 0.5)
-MILLIONTHS = 1_000_000  # Changes are whole numbers, so that adding and removing them is exact.
+# Edit distances are stored as integers, so that tallies can be adjusted exactly.
+MILLIONTHS = 1_000_000
 
 
 class Outcome(StrEnum):
+    """What an editor did with an article's suggestions."""
+
     AS_OFFERED = "as_offered"
     EDITED = "edited"
     REJECTED = "rejected"
@@ -27,19 +30,22 @@ class Outcome(StrEnum):
     WITHOUT_GENERATION = "without_generation"
 
 
-class Judgement(NamedTuple):
+class PickSummary(NamedTuple):
+    """One article's outcome, as a row of the `articles` table."""
+
     day: date
     brand: str
     model_version: str
     outcome: str
-    shown: int = 0  # Suggestions that the editor saw, if a pick was reported.
-    position: int = 0  # Of the one taken, from 1.
-    change: int = 0  # In millionths.
+    shown: int = 0  # How many suggestions the editor saw, if a pick was reported.
+    position: int = 0  # The position of the suggestion that was taken, counted from 1.
+    change: int = 0  # The normalised edit distance to the published headline, in millionths.
     headline: str = ""
     picked_at: int | None = None
     rival: str = ""  # In a trial, the other model's role, a space, and its version.
 
     def add_to(self, tally: Counter[str], sign: int) -> None:
+        """Add this article to a tally if `sign` is 1, or take it out again if `sign` is -1."""
         counts = {self.outcome: 1}
         if self.shown:
             counts[f"shown.{self.shown}"] = 1
@@ -55,14 +61,16 @@ class Judgement(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """An editor's pick, joined to the generation and the suggestion that it refers to."""
+
     pick: Event
-    source: Event | None  # The generation that it is about.
+    source: Event | None  # The generation that was picked from, if it has arrived.
     taken: Suggestion | None
 
     @property
     def published(self) -> str:
         offered = self.taken.text if self.taken else ""
-        return _as_read(self.pick.editor_pick.published_headline) or _as_read(offered)
+        return _normalised(self.pick.editor_pick.published_headline) or _normalised(offered)
 
     @property
     def shown_ids(self) -> list[str]:
@@ -71,19 +79,21 @@ class Choice(NamedTuple):
 
 
 def is_editorial(event: Event) -> bool:
-    return event.generation.purpose in (PURPOSE_UNSPECIFIED, PURPOSE_EDITORIAL)
+    """Whether the event is a generation that an editor requested, rather than an evaluation run."""
+    purposes = (PURPOSE_UNSPECIFIED, PURPOSE_EDITORIAL)
+    return event.HasField("generation") and event.generation.purpose in purposes
 
 
-def judge(events: Sequence[Event]) -> Judgement | None:
-    """None if no editor asked about the article."""
+def summarise_picks(events: Sequence[Event]) -> PickSummary | None:
+    """Summarise one article's events. Returns None if no editor requested or picked a headline."""
     choice, generations = latest_choice(events)
     if choice:
-        return _judge_choice(choice)
-    return _about(generations[0], Outcome.UNREPORTED) if generations else None
+        return _summarise_choice(choice)
+    return _base_summary(generations[0], Outcome.UNREPORTED) if generations else None
 
 
 def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
-    """With the editorial generations, latest first."""
+    """The article's latest pick, and its editorial generations from the latest to the earliest."""
     generations, picks, measurements = [], [], set()
     for event in sorted(events, key=lambda each: (microseconds(each.time), each.id), reverse=True):
         if event.HasField("editor_pick"):
@@ -98,26 +108,28 @@ def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
     return None, generations
 
 
-def _judge_choice(choice: Choice) -> Judgement:
+def _summarise_choice(choice: Choice) -> PickSummary:
     (pick, source, taken), shown = choice, choice.shown_ids
-    judgement = _about(source or pick, Outcome.REJECTED if source else Outcome.WITHOUT_GENERATION)
-    judgement = judgement._replace(headline=choice.published, picked_at=microseconds(pick.time))
+    outcome = Outcome.REJECTED if source else Outcome.WITHOUT_GENERATION
+    summary = _base_summary(source or pick, outcome)
+    summary = summary._replace(headline=choice.published, picked_at=microseconds(pick.time))
     if source:
-        judgement = judgement._replace(
-            brand=judgement.brand or pick.brand.casefold(), shown=len(shown)
-        )
+        summary = summary._replace(brand=summary.brand or pick.brand.casefold(), shown=len(shown))
     if taken:
-        change = Levenshtein.normalized_distance(_as_read(taken.text), choice.published)
-        judgement = judgement._replace(
+        change = Levenshtein.normalized_distance(_normalised(taken.text), choice.published)
+        summary = summary._replace(
             outcome=Outcome.EDITED if change else Outcome.AS_OFFERED,
             position=shown.index(taken.id) + 1 if taken.id in shown else 0,
             change=round(change * MILLIONTHS),
         )
-    return judgement
+    return summary
 
 
 def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, Suggestion | None]:
-    """The generation that a pick is about, and the suggestion taken. The latest come first."""
+    """The generation that a pick refers to, and the suggestion that was taken.
+
+    `generations` must be sorted with the latest first.
+    """
     named = [each for each in generations if each.generation.generation_id == pick.generation_id]
     # An editor may retype or paste a suggestion, and the CMS then knows only the text.
     words = "" if pick.suggestion_id else fold(pick.published_headline)
@@ -130,15 +142,15 @@ def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, S
     return next(iter(named if pick.generation_id else generations), None), None
 
 
-def _about(event: Event, outcome: Outcome) -> Judgement:
+def _base_summary(event: Event, outcome: Outcome) -> PickSummary:
     version, trial = event.generation.model_version, event.generation.trial
     rivals = {
         trial.current: f"candidate {trial.candidate}",
         trial.candidate: f"current {trial.current}",
     }
     rival = rivals.get(version, "") if trial.current and trial.candidate else ""
-    return Judgement(day_of(event.time), event.brand.casefold(), version, outcome, rival=rival)
+    return PickSummary(day_of(event.time), event.brand.casefold(), version, outcome, rival=rival)
 
 
-def _as_read(headline: str) -> str:
+def _normalised(headline: str) -> str:
     return " ".join(normalize("NFC", headline).split())

@@ -9,8 +9,8 @@ from headsmith_evaluator.scoring.articles import key_of, positions_by_brand
 from headsmith_evaluator.scoring.measures import MEASURES, lengths, measure
 from headsmith_evaluator.scoring.overlap import corpus_scores
 from headsmith_evaluator.scoring.predictions import FIRST_SENTENCE, System, first_sentences
+from headsmith_evaluator.stats.bootstrap import means, paired_p_values
 from headsmith_evaluator.stats.estimate import Estimate, Floats
-from headsmith_evaluator.stats.resampling import means, paired_p_values
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.text.article import Article
 
@@ -20,6 +20,8 @@ _NOT_APPLICABLE = "no article has what this measure needs"
 
 @dataclass(frozen=True)
 class Difference:
+    """The mean paired difference between two systems on one measure, with its p-value."""
+
     estimate: Estimate
     p_value: float | None
 
@@ -28,7 +30,7 @@ class Difference:
 
 
 def paired(differences: Floats) -> list[Difference]:
-    """For each column of [articles, measures]."""
+    """The mean and the p-value of each column of `differences`, which is [articles, measures]."""
     return list(map(Difference, means(differences, _NOT_APPLICABLE), paired_p_values(differences)))
 
 
@@ -51,7 +53,9 @@ def answered_by_all(
     return kept, left_out
 
 
-class Scored:
+class SystemScores:
+    """One system's scores for each article, and their means overall and by brand."""
+
     def __init__(
         self, system: System, articles: list[Article], brands: dict[str, list[int]]
     ) -> None:
@@ -59,14 +63,17 @@ class Scored:
         self.values = measure(system, articles)
         self.overall = _means(self.values)
         self.brands = {brand: _means(self.values[rows]) for brand, rows in brands.items()}
-        firsts = ["".join(system.predictions[key_of(each)].texts[:1]) for each in articles]
+        firsts = list(map(system.first_suggestion, articles))
         self.pooled = corpus_scores(firsts, [each.title for each in articles])
-        seconds = self.values[:, MEASURES.index("seconds")]
+        seconds = self.column("seconds")
         timed = seconds[~np.isnan(seconds)]
         self.latency = {
             f"seconds_p{p}": float(np.percentile(timed, p)) if len(timed) else None
             for p in (50, 95)
         }
+
+    def column(self, name: str) -> Floats:
+        return self.values[:, MEASURES.index(name)]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -81,9 +88,11 @@ class Scored:
 
 
 class Comparison:
-    """The first less the second."""
+    """The first system's scores minus the second's, overall and by brand."""
 
-    def __init__(self, first: Scored, second: Scored, brands: dict[str, list[int]]) -> None:
+    def __init__(
+        self, first: SystemScores, second: SystemScores, brands: dict[str, list[int]]
+    ) -> None:
         self.first, self.second = first, second
         gaps = first.values - second.values
         self.overall = dict(zip(MEASURES, paired(gaps), strict=True))
@@ -105,13 +114,15 @@ class Comparison:
 
 
 class Evaluation:
+    """Scores and compares a system, an optional second one and the first-sentence baseline."""
+
     def __init__(self, system: System, versus: System | None, articles: list[Article]) -> None:
         systems = [system, *filter(None, [versus])]
         self.articles, self.left_out = answered_by_all(systems, articles)
         self.brands = positions_by_brand(each.brand for each in self.articles)
         if all(each.name != FIRST_SENTENCE for each in systems):
             systems.append(first_sentences(self.articles))
-        self.scored = [Scored(each, self.articles, self.brands) for each in systems]
+        self.scored = [SystemScores(each, self.articles, self.brands) for each in systems]
         self.versus = self.scored[1] if versus else None
         self.baseline = next(each for each in self.scored if each.system.name == FIRST_SENTENCE)
         self.comparisons = [

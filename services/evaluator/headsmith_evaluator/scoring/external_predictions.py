@@ -1,4 +1,4 @@
-"""Reading predictions that were made elsewhere, and matching them to their articles."""
+"""Reading predictions that another tool made, and matching them to their articles."""
 
 import ast
 import io
@@ -17,7 +17,8 @@ from headsmith_shared.readers.grids import decode, grids_in, read_bytes
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import fold
 
-# Parts of a column's name, best first. The last two may well hold the published headline.
+# Parts of a column's name, in order of preference. The last two come last because such a column may
+# hold the published headline.
 _HEADLINE_NAMES = ("suggest", "predict", "generat", "output", "headline", "title")
 _ID_NAMES = ("articleid", "id", "docid", "storyid", "postid", "guid")
 _ADVICE = "needs a suggestion, prediction or headline"
@@ -25,13 +26,18 @@ _ADVICE = "needs a suggestion, prediction or headline"
 
 @dataclass(frozen=True)
 class _Row:
-    place: str
+    """One prediction from a file, with its location and the column that it was read from."""
+
+    location: str
     column: str
     prediction: Prediction
 
 
 def read_predictions(path: Path, articles: list[Article], all_read: list[Article]) -> System:
-    """`all_read` is the articles as the files have them, for predictions that go by position."""
+    """Read a file of predictions for `articles`.
+
+    `all_read` is every article in file order, for predictions that are matched by position.
+    """
     if not (rows := _rows(str(path), read_bytes(path))):
         raise unreadable(path, "has no predictions")
     notes = []
@@ -66,14 +72,16 @@ def read_predictions(path: Path, articles: list[Article], all_read: list[Article
 
 
 def _by_id(rows: list[_Row], articles: list[Article]) -> dict[str, Prediction]:
-    """Rows that share an id are that article's suggestions, in order."""
+    """Match rows to articles by id. Rows that share an id are that article's suggestions."""
     times, keys = Counter(each.id for each in articles), {a.id: key_of(a) for a in articles}
     found: dict[str, Prediction] = {}
     for row in rows:
         if not (id_ := row.prediction.id):
-            raise unreadable(row.place, "has no id, though other rows do")
+            raise unreadable(row.location, "has no id, though other rows do")
         if times[id_] > 1:
-            raise unreadable(row.place, f"{times[id_]} articles have the id {shorten(id_, 60)!r}")
+            raise unreadable(
+                row.location, f"{times[id_]} articles have the id {shorten(id_, 60)!r}"
+            )
         if id_ in keys and found.setdefault(keys[id_], row.prediction) is not row.prediction:
             found[keys[id_]].suggestions += row.prediction.suggestions
     return found
@@ -106,26 +114,26 @@ def _rows(name: str, content: bytes) -> list[_Row]:
     ]
 
 
-def _json(place: str, line: str) -> Any:
+def _json(location: str, line: str) -> Any:
     try:
         return json.loads(line)
     except (ValueError, RecursionError) as error:
-        raise unreadable(place, f"not valid JSON ({shorten(error, 80)})") from None
+        raise unreadable(location, f"not valid JSON ({shorten(error, 80)})") from None
 
 
-def _named(place: str, header: list[str], cells: list[str]) -> list[tuple[str, Any]]:
+def _named(location: str, header: list[str], cells: list[str]) -> list[tuple[str, Any]]:
     if any(cells[len(header) :]):
         raise unreadable(
-            place, "has more cells than the header. Put quotes around one with a comma"
+            location, "has more cells than the header. Put quotes around one with a comma"
         )
     fields = list(zip(header, map(_listed, cells), strict=False))
     if any("\n" in cell for name, cell in fields if _stem(name) == _headline_column(header)):
-        raise unreadable(place, "has a headline of several lines. Is a quote left open?")
+        raise unreadable(location, "has a headline of several lines. Is a quote left open?")
     return fields
 
 
 def _listed(cell: str) -> Any:
-    """pandas writes a list into a cell as Python would."""
+    """Parse a cell that holds a Python list, as pandas writes one. Return any other as it is."""
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
         if cell.startswith(("['", '["', "[]")):
             return ast.literal_eval(cell)
@@ -133,7 +141,7 @@ def _listed(cell: str) -> Any:
 
 
 def _stem(name: str) -> str:
-    """Numbered columns are one list."""
+    """A column's name without its number, so that "Headline 1" and "Headline 2" form one list."""
     return fold(name).rstrip("0123456789")
 
 
@@ -146,16 +154,16 @@ def _is_header(cells: list[str]) -> bool:
     return any(_headline_column([cell]) and len(cell.split()) < 3 for cell in cells)
 
 
-def _row(place: str, fields: list[tuple[str, Any]]) -> _Row:
+def _row(location: str, fields: list[tuple[str, Any]]) -> _Row:
     named = {fold(name): value for name, value in fields}
     stems = [_stem(name) for name, _ in fields]
     if not (wanted := _headline_column([name for name, _ in fields])):
-        raise unreadable(place, _ADVICE)
+        raise unreadable(location, _ADVICE)
     values = [value for stem, (_, value) in zip(stems, fields, strict=True) if stem == wanted]
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     texts = [item.get("text", item) if isinstance(item, dict) else item or "" for item in items]
     if not all(isinstance(text, str) for text in texts):
-        raise unreadable(place, f"a {wanted} is text, or an object with a text")
+        raise unreadable(location, f"a {wanted} is text, or an object with a text")
 
     texts = [" ".join(text.encode(errors="replace").decode().split()) for text in texts]
     prediction = Prediction.of_texts(list(filter(None, texts)))
@@ -164,4 +172,4 @@ def _row(place: str, fields: list[tuple[str, Any]]) -> _Row:
     prediction.article_key = str(named.get("articlekey") or "")
     if isinstance(seconds := named.get("seconds"), int | float) and 0 <= seconds < math.inf:
         prediction.seconds = seconds
-    return _Row(place, fields[stems.index(wanted)][0], prediction)
+    return _Row(location, fields[stems.index(wanted)][0], prediction)

@@ -1,4 +1,4 @@
-"""One headline against the published one, from 0 to 100, in any script and any letter case."""
+"""ROUGE, BLEU and chrF against the published headline, from 0 to 100, in any script and case."""
 
 import unicodedata
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import regex
 from ftfy.fixes import uncurl_quotes
+from rapidfuzz.distance import LCSseq
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
@@ -25,7 +26,7 @@ _UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 
 def overlap(headline: str, published: str) -> list[float]:
-    """In the order of `METRICS`."""
+    """The headline's scores, in the order of `METRICS`."""
     ours, theirs = words_of(headline), words_of(published)
     return [
         rouge_n(ours, theirs, 1),
@@ -41,11 +42,9 @@ def bleu2(headline: str, published: str) -> float:
 
 
 def corpus_scores(headlines: Sequence[str], published: Sequence[str]) -> dict[str, float]:
-    """From counts pooled over all pairs, as the sacrebleu command gives them."""
-    ours, theirs = (
-        list(map(_plain, headlines)),
-        [list(map(_plain, published))],
-    )  # One reference set.
+    """Corpus-level BLEU-2 and chrF, from counts pooled over all pairs as sacrebleu pools them."""
+    ours = list(map(_plain, headlines))
+    theirs = [list(map(_plain, published))]  # sacrebleu takes a list of reference sets.
     return {
         "corpus_bleu2": min(100.0, _BLEU.corpus_score(ours, theirs).score),
         "corpus_chrf": _CHRF.corpus_score(ours, theirs).score,
@@ -61,12 +60,8 @@ def rouge_n(ours: Sequence[str], theirs: Sequence[str], n: int) -> float:
 
 
 def rouge_l(ours: Sequence[str], theirs: Sequence[str]) -> float:
-    longest = [0] * (len(theirs) + 1)  # Common subsequences with each start of `theirs`.
-    for word in ours:
-        before = longest.copy()
-        for at, other in enumerate(theirs):
-            longest[at + 1] = before[at] + 1 if word == other else max(before[at + 1], longest[at])
-    return _f_score(longest[-1], len(ours) + len(theirs))
+    """ROUGE-L (Lin, 2004): the F1 score of the longest common subsequence of words."""
+    return _f_score(LCSseq.similarity(ours, theirs), len(ours) + len(theirs))
 
 
 def _f_score(shared: int, both_lengths: int) -> float:
@@ -74,5 +69,5 @@ def _f_score(shared: int, both_lengths: int) -> float:
 
 
 def _plain(text: str) -> str:
-    """The shape of a quotation mark is no mistake. Where there are no spaces, BLEU needs some."""
+    """Straighten quotation marks, and put spaces into scripts without any, as BLEU needs them."""
     return _UNSPACED.sub(r" \g<0> ", uncurl_quotes(unicodedata.normalize("NFKC", text)))

@@ -1,4 +1,4 @@
-"""Relative changes in click rate. They are reckoned as logarithms of ratios."""
+"""Lifts, which are relative changes in click rate. They are computed as log ratios."""
 
 import math
 from dataclasses import dataclass
@@ -8,21 +8,25 @@ from scipy.special import stdtrit
 
 from headsmith_evaluator.stats.estimate import Estimate, Floats, Z
 
-# Until a newsroom has tests of its own, its arms are taken to differ as Upworthy's did. This weighs
-# as much as about eight tests of that archive.
+# The prior for how much arms differ comes from the Upworthy Research Archive. It weighs as much as
+# about eight of that archive's tests, so a newsroom's own tests soon outweigh it.
 _PRIOR_VARIANCE, _PRIOR_WEIGHT = 0.22**2, 1500
-_FEWEST_CLICKS = 2  # An arm that is due fewer has no meaningful logarithm.
+_MIN_EXPECTED_CLICKS = 2  # With fewer, an arm's log ratio is too noisy to use.
 
 
 @dataclass(frozen=True)
-class Spread:
-    """How much estimates differ beyond chance (DerSimonian and Laird, 1986). It adds over tests."""
+class Heterogeneity:
+    """How much estimates differ beyond chance (DerSimonian and Laird, 1986).
+
+    `excess` is Cochran's Q minus its degrees of freedom, and `excess / weight` estimates the
+    variance between them, tau squared. Both fields can be summed over tests.
+    """
 
     excess: float
     weight: float
 
     @classmethod
-    def of(cls, values: Floats, variances: Floats) -> "Spread":
+    def of(cls, values: Floats, variances: Floats) -> "Heterogeneity":
         if len(values) < 2:
             return cls(0, 0)
         weights = 1 / variances
@@ -35,63 +39,78 @@ class Spread:
         return max(0, self.excess / self.weight) if self.weight else 0
 
 
-def spread_of_arms(impressions: Floats, clicks: Floats) -> Spread:
-    """Scaled down for a very large test, which is still only one sample of headlines."""
+def heterogeneity_of_arms(impressions: Floats, clicks: Floats) -> Heterogeneity:
+    """The heterogeneity of one test's log click rates.
+
+    Its weight is capped, because even a very large test is only one sample of headlines.
+    """
     shown = impressions > 0
-    spread = Spread.of(*_log_rates(impressions[shown], clicks[shown]))
-    scale = min(1, _PRIOR_WEIGHT / spread.weight) if spread.weight else 0
-    return Spread(spread.excess * scale, spread.weight * scale)
+    heterogeneity = Heterogeneity.of(*_log_rates(impressions[shown], clicks[shown]))
+    scale = min(1, _PRIOR_WEIGHT / heterogeneity.weight) if heterogeneity.weight else 0
+    return Heterogeneity(heterogeneity.excess * scale, heterogeneity.weight * scale)
 
 
-def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Spread) -> list[Estimate]:
-    """Each arm over the mean of the others, by empirical Bayes. All must have been shown."""
+def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Heterogeneity) -> list[Estimate]:
+    """Each arm's lift over the mean of the others, shrunk by empirical Bayes.
+
+    Every arm must have had impressions.
+    """
     excess = max(0, all_tests.excess) + _PRIOR_VARIANCE * _PRIOR_WEIGHT
     between = excess / (all_tests.weight + _PRIOR_WEIGHT)
     rates, variances = _log_rates(impressions, clicks)
-    trust = between / (between + variances)
-    shrunk = trust * (rates - np.average(rates, weights=trust))
-    doubts, others = trust * variances, len(rates) - 1
+    reliability = between / (between + variances)
+    shrunk = reliability * (rates - np.average(rates, weights=reliability))
+    posterior, others = reliability * variances, len(rates) - 1  # The posterior variances.
     lifts = shrunk - (shrunk.sum() - shrunk) / others
-    margins = Z * np.sqrt(doubts + (doubts.sum() - doubts) / others**2)
+    margins = Z * np.sqrt(posterior + (posterior.sum() - posterior) / others**2)
     return [_as_lift(lift, margin) for lift, margin in zip(lifts, margins, strict=True)]
 
 
 def log_ratio(impressions: Floats, clicks: Floats, sides: Floats) -> tuple[float, float] | None:
-    """The arms of side 1 over those of side -1, and its variance. A row is a period.
+    """The log ratio of the click rates of side 1 to those of side -1, and its variance.
 
-    Each arm's clicks are set against those that it would have had at its periods' pooled rates. The
-    logarithms are then averaged: adding up a side's clicks would favour the side with more arms.
+    `impressions` and `clicks` are [periods, arms], and `sides` is 1, -1 or 0 for each arm. Returns
+    None if a side has too little data.
+
+    Each arm's clicks are divided by those that it would have had at its periods' pooled rates. The
+    logarithms are then averaged, because adding up a side's clicks would favour the side with more
+    arms.
     """
     shown = impressions * (sides != 0)
     both = shown[:, sides > 0].any(axis=1) & shown[:, sides < 0].any(axis=1)
     shown, clicked = shown[both], (clicks * (sides != 0))[both]
-    due = (clicked.sum(axis=1) / shown.sum(axis=1)) @ shown
+    expected = (clicked.sum(axis=1) / shown.sum(axis=1)) @ shown
     ratio = variance = 0.0
     for side in (1, -1):
-        if not (arms := (sides == side) & (due >= _FEWEST_CLICKS)).any():
+        if not (arms := (sides == side) & (expected >= _MIN_EXPECTED_CLICKS)).any():
             return None
-        ratio += side * np.log((clicked.sum(axis=0)[arms] + 0.5) / due[arms]).mean()
-        variance += (1 / due[arms]).mean() / arms.sum()
+        ratio += side * np.log((clicked.sum(axis=0)[arms] + 0.5) / expected[arms]).mean()
+        variance += (1 / expected[arms]).mean() / arms.sum()
     return float(ratio), float(variance)
 
 
 def pooled_lift(log_ratios: Floats, variances: Floats) -> Estimate:
-    """Random effects, with Hartung and Knapp's interval, which holds with few tests too."""
+    """Pool tests' log ratios by random-effects meta-analysis (DerSimonian and Laird, 1986).
+
+    The interval is Hartung and Knapp's, which keeps its coverage when there are few tests.
+    """
     tests = len(log_ratios)
-    if tests < 2:  # One pair of headlines says nothing of how much pairs differ.
+    if tests < 2:  # One test cannot show how much the lift varies between tests.
         return Estimate(undefined="it takes two tests")
-    weights = 1 / (variances + Spread.of(log_ratios, variances).variance)
+    weights = 1 / (variances + Heterogeneity.of(log_ratios, variances).variance)
     mean = float(np.average(log_ratios, weights=weights))
     inflation = max(1, weights @ (log_ratios - mean) ** 2 / (tests - 1))
     return _as_lift(mean, stdtrit(tests - 1, 0.975) * math.sqrt(inflation / weights.sum()))
 
 
 def _log_rates(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
-    """Their variances are at the pooled rate. At its own, a lucky arm would seem surer too."""
+    """Each arm's log click rate, and its variance.
+
+    Variances use the pooled rate. With its own rate, a lucky arm would also seem more certain.
+    """
     pooled = (clicks.sum() + 0.5) / (impressions.sum() + 1)
-    return np.log((clicks + 0.5) / (impressions + 0.5 / pooled)), (1 - pooled) / (
-        pooled * impressions
-    )
+    variances = (1 - pooled) / (pooled * impressions)
+    return np.log((clicks + 0.5) / (impressions + 0.5 / pooled)), variances
 
 
 def _as_lift(log_ratio: float, margin: float) -> Estimate:

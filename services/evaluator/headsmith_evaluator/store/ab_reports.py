@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, func, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ab.analysis import add_shrunk_lifts
-from headsmith_evaluator.stats.lifts import Spread, pooled_lift
+from headsmith_evaluator.stats.lifts import Heterogeneity, pooled_lift
 from headsmith_evaluator.store.ab_summaries import analyse_tests
 from headsmith_evaluator.store.filters import matching, storable
 from headsmith_evaluator.store.schema import comparisons, test_reports, tests
@@ -18,7 +18,7 @@ _REPORTS = select(test_reports.c.report).join(tests, tests.c.test_id == test_rep
 
 
 def fresh_report(connection: Connection, test_id: str) -> pb.TestReport:
-    """From the events themselves, however far behind the summaries are."""
+    """Analyse a test from its events, so that the report is current even if the summaries lag."""
     for analysis, _ in analyse_tests(connection, [storable("test_id", test_id)]):
         return analysis.report
     raise HeadsmithError(Reason.UNKNOWN_TEST, f"no outcome names the test {shorten(test_id, 80)!r}")
@@ -26,9 +26,9 @@ def fresh_report(connection: Connection, test_id: str) -> pb.TestReport:
 
 def with_shrunk_lifts(connection: Connection, reports: list[pb.TestReport]) -> list[pb.TestReport]:
     sums = select(func.sum(tests.c.spread_excess), func.sum(tests.c.spread_weight))
-    spread = Spread(*(each or 0 for each in connection.execute(sums).one()))
+    heterogeneity = Heterogeneity(*(each or 0 for each in connection.execute(sums).one()))
     for report in reports:
-        add_shrunk_lifts(report, spread)
+        add_shrunk_lifts(report, heterogeneity)
     return reports
 
 

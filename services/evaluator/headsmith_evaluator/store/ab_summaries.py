@@ -10,6 +10,7 @@ from headsmith_evaluator.ab.analysis import Analysis, analyse
 from headsmith_evaluator.picks.outcomes import is_editorial
 from headsmith_evaluator.store import schema
 from headsmith_evaluator.store.database import among, insert, last_number
+from headsmith_evaluator.store.pick_summaries import events_by_article
 from headsmith_evaluator.store.schema import Kind, events, suggestions
 from headsmith_evaluator.times import day_of, microseconds
 
@@ -17,9 +18,12 @@ from headsmith_evaluator.times import day_of, microseconds
 def analyse_tests(
     connection: Connection, test_ids: Collection[str]
 ) -> list[tuple[Analysis, set[str]]]:
-    """Those that have outcomes, each with the ids of the articles and suggestions it rests on."""
+    """Analyse those of the tests that have outcomes.
+
+    Each analysis comes with its mentions: the ids of the articles and suggestions that it uses.
+    """
     by_test = defaultdict[str, list[Event]](list)
-    own_articles = defaultdict[str, set[str]](set)  # Erased outcomes count here.
+    own_articles = defaultdict[str, set[str]](set)  # This includes the articles of erased outcomes.
     stored = select(events.c.subject, events.c.article_id, events.c.payload).where(
         among(connection, events.c.subject, test_ids), events.c.kind == Kind.OUTCOME
     )
@@ -33,15 +37,18 @@ def analyse_tests(
         test_id: {each.ab_outcome.suggestion_id for each in outcomes} - {""}
         for test_id, outcomes in by_test.items()
     }
-    homes = _articles_of(connection, set().union(*named.values()))
+    article_of = _articles_of(connection, set().union(*named.values()))
     articles = {
-        test_id: own_articles[test_id] | {homes[each] for each in named[test_id] if each in homes}
+        test_id: own_articles[test_id]
+        | {article_of[each] for each in named[test_id] if each in article_of}
         for test_id in by_test
     }
-    generations = _generations_of(connection, set().union(*articles.values()))
+    by_article = events_by_article(connection, set().union(*articles.values()))
     return [
         (
-            analyse(outcomes, [each for at in articles[test_id] for each in generations[at]]),
+            analyse(
+                outcomes, [e for at in articles[test_id] for e in by_article[at] if is_editorial(e)]
+            ),
             articles[test_id] | set(map(suggestion_mention, named[test_id])),
         )
         for test_id, outcomes in by_test.items()
@@ -49,15 +56,15 @@ def analyse_tests(
 
 
 def summarise_tests(connection: Connection, test_ids: Collection[str]) -> set[str]:
-    """Returns the ids that they mention."""
+    """Recompute the tests' summaries. Returns the article and suggestion ids that they mention."""
     through = last_number(connection, events)
     tests, reports, comparisons, mentions = [], [], [], []
     for analysis, ids in analyse_tests(connection, test_ids):
-        report, spread = analysis.report, analysis.spread
+        report, heterogeneity = analysis.report, analysis.heterogeneity
         when = (day_of(report.update_time).isoformat(), microseconds(report.update_time))
         impressions = float(sum(arm.impressions for arm in report.arms))
         clicks = float(sum(arm.clicks for arm in report.arms))
-        figures = (report.verdict, impressions, clicks, spread.excess, spread.weight)
+        figures = (report.verdict, impressions, clicks, heterogeneity.excess, heterogeneity.weight)
         tests.append((report.test_id, *when, report.brand, *figures, through))
         reports.append((report.test_id, report.SerializeToString()))
         comparisons += [
@@ -76,7 +83,7 @@ def summarise_tests(connection: Connection, test_ids: Collection[str]) -> set[st
 
 
 def suggestion_mention(suggestion_id: str) -> str:
-    """An article is mentioned by its bare id, which must not be taken for a suggestion's."""
+    """A suggestion's id in `test_mentions`, prefixed so that it cannot clash with an article's."""
     return f"suggestion:{suggestion_id}"
 
 
@@ -93,16 +100,3 @@ def _articles_of(connection: Connection, suggestion_ids: set[str]) -> dict[str, 
         .where(among(connection, suggestions.c.id, suggestion_ids))
     )
     return dict(connection.execute(query).all())
-
-
-def _generations_of(connection: Connection, article_ids: set[str]) -> dict[str, list[Event]]:
-    query = select(events.c.article_id, events.c.payload).where(
-        among(connection, events.c.article_id, article_ids),
-        events.c.kind == Kind.GENERATION,
-        events.c.payload.is_not(None),
-    )
-    generations = defaultdict(list)
-    for article_id, payload in connection.execute(query).all():
-        if is_editorial(event := Event.FromString(payload)):
-            generations[article_id].append(event)
-    return generations

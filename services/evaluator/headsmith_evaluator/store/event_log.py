@@ -1,4 +1,4 @@
-"""Adding to the log of events, each at most once."""
+"""Appending events to the log, with deduplication by id."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from sqlalchemy import Connection, exc, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.ingest.validation import Arrival, BadEvent, read_event
+from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, read_event
 from headsmith_evaluator.store import dead_letters
 from headsmith_evaluator.store.database import among, cause_of, insert, last_number
 from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
@@ -14,22 +14,24 @@ from headsmith_evaluator.times import microseconds
 
 
 def record(
-    connection: Connection, arrivals: Sequence[Arrival], max_bytes: int
+    connection: Connection, raw_events: Sequence[RawEvent], max_bytes: int
 ) -> pb.RecordResponse:
-    response = try_to_store(connection, arrivals, max_bytes)
-    dead_letters.keep(
-        connection, [(arrivals[each.index], each.cause) for each in response.set_aside]
+    """Store the valid events, and keep the others as dead letters."""
+    response = try_to_store(connection, raw_events, max_bytes)
+    dead_letters.add(
+        connection, [(raw_events[each.index], each.cause) for each in response.set_aside]
     )
     return response
 
 
 def try_to_store(
-    connection: Connection, arrivals: Sequence[Arrival], max_bytes: int
+    connection: Connection, raw_events: Sequence[RawEvent], max_bytes: int
 ) -> pb.RecordResponse:
+    """Store the valid events, and only report the others in the response."""
     response, good, causes = pb.RecordResponse(), {}, {}
-    for index, arrival in enumerate(arrivals):
+    for index, raw in enumerate(raw_events):
         try:
-            good[index] = read_event(arrival, max_bytes)
+            good[index] = read_event(raw, max_bytes)
         except BadEvent as error:
             causes[index] = str(error)
 
@@ -63,7 +65,10 @@ def deleted_among(connection: Connection, article_ids: set[str]) -> set[str]:
 def _append_or_split(
     connection: Connection, new: list[tuple[int, Event]], deleted: set[str]
 ) -> dict[int, str]:
-    """Halving finds the events that the database rejects. Returns their causes by index."""
+    """Append events, bisecting the batch to isolate any that the database rejects.
+
+    Returns the causes for those, by their index in the request.
+    """
     try:
         with connection.begin_nested():
             _append(connection, [event for _, event in new], deleted)
@@ -71,14 +76,17 @@ def _append_or_split(
         if len(new) == 1:
             return {new[0][0]: f"the database rejects it: {cause_of(error)}"}
         half = len(new) // 2
-        return _append_or_split(connection, new[:half], deleted) | _append_or_split(
-            connection, new[half:], deleted
-        )
+        rejected = _append_or_split(connection, new[:half], deleted)
+        return rejected | _append_or_split(connection, new[half:], deleted)
     return {}
 
 
 def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None:
-    """One of a deleted article leaves only its ids, by which others are known to be of it too."""
+    """Append events to the log, with articles' text in a table of its own.
+
+    An event of a deleted article is stored as its ids alone. Those link later events to the
+    article, so that they are erased too.
+    """
     rows, texts = [], []
     for number, event in enumerate(new, last_number(connection, events) + 1):
         is_kept = event.article_id not in deleted

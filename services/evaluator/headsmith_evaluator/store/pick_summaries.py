@@ -1,4 +1,4 @@
-"""A row for each article, and a tally for each day, brand and model version."""
+"""Summaries of picks: a row for each article, and a tally for each day, brand and model version."""
 
 import json
 from collections import Counter, defaultdict
@@ -9,19 +9,19 @@ from sqlalchemy import Connection, delete, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.picks.outcomes import Judgement, judge
+from headsmith_evaluator.picks.outcomes import PickSummary, summarise_picks
 from headsmith_evaluator.picks.report import pick_report
 from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.filters import matching
 from headsmith_evaluator.store.schema import Kind, articles, events, pick_tallies
 
-_JUDGEMENT = [articles.c[name] for name in Judgement._fields]
+_SUMMARY_COLUMNS = [articles.c[name] for name in PickSummary._fields]
 
 
 def events_by_article(
     connection: Connection, article_ids: Collection[str]
 ) -> defaultdict[str, list[Event]]:
-    """Their generations and picks."""
+    """The generations and picks of each of these articles."""
     by_article = defaultdict[str, list[Event]](list)
     stored = select(events.c.article_id, events.c.payload).where(
         among(connection, events.c.article_id, article_ids),
@@ -37,12 +37,12 @@ def summarise_articles(connection: Connection, article_ids: Collection[str]) -> 
     by_article = events_by_article(connection, article_ids)
     changes = defaultdict[tuple[date, str, str], Counter[str]](Counter)
     these = among(connection, articles.c.article_id, article_ids)
-    for row in connection.execute(delete(articles).where(these).returning(*_JUDGEMENT)).all():
-        old = Judgement(*row)
+    for row in connection.execute(delete(articles).where(these).returning(*_SUMMARY_COLUMNS)).all():
+        old = PickSummary(*row)
         old.add_to(changes[old[:3]], -1)
     rows = []
     for article_id, its_events in by_article.items():
-        if new := judge(its_events):
+        if new := summarise_picks(its_events):
             new.add_to(changes[new[:3]], +1)
             rows.append((article_id, new.day.isoformat(), *new[1:3], str(new.outcome), *new[4:]))
     insert(connection, articles, rows)
@@ -56,18 +56,18 @@ def read_pick_report(
     return pick_report(list(map(tuple, connection.execute(query).all())), days)
 
 
-def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[Judgement]:
-    query = select(*_JUDGEMENT).where(
+def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[PickSummary]:
+    query = select(*_SUMMARY_COLUMNS).where(
         articles.c.picked_at.is_not(None), *matching(articles, wanted)
     )
     rows = connection.execute(query.order_by(articles.c.picked_at.desc()).limit(count))
-    return [Judgement(*row) for row in rows]
+    return [PickSummary(*row) for row in rows]
 
 
 def _add_to_tallies(
     connection: Connection, changes: dict[tuple[date, str, str], Counter[str]]
 ) -> None:
-    """The days that change are taken out whole, and put back."""
+    """Apply the changes, by deleting the affected days' tallies and inserting new ones."""
     days = pick_tallies.c.day.in_({day for day, _, _ in changes})
     taken = connection.execute(delete(pick_tallies).where(days).returning(pick_tallies))
     for day, brand, version, tally in taken.all():

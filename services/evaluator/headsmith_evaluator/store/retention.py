@@ -1,6 +1,6 @@
 """Deleting articles, and letting their text expire.
 
-An erased event leaves its ids behind, so that it is known for a duplicate if it comes again.
+An erased event leaves its ids behind, so that it is recognised as a duplicate if it comes again.
 """
 
 import json
@@ -10,42 +10,38 @@ from sqlalchemy import Connection, delete, or_, select, update
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.store import dead_letters
+from headsmith_evaluator.store import dead_letters, schema
 from headsmith_evaluator.store.ab_summaries import summarise_tests, tests_mentioning
 from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.pick_summaries import summarise_articles
-from headsmith_evaluator.store.schema import (
-    Kind,
-    article_texts,
-    deleted_articles,
-    events,
-    set_aside,
-)
+from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
 
 
 def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleResponse:
-    """The summaries must be up to date, since they link events that lack the id to the article."""
+    """Erase an article's events and dead letters, and remember that it was deleted.
+
+    The summaries must be up to date, since they link events without an article id to the article.
+    """
     insert(connection, deleted_articles, [(article_id,)])
-    # An event that could not be stored may still name the article, or its generations and tests.
+    # A dead letter may be undecodable, so search its bytes for the ids of the article and of its
+    # generations, suggestions and tests.
     ids = tests_mentioning(connection, [article_id])
     own = select(events.c.subject, events.c.payload).where(events.c.article_id == article_id)
     for subject, payload in connection.execute(own):
-        ids |= {
-            subject,
-            *(each.id for each in Event.FromString(payload or b"").generation.suggestions),
-        }
+        suggestions = Event.FromString(payload or b"").generation.suggestions
+        ids |= {subject, *(each.id for each in suggestions)}
     names = [Event(article_id=article_id).SerializeToString(), *_in_json(article_id)]
     names += [each for name in ids - {""} for each in (*_in_json(name), _in_protobuf(name))]
-    unfiled = select(set_aside.c.number, set_aside.c.payload).where(
-        dead_letters.WAITING,
-        among(connection, set_aside.c.article_id, {"", *ids}),
+    letter = schema.dead_letters.c
+    candidates = select(letter.number, letter.payload).where(
+        dead_letters.PENDING, among(connection, letter.article_id, {"", *ids})
     )
     naming = [
         number
-        for number, payload in connection.execute(unfiled)
+        for number, payload in connection.execute(candidates)
         if any(name in payload for name in names)
     ]
-    its = or_(set_aside.c.article_id == article_id, among(connection, set_aside.c.number, naming))
+    its = or_(letter.article_id == article_id, among(connection, letter.number, naming))
     return pb.DeleteArticleResponse(
         events=erase_articles(connection, [article_id]),
         set_aside=dead_letters.erase(connection, its),
@@ -70,9 +66,9 @@ def erase_articles(connection: Connection, article_ids: Collection[str]) -> int:
 
 
 def expire_texts(connection: Connection, before: int) -> int:
-    """A set-aside event that may hold an article's text goes whole."""
+    """Delete article text from before this time, and erase dead letters that may contain any."""
     texts = connection.execute(delete(article_texts).where(article_texts.c.time < before)).rowcount
-    return texts + dead_letters.erase(connection, set_aside.c.expires_from < before)
+    return texts + dead_letters.erase(connection, schema.dead_letters.c.expires_from < before)
 
 
 def _in_json(name: str) -> list[bytes]:
@@ -80,5 +76,5 @@ def _in_json(name: str) -> list[bytes]:
 
 
 def _in_protobuf(name: str) -> bytes:
-    """With its length, as any field has it."""
+    """The string as it appears in any protobuf field, with its length in front."""
     return Event(id=name).SerializeToString()[1:]

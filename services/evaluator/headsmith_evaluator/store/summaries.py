@@ -1,7 +1,7 @@
-"""Bringing the summaries up to date with the log, a stretch at a time.
+"""Bringing the summaries up to date with the event log, a batch at a time.
 
-Whatever new events touch is worked out afresh from all of its events. That is why their order of
-arrival cannot matter, and why any number of evaluators can share the work.
+Every article or test that a new event touches is recomputed from all of its events. That is why
+their order of arrival cannot matter, and why any number of evaluators can share the work.
 """
 
 from sqlalchemy import Connection, select, update
@@ -12,16 +12,16 @@ from headsmith_evaluator.store.ab_summaries import (
     summarise_tests,
     tests_mentioning,
 )
-from headsmith_evaluator.store.article_keys import refile
+from headsmith_evaluator.store.article_keys import assign_article_keys
 from headsmith_evaluator.store.database import among, insert, last_number
 from headsmith_evaluator.store.event_log import deleted_among
 from headsmith_evaluator.store.pick_summaries import summarise_articles
 from headsmith_evaluator.store.retention import erase_articles
 from headsmith_evaluator.store.schema import Kind, events, progress, suggestions, tests
 
-# A stretch keeps other writers waiting, so it is cut at either of these.
-_MOST_EVENTS = 5000
-_MOST_TESTS = 300
+# A batch keeps other writers waiting, so it ends at whichever of these limits comes first.
+_MAX_EVENTS = 5000
+_MAX_TESTS = 300
 
 
 def summarised(connection: Connection) -> int:
@@ -34,7 +34,7 @@ def backlog(connection: Connection) -> int:
 
 
 def summarise_next(connection: Connection) -> int:
-    """Returns the new value of `summarised`."""
+    """Summarise the next batch of events, and return the new value of `summarised`."""
     done = summarised(connection)
     rows = connection.execute(
         select(
@@ -42,7 +42,7 @@ def summarise_next(connection: Connection) -> int:
         )
         .where(events.c.number > done)
         .order_by(events.c.number)
-        .limit(_MOST_EVENTS)
+        .limit(_MAX_EVENTS)
     ).all()
     covered = _covered(connection, {row.subject for row in rows if row.kind == Kind.OUTCOME})
     article_ids, generation_ids, test_ids, offered = set(), set(), set(), []
@@ -50,7 +50,7 @@ def summarise_next(connection: Connection) -> int:
         if kind == Kind.OUTCOME:
             if done > covered.get(subject, 0):
                 test_ids.add(subject)
-                if len(test_ids) == _MOST_TESTS:
+                if len(test_ids) == _MAX_TESTS:
                     break
             continue
         article_ids.add(article_id)
@@ -61,9 +61,10 @@ def summarise_next(connection: Connection) -> int:
             ]
 
     insert(connection, suggestions, offered)
-    moved = refile(connection, generation_ids - {""})
+    moved = assign_article_keys(connection, generation_ids - {""})
     article_ids = article_ids - {None} | moved
-    if deleted := deleted_among(connection, moved):  # Only now do they show whose they are.
+    # These events have only now been linked to a deleted article.
+    if deleted := deleted_among(connection, moved):
         erase_articles(connection, deleted)
     summarise_articles(connection, article_ids)
     test_ids |= tests_mentioning(
@@ -76,7 +77,10 @@ def summarise_next(connection: Connection) -> int:
 
 
 def _covered(connection: Connection, test_ids: set[str]) -> dict[str, int]:
-    """A test's summary takes in all of its outcomes, so it may be ahead of the rest."""
+    """The last event number that each test's summary covers.
+
+    A test is summarised from all of its outcomes, so it may be ahead of the overall progress.
+    """
     query = select(tests.c.test_id, tests.c.summarised)
     rows = connection.execute(query.where(among(connection, tests.c.test_id, test_ids)))
     return dict(rows.all())

@@ -1,4 +1,4 @@
-"""A study's results, laid out."""
+"""A study's results, as a document and as a workbook."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,7 +12,7 @@ from headsmith_shared.errors import shorten
 
 RESULTS = "results.xlsx"
 _NAMES = [name.capitalize() for name in CRITERIA]
-_MOST_COMMENTS = 40
+_MAX_COMMENTS = 40
 
 
 def study_report(analysis: Analysis) -> Document:
@@ -89,18 +89,18 @@ def _comments(analysis: Analysis) -> Table:
         for rater, rating in zip(analysis.raters, item.ratings, strict=True)
         if rating.comment
     ]
-    note = f"{RESULTS} has all {len(rows):,}." if len(rows) > _MOST_COMMENTS else ""
+    note = f"{RESULTS} has all {len(rows):,}." if len(rows) > _MAX_COMMENTS else ""
     return Table(
         "Comments",
         ["Source", "Headline", "Rater", "Comment"],
-        rows[:_MOST_COMMENTS],
+        rows[:_MAX_COMMENTS],
         note,
         labels=4,
     )
 
 
 def results_workbook(analysis: Analysis) -> bytes:
-    """A row for each headline, for analyses of one's own."""
+    """A workbook with a row for each headline and all its marks, for further analysis."""
     workbook = new_workbook()
     widths = {"Row": 8, "Article": 18, "Brand": 18, "Source": 11, "Headline": 60}
     widths |= dict.fromkeys(PREDICTORS.values(), 13)

@@ -8,7 +8,7 @@ from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from headsmith_evaluator.reports.sheets import add_table, new_workbook, put_row, to_bytes
-from headsmith_evaluator.study.blinding import MASK
+from headsmith_evaluator.study.blinder import MASK
 from headsmith_evaluator.study.design import row_id
 from headsmith_evaluator.study.files import CRITERIA, Key
 from headsmith_shared.text.language import likeliest_language
@@ -21,7 +21,7 @@ _COLUMNS = {
     **{f"{name.capitalize()}\n{question}": 13 for name, question in CRITERIA.items()},
     "Comment\nIf you wish": 24,
 }
-_MOST_IN_A_CELL = 700  # Characters. A spreadsheet scrolls by whole rows, so tall ones are a trial.
+_MAX_CELL_CHARACTERS = 700  # A spreadsheet scrolls by whole rows, so tall rows are hard to read.
 _FAINT, _STRONG = Side("thin", color="C9CED6"), Side("medium", color="1F3A5F")
 _INSTRUCTIONS = (
     "On the Ratings sheet, each article runs down its column, between two heavy lines. Its "
@@ -42,7 +42,8 @@ _INSTRUCTIONS = (
 
 def workbook_for(key: Key, rater: str) -> bytes:
     workbook = new_workbook()
-    _add_ratings(workbook, key, key.raters[rater])  # First, since a CSV holds only the first.
+    # This sheet comes first, because saving as CSV keeps only the first.
+    _add_ratings(workbook, key, key.raters[rater])
     sheet = add_table(workbook, "Instructions", {f"Instructions for {rater}": 100})
     sheet.sheet_view.showGridLines = False
     for number, paragraph in enumerate(_INSTRUCTIONS, 2):
@@ -61,11 +62,11 @@ def _add_ratings(workbook: Workbook, key: Key, code: str) -> None:
     for number, article in enumerate(key.articles, 1):
         first = line + 1
         passages = _passages(article.shown, len(article.rows))
-        for place, (passage, row) in enumerate(zip_longest(passages, article.rows), 1):
+        for position, (passage, row) in enumerate(zip_longest(passages, article.rows), 1):
             line += 1
-            values = [f"{code}-{row_id(number, place)}", passage, row.shown if row else None]
+            values = [f"{code}-{row_id(number, position)}", passage, row.shown if row else None]
             label, text, headline, *marks, comment = put_row(sheet, line, values + [None] * 4)
-            top = _STRONG if place == 1 else None
+            top = _STRONG if position == 1 else None
             label.font = Font(name="Calibri", size=8, color="6B7280")
             headline.font = Font(name="Calibri", size=11, bold=True)
             label.border = text.border = Border(top=top)
@@ -80,12 +81,14 @@ def _add_ratings(workbook: Workbook, key: Key, code: str) -> None:
 
 
 def _passages(text: str, rows: int) -> list[str]:
-    """The text in parts of about the same length: one for each row, and more if it is long."""
-    language, size = likeliest_language(text), min(len(text) / rows, _MOST_IN_A_CELL)
+    """Split the text into passages of similar length: one for each row, or more if it is long."""
+    language, size = likeliest_language(text), min(len(text) / rows, _MAX_CELL_CHARACTERS)
     passages, written = [""], 0
     for paragraph in text.split("\n\n"):
         sentences = sentences_of(" ".join(paragraph.split()), language)
-        pieces = [piece for each in sentences for piece in textwrap.wrap(each, _MOST_IN_A_CELL)]
+        pieces = [
+            piece for each in sentences for piece in textwrap.wrap(each, _MAX_CELL_CHARACTERS)
+        ]
         for at, piece in enumerate(pieces):
             if passages[-1] and written + len(piece) / 2 > size * len(passages):
                 passages.append("")

@@ -1,7 +1,7 @@
-"""Gaussian-process optimisation over a box of settings.
+"""Bayesian optimisation with a Gaussian process, over a range for each setting.
 
-What to try next depends only on the seed and on the trials so far. So a run that starts again
-retraces its steps, finds their predictions saved, and goes on where it stopped.
+The next trial depends only on the seed and on the trials so far. So a restarted run repeats the
+same trials, finds their predictions saved, and continues where it stopped.
 """
 
 import warnings
@@ -17,16 +17,18 @@ from headsmith_evaluator.stats.estimate import Floats
 
 Settings = dict[str, float]
 
-_SCATTERED = 7  # Trials before the process is trusted to lead.
+_INITIAL_TRIALS = 7  # The number of trials before the Gaussian process chooses the next.
 _CANDIDATES = 4096
 _DIGITS = 2
 
 
 class Optimiser:
+    """Proposes settings through `ask`, and learns from the results given to `tell`."""
+
     def __init__(self, ranges: Mapping[str, tuple[float, float]], seed: int) -> None:
         self.names = list(ranges)
         self._low, self._high = np.array(list(ranges.values())).T
-        self._seed = seed
+        self._widths, self._seed = self._high - self._low, seed
         self.tried: list[Settings] = []
         self.values: list[float] = []
 
@@ -35,43 +37,46 @@ class Optimiser:
         self.values.append(value)
 
     def ask(self) -> Settings:
-        """A Sobol point at first. Later, the untried one with the most expected improvement."""
-        spread = qmc.Sobol(len(self.names), rng=self._seed).random(_CANDIDATES)
-        points = self._rounded(self._low + spread * (self._high - self._low))
-        if len(self.tried) >= _SCATTERED:
+        """The next settings to try.
+
+        The first trials are Sobol points, and later ones maximise the expected improvement.
+        """
+        sobol = qmc.Sobol(len(self.names), rng=self._seed).random(_CANDIDATES)
+        points = self._rounded(self._low + sobol * self._widths)
+        if len(self.tried) >= _INITIAL_TRIALS:
             random = np.random.default_rng([self._seed, len(self.tried)])
-            steps = random.normal(0, 0.1, points.shape) * (self._high - self._low)
-            points = np.vstack([points, self._rounded(self._best() + steps)])
+            steps = random.normal(0, 0.1, points.shape) * self._widths
+            points = np.vstack([points, self._rounded(self._points([self.best]) + steps)])
             process = self._fitted()
             mean, deviation = self._predict(process, points)
-            # Against the best expected value, not the best seen, which is partly luck.
-            lead = (mean - self._predict(process, self._points())[0].max()) / deviation
-            points = points[np.argsort(-deviation * (lead * norm.cdf(lead) + norm.pdf(lead)))]
-        options = (dict(zip(self.names, point, strict=True)) for point in points.tolist())
-        return next(
-            (each for each in options if each not in self.tried),
-            dict(zip(self.names, points[0].tolist(), strict=True)),
-        )
+            # Improvement is over the best predicted mean, since the best observed value is partly
+            # luck.
+            z = (mean - self._predict(process, self._points(self.tried))[0].max()) / deviation
+            points = points[np.argsort(-deviation * (z * norm.cdf(z) + norm.pdf(z)))]
+        options = [dict(zip(self.names, point, strict=True)) for point in points.tolist()]
+        return next((each for each in options if each not in self.tried), options[0])
+
+    @property
+    def best(self) -> Settings:
+        return self.tried[int(np.argmax(self.values))]
 
     def curves(self) -> dict[str, tuple[Floats, Floats, Floats]]:
-        """For each setting: its values, and the mean and deviation there, the rest as the best."""
+        """For each setting, a range of values with the predicted mean and standard deviation.
+
+        The other settings are held at those of the best trial.
+        """
         process, curves = self._fitted(), {}
         for at, name in enumerate(self.names):
-            points = np.tile(self._best(), (60, 1))
+            points = np.tile(self._points([self.best]), (60, 1))
             points[:, at] = np.linspace(self._low[at], self._high[at], len(points))
             curves[name] = (points[:, at], *self._predict(process, points))
         return curves
 
-    def _points(self) -> Floats:
-        return np.array([[each[name] for name in self.names] for each in self.tried])
-
-    def _best(self) -> Floats:
-        best: Floats = self._points()[np.argmax(self.values)]
-        return best
+    def _points(self, trials: list[Settings]) -> Floats:
+        return np.array([[each[name] for name in self.names] for each in trials])
 
     def _rounded(self, points: Floats) -> Floats:
-        rounded: Floats = points.round(_DIGITS).clip(self._low, self._high)
-        return rounded
+        return np.asarray(points.round(_DIGITS).clip(self._low, self._high))
 
     def _fitted(self) -> GaussianProcessRegressor:
         shape = Matern(np.full(len(self.names), 0.5), (0.15, 5), nu=2.5)
@@ -81,12 +86,11 @@ class Optimiser:
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # A setting may not matter at all.
-            process.fit((self._points() - self._low) / (self._high - self._low), self.values)
-        process.kernel_ = process.kernel_.k1  # To predict the trend, without a trial's own noise.
+            process.fit((self._points(self.tried) - self._low) / self._widths, self.values)
+        # Drop the noise term, to predict the underlying trend.
+        process.kernel_ = process.kernel_.k1
         return process
 
     def _predict(self, process: GaussianProcessRegressor, points: Floats) -> tuple[Floats, Floats]:
-        mean, deviation = process.predict(
-            (points - self._low) / (self._high - self._low), return_std=True
-        )
+        mean, deviation = process.predict((points - self._low) / self._widths, return_std=True)
         return mean, np.maximum(deviation, 1e-9)

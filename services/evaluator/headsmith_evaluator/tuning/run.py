@@ -12,8 +12,8 @@ from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.evaluation import Difference, answered_by_all, paired
 from headsmith_evaluator.scoring.measures import MEASURES, SCORES, measure
 from headsmith_evaluator.scoring.predictions import System
+from headsmith_evaluator.stats.bootstrap import means
 from headsmith_evaluator.stats.estimate import Estimate, Floats
-from headsmith_evaluator.stats.resampling import means
 from headsmith_evaluator.tuning.optimiser import Optimiser, Settings
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import invalid_setting, shorten
@@ -22,13 +22,15 @@ from headsmith_shared.text.article import Article
 
 FORMAT_VERSION = 1
 OBJECTIVE = "objective"
-# To a generator that uses this prompt, or its model's own for None.
+# Connects to a generator that uses the given prompt, or its model's own for None.
 Connect = Callable[[str | None], AbstractAsyncContextManager[AsyncClient]]
 
 
 @dataclass(frozen=True)
 class Plan:
-    ask: BulkRequest  # With a count, and with the settings that are not searched.
+    """What a tuning run searches over, what it maximises, and how many trials it may use."""
+
+    ask: BulkRequest  # The base request, with a count and the settings that are not searched.
     ranges: dict[str, tuple[float, float]]
     prompts: list[str]
     objectives: list[str]
@@ -43,10 +45,10 @@ class Plan:
                 )
 
     def values(self, system: System, articles: list[Article]) -> Floats:
-        """[articles, 1 + MEASURES], the objective first.
+        """An array of [articles, 1 + MEASURES], whose first column is the objective.
 
-        In it, a suggestion that is missing from a set scores 0. Otherwise settings that give only
-        one would have the best mean.
+        In the objective, a suggestion that is missing from a set scores 0. Otherwise settings that
+        give only one suggestion would have the best mean.
         """
         measured = measure(system, articles)
         filled = measured[:, MEASURES.index("suggestions")] / (self.ask.count or 1)
@@ -58,7 +60,9 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Confirmed:
+class Confirmation:
+    """One measure on held-out articles, for the current settings and for the winning ones."""
+
     current: Estimate
     winner: Estimate
     difference: Difference
@@ -66,13 +70,16 @@ class Confirmed:
 
 @dataclass(frozen=True)
 class Tuning:
+    """The result of a tuning run: its trials, its winner, and how that did on held-out articles."""
+
     plan: Plan
     model_version: str
-    articles: tuple[int, int]  # Tuned on, and confirmed on.
+    # How many articles were used for tuning, and how many for confirmation.
+    articles: tuple[int, int]
     left_out: list[dict[str, str]]
     prompts: dict[str | None, float]
     optimiser: Optimiser
-    confirmation: dict[str, Confirmed]
+    confirmation: dict[str, Confirmation]
 
     @property
     def prompt(self) -> str | None:
@@ -80,7 +87,7 @@ class Tuning:
 
     @property
     def winner(self) -> Settings:
-        return self.optimiser.tried[int(np.argmax(self.optimiser.values))]
+        return self.optimiser.best
 
     @property
     def verdict(self) -> str:
@@ -120,7 +127,10 @@ async def tune(
     articles: list[Article],
     unseen: list[Article],
 ) -> Tuning:
-    """The first trial is the model's own settings, brought within the ranges."""
+    """Search for the best settings on `articles`, and confirm the winner on `unseen`.
+
+    The first trial is the model's own settings, clipped to the ranges.
+    """
     async with connect(None) as client:
         model = await client.get_model()
         own = await collector.collect(client, plan.ask, None, articles, "Current settings")
@@ -138,9 +148,8 @@ async def tune(
     for number, candidate in enumerate(plan.prompts, 1):
         async with connect(candidate) as client:
             task = f"Prompt {number} of {len(plan.prompts)}"
-            prompts[candidate] = objective(
-                await collector.collect(client, plan.ask, candidate, articles, task)
-            )
+            system = await collector.collect(client, plan.ask, candidate, articles, task)
+            prompts[candidate] = objective(system)
     prompt = max(prompts, key=prompts.__getitem__)
 
     optimiser = Optimiser(plan.ranges, plan.seed)
@@ -152,38 +161,23 @@ async def tune(
         for number in range(1, plan.trials + 1):
             settings = optimiser.ask() if optimiser.tried else own_settings
             task = f"Trial {number} of {plan.trials}, best {max(optimiser.values, default=0):.1f}"
-            optimiser.tell(
-                settings,
-                objective(
-                    await collector.collect(
-                        client, _with(plan.ask, settings), prompt, articles, task
-                    )
-                ),
-            )
-        best = _with(plan.ask, optimiser.tried[int(np.argmax(optimiser.values))])
+            request = _with_settings(plan.ask, settings)
+            system = await collector.collect(client, request, prompt, articles, task)
+            optimiser.tell(settings, objective(system))
+        best = _with_settings(plan.ask, optimiser.best)
         winner = await collector.collect(client, best, prompt, unseen, "The winner, unseen")
 
     unseen, also_left_out = answered_by_all([current, winner], unseen)
     before, after = plan.values(current, unseen), plan.values(winner, unseen)
-    rows = map(
-        Confirmed,
-        *(means(each, "no article has it") for each in (before, after)),
-        paired(after - before),
-    )
+    estimates = (means(each, "no article has it") for each in (before, after))
+    rows = map(Confirmation, *estimates, paired(after - before))
     confirmation = dict(zip([OBJECTIVE, *MEASURES], rows, strict=True))
     counts = (len(articles), len(unseen))
-    return Tuning(
-        plan,
-        model.model_version,
-        counts,
-        left_out + also_left_out,
-        prompts,
-        optimiser,
-        confirmation,
-    )
+    left_out += also_left_out
+    return Tuning(plan, model.model_version, counts, left_out, prompts, optimiser, confirmation)
 
 
-def _with(ask: BulkRequest, settings: dict[str, Any]) -> BulkRequest:
+def _with_settings(request: BulkRequest, settings: dict[str, Any]) -> BulkRequest:
     decoding = pb.Decoding(**settings)
-    decoding.MergeFrom(ask.decoding)
-    return replace(ask, decoding=decoding)
+    decoding.MergeFrom(request.decoding)
+    return replace(request, decoding=decoding)

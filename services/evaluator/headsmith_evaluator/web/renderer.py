@@ -8,18 +8,18 @@ from typing import Any
 from urllib.parse import urlencode
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.reports import phrases
+from headsmith_evaluator.reports.page import template_environment
 from headsmith_evaluator.times import timestamp
 
-_WIDEST_DAYS = 90
+_MAX_DAYS = 90
 
 
 @dataclass(frozen=True)
 class Axis:
-    """From a round number to another, with 0 among them."""
+    """A chart's axis, which runs between two round numbers and includes 0."""
 
     low: float
     high: float
@@ -45,19 +45,13 @@ def _moment(time: Timestamp | int) -> str:
 
 
 def _last_days(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:
-    """Each with its place on the calendar, so that a day without articles leaves a gap."""
+    """The latest days, each with its offset from the first, so that empty days leave gaps."""
     days = [(date.fromisoformat(each.group).toordinal(), each) for each in by_day]
-    days = [(day, each) for day, each in days if day > days[-1][0] - _WIDEST_DAYS]
+    days = [(day, each) for day, each in days if day > days[-1][0] - _MAX_DAYS]
     return [(day - days[0][0], each) for day, each in days]
 
 
-_templates = Environment(
-    loader=PackageLoader("headsmith_evaluator.web"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_templates = template_environment("headsmith_evaluator.web", "templates")
 _templates.globals |= {"phrases": phrases, "link": _link, "Axis": Axis, "last_days": _last_days}
 _templates.filters |= {
     "percent": phrases.percent,
@@ -70,7 +64,7 @@ _templates.filters |= {
 
 
 def compile_templates() -> None:
-    """So that the first visitor need not wait for it."""
+    """Compile every template now, so that the first visitor need not wait for that."""
     for name in _templates.list_templates():
         _templates.get_template(name)
 

@@ -34,7 +34,7 @@ def dashboard(database: Database, query: Query) -> dict[str, Any]:
             "summary": ab_reports.summary_of_tests(connection, wanted),
             "tests": ab_reports.latest_tests(connection, wanted, 0, 0, _TESTS_ON_THE_DASHBOARD),
             "backlog": summaries.backlog(connection),
-            "set_aside": dead_letters.count(connection),
+            "dead_letters": dead_letters.count(connection),
         }
 
 
@@ -68,7 +68,7 @@ def _filter(query: Query) -> pb.Filter:
 
 
 def _clear_small_backlog(database: Database) -> None:
-    """So that an editor who has just picked a headline finds it there."""
+    """Summarise a small backlog now, so that an editor sees the pick that they have just made."""
     with database.reading() as connection:
         backlog = summaries.backlog(connection)
     if 0 < backlog <= _SMALL_BACKLOG:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from lxml import etree
 
 from headsmith_shared.readers.elements import feed_title, markup_of, text_of
-from headsmith_shared.readers.entries import Entry
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Entry, Fields
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import Element, read_records, root_name
 
@@ -21,7 +20,8 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _fields(entry: Element) -> Fields:
-    own = f"{{{etree.QName(entry).namespace or ''}}}"  # Other modules have a title and content too.
+    # Extensions also use names such as "title" and "content", so only Atom's own namespace is read.
+    own = f"{{{etree.QName(entry).namespace or ''}}}"
     summary, content = (markup_of(entry.find(own + name)) for name in ("summary", "content"))
     dates = (
         text_of(entry.find(own + name)) for name in ("published", "issued", "updated", "modified")

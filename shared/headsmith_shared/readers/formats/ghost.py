@@ -1,11 +1,11 @@
-"""Ghost's exports. A post has its text as HTML, or only in one of the editor's own formats."""
+"""Ghost's exports, in which a post's text is HTML, or else Lexical or Mobiledoc from its editor."""
 
 import json
 from typing import Any
 
 from markdown_it import MarkdownIt
 
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Fields
 
 
 def is_record(post: dict[str, Any]) -> bool:
@@ -72,4 +72,4 @@ def _mobiledoc(section: list[Any], document: dict[str, Any]) -> str:
 def _card(card: dict[str, Any]) -> str:
     if card.get("markdown"):
         return str(MarkdownIt().render(card["markdown"]))
-    return "" if "url" in card else card.get("html") or ""  # With a URL, it is an embed.
+    return "" if "url" in card else card.get("html") or ""  # A card with a URL is an embed.

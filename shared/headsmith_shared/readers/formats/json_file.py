@@ -6,23 +6,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from headsmith_shared.readers.columns import fields_of_names, named_fields, pick_fields
-from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
-from headsmith_shared.readers.fields import Fields, entry
+from headsmith_shared.readers.columns import article_fields, fields_of_names, named_fields
+from headsmith_shared.readers.entries import Entry, Fields, Unreadable
+from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.formats import arc_ans, ghost, json_feed, ninjs, wikiextractor
 from headsmith_shared.readers.json_records import Keys, array_items, is_json_lines, parse_json
 from headsmith_shared.readers.mapping import compiled_json_path
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
-_FORMATS = (
-    (arc_ans.is_record, arc_ans.fields),
-    (ninjs.is_record, ninjs.fields),
-    (ghost.is_record, ghost.fields),
-    (json_feed.is_record, json_feed.fields),
-    (wikiextractor.is_record, wikiextractor.fields),
-)
-_LONGEST_STATUS = 100
+_FORMATS = (arc_ans, ninjs, ghost, json_feed, wikiextractor)
+_MAX_STATUS_CHARACTERS = 100
 # The keys under which exports and APIs keep their list of articles.
 _LISTS = frozenset(
     "articles content_elements data docs documents entries hits items news posts records results "
@@ -38,7 +32,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Entry]:
     options = source.options
     if not is_json_lines(source.opening):
-        source = source.looking_further()
+        source = source.with_longer_head()
     if is_json_lines(source.opening):
         for number, line in source.lines():
             if line is None or line.replace("\ufeff", "").strip():
@@ -54,11 +48,11 @@ def read(source: Source) -> Iterator[Entry]:
         else:
             yield from _read_value(source.name, document, options)
             return
-    # It is too large to hold, or broken somewhere. Either way, take its records one at a time.
-    brand, piece = _feed_title(source.opening), None
-    for piece in array_items(source, partial(_holds_records, options)):
-        yield from _read_record(f"{source.name}:{piece.line}", piece.text, options, brand)
-    if piece is None:
+    # The document is too large to parse whole, or is invalid, so parse its records one at a time.
+    brand, first_line = _feed_title(source.opening), None
+    for first_line, text in array_items(source, partial(_holds_records, options)):
+        yield from _read_record(f"{source.name}:{first_line}", text, options, brand)
+    if first_line is None:
         raise fault
 
 
@@ -77,36 +71,32 @@ def _feed_title(opening: str) -> Any:
 
 
 def _read_record(
-    place: str, text: str | None, options: ReadOptions, brand: Any = None
+    location: str, text: str | None, options: ReadOptions, brand: Any = None
 ) -> Iterator[Entry]:
     try:
         if text is None:
             raise Unreadable(options.too_large)
         value = parse_json(text.strip().lstrip("\ufeff").removesuffix(","), options)
     except Unreadable as error:
-        yield Rejected(place, str(error))
+        yield error.at(location)
+        return
+    if brand or not isinstance(value, dict) or (options.mapping and options.mapping.record_keys):
+        yield entry(location, options, partial(_fields, options, brand), value)
     else:
-        if (
-            brand
-            or not isinstance(value, dict)
-            or (options.mapping and options.mapping.record_keys)
-        ):
-            yield entry(place, options, partial(_fields, options, brand), value)
-        else:
-            yield from _read_value(place, value, options)
+        yield from _read_value(location, value, options)
 
 
-def _read_value(place: str, value: Any, options: ReadOptions) -> Iterator[Entry]:
+def _read_value(location: str, value: Any, options: ReadOptions) -> Iterator[Entry]:
     lists = list(_lists_in(value, options, ()))
     if not lists:
-        yield entry(place, options, partial(_fields, options, None), value)
+        yield entry(location, options, partial(_fields, options, None), value)
     records = ((record, brand) for records, brand in lists for record in records)
     for number, (record, brand) in enumerate(records, 1):
-        yield entry(f"{place}, item {number}", options, partial(_fields, options, brand), record)
+        yield entry(f"{location}, item {number}", options, partial(_fields, options, brand), record)
 
 
 def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[list[Any], Any]]:
-    """The lists of records within a value that is not itself one, each with its brand if known."""
+    """Find the lists of records nested in a value, each with its brand if that is known."""
     if isinstance(value, list):
         if _holds_records(options, keys):
             yield value, None
@@ -118,7 +108,7 @@ def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[li
     elif isinstance(value, dict) and (options.mapping or not _is_record(value, options)):
         brand = value.get("title") if json_feed.is_feed(value) else ghost.site_title(value)
         if not keys and value and all(_is_record(each, options) for each in value.values()):
-            yield list(value.values()), None  # Keyed by id.
+            yield list(value.values()), None  # The records are keyed by id.
             return
         for key, inner in value.items():
             for records, inner_brand in _lists_in(inner, options, (*keys, key)):
@@ -128,15 +118,16 @@ def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[li
 def _is_record(value: Any, options: ReadOptions) -> bool:
     if not isinstance(value, dict) or options.mapping:
         return False
-    if any(claims(value) for claims, _ in _FORMATS):
+    if any(each.is_record(value) for each in _FORMATS):
         return True
     if not (bodies := fields_of_names(value, options).get("body")):
         return False
-    # A reply such as {"text": "ok", "articles": [...]} has a body only in name.
+    # In an API response such as {"text": "ok", "articles": [...]}, "text" is a status and not a
+    # body.
     has_list = any(
         key.lower() in _LISTS and _are_records(each, options) for key, each in value.items()
     )
-    return not has_list or len(str(list(value.values())[bodies[0]])) > _LONGEST_STATUS
+    return not has_list or len(str(list(value.values())[bodies[0]])) > _MAX_STATUS_CHARACTERS
 
 
 def _are_records(value: Any, options: ReadOptions) -> bool:
@@ -152,18 +143,10 @@ def _fields(options: ReadOptions, brand: Any, record: Any) -> Fields:
         return options.mapping.apply(
             lambda path: [match.value for match in compiled_json_path(path).find(record)]
         )
-    extract = next((fields for claims, fields in _FORMATS if claims(record)), None)
-    # The usual names fill in what a format lacks, and what the user named goes before both.
-    named = (
-        named_fields(record, options)
-        if not extract
-        else pick_fields(fields_of_names(record, options), list(record.values()))
-    )
+    extract = next((each.fields for each in _FORMATS if each.is_record(record)), None)
+    named = named_fields(record, options) if extract else article_fields(record, options)
+    usual = {name: value for name, value in named.items() if value is not None}
     own = {name: value for name, value in (extract(record) if extract else {}).items() if value}
     given = {name: named[name] for name in options.columns if named.get(name)}
-    return (
-        {"brand": brand}
-        | {name: value for name, value in named.items() if value is not None}
-        | own
-        | given
-    )
+    # The usual names fill in what the format lacks, and the user's --column overrides both.
+    return {"brand": brand} | usual | own | given

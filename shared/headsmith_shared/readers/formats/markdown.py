@@ -9,9 +9,9 @@ import yaml
 from markdown_it import MarkdownIt
 
 from headsmith_shared.errors import shorten
-from headsmith_shared.readers.columns import fields_of_names, pick_fields
-from headsmith_shared.readers.entries import Deferred, Unreadable
-from headsmith_shared.readers.fields import Fields, deferred
+from headsmith_shared.readers.columns import named_fields
+from headsmith_shared.readers.entries import Deferred, Fields, Unreadable
+from headsmith_shared.readers.fields import deferred
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.shortcodes import strip_template_tags
@@ -31,22 +31,20 @@ def read(source: Source) -> Iterator[Deferred]:
 
 
 def _fields(options: ReadOptions, text: str) -> Fields:
-    about = {}
+    metadata = {}
     if front := _FRONT_MATTER.match(text):
-        about, text = _front_matter(front[1], front[2]), text[front.end() :]
-    fields = pick_fields(fields_of_names(about, options), list(about.values()))
-    # Without a title here, cleaning takes the leading heading for one.
-    return fields | {
-        "body": MarkdownIt().enable(["table", "strikethrough"]).render(strip_template_tags(text))
-    }
+        metadata, text = _front_matter(front[1], front[2]), text[front.end() :]
+    body = MarkdownIt().enable(["table", "strikethrough"]).render(strip_template_tags(text))
+    # If the front matter has no title, the cleaner takes the first heading as the title.
+    return named_fields(metadata, options) | {"body": body}
 
 
 def _front_matter(fence: str, text: str) -> dict[str, Any]:
     try:
-        about = tomllib.loads(text) if fence == "+++" else yaml.load(text, yaml.BaseLoader)
+        metadata = tomllib.loads(text) if fence == "+++" else yaml.load(text, yaml.BaseLoader)
     except (tomllib.TOMLDecodeError, yaml.YAMLError) as error:
         raise Unreadable(f"its front matter is not valid: {shorten(error, 120)}") from None
-    if not isinstance(about, dict):
+    if not isinstance(metadata, dict):
         raise Unreadable("its front matter is not a list of keys and values")
-    # Lists and tables are of no use here, and YAML's aliases can make them enormous.
-    return {key: value for key, value in about.items() if not isinstance(value, list | dict)}
+    # No field comes from a list or a table, and YAML's aliases can make those enormous.
+    return {key: value for key, value in metadata.items() if not isinstance(value, list | dict)}

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from lxml import etree
 
 from headsmith_shared.readers.elements import first_text, markup_of, without_namespaces
-from headsmith_shared.readers.entries import Entry
-from headsmith_shared.readers.fields import Fields
+from headsmith_shared.readers.entries import Entry, Fields
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import Element, read_records, root_name
 
@@ -15,7 +14,7 @@ _AS_HTML = {"block": "div", "bq": "blockquote", "hl1": "h2", "hl2": "h2", "nitf-
 
 
 def recognises(source: Source) -> bool:
-    """Also within an agency's own envelope."""
+    """Whether the file is NITF, either bare or inside an agency's own XML envelope."""
     return root_name(source) == "nitf" or (bool(root_name(source)) and "<nitf" in source.opening)
 
 
