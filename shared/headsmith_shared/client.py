@@ -5,8 +5,10 @@ with Client("127.0.0.1:50051") as client:
         print(suggestion.text)
 """
 
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import wraps
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from headsmith.v1.generator_pb2 import (
     Article,
@@ -30,6 +32,8 @@ DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT_SECONDS = 60.0
 
 Request = TypeVar("Request", GenerateRequest, CheckRequest)
+Response = TypeVar("Response")
+Arguments = ParamSpec("Arguments")
 
 
 class Client:
@@ -80,8 +84,7 @@ class Client:
             deep_check=deep_check,
             purpose=f"PURPOSE_{purpose.upper()}",
         )
-        with self._connection.call(timeout) as arguments:
-            return self._stub.Generate(request, **arguments)
+        return self._call(self._stub.Generate, request, timeout)
 
     def check(
         self,
@@ -106,12 +109,10 @@ class Client:
             deep_check=deep_check,
             skip_scores=skip_scores,
         )
-        with self._connection.call(timeout) as arguments:
-            return self._stub.Check(request, **arguments)
+        return self._call(self._stub.Check, request, timeout)
 
     def get_model(self, *, timeout: float | None = None) -> GetModelResponse:
-        with self._connection.call(timeout) as arguments:
-            return self._stub.GetModel(GetModelRequest(), **arguments)
+        return self._call(self._stub.GetModel, GetModelRequest(), timeout)
 
     def close(self) -> None:
         self._channel.close()
@@ -121,6 +122,24 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _call(
+        self, rpc: Callable[..., Response], request: object, timeout: float | None
+    ) -> Response:
+        with self._connection.call(timeout) as arguments:
+            return rpc(request, **arguments)
+
+
+def _as_coroutine(
+    method: Callable[Concatenate[Client, Arguments], Response],
+) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Response]]:
+    """A method of `Client` for `AsyncClient`, whose `_call` makes it return an awaitable."""
+
+    @wraps(method)
+    async def call(self: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Response:
+        return await cast(Awaitable[Response], method(self, *args, **kwargs))
+
+    return call
 
 
 class AsyncClient:
@@ -139,61 +158,9 @@ class AsyncClient:
         self._channel = self._connection.open_async()
         self._stub = GeneratorServiceStub(self._channel)
 
-    async def generate(
-        self,
-        article: str | Article,
-        *,
-        count: int | None = None,
-        decoding: Decoding | None = None,
-        rules: Rules | None = None,
-        slot: str = "",
-        deep_check: bool = False,
-        allow_any_language: bool = False,
-        purpose: str = "editorial",
-        timeout: float | None = None,
-    ) -> GenerateResponse:
-        request = _request(
-            GenerateRequest,
-            article,
-            allow_any_language,
-            count=count,
-            decoding=decoding,
-            rules=rules,
-            slot=slot,
-            deep_check=deep_check,
-            purpose=f"PURPOSE_{purpose.upper()}",
-        )
-        with self._connection.call(timeout) as arguments:
-            return await self._stub.Generate(request, **arguments)
-
-    async def check(
-        self,
-        article: str | Article,
-        headline: str,
-        *,
-        rules: Rules | None = None,
-        slot: str = "",
-        deep_check: bool = False,
-        skip_scores: bool = False,
-        allow_any_language: bool = False,
-        timeout: float | None = None,
-    ) -> CheckResponse:
-        request = _request(
-            CheckRequest,
-            article,
-            allow_any_language,
-            headline=headline,
-            rules=rules,
-            slot=slot,
-            deep_check=deep_check,
-            skip_scores=skip_scores,
-        )
-        with self._connection.call(timeout) as arguments:
-            return await self._stub.Check(request, **arguments)
-
-    async def get_model(self, *, timeout: float | None = None) -> GetModelResponse:
-        with self._connection.call(timeout) as arguments:
-            return await self._stub.GetModel(GetModelRequest(), **arguments)
+    generate = _as_coroutine(Client.generate)
+    check = _as_coroutine(Client.check)
+    get_model = _as_coroutine(Client.get_model)
 
     async def close(self) -> None:
         await self._channel.close()
@@ -203,6 +170,10 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    async def _call(self, rpc: Callable[..., Any], request: object, timeout: float | None) -> Any:
+        with self._connection.call(timeout) as arguments:
+            return await rpc(request, **arguments)
 
 
 def _request(

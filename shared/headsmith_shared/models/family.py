@@ -58,6 +58,7 @@ class HeadlineModel(nn.Module, ABC):
     """
 
     config: BaseModel
+    config_class: type[BaseModel]
     vocabulary_size: int
     end_token: int
     other_end_tokens: tuple[int, ...] = ()
@@ -78,9 +79,9 @@ class HeadlineModel(nn.Module, ABC):
     redundant_tensors: tuple[str, ...]
 
     @classmethod
-    @abstractmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """A model with random weights, from the content of a Hugging Face config.json."""
+        return cls(cls.config_class.model_validate(dict(config)))
 
     @abstractmethod
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:

@@ -1,7 +1,7 @@
 """GPT-2: a decoder that continues the prompt with a headline."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import torch
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
@@ -92,6 +92,7 @@ class GPT2(Decoder):
     """The GPT-2 model. It has no dropout, as in the published newsroom model."""
 
     config: GPT2Config
+    config_class = GPT2Config
     usual_rate = 1e-4
     # Its logits lie near -100, where bfloat16 moves in steps of 0.5.
     half_precisions = (torch.float16,)
@@ -113,10 +114,6 @@ class GPT2(Decoder):
         self.head = nn.Linear(config.n_embd, config.vocab_size, bias=False)
         if config.tie_word_embeddings:
             self.head.weight = self.embedding.weight
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return cls(GPT2Config.model_validate(config))
 
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         prefix = "transformer." if "transformer.wte.weight" in tensors else ""

@@ -1,7 +1,6 @@
 """The Llama family's model."""
 
 from collections.abc import Mapping
-from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -71,6 +70,7 @@ class Llama(Decoder):
     """The model of the Llama family, which includes SmolLM2, Qwen2 and Qwen3."""
 
     config: LlamaConfig
+    config_class = LlamaConfig
     usual_rate = 5e-5
     usual_article_tokens = 512
     may_chat = True
@@ -94,10 +94,6 @@ class Llama(Decoder):
         self.head = nn.Linear(self.width, config.vocab_size, bias=False)
         if config.tie_word_embeddings:
             self.head.weight = self.embedding.weight
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return cls(LlamaConfig.model_validate(dict(config)))
 
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         self.take_weights(

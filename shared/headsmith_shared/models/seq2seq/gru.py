@@ -4,8 +4,8 @@ As in Wu and others (2016), the decoder's first layer makes the query, every lat
 it found, and layers add to their input. So in training a layer takes a whole headline in one call.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, Self, cast
+from collections.abc import Callable, Iterator
+from typing import Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -39,6 +39,7 @@ class BidirectionalGru(nn.Module):
 class Gru(Seq2Seq):
     """The recurrent encoder-decoder with attention."""
 
+    config_class = GruConfig
     suits_int8 = False  # Most of its weights are in torch's recurrent layers.
     half_precisions = (torch.float16,)
 
@@ -53,10 +54,6 @@ class Gru(Seq2Seq):
             nn.GRU(2 * width if layer else width, width, batch_first=True)
             for layer in range(config.layers)
         )
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return cls(GruConfig.model_validate(config))
 
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
         source, real = padded(prompts, self.device)

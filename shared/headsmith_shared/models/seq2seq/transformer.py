@@ -3,9 +3,9 @@
 Each sublayer's norm comes before it, which trains steadily at a constant rate.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Literal, Self, cast
+from typing import Literal, Self, cast
 
 import torch
 from pydantic import PositiveInt, model_validator
@@ -90,6 +90,7 @@ class Transformer(Seq2Seq):
     """The encoder-decoder Transformer, plain, phrase-based or Universal."""
 
     config: TransformerConfig
+    config_class = TransformerConfig
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__(config, config.width)
@@ -101,10 +102,6 @@ class Transformer(Seq2Seq):
         self.encoder = nn.ModuleList(Layer(config, is_decoder=False) for _ in range(distinct))
         self.decoder = nn.ModuleList(Layer(config, is_decoder=True) for _ in range(distinct))
         self.encoder_norm, self.decoder_norm = (nn.LayerNorm(config.width) for _ in range(2))
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return cls(TransformerConfig.model_validate(config))
 
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
         memory: dict[int, tuple[Tensor, ...]] = {}

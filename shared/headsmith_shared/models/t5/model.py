@@ -1,7 +1,7 @@
 """The T5 model."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,7 @@ class T5(CachedModel):
     """The encoder-decoder model of T5, mT5 and FLAN-T5."""
 
     config: T5Config
+    config_class = T5Config
     has_encoder = True
     usual_rate = 5e-4
     half_precisions = (torch.bfloat16, torch.float16)
@@ -47,10 +48,6 @@ class T5(CachedModel):
         self.head = nn.Linear(config.d_model, config.vocab_size, bias=False)
         if config.scales_output:
             self.head.weight = self.embedding.weight
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return cls(T5Config.model_validate(config))
 
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         tied = self.config.tie_word_embeddings and "lm_head.weight" not in tensors
