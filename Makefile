@@ -9,7 +9,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
 
-.PHONY: run test test-system install lint examples check-install bench bench-corpus bench-evaluator bench-training gpu-check protos constraints
+.PHONY: run test test-system install lint examples check-install bench bench-corpus bench-evaluator bench-training gpu-check protos constraints pin-release
 
 run: install
 	@$(BIN)/headsmith suggest examples/article.txt
@@ -58,6 +58,10 @@ bench-training: install
 
 protos: install
 	$(call generate,protos)
+
+# Records what a release promises, for tests/release to hold every later one to.
+pin-release: install
+	$(BIN)/python -m tests.release.pin $(or $(COMMIT),HEAD)
 
 # Keeps the pins that still fit. To move them all: make constraints UPGRADE=--upgrade
 constraints: $(UV)

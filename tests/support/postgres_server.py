@@ -37,6 +37,12 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
 
+    def dump(self, url):
+        """As plain statements that any version takes: no comments, settings or psql commands."""
+        command = [self._bin / "pg_dump", "--inserts", "--no-owner", url]
+        lines = subprocess.check_output(command, encoding="utf-8").splitlines(keepends=True)
+        return "".join(each for each in lines if not each.startswith(("--", "SET ", "\\", "\n")))
+
     def _run(self, name, *arguments):
         command = [self._bin / name, "-D", self._folder / "data", *arguments]
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, capture_output=True)
