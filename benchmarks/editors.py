@@ -53,17 +53,17 @@ def pick_for(article: Article, answer: GenerateResponse, dice: random.Random) ->
 
 
 async def answers(target: Target, articles: list[Article], purpose: str) -> list[GenerateResponse]:
-    ask = BulkRequest(None, Decoding(), allow_any_language=True, timeout=600, purpose=purpose)
+    request = BulkRequest(None, Decoding(), allow_any_language=True, timeout=600, purpose=purpose)
     async with connect(target) as client:
-        found = in_order(articles, lambda each: ask.generate(client, each), BATCHABLE)
+        found = in_order(articles, lambda each: request.generate(client, each), BATCHABLE)
         return [
             a if isinstance(a, GenerateResponse) else GenerateResponse() async for _, a in found
         ]
 
 
-def edit(articles: list[Article], places: list[str]) -> None:
+def edit(articles: list[Article], paths: list[str]) -> None:
     dice = random.Random(0)
-    with server_process(*places, "--publish-text", drain_log=True, serve=["up"]) as server:
+    with server_process(*paths, "--publish-text", drain_log=True, serve=["up"]) as server:
         remote = Remote(server.grpc, None, False, None)
         given = zip(articles, asyncio.run(answers(remote, articles, "editorial")), strict=True)
         events = [
@@ -113,11 +113,11 @@ def main() -> None:
     drawn = [replace(each, id=f"story-{number}") for number, each in enumerate(drawn)]
     unseen, edited = drawn[: flags.unseen], drawn[flags.unseen :]
     out.mkdir(parents=True)
-    places = [f"--store={out / 'store'}", f"--database={out / 'events.db'}"]
-    retrain = ["retrain", *places, f"--work={out}", "--min-new=100"]
+    paths = [f"--store={out / 'store'}", f"--database={out / 'events.db'}"]
+    retrain = ["retrain", *paths, f"--work={out}", "--min-new=100"]
 
-    first = json.loads(run_step("models", "add", flags.model, "--promote", places[0]))["id"]
-    edit(edited, places)
+    first = json.loads(run_step("models", "add", flags.model, "--promote", paths[0]))["id"]
+    edit(edited, paths)
     before = out / "store/versions" / first
     shuffled = train_on_shuffled(edited[: len(edited) // 2], before, out, flags.keys)
     refusal = json.loads(run_step(*retrain, f"--challenger={shuffled}"))

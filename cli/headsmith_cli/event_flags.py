@@ -9,7 +9,7 @@ from typer import Context, Option
 from headsmith.v1.evaluator_pb2 import Filter
 from headsmith_cli.flags import Remote
 from headsmith_cli.server_flags import Database, database_or_default
-from headsmith_cli.settings import foremost
+from headsmith_cli.settings import highest_precedence
 from headsmith_shared.errors import invalid_setting, shorten
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class EvaluatorFlags:
     ] = None
 
     def target(self, context: Context) -> Remote | str:
-        if not self.evaluator or foremost(context, "evaluator", "database") == "database":
+        if not self.evaluator or highest_precedence(context, "evaluator", "database") == "database":
             return database_or_default(self.database)
         token = next(iter((self.token or "").split()), None)
         return Remote(self.evaluator, token, self.tls, self.tls_ca)

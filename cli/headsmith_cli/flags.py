@@ -113,7 +113,7 @@ class GeneratorFlags(ModelFlags):
                 raise invalid_setting(f"--{name} has no effect with --server")
         return self.remote(self.server)
 
-    def ask(self, count: int | None, decoding: pb.Decoding) -> BulkRequest:
+    def request(self, count: int | None, decoding: pb.Decoding) -> BulkRequest:
         return BulkRequest(count, decoding, self.allow_any_language, self.timeout)
 
     def remote(self, address: str) -> Remote:
@@ -169,7 +169,7 @@ class RuleFlags:
         bool, Option("--deep", help="Also ask a model whether the article entails the headline.")
     ] = False
 
-    def applied_to(self, ask: BulkRequest) -> BulkRequest:
+    def applied_to(self, request: BulkRequest) -> BulkRequest:
         values: dict[str, Any] = {
             name: getattr(self, name) for name in pb.Rules.DESCRIPTOR.fields_by_name
         }
@@ -177,7 +177,7 @@ class RuleFlags:
             rules = pb.Rules(**values)
         except UnicodeError:
             raise invalid_setting("a rule is not valid Unicode") from None
-        return replace(ask, rules=rules, slot=self.slot, deep_check=self.deep)
+        return replace(request, rules=rules, slot=self.slot, deep_check=self.deep)
 
     def equip(self, target: Target) -> Target:
         """A local generator loads a judge if it will need one."""

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Context, Option
 
 from headsmith_cli.flags import MAX_INT32
-from headsmith_cli.settings import foremost, home
+from headsmith_cli.settings import highest_precedence, home
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.options import GeneratorOptions, Limits, PublishOptions
 from headsmith_shared.errors import invalid_setting
@@ -102,7 +102,7 @@ def store_or_default(given: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class FollowFlags:
+class StoreWatchFlags:
     store: Store = None
     follow_seconds: Annotated[
         float, Option(min=0.01, help="How often to look at the store's pointers.")
@@ -110,7 +110,7 @@ class FollowFlags:
 
     def applied_to(self, options: GeneratorOptions, context: Context) -> GeneratorOptions:
         """--model pins a model, unless --store is set in a place that takes precedence."""
-        if foremost(context, "store", "model") == "model":
+        if highest_precedence(context, "store", "model") == "model":
             return options
         store = store_or_default(self.store)
         return replace(options, store=store, follow_seconds=self.follow_seconds)
@@ -183,7 +183,7 @@ def database_or_default(given: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class StoreFlags:
+class DatabaseFlags:
     database: Database = None
     kafka_group: Annotated[
         str, Option(metavar="NAME", help="The consumer group. Each database needs its own.")

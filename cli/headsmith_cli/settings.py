@@ -73,7 +73,7 @@ def source_rank(context: typer.Context, name: str) -> int:
     )
 
 
-def foremost(context: typer.Context, *names: str) -> str | None:
+def highest_precedence(context: typer.Context, *names: str) -> str | None:
     """The option that is set in the place that takes precedence. Of equals, the first.
 
     One config file may hold them all, for the servers. Two on a command line are a mistake.

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from headsmith_cli.workflows.retrain.records import Ledger, Verdict
+from headsmith_cli.workflows.retrain.records import Verdict, VerdictLog
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_shared.model_store.locate import locate_model
@@ -86,10 +86,8 @@ class Newsroom:
         return self.store.change(lambda now: now.promoted(version)).current
 
     def retrain(self, *flags):
-        places = ("--store=store", "--database=events.db", "--work=work")
-        return headsmith(
-            "retrain", "fresh.jsonl", *places, "--min-new=100", *flags, cwd=self.folder
-        )
+        paths = ("--store=store", "--database=events.db", "--work=work")
+        return headsmith("retrain", "fresh.jsonl", *paths, "--min-new=100", *flags, cwd=self.folder)
 
 
 @pytest.fixture
@@ -106,7 +104,7 @@ def test_a_model_trained_on_shuffled_headlines_is_refused_and_the_reason_is_kept
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("Refused shuffled@")
     assert newsroom.store.pointers().current == sound
-    [verdict] = Ledger(newsroom.store).verdicts()
+    [verdict] = VerdictLog(newsroom.store).verdicts()
     assert verdict.reasons[0].startswith("ROUGE-L, first: -")
     assert (verdict.counts["new"], verdict.counts["older"], verdict.counts["test"]) == (210, 90, 52)
     assert "Too little new data" in newsroom.retrain("--challenger", models / "shuffled").stdout
@@ -130,7 +128,7 @@ def test_a_better_one_becomes_the_candidate_even_if_the_run_died_just_before(new
     now = store.pointers()
     assert (now.current, now.candidate, now.share) == (shuffled, verdict["challenger"], 0.2)
     store.change(Pointers.rolled_back)
-    assert not Ledger(store).promote(Ledger(store).verdicts()[0])
+    assert not VerdictLog(store).promote(VerdictLog(store).verdicts()[0])
 
 
 def verdict_on_b(store, **values):
@@ -141,22 +139,22 @@ def verdict_on_b(store, **values):
 
 
 def test_a_verdict_on_the_candidate_is_reported_truly_and_never_undoes_a_rollback(tmp_path):
-    ledger = Ledger(store := ModelStore(str(tmp_path)))
+    log = VerdictLog(store := ModelStore(str(tmp_path)))
     store.change(lambda now: now.promoted("a").on_trial("b", 0.2))
-    assert not ledger.promote(verdict_on_b(store, passed=False, share=0.2))
-    assert ledger.promote(verdict := verdict_on_b(store, share=0.2))
-    assert not ledger.is_owed(verdict)
+    assert not log.promote(verdict_on_b(store, passed=False, share=0.2))
+    assert log.promote(verdict := verdict_on_b(store, share=0.2))
+    assert not log.is_pending(verdict)
     store.change(Pointers.rolled_back)
-    assert not ledger.is_owed(verdict)
+    assert not log.is_pending(verdict)
 
 
 def test_an_overtaken_verdict_stays_void_when_its_rival_returns(tmp_path):
-    ledger = Ledger(store := ModelStore(str(tmp_path)))
+    log = VerdictLog(store := ModelStore(str(tmp_path)))
     store.change(lambda now: now.promoted("a").promoted("hotfix"))
-    assert not ledger.promote(verdict := verdict_on_b(store))
+    assert not log.promote(verdict := verdict_on_b(store))
     store.change(Pointers.rolled_back)
-    assert not ledger.is_owed(verdict)
-    assert ledger.is_owed(verdict_on_b(store))
+    assert not log.is_pending(verdict)
+    assert log.is_pending(verdict_on_b(store))
 
 
 @pytest.mark.parametrize(

@@ -176,10 +176,10 @@ def test_ctrl_c_leaves_a_sharded_float16_run_that_resumes_exactly(
 
 
 def test_one_worker_takes_over_two_workers_shards(unbroken, small_corpus, tmp_path):
-    journal = train_here(
+    metrics = train_here(
         "finetune-published", model=unbroken, corpus=small_corpus, out=tmp_path / "out"
     )
-    assert journal.of_kind("validation")[-1]["loss"] < journal.of_kind("validation")[0]["loss"]
+    assert metrics.of_kind("validation")[-1]["loss"] < metrics.of_kind("validation")[0]["loss"]
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from safetensors.torch import load_file
 
 from headsmith_trainer.corpus.format import SCHEMA
 from headsmith_trainer.recipes.loader import load_recipe
-from headsmith_trainer.runs.journal import Journal
+from headsmith_trainer.runs.metrics_log import MetricsLog
 from headsmith_trainer.runs.preparation import prepare
 from headsmith_trainer.runs.result import write_result
 from headsmith_trainer.runs.run import open_run
-from headsmith_trainer.training.loop import train
+from headsmith_trainer.training.loop import run_worker
 from headsmith_trainer.training.process_group import ProcessGroup
 from tests.support.places import ARTICLE
 
@@ -65,18 +65,18 @@ def train_here(*words, stop_at=None, watch=None, overwrite=False, device="cpu", 
     """Returns the run's journal. `watch` sees each event as it happens."""
     with open_run(recipe_of(*words, **keys), overwrite=overwrite) as run:
         job = prepare(run, lambda _: None, lambda _: None)
-        journal = Journal(run.storage)
+        metrics = MetricsLog(run.storage)
 
         def post(event):
-            journal.add(event)
+            metrics.add(event)
             if watch:
                 watch(event)
             return event["step"] == stop_at
 
-        train(job, ProcessGroup(torch.device(device)), post)
+        run_worker(job, ProcessGroup(torch.device(device)), post)
         if stop_at is None:
-            write_result(run, journal)
-        return journal
+            write_result(run, metrics)
+        return metrics
 
 
 def steps_of(out, *names):

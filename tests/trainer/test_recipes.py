@@ -1,7 +1,7 @@
 import pytest
 
 from headsmith_shared.errors import HeadsmithError
-from headsmith_trainer.cluster.resources import Placement, place
+from headsmith_trainer.cluster.resources import Placement, choose_placement
 from headsmith_trainer.runs.estimate import estimate
 from headsmith_trainer.training.schedule import Schedule
 from tests.support.training import recipe_of
@@ -104,7 +104,7 @@ def test_a_linear_rate_rises_and_then_falls_short_of_zero():
 def test_workers_are_placed_or_refused(words, nodes, placed):
     recipe = recipe_of("finetune", *words.split())
     if placed:
-        assert place(recipe, nodes) == placed
+        assert choose_placement(recipe, nodes) == placed
     else:
         with pytest.raises(HeadsmithError, match="Ask for fewer"):
-            place(recipe, nodes)
+            choose_placement(recipe, nodes)

@@ -12,7 +12,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags
 from headsmith_cli.flags import AsJson
 from headsmith_cli.server_flags import KafkaFlags
-from headsmith_cli.settings import foremost
+from headsmith_cli.settings import highest_precedence
 from headsmith_cli.terminal import BAD_INPUT, printable, report
 from headsmith_shared.errors import needing_extra
 
@@ -40,28 +40,31 @@ def send(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import Sending, reach
+        from headsmith_cli.workflows.events import EventSender, open_evaluator
         from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink
 
-    sending = Sending(export.options(brand))
-    kafka = foremost(context, "kafka", "evaluator", "database") == "kafka" and broker.options()
+    sender = EventSender(export.options(brand))
+    kafka = (
+        highest_precedence(context, "kafka", "evaluator", "database") == "kafka"
+        and broker.options()
+    )
     results: dict[str, int] = {}
     with Bar() as bar:
         if kafka:
             with closing(KafkaSink(kafka)) as to_kafka:
-                sending.send(files, to_kafka, bar)
+                sender.send(files, to_kafka, bar)
         else:
-            with reach(store.target(context), bar, create=True) as ask:
-                sending.send(files, sink := EvaluatorSink(ask), bar)
+            with open_evaluator(store.target(context), bar, create=True) as call:
+                sender.send(files, sink := EvaluatorSink(call), bar)
             results = sink.results
-    figures = {"sent": sending.events, **results, "faults": sending.faults}
+    figures = {"sent": sender.events, **results, "faults": sender.faults}
     words = (
         f"{count:,} {name.replace('_', ' ')}"
         for name, count in figures.items()
         if count or name == "sent"
     )
     print(json.dumps(figures) if as_json else "Events: " + ", ".join(words))
-    raise typer.Exit(BAD_INPUT if sending.faults else 0)
+    raise typer.Exit(BAD_INPUT if sender.faults else 0)
 
 
 def list_(
@@ -75,12 +78,12 @@ def list_(
 
     Example: headsmith events list --json
     """
-    with _evaluator(context, store) as ask:
+    with _evaluator(context, store) as call:
         from headsmith_cli.workflows.events import pages
         from headsmith_shared.rpc.wire import to_json
 
         listed = 0
-        for page in pages(ask, pb.ListSetAsideRequest()):
+        for page in pages(call, pb.ListSetAsideRequest()):
             listed += len(page.events)
             for each in page.events:
                 when = f"{each.time.ToDatetime():%Y-%m-%d %H:%M}"
@@ -95,11 +98,11 @@ def export(context: typer.Context, store: EvaluatorFlags, wanted: FilterFlags) -
 
     Example: headsmith events export --since 2026-01-01 > feedback.jsonl
     """
-    with _evaluator(context, store) as ask:
+    with _evaluator(context, store) as call:
         from headsmith_cli.workflows.events import all_feedback
         from headsmith_trainer.data.preferences import line_of
 
-        for each in all_feedback(ask, wanted.message()):
+        for each in all_feedback(call, wanted.message()):
             print(line_of(each))
 
 
@@ -119,8 +122,8 @@ def replay(
 
     Example: headsmith events replay 17 18
     """
-    with _evaluator(context, store) as ask:
-        done = ask(pb.ReplaySetAsideRequest(numbers=numbers, discard=discard))
+    with _evaluator(context, store) as call:
+        done = call(pb.ReplaySetAsideRequest(numbers=numbers, discard=discard))
     fate = "discarded" if discard else "still set aside"
     figures = json.dumps({"cleared": done.cleared, "failed": done.failed})
     print(figures if as_json else f"Events: {done.cleared:,} cleared, {done.failed:,} {fate}")
@@ -136,8 +139,8 @@ def delete(
 
     Example: headsmith events delete story-17
     """
-    with _evaluator(context, store) as ask:
-        done = ask(pb.DeleteArticleRequest(article_id=article_id))
+    with _evaluator(context, store) as call:
+        done = call(pb.DeleteArticleRequest(article_id=article_id))
     figures = json.dumps({"events": done.events, "set_aside": done.set_aside})
     print(
         figures
@@ -150,7 +153,7 @@ def delete(
 def _evaluator(context: typer.Context, store: EvaluatorFlags) -> Iterator["EvaluatorCall"]:
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import reach
+        from headsmith_cli.workflows.events import open_evaluator
 
-    with reach(store.target(context), Bar()) as ask:
-        yield ask
+    with open_evaluator(store.target(context), Bar()) as call:
+        yield call

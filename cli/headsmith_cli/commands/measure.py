@@ -76,8 +76,8 @@ def eval_(
     with needing_extra("evaluator"):
         from headsmith_cli.views.document import publish
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.evaluate import Contender, predict_all
-        from headsmith_cli.workflows.measurement import Published, results_folder
+        from headsmith_cli.workflows.measurement import PublishedArticles, results_folder
+        from headsmith_cli.workflows.systems import SystemSpec, predict_all
         from headsmith_evaluator.scoring.articles import choose
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.scoring.evaluation import Evaluation
@@ -89,21 +89,21 @@ def eval_(
             "give one of --model, --server, --baseline and --predictions. "
             "To compare two, add --versus KEY=VALUE"
         )
-    ask = editorial.applied_to(generator.ask(count, search.decoding(raw=raw)))
+    request = editorial.applied_to(generator.request(count, search.decoding(raw=raw)))
     template = template_of(prompt) if prompt else None
-    first = Contender(
-        editorial.equip(generator.target(context)), ask, template, predictions, bool(baseline)
+    first = SystemSpec(
+        editorial.equip(generator.target(context)), request, template, predictions, bool(baseline)
     )
-    contenders = [first, first.changed(versus, generator)] if versus else [first]
+    specs = [first, first.changed(versus, generator)] if versus else [first]
 
-    published = Published(files, reading, limit, "test")
+    published = PublishedArticles(files, reading, limit, "test")
     # Predictions without ids go by position among all the articles, so then all must be kept.
-    all_read = list(published) if any(each.predictions for each in contenders) else []
+    all_read = list(published) if any(each.predictions for each in specs) else []
     chosen = choose(all_read or published, articles, seed)
-    out = results_folder(out, "eval", chosen, contenders)
+    out = results_folder(out, "eval", chosen, specs)
     with Bar() as bar:
         collector = Collector(out, concurrency, bar.show)
-        system, *others = asyncio.run(predict_all(contenders, chosen, all_read, collector))
+        system, *others = asyncio.run(predict_all(specs, chosen, all_read, collector))
     if versus and others[0].name == system.name:
         others[0].name = " ".join(versus)
     evaluation = Evaluation(system, next(iter(others), None), chosen)
@@ -195,7 +195,7 @@ def tune(
         from headsmith_cli.views.progress import Bar
         from headsmith_cli.workflows import tune as steps
         from headsmith_cli.workflows.connect import connect, with_prompt
-        from headsmith_cli.workflows.measurement import Published, results_folder
+        from headsmith_cli.workflows.measurement import PublishedArticles, results_folder
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.tuning import run
         from headsmith_evaluator.tuning.report import tuning_report
@@ -208,11 +208,13 @@ def tune(
     if isinstance(target, Remote) and (save or prompt):
         raise invalid_setting("--save and --prompt need the model itself: use --model")
     prompts = list(dict.fromkeys(map(template_of, prompt or ())))
-    ask = generator.ask(count, search.decoding())
-    plan = run.Plan(ask, ranges.ranges(search), prompts, objective or ["mean_bleu2"], trials, seed)
-    saver = steps.Saver(generator.model, save, force) if save else None
+    request = generator.request(count, search.decoding())
+    plan = run.Plan(
+        request, ranges.ranges(search), prompts, objective or ["mean_bleu2"], trials, seed
+    )
+    defaults = steps.DefaultsWriter(generator.model, save, force) if save else None
 
-    published = Published(files, reading, limit, "validation")
+    published = PublishedArticles(files, reading, limit, "validation")
     tuned_on, unseen = steps.divide(published, articles, confirm or articles, seed)
     out = results_folder(out, "tune", tuned_on, target)
     with Bar() as bar:
@@ -223,6 +225,6 @@ def tune(
             )
         )
     publish(out, tuning_report(tuning), tuning.as_json(), as_json)
-    if saver:
-        saver.save(tuning)
+    if defaults:
+        defaults.save(tuning)
     raise typer.Exit(BAD_INPUT if published.faults else 0)

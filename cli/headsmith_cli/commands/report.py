@@ -35,7 +35,7 @@ def picks(
     Example: headsmith report picks --since 2026-01-01
     """
     request = pb.GetPickReportRequest(filter=wanted.message())
-    with _asking(context, store, files, ExportFlags(), request) as (_, response):
+    with _first_response(context, store, files, ExportFlags(), request) as (_, response):
         from headsmith_cli.views.document import show
         from headsmith_evaluator.picks.document import picks_document
         from headsmith_shared.rpc.wire import to_json
@@ -63,7 +63,7 @@ def tests(
     Example: headsmith report tests outcomes.csv --json
     """
     request = pb.GetTestSummaryRequest(filter=wanted.message())
-    with _asking(context, store, files, export, request) as (ask, totals):
+    with _first_response(context, store, files, export, request) as (call, totals):
         from headsmith_cli.views.ab_tests import show_test
         from headsmith_cli.views.document import show
         from headsmith_cli.workflows.events import pages
@@ -71,10 +71,10 @@ def tests(
         from headsmith_shared.rpc.wire import to_json
 
         if test is not None:
-            reports = iter([ask(pb.GetTestRequest(test_id=test)).test])
+            reports = iter([call(pb.GetTestRequest(test_id=test)).test])
         else:
             listing = pb.ListTestsRequest(filter=request.filter)
-            reports = (each for page in pages(ask, listing) for each in page.tests)
+            reports = (each for page in pages(call, listing) for each in page.tests)
         for each in () if summary else reports:
             print(to_json(each)) if as_json else show_test(each)
         if summary and as_json:
@@ -84,7 +84,7 @@ def tests(
 
 
 @contextmanager
-def _asking(
+def _first_response(
     context: typer.Context,
     store: EvaluatorFlags,
     files: list[str] | None,
@@ -94,17 +94,19 @@ def _asking(
     """The first request is the slow one, so it is made while progress is shown."""
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import Sending, reach
+        from headsmith_cli.workflows.events import EventSender, open_evaluator
 
-    sending, bar = Sending(export.options()), Bar()
+    sender, bar = EventSender(export.options()), Bar()
     with ExitStack() as stack:
         with bar:
-            source = sending.alone(files, bar) if files else reach(store.target(context), bar)
-            ask = stack.enter_context(source)
-            response = ask(request)
-        if sending.events or not sending.faults:
-            yield ask, response
+            source = (
+                sender.alone(files, bar) if files else open_evaluator(store.target(context), bar)
+            )
+            call = stack.enter_context(source)
+            response = call(request)
+        if sender.events or not sender.faults:
+            yield call, response
         else:
             raise typer.Exit(BAD_INPUT)
-    if sending.faults:
+    if sender.faults:
         raise typer.Exit(BAD_INPUT)

@@ -93,12 +93,12 @@ def retrain(
         from headsmith_cli.views.document import show
         from headsmith_cli.views.verdict import outcome_of, verdict_document
         from headsmith_cli.workflows.retrain.gathering import Gathering, TooLittleData
-        from headsmith_cli.workflows.retrain.records import Ledger
+        from headsmith_cli.workflows.retrain.records import VerdictLog
         from headsmith_cli.workflows.retrain.retraining import Retraining
         from headsmith_shared.model_store.store import ModelStore
 
     retraining = Retraining(
-        ledger := Ledger(ModelStore(store_or_default(store))),
+        log := VerdictLog(ModelStore(store_or_default(store))),
         work or home() / "retrain",
         Gathering(source.target(context), reading.sources(archive or []), **vars(data)),
         [*([f"ray_address={ray_address}"] if ray_address else []), *(changes or ())],
@@ -122,4 +122,4 @@ def retrain(
         print(json.dumps(outcome | verdict.model_dump(mode="json"), ensure_ascii=False))
     else:
         show(verdict_document(verdict, is_promoted))
-    report(f"wrote {ledger.place_of(verdict)}")
+    report(f"wrote {log.path_of(verdict)}")

@@ -8,13 +8,13 @@ from typer import Context, Option
 from headsmith_cli.flags import ModelFlags, Remote
 from headsmith_cli.server_flags import (
     CapacityFlags,
-    FollowFlags,
+    DatabaseFlags,
     HttpPort,
     KafkaFlags,
     ListenFlags,
     Port,
     PublishFlags,
-    StoreFlags,
+    StoreWatchFlags,
 )
 from headsmith_shared.errors import invalid_setting, needing_extra
 from headsmith_shared.rpc.options import ServerOptions
@@ -28,7 +28,7 @@ PeerAuthorities = Annotated[
 def generator(
     context: Context,
     local: ModelFlags,
-    follow: FollowFlags,
+    watch: StoreWatchFlags,
     listen: ListenFlags,
     capacity: CapacityFlags,
     publish: PublishFlags,
@@ -50,18 +50,18 @@ def generator(
     if publish.publish_text and not (kafka or evaluator):
         raise invalid_setting("--publish-text needs --kafka or --evaluator")
 
-    from headsmith_cli.workflows import serving
+    from headsmith_cli.workflows import servers
 
     peer = _peer(evaluator, evaluator_token, evaluator_ca, server)
-    sink = serving.sink_to(kafka, peer)
-    options = follow.applied_to(capacity.applied_to(local.options()), context)
-    service = serving.generator(options, sink, publish.options())
-    serving.run(server, listen.log_level, service)
+    sink = servers.sink_to(kafka, peer)
+    options = watch.applied_to(capacity.applied_to(local.options()), context)
+    service = servers.generator(options, sink, publish.options())
+    servers.run(server, listen.log_level, service)
 
 
 def evaluator(
     listen: ListenFlags,
-    store: StoreFlags,
+    store: DatabaseFlags,
     broker: KafkaFlags,
     port: Port = 50052,
     http_port: HttpPort = 8081,
@@ -77,22 +77,22 @@ def evaluator(
     """
     server, options = listen.options(port, http_port), store.options(broker.options())
     with needing_extra("evaluator"):
-        from headsmith_cli.workflows import serving
+        from headsmith_cli.workflows import servers
         from headsmith_evaluator.service import EvaluatorService
 
     peer = _peer(generator, generator_token, generator_ca, server)
     service = EvaluatorService(options, peer.connection("a generator") if peer else None)
-    serving.run(server, listen.log_level, service)
+    servers.run(server, listen.log_level, service)
 
 
 def up(
     context: Context,
     local: ModelFlags,
-    follow: FollowFlags,
+    watch: StoreWatchFlags,
     listen: ListenFlags,
     capacity: CapacityFlags,
     publish: PublishFlags,
-    storing: StoreFlags,
+    storing: DatabaseFlags,
     broker: KafkaFlags,
     port: Port = 50051,
     http_port: HttpPort = 8080,
@@ -103,16 +103,16 @@ def up(
     """
     server, kafka = listen.options(port, http_port), broker.options()
     with needing_extra("evaluator"):
-        from headsmith_cli.workflows import serving
+        from headsmith_cli.workflows import servers
         from headsmith_evaluator.service import EvaluatorService
         from headsmith_shared.events.sinks import EvaluatorSink
 
     evaluating = EvaluatorService(storing.options(kafka))
-    sink = serving.sink_to(kafka, None) or EvaluatorSink(evaluating.evaluator.call)
-    options = follow.applied_to(capacity.applied_to(local.options()), context)
-    generating = serving.generator(options, sink, publish.options())
+    sink = servers.sink_to(kafka, None) or EvaluatorSink(evaluating.evaluator.call)
+    options = watch.applied_to(capacity.applied_to(local.options()), context)
+    generating = servers.generator(options, sink, publish.options())
     evaluating.generator = generating
-    serving.run(server, listen.log_level, evaluating, generating)
+    servers.run(server, listen.log_level, evaluating, generating)
 
 
 def _peer(

@@ -49,7 +49,7 @@ def create(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.measurement import Published, results_folder
+        from headsmith_cli.workflows.measurement import PublishedArticles, results_folder
         from headsmith_cli.workflows.study import gather_headlines, require_no_study, write_study
         from headsmith_evaluator.scoring.articles import choose
         from headsmith_evaluator.scoring.collector import Collector
@@ -59,12 +59,12 @@ def create(
     names = rater or [f"rater-{number}" for number in range(1, raters + 1)]
     check_raters(names)
     require_no_study(out, overwrite)
-    target, ask = generator.target(context), generator.ask(count, search.decoding())
-    published = Published(files, reading, limit, "test")
+    target, request = generator.target(context), generator.request(count, search.decoding())
+    published = PublishedArticles(files, reading, limit, "test")
     chosen = choose(published, articles, seed)
     with Bar() as bar:
         collector = Collector(results_folder(out, "study", chosen), BATCHABLE, bar.show)
-        chosen, system, real = asyncio.run(gather_headlines(target, ask, collector, chosen))
+        chosen, system, real = asyncio.run(gather_headlines(target, request, collector, chosen))
     key = draw_up(chosen, system, real, names, mask or [], seed)
     for original, shown in shortened(key):
         report(f'"{original}" is shown as "{shown}"')

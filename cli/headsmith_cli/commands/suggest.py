@@ -55,8 +55,10 @@ def suggest(
     sampling = pb.Sampling(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
     if sample or sampling.ListFields():
         decoding.sampling.CopyFrom(sampling)
-    ask = replace(editorial.applied_to(generator.ask(count, decoding)), purpose=purpose)
+    request = replace(editorial.applied_to(generator.request(count, decoding)), purpose=purpose)
     entries = reading.sources(files).entries(limit)
     lines = partial(suggested_lines, with_evidence=evidence)
-    answering = answer_each(entries, connection, ask.generate, lines, "Writing headlines", as_json)
+    answering = answer_each(
+        entries, connection, request.generate, lines, "Writing headlines", as_json
+    )
     raise typer.Exit(asyncio.run(answering))

@@ -12,7 +12,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 class Bar:
-    def __init__(self, doing: str = "Loading", *, time_left: bool = True) -> None:
+    def __init__(self, status: str = "Loading", *, time_left: bool = True) -> None:
         console = Console(stderr=True)
         self._is_drawn, self._last_line = console.is_terminal, time.monotonic()
         self._progress = Progress(
@@ -24,7 +24,7 @@ class Bar:
             transient=True,
             disable=not self._is_drawn,
         )
-        self._task = self._progress.add_task(doing, total=None, facts="")
+        self._task = self._progress.add_task(status, total=None, facts="")
 
     def __enter__(self) -> Self:
         self._progress.start()
@@ -34,11 +34,11 @@ class Bar:
         if self._is_drawn:
             self._progress.stop()
 
-    def show(self, doing: str, done: int = 0, total: int | None = None, facts: str = "") -> None:
-        if printable(doing) != self._progress.tasks[0].description:
-            self._progress.reset(self._task, description=printable(doing), completed=done)
+    def show(self, status: str, done: int = 0, total: int | None = None, facts: str = "") -> None:
+        if printable(status) != self._progress.tasks[0].description:
+            self._progress.reset(self._task, description=printable(status), completed=done)
         self._progress.update(self._task, completed=done, total=total, facts=facts)
         if not self._is_drawn and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             count = f"{done:,} of {total:,}" if total else ""
-            report(", ".join(filter(None, (doing, count, facts))))
+            report(", ".join(filter(None, (status, count, facts))))

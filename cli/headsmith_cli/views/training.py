@@ -43,7 +43,7 @@ class TrainingView:
     def __exit__(self, *_: object) -> None:
         self._bar.__exit__()
 
-    def doing(self, what: str) -> None:
+    def status(self, what: str) -> None:
         self._bar.show(what)
 
     def show(self, event: Event, steps: int) -> None:

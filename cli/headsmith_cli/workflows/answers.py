@@ -21,9 +21,9 @@ Lines = Callable[[Any], list[str]]
 async def answer_each(
     entries: Iterator[Entry],
     connection: AbstractAsyncContextManager[Any],
-    ask: Callable[[Any, Article], Awaitable[Any]],
+    call: Callable[[Any, Article], Awaitable[Any]],
     lines: Lines,
-    doing: str,
+    status: str,
     as_json: bool,
 ) -> int:
     """Returns the exit status. An article that fails is reported, and the rest go on."""
@@ -40,16 +40,16 @@ async def answer_each(
         async def answer_for(entry: Entry) -> Any:
             if isinstance(entry, Rejected):
                 return HeadsmithError(Reason.UNREADABLE_FILE, entry.cause)
-            return await ask(client, entry.article)
+            return await call(client, entry.article)
 
         answers = in_order(chain([first], entries), answer_for, BATCHABLE)
-        with Console(stderr=True).status(doing) as progress:
+        with Console(stderr=True).status(status) as progress:
             async with aclosing(answers):
                 async for entry, answer in answers:
                     progress.stop()
                     status = max(status, _show(entry, answer, lines, as_json, follows=done > 0))
                     done += 1
-                    progress.update(f"{doing}: {done} done")
+                    progress.update(f"{status}: {done} done")
                     progress.start()
     return status
 

@@ -28,7 +28,9 @@ EvaluatorCall = Callable[[Message], Any]
 
 
 @contextmanager
-def reach(target: Remote | str, bar: Bar, *, create: bool = False) -> Iterator[EvaluatorCall]:
+def open_evaluator(
+    target: Remote | str, bar: Bar, *, create: bool = False
+) -> Iterator[EvaluatorCall]:
     if isinstance(target, Remote):
         connection = target.connection("an evaluator", _TIMEOUT_SECONDS)
         with closing(EvaluatorClient(connection)) as client:
@@ -43,13 +45,13 @@ def reach(target: Remote | str, bar: Bar, *, create: bool = False) -> Iterator[E
 
 
 @dataclass
-class Sending:
+class EventSender:
     options: ExportOptions
     events: int = 0
     faults: int = 0
 
     def send(self, paths: Sequence[str], sink: Sink, bar: Bar) -> None:
-        for batch in batches(self._parcels(paths)):
+        for batch in batches(self._serialised_events(paths)):
             sink.send(batch)
             self.events += len(batch)
             bar.show("Sending events", self.events)
@@ -61,19 +63,19 @@ class Sending:
         """An evaluator that has these files' events and no others."""
         with (
             tempfile.TemporaryDirectory() as scratch,
-            reach(f"{scratch}/events.db", bar, create=True) as ask,
+            open_evaluator(f"{scratch}/events.db", bar, create=True) as call,
         ):
-            self.send(paths, EvaluatorSink(ask), bar)
-            yield ask
+            self.send(paths, EvaluatorSink(call), bar)
+            yield call
 
-    def _parcels(self, paths: Sequence[str]) -> Iterator[SerialisedEvent]:
+    def _serialised_events(self, paths: Sequence[str]) -> Iterator[SerialisedEvent]:
         for path in paths:
             try:
-                for place, parcel, fault in read_events(path, self.options, report):
+                for place, event, fault in read_events(path, self.options, report):
                     if fault:
                         self._fault(f"{place}: {fault}")
-                    if parcel:
-                        yield parcel
+                    if event:
+                        yield event
             except HeadsmithError as error:
                 self._fault(error.message)
 
@@ -83,14 +85,14 @@ class Sending:
             report(message)
 
 
-def pages(ask: EvaluatorCall, request: Any) -> Iterator[Any]:
+def pages(call: EvaluatorCall, request: Any) -> Iterator[Any]:
     while True:
-        yield (response := ask(request))
+        yield (response := call(request))
         if not response.next_page_token:
             return
         request.page_token = response.next_page_token
 
 
-def all_feedback(ask: EvaluatorCall, wanted: pb.Filter) -> Iterator[pb.Feedback]:
-    for page in pages(ask, pb.ExportFeedbackRequest(filter=wanted)):
+def all_feedback(call: EvaluatorCall, wanted: pb.Filter) -> Iterator[pb.Feedback]:
+    for page in pages(call, pb.ExportFeedbackRequest(filter=wanted)):
         yield from page.feedback

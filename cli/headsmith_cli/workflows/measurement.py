@@ -16,7 +16,7 @@ from headsmith_shared.text.article import Article
 _FAULTS_SHOWN = 10
 
 
-class Published:
+class PublishedArticles:
     """The articles of some files that have a published headline. Faults are reported as met."""
 
     def __init__(

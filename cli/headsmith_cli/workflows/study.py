@@ -24,16 +24,16 @@ from headsmith_shared.text.article import Article
 
 
 async def gather_headlines(
-    target: Target, ask: BulkRequest, collector: Collector, articles: list[Article]
+    target: Target, request: BulkRequest, collector: Collector, articles: list[Article]
 ) -> tuple[list[Article], System, dict[str, Headline]]:
     """The articles that got suggestions, those, and the model's scores for the real headlines."""
     async with connect(target) as client:
-        system = await collector.collect(client, ask, None, articles, "Writing headlines")
+        system = await collector.collect(client, request, None, articles, "Writing headlines")
         articles, left_out = answered_by_all([system], articles)
         for each in left_out:
             report(f'left out "{each["title"]}": {each["cause"]}')
         published: dict[str, Headline] = {}
-        scores = in_order(articles, partial(_score_title, client, ask), collector.in_flight)
+        scores = in_order(articles, partial(_score_title, client, request), collector.in_flight)
         async with aclosing(scores):
             async for article, headline in scores:
                 published[key_of(article)] = headline
@@ -41,8 +41,8 @@ async def gather_headlines(
     return articles, system, published
 
 
-async def _score_title(client: AsyncClient, ask: BulkRequest, article: Article) -> Headline:
-    answer = await ask.check(client, article, article.title)
+async def _score_title(client: AsyncClient, request: BulkRequest, article: Article) -> Headline:
+    answer = await request.check(client, article, article.title)
     if not isinstance(answer, pb.CheckResponse) or answer.unscored:
         return Headline(text=article.title)
     scores = {field.name: value for field, value in answer.ListFields()}

@@ -11,7 +11,7 @@ from headsmith_cli.views.training import TrainingView, show_result
 from headsmith_shared.cpus import usable_cpus
 from headsmith_trainer.ray_session import LOCAL, ray_session
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.runs.journal import Journal
+from headsmith_trainer.runs.metrics_log import MetricsLog
 from headsmith_trainer.runs.preparation import prepare
 from headsmith_trainer.runs.result import write_result
 from headsmith_trainer.runs.run import Run, open_run
@@ -33,7 +33,7 @@ def train_model(recipe: Recipe, overwrite: bool, as_json: bool) -> int:
                 f"stopped at step {run.checkpoints.last_step():,}. Run the same command to resume"
             )
             return _INTERRUPTED
-        show_result(run.out, write_result(run, Journal(run.storage)), as_json)
+        show_result(run.out, write_result(run, MetricsLog(run.storage)), as_json)
     return 0
 
 
@@ -41,28 +41,28 @@ def _train(run: Run, tracker: Tracker | None) -> None:
     with TrainingView() as view, ray_session(run.recipe.ray_address, usable_cpus()):
         # Only now: Ray reads the session's variables when it is imported.
         from headsmith_trainer.cluster.launch import train_on_ray
-        from headsmith_trainer.cluster.resources import place_on_cluster, require_shared
+        from headsmith_trainer.cluster.resources import placement_on_cluster, require_shared
 
-        placement = place_on_cluster(run.recipe)
+        placement = placement_on_cluster(run.recipe)
         if run.recipe.ray_address != LOCAL:
             require_shared(run.storage)
-        job = prepare(run, view.doing, report)
-        journal = Journal(run.storage)
+        job = prepare(run, view.status, report)
+        metrics = MetricsLog(run.storage)
 
         def on_event(event: Event) -> None:
-            journal.add(event)
+            metrics.add(event)
             view.show(event, job.steps)
             if tracker:
                 tracker.add(event)
 
-        view.doing("Starting the workers")
+        view.status("Starting the workers")
         status = "FAILED"
         try:
             with _stopping_on_signals() as stopping:
                 train_on_ray(job, placement, on_event, stopping)
             status = "FINISHED" if _is_done(run) else "KILLED"
         finally:
-            journal.save_if_possible()
+            metrics.save_if_possible()
             if tracker:
                 tracker.send(status)
 

@@ -24,7 +24,7 @@ def divide(
     return chosen[:to_tune], chosen[to_tune:]
 
 
-class Saver:
+class DefaultsWriter:
     def __init__(self, model: str, folder: Path, force: bool) -> None:
         """A folder that will not do is refused now, before the run."""
         self._model = locate_model(model)

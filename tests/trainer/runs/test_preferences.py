@@ -54,8 +54,8 @@ def test_the_loss_is_dpo_as_published(tiny_models):
 
 @pytest.mark.parametrize("kind", ["t5-1.1", "gpt2", "qwen2", "gru"])
 def test_it_starts_at_its_reference_and_learns_the_preference(keys, tiny_models, tmp_path, kind):
-    journal = train_here("preferences", **keys | {"model": tiny_models[kind]}, out=tmp_path / "out")
-    before, after = journal.of_kind("validation")
+    metrics = train_here("preferences", **keys | {"model": tiny_models[kind]}, out=tmp_path / "out")
+    before, after = metrics.of_kind("validation")
     assert before["loss"] == pytest.approx(math.log(2), abs=1e-4)
     assert steps_of(tmp_path / "out", "loss")[0] == pytest.approx((math.log(2),), abs=1e-4)
     assert (after["rows"], after["loss"] < 0.6) == (14, True)

@@ -15,7 +15,7 @@ from headsmith_shared.model_store.defaults import save_defaults
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.storage.filesystem import Storage, without_secrets
-from headsmith_trainer.runs.journal import Journal
+from headsmith_trainer.runs.metrics_log import MetricsLog
 from headsmith_trainer.runs.result import write_result
 from headsmith_trainer.runs.run import open_run
 from headsmith_trainer.runs.tracker import Tracker
@@ -127,8 +127,8 @@ def test_a_run_stopped_mid_epoch_ends_as_an_unbroken_one_dropout_included(
 
 def test_the_best_checkpoint_and_the_last_three_are_kept(tmp_path):
     corpus, out = corpus_of(tmp_path / "corpus", train=1), tmp_path / "out"  # It soon overfits.
-    journal = train_here(*SPECK, corpus=corpus, out=out, max_steps=40, validate_every=5)
-    best = min(journal.of_kind("validation")[1:], key=lambda each: each["loss"])["step"]
+    metrics = train_here(*SPECK, corpus=corpus, out=out, max_steps=40, validate_every=5)
+    best = min(metrics.of_kind("validation")[1:], key=lambda each: each["loss"])["step"]
     assert [int(path.name[5:]) for path in checkpoints_of(out)] == [best, 30, 35, 40]
     assert (out / "model.safetensors").read_bytes() == (
         checkpoints_of(out)[0] / "model.safetensors"
@@ -209,7 +209,7 @@ def test_an_extended_run_keeps_what_the_user_added_and_publishes_nothing_damaged
         open_run(recipe_of(*SPECK, **keys)) as run,
         pytest.raises(HeadsmithError, match=r"00000014: is damaged.*delete its folder"),
     ):
-        write_result(run, Journal(run.storage))
+        write_result(run, MetricsLog(run.storage))
     shutil.rmtree(f"{out}.run/data/validation")
     with pytest.raises(HeadsmithError, match=r"data/validation.*is missing"):
         train_here(*SPECK, **keys)

@@ -12,7 +12,7 @@ from headsmith_cli.flags import Remote
 from headsmith_cli.reading_flags import Sources
 from headsmith_cli.terminal import report
 from headsmith_cli.views.progress import Bar
-from headsmith_cli.workflows.events import all_feedback, reach
+from headsmith_cli.workflows.events import all_feedback, open_evaluator
 from headsmith_evaluator.scoring.gate import FEWEST_ARTICLES
 from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.readers.entries import Found, Rejected
@@ -50,8 +50,8 @@ class Gathering:
         """Returns when the newest data is from, and what there is of each kind."""
         mix = Mix(trained_through, datetime.now(UTC))
         with Bar("Exporting feedback") as bar:
-            with reach(self.evaluator, bar) as ask:
-                feedback = list(all_feedback(ask, pb.Filter()))
+            with open_evaluator(self.evaluator, bar) as request:
+                feedback = list(all_feedback(request, pb.Filter()))
             mix.add_feedback(feedback)
             mix.add_archive(self._archived(bar))
             self._require_enough(mix, max(trained_through, tried_through))

@@ -53,7 +53,7 @@ def new_id() -> str:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class VerdictLog:
     """The verdicts lie in the model store, so they outlast the machine that reached them."""
 
     store: ModelStore
@@ -62,13 +62,13 @@ class Ledger:
         names = (each for each in self.store.names_in(_VERDICTS) if each.endswith(".json"))
         return [self.store.read(f"{_VERDICTS}/{each}", Verdict) for each in names]
 
-    def place_of(self, verdict: Verdict) -> str:
+    def path_of(self, verdict: Verdict) -> str:
         return f"{self.store}/{_VERDICTS}/{verdict.id}.json"
 
     def write(self, verdict: Verdict) -> None:
         self.store.write(f"{_VERDICTS}/{verdict.id}.json", verdict)
 
-    def is_owed(self, verdict: Verdict) -> bool:
+    def is_pending(self, verdict: Verdict) -> bool:
         """It passed, and the run died before it could act on that."""
         now = self.store.pointers()
         return verdict.applied_to(now) is not now

@@ -14,10 +14,10 @@ from filelock import FileLock, Timeout
 from headsmith.v1.generator_pb2 import Decoding
 from headsmith_cli.terminal import report
 from headsmith_cli.views.progress import Bar
-from headsmith_cli.workflows.evaluate import Contender
 from headsmith_cli.workflows.retrain.gathering import CORPUS, PREFERENCES, SUGGESTED, Gathering
-from headsmith_cli.workflows.retrain.records import Example, Ledger, Round, Verdict, new_id
+from headsmith_cli.workflows.retrain.records import Example, Round, Verdict, VerdictLog, new_id
 from headsmith_cli.workflows.steps import run_step
+from headsmith_cli.workflows.systems import SystemSpec
 from headsmith_evaluator.options import Margins
 from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.collector import Collector
@@ -35,7 +35,7 @@ from headsmith_trainer.corpus.mix import NEVER
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.ray_session import LOCAL, reachable_host
 from headsmith_trainer.recipes.loader import load_recipe
-from headsmith_trainer.recipes.recipe import Learning
+from headsmith_trainer.recipes.recipe import LearningKeys
 
 _STAGES = ("finetune", "preferences")
 _OURS_TO_SET = ("model", "corpus", "preferences", "out", "storage", "stage")
@@ -46,7 +46,7 @@ _EXAMPLES = 10
 
 @dataclass(frozen=True)
 class Retraining:
-    ledger: Ledger
+    log: VerdictLog
     work: Path
     gathering: Gathering
     changes: list[str]  # To the recipes, each perhaps with a stage and a dot before it.
@@ -60,23 +60,23 @@ class Retraining:
         given = locate_model(self.challenger) if self.challenger else None
         settings = self._settings(given)
         with self._alone() as folder:
-            verdicts = self.ledger.verdicts()
-            if verdicts and self.ledger.is_owed(verdicts[-1]):
+            verdicts = self.log.verdicts()
+            if verdicts and self.log.is_pending(verdicts[-1]):
                 report("finishing an earlier retrain, which was stopped just before promoting")
                 verdict = verdicts[-1]
             else:
                 verdict = self._round(folder, settings, given, verdicts)
-                self.ledger.write(verdict)
-            is_promoted = self.ledger.promote(verdict)
+                self.log.write(verdict)
+            is_promoted = self.log.promote(verdict)
             shutil.rmtree(folder, ignore_errors=True)  # It holds articles' text.
-        if not verdict.passed and self.ledger.store.pointers().candidate == verdict.challenger:
+        if not verdict.passed and self.log.store.pointers().candidate == verdict.challenger:
             report(f"{verdict.challenger} is still the candidate: `models rollback` withdraws it")
         return verdict, is_promoted
 
     def _round(
         self, folder: Path, settings: dict[str, Any], given: ModelFolder | None, past: list[Verdict]
     ) -> Verdict:
-        store = self.ledger.store
+        store = self.log.store
         if not (version := store.pointers().current):
             advice = "headsmith models add MODEL --promote"
             raise invalid_setting(f"{store} has no current model to improve on. Run: {advice}")
@@ -138,16 +138,16 @@ class Retraining:
         articles = [
             each for batch in Corpus(str(folder / CORPUS)).batches("test") for each in batch
         ]
-        ask = BulkRequest(None, Decoding(), allow_any_language=False, timeout=3600)
+        request = BulkRequest(None, Decoding(), allow_any_language=False, timeout=3600)
         with Bar() as bar:
             collector = Collector(folder, BATCHABLE, bar.show)
             old, new = (
                 asyncio.run(
-                    Contender(replace(self.serving, model=str(model)), ask).predict(
+                    SystemSpec(replace(self.serving, model=str(model)), request).predict(
                         articles, [], collector
                     )
                 )
-                for model in (current, self.ledger.store.fetch(challenger, folder))
+                for model in (current, self.log.store.fetch(challenger, folder))
             )
         suggested = set(json.loads((folder / SUGGESTED).read_bytes()))
         checks = gate(old, new, articles, suggested, self.margins)
@@ -168,7 +168,7 @@ class Retraining:
             challenger=challenger,
             passed=not failed,
             share=self.share,
-            last_change=self.ledger.store.pointers().time,
+            last_change=self.log.store.pointers().time,
             reasons=failed or [str(each) for each in checks if not each.brand],
             checks=checks,
             examples=examples,
@@ -197,7 +197,7 @@ class Retraining:
                 reachable_host(recipe.ray_address)
             settings[stage] = recipe.model_dump(
                 mode="json",
-                include={*Learning.model_fields, "epochs", "max_steps"},
+                include={*LearningKeys.model_fields, "epochs", "max_steps"},
                 exclude_defaults=True,
             )
         return settings
@@ -205,7 +205,7 @@ class Retraining:
     @contextmanager
     def _alone(self) -> Iterator[Path]:
         """Yields a folder that is named for the store, so nothing else there is ever deleted."""
-        folder = self.work.resolve() / f"round-{digest(str(self.ledger.store))}"
+        folder = self.work.resolve() / f"round-{digest(str(self.log.store))}"
         try:
             lock = FileLock(f"{folder}.lock", blocking=False).acquire()
         except Timeout:

@@ -5,7 +5,7 @@ from typing import Any
 from headsmith_shared.errors import HeadsmithError
 
 
-class Mailbox:
+class EventActor:
     def __init__(self) -> None:
         self._events: list[dict[str, Any]] = []
         self._stopping = False

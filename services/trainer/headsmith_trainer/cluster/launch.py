@@ -24,11 +24,11 @@ from ray.train.v2.api.exceptions import ControllerError
 
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.storage.filesystem import Storage, without_secrets
-from headsmith_trainer.cluster.event_actor import Mailbox
-from headsmith_trainer.cluster.rendezvous import ThroughAFile
+from headsmith_trainer.cluster.event_actor import EventActor
+from headsmith_trainer.cluster.rendezvous import FileRendezvousConfig
 from headsmith_trainer.cluster.resources import Placement
 from headsmith_trainer.ray_session import LOCAL
-from headsmith_trainer.training.loop import Event, Job, train
+from headsmith_trainer.training.loop import Event, Job, run_worker
 from headsmith_trainer.training.process_group import ProcessGroup
 
 _POLL_SECONDS = 0.2
@@ -42,16 +42,18 @@ def train_on_ray(
     """Returns when the run is done, or has saved a checkpoint after `stopping` was set."""
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
+    event_actor: Any = ray.remote(EventActor).options(num_cpus=0, label_selector=here).remote()
     failures = FailureConfig(
         max_failures=job.recipe.max_restarts,
         controller_failure_limit=job.recipe.wait_minutes
         + 2,  # Each try for workers takes a minute.
     )
     # A private Ray's HOME is a temporary folder of ours.
-    privately = ThroughAFile("nccl" if placement.on_gpus else "gloo", folder=str(Path.home()))
+    privately = FileRendezvousConfig(
+        "nccl" if placement.on_gpus else "gloo", folder=str(Path.home())
+    )
     trainer = TorchTrainer(
-        partial(_work, job, placement.threads, mailbox),
+        partial(_work, job, placement.threads, event_actor),
         torch_config=privately if job.recipe.ray_address == LOCAL else None,
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers,
@@ -68,19 +70,19 @@ def train_on_ray(
     is_over = has_begun = False
     while not is_over:
         is_over = bool(wait([fitted], _POLL_SECONDS).done)
-        for event in ray.get(mailbox.collect.remote(stopping.is_set())):
+        for event in ray.get(event_actor.collect.remote(stopping.is_set())):
             has_begun = True
             on_event(event)
         if stopping.is_set() and not has_begun:  # There is nothing to save, and may be no worker.
             return
 
-    for fault in ray.get(mailbox.faults.remote()):
+    for fault in ray.get(event_actor.faults.remote()):
         raise fault
     if error := fitted.exception():
-        raise _given_up(error, job)
+        raise _failure_of(error, job)
 
 
-def _given_up(error: BaseException, job: Job) -> HeadsmithError:
+def _failure_of(error: BaseException, job: Job) -> HeadsmithError:
     account = without_secrets(str(error)).strip()
     cause = shorten(account.rpartition("\n")[2], 300)
     if isinstance(error, ControllerError):
@@ -104,19 +106,19 @@ def _fit(trainer: TorchTrainer, fitted: Future[None]) -> None:
         fitted.set_result(None)
 
 
-def _work(job: Job, threads: int, mailbox: Any) -> None:
-    if ray.get(mailbox.faults.remote()):
+def _work(job: Job, threads: int, event_actor: Any) -> None:
+    if ray.get(event_actor.faults.remote()):
         return
     torch.set_num_threads(threads)
     context = ray.train.get_context()
-    team = ProcessGroup(get_device(), context.get_world_rank(), context.get_world_size())
+    group = ProcessGroup(get_device(), context.get_world_rank(), context.get_world_size())
     try:
-        train(job, team, lambda event: bool(ray.get(mailbox.post.remote(event))))
+        run_worker(job, group, lambda event: bool(ray.get(event_actor.post.remote(event))))
     except (HeadsmithError, OSError, torch.OutOfMemoryError) as error:
         if isinstance(error, OSError) and error.errno not in _FULL_DISK:
             raise  # A restart may well mend a failed upload.
-        ray.get(mailbox.faults.remote(_explained(error, job)))
-        if team.size > 1:
+        ray.get(event_actor.faults.remote(_explained(error, job)))
+        if group.size > 1:
             raise  # The others may be waiting for this one. Restarted, all see the fault and end.
 
 

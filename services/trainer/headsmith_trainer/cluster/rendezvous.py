@@ -15,7 +15,7 @@ from torch import distributed
 
 
 @dataclass
-class ThroughAFile(TorchConfig):
+class FileRendezvousConfig(TorchConfig):
     folder: str = ""
 
     @property
@@ -27,16 +27,14 @@ class _FileBackend(Backend):
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        place = Path(backend_config.folder, secrets.token_hex())  # A new one for each restart.
+        path = Path(backend_config.folder, secrets.token_hex())  # A new one for each restart.
         size = len(worker_group)
         joined = [
-            worker_group.execute_single_async(
-                rank, _join, backend_config.backend, place, rank, size
-            )
+            worker_group.execute_single_async(rank, _join, backend_config.backend, path, rank, size)
             for rank in range(size)
         ]
         ray.get(joined)
 
 
-def _join(backend: str, place: Path, rank: int, size: int) -> None:
-    distributed.init_process_group(backend, f"file://{place}", rank=rank, world_size=size)
+def _join(backend: str, path: Path, rank: int, size: int) -> None:
+    distributed.init_process_group(backend, f"file://{path}", rank=rank, world_size=size)

@@ -26,7 +26,7 @@ class Placement:
     on_gpus: bool
 
 
-def place(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
+def choose_placement(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
     """By default, every GPU, or else one worker with a machine's cores."""
     gpus = int(sum(node.get("GPU", 0) for node in nodes))
     on_gpus = recipe.device == "cuda" or (recipe.device == "auto" and gpus > 0)
@@ -58,8 +58,10 @@ def place(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
     )
 
 
-def place_on_cluster(recipe: Recipe) -> Placement:
-    placement = place(recipe, [node["Resources"] for node in ray.nodes() if node["Alive"]])
+def placement_on_cluster(recipe: Recipe) -> Placement:
+    placement = choose_placement(
+        recipe, [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    )
     free = ray.available_resources()
     wanted = {
         "CPU": placement.workers * placement.threads,
@@ -77,7 +79,7 @@ def require_shared(storage: Storage) -> None:
     storage.write(_PROBE, token := secrets.token_hex())
     try:
         probes = {
-            node["NodeManagerAddress"] + f" ({node['NodeID'][:8]})": ray.remote(_look)
+            node["NodeManagerAddress"] + f" ({node['NodeID'][:8]})": ray.remote(_read_probe)
             .options(
                 num_cpus=0,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
@@ -106,7 +108,7 @@ def require_shared(storage: Storage) -> None:
         storage.delete(_PROBE)
 
 
-def _look(location: str) -> tuple[str, str]:
+def _read_probe(location: str) -> tuple[str, str]:
     try:
         return version("headsmith"), Storage(location, Path()).read(_PROBE).decode()
     except OSError:

@@ -36,7 +36,7 @@ class Mix:
     stories: dict[str, Story] = field(default_factory=dict)
     _recent: dict[tuple[str, str], Article] = field(default_factory=dict)
     _older: list[tuple[bytes, int, Article]] = field(default_factory=list)  # A heap.
-    _offered: int = 0
+    _older_seen: int = 0
 
     def add_feedback(self, feedback: Iterable[pb.Feedback]) -> None:
         """The example is what the editor published, or failing that a test's winner."""
@@ -69,7 +69,7 @@ class Mix:
                 if article.date and article.date > recent_from:
                     self._recent[article.brand.casefold(), article.id or article.text] = article
                 else:
-                    self._offer(article)
+                    self._add_older(article)
 
     def count_after(self, moment: datetime) -> int:
         return sum(time > moment for time in self._times())
@@ -91,18 +91,18 @@ class Mix:
         new += self._recent.values()
         pool = [each.article for each in usable if each.chosen_at <= self.since]
         pool += (article for *_, article in self._older)
-        return new, heapq.nlargest(round(older_for_each_new * len(new)), pool, key=self._lot)
+        return new, heapq.nlargest(round(older_for_each_new * len(new)), pool, key=self._sample_key)
 
     def _times(self) -> list[datetime]:
         times = [each.chosen_at for each in self.stories.values() if each.article.text]
         return times + [each.date for each in self._recent.values() if each.date]
 
-    def _offer(self, article: Article) -> None:
-        self._offered += 1
+    def _add_older(self, article: Article) -> None:
+        self._older_seen += 1
         keep = heapq.heappush if len(self._older) < _MOST_OLDER else heapq.heappushpop
-        keep(self._older, (self._lot(article), self._offered, article))
+        keep(self._older, (self._sample_key(article), self._older_seen, article))
 
-    def _lot(self, article: Article) -> bytes:
+    def _sample_key(self, article: Article) -> bytes:
         """Whatever the order of the files, and another for each model."""
         return hashlib.sha256(f"{self.since} {article.text}".encode(errors="replace")).digest()
 

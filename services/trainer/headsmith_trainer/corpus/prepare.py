@@ -20,12 +20,12 @@ from headsmith_trainer.corpus.duplicates import Rows, find_originals
 from headsmith_trainer.corpus.format import SCHEMA, SPLITS
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.output import require_replaceable
-from headsmith_trainer.corpus.rejects import Reject, Rejects
+from headsmith_trainer.corpus.rejects import Reject, RejectLog
 from headsmith_trainer.corpus.report import Report, Warnings, build_report
 from headsmith_trainer.corpus.screener import Screened
 from headsmith_trainer.corpus.shards import ShardWriter
 from headsmith_trainer.corpus.splits import DROPPED, Splitter, assign_splits
-from headsmith_trainer.corpus.staging_area import Catalogue, Staging
+from headsmith_trainer.corpus.staging_area import Catalogue, StagingArea
 from headsmith_trainer.corpus.workers import Batch, in_batches
 
 
@@ -43,7 +43,7 @@ def prepare_corpus(
         atomic_folder(out, lambda path: require_replaceable(path, overwrite)) as (folder, scratch),
         (folder / CORPUS_REJECTS).open("w", encoding="utf-8", errors="replace") as rejects_file,
     ):
-        staging, rejects, warnings = Staging(scratch), Rejects(rejects_file), Warnings()
+        staging, rejects, warnings = StagingArea(scratch), RejectLog(rejects_file), Warnings()
         for screened in screen_all(in_batches(records), options):
             staging.add(screened)
             for reject in screened.rejects:
@@ -71,7 +71,11 @@ def prepare_corpus(
 
 
 def _write_shards(
-    staging: Staging, catalogue: Catalogue, splits: NDArray[np.int8], folder: Path, shard_rows: int
+    staging: StagingArea,
+    catalogue: Catalogue,
+    splits: NDArray[np.int8],
+    folder: Path,
+    shard_rows: int,
 ) -> None:
     writers = [ShardWriter(folder / name, shard_rows) for name in SPLITS]
     brands = pa.array(catalogue.brands)
@@ -85,7 +89,7 @@ def _write_shards(
 
 
 def _duplicates(
-    staging: Staging, catalogue: Catalogue, originals: Rows, is_copy: NDArray[np.bool_]
+    staging: StagingArea, catalogue: Catalogue, originals: Rows, is_copy: NDArray[np.bool_]
 ) -> Iterator[Reject]:
     def described(wanted: NDArray[np.bool_]) -> Iterator[tuple[int, dict[str, str]]]:
         for rows, staged in staging.batches():
@@ -106,7 +110,7 @@ def _duplicates(
             yield Reject(reason="near_duplicate", cause=f"much like {places[original]}", **about)
 
 
-def _nothing_kept(rejects: Rejects) -> HeadsmithError:
+def _nothing_kept(rejects: RejectLog) -> HeadsmithError:
     causes = (
         f"{count:,} {reason}, such as {example.place}: {example.cause}"
         for reason, count in rejects.by_reason.most_common()

@@ -18,7 +18,7 @@ class Reject:
     title: str = ""
 
 
-class Rejects:
+class RejectLog:
     """Writes every one to a file, and remembers the counts and a few examples."""
 
     def __init__(self, file: TextIO) -> None:

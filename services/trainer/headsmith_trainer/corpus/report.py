@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from headsmith_trainer.corpus.format import FORMAT_VERSION, SPLITS
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.rejects import Rejects
+from headsmith_trainer.corpus.rejects import RejectLog
 from headsmith_trainer.corpus.splits import DROPPED, Cutoff
 from headsmith_trainer.corpus.staging_area import Catalogue
 
@@ -35,7 +35,7 @@ def build_report(
     catalogue: Catalogue,
     splits: NDArray[np.int8],
     cutoffs: list[Cutoff],
-    rejects: Rejects,
+    rejects: RejectLog,
     warnings: Warnings,
     options: CorpusOptions,
 ) -> Report:
@@ -72,7 +72,7 @@ def _fingerprint(row_hashes: NDArray[np.uint64], splits: NDArray[np.int8]) -> st
     return hashlib.sha256(row_hashes[order].tobytes() + splits[order].tobytes()).hexdigest()
 
 
-def _by_brand(catalogue: Catalogue, splits: NDArray[np.int8], rejects: Rejects) -> Report:
+def _by_brand(catalogue: Catalogue, splits: NDArray[np.int8], rejects: RejectLog) -> Report:
     spelling = {brand.casefold(): brand for brand in catalogue.brands}
     dropped = Counter[str]()
     for brand, count in sorted(rejects.by_brand.items()):

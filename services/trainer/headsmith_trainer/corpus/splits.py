@@ -111,9 +111,9 @@ def _by_hash(hashes: NDArray[np.uint64], wanted: Wanted) -> dict[int, Rows]:
     """Test takes the lowest hashes and validation the highest, so neither shifts the other."""
     chosen = {}
     for split, (share, most) in wanted.items():
-        place = (hashes if split == TEST else ~hashes) / 2.0**64
-        lowest_first = np.argsort(place)[:most]
-        chosen[split] = lowest_first[place[lowest_first] < share]
+        position = (hashes if split == TEST else ~hashes) / 2.0**64
+        lowest_first = np.argsort(position)[:most]
+        chosen[split] = lowest_first[position[lowest_first] < share]
     return chosen
 
 

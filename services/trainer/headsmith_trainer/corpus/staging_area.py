@@ -32,7 +32,7 @@ class Catalogue:
     signatures: NDArray[np.uint16]  # [articles, 2, HASHES], mapped from disk.
 
 
-class Staging:
+class StagingArea:
     def __init__(self, folder: Path) -> None:
         self._articles, self._signatures = folder / "articles.arrow", folder / "signatures"
         self._writer = pa.ipc.new_stream(str(self._articles), STAGING_SCHEMA)

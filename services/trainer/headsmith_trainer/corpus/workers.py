@@ -51,7 +51,7 @@ def screen_here(
     if workers == 1 or len(first) < 2:  # Starting processes would take longer than the work.
         yield from (screen(batch, options) for batch in chain(first, batches))
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _tie_to_parent)
     pending: deque[Future[Screened]] = deque()
     try:
         for batch in chain(first, batches):
@@ -67,7 +67,7 @@ def screen_here(
         pool.shutdown(cancel_futures=True)
 
 
-def _follow_parent() -> None:
+def _tie_to_parent() -> None:
     """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()

@@ -40,9 +40,9 @@ class PairBatch:
         return sum(map(len, self.headlines))
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
-        wanted, real = padded(self.headlines, network.device)
+        labels, real = padded(self.headlines, network.device)
         return summed_cross_entropy(
-            network(self.prompts, self.headlines), wanted.where(real, IGNORED), smoothing
+            network(self.prompts, self.headlines), labels.where(real, IGNORED), smoothing
         )
 
 
@@ -70,18 +70,18 @@ class PreferenceBatch(PairBatch):
     def margins(self, network: HeadlineModel) -> tuple[Tensor, Tensor]:
         """How far the chosen's log-probability is above the other's, and its mean for a token."""
         both = self.headlines + self.passed_over
-        wanted, real = padded(both, network.device)
+        labels, real = padded(both, network.device)
         log_probs = network(self.prompts * 2, both).float().log_softmax(-1)
         chosen, other = (
-            log_probs.gather(-1, wanted[..., None])[..., 0].where(real, 0).sum(1).chunk(2)
+            log_probs.gather(-1, labels[..., None])[..., 0].where(real, 0).sum(1).chunk(2)
         )
         return chosen - other, chosen / real[: len(chosen)].sum(1)
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
         """`smoothing` is the chance that a preference is the wrong way round."""
         margins, likelihoods = self.margins(network)
-        gains = self.beta * (margins - self.reference.to(margins))
-        fit = (1 - smoothing) * logsigmoid(gains) + smoothing * logsigmoid(-gains)
+        rewards = self.beta * (margins - self.reference.to(margins))
+        fit = (1 - smoothing) * logsigmoid(rewards) + smoothing * logsigmoid(-rewards)
         return -(fit + self.likelihood_weight * likelihoods).sum()
 
 
@@ -89,7 +89,7 @@ class PreferenceBatch(PairBatch):
 class PackedBatch:
     inputs: Tensor  # All three are [rows, length].
     positions: Tensor
-    wanted: Tensor
+    labels: Tensor
     tokens: int
     targets: int
 
@@ -100,13 +100,13 @@ class PackedBatch:
         inputs, index = tokens[:, :-1], torch.arange(tokens.size(1) - 1)
         ends = inputs == end_token
         starts = (index * ends.roll(1, dims=1)).cummax(1).values  # A row's start is a start too.
-        counts = real[:, 1:] & ~ends  # Nothing in one text tells how the next begins.
-        wanted = tokens[:, 1:].where(counts, IGNORED)
-        return cls(inputs, index - starts, wanted, int(real[:, 1:].sum()), int(counts.sum()))
+        is_target = real[:, 1:] & ~ends  # Nothing in one text tells how the next begins.
+        labels = tokens[:, 1:].where(is_target, IGNORED)
+        return cls(inputs, index - starts, labels, int(real[:, 1:].sum()), int(is_target.sum()))
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
         assert isinstance(network, LanguageModel)
-        inputs, positions, wanted = (
-            each.to(network.device) for each in (self.inputs, self.positions, self.wanted)
+        inputs, positions, labels = (
+            each.to(network.device) for each in (self.inputs, self.positions, self.labels)
         )
-        return summed_cross_entropy(network.packed_logits(inputs, positions), wanted, smoothing)
+        return summed_cross_entropy(network.packed_logits(inputs, positions), labels, smoothing)

@@ -13,35 +13,35 @@ IGNORED = -100
 _PIECE = {"cpu": 2**20, "cuda": 2**26}  # Elements: what fits a cache, or keeps a GPU busy.
 
 
-def summed_cross_entropy(logits: Tensor, wanted: Tensor, smoothing: float) -> Tensor:
+def summed_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     """The backward pass overwrites `logits`."""
-    loss: Tensor = _CrossEntropy.apply(logits.flatten(0, -2), wanted.reshape(-1, 1), smoothing)
+    loss: Tensor = _CrossEntropy.apply(logits.flatten(0, -2), labels.reshape(-1, 1), smoothing)
     return loss
 
 
 class _CrossEntropy(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, logits: Tensor, wanted: Tensor, smoothing: float) -> Tensor:
+    def forward(context: Any, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
         context.rows = max(1, _PIECE.get(logits.device.type, logits.numel()) // logits.size(1))
         pieces = logits.split(context.rows)
         normaliser = torch.cat([each.float().logsumexp(1, keepdim=True) for each in pieces])
-        counts, wanted = wanted != IGNORED, wanted.clamp(min=0)
-        losses = normaliser - (1 - smoothing) * logits.gather(1, wanted).float()
+        is_target, labels = labels != IGNORED, labels.clamp(min=0)
+        losses = normaliser - (1 - smoothing) * logits.gather(1, labels).float()
         if smoothing:
             losses -= smoothing * torch.cat([each.float().mean(1, keepdim=True) for each in pieces])
         context.smoothing = smoothing
-        context.save_for_backward(logits, wanted, counts, normaliser)
-        return losses.where(counts, 0).sum()
+        context.save_for_backward(logits, labels, is_target, normaliser)
+        return losses.where(is_target, 0).sum()
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         logits, *by_row = (each.detach() for each in context.saved_tensors)
         pieces = (each.split(context.rows) for each in (logits, *by_row))
-        for piece, wanted, counts, normaliser in zip(*pieces, strict=True):
+        for piece, labels, is_target, normaliser in zip(*pieces, strict=True):
             gradient = piece.float().sub_(normaliser).exp_()
-            gradient.scatter_add_(1, wanted, torch.full_like(normaliser, context.smoothing - 1))
+            gradient.scatter_add_(1, labels, torch.full_like(normaliser, context.smoothing - 1))
             if context.smoothing:
                 gradient -= context.smoothing / logits.size(1)
             # Scaled while in float32, or small probabilities would vanish in float16.
-            piece.copy_(gradient.mul_(upstream * counts))
+            piece.copy_(gradient.mul_(upstream * is_target))
         return logits, None, None

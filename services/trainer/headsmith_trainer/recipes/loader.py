@@ -70,11 +70,11 @@ def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     return old | new | tables
 
 
-def _require_known(key: str, place: str) -> None:
+def _require_known(key: str, prefix: str) -> None:
     if key not in Recipe.model_fields:
         near = get_close_matches(key, Recipe.model_fields, n=1, cutoff=0.5)
         advice = f"Did you mean {near[0]}?" if near else "--dry-run lists them"
-        raise invalid_setting(f"{place}{shorten(key, 60)!r} is not a key of a recipe. {advice}")
+        raise invalid_setting(f"{prefix}{shorten(key, 60)!r} is not a key of a recipe. {advice}")
 
 
 def _value(key: str, typed: str) -> Any:

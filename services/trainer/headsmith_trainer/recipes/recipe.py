@@ -19,7 +19,7 @@ Name = Annotated[str, Field(min_length=1)]
 _TYPED = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
 
-class Learning(BaseModel):
+class LearningKeys(BaseModel):
     """The keys that say what is learned. With any of them changed, it is another run."""
 
     model_config = _TYPED
@@ -56,7 +56,7 @@ class Learning(BaseModel):
     validation_rows: PositiveInt = 2000  # Here, so that all of a run's losses can be compared.
 
 
-class Recipe(Learning):
+class Recipe(LearningKeys):
     """With the keys that may change when a run resumes."""
 
     model: Name | None = None

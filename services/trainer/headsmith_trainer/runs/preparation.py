@@ -26,11 +26,11 @@ from headsmith_trainer.training.loop import Job
 from headsmith_trainer.training.precision import require_fits_float16
 from headsmith_trainer.training.schedule import Schedule, steps_for
 
-Say = Callable[[str], None]
+Notify = Callable[[str], None]
 _OF_THE_USUAL_RATE = 0.2  # Preferences only adjust a model that writes headlines already.
 
 
-def prepare(run: Run, doing: Say, note: Say) -> Job:
+def prepare(run: Run, status: Notify, note: Notify) -> Job:
     """`doing` is told what is under way, and `note` what the user should know."""
     run.storage.delete_partial()
     if run.record.rows and (states := run.checkpoints.states()):
@@ -47,13 +47,13 @@ def prepare(run: Run, doing: Say, note: Say) -> Job:
             )
     else:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
-            _first_checkpoint(run, Path(scratch), doing, note)
+            _first_checkpoint(run, Path(scratch), status, note)
     return Job(run.recipe, run.storage.location, steps_for(run.recipe, run.record.rows))
 
 
-def _first_checkpoint(run: Run, scratch: Path, doing: Say, note: Say) -> None:
+def _first_checkpoint(run: Run, scratch: Path, status: Notify, note: Notify) -> None:
     recipe = run.recipe
-    doing("Loading the model" if recipe.model else "Training the tokenizer")
+    status("Loading the model" if recipe.model else "Training the tokenizer")
     model, description = starting_model(recipe, run.corpus, scratch)
     earlier = _pretraining(recipe, model, scratch) if recipe.resume_optimizer else None
     if earlier and earlier[1].schedule.kind == "linear":
@@ -61,8 +61,8 @@ def _first_checkpoint(run: Run, scratch: Path, doing: Say, note: Say) -> None:
         raise invalid_setting(f"{recipe.model} {cause}")
 
     with run.storage.writing("data") as data:
-        train = _tokenise(run, model, data / "train", doing, note)
-        if not _tokenise(run, model, data / "validation", doing, note):
+        train = _tokenise(run, model, data / "train", status, note)
+        if not _tokenise(run, model, data / "validation", status, note):
             note("the corpus has nothing to validate on, so the last checkpoint will be the result")
         if recipe.precision == "float16" and recipe.model:
             _try_float16(model, train)
@@ -71,9 +71,9 @@ def _first_checkpoint(run: Run, scratch: Path, doing: Say, note: Say) -> None:
         # Only now that nothing more can be refused does an earlier run make way.
         run.record.shards = [f"data/{each.relative_to(data)}" for each in data.glob("*/*")]
         run.record.rows = 0
-        run.begin_afresh()
+        run.reset()
 
-    doing("Saving the first checkpoint")
+    status("Saving the first checkpoint")
     rate = model.network.usual_rate * (_OF_THE_USUAL_RATE if recipe.stage == "preferences" else 1)
     schedule = Schedule.of(recipe, steps, model.network.width, rate)
     state = State(seed=recipe.seed, schedule=schedule)
@@ -94,14 +94,14 @@ def _try_float16(model: LoadedModel, rows: Rows) -> None:
     require_fits_float16(model.network, rows.batch(np.arange(min(4, len(rows)))))
 
 
-def _tokenise(run: Run, model: LoadedModel, folder: Path, doing: Say, note: Say) -> Rows:
+def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: Notify) -> Rows:
     """The split that the folder is named for."""
     split, recipe, skipped = folder.name, run.recipe, Counter[str]()
 
     def batches() -> Iterator[list[Article]]:
         done = 0
         for batch in run.corpus.batches(split):
-            doing(f"Tokenising {split}: {done:,} of {run.corpus.sizes[split]:,} articles")
+            status(f"Tokenising {split}: {done:,} of {run.corpus.sizes[split]:,} articles")
             done += len(batch)
             yield batch
 

@@ -10,13 +10,13 @@ from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.storage.atomic import atomic_folder, write_json
 from headsmith_shared.storage.filesystem import without_secrets
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.runs.journal import Journal
+from headsmith_trainer.runs.metrics_log import MetricsLog
 from headsmith_trainer.runs.run import METRICS, PLOT, Run
 
 RECIPE = "recipe.toml"
 
 
-def write_result(run: Run, journal: Journal) -> dict[str, Any]:
+def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
     """Returns what its manifest says of where it came from."""
     best = run.checkpoints.best()
     checkpoint = run.checkpoints.load(best).folder  # Loaded, so that no damaged model is published.
@@ -27,7 +27,7 @@ def write_result(run: Run, journal: Journal) -> dict[str, Any]:
         manifest |= old.model_dump(
             include={"prompt", "decoding"}, exclude_none=True
         )  # Perhaps tuned.
-    first = next((each for each in journal.of_kind("validation") if each["step"] == 0), {})
+    first = next((each for each in metrics.of_kind("validation") if each["step"] == 0), {})
     manifest["source"] |= {
         "run": run.record.id,
         "storage": str(run.storage),
@@ -36,7 +36,7 @@ def write_result(run: Run, journal: Journal) -> dict[str, Any]:
         "scores": best.validation,
         "scores_before": {name: first[name] for name in best.validation if name in first},
     }
-    journal.save_metrics()
+    metrics.save_metrics()
     with atomic_folder(run.out, run.require_replaceable) as (folder, _):
         for name in (*DESCRIPTION, WEIGHTS):
             if (checkpoint / name).exists():
@@ -44,7 +44,7 @@ def write_result(run: Run, journal: Journal) -> dict[str, Any]:
         write_json(folder / MANIFEST, manifest)
         (folder / RECIPE).write_text(tomli_w.dumps(public_recipe(run.recipe)), "utf-8")
         (folder / METRICS).write_bytes(run.storage.read(METRICS))
-        (folder / PLOT).write_bytes(journal.plot())
+        (folder / PLOT).write_bytes(metrics.plot())
         for path in run.out.glob("*"):  # Such as a README of the user's.
             if not (folder / path.name).exists() and not path.name.startswith(
                 ("model", "tokenizer")
@@ -57,5 +57,5 @@ def public_recipe(recipe: Recipe) -> dict[str, Any]:
     values = recipe.model_dump(exclude_none=True)
     if recipe.resume_optimizer:  # It has that run's.
         del values["schedule"]
-    places = {"storage", "model_storage", "mlflow_uri"} & values.keys()
-    return values | {key: without_secrets(values[key]) for key in places}
+    locations = {"storage", "model_storage", "mlflow_uri"} & values.keys()
+    return values | {key: without_secrets(values[key]) for key in locations}

@@ -18,7 +18,7 @@ from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import parse_versioned
 from headsmith_trainer.corpus.reader import Corpus
-from headsmith_trainer.recipes.recipe import Learning, Recipe
+from headsmith_trainer.recipes.recipe import LearningKeys, Recipe
 from headsmith_trainer.runs.checkpoints import CHECKPOINTS, Checkpoints
 from headsmith_trainer.training.schedule import steps_for
 
@@ -26,7 +26,7 @@ METRICS, PLOT, MLFLOW_RUN = "metrics.jsonl", "loss.png", "mlflow-run"
 _RECORD = "run.json"
 
 
-class Record(BaseModel):
+class RunRecord(BaseModel):
     format_version: Literal[1] = 1
     id: str
     identity: dict[str, Any]
@@ -40,14 +40,14 @@ class Run:
     corpus: Corpus
     storage: Storage
     out: Path
-    record: Record
+    record: RunRecord
     overwrite: bool
 
     @property
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.storage)
 
-    def begin_afresh(self) -> None:
+    def reset(self) -> None:
         self.save_record()
         for name in (CHECKPOINTS, "data", METRICS, PLOT, MLFLOW_RUN):
             self.storage.delete(name)
@@ -81,7 +81,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
     base = locate_model(recipe.model) if recipe.model else None
     if base and base.path.resolve() == out:
         raise invalid_setting("out must not be the model that training starts from")
-    identity = recipe.model_dump(include=set(Learning.model_fields))
+    identity = recipe.model_dump(include=set(LearningKeys.model_fields))
     identity |= {"corpus": corpus.fingerprint, "model": base and base.version().rpartition("@")[2]}
     if recipe.stage == "preferences":
         if not (recipe.preferences and Path(recipe.preferences).is_file()):
@@ -98,8 +98,8 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
             raise invalid_setting(
                 "the model lies within this run's storage. Choose another out or storage"
             )
-        with _alone_in(storage):
-            record = _earlier(storage, recipe, identity, overwrite) or Record(
+        with _locked(storage):
+            record = _earlier(storage, recipe, identity, overwrite) or RunRecord(
                 id=secrets.token_hex(8), identity=identity
             )
             run = Run(recipe, corpus, storage, out, record, overwrite)
@@ -109,7 +109,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
 
 def _earlier(
     storage: Storage, recipe: Recipe, identity: dict[str, Any], overwrite: bool
-) -> Record | None:
+) -> RunRecord | None:
     """The record of a run to resume."""
     names = [name for name in storage.names_in("") if not name.startswith(".")]
     if names and _RECORD not in names:
@@ -138,7 +138,7 @@ def _earlier(
 
 
 @contextmanager
-def _alone_in(storage: Storage) -> Iterator[None]:
+def _locked(storage: Storage) -> Iterator[None]:
     if not (folder := storage.folder):
         yield
         return
@@ -163,5 +163,5 @@ def run_id(storage: Storage) -> str | None:
     return _record_in(storage).id if storage.exists(_RECORD) else None
 
 
-def _record_in(storage: Storage) -> Record:
-    return parse_versioned(f"{storage}/{_RECORD}", storage.read(_RECORD), Record)
+def _record_in(storage: Storage) -> RunRecord:
+    return parse_versioned(f"{storage}/{_RECORD}", storage.read(_RECORD), RunRecord)

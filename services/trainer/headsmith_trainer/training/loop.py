@@ -34,21 +34,21 @@ class Job:
     steps: int
 
 
-def train(job: Job, team: ProcessGroup, post: Post) -> None:
+def run_worker(job: Job, group: ProcessGroup, post: Post) -> None:
     with TemporaryDirectory(prefix="headsmith-") as scratch:
-        _Worker(job, team, post, Storage(job.storage, Path(scratch))).run()
+        _Worker(job, group, post, Storage(job.storage, Path(scratch))).run()
 
 
 class _Worker:
-    def __init__(self, job: Job, team: ProcessGroup, post: Post, storage: Storage) -> None:
-        self._job, self._team, self._post, recipe = job, team, post, job.recipe
+    def __init__(self, job: Job, group: ProcessGroup, post: Post, storage: Storage) -> None:
+        self._job, self._group, self._post, recipe = job, group, post, job.recipe
         self._storage, self._checkpoints = storage, Checkpoints(storage)
         self._first = first = self._checkpoints.states()[-1]
         self._schedule = first.schedule.model_copy(update={"steps": job.steps})
         self._model = self._checkpoints.load(first)
         folder = self._model.folder
         self._description = self._checkpoints.description(first)
-        self._learner = Learner(self._model.network, recipe, team)
+        self._learner = Learner(self._model.network, recipe, group)
         try:
             self._learner.optimizer.load([folder / name for name in first.optimizer_files])
         except (OSError, KeyError, SafetensorError) as error:
@@ -64,11 +64,11 @@ class _Worker:
     def run(self) -> None:
         recipe, step, steps = self._job.recipe, self._first.step, self._job.steps
         precision = str(self._learner.precision).removeprefix("torch.")
-        stop = self._tell(
+        stop = self._report(
             "start",
             step,
-            workers=self._team.size,
-            device=self._team.device.type,
+            workers=self._group.size,
+            device=self._group.device.type,
             precision=precision,
         )
         if recipe.stage == "preferences" and not stop:
@@ -80,7 +80,7 @@ class _Worker:
             began, rate = time.perf_counter(), self._schedule.rate(step)
             update = self._learner.step(self._train, next(batches), step, rate)
             step += 1
-            stop = self._tell(
+            stop = self._report(
                 "step", step, **asdict(update), rate=rate, seconds=time.perf_counter() - began
             )
             is_due = step == steps or step % recipe.validate_every == 0
@@ -93,22 +93,22 @@ class _Worker:
             restore_reference(self._storage, splits)
             return
         for rows in splits.values():
-            measure_reference(self._learner, rows, self._team, self._job.recipe.micro_batch_size)
-        if self._team.leads:
+            measure_reference(self._learner, rows, self._group, self._job.recipe.micro_batch_size)
+        if self._group.is_rank_zero:
             store_reference(self._storage, splits)
 
-    def _tell(self, kind: str, step: int, **facts: Any) -> bool:
+    def _report(self, kind: str, step: int, **facts: Any) -> bool:
         """All workers learn of a wish to stop at the same step."""
-        wish = self._team.leads and self._post({"kind": kind, "step": step, **facts})
-        return self._team.total(wish)[0] > 0
+        wish = self._group.is_rank_zero and self._post({"kind": kind, "step": step, **facts})
+        return self._group.sum(wish)[0] > 0
 
     def _validate(self, step: int) -> dict[str, Any]:
         recipe, shown = self._job.recipe, {}
-        scores = held_out_scores(self._learner, self._held_out, recipe, self._team, step)
+        scores = held_out_scores(self._learner, self._held_out, recipe, self._group, step)
         self._require_finite(step)
-        if self._team.leads:
+        if self._group.is_rank_zero:
             shown = samples(self._model, self._held_out or self._train, recipe)
-        self._tell("validation", step, **scores, **shown)
+        self._report("validation", step, **scores, **shown)
         return scores
 
     def _require_finite(self, step: int) -> None:
@@ -117,7 +117,7 @@ class _Worker:
 
     def _save(self, step: int, scores: dict[str, Any]) -> None:
         self._require_finite(step)
-        team, optimizer, recipe = self._team, self._learner.optimizer, self._job.recipe
+        group, optimizer, recipe = self._group, self._learner.optimizer, self._job.recipe
         epoch, batch = divmod(step, math.ceil(len(self._train) / recipe.batch_size))
         state = State(
             step=step,
@@ -128,17 +128,17 @@ class _Worker:
             scaler=self._learner.scaler.state_dict(),
             optimizer_files=[
                 f"optimizer-{rank}.safetensors"
-                for rank in range(team.size if optimizer.sharded else 1)
+                for rank in range(group.size if optimizer.sharded else 1)
             ],
             validation=scores,
         )
-        if team.rank < len(state.optimizer_files):
+        if group.rank < len(state.optimizer_files):
             self._checkpoints.write_tensors(
-                state, state.optimizer_files[team.rank], optimizer.tensors()
+                state, state.optimizer_files[group.rank], optimizer.tensors()
             )
-        if team.leads:
+        if group.is_rank_zero:
             self._checkpoints.write_model(state, self._model.network, self._description)
-        team.wait()
-        if team.leads:
+        group.barrier()
+        if group.is_rank_zero:
             self._checkpoints.commit(state)
-        self._tell("checkpoint", step)
+        self._report("checkpoint", step)

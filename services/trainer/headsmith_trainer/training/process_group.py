@@ -13,10 +13,10 @@ class ProcessGroup:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_rank_zero(self) -> bool:
         return self.rank == 0
 
-    def total(self, *values: float | Tensor) -> list[float]:
+    def sum(self, *values: float | Tensor) -> list[float]:
         """Each value's sum over the workers. It waits for them all."""
         sums = torch.stack(
             [torch.as_tensor(each, dtype=torch.float64, device=self.device) for each in values]
@@ -25,5 +25,5 @@ class ProcessGroup:
             distributed.all_reduce(sums)
         return sums.tolist()
 
-    def wait(self) -> None:
-        self.total(0)
+    def barrier(self) -> None:
+        self.sum(0)

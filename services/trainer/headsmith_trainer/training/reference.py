@@ -18,14 +18,14 @@ _FILE = "data/reference.safetensors"
 
 @torch.no_grad()
 def measure_reference(
-    learner: Learner, rows: PreferenceRows, team: ProcessGroup, at_once: int
+    learner: Learner, rows: PreferenceRows, group: ProcessGroup, at_once: int
 ) -> None:
     learner.network.eval()
-    margins = torch.zeros(len(rows), device=team.device)
-    for part in cut(rows.by_length(np.arange(len(rows))), at_once)[team.rank :: team.size]:
+    margins = torch.zeros(len(rows), device=group.device)
+    for part in cut(rows.by_length(np.arange(len(rows))), at_once)[group.rank :: group.size]:
         with learner.autocast():
             margins[part] = rows.batch(part).margins(learner.network)[0]
-    if team.size > 1 and len(rows):
+    if group.size > 1 and len(rows):
         distributed.all_reduce(margins)
     rows.reference = margins.cpu()
 

@@ -31,54 +31,54 @@ class Update:
 
 
 class Learner:
-    def __init__(self, network: HeadlineModel, recipe: Recipe, team: ProcessGroup) -> None:
-        self.network, self._recipe, self._team = network.to(team.device), recipe, team
-        self.precision = choose_precision(recipe.precision, network, team.device)
-        self.scaler = torch.GradScaler(team.device.type, enabled=self.precision == torch.float16)
+    def __init__(self, network: HeadlineModel, recipe: Recipe, group: ProcessGroup) -> None:
+        self.network, self._recipe, self._group = network.to(group.device), recipe, group
+        self.precision = choose_precision(recipe.precision, network, group.device)
+        self.scaler = torch.GradScaler(group.device.type, enabled=self.precision == torch.float16)
         self.optimizer = Optimizer(
-            network, recipe, sharded=recipe.shard_optimizer and team.size > 1
+            network, recipe, sharded=recipe.shard_optimizer and group.size > 1
         )
         wrap_layers(network, recipe)
         self._loss: nn.Module = _Loss(network, recipe.label_smoothing)
-        if team.size > 1:
+        if group.size > 1:
             self._loss = DistributedDataParallel(self._loss, gradient_as_bucket_view=True)
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(
-            self._team.device.type, self.precision, self.precision != torch.float32
+            self._group.device.type, self.precision, self.precision != torch.float32
         )
 
     def step(self, rows: Rows, numbers: Numbers, step: int, rate: float) -> Update:
         """One update from these rows. Every worker is given all of them, and takes its share."""
-        team, recipe = self._team, self._recipe
+        group, recipe = self._group, self._recipe
         # Dropout would be mistaken for a change from the reference. cuDNN's GRU must train anyway.
         for module in self.network.modules():
             module.training = recipe.stage != "preferences" or isinstance(module, nn.RNNBase)
-        parts = cut(numbers, min(recipe.micro_batch_size, math.ceil(len(numbers) / team.size)))
-        mine = {at: rows.batch(parts[at]) for at in range(team.rank, len(parts), team.size)}
-        targets, tokens = team.total(
+        parts = cut(numbers, min(recipe.micro_batch_size, math.ceil(len(numbers) / group.size)))
+        mine = {at: rows.batch(parts[at]) for at in range(group.rank, len(parts), group.size)}
+        targets, tokens = group.sum(
             sum(each.targets for each in mine.values()), sum(each.tokens for each in mine.values())
         )
         # A worker that has no rows must still join the averaging, so it runs one that counts for 0.
         weight, work = (1 / max(targets, 1), mine) if mine else (0.0, {0: rows.batch(numbers[-1:])})
 
-        total = torch.zeros((), device=team.device)
+        total = torch.zeros((), device=group.device)
         for at, batch in work.items():
             # Dropout's random state follows from where the run is, so a resumed run repeats it.
-            _seed(team.device, recipe.seed, step, at)
-            with self._averaging(at == max(work)):
+            _seed(group.device, recipe.seed, step, at)
+            with self._gradient_sync(at == max(work)):
                 with self.autocast():
                     loss = self._loss(batch) * weight
-                self.scaler.scale(loss * team.size).backward()
+                self.scaler.scale(loss * group.size).backward()
             total += loss.detach()
-        [mean_loss] = team.total(total)
+        [mean_loss] = group.sum(total)
         return Update(
             mean_loss, int(tokens), self._update(mean_loss, step, rate), self.scaler.get_scale()
         )
 
-    def _averaging(self, wanted: bool) -> AbstractContextManager[Any]:
-        is_spread = isinstance(self._loss, DistributedDataParallel)
-        return self._loss.no_sync() if is_spread and not wanted else nullcontext()  # type: ignore[operator]
+    def _gradient_sync(self, wanted: bool) -> AbstractContextManager[Any]:
+        is_distributed = isinstance(self._loss, DistributedDataParallel)
+        return self._loss.no_sync() if is_distributed and not wanted else nullcontext()  # type: ignore[operator]
 
     def _update(self, loss: float, step: int, rate: float) -> float | None:
         optimizer = self.optimizer.at_rate(rate)
@@ -89,7 +89,7 @@ class Learner:
             raise diverged(f"the {'gradient' if math.isfinite(loss) else 'loss'}", step + 1)
         self.scaler.step(optimizer)
         self.scaler.update()
-        optimizer.zero_grad(set_to_none=self._team.size == 1)  # Else they are DDP's buckets.
+        optimizer.zero_grad(set_to_none=self._group.size == 1)  # Else they are DDP's buckets.
         return norm if math.isfinite(norm) else None
 
 
@@ -109,15 +109,15 @@ def wrap_layers(network: HeadlineModel, recipe: Recipe) -> None:
         trained = torch.compile(layer.forward, dynamic=True) if recipe.compile else layer.forward
         if recipe.gradient_checkpointing:
             trained = partial(checkpoint, trained, use_reentrant=False)
-        layer.forward = partial(_by_mode, trained, layer.forward)
+        layer.forward = partial(_forward_by_mode, trained, layer.forward)
 
 
-def _by_mode(trained: Any, plain: Any, *arguments: Any) -> Any:
+def _forward_by_mode(trained: Any, plain: Any, *arguments: Any) -> Any:
     return (trained if torch.is_grad_enabled() else plain)(*arguments)
 
 
-def _seed(device: torch.device, *place: int) -> None:
-    seed = int(np.random.SeedSequence(place).generate_state(1)[0])
+def _seed(device: torch.device, *position: int) -> None:
+    seed = int(np.random.SeedSequence(position).generate_state(1)[0])
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)

@@ -23,18 +23,18 @@ _NEXT_TOKENS = 50
 
 @torch.no_grad()
 def held_out_scores(
-    learner: Learner, rows: Rows, recipe: Recipe, team: ProcessGroup, step: int
+    learner: Learner, rows: Rows, recipe: Recipe, group: ProcessGroup, step: int
 ) -> dict[str, Any]:
     """Every row counts once, however they divide among the workers. Empty if there are none."""
     learner.network.eval()
     chosen = np.random.default_rng(0).permutation(len(rows))[: recipe.validation_rows]
     summed, targets, counted = 0.0, 0, 0
-    for part in cut(rows.by_length(chosen), recipe.micro_batch_size)[team.rank :: team.size]:
+    for part in cut(rows.by_length(chosen), recipe.micro_batch_size)[group.rank :: group.size]:
         batch = rows.batch(part)
         with learner.autocast():
             summed += batch.loss(learner.network, 0).item()
         targets, counted = targets + batch.targets, counted + len(part)
-    loss, all_targets, all_rows = team.total(summed, targets, counted)
+    loss, all_targets, all_rows = group.sum(summed, targets, counted)
     if not all_targets:
         return {}
     if not math.isfinite(loss := loss / all_targets):

@@ -22,20 +22,20 @@ _KEYS = [*_LOCAL_KEYS, "server", "predictions", "prompt", "count", *_SEARCH_KEYS
 
 
 @dataclass(frozen=True)
-class Contender:
+class SystemSpec:
     target: Target
-    ask: BulkRequest
+    request: BulkRequest
     prompt: str | None = None
     predictions: Path | None = None
     is_baseline: bool = False
 
-    def changed(self, changes: list[str], flags: GeneratorFlags) -> "Contender":
+    def changed(self, changes: list[str], flags: GeneratorFlags) -> "SystemSpec":
         """The other side of a comparison: this one, with each KEY=VALUE applied."""
         values = dict(map(_change, changes))
         if "predictions" in values:
             if len(values) > 1:
                 raise invalid_setting("--versus predictions=FILE takes no other changes")
-            return Contender(self.target, self.ask, predictions=Path(values["predictions"]))
+            return SystemSpec(self.target, self.request, predictions=Path(values["predictions"]))
 
         target = flags.remote(values["server"]) if "server" in values else self.target
         if local := {key: values[key] for key in _LOCAL_KEYS if key in values}:
@@ -43,19 +43,21 @@ class Contender:
                 raise invalid_setting(f"--versus {next(iter(local))}=… has no effect on a server")
             target = replace(flags.options(), **local)
 
-        request = pb.GenerateRequest(count=self.ask.count, decoding=self.ask.decoding)
+        message = pb.GenerateRequest(count=self.request.count, decoding=self.request.decoding)
         for key in {"count", *_SEARCH_KEYS} & values.keys():
             value = f"PRESET_{values[key].upper()}" if key == "preset" else values[key]
             try:
-                json_format.ParseDict({key: value}, request if key == "count" else request.decoding)
+                json_format.ParseDict({key: value}, message if key == "count" else message.decoding)
             except json_format.ParseError:
                 raise invalid_setting(
                     f"--versus {key}={shorten(values[key], 40)}: not a value for {key}"
                 ) from None
-        count = request.count if request.HasField("count") else None
+        count = message.count if message.HasField("count") else None
         prompt = template_of(values["prompt"]) if "prompt" in values else self.prompt
         with_prompt(target, prompt)  # Refused now, and not after the first side's long run.
-        return Contender(target, replace(self.ask, count=count, decoding=request.decoding), prompt)
+        return SystemSpec(
+            target, replace(self.request, count=count, decoding=message.decoding), prompt
+        )
 
     async def predict(
         self, articles: list[Article], all_read: list[Article], collector: Collector
@@ -66,22 +68,22 @@ class Contender:
             return read_predictions(self.predictions, articles, all_read)
         async with connect(with_prompt(self.target, self.prompt)) as client:
             task = self.target.address if isinstance(self.target, Remote) else self.target.model
-            return await collector.collect(client, self.ask, self.prompt, articles, task)
+            return await collector.collect(client, self.request, self.prompt, articles, task)
 
 
 async def predict_all(
-    contenders: list[Contender],
+    specs: list[SystemSpec],
     articles: list[Article],
     all_read: list[Article],
     collector: Collector,
 ) -> list[System]:
     """One after another, so that neither slows the other. Each has one article first, so that a
     mistake in the second does not come to light only when the first is done."""
-    for contender in contenders[1:]:
+    for spec in specs[1:]:
         # A file may lack any one article and still be sound, so it is tried on them all.
-        trial = articles if contender.predictions else articles[:1]
-        await contender.predict(trial, all_read, collector)
-    return [await each.predict(articles, all_read, collector) for each in contenders]
+        trial = articles if spec.predictions else articles[:1]
+        await spec.predict(trial, all_read, collector)
+    return [await each.predict(articles, all_read, collector) for each in specs]
 
 
 def _change(given: str) -> tuple[str, Any]:

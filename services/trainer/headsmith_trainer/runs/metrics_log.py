@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_SAVES = 60
 _MOST_POINTS = 200
 
 
-class Journal:
+class MetricsLog:
     """An object store cannot append, so the file is written anew now and then."""
 
     def __init__(self, storage: Storage) -> None:
