@@ -72,7 +72,7 @@ $(UV):
 .venv/installed: pyproject.toml constraints.txt $(KERNELS) | $(UV)
 	$(UV) pip install --python .venv --compile-bytecode --constraint constraints.txt \
 		--group dev --editable '.[all]'
-	$(BIN)/python -m compileall -q cli protos services shared
+	$(BIN)/python -m compileall -q cli protos services shared workflows
 	@touch $@
 
 # The last transformers with group beam search built in needs older libraries than ours.

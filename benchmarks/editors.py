@@ -10,7 +10,6 @@ import asyncio
 import json
 import random
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,8 +25,9 @@ from headsmith_cli.workflows.connect import connect
 from headsmith_cli.workflows.steps import run_step
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.rpc.bulk import BATCHABLE, BulkRequest, in_order
-from headsmith_shared.rpc.evaluator_client import EvaluatorClient
 from headsmith_shared.text.article import Article
+from headsmith_workflows.evaluator_calls import open_evaluator
+from headsmith_workflows.options import EvaluatorAddress
 from tests.support.processes import server_process
 
 OWN_HEADLINES = 0.4  # How often an editor ignores the suggestions.
@@ -72,8 +72,8 @@ def edit(articles: list[Article], paths: list[str]) -> None:
             )
             for each, answer in given
         ]
-        with closing(EvaluatorClient(remote.connection("an evaluator"))) as evaluator:
-            evaluator.call(RecordRequest(events=events))
+        with open_evaluator(EvaluatorAddress(evaluator=server.grpc), print) as call:
+            call(RecordRequest(events=events))
         server.process.terminate()  # So that its last events are stored.
         server.process.wait()
 

@@ -1,16 +1,16 @@
 """Options of the commands that send events and report on them."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Context, Option
 
 from headsmith.v1.evaluator_pb2 import Filter
-from headsmith_cli.flags import Remote
-from headsmith_cli.server_flags import Database, database_or_default
+from headsmith_cli.flags import TrustedAuthorities, first_token
+from headsmith_cli.server_flags import Database
 from headsmith_cli.settings import highest_precedence
 from headsmith_shared.errors import invalid_setting, shorten
+from headsmith_workflows.options import EvaluatorAddress
 
 if TYPE_CHECKING:
     from headsmith_evaluator.ingest.exports import ExportOptions
@@ -24,15 +24,13 @@ class EvaluatorFlags:
     ] = None
     token: Annotated[str | None, Option(help="Its bearer token. Prefer HEADSMITH_TOKEN.")] = None
     tls: Annotated[bool, Option("--tls", help="Reach it over TLS.")] = False
-    tls_ca: Annotated[
-        Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
-    ] = None
+    tls_ca: TrustedAuthorities = None
 
-    def target(self, context: Context) -> Remote | str:
+    def target(self, context: Context) -> EvaluatorAddress:
         if not self.evaluator or highest_precedence(context, "evaluator", "database") == "database":
-            return database_or_default(self.database)
-        token = next(iter((self.token or "").split()), None)
-        return Remote(self.evaluator, token, self.tls, self.tls_ca)
+            return EvaluatorAddress(self.database)
+        token = first_token(self.token)
+        return EvaluatorAddress(None, self.evaluator, token, self.tls, self.tls_ca)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Context, Option
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_cli.groups import options_from
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import invalid_setting, shorten
@@ -14,13 +15,13 @@ from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.model_store.manifest import ARTICLE
 from headsmith_shared.rpc.bulk import BulkRequest
 
-if TYPE_CHECKING:  # It imports gRPC, which --help has no use for.
-    from headsmith_shared.rpc.channel import Connection
-
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
 
 AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For everything that is drawn at random.")]
+TrustedAuthorities = Annotated[
+    Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
+]
 Count = Annotated[
     int | None, Option(min=1, max=MAX_INT32, help="Suggestions for each article. Default: 4.")
 ]
@@ -32,11 +33,6 @@ class Remote:
     token: str | None = field(repr=False)
     tls: bool
     tls_ca: Path | None
-
-    def connection(self, peer: str, timeout: float = 60) -> "Connection":
-        from headsmith_shared.rpc.channel import Connection
-
-        return Connection(peer, self.address, self.token, self.tls, self.tls_ca, timeout)
 
 
 Target = GeneratorOptions | Remote
@@ -73,14 +69,7 @@ class ModelFlags:
     ] = None
 
     def options(self) -> GeneratorOptions:
-        return GeneratorOptions(
-            self.model,
-            self.device,
-            self.precision,
-            self.threads,
-            style=self.style,
-            judge=self.judge,
-        )
+        return options_from(self, GeneratorOptions)
 
 
 @dataclass(frozen=True)
@@ -92,9 +81,7 @@ class GeneratorFlags(ModelFlags):
         str | None, Option(help="The server's bearer token. Prefer HEADSMITH_TOKEN.")
     ] = None
     tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False
-    tls_ca: Annotated[
-        Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
-    ] = None
+    tls_ca: TrustedAuthorities = None
     timeout: Annotated[
         float, Option(min=0.001, max=86400, help="Seconds to wait for each article.")
     ] = 300
@@ -117,8 +104,7 @@ class GeneratorFlags(ModelFlags):
         return BulkRequest(count, decoding, self.allow_any_language, self.timeout)
 
     def remote(self, address: str) -> Remote:
-        # A server's HEADSMITH_TOKEN may hold several, and any will do.
-        return Remote(address, next(iter((self.token or "").split()), None), self.tls, self.tls_ca)
+        return Remote(address, first_token(self.token), self.tls, self.tls_ca)
 
 
 @dataclass(frozen=True)
@@ -170,11 +156,9 @@ class RuleFlags:
     ] = False
 
     def applied_to(self, request: BulkRequest) -> BulkRequest:
-        values: dict[str, Any] = {
-            name: getattr(self, name) for name in pb.Rules.DESCRIPTOR.fields_by_name
-        }
+        names = pb.Rules.DESCRIPTOR.fields_by_name
         try:
-            rules = pb.Rules(**values)
+            rules = pb.Rules(**{name: getattr(self, name) for name in names})
         except UnicodeError:
             raise invalid_setting("a rule is not valid Unicode") from None
         return replace(request, rules=rules, slot=self.slot, deep_check=self.deep)
@@ -184,6 +168,11 @@ class RuleFlags:
         if self.deep and isinstance(target, GeneratorOptions) and not target.judge:
             return replace(target, judge=DEFAULT_MODEL)
         return target
+
+
+def first_token(tokens: str | None) -> str | None:
+    """Pick a client's token. HEADSMITH_TOKEN may list several for a server, and any will do."""
+    return next(iter((tokens or "").split()), None)
 
 
 def template_of(typed: str) -> str:

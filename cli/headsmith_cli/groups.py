@@ -8,9 +8,11 @@ from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import Any
+from typing import Any, TypeVar
 
 from headsmith_cli.settings import Config
+
+Options = TypeVar("Options")
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
@@ -35,3 +37,9 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def options_from(flags: object, kind: Callable[..., Options], **others: Any) -> Options:
+    """Build a service's options from the flags that have the same names, and from `others`."""
+    names = signature(kind).parameters
+    return kind(**{name: value for name, value in vars(flags).items() if name in names} | others)

@@ -47,30 +47,16 @@ def _group(name: str, meaning: str, example: str) -> typer.Typer:
 
 _add(app, suggest.suggest, check.check, measure.eval_, measure.tune, train.train, serve.up)
 _add(app, retrain.retrain, reproduce.reproduce)
-_add(
-    _group("models", "Keep model versions, and say which are served.", "list"),
-    models.add,
-    models.list_,
-    models.promote,
-    models.rollback,
-    models.path,
-)
+_models = _group("models", "Keep model versions, and say which are served.", "list")
+_add(_models, models.add, models.list_, models.promote, models.rollback, models.path)
 _add(_group("serve", "Run a service.", "generator"), serve.generator, serve.evaluator)
 _add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
-_add(
-    _group("study", "Run a blind editor study.", "create archive/ --out study"),
-    study.create,
-    study.import_,
-    study.report_,
+_study = _group("study", "Run a blind editor study.", "create archive/ --out study")
+_add(_study, study.create, study.import_, study.report_)
+_events = _group(
+    "events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"
 )
-_add(
-    _group("events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"),
-    events.send,
-    events.export,
-    events.list_,
-    events.replay,
-    events.delete,
-)
+_add(_events, events.send, events.export, events.list_, events.replay, events.delete)
 _add(_group("report", "Analyse picks and A/B tests.", "tests"), reports.picks, reports.tests)
 
 

@@ -1,64 +1,21 @@
 """The options of every command that reads articles, and the files that they add up to."""
 
-import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from headsmith_cli.groups import options_from
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.readers.entries import Entry, Record, Rejected
 from headsmith_shared.readers.options import FIELDS, ReadOptions
+from headsmith_trainer.corpus.sources import Sources, normalised
 
 Files = Annotated[
     list[str],
     Argument(metavar="FILE...", help="Files or folders of articles, packed or not. - is stdin."),
 ]
 Limit = Annotated[int | None, Option(min=1, help="Read only this many articles.")]
-
-
-@dataclass(frozen=True)
-class Sources:
-    files: list[str]
-    options: ReadOptions
-    brands: dict[Path, str]
-    pretrain_only: list[Path]
-
-    def records(self) -> Iterator[Record]:
-        from headsmith_shared.readers.files import list_files, read_records
-
-        for path in self.files:
-            for file in list_files(path):
-                yield from (
-                    [file] if isinstance(file, Rejected) else read_records(file, self._for(file))
-                )
-
-    def entries(self, limit: int | None) -> Iterator[Entry]:
-        """Up to `limit` clean articles and the faults among them, but no pictures or the like."""
-        from headsmith_shared.readers.files import finish
-
-        articles = 0
-        for entry in map(finish, self.records()):
-            if not isinstance(entry, Rejected) or entry.is_fault:
-                yield entry
-            articles += not isinstance(entry, Rejected)
-            if articles == limit:
-                return
-
-    def _for(self, file: str) -> ReadOptions:
-        """The label of the nearest folder wins."""
-        path = _normalised(file)
-        within = [path, *path.parents]
-        brand = next(
-            (self.brands[each] for each in within if each in self.brands), self.options.brand
-        )
-        return replace(
-            self.options,
-            brand=brand,
-            pretrain_only=any(each in self.pretrain_only for each in within),
-        )
 
 
 @dataclass(frozen=True)
@@ -110,18 +67,11 @@ class ReadingFlags:
             "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):
             raise invalid_setting(f"--encoding {self.encoding!r} is not a known encoding") from None
-        options = ReadOptions(
-            columns=dict(map(_column, self.column or ())),
-            mapping=load_mapping(self.mapping) if self.mapping else None,
-            date_order=self.date_order,
-            encoding=self.encoding,
-            brand=labelled.pop("", None),
-            max_record_bytes=self.max_record_bytes,
-            max_depth=self.max_depth,
-            max_expansion=self.max_expansion,
-        )
-        by_path = {_normalised(path): name for path, name in labelled.items()}
-        return Sources(files, options, by_path, [_normalised(path) for path in pretrain_only or ()])
+        columns, brand = dict(map(_column, self.column or ())), labelled.pop("", None)
+        mapping = load_mapping(self.mapping) if self.mapping else None
+        options = options_from(self, ReadOptions, columns=columns, mapping=mapping, brand=brand)
+        by_path = {normalised(path): name for path, name in labelled.items()}
+        return Sources(files, options, by_path, [normalised(path) for path in pretrain_only or ()])
 
 
 def _column(given: str) -> tuple[str, str]:
@@ -133,10 +83,5 @@ def _column(given: str) -> tuple[str, str]:
     return field.lower(), name
 
 
-def _normalised(path: str) -> Path:
-    """Links are not followed: a file belongs to the folder in which it was found."""
-    return Path(os.path.normpath(Path(path).absolute()))
-
-
 def _is_within(path: str, files: list[str]) -> bool:
-    return any(_normalised(path).is_relative_to(_normalised(file)) for file in files)
+    return any(normalised(path).is_relative_to(normalised(file)) for file in files)

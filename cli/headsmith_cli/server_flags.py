@@ -1,19 +1,20 @@
 """Options of the servers, and of the commands that reach an evaluator or Kafka."""
 
-import os
-from dataclasses import dataclass, fields, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Context, Option
 
-from headsmith_cli.flags import MAX_INT32
-from headsmith_cli.settings import highest_precedence, home
+from headsmith_cli.flags import MAX_INT32, TrustedAuthorities
+from headsmith_cli.groups import options_from
+from headsmith_cli.settings import highest_precedence
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.options import GeneratorOptions, Limits, PublishOptions
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.rpc.options import ServerOptions
+from headsmith_workflows.options import database_or_default, store_or_default
 
 Port = Annotated[int, Option(min=0, max=65535, help="gRPC port. 0 picks a free one.")]
 HttpPort = Annotated[int, Option(min=0, max=65535, help="HTTP port. 0 picks a free one.")]
@@ -50,17 +51,10 @@ class ListenFlags:
     ] = "info"
 
     def options(self, port: int, http_port: int) -> ServerOptions:
-        return ServerOptions(
-            host=self.host,
-            port=port,
-            http_port=http_port,
-            tokens=(*(self.token or ()), *_read_tokens(self.token_file)),
-            allow_unauthenticated=self.allow_unauthenticated,
-            allowed_hosts=tuple(self.allowed_host or ()),
-            tls_cert=self.tls_cert,
-            tls_key=self.tls_key,
-            grace_seconds=self.grace_seconds,
-            connection_seconds=self.connection_seconds,
+        tokens = (*(self.token or ()), *_read_tokens(self.token_file))
+        hosts = tuple(self.allowed_host or ())
+        return options_from(
+            self, ServerOptions, port=port, http_port=http_port, tokens=tokens, allowed_hosts=hosts
         )
 
 
@@ -87,18 +81,13 @@ class CapacityFlags:
     ] = Limits.max_headline_tokens
 
     def applied_to(self, options: GeneratorOptions) -> GeneratorOptions:
-        limits = Limits(**{each.name: getattr(self, each.name) for each in fields(Limits)})
-        return replace(options, token_budget=self.token_budget, limits=limits)
+        return replace(options, token_budget=self.token_budget, limits=options_from(self, Limits))
 
 
 Store = Annotated[
     str | None,
     Option(metavar="DIR|URI", help="The model store. Default: $HEADSMITH_HOME/store."),
 ]
-
-
-def store_or_default(given: str | None) -> str:
-    return os.path.expanduser(given or home() / "store")  # noqa: PTH111 (A Path would spoil a URI.)
 
 
 @dataclass(frozen=True)
@@ -138,9 +127,7 @@ class KafkaFlags:
         KafkaOptions.topic
     )
     kafka_tls: Annotated[bool, Option("--kafka-tls", help="Reach the brokers over TLS.")] = False
-    kafka_ca: Annotated[
-        Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
-    ] = None
+    kafka_ca: TrustedAuthorities = None
     kafka_cert: Annotated[Path | None, Option(help="PEM client certificate.")] = None
     kafka_key: Annotated[Path | None, Option(help="Its PEM private key.")] = None
     kafka_sasl: Annotated[
@@ -154,17 +141,7 @@ class KafkaFlags:
     def options(self) -> KafkaOptions | None:
         if not self.kafka:
             return None
-        options = KafkaOptions(
-            self.kafka,
-            self.kafka_topic,
-            self.kafka_tls,
-            self.kafka_ca,
-            self.kafka_cert,
-            self.kafka_key,
-            self.kafka_sasl,
-            self.kafka_username,
-            self.kafka_password,
-        )
+        options = KafkaOptions(*astuple(self))
         options.client_settings()  # A bad one stops the command before anything starts.
         return options
 
@@ -176,10 +153,6 @@ Database = Annotated[
         help="An SQLite file or a postgresql:// URL. Default: $HEADSMITH_HOME/evaluator.db.",
     ),
 ]
-
-
-def database_or_default(given: str | None) -> str:
-    return given or str(home() / "evaluator.db")
 
 
 @dataclass(frozen=True)
@@ -196,13 +169,8 @@ class DatabaseFlags:
     )
 
     def options(self, kafka: KafkaOptions | None) -> EvaluatorOptions:
-        return EvaluatorOptions(
-            database_or_default(self.database),
-            kafka,
-            self.kafka_group,
-            self.text_retention_days,
-            self.max_event_bytes,
-        )
+        database, group = database_or_default(self.database), self.kafka_group
+        return options_from(self, EvaluatorOptions, database=database, kafka=kafka, group=group)
 
 
 def _read_tokens(path: Path | None) -> list[str]:

@@ -4,7 +4,6 @@ In the file, a top-level key serves every command that has that option, and a ta
 [serve.generator] serves one.
 """
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +11,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from headsmith_shared.errors import HeadsmithError, invalid_setting
+from headsmith_shared.errors import invalid_setting
+from headsmith_workflows.options import home
 
 ON_THE_COMMAND_LINE = 3
+_RANKS = {"COMMANDLINE": ON_THE_COMMAND_LINE, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}
 
 
 class ConfigurableCommand(TyperCommand):
@@ -25,10 +26,6 @@ class ConfigurableCommand(TyperCommand):
             option.show_envvar = False
 
 
-def home() -> Path:
-    return Path(os.environ.get("HEADSMITH_HOME") or "~/.headsmith").expanduser()
-
-
 def _read_config(context: typer.Context, given: Path | None) -> None:
     path = given or home() / "config.toml"
     if given is None and not path.exists():
@@ -36,9 +33,9 @@ def _read_config(context: typer.Context, given: Path | None) -> None:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise _invalid(path, error.strerror) from None
+        raise invalid_setting(f"{path}: {error.strerror}") from None
     except ValueError as error:
-        raise _invalid(path, f"not valid TOML: {error}") from None
+        raise invalid_setting(f"{path}: not valid TOML: {error}") from None
     _check_keys(path, table, context.find_root().command, prefix="")
 
     tables = [table]
@@ -68,9 +65,7 @@ Config = Annotated[
 def source_rank(context: typer.Context, name: str) -> int:
     """Higher for an option that was set in a place that takes precedence."""
     source = context.get_parameter_source(name)
-    return {"COMMANDLINE": ON_THE_COMMAND_LINE, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}.get(
-        source.name if source else "", 0
-    )
+    return _RANKS.get(source.name, 0) if source else 0
 
 
 def highest_precedence(context: typer.Context, *names: str) -> str | None:
@@ -108,8 +103,4 @@ def _check_keys(path: Path, table: dict[str, Any], command: Any, prefix: str) ->
         if isinstance(value, dict) and key in subcommands:
             _check_keys(path, value, subcommands[key], f"{prefix}{key}.")
         elif isinstance(value, dict) or key.replace("-", "_") not in _keys(command):
-            raise _invalid(path, f"{prefix}{key} is not a command or an option")
-
-
-def _invalid(path: Path, cause: object) -> HeadsmithError:
-    return invalid_setting(f"{path}: {cause}")
+            raise invalid_setting(f"{path}: {prefix}{key} is not a command or an option")

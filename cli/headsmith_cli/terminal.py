@@ -1,5 +1,6 @@
 """What every command does with the terminal. Results go to stdout, and all else to stderr."""
 
+import json
 import re
 import sys
 
@@ -12,6 +13,10 @@ FAILED = 1
 def printable(text: str) -> str:
     """On one line, and with no control characters through which a file could drive a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text)
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content, ensure_ascii=False))
 
 
 def report(message: str) -> None:

@@ -3,18 +3,23 @@
 import json
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from threading import Event
 
 import pytest
 
-from headsmith_cli.workflows.retrain.records import Verdict, VerdictLog
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
+from headsmith_workflows import Stopped, retrain
+from headsmith_workflows.verdicts import Verdict, VerdictLog
 from tests.support.newsroom import bridge_story
 from tests.support.processes import headsmith
 from tests.support.training import train_here
@@ -75,6 +80,8 @@ def models(tmp_path_factory):
 
 
 class Newsroom:
+    """A model store, an empty database and a fresh archive for a retrain to work on."""
+
     def __init__(self, folder):
         self.folder, self.store = folder, ModelStore(str(folder / "store"))
         write_archive(folder / "fresh.jsonl", range(100, 400))
@@ -129,6 +136,38 @@ def test_a_better_one_becomes_the_candidate_even_if_the_run_died_just_before(new
     assert (now.current, now.candidate, now.share) == (shuffled, verdict["challenger"], 0.2)
     store.change(Pointers.rolled_back)
     assert not VerdictLog(store).promote(VerdictLog(store).verdicts()[0])
+
+
+async def test_the_library_call_stops_resumes_and_promotes_in_silence(newsroom, models, capfd):
+    newsroom.serve(models / "shuffled")
+    folder, stop, notes = newsroom.folder, Event(), []
+    archive = folder / "fresh.jsonl"
+    options = {"store": folder / "store", "database": folder / "events.db", "work": folder / "work"}
+    options |= {"min_new": 100, "challenger": models / "sound"}
+    capfd.readouterr()
+
+    def stop_in_the_gate(progress):
+        if progress.total and progress.done:
+            stop.set()
+
+    with ThreadPoolExecutor() as pool, pytest.raises(Stopped):
+        pool.submit(retrain, archive, progress=stop_in_the_gate, stop=stop, **options).result()
+    # An event loop is running here, as it is in a notebook.
+    result = retrain(archive, progress=lambda each: notes.append(each.message), **options)
+    assert f"resuming retrain {result.verdict.id}" in notes
+    assert result.outcome == "promoted"
+    assert newsroom.store.pointers().current == result.verdict.challenger
+    assert json.loads(Path(result.verdict_path).read_text())["reasons"] == result.reasons
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"min_new": 0}, "min_new"), ({"shares": 0.2}, "shares"), ({"share": 1}, "over 0")],
+)
+def test_the_library_call_refuses_a_bad_option(options, cause):
+    with pytest.raises(HeadsmithError, match=cause):
+        retrain(**options)
 
 
 def verdict_on_b(store, **values):

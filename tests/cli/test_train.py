@@ -1,4 +1,4 @@
-"""Training on real Ray, through the command."""
+"""Training on real Ray, through the command and through the library call."""
 
 import ipaddress
 import json
@@ -15,6 +15,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from headsmith_trainer import train
 from tests.support.clusters import ray_head
 from tests.support.places import EXAMPLE
 from tests.support.processes import HEADSMITH, headsmith
@@ -81,11 +82,19 @@ def unbroken(cluster, small_corpus, tmp_path_factory):
     return out
 
 
-def test_two_workers_match_one_on_33_rows_and_count_all_7(
-    tiny_models, small_corpus, cluster, tmp_path
+async def test_two_workers_match_one_on_33_rows_and_count_all_7(
+    tiny_models, small_corpus, cluster, tmp_path, capfd
 ):
     keys = {"model": tiny_models["t5-1.1"], "corpus": small_corpus, "epochs": 2, "batch_size": 16}
-    trained("finetune", cluster, workers=2, out=tmp_path / "two", **keys)
+    seen, _ = [], capfd.readouterr()
+    # An event loop is running here, as it is in a notebook.
+    result = train(
+        "finetune", cluster, workers=2, out=tmp_path / "two", progress=seen.append, **keys
+    )
+    assert capfd.readouterr() == ("", "")
+    assert (result.out, result.scores["rows"]) == (tmp_path / "two", 7)
+    steps = [(each.done, each.total, each.metrics["loss"]) for each in seen if each.kind == "step"]
+    assert steps == [(step, 6, loss) for step, loss in steps_of(result.out, "step", "loss")]
     train_here("finetune", out=tmp_path / "one", **keys)
     two, one = (
         steps_of(tmp_path / name, "tokens", "loss", "gradient_norm") for name in ("two", "one")

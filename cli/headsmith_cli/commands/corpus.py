@@ -1,9 +1,9 @@
 """`headsmith corpus`."""
 
-import json
 import signal
 import sys
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -12,16 +12,59 @@ import typer
 from typer import Option
 
 from headsmith_cli.flags import AsJson
+from headsmith_cli.groups import options_from
 from headsmith_cli.reading_flags import Files, ReadingFlags
-from headsmith_cli.terminal import BAD_INPUT, report
+from headsmith_cli.terminal import BAD_INPUT, print_json, report
 from headsmith_shared.cpus import usable_cpus
-from headsmith_shared.errors import unreadable
 from headsmith_trainer.corpus.options import CorpusOptions
+from headsmith_trainer.corpus.sources import existing_sources
 
 PretrainOnly = Annotated[
     list[str] | None,
     Option(metavar="PATH", help="A source whose titles are not headlines to learn from."),
 ]
+
+
+@dataclass(frozen=True)
+class CorpusFlags:
+    """The flags that decide what a corpus holds, and where the work of preparing it is done."""
+
+    min_characters: Annotated[int, Option(min=0, help="A shorter text is a stub.")] = (
+        CorpusOptions.min_characters
+    )
+    listing_pattern: Annotated[
+        list[str] | None, Option(metavar="REGEX", help="Also drop articles whose title matches.")
+    ] = None
+    keep_listings: Annotated[
+        bool, Option("--keep-listings", help="Turn off the built-in rules for listings.")
+    ] = False
+    keep_drafts: Annotated[bool, Option("--keep-drafts", help="Keep unpublished articles.")] = False
+    similarity: Annotated[
+        float,
+        Option(help="Texts this alike are near-duplicates: 0.5 to 1. 1 drops only exact ones."),
+    ] = CorpusOptions.similarity
+    validation_share: Annotated[float, Option(help="Of each brand, up to 0.4.")] = (
+        CorpusOptions.validation_share
+    )
+    test_share: Annotated[float, Option(help="Of each brand, up to 0.4.")] = (
+        CorpusOptions.test_share
+    )
+    max_validation: Annotated[int, Option(min=0, help="Most articles in validation.")] = (
+        CorpusOptions.max_validation
+    )
+    max_test: Annotated[int, Option(min=0, help="Most articles in test.")] = CorpusOptions.max_test
+    shard_rows: Annotated[int, Option(min=1, max=2**31, help="Articles in a Parquet file.")] = (
+        CorpusOptions.shard_rows
+    )
+    workers: Annotated[
+        int | None, Option(min=1, max=1024, help="Processes. Default: one for each core.")
+    ] = None
+    ray_address: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on Ray Data: a head's HOST:PORT, or local.")
+    ] = None
+
+    def options(self) -> CorpusOptions:
+        return options_from(self, CorpusOptions, listing_patterns=tuple(self.listing_pattern or ()))
 
 
 def show(
@@ -43,6 +86,7 @@ def show(
 
 def prepare(
     files: Files,
+    flags: CorpusFlags,
     reading: ReadingFlags,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to create.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a corpus in DIR.")] = False,
@@ -51,41 +95,6 @@ def prepare(
         bool, Option("--strict", help="Exit 2 if a record was unreadable. The corpus is kept.")
     ] = False,
     pretrain_only: PretrainOnly = None,
-    min_characters: Annotated[
-        int, Option(min=0, help="A shorter text is a stub.")
-    ] = CorpusOptions.min_characters,
-    listing_pattern: Annotated[
-        list[str] | None, Option(metavar="REGEX", help="Also drop articles whose title matches.")
-    ] = None,
-    keep_listings: Annotated[
-        bool, Option("--keep-listings", help="Turn off the built-in rules for listings.")
-    ] = False,
-    keep_drafts: Annotated[
-        bool, Option("--keep-drafts", help="Keep unpublished articles.")
-    ] = False,
-    similarity: Annotated[
-        float,
-        Option(help="Texts this alike are near-duplicates: 0.5 to 1. 1 drops only exact ones."),
-    ] = CorpusOptions.similarity,
-    validation_share: Annotated[
-        float, Option(help="Of each brand, up to 0.4.")
-    ] = CorpusOptions.validation_share,
-    test_share: Annotated[
-        float, Option(help="Of each brand, up to 0.4.")
-    ] = CorpusOptions.test_share,
-    max_validation: Annotated[
-        int, Option(min=0, help="Most articles in validation.")
-    ] = CorpusOptions.max_validation,
-    max_test: Annotated[int, Option(min=0, help="Most articles in test.")] = CorpusOptions.max_test,
-    shard_rows: Annotated[
-        int, Option(min=1, max=2**31, help="Articles in a Parquet file.")
-    ] = CorpusOptions.shard_rows,
-    workers: Annotated[
-        int | None, Option(min=1, max=1024, help="Processes. Default: one for each core.")
-    ] = None,
-    ray_address: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on Ray Data: a head's HOST:PORT, or local.")
-    ] = None,
 ) -> None:
     """Turn an archive into a cleaned, de-duplicated and split corpus.
 
@@ -98,24 +107,8 @@ def prepare(
     from headsmith_trainer.corpus.workers import screen_here, screen_on_ray
     from headsmith_trainer.ray_session import ray_session
 
-    sources = reading.sources(files, pretrain_only)
-    # A mistyped path must not cost an hour's run, or quietly leave a source out.
-    for path in sources.files:
-        if path != "-" and not Path(path).exists():
-            raise unreadable(path, "No such file or directory")
-    options = CorpusOptions(
-        min_characters=min_characters,
-        listing_patterns=tuple(listing_pattern or ()),
-        keep_listings=keep_listings,
-        keep_drafts=keep_drafts,
-        similarity=similarity,
-        validation_share=validation_share,
-        test_share=test_share,
-        max_validation=max_validation,
-        max_test=max_test,
-        shard_rows=shard_rows,
-    )
-    workers = workers or usable_cpus()
+    sources, options = existing_sources(reading.sources(files, pretrain_only)), flags.options()
+    workers, ray_address = flags.workers or usable_cpus(), flags.ray_address
     screen_all = screen_on_ray if ray_address else partial(screen_here, workers=workers)
 
     with (
@@ -128,7 +121,7 @@ def prepare(
             sources.records(), out, options, screen_all, overwrite=overwrite, progress=status.update
         )
     if as_json:
-        print(json.dumps(result, ensure_ascii=False))
+        print_json(result)
     else:
         show_report(result, out)
     if as_json and (warnings := result["warnings"])["count"]:

@@ -1,9 +1,8 @@
 """`headsmith events`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated
+from contextlib import AbstractContextManager, closing
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -15,9 +14,6 @@ from headsmith_cli.server_flags import KafkaFlags
 from headsmith_cli.settings import highest_precedence
 from headsmith_cli.terminal import BAD_INPUT, printable, report
 from headsmith_shared.errors import needing_extra
-
-if TYPE_CHECKING:
-    from headsmith_cli.workflows.events import EvaluatorCall
 
 
 def send(
@@ -40,8 +36,9 @@ def send(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import EventSender, open_evaluator
+        from headsmith_cli.workflows.events import EventSender
         from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink
+        from headsmith_workflows.evaluator_calls import open_evaluator
 
     sender = EventSender(export.options(brand))
     kafka = (
@@ -54,17 +51,14 @@ def send(
             with closing(KafkaSink(kafka)) as to_kafka:
                 sender.send(files, to_kafka, bar)
         else:
-            with open_evaluator(store.target(context), bar, create=True) as call:
+            with open_evaluator(store.target(context), bar.show, create=True) as call:
                 sender.send(files, sink := EvaluatorSink(call), bar)
             results = sink.results
-    figures = {"sent": sender.events, **results, "faults": sender.faults}
-    words = (
-        f"{count:,} {name.replace('_', ' ')}"
-        for name, count in figures.items()
-        if count or name == "sent"
-    )
+    figures = {"sent": sender.events, **results, "faults": sender.faults.count}
+    shown = {name: count for name, count in figures.items() if count or name == "sent"}
+    words = (f"{count:,} {name.replace('_', ' ')}" for name, count in shown.items())
     print(json.dumps(figures) if as_json else "Events: " + ", ".join(words))
-    raise typer.Exit(BAD_INPUT if sender.faults else 0)
+    raise typer.Exit(BAD_INPUT if sender.faults.count else 0)
 
 
 def list_(
@@ -79,8 +73,8 @@ def list_(
     Example: headsmith events list --json
     """
     with _evaluator(context, store) as call:
-        from headsmith_cli.workflows.events import pages
         from headsmith_shared.rpc.wire import to_json
+        from headsmith_workflows.evaluator_calls import pages
 
         listed = 0
         for page in pages(call, pb.ListSetAsideRequest()):
@@ -99,8 +93,8 @@ def export(context: typer.Context, store: EvaluatorFlags, wanted: FilterFlags) -
     Example: headsmith events export --since 2026-01-01 > feedback.jsonl
     """
     with _evaluator(context, store) as call:
-        from headsmith_cli.workflows.events import all_feedback
         from headsmith_trainer.data.preferences import line_of
+        from headsmith_workflows.evaluator_calls import all_feedback
 
         for each in all_feedback(call, wanted.message()):
             print(line_of(each))
@@ -142,18 +136,13 @@ def delete(
     with _evaluator(context, store) as call:
         done = call(pb.DeleteArticleRequest(article_id=article_id))
     figures = json.dumps({"events": done.events, "set_aside": done.set_aside})
-    print(
-        figures
-        if as_json
-        else f"Events erased: {done.events:,} stored, {done.set_aside:,} set aside"
-    )
+    words = f"Events erased: {done.events:,} stored, {done.set_aside:,} set aside"
+    print(figures if as_json else words)
 
 
-@contextmanager
-def _evaluator(context: typer.Context, store: EvaluatorFlags) -> Iterator["EvaluatorCall"]:
+def _evaluator(context: typer.Context, store: EvaluatorFlags) -> AbstractContextManager[Any]:
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import open_evaluator
+        from headsmith_workflows.evaluator_calls import open_evaluator
 
-    with open_evaluator(store.target(context), Bar()) as call:
-        yield call
+    return open_evaluator(store.target(context), Bar().show)

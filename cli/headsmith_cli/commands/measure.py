@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -91,9 +92,8 @@ def eval_(
         )
     request = editorial.applied_to(generator.request(count, search.decoding(raw=raw)))
     template = template_of(prompt) if prompt else None
-    first = SystemSpec(
-        editorial.equip(generator.target(context)), request, template, predictions, bool(baseline)
-    )
+    target = editorial.equip(generator.target(context))
+    first = SystemSpec(target, request, template, predictions, bool(baseline))
     specs = [first, first.changed(versus, generator)] if versus else [first]
 
     published = PublishedArticles(files, reading, limit, "test")
@@ -109,11 +109,9 @@ def eval_(
     evaluation = Evaluation(system, next(iter(others), None), chosen)
     publish(out, evaluation_report(evaluation), evaluation.as_json(), as_json)
     if left_out := evaluation.left_out:
-        report(
-            f"left out {len(left_out):,} of {len(chosen):,} articles, "
-            f"the first because {left_out[0]['cause']}"
-        )
-    raise typer.Exit(BAD_INPUT if published.faults else 0)
+        cause = f"the first because {left_out[0]['cause']}"
+        report(f"left out {len(left_out):,} of {len(chosen):,} articles, {cause}")
+    raise typer.Exit(BAD_INPUT if published.faults.count else 0)
 
 
 @dataclass(frozen=True)
@@ -194,7 +192,7 @@ def tune(
         from headsmith_cli.views.document import publish
         from headsmith_cli.views.progress import Bar
         from headsmith_cli.workflows import tune as steps
-        from headsmith_cli.workflows.connect import connect, with_prompt
+        from headsmith_cli.workflows.connect import connect
         from headsmith_cli.workflows.measurement import PublishedArticles, results_folder
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.tuning import run
@@ -219,12 +217,8 @@ def tune(
     out = results_folder(out, "tune", tuned_on, target)
     with Bar() as bar:
         collector = Collector(out, concurrency, bar.show)
-        tuning = asyncio.run(
-            run.tune(
-                plan, lambda each: connect(with_prompt(target, each)), collector, tuned_on, unseen
-            )
-        )
+        tuning = asyncio.run(run.tune(plan, partial(connect, target), collector, tuned_on, unseen))
     publish(out, tuning_report(tuning), tuning.as_json(), as_json)
     if defaults:
         defaults.save(tuning)
-    raise typer.Exit(BAD_INPUT if published.faults else 0)
+    raise typer.Exit(BAD_INPUT if published.faults.count else 0)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from headsmith_cli.flags import AsJson
-from headsmith_cli.server_flags import Store, store_or_default
-from headsmith_cli.settings import home
+from headsmith_cli.server_flags import Store
 from headsmith_cli.terminal import report
 from headsmith_cli.views.models import show_pointers, show_store
 from headsmith_shared.errors import needing_extra
 from headsmith_shared.model_store.locate import locate_model
+from headsmith_workflows.options import home, store_or_default
 
 if TYPE_CHECKING:
     from headsmith_shared.model_store.store import ModelStore

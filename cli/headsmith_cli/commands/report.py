@@ -15,7 +15,7 @@ from headsmith_cli.terminal import BAD_INPUT
 from headsmith_shared.errors import needing_extra
 
 if TYPE_CHECKING:
-    from headsmith_cli.workflows.events import EvaluatorCall
+    from headsmith_workflows.evaluator_calls import EvaluatorCall
 
 Files = Annotated[
     list[str] | None,
@@ -66,9 +66,9 @@ def tests(
     with _first_response(context, store, files, export, request) as (call, totals):
         from headsmith_cli.views.ab_tests import show_test
         from headsmith_cli.views.document import show
-        from headsmith_cli.workflows.events import pages
         from headsmith_evaluator.ab.document import summary_document
         from headsmith_shared.rpc.wire import to_json
+        from headsmith_workflows.evaluator_calls import pages
 
         if test is not None:
             reports = iter([call(pb.GetTestRequest(test_id=test)).test])
@@ -94,19 +94,19 @@ def _first_response(
     """The first request is the slow one, so it is made while progress is shown."""
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import EventSender, open_evaluator
+        from headsmith_cli.workflows.events import EventSender
+        from headsmith_workflows.evaluator_calls import open_evaluator
 
     sender, bar = EventSender(export.options()), Bar()
     with ExitStack() as stack:
         with bar:
-            source = (
-                sender.alone(files, bar) if files else open_evaluator(store.target(context), bar)
-            )
-            call = stack.enter_context(source)
+            if files:
+                call = stack.enter_context(sender.temporary_evaluator(files, bar))
+            else:
+                call = stack.enter_context(open_evaluator(store.target(context), bar.show))
             response = call(request)
-        if sender.events or not sender.faults:
-            yield call, response
-        else:
+        if sender.faults.count and not sender.events:
             raise typer.Exit(BAD_INPUT)
-    if sender.faults:
+        yield call, response
+    if sender.faults.count:
         raise typer.Exit(BAD_INPUT)

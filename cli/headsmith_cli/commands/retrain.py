@@ -1,7 +1,5 @@
 """`headsmith retrain`."""
 
-import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -11,33 +9,33 @@ from typer import Argument, Context, Option
 from headsmith_cli.event_flags import EvaluatorFlags
 from headsmith_cli.flags import AsJson
 from headsmith_cli.reading_flags import ReadingFlags
-from headsmith_cli.server_flags import Store, store_or_default
-from headsmith_cli.settings import home
-from headsmith_cli.terminal import report
-from headsmith_evaluator.options import Margins
-from headsmith_generator.options import GeneratorOptions
-from headsmith_shared.errors import invalid_setting, needing_extra, unreadable
+from headsmith_cli.server_flags import Store
+from headsmith_cli.terminal import print_json, report
+from headsmith_workflows import api
+from headsmith_workflows.options import RetrainOptions
 
 
 @dataclass(frozen=True)
 class DataFlags:
-    min_new: Annotated[int, Option(min=1, help="Do nothing with fewer new articles.")] = 400
+    min_new: Annotated[int, Option(min=1, help="Do nothing with fewer new articles.")] = (
+        RetrainOptions.min_new
+    )
     archive_ratio: Annotated[
         float, Option(min=0, max=1000, help="Older articles to mix in for each new one.")
-    ] = 1
+    ] = RetrainOptions.archive_ratio
     test_articles: Annotated[
         int, Option(min=20, help="The most to hold out for the gate, of a quarter of the new.")
-    ] = 1000
+    ] = RetrainOptions.test_articles
 
 
 @dataclass(frozen=True)
 class GateFlags:
     rouge_margin: Annotated[
         float, Option(min=0, max=100, help="Points of ROUGE-L that it may lose.")
-    ] = Margins.rouge_margin
+    ] = RetrainOptions.rouge_margin
     warning_margin: Annotated[
         float, Option(min=0, max=100, help="Points by which its share with warnings may rise.")
-    ] = Margins.warning_margin
+    ] = RetrainOptions.warning_margin
     style: Annotated[Path | None, Option(metavar="FILE", help="The house style, as served.")] = None
 
 
@@ -81,45 +79,24 @@ def retrain(
 
     Example: headsmith retrain corpus/ exports/this-week.xml --share 0.2
     """
-    if share is not None and not 0 < share < 1:
-        raise invalid_setting("--share must be over 0 and under 1")
-    for path in archive or ():
-        if path != "-" and not Path(path).exists():
-            raise unreadable(path, "No such file or directory")
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
-        ray_address = ray_address or os.environ.get("RAY_ADDRESS")
+    from headsmith_cli.views.training import job_view
 
-    with needing_extra("all"):
-        from headsmith_cli.views.document import show
-        from headsmith_cli.views.verdict import outcome_of, verdict_document
-        from headsmith_cli.workflows.retrain.gathering import Gathering, TooLittleData
-        from headsmith_cli.workflows.retrain.records import VerdictLog
-        from headsmith_cli.workflows.retrain.retraining import Retraining
-        from headsmith_shared.model_store.store import ModelStore
+    options = vars(source.target(context)) | vars(data) | vars(gate)
+    options |= {"store": store, "work": work, "share": share, "challenger": challenger}
+    options |= {"overrides": changes or (), "ray_address": ray_address}
+    sources = reading.sources(archive or [])
+    with job_view() as view:
+        result = api.retrain(sources, progress=view.show, stop=view.stop, **options)
 
-    retraining = Retraining(
-        log := VerdictLog(ModelStore(store_or_default(store))),
-        work or home() / "retrain",
-        Gathering(source.target(context), reading.sources(archive or []), **vars(data)),
-        [*([f"ray_address={ray_address}"] if ray_address else []), *(changes or ())],
-        GeneratorOptions(style=gate.style),
-        Margins(gate.rouge_margin, gate.warning_margin),
-        share,
-        challenger,
-    )
-    try:
-        verdict, is_promoted = retraining.run()
-    except TooLittleData as cause:
-        figures = {"outcome": "too little data", "reasons": [str(cause)]}
-        print(
-            json.dumps(figures)
-            if as_json
-            else f"Too little new data, so nothing was done: {cause}."
-        )
-        return
     if as_json:
-        outcome = {"outcome": outcome_of(verdict, is_promoted)}
-        print(json.dumps(outcome | verdict.model_dump(mode="json"), ensure_ascii=False))
+        verdict = result.verdict.model_dump(mode="json") if result.verdict else {}
+        print_json({"outcome": result.outcome} | (verdict or {"reasons": result.reasons}))
+    elif result.verdict:
+        from headsmith_cli.views.document import show
+        from headsmith_cli.views.verdict import verdict_document
+
+        show(verdict_document(result.verdict, result.outcome))
     else:
-        show(verdict_document(verdict, is_promoted))
-    report(f"wrote {log.path_of(verdict)}")
+        print(f"Too little new data, so nothing was done: {result.reasons[0]}.")
+    if result.verdict:
+        report(f"wrote {result.verdict_path}")

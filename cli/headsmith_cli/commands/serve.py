@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from headsmith_cli.flags import ModelFlags, Remote
+from headsmith_cli.flags import ModelFlags
 from headsmith_cli.server_flags import (
     CapacityFlags,
     DatabaseFlags,
@@ -17,7 +17,6 @@ from headsmith_cli.server_flags import (
     StoreWatchFlags,
 )
 from headsmith_shared.errors import invalid_setting, needing_extra
-from headsmith_shared.rpc.options import ServerOptions
 
 PeerToken = Annotated[str | None, Option(help="Its bearer token. Default: this server's first.")]
 PeerAuthorities = Annotated[
@@ -52,7 +51,7 @@ def generator(
 
     from headsmith_cli.workflows import servers
 
-    peer = _peer(evaluator, evaluator_token, evaluator_ca, server)
+    peer = servers.peer("an evaluator", evaluator, evaluator_token, evaluator_ca, server)
     sink = servers.sink_to(kafka, peer)
     options = watch.applied_to(capacity.applied_to(local.options()), context)
     service = servers.generator(options, sink, publish.options())
@@ -80,9 +79,8 @@ def evaluator(
         from headsmith_cli.workflows import servers
         from headsmith_evaluator.service import EvaluatorService
 
-    peer = _peer(generator, generator_token, generator_ca, server)
-    service = EvaluatorService(options, peer.connection("a generator") if peer else None)
-    servers.run(server, listen.log_level, service)
+    peer = servers.peer("a generator", generator, generator_token, generator_ca, server)
+    servers.run(server, listen.log_level, EvaluatorService(options, peer))
 
 
 def up(
@@ -113,10 +111,3 @@ def up(
     generating = servers.generator(options, sink, publish.options())
     evaluating.generator = generating
     servers.run(server, listen.log_level, evaluating, generating)
-
-
-def _peer(
-    address: str | None, token: str | None, authorities: Path | None, server: ServerOptions
-) -> Remote | None:
-    token = token or next(iter(server.tokens), None)
-    return Remote(address, token, False, authorities) if address else None

@@ -1,7 +1,6 @@
 """`headsmith study`."""
 
 import asyncio
-import json
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +9,7 @@ from typer import Argument, Option
 
 from headsmith_cli.flags import AsJson, Count, GeneratorFlags, SearchFlags, Seed
 from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
-from headsmith_cli.terminal import BAD_INPUT, printable, report
+from headsmith_cli.terminal import BAD_INPUT, print_json, printable, report
 from headsmith_shared.errors import needing_extra
 from headsmith_shared.rpc.bulk import BATCHABLE
 from headsmith_shared.storage.atomic import write_atomically
@@ -72,15 +71,14 @@ def create(
 
     if as_json:
         made = {"articles": len(chosen), "headlines": len(key.rows), "workbooks": workbooks}
-        print(json.dumps(made | {"key": str(out / KEY)}, ensure_ascii=False))
+        print_json(made | {"key": str(out / KEY)})
     else:
-        lines = [
-            f"{len(key.rows):,} headlines for {len(chosen):,} articles. Send each rater their own:"
-        ]
+        made_of = f"{len(key.rows):,} headlines for {len(chosen):,} articles"
+        lines = [f"{made_of}. Send each rater their own:"]
         lines += [f"  {each}" for each in workbooks]
         lines.append(f"Keep the rest of {out} from them: {KEY} says which headlines are real.")
         print("\n".join(map(printable, lines)))
-    raise typer.Exit(BAD_INPUT if published.faults else 0)
+    raise typer.Exit(BAD_INPUT if published.faults.count else 0)
 
 
 def import_(
@@ -128,10 +126,9 @@ def import_(
         if not as_json:
             print(printable(f"{each['file']}: {rated}{cells}"))
     if as_json:
-        print(json.dumps({"files": accounts}, ensure_ascii=False))
-    raise typer.Exit(
-        BAD_INPUT if any("error" in each or each["problems"] for each in accounts) else 0
-    )
+        print_json({"files": accounts})
+    has_faults = any("error" in each or each["problems"] for each in accounts)
+    raise typer.Exit(BAD_INPUT if has_faults else 0)
 
 
 def report_(study: Study, as_json: AsJson = False) -> None:

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from headsmith_cli.flags import AsJson
+from headsmith_cli.terminal import print_json, printable
 from headsmith_shared.errors import needing_extra
+from headsmith_trainer import api
 from headsmith_trainer.recipes.loader import SHIPPED, load_recipe
 
 
@@ -32,13 +33,23 @@ def train(
 
     Example: headsmith train finetune model=google/flan-t5-small corpus=corpus out=models/desk
     """
-    loaded = load_recipe(recipe, overrides or [])
-    with needing_extra("trainer"):
-        from headsmith_cli.views.training import show_estimate
-        from headsmith_cli.workflows.train import train_model
-        from headsmith_trainer.runs.estimate import estimate
-
     if dry_run:
+        loaded = load_recipe(recipe, overrides or [])
+        with needing_extra("trainer"):
+            from headsmith_cli.views.estimate import show_estimate
+            from headsmith_trainer.runs.estimate import estimate
+
         show_estimate(loaded, estimate(loaded), as_json)
+        return
+
+    from headsmith_cli.views.training import job_view, scores_text
+
+    with job_view() as view:
+        result = api.train(
+            recipe, *overrides or (), overwrite=overwrite, progress=view.show, stop=view.stop
+        )
+    if as_json:
+        print_json({"out": str(result.out), **result.source})
     else:
-        raise typer.Exit(train_model(loaded, overwrite, as_json))
+        wrote = f"Wrote {result.out} from step {result.step:,}"
+        print(printable(f"{wrote}: {scores_text(result.scores)}see loss.png there."))

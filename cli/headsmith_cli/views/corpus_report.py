@@ -31,15 +31,12 @@ def show_report(report: dict[str, Any], out: Path) -> None:
     for split in ("validation", "test"):
         if not report["splits"][split] and report["options"][f"{split}_share"]:
             print(f"The {split} split is empty. Add articles, or raise --{split}-share.")
-    print(
-        printable(f"Wrote {out}. {CORPUS_REPORT} has this report, and {CORPUS_REJECTS} every drop.")
-    )
+    files = f"{CORPUS_REPORT} has this report, and {CORPUS_REJECTS} every drop."
+    print(printable(f"Wrote {out}. {files}"))
 
 
 def _brands(report: dict[str, Any]) -> Table:
-    table = _table(
-        "Brand", *(name.capitalize() for name in _COUNTS), "Validation from", "Test from"
-    )
+    table = _table("Brand", *map(str.capitalize, _COUNTS), "Validation from", "Test from")
     # A brand's largest group of articles stands for it here.
     cutoffs = {c["brand"]: c for c in sorted(report["cutoffs"], key=lambda c: c["articles"])}
     brands = sorted(report["brands"].items(), key=lambda brand: -sum(brand[1].values()))
@@ -47,9 +44,8 @@ def _brands(report: dict[str, Any]) -> Table:
         cutoff = cutoffs.get(brand, {})
         otherwise = "by hash" if cutoff.get("by") == "hash" else ""
         dates = ((cutoff.get(key) or otherwise)[:10] for key in ("validation_from", "test_from"))
-        name = Text(
-            printable(shorten(brand, 28)) or "(none)"
-        )  # As Text, so that "[red]" is no style.
+        # Text keeps rich from reading a name such as "[red]" as a style.
+        name = Text(printable(shorten(brand, 28)) or "(none)")
         table.add_row(name, *(f"{counts[key]:,}" for key in _COUNTS), *dates)
     if len(brands) > _MAX_BRANDS:
         table.add_row(f"and {len(brands) - _MAX_BRANDS:,} more")
@@ -59,10 +55,8 @@ def _brands(report: dict[str, Any]) -> Table:
 
 def _lengths(lengths: dict[str, Any]) -> Table:
     table = _table("Length", *lengths["text_words"])
-    for label, key in (
-        ("Text, in words", "text_words"),
-        ("Headline, in characters", "title_characters"),
-    ):
+    labels = {"text_words": "Text, in words", "title_characters": "Headline, in characters"}
+    for key, label in labels.items():
         if lengths[key]:
             table.add_row(label, *(f"{value:,}" for value in lengths[key].values()))
     return table

@@ -1,15 +1,14 @@
 """The evaluator's reports in a terminal."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from headsmith_cli.terminal import printable, report
+from headsmith_cli.terminal import print_json, printable, report
 from headsmith_evaluator.reports.document import Document, Table
 from headsmith_evaluator.reports.page import FIGURES, write_report
 
@@ -20,7 +19,7 @@ def publish(out: Path, document: Document, figures: dict[str, Any], as_json: boo
     """Write the page and the JSON, and print one or the other's content."""
     page = write_report(out, document, figures)
     if as_json:
-        print(json.dumps(figures, ensure_ascii=False))
+        print_json(figures)
     else:
         show(document)
     report(f"wrote {page} and {FIGURES}")
@@ -39,16 +38,10 @@ def show(document: Document) -> None:
 def _drawn(table: Table, width: int) -> RichTable:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for at, name in enumerate(table.columns):
-        drawn.add_column(
-            Text(printable(name)), justify="left" if at < table.labels else "right", overflow="fold"
-        )
+        justify: JustifyMethod = "left" if at < table.labels else "right"
+        drawn.add_column(Text(printable(name)), justify=justify, overflow="fold")
     gap = " " if width >= 22 * len(table.columns) else "\n"
     for row in table.rows:
-        cells = (table.parts(cell) for cell in row)
-        drawn.add_row(
-            *(
-                Text.assemble(printable(main), (interval and gap + interval, "dim"))
-                for main, interval in cells
-            )
-        )
+        cells = [(printable(main), span and gap + span) for main, span in map(table.parts, row)]
+        drawn.add_row(*(Text.assemble(main, (span, "dim")) for main, span in cells))
     return drawn

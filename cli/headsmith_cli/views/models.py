@@ -1,9 +1,8 @@
 """The model store in a terminal."""
 
-import json
 from typing import TYPE_CHECKING
 
-from headsmith_cli.terminal import printable
+from headsmith_cli.terminal import print_json, printable
 from headsmith_shared.model_store.pointers import Pointers
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ def show_store(store: "ModelStore", as_json: bool) -> None:
         content = now.model_dump(include={"current", "candidate", "share"})
         content["versions"] = [each.model_dump(mode="json") for each in versions]
         content["history"] = [each.model_dump(mode="json") for each in history]
-        print(json.dumps(content, ensure_ascii=False))
+        print_json(content)
         return
     if not (versions or history):
         print(printable(f"{store} is empty. `headsmith models add MODEL` adds a version."))

@@ -3,28 +3,36 @@
 import time
 from typing import Self
 
+from rich import progress
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
 
 from headsmith_cli.terminal import printable, report
 
 _SECONDS_BETWEEN_LINES = 30
 
 
+class _FactsOrTimeLeft(progress.TimeRemainingColumn):
+    """The bar's last column, which shows the caller's figures or else the time that is left."""
+
+    def render(self, task: progress.Task) -> Text:
+        return Text(facts) if (facts := task.fields.get("facts")) else super().render(task)
+
+
 class Bar:
-    def __init__(self, status: str = "Loading", *, time_left: bool = True) -> None:
+    def __init__(self) -> None:
         console = Console(stderr=True)
         self._is_drawn, self._last_line = console.is_terminal, time.monotonic()
-        self._progress = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=24),
-            MofNCompleteColumn(),
-            TimeRemainingColumn() if time_left else TextColumn("{task.fields[facts]}"),
+        self._progress = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=24),
+            progress.MofNCompleteColumn(),
+            _FactsOrTimeLeft(),
             console=console,
             transient=True,
             disable=not self._is_drawn,
         )
-        self._task = self._progress.add_task(status, total=None, facts="")
+        self._task = self._progress.add_task("Loading", total=None, facts="")
 
     def __enter__(self) -> Self:
         self._progress.start()
@@ -37,6 +45,7 @@ class Bar:
     def show(self, status: str, done: int = 0, total: int | None = None, facts: str = "") -> None:
         if printable(status) != self._progress.tasks[0].description:
             self._progress.reset(self._task, description=printable(status), completed=done)
+            self._progress.tasks[0].total = total  # To `update`, None would mean no change.
         self._progress.update(self._task, completed=done, total=total, facts=facts)
         if not self._is_drawn and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()

@@ -1,97 +1,88 @@
-"""Training in a terminal: a dry run, progress, and the result."""
+"""Shows the progress of a training or retraining job, and turns Ctrl-C into its stop event."""
 
-import json
+import os
+import signal
+import threading
 from collections import deque
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from headsmith_cli.terminal import printable, report
+import typer
+
+from headsmith_cli.terminal import report
 from headsmith_cli.views.progress import Bar
 from headsmith_shared.errors import shorten
-from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.runs.estimate import Estimate
-from headsmith_trainer.runs.result import public_recipe
-from headsmith_trainer.training.loop import Event
+from headsmith_trainer import Progress, Stopped
+from headsmith_trainer.child_process import STOP_SIGNALS
+
+_SAVING = b"\nheadsmith: saving a checkpoint. Press Ctrl-C again to stop without one\n"
 
 
-def show_estimate(recipe: Recipe, estimate: Estimate, as_json: bool) -> None:
-    values = dict.fromkeys(Recipe.model_fields) | public_recipe(recipe)
-    if as_json:
-        print(json.dumps(asdict(estimate) | {"recipe": values}, ensure_ascii=False))
-        return
-    for key, value in values.items():
-        print(f"{key} = {'(unset)' if value is None else json.dumps(value, ensure_ascii=False)}")
-    steps = f"{estimate.steps:,}" if estimate.steps else "unknown without corpus=FOLDER"
-    rows = f", over about {estimate.rows:,} rows" if estimate.rows else ""
-    print(f"\nParameters  {estimate.parameters:,}\nSteps       {steps}{rows}")
-    print(
-        f"Memory      about {estimate.memory_bytes / 1e9:.1f} GB for each of "
-        f"{recipe.workers or 1} workers"
-    )
-    print(f"Disk        about {estimate.disk_bytes / 1e9:.1f} GB")
+class JobView:
+    """Holds the `progress` callback and the `stop` event that a command passes to its job."""
+
+    def __init__(self, bar: Bar) -> None:
+        self.stop, self.signal = threading.Event(), 0
+        self._bar, self._is_training = bar, False
+        self._recent = deque[dict[str, Any]](maxlen=50)
+
+    def on_signal(self, number: int, _frame: object) -> None:
+        if self.stop.is_set():
+            raise KeyboardInterrupt
+        self.signal = number
+        self.stop.set()
+        if self._is_training:
+            os.write(2, _SAVING)  # `print` is not safe in a signal handler.
+
+    def show(self, progress: Progress) -> None:
+        step, steps, metrics = progress.done, progress.total or 0, progress.metrics
+        match progress.kind:
+            case "note":
+                report(progress.message)
+            case "status":
+                self._is_training = False
+                self._recent.clear()
+                self._bar.show(progress.message, progress.done, progress.total)
+            case "start":
+                verb = "resuming" if step else "starting"
+                verb = "a worker failed, so restarting" if self._is_training else verb
+                where = f"{metrics['workers']} × {metrics['device']} in {metrics['precision']}"
+                report(f"{verb} at step {step:,} of {steps:,}, on {where}")
+                self._is_training = True
+                self._bar.show("Training" if step else "Scoring the starting model", step, steps)
+            case "step":
+                self._recent.append(metrics)
+                loss, tokens, seconds = (
+                    sum(each[name] for each in self._recent) / len(self._recent)
+                    for name in ("loss", "tokens", "seconds")
+                )
+                left = timedelta(seconds=round(seconds * (steps - step)))
+                facts = f"loss {loss:.3f}, {tokens / seconds:,.0f} tokens/s, {left} left"
+                self._bar.show("Training", step, steps, facts)
+            case "validation":
+                headlines = metrics["headlines"]
+                sample = headlines[0]["written"][0] if headlines else metrics["sample"]
+                report(f'step {step:,}: {scores_text(metrics)}"{shorten(sample, 100)}"')
 
 
-class TrainingView:
-    def __enter__(self) -> Self:
-        self._bar = Bar("Starting Ray", time_left=False).__enter__()
-        self._recent = deque[Event](maxlen=50)
-        self._starts = 0
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._bar.__exit__()
-
-    def status(self, what: str) -> None:
-        self._bar.show(what)
-
-    def show(self, event: Event, steps: int) -> None:
-        step = event["step"]
-        if event["kind"] == "start":
-            verb = (
-                "a worker failed, so restarting"
-                if self._starts
-                else "resuming"
-                if step
-                else "starting"
-            )
-            where = f"{event['workers']} × {event['device']} in {event['precision']}"
-            report(f"{verb} at step {step:,} of {steps:,}, on {where}")
-            self._starts += 1
-            self._bar.show("Training" if step else "Scoring the starting model", step, steps)
-        elif event["kind"] == "step":
-            self._recent.append(event)
-            loss, tokens, seconds = (
-                sum(each[name] for each in self._recent) / len(self._recent)
-                for name in ("loss", "tokens", "seconds")
-            )
-            left = timedelta(seconds=round(seconds * (steps - step)))
-            self._bar.show(
-                "Training",
-                step,
-                steps,
-                f"loss {loss:.3f}, {tokens / seconds:,.0f} tokens/s, {left} left",
-            )
-        elif event["kind"] == "validation":
-            sample = event["headlines"][0]["written"][0] if event["headlines"] else event["sample"]
-            report(f'step {step:,}: {_scores(event)}"{shorten(sample, 100)}"')
+@contextmanager
+def job_view() -> Iterator[JobView]:
+    """Show one job. A signal makes the command exit: with 130 in training, else 128 + signal."""
+    with Bar() as bar:
+        view = JobView(bar)
+        for number in STOP_SIGNALS:
+            signal.signal(number, view.on_signal)
+        try:
+            yield view
+        except Stopped as stopped:
+            if stopped.step is None:
+                raise typer.Exit(128 + view.signal) from None
+            report(f"{stopped}. Run the same command to resume")
+            raise typer.Exit(128 + signal.SIGINT) from None
 
 
-def show_result(out: Path, source: dict[str, Any], as_json: bool) -> None:
-    before, after = source["scores_before"], source["scores"]
-    if before and after["loss"] >= before["loss"]:
-        report("the validation loss is no better than before training. Try a lower learning_rate")
-    if as_json:
-        print(json.dumps({"out": str(out), **source}, ensure_ascii=False))
-    else:
-        print(
-            printable(
-                f"Wrote {out} from step {source['step']:,}: {_scores(after)}see loss.png there."
-            )
-        )
-
-
-def _scores(scores: dict[str, Any]) -> str:
+def scores_text(scores: dict[str, Any]) -> str:
     perplexity = f", perplexity {scores['perplexity']:,.1f}" if "perplexity" in scores else ""
     return f"validation loss {scores['loss']:.3f}{perplexity}; " if "loss" in scores else ""

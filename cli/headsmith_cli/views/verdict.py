@@ -1,24 +1,18 @@
 """A retrain's verdict as a report."""
 
-from headsmith_cli.workflows.retrain.records import Verdict
 from headsmith_evaluator.reports.document import Document, Rows, Table
+from headsmith_workflows.verdicts import Verdict
 
 _RESULTS = {True: "passed", False: "FAILED", None: "too few to tell"}
 
 
-def outcome_of(verdict: Verdict, is_promoted: bool) -> str:
-    if not is_promoted:
-        return "overtaken" if verdict.passed else "refused"
-    return "candidate" if verdict.share else "promoted"
-
-
-def verdict_document(verdict: Verdict, is_promoted: bool) -> Document:
+def verdict_document(verdict: Verdict, outcome: str) -> Document:
     title = {
         "promoted": f"Promoted {verdict.challenger}, in place of {verdict.current}",
         "candidate": f"{verdict.challenger} is now the candidate, beside {verdict.current}",
         "refused": f"Refused {verdict.challenger}. {verdict.current} stays",
         "overtaken": f"{verdict.challenger} passed, but {verdict.current} is no longer current",
-    }[outcome_of(verdict, is_promoted)]
+    }[outcome]
     data = (
         "Data: {new:,} new articles and {older:,} older ones. {train:,} were for training, "
         "with {pairs:,} preference pairs, and the latest {test:,} for the gate."

@@ -23,7 +23,7 @@ async def answer_each(
     connection: AbstractAsyncContextManager[Any],
     call: Callable[[Any, Article], Awaitable[Any]],
     lines: Lines,
-    status: str,
+    activity: str,
     as_json: bool,
 ) -> int:
     """Returns the exit status. An article that fails is reported, and the rest go on."""
@@ -43,13 +43,13 @@ async def answer_each(
             return await call(client, entry.article)
 
         answers = in_order(chain([first], entries), answer_for, BATCHABLE)
-        with Console(stderr=True).status(status) as progress:
+        with Console(stderr=True).status(activity) as progress:
             async with aclosing(answers):
                 async for entry, answer in answers:
                     progress.stop()
                     status = max(status, _show(entry, answer, lines, as_json, follows=done > 0))
                     done += 1
-                    progress.update(f"{status}: {done} done")
+                    progress.update(f"{activity}: {done} done")
                     progress.start()
     return status
 

@@ -1,38 +1,20 @@
 """A client of a generator, whether one is running elsewhere or has to be started here."""
 
-import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 
 from headsmith_cli.flags import Remote, Target
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.logs import configure_logs
-from headsmith_shared.rpc.options import ServerOptions
+from headsmith_workflows.local_generator import local_generator
 
 
-@asynccontextmanager
-async def connect(target: Target) -> AsyncIterator[AsyncClient]:
-    """A local model is also reached over gRPC, so both ways give the same answers and errors."""
+def connect(target: Target, prompt: str | None = None) -> AbstractAsyncContextManager[AsyncClient]:
+    """Return a client of the generator. `prompt` replaces the template of a local model."""
+    target = with_prompt(target, prompt)
     if isinstance(target, Remote):
-        client = AsyncClient(
-            target.address, token=target.token, tls=target.tls, tls_ca=target.tls_ca
-        )
-        async with client:
-            yield client
-        return
-
-    from headsmith_generator.service import GeneratorService
-    from headsmith_shared.rpc.server import Server
-
-    configure_logs("warning")
-    token = secrets.token_hex()  # Keeps this machine's other users out.
-    private = ServerOptions(port=0, http_port=None, tokens=(token,), grace_seconds=0)
-    async with Server(private, GeneratorService(target)) as server:
-        await server.start()
-        async with AsyncClient(server.address, token=token) as client:
-            yield client
+        return AsyncClient(target.address, token=target.token, tls=target.tls, tls_ca=target.tls_ca)
+    return local_generator(target)
 
 
 def with_prompt(target: Target, template: str | None) -> Target:

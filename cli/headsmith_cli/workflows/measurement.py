@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from headsmith_cli.reading_flags import ReadingFlags
-from headsmith_cli.settings import home
 from headsmith_cli.terminal import report
 from headsmith_evaluator.scoring.articles import digest, key_of
-from headsmith_shared.errors import invalid_setting, unreadable
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.readers.entries import Rejected
 from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.text.article import Article
-
-_FAULTS_SHOWN = 10
+from headsmith_trainer.corpus.sources import FaultLog, require_existing
+from headsmith_workflows.options import home
 
 
 class PublishedArticles:
@@ -24,21 +23,18 @@ class PublishedArticles:
     ) -> None:
         """Of a prepared corpus, only `split` is read: a model may have been trained on the rest."""
         self._entries = reading.sources([_held_out(each, split) for each in files]).entries(limit)
-        self.faults = 0
+        self.faults = FaultLog(report)
 
     def __iter__(self) -> Iterator[Article]:
         counts = Counter[bool]()
         for entry in self._entries:
             if isinstance(entry, Rejected):
-                self.faults += 1
-                if self.faults <= _FAULTS_SHOWN:
-                    report(f"{entry.place}: {entry.cause}")
+                self.faults.add(f"{entry.place}: {entry.cause}")
                 continue
             counts[entry.article.has_headline] += 1
             if entry.article.has_headline:
                 yield entry.article
-        if self.faults > _FAULTS_SHOWN:
-            report(f"{self.faults - _FAULTS_SHOWN:,} more records could not be read")
+        self.faults.summarise()
         if not counts[True]:
             advice = ". Name its column with --column title=NAME" if counts[False] else ""
             raise invalid_setting(f"no article has a published headline to compare with{advice}")
@@ -47,8 +43,7 @@ class PublishedArticles:
 
 
 def _held_out(path: str, split: str) -> str:
-    if path != "-" and not Path(path).exists():  # A mistyped source would change every figure.
-        raise unreadable(path, "No such file or directory")
+    require_existing([path])
     if not Path(path, CORPUS_REPORT).is_file():
         return path
     report(f"{path} is a corpus, so only its {split} split is read")
@@ -63,7 +58,6 @@ def results_folder(
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise invalid_setting(
-            f"{out}: cannot be the folder for results: {error.strerror}"
-        ) from None
+        cause = f"cannot be the folder for results: {error.strerror}"
+        raise invalid_setting(f"{out}: {cause}") from None
     return out

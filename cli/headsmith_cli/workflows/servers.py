@@ -3,23 +3,32 @@
 import asyncio
 import os
 import sys
+from pathlib import Path
 
-from headsmith_cli.flags import Remote
 from headsmith_generator.options import GeneratorOptions, PublishOptions
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink, Sink
 from headsmith_shared.logs import configure_logs
+from headsmith_shared.rpc.channel import Connection
 from headsmith_shared.rpc.evaluator_client import EvaluatorClient
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 from headsmith_shared.rpc.service import Service
 
 
-def sink_to(kafka: KafkaOptions | None, evaluator: Remote | None) -> Sink | None:
+def peer(
+    name: str, address: str | None, token: str | None, tls_ca: Path | None, server: ServerOptions
+) -> Connection | None:
+    """Describe the way to the other service. By default it is sent this server's first token."""
+    token = token or next(iter(server.tokens), None)
+    return Connection(name, address, token, False, tls_ca, timeout=60) if address else None
+
+
+def sink_to(kafka: KafkaOptions | None, evaluator: Connection | None) -> Sink | None:
     if kafka:
         return KafkaSink(kafka)
     if evaluator:
-        return EvaluatorSink(EvaluatorClient(evaluator.connection("an evaluator")).call)
+        return EvaluatorSink(EvaluatorClient(evaluator).call)
     return None
 
 

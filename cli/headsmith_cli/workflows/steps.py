@@ -17,13 +17,11 @@ def run_step(*arguments: str) -> str:
     command = [sys.executable, "-m", "headsmith_cli", *arguments, "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as step:
         # Ctrl-C reaches the step by itself. Either way, it needs time to save a checkpoint.
-        handlers = {
-            signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None),
-            signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: step.terminate()),
-        }
+        on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
+        on_terminate = signal.signal(signal.SIGTERM, lambda *_: step.terminate())
         output, _ = step.communicate()
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    signal.signal(signal.SIGINT, on_interrupt)
+    signal.signal(signal.SIGTERM, on_terminate)
     if step.returncode:
         raise typer.Exit(step.returncode if step.returncode > 0 else 128 - step.returncode)
     return output

@@ -59,13 +59,11 @@ def require_no_study(out: Path, overwrite: bool) -> None:
 
 
 def write_study(out: Path, key: Key) -> list[Path]:
-    workbooks = {
-        out / WORKBOOKS / f"{rater}.xlsx": workbook_for(key, rater) for rater in key.raters
-    }
-    for path, content in workbooks.items():
+    paths = [out / WORKBOOKS / f"{rater}.xlsx" for rater in key.raters]
+    for path, content in zip(paths, [workbook_for(key, each) for each in key.raters], strict=True):
         write_atomically(path, content)
     write_json(out / KEY, key.model_dump())  # Last, since it marks the study as made.
-    return list(workbooks)
+    return paths
 
 
 def import_returns(
@@ -92,18 +90,10 @@ def import_returns(
         except HeadsmithError as error:
             accounts.append({"file": str(path), "error": error.message})
             continue
-        accounts.append(
-            {
-                "file": str(path),
-                "rater": name,
-                "headlines": len(key.rows),
-                "rated": sum(None not in each.marks for each in returned.ratings.values()),
-                "cells": dict(returned.readings),
-                "problems": [
-                    {"place": place, "cause": cause} for place, cause in returned.problems
-                ],
-            }
-        )
+        rated = sum(None not in each.marks for each in returned.ratings.values())
+        problems = [{"place": place, "cause": cause} for place, cause in returned.problems]
+        account = {"file": str(path), "rater": name, "headlines": len(key.rows), "rated": rated}
+        accounts.append(account | {"cells": dict(returned.readings), "problems": problems})
     write_json(folder / RATINGS, ratings.model_dump())
     return accounts
 

@@ -49,9 +49,8 @@ class SystemSpec:
             try:
                 json_format.ParseDict({key: value}, message if key == "count" else message.decoding)
             except json_format.ParseError:
-                raise invalid_setting(
-                    f"--versus {key}={shorten(values[key], 40)}: not a value for {key}"
-                ) from None
+                given = f"{key}={shorten(values[key], 40)}"
+                raise invalid_setting(f"--versus {given}: not a value for {key}") from None
         count = message.count if message.HasField("count") else None
         prompt = template_of(values["prompt"]) if "prompt" in values else self.prompt
         with_prompt(target, prompt)  # Refused now, and not after the first side's long run.
@@ -66,7 +65,7 @@ class SystemSpec:
             return first_sentences(articles)
         if self.predictions:
             return read_predictions(self.predictions, articles, all_read)
-        async with connect(with_prompt(self.target, self.prompt)) as client:
+        async with connect(self.target, self.prompt) as client:
             task = self.target.address if isinstance(self.target, Remote) else self.target.model
             return await collector.collect(client, self.request, self.prompt, articles, task)
 
@@ -89,8 +88,6 @@ async def predict_all(
 def _change(given: str) -> tuple[str, Any]:
     key, _, value = given.partition("=")
     if (key := key.replace("-", "_")) not in _KEYS or not value:
-        keys = ", ".join(_KEYS)
-        raise invalid_setting(
-            f"--versus takes KEY=VALUE, not {shorten(given, 60)!r}. The keys: {keys}"
-        )
+        cause = f"--versus takes KEY=VALUE, not {shorten(given, 60)!r}"
+        raise invalid_setting(f"{cause}. The keys: {', '.join(_KEYS)}")
     return key, value

@@ -55,6 +55,7 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
             import ray  # Only now, since it reads some of those variables on import.
         # A supervisor stops a job by signalling all its processes. Ray's inherit this mask, and so
         # stay up for as long as we need them to save a checkpoint.
+        handler = signal.getsignal(signal.SIGTERM)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         try:
             ray.init(
@@ -67,6 +68,7 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
         except Exception as error:  # Ray has no one type for a refusal or a version mismatch.
             raise _unreachable(address, error) from None
         finally:
+            signal.signal(signal.SIGTERM, handler)  # Ray has replaced it with one that exits.
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         try:
             yield

@@ -19,7 +19,7 @@ class EventActor:
         events, self._events, self._stopping = self._events, [], stopping
         return events
 
-    def faults(self, new: HeadsmithError | None = None) -> list[HeadsmithError]:
+    def fatal_error(self, new: HeadsmithError | None = None) -> HeadsmithError | None:
         """The first that no restart would mend, if there is one."""
         self._fault = self._fault or new
-        return [self._fault] if self._fault else []
+        return self._fault

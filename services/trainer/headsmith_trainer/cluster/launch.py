@@ -16,8 +16,8 @@ from tempfile import gettempdir
 from typing import Any
 
 import ray
-import ray.train
 import torch
+from ray.train import RunConfig, ScalingConfig, get_context
 from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.exceptions import ControllerError
@@ -43,28 +43,20 @@ def train_on_ray(
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     event_actor: Any = ray.remote(EventActor).options(num_cpus=0, label_selector=here).remote()
-    failures = FailureConfig(
-        max_failures=job.recipe.max_restarts,
-        controller_failure_limit=job.recipe.wait_minutes
-        + 2,  # Each try for workers takes a minute.
-    )
+    tries = job.recipe.wait_minutes + 2  # Each of Ray's tries to get workers takes a minute.
+    failures = FailureConfig(max_failures=job.recipe.max_restarts, controller_failure_limit=tries)
     # A private Ray's HOME is a temporary folder of ours.
-    privately = FileRendezvousConfig(
-        "nccl" if placement.on_gpus else "gloo", folder=str(Path.home())
-    )
+    by_file = FileRendezvousConfig("nccl" if placement.on_gpus else "gloo", folder=str(Path.home()))
+    cpus: dict[str, float] = {"CPU": placement.threads}
     trainer = TorchTrainer(
         partial(_work, job, placement.threads, event_actor),
-        torch_config=privately if job.recipe.ray_address == LOCAL else None,
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=placement.workers,
-            use_gpu=placement.on_gpus,
-            resources_per_worker={"CPU": placement.threads},
+        torch_config=by_file if job.recipe.ray_address == LOCAL else None,
+        scaling_config=ScalingConfig(
+            num_workers=placement.workers, use_gpu=placement.on_gpus, resources_per_worker=cpus
         ),
-        run_config=ray.train.RunConfig(
-            name=".ray", storage_path=job.storage, failure_config=failures
-        ),
+        run_config=RunConfig(name=".ray", storage_path=job.storage, failure_config=failures),
     )
-    fitted: Future[None] = Future()
+    fitted = Future[None]()
     # Off the main thread, where Ray would take over Ctrl-C and abort without a checkpoint.
     threading.Thread(target=_fit, args=(trainer, fitted), daemon=True).start()
     is_over = has_begun = False
@@ -76,7 +68,7 @@ def train_on_ray(
         if stopping.is_set() and not has_begun:  # There is nothing to save, and may be no worker.
             return
 
-    for fault in ray.get(event_actor.faults.remote()):
+    if fault := ray.get(event_actor.fatal_error.remote()):
         raise fault
     if error := fitted.exception():
         raise _failure_of(error, job)
@@ -107,17 +99,17 @@ def _fit(trainer: TorchTrainer, fitted: Future[None]) -> None:
 
 
 def _work(job: Job, threads: int, event_actor: Any) -> None:
-    if ray.get(event_actor.faults.remote()):
+    if ray.get(event_actor.fatal_error.remote()):
         return
     torch.set_num_threads(threads)
-    context = ray.train.get_context()
+    context = get_context()
     group = ProcessGroup(get_device(), context.get_world_rank(), context.get_world_size())
     try:
         run_worker(job, group, lambda event: bool(ray.get(event_actor.post.remote(event))))
     except (HeadsmithError, OSError, torch.OutOfMemoryError) as error:
         if isinstance(error, OSError) and error.errno not in _FULL_DISK:
             raise  # A restart may well mend a failed upload.
-        ray.get(event_actor.faults.remote(_explained(error, job)))
+        ray.get(event_actor.fatal_error.remote(_explained(error, job)))
         if group.size > 1:
             raise  # The others may be waiting for this one. Restarted, all see the fault and end.
 
@@ -127,9 +119,8 @@ def _explained(error: Exception, job: Job) -> HeadsmithError:
         return error
     if isinstance(error, OSError):
         cause = f"{without_secrets(job.storage)}: {shorten(error.strerror or error)}"
-        return HeadsmithError(
-            Reason.INTERNAL, f"{cause}. The last checkpoint is whole: run this again to resume"
-        )
+        advice = "The last checkpoint is whole: run this again to resume"
+        return HeadsmithError(Reason.INTERNAL, f"{cause}. {advice}")
     return invalid_setting(
         "a GPU ran out of memory. Lower micro_batch_size, or set gradient_checkpointing=true"
     )

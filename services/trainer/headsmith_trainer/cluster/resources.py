@@ -63,11 +63,8 @@ def placement_on_cluster(recipe: Recipe) -> Placement:
         recipe, [node["Resources"] for node in ray.nodes() if node["Alive"]]
     )
     free = ray.available_resources()
-    wanted = {
-        "CPU": placement.workers * placement.threads,
-        "GPU": placement.workers * placement.on_gpus,
-    }
-    for name, amount in wanted.items():
+    threads, gpus = placement.workers * placement.threads, placement.workers * placement.on_gpus
+    for name, amount in {"CPU": threads, "GPU": gpus}.items():
         if free.get(name, 0) < amount and not recipe.wait_minutes:
             cause = f"the run needs {amount} {name}s, and other jobs leave {free.get(name, 0):g}"
             raise invalid_setting(f"{cause}. Ask for fewer workers or threads, or set wait_minutes")
@@ -78,32 +75,26 @@ def require_shared(storage: Storage) -> None:
     """Each node that could get a worker must read what we write, and run our version."""
     storage.write(_PROBE, token := secrets.token_hex())
     try:
-        probes = {
-            node["NodeManagerAddress"] + f" ({node['NodeID'][:8]})": ray.remote(_read_probe)
-            .options(
-                num_cpus=0,
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
-            )
-            .remote(storage.location)
-            for node in ray.nodes()
-            if node["Alive"] and node["Resources"].get("CPU")
-        }
+        nodes = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
+        probes = {}
+        for each in nodes:
+            on_node = NodeAffinitySchedulingStrategy(each["NodeID"], soft=False)
+            task = ray.remote(_read_probe).options(num_cpus=0, scheduling_strategy=on_node)
+            name = f"{each['NodeManagerAddress']} ({each['NodeID'][:8]})"
+            probes[name] = task.remote(storage.location)
         for node, probe in probes.items():
             try:
                 theirs, seen = ray.get(probe, timeout=_PROBE_SECONDS)
             except RayError as error:
                 theirs, seen = shorten(str(error).strip().rpartition("\n")[2]), token
             if theirs != version("headsmith"):
-                raise invalid_setting(
-                    f"node {node} needs Headsmith {version('headsmith')} with its trainer "
-                    f"extra: {theirs}"
-                )
+                needed = f"Headsmith {version('headsmith')} with its trainer extra"
+                raise invalid_setting(f"node {node} needs {needed}: {theirs}")
             if seen != token:
-                advice = (
-                    "Give storage= a folder that all nodes mount at the same path, "
-                    "or a URI such as s3://"
+                raise invalid_setting(
+                    f"node {node} does not share {storage}. Give storage= a folder that all nodes "
+                    "mount at the same path, or a URI such as s3://"
                 )
-                raise invalid_setting(f"node {node} does not share {storage}. {advice}")
     finally:
         storage.delete(_PROBE)
 

@@ -48,10 +48,8 @@ def _similar_pairs(signatures: NDArray[np.uint16], rows: Rows, similarity: float
         candidates = _neighbours(band)
         for at in range(0, len(candidates), _PAIRS_AT_ONCE):
             pairs = candidates[at : at + _PAIRS_AT_ONCE]
-            agreement = (signatures[rows[pairs[:, 0]]] == signatures[rows[pairs[:, 1]]]).mean(
-                axis=1
-            )
-            found.append(pairs[agreement >= enough])
+            left, right = (signatures[rows[side]] for side in pairs.T)
+            found.append(pairs[(left == right).mean(axis=1) >= enough])
         found = [np.unique(np.concatenate(found), axis=0)]
     return found[0]
 

@@ -38,17 +38,12 @@ def reason_to_drop(article: Article, options: CorpusOptions) -> tuple[str, str] 
         if _is_mostly_table(text):
             return "listing", "most of it is lines of times or scores"
     if len(text) < options.min_characters or not any(map(str.isalpha, text)):
-        return (
-            "stub",
-            f"it has only {sum(map(str.isalpha, text))} letters in {len(text)} characters",
-        )
+        letters = sum(map(str.isalpha, text))
+        return "stub", f"it has only {letters} letters in {len(text)} characters"
     return None
 
 
 def _is_mostly_table(text: str) -> bool:
-    rows = [
-        line
-        for line in text.split("\n")
-        if 0 < len(line) <= _LISTING_LINE_CHARACTERS and _LISTING_LINE.search(line)
-    ]
+    short = (line for line in text.split("\n") if len(line) <= _LISTING_LINE_CHARACTERS)
+    rows = list(filter(_LISTING_LINE.search, short))
     return len(rows) >= _LISTING_MIN_LINES and 2 * sum(map(len, rows)) > len(text)

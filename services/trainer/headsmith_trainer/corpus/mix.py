@@ -80,9 +80,8 @@ class Mix:
 
     @property
     def without_text(self) -> int:
-        return sum(
-            not each.article.text and each.chosen_at > self.since for each in self.stories.values()
-        )
+        new = (each for each in self.stories.values() if each.chosen_at > self.since)
+        return sum(not each.article.text for each in new)
 
     def articles(self, older_for_each_new: float) -> tuple[list[Article], list[Article]]:
         """The new ones and the older ones."""

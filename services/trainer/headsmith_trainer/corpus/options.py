@@ -28,6 +28,5 @@ class CorpusOptions:
             try:
                 re.compile(pattern)
             except re.error as error:
-                raise invalid_setting(
-                    f"--listing-pattern {pattern!r} is not valid: {error}"
-                ) from None
+                cause = f"--listing-pattern {pattern!r} is not valid: {error}"
+                raise invalid_setting(cause) from None

@@ -12,35 +12,34 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.readers.entries import Record
 from headsmith_shared.readers.files import CORPUS_REJECTS, CORPUS_REPORT
 from headsmith_shared.storage.atomic import atomic_folder
 from headsmith_trainer.corpus.duplicates import Rows, find_originals
 from headsmith_trainer.corpus.format import SCHEMA, SPLITS
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.output import require_replaceable
 from headsmith_trainer.corpus.rejects import Reject, RejectLog
 from headsmith_trainer.corpus.report import Report, Warnings, build_report
 from headsmith_trainer.corpus.screener import Screened
 from headsmith_trainer.corpus.shards import ShardWriter
 from headsmith_trainer.corpus.splits import DROPPED, Splitter, assign_splits
 from headsmith_trainer.corpus.staging_area import Catalogue, StagingArea
-from headsmith_trainer.corpus.workers import Batch, in_batches
+from headsmith_trainer.corpus.workers import Batch, in_batches, screen_here
 
 
 def prepare_corpus(
     records: Iterable[Record],
     out: Path,
     options: CorpusOptions,
-    screen_all: Callable[[Iterator[Batch], CorpusOptions], Iterator[Screened]],
+    screen_all: Callable[[Iterator[Batch], CorpusOptions], Iterator[Screened]] = screen_here,
     *,
     overwrite: bool = False,
     progress: Callable[[str], object] = lambda _: None,
     split: Splitter = assign_splits,
 ) -> Report:
     with (
-        atomic_folder(out, lambda path: require_replaceable(path, overwrite)) as (folder, scratch),
+        atomic_folder(out, lambda path: _require_replaceable(path, overwrite)) as (folder, scratch),
         (folder / CORPUS_REJECTS).open("w", encoding="utf-8", errors="replace") as rejects_file,
     ):
         staging, rejects, warnings = StagingArea(scratch), RejectLog(rejects_file), Warnings()
@@ -70,6 +69,15 @@ def prepare_corpus(
     return report
 
 
+def _require_replaceable(out: Path, overwrite: bool) -> None:
+    if not (names := {path.name for path in out.iterdir()} if out.exists() else set()):
+        return
+    if CORPUS_REPORT not in names or names - {CORPUS_REPORT, CORPUS_REJECTS, ".DS_Store", *SPLITS}:
+        raise invalid_setting(f"{out}: holds files that are not a corpus's. Choose another folder")
+    if not overwrite:
+        raise invalid_setting(f"{out}: already holds a corpus. Pass --overwrite to replace it")
+
+
 def _write_shards(
     staging: StagingArea,
     catalogue: Catalogue,
@@ -94,9 +102,8 @@ def _duplicates(
     def described(wanted: NDArray[np.bool_]) -> Iterator[tuple[int, dict[str, str]]]:
         for rows, staged in staging.batches():
             about = staged.select(["place", "id", "brand", "title"]).filter(wanted[rows])
-            yield from zip(
-                rows.start + np.flatnonzero(wanted[rows]), about.to_pylist(), strict=True
-            )
+            numbers = rows.start + np.flatnonzero(wanted[rows])
+            yield from zip(numbers, about.to_pylist(), strict=True)
 
     if not is_copy.any():
         return

@@ -34,9 +34,7 @@ class Corpus:
             raise invalid_setting(f"corpus={folder} is not a prepared corpus. {advice}")
         report = read_versioned(self._folder / CORPUS_REPORT, _Report)
         self.fingerprint, self.sizes = report.fingerprint, report.splits
-        self.brands = [
-            name for name, counts in report.brands.items() if name and counts.get("train")
-        ]
+        self.brands = [name for name, sizes in report.brands.items() if name and sizes.get("train")]
         if not self.sizes.get("train"):
             raise invalid_setting(f"corpus={folder} is empty: it has no articles to train on")
 
@@ -56,9 +54,8 @@ class Corpus:
     def latest_date(self) -> datetime | None:
         """Among the articles that a run sees. One in the future is a mistake."""
         now, latest = datetime.now(UTC), []
-        for path in (
-            path for split in SPLITS[:TEST] for path in (self._folder / split).glob("*.parquet")
-        ):
+        paths = (path for name in SPLITS[:TEST] for path in (self._folder / name).glob("*.parquet"))
+        for path in paths:
             with suppress(OSError, pa.ArrowException):  # `batches` reports a damaged file.
                 dates = parquet.read_table(path, columns=["date"], filters=[("date", "<=", now)])
                 latest.append(compute.max(dates["date"]).as_py())

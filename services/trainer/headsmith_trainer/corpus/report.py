@@ -55,10 +55,7 @@ def build_report(
             "title_characters": _percentiles(catalogue.title_characters[with_headline]),
         },
         "dropped": {
-            reason: {
-                "count": count,
-                "examples": [asdict(each) for each in rejects.examples[reason]],
-            }
+            reason: {"count": count, "examples": list(map(asdict, rejects.examples[reason]))}
             for reason, count in rejects.by_reason.most_common()
         },
         "warnings": {"count": warnings.count, "examples": warnings.examples},

@@ -9,7 +9,7 @@ from headsmith_shared.readers.entries import Found, Record
 from headsmith_shared.readers.files import finish
 from headsmith_shared.text.words import words_of
 from headsmith_trainer.corpus.filters import reason_to_drop
-from headsmith_trainer.corpus.format import STAGING_SCHEMA
+from headsmith_trainer.corpus.format import SCHEMA, STAGING_SCHEMA
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.rejects import Reject
 from headsmith_trainer.corpus.signatures import signature
@@ -39,16 +39,8 @@ def screen(records: list[Record], options: CorpusOptions) -> Screened:
 
         words = words_of(article.text)
         text_hash = _hash(" ".join(words))
-        row = {
-            "id": article.id or text_hash.hex(),
-            "brand": article.brand,
-            "date": article.date,
-            "url": article.url,
-            "title": article.title,
-            "lead": article.lead,
-            "body": article.body,
-            "pretrain_only": not article.has_headline,
-        }
+        row = {name: getattr(article, name) for name in SCHEMA.names}
+        row |= {"id": article.id or text_hash.hex(), "pretrain_only": not article.has_headline}
         measures = {"words": len(words), "title_characters": len(article.title)}
         hashes = {"text_hash": text_hash, "row_hash": _hash("\0".join(map(str, row.values())))}
         rows.append(row | measures | hashes | {"place": entry.place})

@@ -14,6 +14,7 @@ from itertools import chain, islice
 from multiprocessing.connection import wait
 from typing import Any
 
+from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.readers.entries import Deferred, Found, Record
 from headsmith_trainer.corpus.options import CorpusOptions
@@ -45,9 +46,9 @@ def in_batches(records: Iterable[Record]) -> Iterator[Batch]:
 
 
 def screen_here(
-    batches: Iterator[Batch], options: CorpusOptions, workers: int
+    batches: Iterator[Batch], options: CorpusOptions, workers: int | None = None
 ) -> Iterator[Screened]:
-    first = list(islice(batches, 2))
+    first, workers = list(islice(batches, 2)), workers or usable_cpus()
     if workers == 1 or len(first) < 2:  # Starting processes would take longer than the work.
         yield from (screen(batch, options) for batch in chain(first, batches))
         return

@@ -41,9 +41,8 @@ class PairBatch:
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
         labels, real = padded(self.headlines, network.device)
-        return summed_cross_entropy(
-            network(self.prompts, self.headlines), labels.where(real, IGNORED), smoothing
-        )
+        logits = network(self.prompts, self.headlines)  # [rows, length, vocabulary]
+        return summed_cross_entropy(logits, labels.where(real, IGNORED), smoothing)
 
 
 @dataclass(frozen=True)
@@ -72,9 +71,8 @@ class PreferenceBatch(PairBatch):
         both = self.headlines + self.passed_over
         labels, real = padded(both, network.device)
         log_probs = network(self.prompts * 2, both).float().log_softmax(-1)
-        chosen, other = (
-            log_probs.gather(-1, labels[..., None])[..., 0].where(real, 0).sum(1).chunk(2)
-        )
+        of_labels = log_probs.gather(-1, labels[..., None])[..., 0]  # [2 * pairs, length]
+        chosen, other = of_labels.where(real, 0).sum(1).chunk(2)
         return chosen - other, chosen / real[: len(chosen)].sum(1)
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:

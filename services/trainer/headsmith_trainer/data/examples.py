@@ -46,9 +46,8 @@ def pairs(
             skipped["whose id has no preferences" if preferences else "with no headline"] += 1
             continue
         is_unbranded = training and zlib.crc32(article.title.encode()) % _ONE_UNBRANDED_IN == 0
-        prompt = build_prompt(
-            model.prompts, article.text, room, "" if is_unbranded else article.brand
-        )
+        brand = "" if is_unbranded else article.brand
+        prompt = build_prompt(model.prompts, article.text, room, brand)
         for example in examples:
             headlines = [[*model.prompts.headline(text), end] for text in example]
             if _is_foreign(example[0], model):

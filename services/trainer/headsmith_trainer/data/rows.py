@@ -71,9 +71,8 @@ class PairRows(Rows):
     def __init__(self, shards: list[Shard]) -> None:
         # The prompt's alone. Most are cut to one length, so with the headline's a batch would hold
         # only short headlines or only long ones, and each step would pull their length one way.
-        super().__init__(
-            shards, [np.diff(each.ends, prepend=0)[:: self._PIECES] for each in shards]
-        )
+        lengths = [np.diff(each.ends, prepend=0)[:: self._PIECES] for each in shards]
+        super().__init__(shards, lengths)
 
     def batch(self, numbers: Numbers) -> PairBatch:
         return PairBatch(*self._columns(numbers))
@@ -97,9 +96,8 @@ class PreferenceRows(PairRows):
 
     def batch(self, numbers: Numbers) -> PreferenceBatch:
         prompts, chosen, passed_over = self._columns(numbers)
-        return PreferenceBatch(
-            prompts, chosen, passed_over, self.reference[numbers], *self._weights
-        )
+        reference = self.reference[numbers]
+        return PreferenceBatch(prompts, chosen, passed_over, reference, *self._weights)
 
 
 def open_rows(folder: Path, recipe: Recipe, end_token: int) -> Rows:

@@ -45,12 +45,8 @@ def _filled(examples: Iterable[list[list[int]]], shard_tokens: int) -> Iterator[
 
 def open_shards(folder: Path) -> list[Shard]:
     """Mapped, not read: the workers of a machine share the pages that they use."""
+    stems = [path.name[:5] for path in sorted(folder.glob("*.tokens.npy"))]
     return [
-        Shard(
-            *(
-                np.load(folder / f"{path.name[:5]}.{name}.npy", mmap_mode="r")
-                for name in Shard._fields
-            )
-        )
-        for path in sorted(folder.glob("*.tokens.npy"))
+        Shard(*(np.load(folder / f"{stem}.{name}.npy", mmap_mode="r") for name in Shard._fields))
+        for stem in stems
     ]

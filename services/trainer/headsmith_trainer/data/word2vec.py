@@ -25,15 +25,11 @@ def start_from_word2vec(
     with path.open("w", encoding="ascii") as file:
         for articles in batches:
             texts = [text for each in articles for text in (each.title, each.text)]
-            file.writelines(
-                " ".join(map(str, each)) + "\n" for each in vocabulary.encode_many(texts)
-            )
+            lines = (" ".join(map(str, each)) + "\n" for each in vocabulary.encode_many(texts))
+            file.writelines(lines)
+    width, cpus = embeddings.size(1), usable_cpus()
     learned = Word2Vec(
-        corpus_file=str(path),
-        vector_size=embeddings.size(1),
-        min_count=1,
-        seed=seed,
-        workers=usable_cpus(),
+        corpus_file=str(path), vector_size=width, min_count=1, seed=seed, workers=cpus
     ).wv
     vectors = torch.from_numpy(learned.vectors)
     # A vector's length mostly shows how common its token is, and all share a direction.

@@ -17,7 +17,7 @@ _MAX_EXTENDS = 10
 _PATHS = ("model", "model_storage", "tokenizer", "corpus", "preferences", "out", "storage")
 
 
-def load_recipe(name: str, overrides: list[str]) -> Recipe:
+def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None = None) -> Recipe:
     values = _read(name, Path(), _MAX_EXTENDS)
     for override in overrides:
         key, equals, typed = override.partition("=")
@@ -27,10 +27,12 @@ def load_recipe(name: str, overrides: list[str]) -> Recipe:
         _require_known(key, "")
         if inner:
             values = _merged(values, {key: {inner: _as_toml(typed)}})
-        elif typed:
-            values[key] = _value(key, typed)
         else:
-            values.pop(key, None)
+            values[key] = _value(key, typed) if typed else None
+    for key, value in (keywords or {}).items():
+        _require_known(key, "")
+        values = _merged(values, {key: str(value) if isinstance(value, Path) else value})
+    values = {key: value for key, value in values.items() if value is not None}
     for key in _PATHS:  # Now, since Ray is started under another HOME.
         if isinstance(values.get(key), str):
             values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (A Path would spoil a URI.)
@@ -47,9 +49,8 @@ def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise unreadable(
-            path, f"{error.strerror}. The recipes that ship: {', '.join(SHIPPED)}"
-        ) from None
+        shipped = f"The recipes that ship: {', '.join(SHIPPED)}"
+        raise unreadable(path, f"{error.strerror}. {shipped}") from None
     except ValueError as error:
         raise unreadable(path, f"not valid TOML: {error}") from None
     parent = values.pop("extends", None)

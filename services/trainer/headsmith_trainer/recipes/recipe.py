@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -16,13 +15,10 @@ from pydantic import (
 from headsmith_shared.model_store.manifest import ARTICLE
 
 Name = Annotated[str, Field(min_length=1)]
-_TYPED = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
 
-class LearningKeys(BaseModel):
+class LearningKeys(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, strict=True):
     """The keys that say what is learned. With any of them changed, it is another run."""
-
-    model_config = _TYPED
 
     stage: Literal["pretrain", "finetune", "preferences"]
     shape: dict[str, Any] = {}  # Keys of config.json, for a model that starts from nothing.
@@ -56,7 +52,7 @@ class LearningKeys(BaseModel):
     validation_rows: PositiveInt = 2000  # Here, so that all of a run's losses can be compared.
 
 
-class Recipe(LearningKeys):
+class Recipe(LearningKeys, frozen=True):
     """With the keys that may change when a run resumes."""
 
     model: Name | None = None
@@ -88,56 +84,40 @@ class Recipe(LearningKeys):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        rates = (
-            self.learning_rate,
-            self.rate_scale,
-            self.warmup_steps,
-            "schedule" in self.model_fields_set,
-        )
-        for is_wrong, cause in (
-            (
-                self.stage == "finetune" and not (self.model or self.shape),
-                "fine-tuning needs model=NAME or FOLDER",
-            ),
-            (
-                self.stage == "preferences" and not self.model,
-                "preferences need model=NAME or FOLDER",
-            ),
-            (self.preferences and self.stage != "preferences", "preferences= needs their recipe"),
-            (
-                not self.model and not self.shape,
-                "pre-training needs a shape, or a model to go on from",
-            ),
-            (
-                self.model and self.shape,
-                "a model has its own shape: unset the recipe's with shape=",
-            ),
-            (self.word2vec and self.model, "a model has its own embeddings: add word2vec=false"),
-            (
-                self.lower_case and (self.model or self.tokenizer),
-                "lower_case is built into a new tokenizer. Otherwise, add lower_case=false",
-            ),
-            (self.wait_minutes and self.ray_address == "local", "wait_minutes needs a ray_address"),
-            (self.resume_optimizer and not self.model, "resume_optimizer needs a model"),
-            (
-                self.resume_optimizer and any(rates),
+        stage, model, shape = self.stage, self.model, self.shape
+        has_rate = self.learning_rate or self.rate_scale or self.warmup_steps
+        has_prompt = self.prompt or self.brand_in_prompt or self.article_tokens or self.sentences
+        if stage == "finetune" and not (model or shape):
+            raise ValueError("fine-tuning needs model=NAME or FOLDER")
+        if stage == "preferences" and not model:
+            raise ValueError("preferences need model=NAME or FOLDER")
+        if self.preferences and stage != "preferences":
+            raise ValueError("preferences= needs their recipe")
+        if not model and not shape:
+            raise ValueError("pre-training needs a shape, or a model to go on from")
+        if model and shape:
+            raise ValueError("a model has its own shape: unset the recipe's with shape=")
+        if self.word2vec and model:
+            raise ValueError("a model has its own embeddings: add word2vec=false")
+        if self.lower_case and (model or self.tokenizer):
+            raise ValueError(
+                "lower_case is built into a new tokenizer. Otherwise, add lower_case=false"
+            )
+        if self.wait_minutes and self.ray_address == "local":
+            raise ValueError("wait_minutes needs a ray_address")
+        if self.resume_optimizer and not model:
+            raise ValueError("resume_optimizer needs a model")
+        if self.resume_optimizer and (has_rate or "schedule" in self.model_fields_set):
+            raise ValueError(
                 "resume_optimizer goes on with the model's own schedule, "
-                "so it takes no rate, warmup or schedule",
-            ),
-            (
-                self.rate_scale and self.schedule != "inverse-sqrt",
-                "rate_scale needs schedule=inverse-sqrt",
-            ),
-            (
-                self.prompt and self.prompt.count(ARTICLE) != 1,
-                f"prompt must contain {ARTICLE} exactly once",
-            ),
-            (
-                self.stage == "pretrain"
-                and (self.prompt or self.brand_in_prompt or self.article_tokens or self.sentences),
-                "prompt, brand_in_prompt, sentences and article_tokens are for fine-tuning",
-            ),
-        ):
-            if is_wrong:
-                raise ValueError(cause)
+                "so it takes no rate, warmup or schedule"
+            )
+        if self.rate_scale and self.schedule != "inverse-sqrt":
+            raise ValueError("rate_scale needs schedule=inverse-sqrt")
+        if self.prompt and self.prompt.count(ARTICLE) != 1:
+            raise ValueError(f"prompt must contain {ARTICLE} exactly once")
+        if stage == "pretrain" and has_prompt:
+            raise ValueError(
+                "prompt, brand_in_prompt, sentences and article_tokens are for fine-tuning"
+            )
         return self

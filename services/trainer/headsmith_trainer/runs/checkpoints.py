@@ -74,9 +74,8 @@ class Checkpoints:
 
     def best(self) -> State:
         """By validation loss, or the last if there is none."""
-        return min(
-            self.states(), key=lambda each: (each.validation.get("loss", float("inf")), -each.step)
-        )
+        newest_first = self.states()[::-1]
+        return min(newest_first, key=lambda each: each.validation.get("loss", float("inf")))
 
     def description(self, state: State) -> dict[str, bytes]:
         present = set(self._storage.names_in(state.folder)).intersection(DESCRIPTION)
@@ -103,11 +102,7 @@ class Checkpoints:
 
     def keep(self, states: list[State]) -> None:
         """Delete the others, and what interrupted writing has left."""
-        folders = {
-            f"{CHECKPOINTS}/{each}"
-            for each in self._storage.names_in(CHECKPOINTS)
-            if each.startswith("step-")
-        }
-        for folder in folders - {each.folder for each in states}:
+        steps = (each for each in self._storage.names_in(CHECKPOINTS) if each.startswith("step-"))
+        for folder in {f"{CHECKPOINTS}/{each}" for each in steps} - {s.folder for s in states}:
             self._storage.delete(f"{folder}/{STATE}")
             self._storage.delete(folder)

@@ -47,24 +47,24 @@ class MetricsLog:
         return [each for each in self.events if each["kind"] == kind]
 
     def save_metrics(self) -> None:
-        self._storage.write(
-            METRICS, "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in self.events)
-        )
+        lines = (json.dumps(each, ensure_ascii=False) + "\n" for each in self.events)
+        self._storage.write(METRICS, "".join(lines))
 
     def plot(self) -> bytes:
         figure = Figure(figsize=(8, 4.2), layout="constrained")
         axes = figure.subplots()
-        steps = np.array([(each["step"], each["loss"]) for each in self.of_kind("step")]).reshape(
-            -1, 2
-        )
+        steps = self._losses("step")
         means = [part.mean(0) for part in np.array_split(steps, _MOST_POINTS) if len(part)]
         axes.plot(*np.reshape(means, (-1, 2)).T, color="#0b62a4", linewidth=1, label="training")
-        if scored := [
-            (each["step"], each["loss"]) for each in self.of_kind("validation") if "loss" in each
-        ]:
-            axes.plot(*np.array(scored).T, "o-", color="#c8560a", label="validation")
+        if len(scored := self._losses("validation")):
+            axes.plot(*scored.T, "o-", color="#c8560a", label="validation")
         axes.set(xlabel="Step", ylabel="Loss, in nats")
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
         figure.savefig(picture := io.BytesIO(), format="png", dpi=120)
         return picture.getvalue()
+
+    def _losses(self, kind: str) -> np.ndarray:
+        """Return [events, 2]: the step and the loss of each event of this kind that has one."""
+        losses = [(each["step"], each["loss"]) for each in self.of_kind(kind) if "loss" in each]
+        return np.reshape(losses, (-1, 2))

@@ -41,10 +41,8 @@ def prepare(run: Run, status: Notify, note: Notify) -> Job:
         run.checkpoints.keep(states)
         if run.recipe.precision == "float16" and not states[-1].scaler:
             model = run.checkpoints.load(states[-1])
-            _try_float16(
-                model,
-                open_rows(run.storage.local("data/train"), run.recipe, model.network.end_token),
-            )
+            folder = run.storage.local("data/train")
+            _try_float16(model, open_rows(folder, run.recipe, model.network.end_token))
     else:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
             _first_checkpoint(run, Path(scratch), status, note)
@@ -108,13 +106,10 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
     if recipe.stage == "pretrain":
         encoded = examples.texts(batches(), model)
     else:
+        preferences = Preferences(Path(recipe.preferences)) if recipe.preferences else None
+        most, training = recipe.headline_tokens, split == "train"
         encoded = examples.pairs(
-            batches(),
-            model,
-            recipe.headline_tokens,
-            skipped,
-            training=split == "train",
-            preferences=Preferences(Path(recipe.preferences)) if recipe.preferences else None,
+            batches(), model, most, skipped, training=training, preferences=preferences
         )
     write_shards(folder, encoded)
     rows = open_rows(folder, recipe, model.network.end_token)
@@ -150,10 +145,8 @@ def _pretraining(recipe: Recipe, model: LoadedModel, scratch: Path) -> tuple[Pat
 
 def _require_disk(run: Run, parameters: int, steps: int) -> None:
     if run.storage.folder:
-        free, needed = (
-            shutil.disk_usage(run.storage.folder).free,
-            disk_bytes(run.recipe, parameters, steps),
-        )
+        free = shutil.disk_usage(run.storage.folder).free
+        needed = disk_bytes(run.recipe, parameters, steps)
         if free < needed:
             cause = f"has {free / 1e9:.1f} GB free, and the checkpoints need {needed / 1e9:.1f} GB"
             raise invalid_setting(f"storage={run.storage} {cause}. Choose another")

@@ -21,12 +21,9 @@ def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
     best = run.checkpoints.best()
     checkpoint = run.checkpoints.load(best).folder  # Loaded, so that no damaged model is published.
     manifest = read_manifest(checkpoint).model_dump(exclude_none=True)
-    if (run.out / MANIFEST).exists() and (old := read_manifest(run.out)).source.get(
-        "run"
-    ) == run.record.id:
-        manifest |= old.model_dump(
-            include={"prompt", "decoding"}, exclude_none=True
-        )  # Perhaps tuned.
+    old = read_manifest(run.out) if (run.out / MANIFEST).exists() else None
+    if old and old.source.get("run") == run.record.id:  # Keep what `tune` has saved there since.
+        manifest |= old.model_dump(include={"prompt", "decoding"}, exclude_none=True)
     first = next((each for each in metrics.of_kind("validation") if each["step"] == 0), {})
     manifest["source"] |= {
         "run": run.record.id,
@@ -46,9 +43,8 @@ def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
         (folder / METRICS).write_bytes(run.storage.read(METRICS))
         (folder / PLOT).write_bytes(metrics.plot())
         for path in run.out.glob("*"):  # Such as a README of the user's.
-            if not (folder / path.name).exists() and not path.name.startswith(
-                ("model", "tokenizer")
-            ):
+            is_of_old_model = path.name.startswith(("model", "tokenizer"))
+            if not is_of_old_model and not (folder / path.name).exists():
                 shutil.copy2(path, folder)
     return dict(manifest["source"])
 

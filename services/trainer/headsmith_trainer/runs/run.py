@@ -47,6 +47,10 @@ class Run:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.storage)
 
+    def is_done(self) -> bool:
+        rows = self.record.rows
+        return bool(rows) and self.checkpoints.last_step() >= steps_for(self.recipe, rows)
+
     def reset(self) -> None:
         self.save_record()
         for name in (CHECKPOINTS, "data", METRICS, PLOT, MLFLOW_RUN):
@@ -58,15 +62,13 @@ class Run:
     def require_replaceable(self, out: Path) -> None:
         if not out.exists() or (out.is_dir() and not any(out.iterdir())):
             return
-        if not ((out / MANIFEST).exists() and (out / CONFIG).exists()) or any(
-            map(Path.is_dir, out.iterdir())
-        ):
-            raise invalid_setting(
-                f"out={out} holds files that are not a trained model's. Choose another folder"
-            )
+        is_model = (out / MANIFEST).exists() and (out / CONFIG).exists()
+        advice = "Choose another folder"
+        if not is_model or any(map(Path.is_dir, out.iterdir())):
+            raise invalid_setting(f"out={out} holds files that are not a trained model's. {advice}")
         if not self.overwrite and read_manifest(out).source.get("run") != self.record.id:
             raise invalid_setting(
-                f"out={out} holds another run's model. Choose another folder, or add --overwrite"
+                f"out={out} holds another run's model. {advice}, or add --overwrite"
             )
 
 
@@ -90,18 +92,15 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
 
     with TemporaryDirectory(prefix="headsmith-") as scratch:
         storage = Storage(recipe.storage or f"{out}.run", Path(scratch))
-        if storage.folder and (
-            storage.folder.is_relative_to(out) or out.is_relative_to(storage.folder)
-        ):
+        folder = storage.folder
+        if folder and (folder.is_relative_to(out) or out.is_relative_to(folder)):
             raise invalid_setting("out and storage must not lie within each other")
-        if base and storage.folder and base.path.resolve().is_relative_to(storage.folder):
-            raise invalid_setting(
-                "the model lies within this run's storage. Choose another out or storage"
-            )
+        if base and folder and base.path.resolve().is_relative_to(folder):
+            advice = "Choose another out or storage"
+            raise invalid_setting(f"the model lies within this run's storage. {advice}")
         with _locked(storage):
-            record = _earlier(storage, recipe, identity, overwrite) or RunRecord(
-                id=secrets.token_hex(8), identity=identity
-            )
+            earlier = _earlier(storage, recipe, identity, overwrite)
+            record = earlier or RunRecord(id=secrets.token_hex(8), identity=identity)
             run = Run(recipe, corpus, storage, out, record, overwrite)
             run.require_replaceable(out)
             yield run

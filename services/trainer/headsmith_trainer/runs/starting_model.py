@@ -48,9 +48,9 @@ def starting_model(
     require_suited(model.network, recipe)
 
     prompt = _prompt(recipe, corpus, model) if recipe.stage != "pretrain" else model.manifest.prompt
-    decoding = model.manifest.decoding | (
-        {"max_tokens": recipe.headline_tokens} if recipe.stage == "finetune" else {}
-    )
+    decoding = dict(model.manifest.decoding)
+    if recipe.stage == "finetune":
+        decoding["max_tokens"] = recipe.headline_tokens
     seen = (model.manifest.trained_through, corpus.latest_date())
     manifest = Manifest(
         prompt=prompt,
@@ -62,15 +62,11 @@ def starting_model(
             TRAINED_THROUGH: max((each.isoformat() for each in seen if each), default=None),
         },
     )
-    config = {
-        key: value for key, value in read_json(model.folder / CONFIG).items() if "dtype" not in key
-    }
-    files = {
-        name: (model.folder / name).read_bytes()
-        for name in DESCRIPTION
-        if (model.folder / name).exists()
-    }
-    files[CONFIG] = json.dumps(config, indent=2).encode()
+    paths = [model.folder / name for name in DESCRIPTION]
+    files = {path.name: path.read_bytes() for path in paths if path.exists()}
+    config = read_json(model.folder / CONFIG)
+    without_dtype = {key: value for key, value in config.items() if "dtype" not in key}
+    files[CONFIG] = json.dumps(without_dtype, indent=2).encode()
     files[MANIFEST] = manifest.model_dump_json(indent=2, exclude_none=True).encode()
     return model.prompted(prompt), files
 
@@ -84,9 +80,8 @@ def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], Headline
     network = empty_network(config, Path("shape"))[1]
     known = {"model_type", *type(network.config).model_fields} - tokens.keys()
     if unknown := sorted(recipe.shape.keys() - known):
-        raise invalid_setting(
-            f"shape.{unknown[0]} cannot be set. These can: {', '.join(sorted(known))}"
-        )
+        settable = ", ".join(sorted(known))
+        raise invalid_setting(f"shape.{unknown[0]} cannot be set. These can: {settable}")
     return config, network
 
 
@@ -98,27 +93,23 @@ def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
     if not recipe.model and not isinstance(network, NewModel):
         raise invalid_setting("a T5 cannot start from nothing. Give model=NAME in place of a shape")
     if recipe.stage == "pretrain" and recipe.row_tokens > network.window:
-        raise invalid_setting(
-            f"row_tokens={recipe.row_tokens} is over the model's window of {network.window}"
-        )
+        window = f"the model's window of {network.window}"
+        raise invalid_setting(f"row_tokens={recipe.row_tokens} is over {window}")
 
 
 def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
     require_suited(new_network(recipe, vocab_size=recipe.vocabulary_size)[1], recipe)
     if recipe.tokenizer:
-        vocabulary = Vocabulary(_tokenizer_file(recipe.tokenizer))
-        (folder / TOKENIZER).write_bytes(_tokenizer_file(recipe.tokenizer).read_bytes())
+        vocabulary = Vocabulary(given := _tokenizer_file(recipe.tokenizer))
+        (folder / TOKENIZER).write_bytes(given.read_bytes())
     else:
-        texts = (
-            text for each in corpus.sample(_TOKENIZER_ARTICLES) for text in (each.title, each.text)
-        )
+        articles = corpus.sample(_TOKENIZER_ARTICLES)
+        texts = (text for each in articles for text in (each.title, each.text))
         (folder / TOKENIZER).write_text(bpe.train_bpe(texts, recipe), "utf-8")
         vocabulary = Vocabulary(folder / TOKENIZER)
     if len(marks := vocabulary.encode_markup(bpe.START + bpe.END)) != 2:
-        raise invalid_setting(
-            f"tokenizer={recipe.tokenizer} lacks {bpe.START} or {bpe.END}. "
-            "Leave it out to train one"
-        )
+        cause = f"tokenizer={recipe.tokenizer} lacks {bpe.START} or {bpe.END}"
+        raise invalid_setting(f"{cause}. Leave it out to train one")
 
     config, network = new_network(
         recipe, vocab_size=vocabulary.size, bos_token_id=marks[0], eos_token_id=marks[1]
@@ -132,11 +123,8 @@ def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
         start_from_word2vec(embeddings, corpus.batches("train"), vocabulary, recipe.seed, folder)
     save_file(network.checkpoint_tensors(), folder / WEIGHTS)
     (folder / CONFIG).write_text(json.dumps(config))
-    names = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "bos_token": bpe.START,
-        "eos_token": bpe.END,
-    }
+    special = {"bos_token": bpe.START, "eos_token": bpe.END}
+    names = {"tokenizer_class": "PreTrainedTokenizerFast", **special}
     (folder / TOKENIZER_CONFIG).write_text(json.dumps(names))
     return load_model(str(folder))
 
@@ -149,14 +137,10 @@ def _tokenizer_file(given: str) -> Path:
 def _require_own_tokenizer(model: LoadedModel, recipe: Recipe) -> None:
     """With another's, every token would mean something else, and nothing would say so."""
     vocabulary, network = model.vocabulary, model.network
-    if (
-        recipe.tokenizer
-        and Vocabulary(_tokenizer_file(recipe.tokenizer)).pieces != vocabulary.pieces
-    ):
-        raise invalid_setting(
-            f"tokenizer={recipe.tokenizer} does not match the model. "
-            "Leave it out to use the model's own"
-        )
+    given = recipe.tokenizer
+    if given and Vocabulary(_tokenizer_file(given)).pieces != vocabulary.pieces:
+        advice = "Leave it out to use the model's own"
+        raise invalid_setting(f"tokenizer={given} does not match the model. {advice}")
     if (
         model.manifest.source.get("tokenizer", vocabulary.fingerprint) != vocabulary.fingerprint
         or network.end_token not in vocabulary.control_tokens

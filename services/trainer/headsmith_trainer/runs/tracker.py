@@ -31,17 +31,13 @@ class Tracker:
         self._waiting: list[Metric] = []
         self._sent_at, self._is_failing = 0.0, False
         try:
-            self._client = MlflowClient(uri)
-            found = self._client.get_experiment_by_name(name := run.recipe.mlflow_experiment)
-            self._experiment = (
-                found.experiment_id if found else self._client.create_experiment(name)
-            )
+            self._client = client = MlflowClient(uri)
+            found = client.get_experiment_by_name(name := run.recipe.mlflow_experiment)
+            self._experiment = found.experiment_id if found else client.create_experiment(name)
         except Exception as error:  # Each kind of store has errors of its own.
-            raise invalid_setting(
-                f"cannot use MLflow: {shorten(without_secrets(str(error)), 140)}. "
-                "To train without it, "
-                "unset mlflow_uri and MLFLOW_TRACKING_URI"
-            ) from None
+            cause = shorten(without_secrets(str(error)), 140)
+            advice = "To train without it, unset mlflow_uri and MLFLOW_TRACKING_URI"
+            raise invalid_setting(f"cannot use MLflow: {cause}. {advice}") from None
 
     def add(self, event: Event) -> None:
         now, kind = int(time.time() * 1000), event["kind"]
@@ -66,9 +62,8 @@ class Tracker:
             self._is_failing = False
         except Exception as error:
             if not self._is_failing:
-                self._note(
-                    f"MLflow failed, and will be tried again: {shorten(without_secrets(str(error)))}"
-                )
+                cause = shorten(without_secrets(str(error)))
+                self._note(f"MLflow failed, and will be tried again: {cause}")
             self._is_failing = True
         self._sent_at = time.monotonic()
 
@@ -76,9 +71,8 @@ class Tracker:
         """A run that resumes is the same run there too."""
         storage = self._run.storage
         if not storage.exists(MLFLOW_RUN):
-            run_id = self._client.create_run(
-                self._experiment, run_name=self._run.out.name
-            ).info.run_id
+            created = self._client.create_run(self._experiment, run_name=self._run.out.name)
+            run_id = created.info.run_id
             storage.write(MLFLOW_RUN, run_id)
             for key, value in public_recipe(self._run.recipe).items():
                 self._client.log_param(run_id, key, value)

@@ -15,11 +15,7 @@ from headsmith_trainer.data.rows import open_rows
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.checkpoints import Checkpoints, State
 from headsmith_trainer.training.process_group import ProcessGroup
-from headsmith_trainer.training.reference import (
-    measure_reference,
-    restore_reference,
-    store_reference,
-)
+from headsmith_trainer.training.reference import set_reference
 from headsmith_trainer.training.step import Learner, diverged
 from headsmith_trainer.training.validation import held_out_scores, samples
 
@@ -56,23 +52,17 @@ class _Worker:
         if first.scaler:
             self._learner.scaler.load_state_dict(first.scaler)
         end = self._model.network.end_token
-        self._train, self._held_out = (
-            open_rows(storage.local(f"data/{split}"), recipe, end)
-            for split in ("train", "validation")
-        )
+        self._train = open_rows(storage.local("data/train"), recipe, end)
+        self._held_out = open_rows(storage.local("data/validation"), recipe, end)
 
     def run(self) -> None:
         recipe, step, steps = self._job.recipe, self._first.step, self._job.steps
         precision = str(self._learner.precision).removeprefix("torch.")
-        stop = self._report(
-            "start",
-            step,
-            workers=self._group.size,
-            device=self._group.device.type,
-            precision=precision,
-        )
+        workers, device = self._group.size, self._group.device.type
+        stop = self._report("start", step, workers=workers, device=device, precision=precision)
         if recipe.stage == "preferences" and not stop:
-            self._find_reference()
+            splits: dict[str, Any] = {"train": self._train, "validation": self._held_out}
+            set_reference(splits, self._learner, self._storage, is_resumed=step > 0)
         if step == 0 and not stop:
             self._validate(step)
         batches = self._train.in_batches(recipe.batch_size, recipe.seed, step)
@@ -80,22 +70,11 @@ class _Worker:
             began, rate = time.perf_counter(), self._schedule.rate(step)
             update = self._learner.step(self._train, next(batches), step, rate)
             step += 1
-            stop = self._report(
-                "step", step, **asdict(update), rate=rate, seconds=time.perf_counter() - began
-            )
+            seconds = time.perf_counter() - began
+            stop = self._report("step", step, **asdict(update), rate=rate, seconds=seconds)
             is_due = step == steps or step % recipe.validate_every == 0
             if is_due or stop or step % (recipe.checkpoint_every or steps) == 0:
                 self._save(step, self._validate(step) if is_due else {})
-
-    def _find_reference(self) -> None:
-        splits: dict[str, Any] = {"train": self._train, "validation": self._held_out}
-        if self._first.step:
-            restore_reference(self._storage, splits)
-            return
-        for rows in splits.values():
-            measure_reference(self._learner, rows, self._group, self._job.recipe.micro_batch_size)
-        if self._group.is_rank_zero:
-            store_reference(self._storage, splits)
 
     def _report(self, kind: str, step: int, **facts: Any) -> bool:
         """All workers learn of a wish to stop at the same step."""
@@ -104,7 +83,7 @@ class _Worker:
 
     def _validate(self, step: int) -> dict[str, Any]:
         recipe, shown = self._job.recipe, {}
-        scores = held_out_scores(self._learner, self._held_out, recipe, self._group, step)
+        scores = held_out_scores(self._learner, self._held_out, step)
         self._require_finite(step)
         if self._group.is_rank_zero:
             shown = samples(self._model, self._held_out or self._train, recipe)
@@ -119,6 +98,8 @@ class _Worker:
         self._require_finite(step)
         group, optimizer, recipe = self._group, self._learner.optimizer, self._job.recipe
         epoch, batch = divmod(step, math.ceil(len(self._train) / recipe.batch_size))
+        shards = group.size if optimizer.sharded else 1
+        files = [f"optimizer-{rank}.safetensors" for rank in range(shards)]
         state = State(
             step=step,
             epoch=epoch,
@@ -126,16 +107,11 @@ class _Worker:
             seed=recipe.seed,
             schedule=self._schedule,
             scaler=self._learner.scaler.state_dict(),
-            optimizer_files=[
-                f"optimizer-{rank}.safetensors"
-                for rank in range(group.size if optimizer.sharded else 1)
-            ],
+            optimizer_files=files,
             validation=scores,
         )
-        if group.rank < len(state.optimizer_files):
-            self._checkpoints.write_tensors(
-                state, state.optimizer_files[group.rank], optimizer.tensors()
-            )
+        if group.rank < shards:
+            self._checkpoints.write_tensors(state, files[group.rank], optimizer.tensors())
         if group.is_rank_zero:
             self._checkpoints.write_model(state, self._model.network, self._description)
         group.barrier()

@@ -19,14 +19,10 @@ _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 class Optimizer:
     def __init__(self, network: nn.Module, recipe: Recipe, *, sharded: bool) -> None:
         self.sharded = sharded
-        self._names: dict[Tensor, str] = {
-            parameter: name for name, parameter in network.named_parameters()
-        }
+        self._names: dict[Tensor, str] = {p: name for name, p in network.named_parameters()}
+        matrices = [each for each in self._names if each.dim() > 1]
         groups: list[dict[str, Any]] = [
-            {
-                "params": [each for each in self._names if each.dim() > 1],
-                "weight_decay": recipe.weight_decay,
-            },
+            {"params": matrices, "weight_decay": recipe.weight_decay},
             {"params": [each for each in self._names if each.dim() <= 1], "weight_decay": 0.0},
         ]
         settings: dict[str, Any] = {"lr": 0.0, "fused": True}

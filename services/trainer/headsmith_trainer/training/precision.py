@@ -18,9 +18,8 @@ def choose_precision(name: str, network: HeadlineModel, device: torch.device) ->
         dtype: torch.dtype = getattr(torch, name)
         return dtype
     best = network.half_precisions[0]
-    return (
-        best if device.type == "cuda" and (has_bfloat16 or best == torch.float16) else torch.float32
-    )
+    is_supported = device.type == "cuda" and (has_bfloat16 or best == torch.float16)
+    return best if is_supported else torch.float32
 
 
 def require_fits_float16(network: HeadlineModel, batch: Batch) -> None:

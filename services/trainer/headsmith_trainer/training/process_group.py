@@ -18,9 +18,8 @@ class ProcessGroup:
 
     def sum(self, *values: float | Tensor) -> list[float]:
         """Each value's sum over the workers. It waits for them all."""
-        sums = torch.stack(
-            [torch.as_tensor(each, dtype=torch.float64, device=self.device) for each in values]
-        )
+        tensors = [torch.as_tensor(v, dtype=torch.float64, device=self.device) for v in values]
+        sums = torch.stack(tensors)
         if self.size > 1:
             distributed.all_reduce(sums)
         return sums.tolist()

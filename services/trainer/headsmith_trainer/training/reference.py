@@ -10,30 +10,29 @@ from torch import distributed
 
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_trainer.data.rows import PreferenceRows, cut
-from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
 
 _FILE = "data/reference.safetensors"
 
 
 @torch.no_grad()
-def measure_reference(
-    learner: Learner, rows: PreferenceRows, group: ProcessGroup, at_once: int
+def set_reference(
+    splits: dict[str, PreferenceRows], learner: Learner, storage: Storage, *, is_resumed: bool
 ) -> None:
-    learner.network.eval()
-    margins = torch.zeros(len(rows), device=group.device)
-    for part in cut(rows.by_length(np.arange(len(rows))), at_once)[group.rank :: group.size]:
-        with learner.autocast():
-            margins[part] = rows.batch(part).margins(learner.network)[0]
-    if group.size > 1 and len(rows):
-        distributed.all_reduce(margins)
-    rows.reference = margins.cpu()
-
-
-def store_reference(storage: Storage, splits: dict[str, PreferenceRows]) -> None:
-    storage.write(_FILE, save({name: rows.reference for name, rows in splits.items()}))
-
-
-def restore_reference(storage: Storage, splits: dict[str, PreferenceRows]) -> None:
-    for name, margins in load(storage.read(_FILE)).items():
-        splits[name].reference = margins
+    """Give each split its reference margins, [pairs]. Only a new run has the model to measure."""
+    if is_resumed:
+        for name, margins in load(storage.read(_FILE)).items():
+            splits[name].reference = margins
+        return
+    network, group = learner.network.eval(), learner.group
+    for rows in splits.values():
+        margins = torch.zeros(len(rows), device=group.device)
+        parts = cut(rows.by_length(np.arange(len(rows))), learner.recipe.micro_batch_size)
+        for part in parts[group.rank :: group.size]:
+            with learner.autocast():
+                margins[part] = rows.batch(part).margins(network)[0]
+        if group.size > 1 and len(rows):
+            distributed.all_reduce(margins)
+        rows.reference = margins.cpu()
+    if group.is_rank_zero:
+        storage.write(_FILE, save({name: rows.reference for name, rows in splits.items()}))

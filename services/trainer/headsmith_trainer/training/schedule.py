@@ -17,9 +17,8 @@ class Schedule(BaseModel):
 
     @classmethod
     def of(cls, recipe: Recipe, steps: int, width: int, usual_rate: float) -> "Schedule":
-        warmup = max(
-            1, min(steps // 20, 500) if recipe.warmup_steps is None else recipe.warmup_steps
-        )
+        asked = min(steps // 20, 500) if recipe.warmup_steps is None else recipe.warmup_steps
+        warmup = max(1, asked)
         scaled = recipe.rate_scale and recipe.rate_scale / math.sqrt(width * warmup)
         peak = recipe.learning_rate or scaled or usual_rate
         return cls(kind=recipe.schedule, peak=peak, warmup_steps=warmup, steps=steps)

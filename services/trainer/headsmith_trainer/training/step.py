@@ -32,25 +32,23 @@ class Update:
 
 class Learner:
     def __init__(self, network: HeadlineModel, recipe: Recipe, group: ProcessGroup) -> None:
-        self.network, self._recipe, self._group = network.to(group.device), recipe, group
+        self.network, self.recipe, self.group = network.to(group.device), recipe, group
         self.precision = choose_precision(recipe.precision, network, group.device)
         self.scaler = torch.GradScaler(group.device.type, enabled=self.precision == torch.float16)
-        self.optimizer = Optimizer(
-            network, recipe, sharded=recipe.shard_optimizer and group.size > 1
-        )
+        sharded = recipe.shard_optimizer and group.size > 1
+        self.optimizer = Optimizer(network, recipe, sharded=sharded)
         wrap_layers(network, recipe)
         self._loss: nn.Module = _Loss(network, recipe.label_smoothing)
         if group.size > 1:
             self._loss = DistributedDataParallel(self._loss, gradient_as_bucket_view=True)
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(
-            self._group.device.type, self.precision, self.precision != torch.float32
-        )
+        enabled = self.precision != torch.float32
+        return torch.autocast(self.group.device.type, self.precision, enabled)
 
     def step(self, rows: Rows, numbers: Numbers, step: int, rate: float) -> Update:
         """One update from these rows. Every worker is given all of them, and takes its share."""
-        group, recipe = self._group, self._recipe
+        group, recipe = self.group, self.recipe
         # Dropout would be mistaken for a change from the reference. cuDNN's GRU must train anyway.
         for module in self.network.modules():
             module.training = recipe.stage != "preferences" or isinstance(module, nn.RNNBase)
@@ -72,9 +70,8 @@ class Learner:
                 self.scaler.scale(loss * group.size).backward()
             total += loss.detach()
         [mean_loss] = group.sum(total)
-        return Update(
-            mean_loss, int(tokens), self._update(mean_loss, step, rate), self.scaler.get_scale()
-        )
+        norm = self._update(mean_loss, step, rate)
+        return Update(mean_loss, int(tokens), norm, self.scaler.get_scale())
 
     def _gradient_sync(self, wanted: bool) -> AbstractContextManager[Any]:
         is_distributed = isinstance(self._loss, DistributedDataParallel)
@@ -83,13 +80,13 @@ class Learner:
     def _update(self, loss: float, step: int, rate: float) -> float | None:
         optimizer = self.optimizer.at_rate(rate)
         self.scaler.unscale_(optimizer)
-        norm = nn.utils.clip_grad_norm_(self.network.parameters(), self._recipe.clip_norm).item()
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip_norm).item()
         # In float16 an overflow of the gradients is routine, for as long as the scale can shrink.
         if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.get_scale() > 1):
             raise diverged(f"the {'gradient' if math.isfinite(loss) else 'loss'}", step + 1)
         self.scaler.step(optimizer)
         self.scaler.update()
-        optimizer.zero_grad(set_to_none=self._group.size == 1)  # Else they are DDP's buckets.
+        optimizer.zero_grad(set_to_none=self.group.size == 1)  # Else they are DDP's buckets.
         return norm if math.isfinite(norm) else None
 
 

@@ -13,7 +13,6 @@ from headsmith_shared.models.single_prompt import prefilled_state
 from headsmith_trainer.data.examples import text_opening
 from headsmith_trainer.data.rows import PackedRows, PairRows, Rows, cut
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner, diverged
 
 _ARTICLES = 3
@@ -22,10 +21,9 @@ _NEXT_TOKENS = 50
 
 
 @torch.no_grad()
-def held_out_scores(
-    learner: Learner, rows: Rows, recipe: Recipe, group: ProcessGroup, step: int
-) -> dict[str, Any]:
+def held_out_scores(learner: Learner, rows: Rows, step: int) -> dict[str, Any]:
     """Every row counts once, however they divide among the workers. Empty if there are none."""
+    recipe, group = learner.recipe, learner.group
     learner.network.eval()
     chosen = np.random.default_rng(0).permutation(len(rows))[: recipe.validation_rows]
     summed, targets, counted = 0.0, 0, 0
@@ -64,12 +62,11 @@ def samples(model: LoadedModel, rows: Rows, recipe: Recipe) -> dict[str, Any]:
     [sample], log_probs = _write(model, prompt, nucleus)
     chances, tokens = log_probs[: model.vocabulary.size].exp().topk(_NEXT_TOKENS)
     pieces = (model.vocabulary.pieces[token].decode(errors="replace") for token in tokens.tolist())
+    next_tokens = [[piece, round(p, 5)] for piece, p in zip(pieces, chances.tolist(), strict=True)]
     return {
         "prompt": decode(prompt[: 4 * _OPENING_TOKENS]),
         "sample": sample,
-        "next_tokens": [
-            [piece, round(p, 5)] for piece, p in zip(pieces, chances.tolist(), strict=True)
-        ],
+        "next_tokens": next_tokens,
         "headlines": headlines,
     }
 
@@ -85,6 +82,5 @@ def _write(
         frontier = search.frontier()
         steps.append(state.step(frontier.tokens, frontier.parents, frontier.slots).log_softmax(-1))
         if done := search.advance(frontier, steps[-1]):
-            return [
-                model.vocabulary.decode(each.tokens).strip() for each in done[0].results
-            ], steps[0][0]
+            texts = [model.vocabulary.decode(each.tokens).strip() for each in done[0].results]
+            return texts, steps[0][0]

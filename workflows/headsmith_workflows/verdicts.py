@@ -1,7 +1,7 @@
 """What a retrain was asked to do, and what it writes down."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -47,9 +47,10 @@ class Verdict(Round):
             return now.on_trial(self.challenger, self.share)
         return now.promoted(self.challenger)
 
-
-def new_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
+    def outcome(self, promoted: bool) -> Literal["promoted", "candidate", "refused", "overtaken"]:
+        if not promoted:
+            return "overtaken" if self.passed else "refused"
+        return "candidate" if self.share else "promoted"
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""`headsmith retrain`: from feedback to a verdict on a new model."""

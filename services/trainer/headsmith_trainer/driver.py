@@ -1,0 +1,67 @@
+"""The driver of a training run: it checks the run, prepares it, trains on Ray and writes the model.
+
+It runs in the child process that `api.train` starts.
+"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from headsmith_shared.cpus import usable_cpus
+from headsmith_trainer.child_process import Caller, Progress, Stopped
+from headsmith_trainer.ray_session import LOCAL, ray_session
+from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.metrics_log import MetricsLog
+from headsmith_trainer.runs.preparation import prepare
+from headsmith_trainer.runs.result import write_result
+from headsmith_trainer.runs.run import Run, open_run
+from headsmith_trainer.runs.tracker import Tracker
+from headsmith_trainer.training.loop import Event
+
+
+def run_training(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[str, Any]]:
+    """Return the model folder, and what its manifest records of the model's origin."""
+    with open_run(recipe, overwrite=overwrite) as run:
+        if not run.is_done():
+            _train(run, caller)
+        if not run.is_done():
+            raise Stopped(run.checkpoints.last_step())
+        source = write_result(run, MetricsLog(run.storage))
+    before, after = source["scores_before"], source["scores"]
+    if before and after["loss"] >= before["loss"]:
+        advice = "Try a lower learning_rate"
+        caller.note(f"the validation loss is no better than before training. {advice}")
+    return run.out, source
+
+
+def _train(run: Run, caller: Caller) -> None:
+    uri = run.recipe.mlflow_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    tracker = Tracker(uri, run, caller.note) if uri else None
+    caller.status("Starting Ray")
+    with ray_session(run.recipe.ray_address, usable_cpus()):
+        # These import Ray, which reads the session's environment variables on import.
+        from headsmith_trainer.cluster.launch import train_on_ray
+        from headsmith_trainer.cluster.resources import placement_on_cluster, require_shared
+
+        placement = placement_on_cluster(run.recipe)
+        if run.recipe.ray_address != LOCAL:
+            require_shared(run.storage)
+        job = prepare(run, caller.status, caller.note)
+        metrics = MetricsLog(run.storage)
+
+        def on_event(event: Event) -> None:
+            metrics.add(event)
+            caller.send(Progress(event["kind"], "", event["step"], job.steps, event))
+            if tracker:
+                tracker.add(event)
+
+        caller.status("Starting the workers")
+        status = "FAILED"
+        try:
+            with caller.deferring_stop() as stopping:
+                train_on_ray(job, placement, on_event, stopping)
+            status = "FINISHED" if run.is_done() else "KILLED"
+        finally:
+            metrics.save_if_possible()
+            if tracker:
+                tracker.send(status)

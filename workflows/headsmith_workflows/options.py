@@ -1,0 +1,75 @@
+"""What a retrain takes and returns, and the default locations. Importing this needs no extra."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import pydantic
+from pydantic import Field
+
+from headsmith_evaluator.options import Margins
+from headsmith_shared.errors import invalid_setting
+
+if TYPE_CHECKING:
+    from headsmith_workflows.verdicts import Verdict
+
+
+@dataclass(frozen=True, repr=False)
+class EvaluatorAddress:
+    """Where events are stored: in a running `evaluator` if one is given, else in `database`."""
+
+    database: str | Path | None = None
+    evaluator: str | None = None  # HOST:PORT.
+    token: str | None = None
+    tls: bool = False
+    tls_ca: Path | None = None
+
+
+@pydantic.dataclasses.dataclass(frozen=True, repr=False, config={"extra": "forbid"})
+class RetrainOptions(EvaluatorAddress):
+    """The checked keywords of `retrain`. It has no repr, since some of them hold secrets."""
+
+    store: str | Path | None = None
+    work: Path | None = None
+    min_new: Annotated[int, Field(ge=1)] = 400
+    archive_ratio: Annotated[float, Field(ge=0, le=1000)] = 1
+    test_articles: Annotated[int, Field(ge=20)] = 1000
+    overrides: Sequence[str] = ()  # KEY=VALUE for both recipes, or STAGE.KEY=VALUE for one.
+    ray_address: str | None = None
+    rouge_margin: Annotated[float, Field(ge=0, le=100)] = Margins.rouge_margin
+    warning_margin: Annotated[float, Field(ge=0, le=100)] = Margins.warning_margin
+    style: Path | None = None
+    share: float | None = None  # With it, a model that passes becomes a canary with this share.
+    challenger: str | Path | None = None  # A model to put through the gate, with no training.
+
+    def __post_init__(self) -> None:
+        if self.share is not None and not 0 < self.share < 1:
+            raise invalid_setting("--share must be over 0 and under 1")
+
+
+@dataclass(frozen=True)
+class RetrainResult:
+    """How a retrain ended.
+
+    A "candidate" passed and serves a share of the articles. An "overtaken" model passed, but the
+    model that it was compared with was no longer the current one.
+    """
+
+    outcome: Literal["promoted", "candidate", "refused", "overtaken", "too little data"]
+    reasons: list[str]  # The checks that decided it, or how little data there was.
+    verdict: "Verdict | None" = field(default=None, repr=False)  # None with too little data.
+    verdict_path: str | None = None  # Where the model store keeps the verdict, as JSON.
+
+
+def home() -> Path:
+    return Path(os.environ.get("HEADSMITH_HOME") or "~/.headsmith").expanduser()
+
+
+def store_or_default(given: str | Path | None) -> str:
+    return os.path.expanduser(given or home() / "store")  # noqa: PTH111 (A Path would spoil a URI.)
+
+
+def database_or_default(given: str | Path | None) -> str:
+    return str(given or home() / "evaluator.db")
