@@ -128,7 +128,8 @@ def main() -> None:
     gained = sum(now > was for was, now in zip(old, new, strict=True))
     lost = sum(now < was for was, now in zip(old, new, strict=True))
     style = {"articles": len(unseen), "before": sum(old), "after": sum(new)}
-    p_value = binomtest(gained, gained + lost).pvalue if gained + lost else 1  # McNemar's.
+    # McNemar's exact test.
+    p_value = binomtest(gained, gained + lost).pvalue if gained + lost else 1
     print(f"First suggestions in title case: {sum(old)}, then {sum(new)}, p = {p_value:.2g}")
     print(f"The retrained model was {verdict['outcome']}, and the shuffled {refusal['outcome']}")
     results = {"retrained": summary(verdict), "shuffled": summary(refusal)}

@@ -31,7 +31,7 @@ from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
 
-# Each with its batch size.
+# Each case is a stage, a model and a batch size.
 CASES = [
     ("finetune", "google/flan-t5-small", 16),
     ("finetune", "distilbert/distilgpt2", 8),
@@ -41,7 +41,7 @@ RATE = 1e-5
 
 
 def rows_of(corpus: Corpus, model: LoadedModel, recipe: Recipe, steps: int, folder: Path) -> Rows:
-    """Enough for `steps` steps, of which each side then takes one epoch."""
+    """Tokenise just enough rows for `steps` steps, so that each trainer runs exactly one epoch."""
     articles, wanted = [list(corpus.sample(400))], steps * recipe.batch_size
     if recipe.stage == "finetune":
         encoded = examples.pairs(articles, model, recipe.headline_tokens, Counter(), training=True)
@@ -53,6 +53,7 @@ def rows_of(corpus: Corpus, model: LoadedModel, recipe: Recipe, steps: int, fold
 
 
 def ours(recipe: Recipe, rows: Rows, device: torch.device) -> float:
+    """Return the seconds that Headsmith's training step takes for one epoch."""
     learner = Learner(load_model(str(recipe.model)).network, recipe, ProcessGroup(device))
     batches = list(
         islice(rows.in_batches(recipe.batch_size, 0), math.ceil(len(rows) / recipe.batch_size))
@@ -65,6 +66,7 @@ def ours(recipe: Recipe, rows: Rows, device: torch.device) -> float:
 
 
 def theirs(recipe: Recipe, rows: Rows, model: LoadedModel, scratch: str) -> float:
+    """Return the seconds that transformers' Trainer takes for one epoch."""
     is_t5 = model.family == "t5"
     no_dropout = {} if is_t5 else dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)
     auto: Any = transformers.AutoModelForSeq2SeqLM if is_t5 else transformers.AutoModelForCausalLM

@@ -1,4 +1,4 @@
 from headsmith_cli.main import main
 
-if __name__ == "__main__":  # Worker processes import this again.
+if __name__ == "__main__":  # multiprocessing's workers import this module again.
     main()

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class EvaluatorFlags:
+    """The flags that name an evaluator: a running service, or its database."""
+
     database: Database = None
     evaluator: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Ask a running evaluator instead, over gRPC.")
@@ -35,6 +37,8 @@ class EvaluatorFlags:
 
 @dataclass(frozen=True)
 class ExportFlags:
+    """The flags that say how to read a table of A/B outcomes."""
+
     column: Annotated[
         list[str] | None,
         Option(metavar="FIELD=NAME", help="A table's name for a field, as in clicks=Taps."),
@@ -66,6 +70,8 @@ class ExportFlags:
 
 @dataclass(frozen=True)
 class FilterFlags:
+    """The flags that limit a report or an export to a brand and a range of days."""
+
     brand: Annotated[str, Option(metavar="NAME", help="Only this brand.")] = ""
     since: Annotated[str, Option(metavar="YYYY-MM-DD", help="The first day, in UTC.")] = ""
     until: Annotated[str, Option(metavar="YYYY-MM-DD", help="The last day, in UTC.")] = ""

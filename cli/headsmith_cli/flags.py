@@ -1,4 +1,4 @@
-"""Options that several commands share: which generator to ask, and how it should search."""
+"""Flags that several commands share: which generator to call, and how it should search."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,6 +29,8 @@ Count = Annotated[
 
 @dataclass(frozen=True)
 class Remote:
+    """The address and credentials of a running generator."""
+
     address: str
     token: str | None = field(repr=False)
     tls: bool
@@ -40,6 +42,8 @@ Target = GeneratorOptions | Remote
 
 @dataclass(frozen=True)
 class ModelFlags:
+    """The flags that choose a local model and say how to run it."""
+
     model: Annotated[
         str, Option(metavar="NAME", help="A Hugging Face name, name@revision, or a model folder.")
     ] = GeneratorOptions.model
@@ -74,6 +78,8 @@ class ModelFlags:
 
 @dataclass(frozen=True)
 class GeneratorFlags(ModelFlags):
+    """The flags that choose a generator, which is a local model or a running server."""
+
     server: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Ask a running generator instead.")
     ] = None
@@ -90,7 +96,7 @@ class GeneratorFlags(ModelFlags):
     ] = False
 
     def target(self, context: Context) -> Target:
-        """Of --model and --server, the one that is set in the place that takes precedence."""
+        """Choose between --model and --server, by whichever setting has the higher precedence."""
         if self.server and source_rank(context, "model") == source_rank(context, "server"):
             raise invalid_setting("give --model or --server, not both")
         if not self.server or source_rank(context, "model") > source_rank(context, "server"):
@@ -109,6 +115,8 @@ class GeneratorFlags(ModelFlags):
 
 @dataclass(frozen=True)
 class SearchFlags:
+    """The flags that override a model's beam search settings."""
+
     preset: Annotated[
         Literal["paper", "beam", "greedy"] | None,
         Option(help="Search settings to start from. Default: the model's."),
@@ -136,6 +144,8 @@ class SearchFlags:
 
 @dataclass(frozen=True)
 class RuleFlags:
+    """The flags that set the rules which a headline must follow."""
+
     max_chars: Annotated[
         int | None, Option(min=1, max=MAX_INT32, help="Longest headline, as a reader counts.")
     ] = None
@@ -176,7 +186,7 @@ def first_token(tokens: str | None) -> str | None:
 
 
 def template_of(typed: str) -> str:
-    """In a shell a newline is hard to type, so a backslash and an n stand for one."""
+    """Check a prompt from the command line, and turn each backslash-n in it into a newline."""
     if typed.count(ARTICLE) != 1:
         raise invalid_setting(
             f"a prompt contains {ARTICLE} exactly once, unlike {shorten(typed, 60)!r}"

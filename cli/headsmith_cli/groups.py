@@ -1,7 +1,7 @@
-"""Options that several commands take are declared once, as the fields of a dataclass.
+"""Groups of flags, which are declared once as a dataclass and shared by several commands.
 
-Typer reads a command's options from its signature. `flattened` gives it one in which each such
-dataclass is spelled out, and hands the command the dataclasses again.
+Typer reads a command's options from its signature. `flattened` gives it a signature that lists the
+fields of each such dataclass, and rebuilds the dataclasses when the command is called.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ Options = TypeVar("Options")
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
-    """It adds --config too, which acts before the command runs."""
+    """Expand the command's dataclass parameters into flags, and add --config."""
     own = signature(command).parameters
     groups = {
         name: signature(each.annotation).parameters

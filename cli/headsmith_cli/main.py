@@ -87,9 +87,9 @@ def main() -> None:
         status = exit_code(error)
     except OSError as error:
         report(f"{error.filename or 'error'}: {error.strerror or error}")
-        os._exit(FAILED)  # Python's own exit would try a failed write again.
+        os._exit(FAILED)  # A normal exit would retry the failed write to stdout.
     if any_still_running():
         sys.stdout.flush()
         os._exit(status or 0)
-    gc.freeze()  # Or the exit would first walk every library's objects.
+    gc.freeze()  # Otherwise the exit would first collect every library's objects.
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""The options of every command that reads articles, and the files that they add up to."""
+"""The flags of every command that reads articles."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,8 @@ Limit = Annotated[int | None, Option(min=1, help="Read only this many articles."
 
 @dataclass(frozen=True)
 class ReadingFlags:
+    """The flags that say how to parse and label files of articles."""
+
     brand: Annotated[
         list[str] | None,
         Option(metavar="[PATH=]NAME", help="The brand of all articles, or of those under PATH."),

@@ -22,6 +22,8 @@ HttpPort = Annotated[int, Option(min=0, max=65535, help="HTTP port. 0 picks a fr
 
 @dataclass(frozen=True)
 class ListenFlags:
+    """The flags for a server's address, authentication, TLS and logging."""
+
     host: Annotated[str, Option(help="Address to listen on. Any but loopback needs a token.")] = (
         ServerOptions.host
     )
@@ -60,6 +62,8 @@ class ListenFlags:
 
 @dataclass(frozen=True)
 class CapacityFlags:
+    """The flags that limit a generator's batch, queue and request sizes."""
+
     token_budget: Annotated[
         int | None, Option(min=1, help="Prompt and beam tokens in the batch. Default: by device.")
     ] = None
@@ -92,13 +96,15 @@ Store = Annotated[
 
 @dataclass(frozen=True)
 class StoreWatchFlags:
+    """The flags that say which model store a generator watches, and how often."""
+
     store: Store = None
     follow_seconds: Annotated[
         float, Option(min=0.01, help="How often to look at the store's pointers.")
     ] = GeneratorOptions.follow_seconds
 
     def applied_to(self, options: GeneratorOptions, context: Context) -> GeneratorOptions:
-        """--model pins a model, unless --store is set in a place that takes precedence."""
+        """Watch the store, unless --model pins a model with a higher precedence than --store."""
         if highest_precedence(context, "store", "model") == "model":
             return options
         store = store_or_default(self.store)
@@ -107,6 +113,8 @@ class StoreWatchFlags:
 
 @dataclass(frozen=True)
 class PublishFlags:
+    """The flags that control the events which a generator publishes."""
+
     publish_text: Annotated[
         bool, Option("--publish-text", help="Put each article's text in its event, for retraining.")
     ] = PublishOptions.text
@@ -120,6 +128,8 @@ class PublishFlags:
 
 @dataclass(frozen=True)
 class KafkaFlags:
+    """The flags for connecting to Kafka, in the same order as the fields of `KafkaOptions`."""
+
     kafka: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Kafka's brokers, with commas between.")
     ] = None
@@ -142,7 +152,7 @@ class KafkaFlags:
         if not self.kafka:
             return None
         options = KafkaOptions(*astuple(self))
-        options.client_settings()  # A bad one stops the command before anything starts.
+        options.client_settings()  # Raises for a bad setting, before anything has started.
         return options
 
 
@@ -157,6 +167,8 @@ Database = Annotated[
 
 @dataclass(frozen=True)
 class DatabaseFlags:
+    """The flags for the evaluator's database and for what it accepts and keeps."""
+
     database: Database = None
     kafka_group: Annotated[
         str, Option(metavar="NAME", help="The consumer group. Each database needs its own.")

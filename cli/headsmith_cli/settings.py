@@ -19,6 +19,8 @@ _RANKS = {"COMMANDLINE": ON_THE_COMMAND_LINE, "ENVIRONMENT": 2, "DEFAULT_MAP": 1
 
 
 class ConfigurableCommand(TyperCommand):
+    """A command each of whose options can also be set by a HEADSMITH_* variable."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         for key, option in _options(self).items():
@@ -63,15 +65,16 @@ Config = Annotated[
 
 
 def source_rank(context: typer.Context, name: str) -> int:
-    """Higher for an option that was set in a place that takes precedence."""
+    """Return an option's precedence: 3 from a flag, 2 from a variable, 1 from the file, else 0."""
     source = context.get_parameter_source(name)
     return _RANKS.get(source.name, 0) if source else 0
 
 
 def highest_precedence(context: typer.Context, *names: str) -> str | None:
-    """The option that is set in the place that takes precedence. Of equals, the first.
+    """Return which of these alternative options is set with the highest precedence, if any.
 
-    One config file may hold them all, for the servers. Two on a command line are a mistake.
+    Of equals, the first wins. A config file may hold all of them, for different commands, but two
+    on one command line are an error.
     """
     typed = [name for name in names if source_rank(context, name) == ON_THE_COMMAND_LINE]
     if len(typed) > 1:
@@ -81,14 +84,14 @@ def highest_precedence(context: typer.Context, *names: str) -> str | None:
 
 
 def _as_typed(value: object, option: TyperOption) -> object:
-    """As if it had been typed on the command line, so that it is checked in the same way."""
+    """Convert a TOML value to what would be typed as a flag, so that it is checked the same way."""
     if option.multiple:
         return [str(each) for each in (value if isinstance(value, list) else [value])]
     return value if option.is_flag else str(value)
 
 
 def _options(command: Any) -> dict[str, TyperOption]:
-    """By their long flags, with underscores."""
+    """Return a command's options by their long names, with underscores for hyphens."""
     options = [each for each in command.params if isinstance(each, TyperOption)]
     return {max(each.opts, key=len).lstrip("-").replace("-", "_"): each for each in options}
 

@@ -11,7 +11,7 @@ FAILED = 1
 
 
 def printable(text: str) -> str:
-    """On one line, and with no control characters through which a file could drive a terminal."""
+    """Put text on one line, without control characters that a terminal would act on."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text)
 
 

@@ -6,7 +6,6 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from threading import Event
 
 import pytest
@@ -157,7 +156,8 @@ async def test_the_library_call_stops_resumes_and_promotes_in_silence(newsroom, 
     assert f"resuming retrain {result.verdict.id}" in notes
     assert result.outcome == "promoted"
     assert newsroom.store.pointers().current == result.verdict.challenger
-    assert json.loads(Path(result.verdict_path).read_text())["reasons"] == result.reasons
+    assert VerdictLog(newsroom.store).verdicts()[0].reasons == result.reasons
+    assert result.verdict_path == f"{newsroom.store}/retrains/{result.verdict.id}.json"
     assert capfd.readouterr() == ("", "")
 
 

@@ -43,7 +43,7 @@ HALF_AND_SHARDED += ["batch_size=3", "checkpoint_every=7", "gradient_checkpointi
 
 @pytest.fixture(scope="module")
 def cluster():
-    """The key for a cluster that is running already."""
+    """The recipe override that points at a running cluster."""
     with pytest.MonkeyPatch.context() as patch, ray_head(token := secrets.token_hex()) as address:
         patch.setenv("RAY_AUTH_TOKEN", token)
         yield f"ray_address={address}"

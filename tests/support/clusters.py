@@ -1,4 +1,4 @@
-"""A Ray cluster that someone else started, on loopback and with Headsmith's settings."""
+"""A Ray cluster on loopback that stands in for a user's own. It has Headsmith's safe settings."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""The real command, as a process of its own."""
+"""Helpers that run the real command in a process of its own."""
 
 import json
 import socket
@@ -52,7 +52,7 @@ def until(condition, seconds=120):
 
 
 def metric(server, name):
-    """Summed over its labels. None if it has no series."""
+    """Return a Prometheus metric summed over its labels, or None if it has no series."""
     with urlopen(f"http://{server.http}/metrics") as response:
         lines = response.read().decode().splitlines()
     values = [

@@ -25,7 +25,7 @@ SPECK = [
 
 
 def corpus_of(folder, train=33, validation=7, seed=0, title=None):
-    """With exactly these many articles in each split, which `corpus prepare` cannot promise."""
+    """Write a corpus with exact split sizes, which `corpus prepare` cannot promise."""
     draw, words, sizes = (
         random.Random(seed),
         ARTICLE.split(),
@@ -62,7 +62,7 @@ def recipe_of(name, *overrides, **keys):
 
 
 def train_here(*words, stop_at=None, watch=None, overwrite=False, device="cpu", **keys):
-    """Returns the run's journal. `watch` sees each event as it happens."""
+    """Train without Ray, and return the run's metrics log. `watch` is called with each event."""
     with open_run(recipe_of(*words, **keys), overwrite=overwrite) as run:
         job = prepare(run, lambda _: None, lambda _: None)
         metrics = MetricsLog(run.storage)

@@ -1,4 +1,4 @@
-"""What a retrain was asked to do, and what it writes down."""
+"""The records of a retrain: the round in progress, and the verdicts of finished rounds."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,33 +14,40 @@ _VERDICTS = "retrains"
 
 
 class Round(BaseModel):
-    """Settled when its articles are, so that a rerun goes on with the very same."""
+    """A round's id, settings and data counts, saved so that a rerun resumes with the same data."""
 
     format_version: Literal[1] = 1
     id: str
     current: str
     settings: dict[str, Any]
-    through: datetime  # When its newest data is from.
+    through: datetime  # The time of its newest data.
     counts: dict[str, int]
 
 
 class Example(BaseModel):
+    """One test article's published headline, beside both models' suggestions for it."""
+
     published: str
     current: list[str]
     challenger: list[str]
 
 
 class Verdict(Round):
+    """A finished round: whether the challenger passed the gate, and the checks that decided it."""
+
     challenger: str
     passed: bool
     share: float | None
-    last_change: datetime  # Of the store's pointers, when it was reached.
+    last_change: datetime  # When the store's pointers had last changed, at the time of the verdict.
     reasons: list[str]
     checks: list[Check]
     examples: list[Example]
 
     def applied_to(self, now: Pointers) -> Pointers:
-        """It lapses at the next change of the pointers, so it can never undo a rollback."""
+        """Return the pointers with this verdict applied, or `now` itself if it does not apply.
+
+        A verdict expires at the next change of the pointers, so it can never undo a rollback.
+        """
         if not self.passed or (now.current, now.time) != (self.current, self.last_change):
             return now
         if self.share:
@@ -55,7 +62,7 @@ class Verdict(Round):
 
 @dataclass(frozen=True)
 class VerdictLog:
-    """The verdicts lie in the model store, so they outlast the machine that reached them."""
+    """Keeps verdicts in the model store, so that they outlast the machine that reached them."""
 
     store: ModelStore
 
@@ -70,12 +77,12 @@ class VerdictLog:
         self.store.write(f"{_VERDICTS}/{verdict.id}.json", verdict)
 
     def is_pending(self, verdict: Verdict) -> bool:
-        """It passed, and the run died before it could act on that."""
+        """Whether the challenger passed, but the round died before promoting it."""
         now = self.store.pointers()
         return verdict.applied_to(now) is not now
 
     def promote(self, verdict: Verdict) -> bool:
-        """Whether the challenger now has the place that it earned."""
+        """Apply the verdict, and return whether the challenger is now current, or the candidate."""
         now = self.store.change(verdict.applied_to, f"passed the gate of retrain {verdict.id}")
         holder = now.candidate if verdict.share else now.current
         return verdict.passed and holder == verdict.challenger

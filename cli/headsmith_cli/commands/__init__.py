@@ -1,1 +1,1 @@
-"""One module a command. Each imports its service only when it runs, so that --help is quick."""
+"""One module for each command. Each imports its service only when run, to keep --help quick."""

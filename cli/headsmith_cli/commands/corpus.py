@@ -115,7 +115,7 @@ def prepare(
         ray_session(ray_address, workers) if ray_address else nullcontext(),
         Console(stderr=True).status("Reading") as status,
     ):
-        # So that the unfinished folder is removed, as it is on Ctrl-C.
+        # Exiting by an exception removes the unfinished folder, as Ctrl-C does.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         result = prepare_corpus(
             sources.records(), out, options, screen_all, overwrite=overwrite, progress=status.update

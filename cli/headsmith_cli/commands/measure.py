@@ -97,7 +97,7 @@ def eval_(
     specs = [first, first.changed(versus, generator)] if versus else [first]
 
     published = PublishedArticles(files, reading, limit, "test")
-    # Predictions without ids go by position among all the articles, so then all must be kept.
+    # Predictions without ids are matched by position, so they need all the articles.
     all_read = list(published) if any(each.predictions for each in specs) else []
     chosen = choose(all_read or published, articles, seed)
     out = results_folder(out, "eval", chosen, specs)
@@ -116,6 +116,8 @@ def eval_(
 
 @dataclass(frozen=True)
 class RangeFlags:
+    """The flags that bound the search space of `tune`."""
+
     diversity_range: Annotated[str, Option(metavar="LOW:HIGH", help="Where to search.")] = "0:5"
     repeat_penalty_range: Annotated[str, Option(metavar="LOW:HIGH", help="Where to search.")] = (
         "0:10"

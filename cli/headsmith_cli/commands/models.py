@@ -40,7 +40,7 @@ def add(
 
     opened = _open(store)
     with Console(stderr=True).status("Checking and copying"):
-        load_model(model)  # What no server could load is refused.
+        load_model(model)  # Refuses a model that no server could load.
         version = opened.add(locate_model(model), name)
     if and_promote:
         opened.change(lambda pointers: pointers.promoted(version.id))

@@ -91,7 +91,10 @@ def _first_response(
     export: ExportFlags,
     request: Message,
 ) -> Iterator[tuple["EvaluatorCall", Any]]:
-    """The first request is the slow one, so it is made while progress is shown."""
+    """Open the evaluator, and yield it with its answer to `request`.
+
+    The first request waits for the analysis, so only that one gets a progress bar.
+    """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
         from headsmith_cli.workflows.events import EventSender

@@ -17,6 +17,8 @@ from headsmith_workflows.options import RetrainOptions
 
 @dataclass(frozen=True)
 class DataFlags:
+    """The flags that decide how much data a retrain needs and uses."""
+
     min_new: Annotated[int, Option(min=1, help="Do nothing with fewer new articles.")] = (
         RetrainOptions.min_new
     )
@@ -30,6 +32,8 @@ class DataFlags:
 
 @dataclass(frozen=True)
 class GateFlags:
+    """The flags of the gate that a retrained model must pass."""
+
     rouge_margin: Annotated[
         float, Option(min=0, max=100, help="Points of ROUGE-L that it may lose.")
     ] = RetrainOptions.rouge_margin

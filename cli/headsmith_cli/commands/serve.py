@@ -90,7 +90,7 @@ def up(
     listen: ListenFlags,
     capacity: CapacityFlags,
     publish: PublishFlags,
-    storing: DatabaseFlags,
+    database: DatabaseFlags,
     broker: KafkaFlags,
     port: Port = 50051,
     http_port: HttpPort = 8080,
@@ -105,9 +105,9 @@ def up(
         from headsmith_evaluator.service import EvaluatorService
         from headsmith_shared.events.sinks import EvaluatorSink
 
-    evaluating = EvaluatorService(storing.options(kafka))
-    sink = servers.sink_to(kafka, None) or EvaluatorSink(evaluating.evaluator.call)
+    evaluator_service = EvaluatorService(database.options(kafka))
+    sink = servers.sink_to(kafka, None) or EvaluatorSink(evaluator_service.evaluator.call)
     options = watch.applied_to(capacity.applied_to(local.options()), context)
-    generating = servers.generator(options, sink, publish.options())
-    evaluating.generator = generating
-    servers.run(server, listen.log_level, evaluating, generating)
+    generator_service = servers.generator(options, sink, publish.options())
+    evaluator_service.generator = generator_service
+    servers.run(server, listen.log_level, evaluator_service, generator_service)

@@ -1,4 +1,4 @@
-"""An A/B test in a terminal. Plain lines, since there may be thousands of tests."""
+"""Shows an A/B test as plain lines, which stay quick when there are thousands of tests."""
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_cli.terminal import printable

@@ -1,4 +1,4 @@
-"""Articles as the readers found them."""
+"""Shows articles as the readers parsed them."""
 
 import json
 import textwrap
@@ -12,7 +12,7 @@ _EXCERPT_CHARACTERS = 600
 
 
 def show_articles(entries: Iterable[Entry], as_json: bool) -> int:
-    """Returns the exit status."""
+    """Print each article or fault, and return the exit status."""
     status = 0
     for entry in entries:
         if isinstance(entry, Rejected):

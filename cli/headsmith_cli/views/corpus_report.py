@@ -37,7 +37,7 @@ def show_report(report: dict[str, Any], out: Path) -> None:
 
 def _brands(report: dict[str, Any]) -> Table:
     table = _table("Brand", *map(str.capitalize, _COUNTS), "Validation from", "Test from")
-    # A brand's largest group of articles stands for it here.
+    # A brand's row shows the cutoff of its largest group of articles.
     cutoffs = {c["brand"]: c for c in sorted(report["cutoffs"], key=lambda c: c["articles"])}
     brands = sorted(report["brands"].items(), key=lambda brand: -sum(brand[1].values()))
     for brand, counts in brands[:_MAX_BRANDS]:

@@ -16,7 +16,7 @@ _WIDTH_OF_A_FILE = 170
 
 
 def publish(out: Path, document: Document, figures: dict[str, Any], as_json: bool) -> None:
-    """Write the page and the JSON, and print one or the other's content."""
+    """Write the HTML page and the JSON file, and print the report as text or as JSON."""
     page = write_report(out, document, figures)
     if as_json:
         print_json(figures)

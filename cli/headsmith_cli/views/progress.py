@@ -1,4 +1,4 @@
-"""A progress bar. Where stderr is a file, it is a line now and then."""
+"""Progress on stderr."""
 
 import time
 from typing import Self
@@ -20,6 +20,8 @@ class _FactsOrTimeLeft(progress.TimeRemainingColumn):
 
 
 class Bar:
+    """Shows a progress bar on a terminal, or an occasional line when stderr is a file."""
+
     def __init__(self) -> None:
         console = Console(stderr=True)
         self._is_drawn, self._last_line = console.is_terminal, time.monotonic()

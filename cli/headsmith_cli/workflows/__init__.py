@@ -1,1 +1,1 @@
-"""What the commands do, where that takes more than calling one service."""
+"""The steps of the commands that do more than make one library call."""

@@ -1,4 +1,4 @@
-"""An answer for every article in some files, several at a time, printed in order."""
+"""Calls the generator for each article in some files, and prints the answers in order."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, aclosing
@@ -26,7 +26,7 @@ async def answer_each(
     activity: str,
     as_json: bool,
 ) -> int:
-    """Returns the exit status. An article that fails is reported, and the rest go on."""
+    """Return the exit status. An article that fails is reported, and the rest continue."""
     status = done = 0
     # A model takes seconds to load, so wait until there is an article for it.
     while isinstance(first := await in_daemon_thread(lambda: next(entries, None)), Rejected):

@@ -1,4 +1,4 @@
-"""A client of a generator, whether one is running elsewhere or has to be started here."""
+"""Connects to a generator, which is either a running server or one started in this process."""
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Reaching an evaluator, whether running or only a database, and sending it files of events."""
+"""Sends files of events to Kafka or to an evaluator."""
 
 import tempfile
 from collections.abc import Iterator, Sequence

@@ -16,12 +16,12 @@ from headsmith_workflows.options import home
 
 
 class PublishedArticles:
-    """The articles of some files that have a published headline. Faults are reported as met."""
+    """Iterates over the articles that have a published headline, and reports faults as it goes."""
 
     def __init__(
         self, files: list[str], reading: ReadingFlags, limit: int | None, split: str
     ) -> None:
-        """Of a prepared corpus, only `split` is read: a model may have been trained on the rest."""
+        """Only `split` of a prepared corpus is read, since a model may have trained on the rest."""
         self._entries = reading.sources([_held_out(each, split) for each in files]).entries(limit)
         self.faults = FaultLog(report)
 
@@ -53,7 +53,7 @@ def _held_out(path: str, split: str) -> str:
 def results_folder(
     given: Path | None, command: str, articles: list[Article], *others: object
 ) -> Path:
-    """By default one that the same command finds again, so that it resumes."""
+    """Create the folder for results. The default is named by its inputs, so a rerun resumes."""
     out = given or home() / command / digest(sorted(map(key_of, articles)), repr(others))
     try:
         out.mkdir(parents=True, exist_ok=True)

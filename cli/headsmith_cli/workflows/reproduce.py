@@ -1,4 +1,4 @@
-"""The table of Sokolov (2019), from an archive. Each step is a command in its own right."""
+"""Reproduces the table of Sokolov (2019) from an archive, by running other commands."""
 
 import json
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ RECIPES = ("gru", "universal", "transformer", "phrase")
 _MEASURES = ("rouge1", "rouge2", "rougeL")
 _HELD_OUT = ("--test-share=0.05", "--max-test=20000")
 _PLAIN_BEAM_SEARCH = ("--preset=beam", "--beams=5", "--count=1", "--raw", "--concurrency=8")
-# All four see the same batches for the same number of steps.
+# With these overrides, all four models see the same batches for the same number of steps.
 _SMALL = (
     *("vocabulary_size=6000", "article_tokens=80", "shape.embedding_size=128", "shape.width=128"),
     *("shape.layers=2", "epochs=2", "batch_size=32", "micro_batch_size=32", "schedule=linear"),
@@ -30,6 +30,8 @@ _NOT_FOR_A_GRU = ("shape.heads=", "shape.inner_width=")
 
 @dataclass(frozen=True)
 class Reproduction:
+    """Prepares a corpus, trains the paper's four models on it, and scores each of them."""
+
     out: Path
     small: bool
     changes: list[str]
@@ -52,7 +54,7 @@ class Reproduction:
         return table
 
     def _check(self, files: list[str], unseen: list[str]) -> None:
-        """Now, and not after the first model has trained for a day."""
+        """Refuse a mistake at the start, and not after a model has trained for a day."""
         for name in RECIPES:
             recipe = load_recipe(name, self.keys_for(name))
             new_network(recipe, vocab_size=recipe.vocabulary_size)

@@ -1,4 +1,4 @@
-"""Putting services into a server, and running it."""
+"""Builds the services for `serve` and `up`, and runs them in a server."""
 
 import asyncio
 import os
@@ -36,7 +36,7 @@ def generator(options: GeneratorOptions, sink: Sink | None, publish: PublishOpti
     if not sys.stderr.isatty():  # A progress bar would break up the log's lines.
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
-    # These import torch, which a lone evaluator does not have.
+    # These import torch, which an evaluator-only install lacks.
     from headsmith_generator.publishing import Destination
     from headsmith_generator.service import GeneratorService
 

@@ -1,4 +1,4 @@
-"""A command of ours as one step of a longer workflow."""
+"""Runs another `headsmith` command as one step of a longer job."""
 
 import shlex
 import signal
@@ -12,11 +12,12 @@ from headsmith_shared.storage.filesystem import without_secrets
 
 
 def run_step(*arguments: str) -> str:
-    """In a process of its own, which hands back the GPU's memory when it ends."""
+    """Run a command in its own process, which frees the GPU's memory, and return its JSON."""
     report(without_secrets(shlex.join(arguments)))
     command = [sys.executable, "-m", "headsmith_cli", *arguments, "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as step:
-        # Ctrl-C reaches the step by itself. Either way, it needs time to save a checkpoint.
+        # The terminal sends Ctrl-C to the step too, but SIGTERM must be forwarded. After either,
+        # this waits while the step saves a checkpoint.
         on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
         on_terminate = signal.signal(signal.SIGTERM, lambda *_: step.terminate())
         output, _ = step.communicate()

@@ -1,4 +1,4 @@
-"""Making a study's folder, and taking the raters' files back into it."""
+"""Creates a study's folder, and imports the raters' returned files into it."""
 
 from contextlib import aclosing
 from functools import partial
@@ -26,7 +26,7 @@ from headsmith_shared.text.article import Article
 async def gather_headlines(
     target: Target, request: BulkRequest, collector: Collector, articles: list[Article]
 ) -> tuple[list[Article], System, dict[str, Headline]]:
-    """The articles that got suggestions, those, and the model's scores for the real headlines."""
+    """Return the articles that got suggestions, the suggestions, and the scored real headlines."""
     async with connect(target) as client:
         system = await collector.collect(client, request, None, articles, "Writing headlines")
         articles, left_out = answered_by_all([system], articles)
@@ -50,7 +50,7 @@ async def _score_title(client: AsyncClient, request: BulkRequest, article: Artic
 
 
 def require_no_study(out: Path, overwrite: bool) -> None:
-    """Its workbooks may be with the raters, or filled in already."""
+    """Refuse to replace a study, whose workbooks may be with the raters or already filled in."""
     if (out / RATINGS).exists() or ((out / KEY).exists() and not overwrite):
         raise invalid_setting(
             f"{out}: already holds a study. Choose another folder, "
@@ -62,14 +62,14 @@ def write_study(out: Path, key: Key) -> list[Path]:
     paths = [out / WORKBOOKS / f"{rater}.xlsx" for rater in key.raters]
     for path, content in zip(paths, [workbook_for(key, each) for each in key.raters], strict=True):
         write_atomically(path, content)
-    write_json(out / KEY, key.model_dump())  # Last, since it marks the study as made.
+    write_json(out / KEY, key.model_dump())  # Written last, since it marks the study as complete.
     return paths
 
 
 def import_returns(
     folder: Path, given: list[Path], conventions: Conventions, rater: str | None, replace: bool
 ) -> list[dict[str, Any]]:
-    """An account of each file. One that cannot be read costs only itself."""
+    """Import each file, and return a summary of each. An unreadable file does not stop the rest."""
     key, ratings = read_study(folder)
     paths = [each for path in given or [folder / WORKBOOKS] for each in _files(path)]
     if not paths:
@@ -85,7 +85,8 @@ def import_returns(
             returned.rater = name = names.get(rater.casefold(), rater) if rater else owner
             ratings.raters[name] = merged({} if replace else ratings.raters.get(name, {}), returned)
             if name != owner and ratings.raters.get(owner) == returned.ratings:
-                del ratings.raters[owner]  # This very file was imported as its owner's before.
+                # The same file was imported earlier under its owner's name.
+                del ratings.raters[owner]
                 report(f"moved these ratings from {owner} to {name}")
         except HeadsmithError as error:
             accounts.append({"file": str(path), "error": error.message})
@@ -99,7 +100,7 @@ def import_returns(
 
 
 def _files(path: Path) -> list[Path]:
-    """Without the lock files that spreadsheet programs leave beside an open workbook."""
+    """List a folder's files, without the lock files that spreadsheet programs leave there."""
     if not path.is_dir():
         return [path]
     return sorted(each for each in path.rglob("*") if each.is_file() and each.name[0] not in ".~")

@@ -1,4 +1,4 @@
-"""From what `eval` was asked to compare to those systems' predictions."""
+"""The systems that `eval` compares, and how their predictions are obtained."""
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -23,6 +23,8 @@ _KEYS = [*_LOCAL_KEYS, "server", "predictions", "prompt", "count", *_SEARCH_KEYS
 
 @dataclass(frozen=True)
 class SystemSpec:
+    """Describes one system to score: a generator, a file of predictions, or the baseline."""
+
     target: Target
     request: BulkRequest
     prompt: str | None = None
@@ -30,7 +32,7 @@ class SystemSpec:
     is_baseline: bool = False
 
     def changed(self, changes: list[str], flags: GeneratorFlags) -> "SystemSpec":
-        """The other side of a comparison: this one, with each KEY=VALUE applied."""
+        """Return the system to compare with, which is this one with each KEY=VALUE applied."""
         values = dict(map(_change, changes))
         if "predictions" in values:
             if len(values) > 1:
@@ -53,7 +55,7 @@ class SystemSpec:
                 raise invalid_setting(f"--versus {given}: not a value for {key}") from None
         count = message.count if message.HasField("count") else None
         prompt = template_of(values["prompt"]) if "prompt" in values else self.prompt
-        with_prompt(target, prompt)  # Refused now, and not after the first side's long run.
+        with_prompt(target, prompt)  # Raises for a bad prompt before the first system's long run.
         return SystemSpec(
             target, replace(self.request, count=count, decoding=message.decoding), prompt
         )
@@ -76,10 +78,13 @@ async def predict_all(
     all_read: list[Article],
     collector: Collector,
 ) -> list[System]:
-    """One after another, so that neither slows the other. Each has one article first, so that a
-    mistake in the second does not come to light only when the first is done."""
+    """Collect each system's predictions in turn, so that neither slows the other.
+
+    The second system is first tried on one article, so that a mistake in it shows before the first
+    system's long run.
+    """
     for spec in specs[1:]:
-        # A file may lack any one article and still be sound, so it is tried on them all.
+        # A valid file may lack any single article, so it is tried on all of them.
         trial = articles if spec.predictions else articles[:1]
         await spec.predict(trial, all_read, collector)
     return [await each.predict(articles, all_read, collector) for each in specs]

@@ -1,4 +1,4 @@
-"""Before a tuning run and after it: dividing the articles, and saving the winner."""
+"""Divides the articles before a tuning run, and saves the winning settings after it."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +15,7 @@ from headsmith_shared.text.article import Article
 def divide(
     articles: Iterable[Article], to_tune: int, to_confirm: int, seed: int
 ) -> tuple[list[Article], list[Article]]:
+    """Choose the articles to tune on, and others on which to confirm the winner."""
     chosen = choose(articles, to_tune + to_confirm, seed)
     if len(chosen) < 2:
         raise invalid_setting("tuning needs two articles or more: some are kept to test the winner")
@@ -25,8 +26,10 @@ def divide(
 
 
 class DefaultsWriter:
+    """Saves the winner of a tuning run as a model folder's default settings."""
+
     def __init__(self, model: str, folder: Path, force: bool) -> None:
-        """A folder that will not do is refused now, before the run."""
+        """An unsuitable folder is refused here, before the run."""
         self._model = locate_model(model)
         self._folder, self._force = folder, force
         require_destination(self._model, folder)

@@ -1,6 +1,6 @@
-"""The only place that starts Ray or connects to it.
+"""The only module that starts Ray or connects to it.
 
-Left to its defaults, Ray asks the cloud metadata addresses where it is running, even with usage
+By default Ray contacts the cloud metadata addresses to learn where it is running, even with usage
 statistics and the dashboard off. It skips that if its HOME holds a cluster configuration.
 """
 
@@ -22,39 +22,45 @@ LOCAL = "local"
 
 
 def ray_environment(home: Path, *, on_loopback: bool) -> dict[str, str]:
-    """The variables under which Ray contacts nobody. `home` becomes its private HOME."""
+    """Make `home` Ray's private HOME, and return the variables that keep Ray from calling out."""
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     variables = {
         "HOME": str(home),
         "RAY_USAGE_STATS_ENABLED": "0",
-        # What is normally found under HOME must still be found.
+        # The Hugging Face cache must still be found once HOME has changed.
         "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
     }
-    for name in (".aws", ".azure", ".config", ".local"):  # Credentials, and pip's --user.
+    # These hold cloud credentials and the packages of `pip install --user`.
+    for name in (".aws", ".azure", ".config", ".local"):
         if (Path.home() / name).exists():
             (home / name).symlink_to(Path.home() / name)
     if on_loopback:
         interface = "lo0" if sys.platform == "darwin" else "lo"
         variables |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
         variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        variables["RAY_worker_niceness"] = "0"  # At Ray's 15, any other program starves a run.
-        variables["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # A process less, with no cloud.
+        # At Ray's default niceness of 15, any other program starves the workers.
+        variables["RAY_worker_niceness"] = "0"
+        variables["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # Only a cloud needs this process.
     return variables
 
 
 @contextmanager
 def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
-    """`address` is "local" for a private Ray of `cpus` cores, or a cluster head's HOST:PORT."""
+    """Start a private Ray of `cpus` cores if `address` is "local", or else join HOST:PORT.
+
+    This changes the environment and needs the main thread, so library calls do it in a child
+    process.
+    """
     on_loopback = address == LOCAL or is_loopback(reachable_host(address))
     with (
         tempfile.TemporaryDirectory(prefix="headsmith-ray-") as home,
         _environment(ray_environment(Path(home), on_loopback=on_loopback) | _token(address)),
     ):
         with needing_extra("trainer"):
-            import ray  # Only now, since it reads some of those variables on import.
-        # A supervisor stops a job by signalling all its processes. Ray's inherit this mask, and so
-        # stay up for as long as we need them to save a checkpoint.
+            import ray  # Imported late, since it reads some of those variables on import.
+        # A supervisor stops a job by sending SIGTERM to all its processes. Ray's processes inherit
+        # this mask, so they stay up while the workers save a checkpoint.
         handler = signal.getsignal(signal.SIGTERM)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         try:
@@ -65,7 +71,7 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
                 logging_level=logging.ERROR,
                 log_to_driver=False,
             )
-        except Exception as error:  # Ray has no one type for a refusal or a version mismatch.
+        except Exception as error:  # Ray raises many types for a refusal or a wrong version.
             raise _unreachable(address, error) from None
         finally:
             signal.signal(signal.SIGTERM, handler)  # Ray has replaced it with one that exits.
@@ -77,7 +83,7 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
 
 
 def _token(address: str) -> dict[str, str]:
-    """A private Ray gets a token of its own. A cluster's may be under the user's real HOME."""
+    """Return the variables for Ray's token: a new one for a private Ray, or else the user's."""
     if address == LOCAL:
         return {"RAY_AUTH_TOKEN": token_hex()}
     usual = Path.home() / ".ray/auth_token"
@@ -86,7 +92,7 @@ def _token(address: str) -> dict[str, str]:
 
 
 def reachable_host(address: str) -> str:
-    """Ray itself would go on trying a wrong address for many minutes."""
+    """Return the address's host if it accepts connections. Ray would retry for many minutes."""
     host, _, port = address.rpartition(":")
     if "/" in address or not host or not port.isdecimal() or int(port) > 65535:
         message = f"a Ray address is 'local' or the head's HOST:PORT, not {shorten(address, 60)!r}"

@@ -1,7 +1,7 @@
-"""Ray Train starts the workers, joins them in a process group, and restarts them if one dies.
+"""Runs the workers on Ray Train, which forms their process group and restarts them if one dies.
 
-The checkpoints are our own and not Ray's, which keeps either the best or the last, and resumes
-whatever run has the same name.
+Checkpoints are written by our own code. Ray's would keep either the best or the last but not both,
+and would resume any run that has the same name.
 """
 
 import errno
@@ -39,13 +39,13 @@ _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def train_on_ray(
     job: Job, placement: Placement, on_event: Callable[[Event], None], stopping: threading.Event
 ) -> None:
-    """Returns when the run is done, or has saved a checkpoint after `stopping` was set."""
+    """Train until the run is done, or until `stopping` is set and a checkpoint has been saved."""
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     event_actor: Any = ray.remote(EventActor).options(num_cpus=0, label_selector=here).remote()
     tries = job.recipe.wait_minutes + 2  # Each of Ray's tries to get workers takes a minute.
     failures = FailureConfig(max_failures=job.recipe.max_restarts, controller_failure_limit=tries)
-    # A private Ray's HOME is a temporary folder of ours.
+    # With a private Ray, HOME is our own temporary folder, so the rendezvous file can go there.
     by_file = FileRendezvousConfig("nccl" if placement.on_gpus else "gloo", folder=str(Path.home()))
     cpus: dict[str, float] = {"CPU": placement.threads}
     trainer = TorchTrainer(
@@ -57,7 +57,8 @@ def train_on_ray(
         run_config=RunConfig(name=".ray", storage_path=job.storage, failure_config=failures),
     )
     fitted = Future[None]()
-    # Off the main thread, where Ray would take over Ctrl-C and abort without a checkpoint.
+    # Ray's `fit` runs in another thread, because on the main one it would install a handler for
+    # Ctrl-C that aborts without a checkpoint.
     threading.Thread(target=_fit, args=(trainer, fitted), daemon=True).start()
     is_over = has_begun = False
     while not is_over:
@@ -65,16 +66,18 @@ def train_on_ray(
         for event in ray.get(event_actor.collect.remote(stopping.is_set())):
             has_begun = True
             on_event(event)
-        if stopping.is_set() and not has_begun:  # There is nothing to save, and may be no worker.
+        # No worker has started, so there is nothing to save.
+        if stopping.is_set() and not has_begun:
             return
 
-    if fault := ray.get(event_actor.fatal_error.remote()):
-        raise fault
+    if fatal_error := ray.get(event_actor.fatal_error.remote()):
+        raise fatal_error
     if error := fitted.exception():
         raise _failure_of(error, job)
 
 
 def _failure_of(error: BaseException, job: Job) -> HeadsmithError:
+    """Turn the error with which Ray gave up into advice, and keep its full text in storage."""
     account = without_secrets(str(error)).strip()
     cause = shorten(account.rpartition("\n")[2], 300)
     if isinstance(error, ControllerError):
@@ -99,6 +102,7 @@ def _fit(trainer: TorchTrainer, fitted: Future[None]) -> None:
 
 
 def _work(job: Job, threads: int, event_actor: Any) -> None:
+    """Run one Ray Train worker."""
     if ray.get(event_actor.fatal_error.remote()):
         return
     torch.set_num_threads(threads)
@@ -108,10 +112,12 @@ def _work(job: Job, threads: int, event_actor: Any) -> None:
         run_worker(job, group, lambda event: bool(ray.get(event_actor.post.remote(event))))
     except (HeadsmithError, OSError, torch.OutOfMemoryError) as error:
         if isinstance(error, OSError) and error.errno not in _FULL_DISK:
-            raise  # A restart may well mend a failed upload.
+            raise  # A restart may fix this, if it was a failed upload.
         ray.get(event_actor.fatal_error.remote(_explained(error, job)))
         if group.size > 1:
-            raise  # The others may be waiting for this one. Restarted, all see the fault and end.
+            # The other workers may be blocked on this one. Failing makes Ray restart them all, and
+            # they then see the fatal error and return.
+            raise
 
 
 def _explained(error: Exception, job: Job) -> HeadsmithError:

@@ -1,6 +1,6 @@
-"""Workers on one machine find each other through a file.
+"""Lets the workers on one machine form their process group through a file.
 
-torch's usual meeting point listens on every interface, and asks the name server about its callers.
+torch's default TCP rendezvous listens on every interface and looks up its callers in DNS.
 """
 
 import secrets
@@ -16,6 +16,8 @@ from torch import distributed
 
 @dataclass
 class FileRendezvousConfig(TorchConfig):
+    """A Ray Train configuration whose workers meet through a file in `folder`."""
+
     folder: str = ""
 
     @property
@@ -24,10 +26,12 @@ class FileRendezvousConfig(TorchConfig):
 
 
 class _FileBackend(Backend):
+    """The Ray Train backend that starts torch.distributed with a file rendezvous."""
+
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        path = Path(backend_config.folder, secrets.token_hex())  # A new one for each restart.
+        path = Path(backend_config.folder, secrets.token_hex())  # Each restart needs a new file.
         size = len(worker_group)
         joined = [
             worker_group.execute_single_async(rank, _join, backend_config.backend, path, rank, size)

@@ -1,4 +1,4 @@
-"""Whether a Ray cluster can take a run. Left to itself, Ray would wait for ever."""
+"""Checks that a Ray cluster can take a run, since Ray itself would wait for ever if not."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -21,13 +21,19 @@ _MOST_THREADS_FOR_A_GPU = 4
 
 @dataclass(frozen=True)
 class Placement:
+    """How many workers a run gets, how many CPU threads each has, and whether they use GPUs."""
+
     workers: int
     threads: int
     on_gpus: bool
 
 
 def choose_placement(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
-    """By default, every GPU, or else one worker with a machine's cores."""
+    """Fit the run to the nodes' resources.
+
+    By default it gets one worker for each GPU, or without GPUs one worker with all the cores of a
+    machine.
+    """
     gpus = int(sum(node.get("GPU", 0) for node in nodes))
     on_gpus = recipe.device == "cuda" or (recipe.device == "auto" and gpus > 0)
     workers = recipe.workers or (max(gpus, 1) if on_gpus else 1)
@@ -47,7 +53,7 @@ def choose_placement(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Pl
     for threads in [recipe.threads] if recipe.threads else range(most, 0, -1):
         if room(threads) >= workers:
             return Placement(workers, threads, on_gpus)
-    if recipe.wait_minutes:  # An autoscaler may yet add what is lacking.
+    if recipe.wait_minutes:  # An autoscaler may still add the missing nodes.
         return Placement(workers, recipe.threads or 1, on_gpus)
     each = f"{recipe.threads or 1} CPU" + " and a GPU" * on_gpus
     raise invalid_setting(
@@ -59,6 +65,7 @@ def choose_placement(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Pl
 
 
 def placement_on_cluster(recipe: Recipe) -> Placement:
+    """Choose a placement on the connected cluster, and refuse if other jobs leave no room."""
     placement = choose_placement(
         recipe, [node["Resources"] for node in ray.nodes() if node["Alive"]]
     )
@@ -72,7 +79,7 @@ def placement_on_cluster(recipe: Recipe) -> Placement:
 
 
 def require_shared(storage: Storage) -> None:
-    """Each node that could get a worker must read what we write, and run our version."""
+    """Check that every node with CPUs can read the run's storage and has our version."""
     storage.write(_PROBE, token := secrets.token_hex())
     try:
         nodes = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]

@@ -10,19 +10,20 @@ from headsmith_trainer.corpus.staging_area import Catalogue
 
 Rows = NDArray[np.intp]
 
-_HASHES_PER_BAND = 4  # Texts 70% alike then share one of the 32 bands 9,998 times in 10,000.
+# With 32 bands of 4, texts that are 70% alike share a band 99.98% of the time.
+_HASHES_PER_BAND = 4
 _PAIRS_AT_ONCE = 65_536
 
 
 def find_originals(catalogue: Catalogue, similarity: float) -> Rows:
-    """For each article, the row of the one that is kept in its place, which may be its own.
+    """Return, for each article, the row of the copy that is kept, which may be its own row.
 
-    Copies of copies count as one story, so none that are alike are both kept. The one kept has a
-    headline if any does, and is the earliest. The order of the input never matters.
+    Similarity is taken to be transitive, so no two kept articles are alike. The kept copy is the
+    earliest of those with a headline, if any has one. The order of the input never matters.
     """
     keys = (*catalogue.row_hash.T, -catalogue.words, catalogue.date, catalogue.pretrain_only)
     best_first = np.lexsort(keys)
-    # From here on an article is known by its place in that order, so the least number is the best.
+    # From here on articles are indexed in that order, so the lowest index is the best copy.
     _, first, same = np.unique(
         catalogue.text_hash[best_first], axis=0, return_index=True, return_inverse=True
     )
@@ -39,8 +40,9 @@ def find_originals(catalogue: Catalogue, similarity: float) -> Rows:
 
 
 def _similar_pairs(signatures: NDArray[np.uint16], rows: Rows, similarity: float) -> Rows:
-    """[pairs, 2] places in `rows`. Only texts that agree on a whole band are compared."""
-    # Two standard errors of the estimate: losing a look-alike is better than leaking a copy.
+    """Return [pairs, 2] indices into `rows` of similar texts, found by MinHash LSH."""
+    # The threshold is lowered by two standard errors of the MinHash estimate, since dropping a
+    # similar article does less harm than leaking a copy into the test split.
     enough = similarity - 2 * (similarity * (1 - similarity) / HASHES) ** 0.5
     found = [np.empty((0, 2), np.intp)]
     for start in range(0, HASHES, _HASHES_PER_BAND):
@@ -55,18 +57,21 @@ def _similar_pairs(signatures: NDArray[np.uint16], rows: Rows, similarity: float
 
 
 def _neighbours(band: NDArray[Any]) -> Rows:
-    """Each of a bucket with its first and with the one before. All pairs could be billions."""
+    """Return [pairs, 2] candidates: each text with the first and the previous one in its bucket.
+
+    Comparing all the pairs in a bucket could take billions of comparisons.
+    """
     order = np.argsort(band, kind="stable")
     ordered = band[order]
-    follower = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
-    leader = np.searchsorted(ordered, ordered[follower])
-    far = leader < follower - 1
-    pairs: Rows = np.concatenate([[follower - 1, follower], [leader[far], follower[far]]], axis=1)
+    member = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
+    first = np.searchsorted(ordered, ordered[member])
+    far = first < member - 1
+    pairs: Rows = np.concatenate([[member - 1, member], [first[far], member[far]]], axis=1)
     return order[pairs.T]
 
 
 def _merge(story: Rows, pairs: Rows) -> Rows:
-    """Union-find on arrays: every article ends up pointing at the least that it is linked to."""
+    """Union-find on arrays: point each article at the lowest index that it is linked to."""
     while (story[pairs[:, 0]] != story[pairs[:, 1]]).any():
         roots = story[pairs]
         np.minimum.at(story, roots.max(axis=1), roots.min(axis=1))

@@ -1,11 +1,12 @@
-"""Which articles are not worth learning from."""
+"""The filters that drop drafts, listings and stubs from a corpus."""
 
 import re
 
 from headsmith_shared.text.article import Article
 from headsmith_trainer.corpus.options import CorpusOptions
 
-# Followed by nothing, a mark, or a day, so that "TV guide editor resigns" is still news.
+# The phrase must be followed by the title's end, punctuation or a date, so that "TV guide editor
+# resigns" still counts as news.
 _LISTING_TITLE = re.compile(
     r"(?i)^(?:(?:today|tonight|tomorrow|\w+day)['’]s )?"
     r"(?:(?:tv|television|radio|cinema) (?:listings|schedules?|guide)|what['’]s on tv"
@@ -25,7 +26,7 @@ _LISTING_LINE_CHARACTERS = 120
 
 
 def reason_to_drop(article: Article, options: CorpusOptions) -> tuple[str, str] | None:
-    """The reason's name, and what was seen."""
+    """Return the name of the reason and an explanation, or None if the article is kept."""
     text = article.text
     if article.draft and not options.keep_drafts:
         return "draft", "its source says that it is not published"

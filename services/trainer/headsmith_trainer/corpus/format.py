@@ -20,7 +20,7 @@ SCHEMA = pa.schema(
     metadata={"headsmith.format_version": str(FORMAT_VERSION)},
 )
 
-# What is known of an article between screening and writing.
+# An article's columns in the staging area, between screening and writing.
 STAGING_SCHEMA = pa.schema(
     [
         *SCHEMA,

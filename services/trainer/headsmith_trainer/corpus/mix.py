@@ -1,6 +1,6 @@
-"""A retrain's articles: all that are new to the model, and a sample of older ones.
+"""Chooses a retrain's articles: all that are new to the model, and a sample of older ones.
 
-Without the older ones, a week of news would make it forget the rest.
+The older ones are replayed so that a week of news does not make the model forget the rest.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from headsmith_shared.text.article import Article
 from headsmith_trainer.data.preferences import may_be_one_brand
 
 NEVER = datetime(1970, 1, 1, tzinfo=UTC)
-_MOST_OLDER = 50_000  # They are held in memory.
+_MOST_OLDER = 50_000  # The sample of older articles is held in memory, so it is capped.
 
 
 @dataclass
@@ -29,7 +29,10 @@ class Story:
 
 @dataclass
 class Mix:
-    """`since` is the date of the latest article that the model has been trained on."""
+    """Collects feedback and archived articles, and divides them into new ones and older ones.
+
+    `since` is the date of the latest article that the model has been trained on.
+    """
 
     since: datetime
     now: datetime
@@ -39,7 +42,7 @@ class Mix:
     _older_seen: int = 0
 
     def add_feedback(self, feedback: Iterable[pb.Feedback]) -> None:
-        """The example is what the editor published, or failing that a test's winner."""
+        """Add each article with the headline that its editor published, or else a test's winner."""
         by_article = defaultdict[str, list[pb.Feedback]](list)
         for each in feedback:
             by_article[each.article_id].append(each)
@@ -53,9 +56,10 @@ class Mix:
             self.stories[article_id] = Story(article, min(chosen_at, self.now), best.suggested)
 
     def add_archive(self, articles: Iterable[tuple[Article, bool]]) -> None:
-        """After the feedback. Each comes with whether it may do more than supply a text.
+        """Add archived articles, each with whether it may be trained on. Call `add_feedback` first.
 
-        To a model that Headsmith never trained, only what is as recent as the feedback is new.
+        An article that may not be trained on can still supply the text for feedback with its id.
+        For a model that Headsmith never trained, only articles as recent as the feedback are new.
         """
         began = min((each.article.date or self.now for each in self.stories.values()), default=None)
         recent_from = self.since if self.since > NEVER else began or self.now
@@ -76,15 +80,17 @@ class Mix:
 
     @property
     def through(self) -> datetime:
+        """The time of the newest data."""
         return max(self._times(), default=NEVER)
 
     @property
     def without_text(self) -> int:
+        """The number of new stories that are unusable because their text was not found."""
         new = (each for each in self.stories.values() if each.chosen_at > self.since)
         return sum(not each.article.text for each in new)
 
     def articles(self, older_for_each_new: float) -> tuple[list[Article], list[Article]]:
-        """The new ones and the older ones."""
+        """Return the new articles, and a sample of the older ones."""
         usable = [each for each in self.stories.values() if each.article.text]
         new = [each.article for each in usable if each.chosen_at > self.since]
         new += self._recent.values()
@@ -102,12 +108,12 @@ class Mix:
         keep(self._older, (self._sample_key(article), self._older_seen, article))
 
     def _sample_key(self, article: Article) -> bytes:
-        """Whatever the order of the files, and another for each model."""
+        """Return a pseudo-random key that ignores file order and differs from model to model."""
         return hashlib.sha256(f"{self.since} {article.text}".encode(errors="replace")).digest()
 
 
 def _completed(ours: Article, archived: Article) -> Article:
-    """The text that the model was given is the better one, where it was kept."""
+    """Fill in a story from the archive. Its own text is preferred, since the model saw that."""
     source = ours if ours.text else archived
     dates = filter(None, (ours.date, archived.date))
     brand = archived.brand or ours.brand

@@ -1,4 +1,4 @@
-"""What decides a corpus's content. Importing this is quick, so the command line can show it."""
+"""The options of corpus preparation. They are quick to import, so that --help can show them."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from headsmith_shared.errors import invalid_setting
 
 @dataclass(frozen=True)
 class CorpusOptions:
+    """The filters, split sizes and shard size with which a corpus is prepared."""
+
     min_characters: int = 150
     listing_patterns: tuple[str, ...] = ()  # Regular expressions for titles, besides our own.
     keep_listings: bool = False

@@ -1,7 +1,7 @@
-"""From an archive's records to a corpus folder.
+"""Turns an archive's records into a corpus folder.
 
-The texts pass through twice and are never all in memory: once to be screened and staged, and once,
-after duplicates and splits have been settled from a few numbers each, to be written.
+The texts are never all in memory. A first pass screens them and stages them on disk. Duplicates and
+splits are then decided from a few numbers for each article, and a second pass writes the shards.
 """
 
 import json
@@ -99,6 +99,8 @@ def _write_shards(
 def _duplicates(
     staging: StagingArea, catalogue: Catalogue, originals: Rows, is_copy: NDArray[np.bool_]
 ) -> Iterator[Reject]:
+    """Yield a reject for each dropped copy, which names the article that was kept."""
+
     def described(wanted: NDArray[np.bool_]) -> Iterator[tuple[int, dict[str, str]]]:
         for rows, staged in staging.batches():
             about = staged.select(["place", "id", "brand", "title"]).filter(wanted[rows])

@@ -20,6 +20,8 @@ _COLUMNS = ["id", "date", "brand", "title", "lead", "body", "pretrain_only"]
 
 
 class _Report(BaseModel):
+    """The fields of corpus.json that training needs."""
+
     format_version: Literal[1] = 1
     fingerprint: str
     splits: dict[str, int]
@@ -27,6 +29,8 @@ class _Report(BaseModel):
 
 
 class Corpus:
+    """Reads the articles of a prepared corpus, split by split."""
+
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder)
         if not (self._folder / CORPUS_REPORT).is_file():
@@ -52,7 +56,7 @@ class Corpus:
             raise unreadable(self._folder / split, f"{cause}. Prepare the corpus again")
 
     def latest_date(self) -> datetime | None:
-        """Among the articles that a run sees. One in the future is a mistake."""
+        """Return the latest date in the train and validation splits, ignoring any in the future."""
         now, latest = datetime.now(UTC), []
         paths = (path for name in SPLITS[:TEST] for path in (self._folder / name).glob("*.parquet"))
         for path in paths:
@@ -62,7 +66,7 @@ class Corpus:
         return max((each.astimezone(UTC) for each in latest if each), default=None)
 
     def sample(self, size: int) -> Iterator[Article]:
-        """About this many training articles, evenly spaced."""
+        """Yield about `size` training articles, evenly spaced through the split."""
         every, seen = max(1, self.sizes["train"] // size), 0
         for batch in self.batches("train"):
             yield from batch[-seen % every :: every]

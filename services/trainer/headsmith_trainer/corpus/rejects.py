@@ -1,4 +1,4 @@
-"""The account of what was dropped."""
+"""The log of the records that were dropped from a corpus."""
 
 import json
 from collections import Counter
@@ -10,6 +10,8 @@ _EXAMPLES = 3
 
 @dataclass(frozen=True)
 class Reject:
+    """A dropped record: its position in its file, and why it was dropped."""
+
     place: str
     reason: str
     cause: str
@@ -19,7 +21,7 @@ class Reject:
 
 
 class RejectLog:
-    """Writes every one to a file, and remembers the counts and a few examples."""
+    """Writes every dropped record to a file, and keeps counts and a few examples."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file

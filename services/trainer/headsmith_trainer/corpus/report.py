@@ -19,7 +19,7 @@ _PERCENTILES = (5, 25, 50, 75, 95)
 
 
 class Warnings:
-    """Counts them all, and remembers the first few."""
+    """Counts the readers' warnings, and keeps the first few as examples."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -64,7 +64,7 @@ def build_report(
 
 
 def _fingerprint(row_hashes: NDArray[np.uint64], splits: NDArray[np.int8]) -> str:
-    """The same for the same articles in the same splits, in whatever order and shards."""
+    """Hash the articles and their splits, in a way that ignores their order and sharding."""
     order = np.lexsort(row_hashes.T)
     return hashlib.sha256(row_hashes[order].tobytes() + splits[order].tobytes()).hexdigest()
 

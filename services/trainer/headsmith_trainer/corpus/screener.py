@@ -1,4 +1,4 @@
-"""All the work that needs only one article at a time, and so can run anywhere."""
+"""Cleans, filters and hashes articles. Each is handled alone, so any process can do it."""
 
 import hashlib
 from dataclasses import dataclass
@@ -17,10 +17,12 @@ from headsmith_trainer.corpus.signatures import signature
 
 @dataclass(frozen=True)
 class Screened:
+    """The result of screening one batch of records: the kept articles and the rejects."""
+
     kept: pa.RecordBatch  # In the staging schema.
     signatures: bytes  # One for each kept article.
     rejects: list[Reject]
-    warnings: list[tuple[str, str]]  # Each a place and a message.
+    warnings: list[tuple[str, str]]  # Each is a position in a file and a message.
 
 
 def screen(records: list[Record], options: CorpusOptions) -> Screened:

@@ -11,7 +11,10 @@ _ROW_GROUP_BYTES = 16 * 1024 * 1024
 
 
 class ShardWriter:
-    """A split with no articles still gets one file, so that its folder reads as an empty table."""
+    """Writes one split's articles to Parquet files of at most `shard_rows` rows.
+
+    An empty split still gets one file, so that its folder reads as an empty table.
+    """
 
     def __init__(self, folder: Path, shard_rows: int) -> None:
         folder.mkdir()

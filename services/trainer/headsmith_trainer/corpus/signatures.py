@@ -1,8 +1,8 @@
-"""MinHash signatures (Broder, 1997): the share of places where two agree estimates the Jaccard
-similarity of the texts' three-word phrases.
+"""MinHash signatures (Broder, 1997) over a text's three-word shingles.
 
-A text gets two. One covers all of it. The other covers its opening, and catches a story that was
-cut short or added to, which a model that reads only the start would see as the same.
+The share of positions at which two signatures agree estimates the texts' Jaccard similarity. Each
+text gets two signatures. One covers all of it. The other covers its opening, and catches a story
+that was cut short or extended, which looks the same to a model that reads only the start.
 """
 
 import hashlib
@@ -16,7 +16,7 @@ Signature = NDArray[np.uint16]  # [2, HASHES]: the whole text, then its opening.
 
 _OPENING_WORDS = 150
 _BLOCK = 4096
-# From SHAKE rather than a random generator, whose output may change between versions of numpy.
+# The constants come from SHAKE, since numpy's random output may change between versions.
 _FACTORS, _OFFSETS = np.frombuffer(
     hashlib.shake_128(b"headsmith minhash 1").digest(8 * HASHES), dtype="<u4"
 ).reshape(2, HASHES)
@@ -35,5 +35,5 @@ def signature(words: list[str]) -> Signature:
     whole = opening = least(phrases[:_OPENING_WORDS])
     for start in range(_OPENING_WORDS, len(phrases), _BLOCK):
         whole = np.minimum(whole, least(phrases[start : start + _BLOCK]))
-    # The low 16 bits of each halve the size, and agree by chance too seldom to matter.
+    # Keeping the low 16 bits halves the size, and chance collisions remain negligible.
     return np.stack([whole, opening]).astype(np.uint16)

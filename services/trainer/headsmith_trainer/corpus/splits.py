@@ -1,7 +1,7 @@
-"""Dividing articles into train, validation and test.
+"""Divides articles into train, validation and test splits.
 
-A model is used on tomorrow's news, so each brand's newest articles are held out. Undated ones go
-by the hash of their text, which no other article can change.
+A model is used on tomorrow's news, so each brand's newest articles are held out. Undated articles
+are split by the hash of their text, so adding other articles does not move them.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,10 @@ DROPPED = -1
 
 @dataclass(frozen=True)
 class Cutoff:
-    """How one brand's dated or undated articles, with or without headlines, were divided."""
+    """Records how one group of articles was split.
+
+    A group has one brand, is dated or undated, and has headlines or lacks them.
+    """
 
     brand: str
     pretrain_only: bool
@@ -38,7 +41,7 @@ Splitter = Callable[[Catalogue, Rows, CorpusOptions], tuple[NDArray[np.int8], li
 def assign_splits(
     catalogue: Catalogue, kept: Rows, options: CorpusOptions
 ) -> tuple[NDArray[np.int8], list[Cutoff]]:
-    """The split of every article in the catalogue, DROPPED unless it is among `kept`."""
+    """Return each article's split, which is DROPPED unless it is in `kept`, and the cutoffs."""
     kind = (catalogue.brand * 2 + catalogue.pretrain_only) * 2 + (catalogue.date == UNDATED)
     kept = kept[np.argsort(kind[kept], kind="stable")]
     groups = np.split(kept, np.flatnonzero(np.diff(kind[kept])) + 1)
@@ -67,7 +70,7 @@ def assign_splits(
 
 
 def split_after(moment: datetime) -> Splitter:
-    """The test split is the newest of the articles after a moment, whatever their brand."""
+    """Return a retrain's splitter, which tests on the newest articles after `moment`."""
 
     def split(
         catalogue: Catalogue, kept: Rows, options: CorpusOptions
@@ -86,7 +89,8 @@ def split_after(moment: datetime) -> Splitter:
     return split
 
 
-Wanted = dict[int, tuple[float, int]]  # By split, newest first: its share, and its most articles.
+# For each held-out split, newest first: its share of the articles, and its largest size.
+Wanted = dict[int, tuple[float, int]]
 
 
 def _by_time(
@@ -97,7 +101,7 @@ def _by_time(
         target = min(round(share * len(dates)), most, len(left) - 1)
         cut = len(left) - target
         if target:
-            # Keep a moment's articles together, if that is near the target and within the cap.
+            # Cut between two timestamps, if that comes near the target and within the cap.
             ordered = dates[left]
             for edge in (int((ordered < ordered[cut]).sum()), int((ordered <= ordered[cut]).sum())):
                 if edge and target / 2 <= len(left) - edge <= min(most, 2 * target):
@@ -108,7 +112,7 @@ def _by_time(
 
 
 def _by_hash(hashes: NDArray[np.uint64], wanted: Wanted) -> dict[int, Rows]:
-    """Test takes the lowest hashes and validation the highest, so neither shifts the other."""
+    """Give test the lowest hashes and validation the highest, so that neither shifts the other."""
     chosen = {}
     for split, (share, most) in wanted.items():
         position = (hashes if split == TEST else ~hashes) / 2.0**64
@@ -118,7 +122,7 @@ def _by_hash(hashes: NDArray[np.uint64], wanted: Wanted) -> dict[int, Rows]:
 
 
 def _apportion(total: int, sizes: NDArray[np.int64]) -> list[int]:
-    """Shares of `total` in proportion to `sizes`, by largest remainder."""
+    """Divide `total` in proportion to `sizes`, by the largest remainder method."""
     shares, remainders = np.divmod(min(total, int(sizes.sum())) * sizes, sizes.sum())
     shares[np.argsort(-remainders, kind="stable")[: remainders.sum() // sizes.sum()]] += 1
     return [int(share) for share in shares]

@@ -1,4 +1,4 @@
-"""Where screened articles wait on disk while the decisions that need all of them are made."""
+"""Temporary storage for screened articles, while duplicates and splits are decided."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ _SMALL_COLUMNS = ["date", "pretrain_only", "words", "title_characters", "text_ha
 
 @dataclass(frozen=True)
 class Catalogue:
-    """A few numbers for each staged article, in the order of staging."""
+    """The dates, hashes and sizes of all staged articles, as arrays with one row for each."""
 
-    brands: list[str]  # One spelling of each, whatever the letter case.
+    brands: list[str]  # The commonest spelling of each brand, ignoring letter case.
     brand: NDArray[np.intp]
     date: NDArray[np.int64]  # Microseconds since 1970, or UNDATED.
     pretrain_only: NDArray[np.bool_]
@@ -33,6 +33,8 @@ class Catalogue:
 
 
 class StagingArea:
+    """Keeps screened articles on disk, and builds their catalogue when it is closed."""
+
     def __init__(self, folder: Path) -> None:
         self._articles, self._signatures = folder / "articles.arrow", folder / "signatures"
         self._writer = pa.ipc.new_stream(str(self._articles), STAGING_SCHEMA)
@@ -74,7 +76,7 @@ class StagingArea:
         )
 
     def batches(self) -> Iterator[tuple[slice, pa.RecordBatch]]:
-        """The articles again, each batch with its rows in the catalogue."""
+        """Read the articles back, each batch with its slice of the catalogue's rows."""
         start = 0
         with pa.OSFile(str(self._articles)) as file:
             for batch in pa.ipc.open_stream(file):

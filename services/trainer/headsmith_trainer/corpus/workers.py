@@ -24,9 +24,9 @@ Batch = list[Record]
 
 _BATCH_CHARACTERS = 1_000_000
 _RECORD_OVERHEAD = 500
-_DEFERRED_CHARACTERS = 50_000  # A page takes about as long as this much text.
+_DEFERRED_CHARACTERS = 50_000  # Parsing a web page costs about as much as this much plain text.
 _RAY_BATCHES_PER_CPU = 16
-_MAX_RAY_WAVE = 512  # The driver holds a wave in memory.
+_MAX_RAY_WAVE = 512  # The most batches sent to Ray at once, which the driver holds in memory.
 
 
 def in_batches(records: Iterable[Record]) -> Iterator[Batch]:
@@ -57,7 +57,7 @@ def screen_here(
     try:
         for batch in chain(first, batches):
             pending.append(pool.submit(screen, batch, options))
-            if len(pending) > 2 * workers:  # Read no further ahead than keeps them busy.
+            if len(pending) > 2 * workers:  # Read ahead only enough to keep the workers busy.
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -69,7 +69,7 @@ def screen_here(
 
 
 def _tie_to_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+    """Make a pool worker ignore Ctrl-C, which its parent handles, and exit when its parent dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
     assert parent
@@ -82,7 +82,10 @@ def _tie_to_parent() -> None:
 
 
 def screen_on_ray(batches: Iterator[Batch], options: CorpusOptions) -> Iterator[Screened]:
-    """The records travel through Ray's object store, so its workers need not see the files."""
+    """Screen on Ray Data.
+
+    Records go through the object store, so workers need not see the files.
+    """
     import ray.data
     from ray.exceptions import RayError
 

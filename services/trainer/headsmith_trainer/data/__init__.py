@@ -1,1 +1,1 @@
-"""From a corpus to batches of tokens."""
+"""Turns a corpus into batches of tokens."""

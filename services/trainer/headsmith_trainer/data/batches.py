@@ -1,4 +1,4 @@
-"""What goes through a model at once, and its loss. The training step needs no more of a batch."""
+"""The kinds of micro-batch, each of which computes its own loss."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,21 +12,27 @@ from headsmith_trainer.data.cross_entropy import IGNORED, summed_cross_entropy
 
 
 class Batch(Protocol):
+    """What the training step needs from any micro-batch: its size and its loss."""
+
     @property
     def tokens(self) -> int:
-        """How many the model reads, without padding."""
+        """The number of tokens that the model reads, without padding."""
 
     @property
     def targets(self) -> int:
-        """How many count in the loss."""
+        """The number of terms in the loss."""
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
-        """Summed over the targets."""
+        """Return the loss as a scalar, summed over the targets."""
 
 
 @dataclass(frozen=True)
 class PairBatch:
-    """Only the headlines count: a model that also learns its prompts recites articles."""
+    """A fine-tuning batch of prompts and their headlines.
+
+    Only headline tokens count in the loss, because a model that also learns its prompts recites
+    articles.
+    """
 
     prompts: list[list[int]]
     headlines: list[list[int]]
@@ -47,14 +53,14 @@ class PairBatch:
 
 @dataclass(frozen=True)
 class PreferenceBatch(PairBatch):
-    """Direct preference optimisation (Rafailov and others, 2023). `headlines` are the chosen.
+    """A batch for DPO (Rafailov and others, 2023), in which `headlines` are the chosen ones.
 
-    DPO alone may make both headlines less likely, so the chosen one's own loss is added (Pang and
-    others, 2024).
+    DPO alone may make both headlines less likely, so the chosen one's negative log-likelihood is
+    added to the loss (Pang and others, 2024).
     """
 
     passed_over: list[list[int]]
-    reference: Tensor  # The starting model's `margins`.
+    reference: Tensor  # [pairs]: the starting model's margins.
     beta: float
     likelihood_weight: float
 
@@ -67,7 +73,10 @@ class PreferenceBatch(PairBatch):
         return len(self.prompts)
 
     def margins(self, network: HeadlineModel) -> tuple[Tensor, Tensor]:
-        """How far the chosen's log-probability is above the other's, and its mean for a token."""
+        """Return log p(chosen) - log p(passed over), and log p(chosen) per token.
+
+        Both are [pairs].
+        """
         both = self.headlines + self.passed_over
         labels, real = padded(both, network.device)
         log_probs = network(self.prompts * 2, both).float().log_softmax(-1)
@@ -76,7 +85,7 @@ class PreferenceBatch(PairBatch):
         return chosen - other, chosen / real[: len(chosen)].sum(1)
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
-        """`smoothing` is the chance that a preference is the wrong way round."""
+        """Here `smoothing` is the probability that a preference is labelled the wrong way round."""
         margins, likelihoods = self.margins(network)
         rewards = self.beta * (margins - self.reference.to(margins))
         fit = (1 - smoothing) * logsigmoid(rewards) + smoothing * logsigmoid(-rewards)
@@ -85,7 +94,9 @@ class PreferenceBatch(PairBatch):
 
 @dataclass(frozen=True)
 class PackedBatch:
-    inputs: Tensor  # All three are [rows, length].
+    """A pre-training batch whose rows hold several texts end to end."""
+
+    inputs: Tensor  # `inputs`, `positions` and `labels` are [rows, length].
     positions: Tensor
     labels: Tensor
     tokens: int
@@ -93,12 +104,13 @@ class PackedBatch:
 
     @classmethod
     def of(cls, rows: list[list[int]], end_token: int) -> "PackedBatch":
-        """Each row has one token more than the model reads, which is its last target."""
+        """Each of `rows` has one more token than the model reads, to serve as its last label."""
         tokens, real = padded(rows, torch.device("cpu"))
         inputs, index = tokens[:, :-1], torch.arange(tokens.size(1) - 1)
         ends = inputs == end_token
-        starts = (index * ends.roll(1, dims=1)).cummax(1).values  # A row's start is a start too.
-        is_target = real[:, 1:] & ~ends  # Nothing in one text tells how the next begins.
+        # Each token's position counts from the start of its text, or of its row.
+        starts = (index * ends.roll(1, dims=1)).cummax(1).values
+        is_target = real[:, 1:] & ~ends  # The token after a text's end cannot be predicted.
         labels = tokens[:, 1:].where(is_target, IGNORED)
         return cls(inputs, index - starts, labels, int(real[:, 1:].sum()), int(is_target.sum()))
 

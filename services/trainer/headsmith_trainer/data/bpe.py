@@ -11,11 +11,11 @@ _SPECIAL_TOKENS = [START, END, UNKNOWN, "<special1>", "<special2>", "<special3>"
 
 
 def train_bpe(texts: Iterable[str], recipe: Recipe) -> str:
-    """The content of a tokenizer.json. Little text gives fewer than `vocabulary_size` tokens."""
+    """Return the content of a tokenizer.json. A small corpus may give a smaller vocabulary."""
     tokenizer = Tokenizer(models.BPE())
     if recipe.lower_case:
         tokenizer.normalizer = normalizers.Lowercase()
-    # A headline's first word is then the same token as that word within the article.
+    # With a prefix space, a headline's first word gets the same token as it has in the article.
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=recipe.stage == "finetune")
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(

@@ -1,7 +1,7 @@
-"""Cross-entropy that needs no memory beyond the logits.
+"""Cross-entropy that needs little memory beyond the logits.
 
-They are a step's largest tensor, and torch's own loss makes three more of their size in float32.
-This one goes through them a piece at a time, and turns them into their gradient where they lie.
+The logits are a step's largest tensor, and torch's own loss makes three more of their size in
+float32. This one works in chunks, and overwrites the logits with their gradient.
 """
 
 from typing import Any
@@ -10,16 +10,22 @@ import torch
 from torch import Tensor
 
 IGNORED = -100
-_PIECE = {"cpu": 2**20, "cuda": 2**26}  # Elements: what fits a cache, or keeps a GPU busy.
+# Elements in a chunk: enough to fill a CPU's cache, or to keep a GPU busy.
+_PIECE = {"cpu": 2**20, "cuda": 2**26}
 
 
 def summed_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """The backward pass overwrites `logits`."""
+    """Sum the loss of `logits`, [..., vocabulary], against `labels`, [...].
+
+    Labels that equal IGNORED are skipped. The backward pass overwrites `logits`.
+    """
     loss: Tensor = _CrossEntropy.apply(logits.flatten(0, -2), labels.reshape(-1, 1), smoothing)
     return loss
 
 
 class _CrossEntropy(torch.autograd.Function):
+    """The autograd function, for logits of [tokens, vocabulary] and labels of [tokens, 1]."""
+
     @staticmethod
     def forward(context: Any, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
         context.rows = max(1, _PIECE.get(logits.device.type, logits.numel()) // logits.size(1))
@@ -42,6 +48,6 @@ class _CrossEntropy(torch.autograd.Function):
             gradient.scatter_add_(1, labels, torch.full_like(normaliser, context.smoothing - 1))
             if context.smoothing:
                 gradient -= context.smoothing / logits.size(1)
-            # Scaled while in float32, or small probabilities would vanish in float16.
+            # The loss scale is applied in float32, or small values would underflow in float16.
             piece.copy_(gradient.mul_(upstream * is_target))
         return logits, None, None

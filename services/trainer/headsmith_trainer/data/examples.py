@@ -1,4 +1,4 @@
-"""Articles as the pieces that a model learns from."""
+"""Tokenises articles into training examples, each of which is a list of token sequences."""
 
 import zlib
 from collections import Counter
@@ -11,10 +11,12 @@ from headsmith_trainer.data.bpe import START
 from headsmith_trainer.data.preferences import Preferences
 
 FOREIGN = "in letters that the tokenizer lacks"
-_ONE_UNBRANDED_IN = 10  # So that the model also learns what to do with a brand that it never saw.
+# One prompt in this many has no brand, so that the model also learns to write without one.
+_ONE_UNBRANDED_IN = 10
 
 
 def texts(batches: Iterable[list[Article]], model: LoadedModel) -> Iterator[list[list[int]]]:
+    """Yield each article's whole text as a pre-training example."""
     opening, end = text_opening(model), model.network.end_token
     for articles in batches:
         for tokens in model.vocabulary.encode_many([article.text for article in articles]):
@@ -22,7 +24,7 @@ def texts(batches: Iterable[list[Article]], model: LoadedModel) -> Iterator[list
 
 
 def text_opening(model: LoadedModel) -> list[int]:
-    """Nothing, if the vocabulary has no start token."""
+    """Return the start token in a list, which is empty if the vocabulary has none."""
     start = model.vocabulary.encode_markup(START)
     return start if len(start) == 1 else []
 
@@ -36,7 +38,10 @@ def pairs(
     training: bool,
     preferences: Preferences | None = None,
 ) -> Iterator[list[list[int]]]:
-    """A prompt and its headline, or its pair of them. `skipped` counts the rest, by the cause."""
+    """Yield [prompt, headline], or with `preferences`, [prompt, chosen, passed over].
+
+    `skipped` counts what is left out, by cause.
+    """
     room, end = model.network.prompt_room(headline_tokens), model.network.end_token
     for article in (article for articles in batches for article in articles):
         examples: Sequence[Sequence[str]] = [[article.title]] * article.has_headline
@@ -61,6 +66,6 @@ def pairs(
 
 
 def _is_foreign(headline: str, model: LoadedModel) -> bool:
-    """A name with a stand-in is fine. A headline of stand-ins would teach transliteration."""
+    """Whether the tokenizer lacks so many of its letters that it would teach transliteration."""
     spelled = [model.vocabulary.can_spell(each) for each in headline if each.isalpha()]
     return sum(spelled) < 0.8 * len(spelled)

@@ -1,6 +1,6 @@
-"""The file of preferences: for each article, a headline and those that it was chosen over.
+"""The preferences file, whose lines give a chosen headline and those that it was chosen over.
 
-A line is also an article that `corpus prepare` can read.
+Each line is also an article that `corpus prepare` can read.
 """
 
 import json
@@ -19,6 +19,8 @@ from headsmith_shared.text.cleaner import clean_line
 
 
 class _Line(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
+    """The fields of a line that preference training uses."""
+
     format_version: Literal[1] = 1
     id: str
     brand: str = ""
@@ -27,6 +29,7 @@ class _Line(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
 
 
 def line_of(feedback: pb.Feedback) -> str:
+    """Format the evaluator's feedback on one article as a line of the file."""
     line = _Line(
         id=feedback.article_id,
         brand=feedback.brand,
@@ -43,6 +46,8 @@ def line_of(feedback: pb.Feedback) -> str:
 
 
 class Preferences:
+    """A preferences file in memory, indexed by article id."""
+
     def __init__(self, path: Path) -> None:
         self._lines = defaultdict[str, list[_Line]](list)
         try:
@@ -55,7 +60,7 @@ class Preferences:
             raise unreadable(path, error.strerror) from None
 
     def pairs_for(self, article: Article) -> list[tuple[str, str]]:
-        """The chosen headline, and one that was passed over."""
+        """Return the article's distinct pairs of a chosen headline and one that was passed over."""
         pairs = (
             (clean_line(line.title), clean_line(other))
             for line in self._lines.get(article.id, ())
@@ -66,5 +71,5 @@ class Preferences:
 
 
 def may_be_one_brand(one: str, other: str) -> bool:
-    """Two brands may use the same id for different articles."""
+    """Whether two brands match or either is unknown. Different brands may use the same ids."""
     return not (one and other) or one.casefold() == other.casefold()

@@ -1,4 +1,4 @@
-"""Shards as numbered rows, and the order in which a run meets them."""
+"""Datasets that present shards as numbered rows, and the order in which a run visits them."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,11 +14,13 @@ from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch, Prefer
 from headsmith_trainer.data.shards import Shard, open_shards
 from headsmith_trainer.recipes.recipe import Recipe
 
-Numbers = NDArray[np.int64]
-_BUCKET_BATCHES = 50  # Rows are sorted by length among this many batches, and no further.
+Numbers = NDArray[np.int64]  # Row numbers.
+_BUCKET_BATCHES = 50  # Rows are sorted by length within buckets of this many batches.
 
 
 class Rows(ABC):
+    """A dataset of tokenised examples, from which batches are built by row number."""
+
     def __init__(self, shards: list[Shard], lengths: Sequence[Numbers]) -> None:
         self._shards = shards
         self._firsts = np.cumsum([0, *map(len, lengths)])
@@ -31,7 +33,10 @@ class Rows(ABC):
     def batch(self, numbers: Numbers) -> Batch: ...
 
     def in_batches(self, size: int, seed: int, first_step: int = 0) -> Iterator[Numbers]:
-        """Without end. It depends on nothing else, so a step's number is its place in the data."""
+        """Yield the row numbers of each batch, epoch after epoch, from `first_step` on.
+
+        The order depends only on the seed, so a run can resume from its step number alone.
+        """
         first_epoch, done = divmod(first_step, math.ceil(len(self) / size))
         for epoch in count(first_epoch):
             random = np.random.default_rng([seed, epoch])
@@ -50,7 +55,7 @@ class Rows(ABC):
 
 
 class PackedRows(Rows):
-    """Texts run on from row to row, so that only a shard's last row is short."""
+    """Pre-training rows of a fixed length, with texts packed end to end across them."""
 
     def __init__(self, shards: list[Shard], row_tokens: int, end_token: int) -> None:
         left = [np.arange(len(shard.tokens) - 1, 0, -row_tokens) for shard in shards]
@@ -66,11 +71,14 @@ class PackedRows(Rows):
 
 
 class PairRows(Rows):
-    _PIECES = 2  # In a row, with the prompt first.
+    """Fine-tuning rows, each of which is a prompt and its headline."""
+
+    _PIECES = 2  # Token sequences in each row. The prompt is the first.
 
     def __init__(self, shards: list[Shard]) -> None:
-        # The prompt's alone. Most are cut to one length, so with the headline's a batch would hold
-        # only short headlines or only long ones, and each step would pull their length one way.
+        # Rows are bucketed by the prompt's length alone. Most prompts are truncated to the same
+        # length, so adding the headline's would fill a batch with only short or only long
+        # headlines, and each step would bias their length.
         lengths = [np.diff(each.ends, prepend=0)[:: self._PIECES] for each in shards]
         super().__init__(shards, lengths)
 
@@ -87,11 +95,14 @@ class PairRows(Rows):
 
 
 class PreferenceRows(PairRows):
+    """DPO rows, each of which is a prompt, a chosen headline and one that was passed over."""
+
     _PIECES = 3
 
     def __init__(self, shards: list[Shard], recipe: Recipe) -> None:
         super().__init__(shards)
-        self.reference = torch.zeros(len(self))  # The workers fill it in before their first step.
+        # [pairs], set by the workers before the first step.
+        self.reference = torch.zeros(len(self))
         self._weights = recipe.preference_beta, recipe.likelihood_weight
 
     def batch(self, numbers: Numbers) -> PreferenceBatch:

@@ -1,4 +1,4 @@
-"""Tokens on disk. A shard is some pieces end to end, and where each ends, as two NumPy files."""
+"""Tokenised examples on disk, as pairs of NumPy files."""
 
 from array import array
 from collections.abc import Iterable, Iterator
@@ -12,14 +12,16 @@ _SHARD_TOKENS = 2**26
 
 
 class Shard(NamedTuple):
-    tokens: NDArray[Any]
-    ends: NDArray[np.int64]
+    """Many token sequences stored end to end."""
+
+    tokens: NDArray[Any]  # [tokens], in the smallest integer type that holds them.
+    ends: NDArray[np.int64]  # [sequences]: the offset at which each sequence ends.
 
 
 def write_shards(
     folder: Path, examples: Iterable[list[list[int]]], shard_tokens: int = _SHARD_TOKENS
 ) -> None:
-    """An example's pieces, such as a prompt and its headline, stay in one shard."""
+    """Write examples to numbered shards. The sequences of one example stay in the same shard."""
     folder.mkdir(parents=True, exist_ok=True)
     for number, shard in enumerate(_filled(examples, shard_tokens)):
         for name, values in shard._asdict().items():
@@ -44,7 +46,7 @@ def _filled(examples: Iterable[list[list[int]]], shard_tokens: int) -> Iterator[
 
 
 def open_shards(folder: Path) -> list[Shard]:
-    """Mapped, not read: the workers of a machine share the pages that they use."""
+    """Memory-map the shards, so that the workers on one machine share their pages."""
     stems = [path.name[:5] for path in sorted(folder.glob("*.tokens.npy"))]
     return [
         Shard(*(np.load(folder / f"{stem}.{name}.npy", mmap_mode="r") for name in Shard._fields))

@@ -1,4 +1,4 @@
-"""A new model's first embeddings, from word2vec over the tokens of the training split."""
+"""Initialises a new model's embeddings by word2vec over the training split."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,8 +18,8 @@ def start_from_word2vec(
     seed: int,
     scratch: Path,
 ) -> None:
-    """Overwrites the rows of the tokens that occur, at the scale that the model expects."""
-    from gensim.models import Word2Vec  # It takes a while.
+    """Overwrite the rows of `embeddings`, [vocabulary, width], for the tokens that occur."""
+    from gensim.models import Word2Vec  # Slow to import.
 
     path = scratch / "word2vec.txt"
     with path.open("w", encoding="ascii") as file:
@@ -32,6 +32,7 @@ def start_from_word2vec(
         corpus_file=str(path), vector_size=width, min_count=1, seed=seed, workers=cpus
     ).wv
     vectors = torch.from_numpy(learned.vectors)
-    # A vector's length mostly shows how common its token is, and all share a direction.
+    # The vectors are centred and normalised, because they all share one direction and their lengths
+    # mostly reflect frequency. They are then scaled to the model's own initial norm.
     vectors = torch.nn.functional.normalize(vectors - vectors.mean(0))
     embeddings[list(map(int, learned.index_to_key))] = vectors * embeddings.norm(dim=1).mean()

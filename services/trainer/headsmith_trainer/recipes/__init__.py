@@ -1,1 +1,1 @@
-"""What to train and how: the keys, and the recipes that ship."""
+"""Recipes, which say what to train and how, and the ones that ship with Headsmith."""

@@ -1,4 +1,4 @@
-"""From a recipe's name or file, and `key=value` overrides, to a checked recipe."""
+"""Loads a recipe by name or from a file, applies overrides, and validates the result."""
 
 import os
 import tomllib
@@ -18,6 +18,7 @@ _PATHS = ("model", "model_storage", "tokenizer", "corpus", "preferences", "out",
 
 
 def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None = None) -> Recipe:
+    """`overrides` are KEY=VALUE strings from the command line, and `keywords` are typed values."""
     values = _read(name, Path(), _MAX_EXTENDS)
     for override in overrides:
         key, equals, typed = override.partition("=")
@@ -33,7 +34,7 @@ def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None
         _require_known(key, "")
         values = _merged(values, {key: str(value) if isinstance(value, Path) else value})
     values = {key: value for key, value in values.items() if value is not None}
-    for key in _PATHS:  # Now, since Ray is started under another HOME.
+    for key in _PATHS:  # Expanded here, because Ray runs under another HOME.
         if isinstance(values.get(key), str):
             values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (A Path would spoil a URI.)
     try:
@@ -43,6 +44,7 @@ def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None
 
 
 def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:
+    """Read a recipe file, merged over the one that it extends."""
     path = SHIPPED.get(name, beside / Path(name).expanduser())
     if not depth:
         raise unreadable(path, "extends itself")
@@ -60,12 +62,13 @@ def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:
 
 
 def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Apply `new` over `old`. Tables such as `shape` are merged key by key."""
     tables = {
         key: old[key] | value
         for key, value in new.items()
         if isinstance(value, dict)
         and isinstance(old.get(key), dict)
-        # Another family has other keys.
+        # A shape of another model_type has other keys, so it replaces the old one.
         and value.get("model_type") in (None, old[key].get("model_type"))
     }
     return old | new | tables
@@ -79,13 +82,13 @@ def _require_known(key: str, prefix: str) -> None:
 
 
 def _value(key: str, typed: str) -> Any:
-    """By the key's type, so that out=2024 is a folder and max_steps=2024 a number."""
+    """Parse a value by its key's type, so that out=2024 is a folder and max_steps=2024 a number."""
     kind: Any = Recipe.model_fields[key].annotation
     text = typed.replace("\\n", "\n") if key.endswith("prompt") else typed
     for candidate in (text, _as_toml(typed), typed.strip("[]").split(",")):
         with suppress(ValidationError):
             return TypeAdapter(kind).validate_python(candidate)
-    return typed  # The recipe's own check then says what is wrong with it.
+    return typed  # Validating the recipe will say what is wrong with it.
 
 
 def _as_toml(typed: str) -> Any:

@@ -18,10 +18,10 @@ Name = Annotated[str, Field(min_length=1)]
 
 
 class LearningKeys(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, strict=True):
-    """The keys that say what is learned. With any of them changed, it is another run."""
+    """The recipe keys that decide what is learned. A run does not resume if any has changed."""
 
     stage: Literal["pretrain", "finetune", "preferences"]
-    shape: dict[str, Any] = {}  # Keys of config.json, for a model that starts from nothing.
+    shape: dict[str, Any] = {}  # Keys of config.json, for a model trained from scratch.
     vocabulary_size: int = Field(default=50_000, ge=262, le=2**24)
     tokenizer: Name | None = None
     lower_case: bool = False
@@ -49,11 +49,11 @@ class LearningKeys(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, 
     preference_beta: PositiveFloat = 0.1
     likelihood_weight: NonNegativeFloat = 0.2
     seed: int = Field(default=0, ge=0, lt=2**32)
-    validation_rows: PositiveInt = 2000  # Here, so that all of a run's losses can be compared.
+    validation_rows: PositiveInt = 2000  # Fixed for a run, so that its losses can be compared.
 
 
 class Recipe(LearningKeys, frozen=True):
-    """With the keys that may change when a run resumes."""
+    """All the settings of a training run. The keys added here may change when a run resumes."""
 
     model: Name | None = None
     model_storage: Name | None = None

@@ -1,1 +1,1 @@
-"""A run as its driver sees it: its storage, its start, its record and its result."""
+"""The driver's side of a run: its storage, preparation, checkpoints, metrics and result."""

@@ -1,7 +1,8 @@
-"""Checkpoints. Each is a model folder, with the optimizer's state and a state.json beside it.
+"""Checkpoints, each of which is a model folder plus the optimizer's state and a state.json.
 
-state.json is written last and deleted first, so a folder that has one is whole. That holds in an
-object store too, which cannot rename a folder. Old ones go only after a new one is whole.
+state.json is written last and deleted first, so a folder that has one is complete. That works in an
+object store too, where a folder cannot be renamed. Old checkpoints are deleted only after a new one
+is complete.
 """
 
 import errno
@@ -28,8 +29,10 @@ _WITHOUT_IT = "To go on without that checkpoint, delete its folder"
 
 
 class State(BaseModel):
+    """A checkpoint's state.json: the run's position, schedule and validation scores."""
+
     format_version: Literal[1] = 1
-    # The order of the rows and every dropout mask follow from the seed and the step.
+    # No random state is saved: the seed and the step decide the data order and the dropout.
     step: int = 0
     epoch: int = 0
     batch: int = 0
@@ -45,11 +48,13 @@ class State(BaseModel):
 
 
 class Checkpoints:
+    """Lists, loads, writes and prunes the checkpoints in a run's storage."""
+
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
 
     def states(self) -> list[State]:
-        """Of the whole ones, oldest first."""
+        """Return the states of the complete checkpoints, oldest first."""
         names = (f"{CHECKPOINTS}/{each}/{STATE}" for each in self._storage.names_in(CHECKPOINTS))
         try:
             return [
@@ -73,11 +78,12 @@ class Checkpoints:
         return max((state.step for state in self.states()), default=0)
 
     def best(self) -> State:
-        """By validation loss, or the last if there is none."""
+        """Return the checkpoint with the lowest validation loss. Of equals, the newest wins."""
         newest_first = self.states()[::-1]
         return min(newest_first, key=lambda each: each.validation.get("loss", float("inf")))
 
     def description(self, state: State) -> dict[str, bytes]:
+        """Return the checkpoint's configuration, tokenizer and manifest files, by name."""
         present = set(self._storage.names_in(state.folder)).intersection(DESCRIPTION)
         return {name: self._storage.read(f"{state.folder}/{name}") for name in present}
 
@@ -97,11 +103,12 @@ class Checkpoints:
                 raise OSError(int(number[1]) if number else errno.EIO, shorten(error)) from None
 
     def commit(self, state: State) -> None:
+        """Mark a checkpoint as complete, and then keep only the best one and the last few."""
         self._storage.write(f"{state.folder}/{STATE}", state.model_dump_json(indent=2))
         self.keep([self.best(), *self.states()[-KEPT:]])
 
     def keep(self, states: list[State]) -> None:
-        """Delete the others, and what interrupted writing has left."""
+        """Delete every other checkpoint, including any that an interrupted write has left."""
         steps = (each for each in self._storage.names_in(CHECKPOINTS) if each.startswith("step-"))
         for folder in {f"{CHECKPOINTS}/{each}" for each in steps} - {s.folder for s in states}:
             self._storage.delete(f"{folder}/{STATE}")

@@ -1,4 +1,4 @@
-"""What a recipe would take, found without training: a dry run."""
+"""Estimates a recipe's steps, memory and disk space for a dry run, without training."""
 
 import math
 import os
@@ -25,13 +25,15 @@ from headsmith_trainer.training.schedule import steps_for
 from headsmith_trainer.training.step import wrap_layers
 
 _SAMPLE = 4000
-_RUNTIME_BYTES = 10**9  # torch's own, or CUDA's.
+_RUNTIME_BYTES = 10**9  # The overhead of torch or of the CUDA context.
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """What a training run is expected to need."""
+
     parameters: int
-    rows: int | None  # These need a corpus.
+    rows: int | None  # The rows and the steps are unknown without a corpus.
     steps: int | None
     memory_bytes: int  # For each worker.
     disk_bytes: int
@@ -58,13 +60,18 @@ def estimate(recipe: Recipe) -> Estimate:
 
 
 def disk_bytes(recipe: Recipe, parameters: int, steps: int | None) -> int:
-    """The last ones, the best, and one being written; the first weights, and the result."""
+    """Estimate the space for the kept checkpoints, one being written, and two sets of weights.
+
+    A checkpoint takes 12 bytes a parameter: the weights and Adam's two moments, in float32. The
+    checkpoint at step 0 and the result hold only weights.
+    """
     every = min(recipe.validate_every, recipe.checkpoint_every or math.inf)
     checkpoints = min(KEPT + 2, math.ceil(steps / every) if steps else math.inf)
     return int(parameters * (12 * checkpoints + 8))
 
 
 def _rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
+    """Estimate the number of training rows from a sample of the corpus."""
     sample = list(corpus.sample(_SAMPLE))
     scale = corpus.sizes["train"] / len(sample)
     if recipe.stage == "finetune":
@@ -82,7 +89,7 @@ def _rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
 
 
 def _memory_bytes(recipe: Recipe, network: HeadlineModel, parameters: int, length: int) -> int:
-    """A forward pass without weights shows what would be kept for the backward one."""
+    """Estimate a worker's memory by tracing which activations a weightless forward pass saves."""
     workers = recipe.workers or 1
     rows = min(recipe.micro_batch_size, math.ceil(recipe.batch_size / workers))
     rows *= 2 if recipe.stage == "preferences" else 1
@@ -103,6 +110,7 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, parameters: int, lengt
         batch.loss(network.train(), 0)
     sizes = [kept[key].nbytes() for key in kept.keys() - set(map(id, weights))]
     is_half = recipe.precision.endswith("16")
-    activations = sum(sizes) * (0.6 if is_half else 1) + 2 * max(sizes)  # With temporaries.
+    # The largest activation is added twice more, for temporary tensors.
+    activations = sum(sizes) * (0.6 if is_half else 1) + 2 * max(sizes)
     moments = 8 / (workers if recipe.shard_optimizer else 1)
     return int(parameters * (8 + moments + 2 * is_half) + activations + _RUNTIME_BYTES)

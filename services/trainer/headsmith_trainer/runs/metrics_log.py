@@ -17,7 +17,10 @@ _MOST_POINTS = 200
 
 
 class MetricsLog:
-    """An object store cannot append, so the file is written anew now and then."""
+    """Keeps a run's events, and saves them as metrics.jsonl and a plot of the loss.
+
+    An object store cannot append, so the whole file is rewritten now and then.
+    """
 
     def __init__(self, storage: Storage) -> None:
         self._storage, self._saved_at = storage, time.monotonic()
@@ -27,7 +30,7 @@ class MetricsLog:
                 self.events.append(json.loads(line))
 
     def add(self, event: Event) -> None:
-        if event["kind"] == "start":  # What came after the checkpoint is about to happen again.
+        if event["kind"] == "start":  # Steps after the resumed checkpoint will be repeated.
             self.events = [each for each in self.events if 0 < event["step"] >= each["step"]]
         self.events.append({"format_version": 1, **event})
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
@@ -38,7 +41,7 @@ class MetricsLog:
 
     def save_if_possible(self) -> None:
         self._saved_at = time.monotonic()
-        with suppress(OSError):  # A full disk is for the workers to report.
+        with suppress(OSError):  # The workers report a full disk.
             self.save_metrics()
             if self.of_kind("step"):
                 self._storage.write(PLOT, self.plot())

@@ -1,4 +1,4 @@
-"""Everything that is done once for a run: its shards, and a checkpoint at step 0."""
+"""Prepares a run once, by tokenising its corpus and saving a checkpoint at step 0."""
 
 import shutil
 from collections import Counter
@@ -27,11 +27,11 @@ from headsmith_trainer.training.precision import require_fits_float16
 from headsmith_trainer.training.schedule import Schedule, steps_for
 
 Notify = Callable[[str], None]
-_OF_THE_USUAL_RATE = 0.2  # Preferences only adjust a model that writes headlines already.
+_OF_THE_USUAL_RATE = 0.2  # Preference training only adjusts a model, so its rate is lower.
 
 
 def prepare(run: Run, status: Notify, note: Notify) -> Job:
-    """`doing` is told what is under way, and `note` what the user should know."""
+    """Return the workers' job. `status` is told what is under way, and `note` any warnings."""
     run.storage.delete_partial()
     if run.record.rows and (states := run.checkpoints.states()):
         for name in run.record.shards:
@@ -66,7 +66,7 @@ def _first_checkpoint(run: Run, scratch: Path, status: Notify, note: Notify) -> 
             _try_float16(model, train)
         rows, steps = len(train), steps_for(recipe, len(train))
         _require_disk(run, model.parameters, steps)
-        # Only now that nothing more can be refused does an earlier run make way.
+        # An earlier run is deleted only now, when this one has passed every check.
         run.record.shards = [f"data/{each.relative_to(data)}" for each in data.glob("*/*")]
         run.record.rows = 0
         run.reset()
@@ -93,7 +93,7 @@ def _try_float16(model: LoadedModel, rows: Rows) -> None:
 
 
 def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: Notify) -> Rows:
-    """The split that the folder is named for."""
+    """Write the shards of the split that `folder` is named after, and open them as rows."""
     split, recipe, skipped = folder.name, run.recipe, Counter[str]()
 
     def batches() -> Iterator[list[Article]]:
@@ -126,7 +126,7 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
 
 
 def _pretraining(recipe: Recipe, model: LoadedModel, scratch: Path) -> tuple[Path, State]:
-    """The checkpoint that the model is, or came from."""
+    """Find the pre-training checkpoint whose optimizer this run continues from."""
     source, advice = model.manifest.source, "or add resume_optimizer=false"
     if (model.folder / STATE).exists():
         return model.folder, read_versioned(model.folder / STATE, State)

@@ -1,4 +1,4 @@
-"""The model folder that a finished run leaves."""
+"""Writes the model folder that a finished run produces."""
 
 import shutil
 from typing import Any
@@ -17,9 +17,10 @@ RECIPE = "recipe.toml"
 
 
 def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
-    """Returns what its manifest says of where it came from."""
+    """Publish the best checkpoint as `run.out`, and return its manifest's `source`."""
     best = run.checkpoints.best()
-    checkpoint = run.checkpoints.load(best).folder  # Loaded, so that no damaged model is published.
+    # Loading it checks it, so that a damaged model is never published.
+    checkpoint = run.checkpoints.load(best).folder
     manifest = read_manifest(checkpoint).model_dump(exclude_none=True)
     old = read_manifest(run.out) if (run.out / MANIFEST).exists() else None
     if old and old.source.get("run") == run.record.id:  # Keep what `tune` has saved there since.
@@ -42,7 +43,7 @@ def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
         (folder / RECIPE).write_text(tomli_w.dumps(public_recipe(run.recipe)), "utf-8")
         (folder / METRICS).write_bytes(run.storage.read(METRICS))
         (folder / PLOT).write_bytes(metrics.plot())
-        for path in run.out.glob("*"):  # Such as a README of the user's.
+        for path in run.out.glob("*"):  # Keep the user's own files, such as a README.
             is_of_old_model = path.name.startswith(("model", "tokenizer"))
             if not is_of_old_model and not (folder / path.name).exists():
                 shutil.copy2(path, folder)
@@ -50,8 +51,9 @@ def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
 
 
 def public_recipe(recipe: Recipe) -> dict[str, Any]:
+    """Return the recipe as it may be saved or shown, without the credentials in its URIs."""
     values = recipe.model_dump(exclude_none=True)
-    if recipe.resume_optimizer:  # It has that run's.
+    if recipe.resume_optimizer:  # The schedule came from the pre-training run.
         del values["schedule"]
     locations = {"storage", "model_storage", "mlflow_uri"} & values.keys()
     return values | {key: without_secrets(values[key]) for key in locations}

@@ -1,4 +1,4 @@
-"""A run's identity: what may resume it, and where its result may go."""
+"""Opens a run: locks its storage, decides whether it resumes, and checks its output folder."""
 
 import secrets
 from collections.abc import Iterator
@@ -27,15 +27,19 @@ _RECORD = "run.json"
 
 
 class RunRecord(BaseModel):
+    """A run's run.json, whose `identity` a later call must match in order to resume it."""
+
     format_version: Literal[1] = 1
     id: str
     identity: dict[str, Any]
-    rows: int = 0  # To train on. 0 until the run is prepared.
+    rows: int = 0  # The number of training rows, which is 0 until the run is prepared.
     shards: list[str] = []
 
 
 @dataclass(frozen=True)
 class Run:
+    """An open training run, with its recipe, corpus, storage and output folder."""
+
     recipe: Recipe
     corpus: Corpus
     storage: Storage
@@ -52,6 +56,7 @@ class Run:
         return bool(rows) and self.checkpoints.last_step() >= steps_for(self.recipe, rows)
 
     def reset(self) -> None:
+        """Delete what an earlier run left in the storage, and claim it for this one."""
         self.save_record()
         for name in (CHECKPOINTS, "data", METRICS, PLOT, MLFLOW_RUN):
             self.storage.delete(name)
@@ -60,6 +65,7 @@ class Run:
         self.storage.write(_RECORD, self.record.model_dump_json(indent=2))
 
     def require_replaceable(self, out: Path) -> None:
+        """Refuse `out` unless it is empty, or holds a model that this run may replace."""
         if not out.exists() or (out.is_dir() and not any(out.iterdir())):
             return
         is_model = (out / MANIFEST).exists() and (out / CONFIG).exists()
@@ -74,7 +80,11 @@ class Run:
 
 @contextmanager
 def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
-    """Nothing is changed yet: --overwrite takes effect once the new run has passed its checks."""
+    """Lock the run's storage and yield the run.
+
+    Nothing is deleted yet, even with `overwrite`: that waits until the new run has passed its
+    checks.
+    """
     if not (recipe.corpus and recipe.out):
         raise invalid_setting(f"give {'out' if recipe.corpus else 'corpus'}=FOLDER")
     if "://" in recipe.out:
@@ -109,7 +119,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
 def _earlier(
     storage: Storage, recipe: Recipe, identity: dict[str, Any], overwrite: bool
 ) -> RunRecord | None:
-    """The record of a run to resume."""
+    """Return the record of the run to resume, or None if a new run should start."""
     names = [name for name in storage.names_in("") if not name.startswith(".")]
     if names and _RECORD not in names:
         raise invalid_setting(f"storage={storage} holds files that are not a run's. Choose another")
@@ -128,7 +138,8 @@ def _earlier(
         if was != identity.get(key)
     ]
     if not changes:
-        # An unfinished run survives --overwrite, since the command that began it must resume it.
+        # An unfinished run resumes even with --overwrite, so that repeating the command that began
+        # it does not discard it.
         return None if overwrite and reached >= steps_for(recipe, record.rows) else record
     if overwrite or not reached:
         return None

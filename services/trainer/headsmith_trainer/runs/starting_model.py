@@ -42,7 +42,7 @@ _LANGUAGE_SHARE = 0.05
 def starting_model(
     recipe: Recipe, corpus: Corpus, scratch: Path
 ) -> tuple[LoadedModel, dict[str, bytes]]:
-    """The model, with the prompt that it is to learn, and its folder's files but the weights."""
+    """Return the model with the prompt that it will learn, and its files other than the weights."""
     model = load_model(recipe.model) if recipe.model else _new_model(recipe, corpus, scratch)
     _require_own_tokenizer(model, recipe)
     require_suited(model.network, recipe)
@@ -72,9 +72,9 @@ def starting_model(
 
 
 def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], HeadlineModel]:
-    """The content of its config.json, and a network that has shapes but no weights."""
+    """Return the config.json of the recipe's shape, and a network that has no weights yet."""
     config = recipe.shape | tokens
-    if config.get("model_type") == "gpt2":  # transformers would assume some dropout.
+    if config.get("model_type") == "gpt2":  # Without these keys, transformers would add dropout.
         dropouts = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)
         config = dropouts | {"n_positions": recipe.row_tokens} | config
     network = empty_network(config, Path("shape"))[1]
@@ -86,6 +86,7 @@ def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], Headline
 
 
 def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
+    """Refuse a model family that cannot be trained in the way that the recipe asks."""
     if recipe.stage == "pretrain" and not isinstance(network, LanguageModel):
         raise invalid_setting(
             "only GPT-2 and Llama can be pre-trained. For this model, use the finetune recipe"
@@ -135,7 +136,7 @@ def _tokenizer_file(given: str) -> Path:
 
 
 def _require_own_tokenizer(model: LoadedModel, recipe: Recipe) -> None:
-    """With another's, every token would mean something else, and nothing would say so."""
+    """Refuse another model's tokenizer, which would silently change what every token means."""
     vocabulary, network = model.vocabulary, model.network
     given = recipe.tokenizer
     if given and Vocabulary(_tokenizer_file(given)).pieces != vocabulary.pieces:

@@ -1,4 +1,4 @@
-"""A copy of a run's figures in MLflow. It gets no text, and its failure never stops training."""
+"""Optional tracking of a run in MLflow."""
 
 import os
 import time
@@ -19,9 +19,15 @@ _SECONDS_BETWEEN_CALLS = 10
 
 
 class Tracker:
+    """Sends a run's metrics to MLflow in batches.
+
+    It sends no article text, and a failure to send never stops training.
+    """
+
     def __init__(self, uri: str, run: Run, note: Callable[[str], None]) -> None:
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # Its own take minutes.
+        # MLflow's default retries take minutes.
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         from mlflow import MlflowClient
@@ -68,7 +74,7 @@ class Tracker:
         self._sent_at = time.monotonic()
 
     def _run_id(self) -> str:
-        """A run that resumes is the same run there too."""
+        """Return MLflow's id for this run, which stays the same when the run resumes."""
         storage = self._run.storage
         if not storage.exists(MLFLOW_RUN):
             created = self._client.create_run(self._experiment, run_name=self._run.out.name)

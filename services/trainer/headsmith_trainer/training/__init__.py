@@ -1,1 +1,1 @@
-"""What a worker does. It needs torch.distributed at most, and never Ray."""
+"""The worker's side of a run. It uses torch.distributed, and knows nothing of Ray."""

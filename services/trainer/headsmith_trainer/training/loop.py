@@ -1,4 +1,4 @@
-"""A worker's whole job: from the run's last checkpoint to its last step."""
+"""The training loop of one worker, from the run's last checkpoint to its last step."""
 
 import math
 import time
@@ -20,11 +20,13 @@ from headsmith_trainer.training.step import Learner, diverged
 from headsmith_trainer.training.validation import held_out_scores, samples
 
 Event = dict[str, Any]
-Post = Callable[[Event], bool]  # Tells the driver, whose answer is whether to stop.
+Post = Callable[[Event], bool]  # Sends an event to the driver, and returns whether to stop.
 
 
 @dataclass(frozen=True)
 class Job:
+    """What each worker is given: the recipe, the run's storage and the step to train up to."""
+
     recipe: Recipe
     storage: str
     steps: int
@@ -36,6 +38,8 @@ def run_worker(job: Job, group: ProcessGroup, post: Post) -> None:
 
 
 class _Worker:
+    """One process's part in a run: it takes steps, validates, and saves checkpoints."""
+
     def __init__(self, job: Job, group: ProcessGroup, post: Post, storage: Storage) -> None:
         self._job, self._group, self._post, recipe = job, group, post, job.recipe
         self._storage, self._checkpoints = storage, Checkpoints(storage)
@@ -77,9 +81,9 @@ class _Worker:
                 self._save(step, self._validate(step) if is_due else {})
 
     def _report(self, kind: str, step: int, **facts: Any) -> bool:
-        """All workers learn of a wish to stop at the same step."""
-        wish = self._group.is_rank_zero and self._post({"kind": kind, "step": step, **facts})
-        return self._group.sum(wish)[0] > 0
+        """Send an event from rank 0, and return whether to stop. All ranks get the same answer."""
+        wants_stop = self._group.is_rank_zero and self._post({"kind": kind, "step": step, **facts})
+        return self._group.sum(wants_stop)[0] > 0
 
     def _validate(self, step: int) -> dict[str, Any]:
         recipe, shown = self._job.recipe, {}

@@ -1,6 +1,7 @@
-"""AdamW, whole or sharded over the workers, with its state stored by parameter name.
+"""AdamW, whose state is saved by parameter name.
 
-So a run can resume on any number of workers, and fine-tuning can take over pre-training's state.
+That lets a run resume on any number of workers, and lets fine-tuning continue from the state that
+pre-training reached.
 """
 
 from contextlib import ExitStack
@@ -17,6 +18,8 @@ _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
 class Optimizer:
+    """AdamW for one worker, optionally with its state sharded over the workers (ZeRO stage 1)."""
+
     def __init__(self, network: nn.Module, recipe: Recipe, *, sharded: bool) -> None:
         self.sharded = sharded
         self._names: dict[Tensor, str] = {p: name for name, p in network.named_parameters()}
@@ -27,37 +30,39 @@ class Optimizer:
         ]
         settings: dict[str, Any] = {"lr": 0.0, "fused": True}
         settings |= {"betas": (0.9, recipe.adam_beta2), "eps": recipe.adam_epsilon}
-        self._whole: torch.optim.Optimizer
+        self._outer: torch.optim.Optimizer
         if sharded:
-            from torch.distributed.optim import ZeroRedundancyOptimizer  # It takes a while.
+            from torch.distributed.optim import ZeroRedundancyOptimizer  # Slow to import.
 
-            self._whole = shards = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, **settings)
-            self._own: torch.optim.Optimizer = shards.optim
+            self._outer = shards = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, **settings)
+            self._local: torch.optim.Optimizer = shards.optim
         else:
-            self._whole = self._own = torch.optim.AdamW(groups, **settings)
+            self._outer = self._local = torch.optim.AdamW(groups, **settings)
 
     def at_rate(self, rate: float) -> torch.optim.Optimizer:
-        for group in self._whole.param_groups:
+        for group in self._outer.param_groups:
             group["lr"] = rate
-        return self._whole
+        return self._outer
 
     def tensors(self) -> dict[str, Tensor]:
-        """This worker's share."""
+        """Return this worker's shard of the state, with keys such as "norm.bias/exp_avg"."""
         return {
             f"{self._names[parameter]}/{moment}": state[moment].cpu()
-            for parameter, state in self._own.state.items()
+            for parameter, state in self._local.state.items()
             for moment in _MOMENTS
         }
 
     def load(self, paths: list[Path]) -> None:
-        """This worker's share, from the shares of however many workers wrote them."""
+        """Load this worker's shard from the files that any number of workers wrote."""
         with ExitStack() as opened:
             files = [opened.enter_context(safe_open(path, framework="pt")) for path in paths]
-            homes = {name: file for file in files for name in file.keys()}  # noqa: SIM118
-            for parameter in (each for group in self._own.param_groups for each in group["params"]):
+            file_of = {name: file for file in files for name in file.keys()}  # noqa: SIM118
+            for parameter in (
+                each for group in self._local.param_groups for each in group["params"]
+            ):
                 names = {moment: f"{self._names[parameter]}/{moment}" for moment in _MOMENTS}
-                if homes:  # There is no state before the first update.
-                    self._own.state[parameter] = {
-                        moment: homes[name].get_tensor(name).to(parameter.device, copy=True)
+                if file_of:  # There is no state before the first update.
+                    self._local.state[parameter] = {
+                        moment: file_of[name].get_tensor(name).to(parameter.device, copy=True)
                         for moment, name in names.items()
                     }

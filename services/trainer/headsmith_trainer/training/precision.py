@@ -7,7 +7,7 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_trainer.data.batches import Batch
 
-_HEADROOM = 2  # Other articles, and dropout, give larger values than the few that are tried.
+_HEADROOM = 2  # Training will meet larger values than the few rows that are tried here.
 
 
 def choose_precision(name: str, network: HeadlineModel, device: torch.device) -> torch.dtype:
@@ -23,7 +23,10 @@ def choose_precision(name: str, network: HeadlineModel, device: torch.device) ->
 
 
 def require_fits_float16(network: HeadlineModel, batch: Batch) -> None:
-    """Loss scaling protects gradients only. Most T5 models overflow on the way forward."""
+    """Refuse a model whose activations would overflow in float16, as those of most T5 models do.
+
+    Loss scaling protects only the gradients.
+    """
     peaks = []
 
     def note(_layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""The workers of a run, of which there may be just one."""
+"""The process group of a run's workers."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from torch import Tensor, distributed
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """One worker's device and rank, and the collective operations. The group's size may be 1."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -17,7 +19,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def sum(self, *values: float | Tensor) -> list[float]:
-        """Each value's sum over the workers. It waits for them all."""
+        """All-reduce: wait for all the workers, and return each value's sum over them."""
         tensors = [torch.as_tensor(v, dtype=torch.float64, device=self.device) for v in values]
         sums = torch.stack(tensors)
         if self.size > 1:

@@ -1,6 +1,7 @@
-"""What the starting model makes of each preference pair.
+"""The reference model's margins for DPO.
 
-It is worked out once and stored, so no worker holds a second copy of the model.
+The starting model scores each preference pair once and the result is stored, so no worker has to
+hold a second copy of the model.
 """
 
 import numpy as np

@@ -9,11 +9,13 @@ from headsmith_trainer.recipes.recipe import Recipe
 
 
 class Schedule(BaseModel):
+    """A learning rate schedule: a linear warmup to `peak`, then a decay or a constant rate."""
+
     kind: Literal["linear", "inverse-sqrt", "constant"]
     peak: float
     warmup_steps: int
     steps: int
-    steps_before: int = 0  # Those of the pre-training whose schedule this goes on with.
+    steps_before: int = 0  # The steps that pre-training had already taken on this schedule.
 
     @classmethod
     def of(cls, recipe: Recipe, steps: int, width: int, usual_rate: float) -> "Schedule":
@@ -24,11 +26,12 @@ class Schedule(BaseModel):
         return cls(kind=recipe.schedule, peak=peak, warmup_steps=warmup, steps=steps)
 
     def doubled_from(self, step: int, steps: int) -> "Schedule":
+        """Continue this pre-training schedule from `step` at twice the rate, for fine-tuning."""
         changes = {"peak": 2 * self.peak, "steps": steps, "steps_before": self.steps_before + step}
         return self.model_copy(update=changes)
 
     def rate(self, step: int) -> float:
-        """For the update that takes a run from `step` to the next."""
+        """Return the rate of the update that takes the run from `step` to the next step."""
         number = self.steps_before + step + 1
         if number <= self.warmup_steps:
             return self.peak * number / self.warmup_steps

@@ -24,6 +24,8 @@ from headsmith_trainer.training.process_group import ProcessGroup
 
 @dataclass(frozen=True)
 class Update:
+    """The measurements of one optimizer step."""
+
     loss: float
     tokens: int
     gradient_norm: float | None  # None if float16 overflowed, and the update was skipped.
@@ -31,6 +33,8 @@ class Update:
 
 
 class Learner:
+    """Takes optimizer steps on a network, with micro-batches, mixed precision and DDP."""
+
     def __init__(self, network: HeadlineModel, recipe: Recipe, group: ProcessGroup) -> None:
         self.network, self.recipe, self.group = network.to(group.device), recipe, group
         self.precision = choose_precision(recipe.precision, network, group.device)
@@ -47,9 +51,13 @@ class Learner:
         return torch.autocast(self.group.device.type, self.precision, enabled)
 
     def step(self, rows: Rows, numbers: Numbers, step: int, rate: float) -> Update:
-        """One update from these rows. Every worker is given all of them, and takes its share."""
+        """Make one update from the rows `numbers`.
+
+        Each worker gets them all, and takes its share.
+        """
         group, recipe = self.group, self.recipe
-        # Dropout would be mistaken for a change from the reference. cuDNN's GRU must train anyway.
+        # DPO runs without dropout, which would look like a change from the reference model. An RNN
+        # stays in training mode, because cuDNN has no backward pass otherwise.
         for module in self.network.modules():
             module.training = recipe.stage != "preferences" or isinstance(module, nn.RNNBase)
         parts = cut(numbers, min(recipe.micro_batch_size, math.ceil(len(numbers) / group.size)))
@@ -57,12 +65,12 @@ class Learner:
         targets, tokens = group.sum(
             sum(each.targets for each in mine.values()), sum(each.tokens for each in mine.values())
         )
-        # A worker that has no rows must still join the averaging, so it runs one that counts for 0.
+        # A worker with no rows must still join the all-reduce, so it runs one with weight 0.
         weight, work = (1 / max(targets, 1), mine) if mine else (0.0, {0: rows.batch(numbers[-1:])})
 
         total = torch.zeros((), device=group.device)
         for at, batch in work.items():
-            # Dropout's random state follows from where the run is, so a resumed run repeats it.
+            # Dropout is seeded by step and micro-batch, so a resumed run repeats it exactly.
             _seed(group.device, recipe.seed, step, at)
             with self._gradient_sync(at == max(work)):
                 with self.autocast():
@@ -74,6 +82,7 @@ class Learner:
         return Update(mean_loss, int(tokens), norm, self.scaler.get_scale())
 
     def _gradient_sync(self, wanted: bool) -> AbstractContextManager[Any]:
+        """Skip DDP's all-reduce unless `wanted`, which it is for the last micro-batch."""
         is_distributed = isinstance(self._loss, DistributedDataParallel)
         return self._loss.no_sync() if is_distributed and not wanted else nullcontext()  # type: ignore[operator]
 
@@ -81,16 +90,20 @@ class Learner:
         optimizer = self.optimizer.at_rate(rate)
         self.scaler.unscale_(optimizer)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip_norm).item()
-        # In float16 an overflow of the gradients is routine, for as long as the scale can shrink.
+        # Gradients routinely overflow in float16. That is an error only once the loss scale cannot
+        # shrink any further.
         if not math.isfinite(loss) or not (math.isfinite(norm) or self.scaler.get_scale() > 1):
             raise diverged(f"the {'gradient' if math.isfinite(loss) else 'loss'}", step + 1)
         self.scaler.step(optimizer)
         self.scaler.update()
-        optimizer.zero_grad(set_to_none=self.group.size == 1)  # Else they are DDP's buckets.
+        # With DDP the gradients are views of its buckets, so they are zeroed in place.
+        optimizer.zero_grad(set_to_none=self.group.size == 1)
         return norm if math.isfinite(norm) else None
 
 
 class _Loss(nn.Module):
+    """Wraps a batch's loss in a module's `forward`, which DistributedDataParallel requires."""
+
     def __init__(self, network: HeadlineModel, smoothing: float) -> None:
         super().__init__()
         self.network, self.smoothing = network, smoothing
@@ -100,7 +113,11 @@ class _Loss(nn.Module):
 
 
 def wrap_layers(network: HeadlineModel, recipe: Recipe) -> None:
-    """In place, so that the parameters keep their names. Validation runs the plain layers."""
+    """Add compilation and gradient checkpointing to each layer, if the recipe asks for them.
+
+    The layers are changed in place, so that parameters keep their names. Without gradients, the
+    plain layers run.
+    """
     lists = [each for each in network.modules() if isinstance(each, nn.ModuleList)]
     for layer in (layer for each in lists for layer in each):
         trained = torch.compile(layer.forward, dynamic=True) if recipe.compile else layer.forward

@@ -1,4 +1,4 @@
-"""How a model is doing: its loss on held-out rows, and samples that expose a collapse early."""
+"""Validation: the loss on held-out rows, and sample output that shows a collapse early."""
 
 import math
 from typing import Any
@@ -22,7 +22,7 @@ _NEXT_TOKENS = 50
 
 @torch.no_grad()
 def held_out_scores(learner: Learner, rows: Rows, step: int) -> dict[str, Any]:
-    """Every row counts once, however they divide among the workers. Empty if there are none."""
+    """Return the loss over all workers, counting each row once, or {} if there are no rows."""
     recipe, group = learner.recipe, learner.group
     learner.network.eval()
     chosen = np.random.default_rng(0).permutation(len(rows))[: recipe.validation_rows]
@@ -43,7 +43,7 @@ def held_out_scores(learner: Learner, rows: Rows, step: int) -> dict[str, Any]:
 
 @torch.no_grad()
 def samples(model: LoadedModel, rows: Rows, recipe: Recipe) -> dict[str, Any]:
-    """Always for the same prompts and with the same seed, so that steps can be compared."""
+    """Generate text from fixed prompts and a fixed seed, so that steps can be compared."""
     decode, headlines = model.vocabulary.decode, []
     if isinstance(rows, PairRows):
         pairs = rows.batch(np.unique(np.linspace(0, len(rows) - 1, _ARTICLES, dtype=np.int64)))
@@ -74,7 +74,7 @@ def samples(model: LoadedModel, rows: Rows, recipe: Recipe) -> dict[str, Any]:
 def _write(
     model: LoadedModel, prompt: list[int], settings: SearchSettings
 ) -> tuple[list[str], torch.Tensor]:
-    """Each group's result, and the log-probabilities of the first token."""
+    """Return each beam group's text, and the first token's log-probabilities, [vocabulary]."""
     network, steps = model.network, []
     state, search = prefilled_state(network, prompt, settings.max_rows), Search(network.device)
     search.add(0, settings, network.first_token(prompt), (network.end_token,))
