@@ -46,5 +46,7 @@ def test_keywords_mean_what_the_command_lines_overrides_do(tmp_path):
 @pytest.mark.parametrize("module", ["headsmith_trainer", "headsmith_workflows"])
 def test_importing_the_library_loads_nothing_heavy(module):
     heavy = {"torch", "ray", "pyarrow", "grpc", "typer", "rich", "headsmith_cli"}
+    if module == "headsmith_trainer":  # The training step must load without these two.
+        heavy |= {"headsmith_shared.readers", "headsmith_shared.text"}
     program = f"import sys, {module}; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

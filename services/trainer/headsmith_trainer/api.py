@@ -14,7 +14,6 @@ from typing import Any
 from headsmith_shared.errors import needing_extra
 from headsmith_trainer.child_process import Caller, OnProgress, run_in_child
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.sources import Archive, Sources, existing_sources
 from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import Recipe
 
@@ -60,7 +59,7 @@ def train(
 
 
 def prepare_corpus(
-    archive: Archive,
+    archive: str | Path | list[str | Path],
     out: str | Path,
     *,
     overwrite: bool = False,
@@ -72,8 +71,8 @@ def prepare_corpus(
     `archive` is a file or folder of articles, or a list of them. `options` are the filters and
     split sizes of `headsmith corpus prepare`, such as `test_share=0.1`.
     """
-    sources, checked = existing_sources(archive), CorpusOptions(**options)
-    return run_in_child(partial(_prepare, sources, Path(out), checked, overwrite), progress, None)
+    job = partial(_prepare, archive, Path(out), CorpusOptions(**options), overwrite)
+    return run_in_child(job, progress, None)
 
 
 def _train(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[str, Any]]:
@@ -84,10 +83,11 @@ def _train(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[
 
 
 def _prepare(
-    sources: Sources, out: Path, options: CorpusOptions, overwrite: bool, caller: Caller
+    archive: Any, out: Path, options: CorpusOptions, overwrite: bool, caller: Caller
 ) -> dict[str, Any]:
-    from headsmith_trainer.corpus import prepare
+    from headsmith_trainer.corpus import prepare, sources
 
+    records = sources.existing_sources(archive).records()
     return prepare.prepare_corpus(
-        sources.records(), out, options, overwrite=overwrite, progress=caller.status
+        records, out, options, overwrite=overwrite, progress=caller.status
     )
