@@ -10,7 +10,6 @@ import asyncio
 import json
 import random
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,8 +25,9 @@ from headsmith_cli.workflows.connect import connect
 from headsmith_cli.workflows.steps import run_step
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.rpc.bulk import BATCHABLE, BulkRequest, in_order
-from headsmith_shared.rpc.evaluator_client import EvaluatorClient
 from headsmith_shared.text.article import Article
+from headsmith_workflows.evaluator_calls import open_evaluator
+from headsmith_workflows.options import EvaluatorAddress
 from tests.support.processes import server_process
 
 OWN_HEADLINES = 0.4  # How often an editor ignores the suggestions.
@@ -53,17 +53,17 @@ def pick_for(article: Article, answer: GenerateResponse, dice: random.Random) ->
 
 
 async def answers(target: Target, articles: list[Article], purpose: str) -> list[GenerateResponse]:
-    ask = BulkRequest(None, Decoding(), allow_any_language=True, timeout=600, purpose=purpose)
+    request = BulkRequest(None, Decoding(), allow_any_language=True, timeout=600, purpose=purpose)
     async with connect(target) as client:
-        found = in_order(articles, lambda each: ask.generate(client, each), BATCHABLE)
+        found = in_order(articles, lambda each: request.generate(client, each), BATCHABLE)
         return [
             a if isinstance(a, GenerateResponse) else GenerateResponse() async for _, a in found
         ]
 
 
-def edit(articles: list[Article], places: list[str]) -> None:
+def edit(articles: list[Article], paths: list[str]) -> None:
     dice = random.Random(0)
-    with server_process(*places, "--publish-text", drain_log=True, serve=["up"]) as server:
+    with server_process(*paths, "--publish-text", drain_log=True, serve=["up"]) as server:
         remote = Remote(server.grpc, None, False, None)
         given = zip(articles, asyncio.run(answers(remote, articles, "editorial")), strict=True)
         events = [
@@ -72,8 +72,8 @@ def edit(articles: list[Article], places: list[str]) -> None:
             )
             for each, answer in given
         ]
-        with closing(EvaluatorClient(remote.connection("an evaluator"))) as evaluator:
-            evaluator.call(RecordRequest(events=events))
+        with open_evaluator(EvaluatorAddress(evaluator=server.grpc), print) as call:
+            call(RecordRequest(events=events))
         server.process.terminate()  # So that its last events are stored.
         server.process.wait()
 
@@ -113,11 +113,11 @@ def main() -> None:
     drawn = [replace(each, id=f"story-{number}") for number, each in enumerate(drawn)]
     unseen, edited = drawn[: flags.unseen], drawn[flags.unseen :]
     out.mkdir(parents=True)
-    places = [f"--store={out / 'store'}", f"--database={out / 'events.db'}"]
-    retrain = ["retrain", *places, f"--work={out}", "--min-new=100"]
+    paths = [f"--store={out / 'store'}", f"--database={out / 'events.db'}"]
+    retrain = ["retrain", *paths, f"--work={out}", "--min-new=100"]
 
-    first = json.loads(run_step("models", "add", flags.model, "--promote", places[0]))["id"]
-    edit(edited, places)
+    first = json.loads(run_step("models", "add", flags.model, "--promote", paths[0]))["id"]
+    edit(edited, paths)
     before = out / "store/versions" / first
     shuffled = train_on_shuffled(edited[: len(edited) // 2], before, out, flags.keys)
     refusal = json.loads(run_step(*retrain, f"--challenger={shuffled}"))
@@ -128,7 +128,8 @@ def main() -> None:
     gained = sum(now > was for was, now in zip(old, new, strict=True))
     lost = sum(now < was for was, now in zip(old, new, strict=True))
     style = {"articles": len(unseen), "before": sum(old), "after": sum(new)}
-    p_value = binomtest(gained, gained + lost).pvalue if gained + lost else 1  # McNemar's.
+    # McNemar's exact test.
+    p_value = binomtest(gained, gained + lost).pvalue if gained + lost else 1
     print(f"First suggestions in title case: {sum(old)}, then {sum(new)}, p = {p_value:.2g}")
     print(f"The retrained model was {verdict['outcome']}, and the shuffled {refusal['outcome']}")
     results = {"retrained": summary(verdict), "shuffled": summary(refusal)}

@@ -1,12 +1,13 @@
-"""Options that several commands share: which generator to ask, and how it should search."""
+"""Flags that several commands share: which generator to call, and how it should search."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Context, Option
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_cli.groups import options_from
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import invalid_setting, shorten
@@ -14,13 +15,13 @@ from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.model_store.manifest import ARTICLE
 from headsmith_shared.rpc.bulk import BulkRequest
 
-if TYPE_CHECKING:  # It imports gRPC, which --help has no use for.
-    from headsmith_shared.rpc.channel import Connection
-
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
 
 AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For everything that is drawn at random.")]
+TrustedAuthorities = Annotated[
+    Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
+]
 Count = Annotated[
     int | None, Option(min=1, max=MAX_INT32, help="Suggestions for each article. Default: 4.")
 ]
@@ -28,15 +29,12 @@ Count = Annotated[
 
 @dataclass(frozen=True)
 class Remote:
+    """The address and credentials of a running generator."""
+
     address: str
     token: str | None = field(repr=False)
     tls: bool
     tls_ca: Path | None
-
-    def connection(self, peer: str, timeout: float = 60) -> "Connection":
-        from headsmith_shared.rpc.channel import Connection
-
-        return Connection(peer, self.address, self.token, self.tls, self.tls_ca, timeout)
 
 
 Target = GeneratorOptions | Remote
@@ -44,6 +42,8 @@ Target = GeneratorOptions | Remote
 
 @dataclass(frozen=True)
 class ModelFlags:
+    """The flags that choose a local model and say how to run it."""
+
     model: Annotated[
         str, Option(metavar="NAME", help="A Hugging Face name, name@revision, or a model folder.")
     ] = GeneratorOptions.model
@@ -73,18 +73,13 @@ class ModelFlags:
     ] = None
 
     def options(self) -> GeneratorOptions:
-        return GeneratorOptions(
-            self.model,
-            self.device,
-            self.precision,
-            self.threads,
-            style=self.style,
-            verifier=self.judge,
-        )
+        return options_from(self, GeneratorOptions, verifier=self.judge)
 
 
 @dataclass(frozen=True)
 class GeneratorFlags(ModelFlags):
+    """The flags that choose a generator, which is a local model or a running server."""
+
     server: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Ask a running generator instead.")
     ] = None
@@ -92,9 +87,7 @@ class GeneratorFlags(ModelFlags):
         str | None, Option(help="The server's bearer token. Prefer HEADSMITH_TOKEN.")
     ] = None
     tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False
-    tls_ca: Annotated[
-        Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
-    ] = None
+    tls_ca: TrustedAuthorities = None
     timeout: Annotated[
         float, Option(min=0.001, max=86400, help="Seconds to wait for each article.")
     ] = 300
@@ -103,7 +96,7 @@ class GeneratorFlags(ModelFlags):
     ] = False
 
     def target(self, context: Context) -> Target:
-        """Of --model and --server, the one that is set in the place that takes precedence."""
+        """Choose between --model and --server, by whichever setting has the higher precedence."""
         if self.server and source_rank(context, "model") == source_rank(context, "server"):
             raise invalid_setting("give --model or --server, not both")
         if not self.server or source_rank(context, "model") > source_rank(context, "server"):
@@ -113,16 +106,17 @@ class GeneratorFlags(ModelFlags):
                 raise invalid_setting(f"--{name} has no effect with --server")
         return self.remote(self.server)
 
-    def ask(self, count: int | None, decoding: pb.Decoding) -> BulkRequest:
+    def request(self, count: int | None, decoding: pb.Decoding) -> BulkRequest:
         return BulkRequest(count, decoding, self.allow_any_language, self.timeout)
 
     def remote(self, address: str) -> Remote:
-        # A server's HEADSMITH_TOKEN may hold several, and any will do.
-        return Remote(address, next(iter((self.token or "").split()), None), self.tls, self.tls_ca)
+        return Remote(address, first_token(self.token), self.tls, self.tls_ca)
 
 
 @dataclass(frozen=True)
 class SearchFlags:
+    """The flags that override a model's beam search settings."""
+
     preset: Annotated[
         Literal["paper", "beam", "greedy"] | None,
         Option(help="Search settings to start from. Default: the model's."),
@@ -150,6 +144,8 @@ class SearchFlags:
 
 @dataclass(frozen=True)
 class RuleFlags:
+    """The flags that set the rules which a headline must follow."""
+
     max_chars: Annotated[
         int | None, Option(min=1, max=MAX_INT32, help="Longest headline, as a reader counts.")
     ] = None
@@ -169,15 +165,13 @@ class RuleFlags:
         bool, Option("--deep", help="Also ask a model whether the article entails the headline.")
     ] = False
 
-    def applied_to(self, ask: BulkRequest) -> BulkRequest:
-        values: dict[str, Any] = {
-            name: getattr(self, name) for name in pb.Rules.DESCRIPTOR.fields_by_name
-        }
+    def applied_to(self, request: BulkRequest) -> BulkRequest:
+        names = pb.Rules.DESCRIPTOR.fields_by_name
         try:
-            rules = pb.Rules(**values)
+            rules = pb.Rules(**{name: getattr(self, name) for name in names})
         except UnicodeError:
             raise invalid_setting("a rule is not valid Unicode") from None
-        return replace(ask, rules=rules, slot=self.slot, deep_check=self.deep)
+        return replace(request, rules=rules, slot=self.slot, deep_check=self.deep)
 
     def equip(self, target: Target) -> Target:
         """For --deep, a local generator whose own model cannot verify loads one that can."""
@@ -186,8 +180,13 @@ class RuleFlags:
         return target
 
 
+def first_token(tokens: str | None) -> str | None:
+    """Pick a client's token. HEADSMITH_TOKEN may list several for a server, and any will do."""
+    return next(iter((tokens or "").split()), None)
+
+
 def template_of(typed: str) -> str:
-    """In a shell a newline is hard to type, so a backslash and an n stand for one."""
+    """Check a prompt from the command line, and turn each backslash-n in it into a newline."""
     if typed.count(ARTICLE) != 1:
         raise invalid_setting(
             f"a prompt contains {ARTICLE} exactly once, unlike {shorten(typed, 60)!r}"

@@ -1,20 +1,22 @@
-"""Options that several commands take are declared once, as the fields of a dataclass.
+"""Groups of flags, which are declared once as a dataclass and shared by several commands.
 
-Typer reads a command's options from its signature. `flattened` gives it one in which each such
-dataclass is spelled out, and hands the command the dataclasses again.
+Typer reads a command's options from its signature. `flattened` gives it a signature that lists the
+fields of each such dataclass, and rebuilds the dataclasses when the command is called.
 """
 
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import Any
+from typing import Any, TypeVar
 
 from headsmith_cli.settings import Config
 
+Options = TypeVar("Options")
+
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
-    """It adds --config too, which acts before the command runs."""
+    """Expand the command's dataclass parameters into flags, and add --config."""
     own = signature(command).parameters
     groups = {
         name: signature(each.annotation).parameters
@@ -35,3 +37,9 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def options_from(flags: object, kind: Callable[..., Options], **others: Any) -> Options:
+    """Build a service's options from the flags that have the same names, and from `others`."""
+    names = signature(kind).parameters
+    return kind(**{name: value for name, value in vars(flags).items() if name in names} | others)

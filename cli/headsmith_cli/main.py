@@ -47,30 +47,16 @@ def _group(name: str, meaning: str, example: str) -> typer.Typer:
 
 _add(app, suggest.suggest, check.check, measure.eval_, measure.tune, train.train, serve.up)
 _add(app, retrain.retrain, reproduce.reproduce)
-_add(
-    _group("models", "Keep model versions, and say which are served.", "list"),
-    models.add,
-    models.list_,
-    models.promote,
-    models.rollback,
-    models.path,
-)
+_models = _group("models", "Keep model versions, and say which are served.", "list")
+_add(_models, models.add, models.list_, models.promote, models.rollback, models.path)
 _add(_group("serve", "Run a service.", "generator"), serve.generator, serve.evaluator)
 _add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
-_add(
-    _group("study", "Run a blind editor study.", "create archive/ --out study"),
-    study.create,
-    study.import_,
-    study.report_,
+_study = _group("study", "Run a blind editor study.", "create archive/ --out study")
+_add(_study, study.create, study.import_, study.report_)
+_events = _group(
+    "events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"
 )
-_add(
-    _group("events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"),
-    events.send,
-    events.export,
-    events.list_,
-    events.replay,
-    events.delete,
-)
+_add(_events, events.send, events.export, events.list_, events.replay, events.delete)
 _add(_group("report", "Analyse picks and A/B tests.", "tests"), reports.picks, reports.tests)
 
 
@@ -101,9 +87,9 @@ def main() -> None:
         status = exit_code(error)
     except OSError as error:
         report(f"{error.filename or 'error'}: {error.strerror or error}")
-        os._exit(FAILED)  # Python's own exit would try a failed write again.
+        os._exit(FAILED)  # A normal exit would retry the failed write to stdout.
     if any_still_running():
         sys.stdout.flush()
         os._exit(status or 0)
-    gc.freeze()  # Or the exit would first walk every library's objects.
+    gc.freeze()  # Otherwise the exit would first collect every library's objects.
     sys.exit(status)

@@ -4,7 +4,6 @@ In the file, a top-level key serves every command that has that option, and a ta
 [serve.generator] serves one.
 """
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,21 +11,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from headsmith_shared.errors import HeadsmithError, invalid_setting
+from headsmith_shared.errors import invalid_setting
+from headsmith_workflows.options import home
 
 ON_THE_COMMAND_LINE = 3
+_RANKS = {"COMMANDLINE": ON_THE_COMMAND_LINE, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}
 
 
 class ConfigurableCommand(TyperCommand):
+    """A command each of whose options can also be set by a HEADSMITH_* variable."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         for key, option in _options(self).items():
             option.envvar = f"HEADSMITH_{key.upper()}"
             option.show_envvar = False
-
-
-def home() -> Path:
-    return Path(os.environ.get("HEADSMITH_HOME") or "~/.headsmith").expanduser()
 
 
 def _read_config(context: typer.Context, given: Path | None) -> None:
@@ -36,9 +35,9 @@ def _read_config(context: typer.Context, given: Path | None) -> None:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise _invalid(path, error.strerror) from None
+        raise invalid_setting(f"{path}: {error.strerror}") from None
     except ValueError as error:
-        raise _invalid(path, f"not valid TOML: {error}") from None
+        raise invalid_setting(f"{path}: not valid TOML: {error}") from None
     _check_keys(path, table, context.find_root().command, prefix="")
 
     tables = [table]
@@ -66,17 +65,16 @@ Config = Annotated[
 
 
 def source_rank(context: typer.Context, name: str) -> int:
-    """Higher for an option that was set in a place that takes precedence."""
+    """Return an option's precedence: 3 from a flag, 2 from a variable, 1 from the file, else 0."""
     source = context.get_parameter_source(name)
-    return {"COMMANDLINE": ON_THE_COMMAND_LINE, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}.get(
-        source.name if source else "", 0
-    )
+    return _RANKS.get(source.name, 0) if source else 0
 
 
-def foremost(context: typer.Context, *names: str) -> str | None:
-    """The option that is set in the place that takes precedence. Of equals, the first.
+def highest_precedence(context: typer.Context, *names: str) -> str | None:
+    """Return which of these alternative options is set with the highest precedence, if any.
 
-    One config file may hold them all, for the servers. Two on a command line are a mistake.
+    Of equals, the first wins. A config file may hold all of them, for different commands, but two
+    on one command line are an error.
     """
     typed = [name for name in names if source_rank(context, name) == ON_THE_COMMAND_LINE]
     if len(typed) > 1:
@@ -86,14 +84,14 @@ def foremost(context: typer.Context, *names: str) -> str | None:
 
 
 def _as_typed(value: object, option: TyperOption) -> object:
-    """As if it had been typed on the command line, so that it is checked in the same way."""
+    """Convert a TOML value to what would be typed as a flag, so that it is checked the same way."""
     if option.multiple:
         return [str(each) for each in (value if isinstance(value, list) else [value])]
     return value if option.is_flag else str(value)
 
 
 def _options(command: Any) -> dict[str, TyperOption]:
-    """By their long flags, with underscores."""
+    """Return a command's options by their long names, with underscores for hyphens."""
     options = [each for each in command.params if isinstance(each, TyperOption)]
     return {max(each.opts, key=len).lstrip("-").replace("-", "_"): each for each in options}
 
@@ -108,8 +106,4 @@ def _check_keys(path: Path, table: dict[str, Any], command: Any, prefix: str) ->
         if isinstance(value, dict) and key in subcommands:
             _check_keys(path, value, subcommands[key], f"{prefix}{key}.")
         elif isinstance(value, dict) or key.replace("-", "_") not in _keys(command):
-            raise _invalid(path, f"{prefix}{key} is not a command or an option")
-
-
-def _invalid(path: Path, cause: object) -> HeadsmithError:
-    return invalid_setting(f"{path}: {cause}")
+            raise invalid_setting(f"{path}: {prefix}{key} is not a command or an option")

@@ -3,18 +3,22 @@
 import json
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from threading import Event
 
 import pytest
 
-from headsmith_cli.workflows.retrain.records import Ledger, Verdict
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
+from headsmith_workflows import Stopped, retrain
+from headsmith_workflows.verdicts import Verdict, VerdictLog
 from tests.support.newsroom import bridge_story
 from tests.support.processes import headsmith
 from tests.support.training import train_here
@@ -75,6 +79,8 @@ def models(tmp_path_factory):
 
 
 class Newsroom:
+    """A model store, an empty database and a fresh archive for a retrain to work on."""
+
     def __init__(self, folder):
         self.folder, self.store = folder, ModelStore(str(folder / "store"))
         write_archive(folder / "fresh.jsonl", range(100, 400))
@@ -86,10 +92,8 @@ class Newsroom:
         return self.store.change(lambda now: now.promoted(version)).current
 
     def retrain(self, *flags):
-        places = ("--store=store", "--database=events.db", "--work=work")
-        return headsmith(
-            "retrain", "fresh.jsonl", *places, "--min-new=100", *flags, cwd=self.folder
-        )
+        paths = ("--store=store", "--database=events.db", "--work=work")
+        return headsmith("retrain", "fresh.jsonl", *paths, "--min-new=100", *flags, cwd=self.folder)
 
 
 @pytest.fixture
@@ -106,7 +110,7 @@ def test_a_model_trained_on_shuffled_headlines_is_refused_and_the_reason_is_kept
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("Refused shuffled@")
     assert newsroom.store.pointers().current == sound
-    [verdict] = Ledger(newsroom.store).verdicts()
+    [verdict] = VerdictLog(newsroom.store).verdicts()
     assert verdict.reasons[0].startswith("ROUGE-L, first: -")
     assert (verdict.counts["new"], verdict.counts["older"], verdict.counts["test"]) == (210, 90, 52)
     assert "Too little new data" in newsroom.retrain("--challenger", models / "shuffled").stdout
@@ -130,7 +134,40 @@ def test_a_better_one_becomes_the_candidate_even_if_the_run_died_just_before(new
     now = store.pointers()
     assert (now.current, now.candidate, now.share) == (shuffled, verdict["challenger"], 0.2)
     store.change(Pointers.rolled_back)
-    assert not Ledger(store).promote(Ledger(store).verdicts()[0])
+    assert not VerdictLog(store).promote(VerdictLog(store).verdicts()[0])
+
+
+async def test_the_library_call_stops_resumes_and_promotes_in_silence(newsroom, models, capfd):
+    newsroom.serve(models / "shuffled")
+    folder, stop, notes = newsroom.folder, Event(), []
+    archive = folder / "fresh.jsonl"
+    options = {"store": folder / "store", "database": folder / "events.db", "work": folder / "work"}
+    options |= {"min_new": 100, "challenger": models / "sound"}
+    capfd.readouterr()
+
+    def stop_in_the_gate(progress):
+        if progress.total and progress.done:
+            stop.set()
+
+    with ThreadPoolExecutor() as pool, pytest.raises(Stopped):
+        pool.submit(retrain, archive, progress=stop_in_the_gate, stop=stop, **options).result()
+    # An event loop is running here, as it is in a notebook.
+    result = retrain(archive, progress=lambda each: notes.append(each.message), **options)
+    assert f"resuming retrain {result.verdict.id}" in notes
+    assert result.outcome == "promoted"
+    assert newsroom.store.pointers().current == result.verdict.challenger
+    assert VerdictLog(newsroom.store).verdicts()[0].reasons == result.reasons
+    assert result.verdict_path == f"{newsroom.store}/retrains/{result.verdict.id}.json"
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"min_new": 0}, "min_new"), ({"shares": 0.2}, "shares"), ({"share": 1}, "over 0")],
+)
+def test_the_library_call_refuses_a_bad_option(options, cause):
+    with pytest.raises(HeadsmithError, match=cause):
+        retrain(**options)
 
 
 def verdict_on_b(store, **values):
@@ -141,22 +178,22 @@ def verdict_on_b(store, **values):
 
 
 def test_a_verdict_on_the_candidate_is_reported_truly_and_never_undoes_a_rollback(tmp_path):
-    ledger = Ledger(store := ModelStore(str(tmp_path)))
+    log = VerdictLog(store := ModelStore(str(tmp_path)))
     store.change(lambda now: now.promoted("a").on_trial("b", 0.2))
-    assert not ledger.promote(verdict_on_b(store, passed=False, share=0.2))
-    assert ledger.promote(verdict := verdict_on_b(store, share=0.2))
-    assert not ledger.is_owed(verdict)
+    assert not log.promote(verdict_on_b(store, passed=False, share=0.2))
+    assert log.promote(verdict := verdict_on_b(store, share=0.2))
+    assert not log.is_pending(verdict)
     store.change(Pointers.rolled_back)
-    assert not ledger.is_owed(verdict)
+    assert not log.is_pending(verdict)
 
 
 def test_an_overtaken_verdict_stays_void_when_its_rival_returns(tmp_path):
-    ledger = Ledger(store := ModelStore(str(tmp_path)))
+    log = VerdictLog(store := ModelStore(str(tmp_path)))
     store.change(lambda now: now.promoted("a").promoted("hotfix"))
-    assert not ledger.promote(verdict := verdict_on_b(store))
+    assert not log.promote(verdict := verdict_on_b(store))
     store.change(Pointers.rolled_back)
-    assert not ledger.is_owed(verdict)
-    assert ledger.is_owed(verdict_on_b(store))
+    assert not log.is_pending(verdict)
+    assert log.is_pending(verdict_on_b(store))
 
 
 @pytest.mark.parametrize(

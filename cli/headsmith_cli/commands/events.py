@@ -1,9 +1,8 @@
 """`headsmith events`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated
+from contextlib import AbstractContextManager, closing
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -12,12 +11,9 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags
 from headsmith_cli.flags import AsJson
 from headsmith_cli.server_flags import KafkaFlags
-from headsmith_cli.settings import foremost
+from headsmith_cli.settings import highest_precedence
 from headsmith_cli.terminal import BAD_INPUT, printable, report
 from headsmith_shared.errors import needing_extra
-
-if TYPE_CHECKING:
-    from headsmith_cli.workflows.events import EvaluatorCall
 
 
 def send(
@@ -40,28 +36,29 @@ def send(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import Sending, reach
+        from headsmith_cli.workflows.events import EventSender
         from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink
+        from headsmith_workflows.evaluator_calls import open_evaluator
 
-    sending = Sending(export.options(brand))
-    kafka = foremost(context, "kafka", "evaluator", "database") == "kafka" and broker.options()
+    sender = EventSender(export.options(brand))
+    kafka = (
+        highest_precedence(context, "kafka", "evaluator", "database") == "kafka"
+        and broker.options()
+    )
     results: dict[str, int] = {}
     with Bar() as bar:
         if kafka:
             with closing(KafkaSink(kafka)) as to_kafka:
-                sending.send(files, to_kafka, bar)
+                sender.send(files, to_kafka, bar)
         else:
-            with reach(store.target(context), bar, create=True) as ask:
-                sending.send(files, sink := EvaluatorSink(ask), bar)
+            with open_evaluator(store.target(context), bar.show, create=True) as call:
+                sender.send(files, sink := EvaluatorSink(call), bar)
             results = sink.results
-    figures = {"sent": sending.events, **results, "faults": sending.faults}
-    words = (
-        f"{count:,} {name.replace('_', ' ')}"
-        for name, count in figures.items()
-        if count or name == "sent"
-    )
+    figures = {"sent": sender.events, **results, "faults": sender.faults.count}
+    shown = {name: count for name, count in figures.items() if count or name == "sent"}
+    words = (f"{count:,} {name.replace('_', ' ')}" for name, count in shown.items())
     print(json.dumps(figures) if as_json else "Events: " + ", ".join(words))
-    raise typer.Exit(BAD_INPUT if sending.faults else 0)
+    raise typer.Exit(BAD_INPUT if sender.faults.count else 0)
 
 
 def list_(
@@ -75,12 +72,12 @@ def list_(
 
     Example: headsmith events list --json
     """
-    with _evaluator(context, store) as ask:
-        from headsmith_cli.workflows.events import pages
+    with _evaluator(context, store) as call:
         from headsmith_shared.rpc.wire import to_json
+        from headsmith_workflows.evaluator_calls import pages
 
         listed = 0
-        for page in pages(ask, pb.ListSetAsideRequest()):
+        for page in pages(call, pb.ListSetAsideRequest()):
             listed += len(page.events)
             for each in page.events:
                 when = f"{each.time.ToDatetime():%Y-%m-%d %H:%M}"
@@ -95,11 +92,11 @@ def export(context: typer.Context, store: EvaluatorFlags, wanted: FilterFlags) -
 
     Example: headsmith events export --since 2026-01-01 > feedback.jsonl
     """
-    with _evaluator(context, store) as ask:
-        from headsmith_cli.workflows.events import all_feedback
+    with _evaluator(context, store) as call:
         from headsmith_trainer.data.preferences import line_of
+        from headsmith_workflows.evaluator_calls import all_feedback
 
-        for each in all_feedback(ask, wanted.message()):
+        for each in all_feedback(call, wanted.message()):
             print(line_of(each))
 
 
@@ -119,8 +116,8 @@ def replay(
 
     Example: headsmith events replay 17 18
     """
-    with _evaluator(context, store) as ask:
-        done = ask(pb.ReplaySetAsideRequest(numbers=numbers, discard=discard))
+    with _evaluator(context, store) as call:
+        done = call(pb.ReplaySetAsideRequest(numbers=numbers, discard=discard))
     fate = "discarded" if discard else "still set aside"
     figures = json.dumps({"cleared": done.cleared, "failed": done.failed})
     print(figures if as_json else f"Events: {done.cleared:,} cleared, {done.failed:,} {fate}")
@@ -136,21 +133,16 @@ def delete(
 
     Example: headsmith events delete story-17
     """
-    with _evaluator(context, store) as ask:
-        done = ask(pb.DeleteArticleRequest(article_id=article_id))
+    with _evaluator(context, store) as call:
+        done = call(pb.DeleteArticleRequest(article_id=article_id))
     figures = json.dumps({"events": done.events, "set_aside": done.set_aside})
-    print(
-        figures
-        if as_json
-        else f"Events erased: {done.events:,} stored, {done.set_aside:,} set aside"
-    )
+    words = f"Events erased: {done.events:,} stored, {done.set_aside:,} set aside"
+    print(figures if as_json else words)
 
 
-@contextmanager
-def _evaluator(context: typer.Context, store: EvaluatorFlags) -> Iterator["EvaluatorCall"]:
+def _evaluator(context: typer.Context, store: EvaluatorFlags) -> AbstractContextManager[Any]:
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import reach
+        from headsmith_workflows.evaluator_calls import open_evaluator
 
-    with reach(store.target(context), Bar()) as ask:
-        yield ask
+    return open_evaluator(store.target(context), Bar().show)

@@ -5,19 +5,18 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from headsmith_cli.flags import ModelFlags, Remote
+from headsmith_cli.flags import ModelFlags
 from headsmith_cli.server_flags import (
     CapacityFlags,
-    FollowFlags,
+    DatabaseFlags,
     HttpPort,
     KafkaFlags,
     ListenFlags,
     Port,
     PublishFlags,
-    StoreFlags,
+    StoreWatchFlags,
 )
 from headsmith_shared.errors import invalid_setting, needing_extra
-from headsmith_shared.rpc.options import ServerOptions
 
 PeerToken = Annotated[str | None, Option(help="Its bearer token. Default: this server's first.")]
 PeerAuthorities = Annotated[
@@ -28,7 +27,7 @@ PeerAuthorities = Annotated[
 def generator(
     context: Context,
     local: ModelFlags,
-    follow: FollowFlags,
+    watch: StoreWatchFlags,
     listen: ListenFlags,
     capacity: CapacityFlags,
     publish: PublishFlags,
@@ -50,18 +49,18 @@ def generator(
     if publish.publish_text and not (kafka or evaluator):
         raise invalid_setting("--publish-text needs --kafka or --evaluator")
 
-    from headsmith_cli.workflows import serving
+    from headsmith_cli.workflows import servers
 
-    peer = _peer(evaluator, evaluator_token, evaluator_ca, server)
-    sink = serving.sink_to(kafka, peer)
-    options = follow.applied_to(capacity.applied_to(local.options()), context)
-    service = serving.generator(options, sink, publish.options())
-    serving.run(server, listen.log_level, service)
+    peer = servers.peer("an evaluator", evaluator, evaluator_token, evaluator_ca, server)
+    sink = servers.sink_to(kafka, peer)
+    options = watch.applied_to(capacity.applied_to(local.options()), context)
+    service = servers.generator(options, sink, publish.options())
+    servers.run(server, listen.log_level, service)
 
 
 def evaluator(
     listen: ListenFlags,
-    store: StoreFlags,
+    store: DatabaseFlags,
     broker: KafkaFlags,
     port: Port = 50052,
     http_port: HttpPort = 8081,
@@ -77,22 +76,21 @@ def evaluator(
     """
     server, options = listen.options(port, http_port), store.options(broker.options())
     with needing_extra("evaluator"):
-        from headsmith_cli.workflows import serving
+        from headsmith_cli.workflows import servers
         from headsmith_evaluator.service import EvaluatorService
 
-    peer = _peer(generator, generator_token, generator_ca, server)
-    service = EvaluatorService(options, peer.connection("a generator") if peer else None)
-    serving.run(server, listen.log_level, service)
+    peer = servers.peer("a generator", generator, generator_token, generator_ca, server)
+    servers.run(server, listen.log_level, EvaluatorService(options, peer))
 
 
 def up(
     context: Context,
     local: ModelFlags,
-    follow: FollowFlags,
+    watch: StoreWatchFlags,
     listen: ListenFlags,
     capacity: CapacityFlags,
     publish: PublishFlags,
-    storing: StoreFlags,
+    database: DatabaseFlags,
     broker: KafkaFlags,
     port: Port = 50051,
     http_port: HttpPort = 8080,
@@ -103,20 +101,13 @@ def up(
     """
     server, kafka = listen.options(port, http_port), broker.options()
     with needing_extra("evaluator"):
-        from headsmith_cli.workflows import serving
+        from headsmith_cli.workflows import servers
         from headsmith_evaluator.service import EvaluatorService
         from headsmith_shared.events.sinks import EvaluatorSink
 
-    evaluating = EvaluatorService(storing.options(kafka))
-    sink = serving.sink_to(kafka, None) or EvaluatorSink(evaluating.evaluator.call)
-    options = follow.applied_to(capacity.applied_to(local.options()), context)
-    generating = serving.generator(options, sink, publish.options())
-    evaluating.generator = generating
-    serving.run(server, listen.log_level, evaluating, generating)
-
-
-def _peer(
-    address: str | None, token: str | None, authorities: Path | None, server: ServerOptions
-) -> Remote | None:
-    token = token or next(iter(server.tokens), None)
-    return Remote(address, token, False, authorities) if address else None
+    evaluator_service = EvaluatorService(database.options(kafka))
+    sink = servers.sink_to(kafka, None) or EvaluatorSink(evaluator_service.evaluator.call)
+    options = watch.applied_to(capacity.applied_to(local.options()), context)
+    generator_service = servers.generator(options, sink, publish.options())
+    evaluator_service.generator = generator_service
+    servers.run(server, listen.log_level, evaluator_service, generator_service)

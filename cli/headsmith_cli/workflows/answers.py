@@ -1,4 +1,4 @@
-"""An answer for every article in some files, several at a time, printed in order."""
+"""Calls the generator for each article in some files, and prints the answers in order."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, aclosing
@@ -21,12 +21,12 @@ Lines = Callable[[Any], list[str]]
 async def answer_each(
     entries: Iterator[Entry],
     connection: AbstractAsyncContextManager[Any],
-    ask: Callable[[Any, Article], Awaitable[Any]],
+    call: Callable[[Any, Article], Awaitable[Any]],
     lines: Lines,
-    doing: str,
+    activity: str,
     as_json: bool,
 ) -> int:
-    """Returns the exit status. An article that fails is reported, and the rest go on."""
+    """Return the exit status. An article that fails is reported, and the rest continue."""
     status = done = 0
     # A model takes seconds to load, so wait until there is an article for it.
     while isinstance(first := await in_daemon_thread(lambda: next(entries, None)), Rejected):
@@ -40,16 +40,16 @@ async def answer_each(
         async def answer_for(entry: Entry) -> Any:
             if isinstance(entry, Rejected):
                 return HeadsmithError(Reason.UNREADABLE_FILE, entry.cause)
-            return await ask(client, entry.article)
+            return await call(client, entry.article)
 
         answers = in_order(chain([first], entries), answer_for, BATCHABLE)
-        with Console(stderr=True).status(doing) as progress:
+        with Console(stderr=True).status(activity) as progress:
             async with aclosing(answers):
                 async for entry, answer in answers:
                     progress.stop()
                     status = max(status, _show(entry, answer, lines, as_json, follows=done > 0))
                     done += 1
-                    progress.update(f"{doing}: {done} done")
+                    progress.update(f"{activity}: {done} done")
                     progress.start()
     return status
 

@@ -1,4 +1,4 @@
-"""Making a study's folder, and taking the raters' files back into it."""
+"""Creates a study's folder, and imports the raters' returned files into it."""
 
 from contextlib import aclosing
 from functools import partial
@@ -24,16 +24,16 @@ from headsmith_shared.text.article import Article
 
 
 async def gather_headlines(
-    target: Target, ask: BulkRequest, collector: Collector, articles: list[Article]
+    target: Target, request: BulkRequest, collector: Collector, articles: list[Article]
 ) -> tuple[list[Article], System, dict[str, Headline]]:
-    """The articles that got suggestions, those, and the model's scores for the real headlines."""
+    """Return the articles that got suggestions, the suggestions, and the scored real headlines."""
     async with connect(target) as client:
-        system = await collector.collect(client, ask, None, articles, "Writing headlines")
+        system = await collector.collect(client, request, None, articles, "Writing headlines")
         articles, left_out = answered_by_all([system], articles)
         for each in left_out:
             report(f'left out "{each["title"]}": {each["cause"]}')
         published: dict[str, Headline] = {}
-        scores = in_order(articles, partial(_score_title, client, ask), collector.in_flight)
+        scores = in_order(articles, partial(_score_title, client, request), collector.in_flight)
         async with aclosing(scores):
             async for article, headline in scores:
                 published[key_of(article)] = headline
@@ -41,8 +41,8 @@ async def gather_headlines(
     return articles, system, published
 
 
-async def _score_title(client: AsyncClient, ask: BulkRequest, article: Article) -> Headline:
-    answer = await ask.check(client, article, article.title)
+async def _score_title(client: AsyncClient, request: BulkRequest, article: Article) -> Headline:
+    answer = await request.check(client, article, article.title)
     if not isinstance(answer, pb.CheckResponse) or answer.unscored:
         return Headline(text=article.title)
     scores = {field.name: value for field, value in answer.ListFields()}
@@ -50,7 +50,7 @@ async def _score_title(client: AsyncClient, ask: BulkRequest, article: Article) 
 
 
 def require_no_study(out: Path, overwrite: bool) -> None:
-    """Its workbooks may be with the raters, or filled in already."""
+    """Refuse to replace a study, whose workbooks may be with the raters or already filled in."""
     if (out / RATINGS).exists() or ((out / KEY).exists() and not overwrite):
         raise invalid_setting(
             f"{out}: already holds a study. Choose another folder, "
@@ -59,19 +59,17 @@ def require_no_study(out: Path, overwrite: bool) -> None:
 
 
 def write_study(out: Path, key: Key) -> list[Path]:
-    workbooks = {
-        out / WORKBOOKS / f"{rater}.xlsx": workbook_for(key, rater) for rater in key.raters
-    }
-    for path, content in workbooks.items():
+    paths = [out / WORKBOOKS / f"{rater}.xlsx" for rater in key.raters]
+    for path, content in zip(paths, [workbook_for(key, each) for each in key.raters], strict=True):
         write_atomically(path, content)
-    write_json(out / KEY, key.model_dump())  # Last, since it marks the study as made.
-    return list(workbooks)
+    write_json(out / KEY, key.model_dump())  # Written last, since it marks the study as complete.
+    return paths
 
 
 def import_returns(
     folder: Path, given: list[Path], conventions: Conventions, rater: str | None, replace: bool
 ) -> list[dict[str, Any]]:
-    """An account of each file. One that cannot be read costs only itself."""
+    """Import each file, and return a summary of each. An unreadable file does not stop the rest."""
     key, ratings = read_study(folder)
     paths = [each for path in given or [folder / WORKBOOKS] for each in _files(path)]
     if not paths:
@@ -87,29 +85,22 @@ def import_returns(
             returned.rater = name = names.get(rater.casefold(), rater) if rater else owner
             ratings.raters[name] = merged({} if replace else ratings.raters.get(name, {}), returned)
             if name != owner and ratings.raters.get(owner) == returned.ratings:
-                del ratings.raters[owner]  # This very file was imported as its owner's before.
+                # The same file was imported earlier under its owner's name.
+                del ratings.raters[owner]
                 report(f"moved these ratings from {owner} to {name}")
         except HeadsmithError as error:
             accounts.append({"file": str(path), "error": error.message})
             continue
-        accounts.append(
-            {
-                "file": str(path),
-                "rater": name,
-                "headlines": len(key.rows),
-                "rated": sum(None not in each.marks for each in returned.ratings.values()),
-                "cells": dict(returned.readings),
-                "problems": [
-                    {"place": place, "cause": cause} for place, cause in returned.problems
-                ],
-            }
-        )
+        rated = sum(None not in each.marks for each in returned.ratings.values())
+        problems = [{"place": place, "cause": cause} for place, cause in returned.problems]
+        account = {"file": str(path), "rater": name, "headlines": len(key.rows), "rated": rated}
+        accounts.append(account | {"cells": dict(returned.readings), "problems": problems})
     write_json(folder / RATINGS, ratings.model_dump())
     return accounts
 
 
 def _files(path: Path) -> list[Path]:
-    """Without the lock files that spreadsheet programs leave beside an open workbook."""
+    """List a folder's files, without the lock files that spreadsheet programs leave there."""
     if not path.is_dir():
         return [path]
     return sorted(each for each in path.rglob("*") if each.is_file() and each.name[0] not in ".~")

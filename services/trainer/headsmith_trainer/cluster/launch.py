@@ -1,7 +1,7 @@
-"""Ray Train starts the workers, joins them in a process group, and restarts them if one dies.
+"""Runs the workers on Ray Train, which forms their process group and restarts them if one dies.
 
-The checkpoints are our own and not Ray's, which keeps either the best or the last, and resumes
-whatever run has the same name.
+Checkpoints are written by our own code. Ray's would keep either the best or the last but not both,
+and would resume any run that has the same name.
 """
 
 import errno
@@ -16,19 +16,19 @@ from tempfile import gettempdir
 from typing import Any
 
 import ray
-import ray.train
 import torch
+from ray.train import RunConfig, ScalingConfig, get_context
 from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.exceptions import ControllerError
 
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.storage.filesystem import Storage, without_secrets
-from headsmith_trainer.cluster.event_actor import Mailbox
-from headsmith_trainer.cluster.rendezvous import ThroughAFile
+from headsmith_trainer.cluster.event_actor import EventActor
+from headsmith_trainer.cluster.rendezvous import FileRendezvousConfig
 from headsmith_trainer.cluster.resources import Placement
 from headsmith_trainer.ray_session import LOCAL
-from headsmith_trainer.training.loop import Event, Job, train
+from headsmith_trainer.training.loop import Event, Job, run_worker
 from headsmith_trainer.training.process_group import ProcessGroup
 
 _POLL_SECONDS = 0.2
@@ -39,48 +39,45 @@ _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def train_on_ray(
     job: Job, placement: Placement, on_event: Callable[[Event], None], stopping: threading.Event
 ) -> None:
-    """Returns when the run is done, or has saved a checkpoint after `stopping` was set."""
+    """Train until the run is done, or until `stopping` is set and a checkpoint has been saved."""
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
-    failures = FailureConfig(
-        max_failures=job.recipe.max_restarts,
-        controller_failure_limit=job.recipe.wait_minutes
-        + 2,  # Each try for workers takes a minute.
-    )
-    # A private Ray's HOME is a temporary folder of ours.
-    privately = ThroughAFile("nccl" if placement.on_gpus else "gloo", folder=str(Path.home()))
+    event_actor: Any = ray.remote(EventActor).options(num_cpus=0, label_selector=here).remote()
+    tries = job.recipe.wait_minutes + 2  # Each of Ray's tries to get workers takes a minute.
+    failures = FailureConfig(max_failures=job.recipe.max_restarts, controller_failure_limit=tries)
+    # With a private Ray, HOME is our own temporary folder, so the rendezvous file can go there.
+    by_file = FileRendezvousConfig("nccl" if placement.on_gpus else "gloo", folder=str(Path.home()))
+    cpus: dict[str, float] = {"CPU": placement.threads}
     trainer = TorchTrainer(
-        partial(_work, job, placement.threads, mailbox),
-        torch_config=privately if job.recipe.ray_address == LOCAL else None,
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=placement.workers,
-            use_gpu=placement.on_gpus,
-            resources_per_worker={"CPU": placement.threads},
+        partial(_work, job, placement.threads, event_actor),
+        torch_config=by_file if job.recipe.ray_address == LOCAL else None,
+        scaling_config=ScalingConfig(
+            num_workers=placement.workers, use_gpu=placement.on_gpus, resources_per_worker=cpus
         ),
-        run_config=ray.train.RunConfig(
-            name=".ray", storage_path=job.storage, failure_config=failures
-        ),
+        run_config=RunConfig(name=".ray", storage_path=job.storage, failure_config=failures),
     )
-    fitted: Future[None] = Future()
-    # Off the main thread, where Ray would take over Ctrl-C and abort without a checkpoint.
+    fitted = Future[None]()
+    # Ray's `fit` runs in another thread, because on the main one it would install a handler for
+    # Ctrl-C that aborts without a checkpoint.
     threading.Thread(target=_fit, args=(trainer, fitted), daemon=True).start()
     is_over = has_begun = False
     while not is_over:
         is_over = bool(wait([fitted], _POLL_SECONDS).done)
-        for event in ray.get(mailbox.collect.remote(stopping.is_set())):
+        for event in ray.get(event_actor.collect.remote(stopping.is_set())):
             has_begun = True
             on_event(event)
-        if stopping.is_set() and not has_begun:  # There is nothing to save, and may be no worker.
+        # No worker has started, so there is nothing to save.
+        if stopping.is_set() and not has_begun:
             return
 
-    for fault in ray.get(mailbox.faults.remote()):
-        raise fault
+    if fatal_error := ray.get(event_actor.fatal_error.remote()):
+        raise fatal_error
     if error := fitted.exception():
-        raise _given_up(error, job)
+        raise _failure_of(error, job)
 
 
-def _given_up(error: BaseException, job: Job) -> HeadsmithError:
+def _failure_of(error: BaseException, job: Job) -> HeadsmithError:
+    """Turn the error with which Ray gave up into advice, and keep its full text in storage."""
     account = without_secrets(str(error)).strip()
     cause = shorten(account.rpartition("\n")[2], 300)
     if isinstance(error, ControllerError):
@@ -104,20 +101,23 @@ def _fit(trainer: TorchTrainer, fitted: Future[None]) -> None:
         fitted.set_result(None)
 
 
-def _work(job: Job, threads: int, mailbox: Any) -> None:
-    if ray.get(mailbox.faults.remote()):
+def _work(job: Job, threads: int, event_actor: Any) -> None:
+    """Run one Ray Train worker."""
+    if ray.get(event_actor.fatal_error.remote()):
         return
     torch.set_num_threads(threads)
-    context = ray.train.get_context()
-    team = ProcessGroup(get_device(), context.get_world_rank(), context.get_world_size())
+    context = get_context()
+    group = ProcessGroup(get_device(), context.get_world_rank(), context.get_world_size())
     try:
-        train(job, team, lambda event: bool(ray.get(mailbox.post.remote(event))))
+        run_worker(job, group, lambda event: bool(ray.get(event_actor.post.remote(event))))
     except (HeadsmithError, OSError, torch.OutOfMemoryError) as error:
         if isinstance(error, OSError) and error.errno not in _FULL_DISK:
-            raise  # A restart may well mend a failed upload.
-        ray.get(mailbox.faults.remote(_explained(error, job)))
-        if team.size > 1:
-            raise  # The others may be waiting for this one. Restarted, all see the fault and end.
+            raise  # A restart may fix this, if it was a failed upload.
+        ray.get(event_actor.fatal_error.remote(_explained(error, job)))
+        if group.size > 1:
+            # The other workers may be blocked on this one. Failing makes Ray restart them all, and
+            # they then see the fatal error and return.
+            raise
 
 
 def _explained(error: Exception, job: Job) -> HeadsmithError:
@@ -125,9 +125,8 @@ def _explained(error: Exception, job: Job) -> HeadsmithError:
         return error
     if isinstance(error, OSError):
         cause = f"{without_secrets(job.storage)}: {shorten(error.strerror or error)}"
-        return HeadsmithError(
-            Reason.INTERNAL, f"{cause}. The last checkpoint is whole: run this again to resume"
-        )
+        advice = "The last checkpoint is whole: run this again to resume"
+        return HeadsmithError(Reason.INTERNAL, f"{cause}. {advice}")
     return invalid_setting(
         "a GPU ran out of memory. Lower micro_batch_size, or set gradient_checkpointing=true"
     )

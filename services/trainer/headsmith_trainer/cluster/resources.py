@@ -1,4 +1,4 @@
-"""Whether a Ray cluster can take a run. Left to itself, Ray would wait for ever."""
+"""Checks that a Ray cluster can take a run, since Ray itself would wait for ever if not."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -21,13 +21,19 @@ _MOST_THREADS_FOR_A_GPU = 4
 
 @dataclass(frozen=True)
 class Placement:
+    """How many workers a run gets, how many CPU threads each has, and whether they use GPUs."""
+
     workers: int
     threads: int
     on_gpus: bool
 
 
-def place(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
-    """By default, every GPU, or else one worker with a machine's cores."""
+def choose_placement(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
+    """Fit the run to the nodes' resources.
+
+    By default it gets one worker for each GPU, or without GPUs one worker with all the cores of a
+    machine.
+    """
     gpus = int(sum(node.get("GPU", 0) for node in nodes))
     on_gpus = recipe.device == "cuda" or (recipe.device == "auto" and gpus > 0)
     workers = recipe.workers or (max(gpus, 1) if on_gpus else 1)
@@ -47,7 +53,7 @@ def place(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
     for threads in [recipe.threads] if recipe.threads else range(most, 0, -1):
         if room(threads) >= workers:
             return Placement(workers, threads, on_gpus)
-    if recipe.wait_minutes:  # An autoscaler may yet add what is lacking.
+    if recipe.wait_minutes:  # An autoscaler may still add the missing nodes.
         return Placement(workers, recipe.threads or 1, on_gpus)
     each = f"{recipe.threads or 1} CPU" + " and a GPU" * on_gpus
     raise invalid_setting(
@@ -58,14 +64,14 @@ def place(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Placement:
     )
 
 
-def place_on_cluster(recipe: Recipe) -> Placement:
-    placement = place(recipe, [node["Resources"] for node in ray.nodes() if node["Alive"]])
+def placement_on_cluster(recipe: Recipe) -> Placement:
+    """Choose a placement on the connected cluster, and refuse if other jobs leave no room."""
+    placement = choose_placement(
+        recipe, [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    )
     free = ray.available_resources()
-    wanted = {
-        "CPU": placement.workers * placement.threads,
-        "GPU": placement.workers * placement.on_gpus,
-    }
-    for name, amount in wanted.items():
+    threads, gpus = placement.workers * placement.threads, placement.workers * placement.on_gpus
+    for name, amount in {"CPU": threads, "GPU": gpus}.items():
         if free.get(name, 0) < amount and not recipe.wait_minutes:
             cause = f"the run needs {amount} {name}s, and other jobs leave {free.get(name, 0):g}"
             raise invalid_setting(f"{cause}. Ask for fewer workers or threads, or set wait_minutes")
@@ -73,40 +79,34 @@ def place_on_cluster(recipe: Recipe) -> Placement:
 
 
 def require_shared(storage: Storage) -> None:
-    """Each node that could get a worker must read what we write, and run our version."""
+    """Check that every node with CPUs can read the run's storage and has our version."""
     storage.write(_PROBE, token := secrets.token_hex())
     try:
-        probes = {
-            node["NodeManagerAddress"] + f" ({node['NodeID'][:8]})": ray.remote(_look)
-            .options(
-                num_cpus=0,
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
-            )
-            .remote(storage.location)
-            for node in ray.nodes()
-            if node["Alive"] and node["Resources"].get("CPU")
-        }
+        nodes = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
+        probes = {}
+        for each in nodes:
+            on_node = NodeAffinitySchedulingStrategy(each["NodeID"], soft=False)
+            task = ray.remote(_read_probe).options(num_cpus=0, scheduling_strategy=on_node)
+            name = f"{each['NodeManagerAddress']} ({each['NodeID'][:8]})"
+            probes[name] = task.remote(storage.location)
         for node, probe in probes.items():
             try:
                 theirs, seen = ray.get(probe, timeout=_PROBE_SECONDS)
             except RayError as error:
                 theirs, seen = shorten(str(error).strip().rpartition("\n")[2]), token
             if theirs != version("headsmith"):
-                raise invalid_setting(
-                    f"node {node} needs Headsmith {version('headsmith')} with its trainer "
-                    f"extra: {theirs}"
-                )
+                needed = f"Headsmith {version('headsmith')} with its trainer extra"
+                raise invalid_setting(f"node {node} needs {needed}: {theirs}")
             if seen != token:
-                advice = (
-                    "Give storage= a folder that all nodes mount at the same path, "
-                    "or a URI such as s3://"
+                raise invalid_setting(
+                    f"node {node} does not share {storage}. Give storage= a folder that all nodes "
+                    "mount at the same path, or a URI such as s3://"
                 )
-                raise invalid_setting(f"node {node} does not share {storage}. {advice}")
     finally:
         storage.delete(_PROBE)
 
 
-def _look(location: str) -> tuple[str, str]:
+def _read_probe(location: str) -> tuple[str, str]:
     try:
         return version("headsmith"), Storage(location, Path()).read(_PROBE).decode()
     except OSError:

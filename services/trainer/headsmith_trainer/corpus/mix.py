@@ -1,6 +1,6 @@
-"""A retrain's articles: all that are new to the model, and a sample of older ones.
+"""Chooses a retrain's articles: all that are new to the model, and a sample of older ones.
 
-Without the older ones, a week of news would make it forget the rest.
+The older ones are replayed so that a week of news does not make the model forget the rest.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from headsmith_shared.text.article import Article
 from headsmith_trainer.data.preferences import may_be_one_brand
 
 NEVER = datetime(1970, 1, 1, tzinfo=UTC)
-_MOST_OLDER = 50_000  # They are held in memory.
+_MOST_OLDER = 50_000  # The sample of older articles is held in memory, so it is capped.
 
 
 @dataclass
@@ -29,17 +29,20 @@ class Story:
 
 @dataclass
 class Mix:
-    """`since` is the date of the latest article that the model has been trained on."""
+    """Collects feedback and archived articles, and divides them into new ones and older ones.
+
+    `since` is the date of the latest article that the model has been trained on.
+    """
 
     since: datetime
     now: datetime
     stories: dict[str, Story] = field(default_factory=dict)
     _recent: dict[tuple[str, str], Article] = field(default_factory=dict)
     _older: list[tuple[bytes, int, Article]] = field(default_factory=list)  # A heap.
-    _offered: int = 0
+    _older_seen: int = 0
 
     def add_feedback(self, feedback: Iterable[pb.Feedback]) -> None:
-        """The example is what the editor published, or failing that a test's winner."""
+        """Add each article with the headline that its editor published, or else a test's winner."""
         by_article = defaultdict[str, list[pb.Feedback]](list)
         for each in feedback:
             by_article[each.article_id].append(each)
@@ -53,9 +56,10 @@ class Mix:
             self.stories[article_id] = Story(article, min(chosen_at, self.now), best.suggested)
 
     def add_archive(self, articles: Iterable[tuple[Article, bool]]) -> None:
-        """After the feedback. Each comes with whether it may do more than supply a text.
+        """Add archived articles, each with whether it may be trained on. Call `add_feedback` first.
 
-        To a model that Headsmith never trained, only what is as recent as the feedback is new.
+        An article that may not be trained on can still supply the text for feedback with its id.
+        For a model that Headsmith never trained, only articles as recent as the feedback are new.
         """
         began = min((each.article.date or self.now for each in self.stories.values()), default=None)
         recent_from = self.since if self.since > NEVER else began or self.now
@@ -69,46 +73,47 @@ class Mix:
                 if article.date and article.date > recent_from:
                     self._recent[article.brand.casefold(), article.id or article.text] = article
                 else:
-                    self._offer(article)
+                    self._add_older(article)
 
     def count_after(self, moment: datetime) -> int:
         return sum(time > moment for time in self._times())
 
     @property
     def through(self) -> datetime:
+        """The time of the newest data."""
         return max(self._times(), default=NEVER)
 
     @property
     def without_text(self) -> int:
-        return sum(
-            not each.article.text and each.chosen_at > self.since for each in self.stories.values()
-        )
+        """The number of new stories that are unusable because their text was not found."""
+        new = (each for each in self.stories.values() if each.chosen_at > self.since)
+        return sum(not each.article.text for each in new)
 
     def articles(self, older_for_each_new: float) -> tuple[list[Article], list[Article]]:
-        """The new ones and the older ones."""
+        """Return the new articles, and a sample of the older ones."""
         usable = [each for each in self.stories.values() if each.article.text]
         new = [each.article for each in usable if each.chosen_at > self.since]
         new += self._recent.values()
         pool = [each.article for each in usable if each.chosen_at <= self.since]
         pool += (article for *_, article in self._older)
-        return new, heapq.nlargest(round(older_for_each_new * len(new)), pool, key=self._lot)
+        return new, heapq.nlargest(round(older_for_each_new * len(new)), pool, key=self._sample_key)
 
     def _times(self) -> list[datetime]:
         times = [each.chosen_at for each in self.stories.values() if each.article.text]
         return times + [each.date for each in self._recent.values() if each.date]
 
-    def _offer(self, article: Article) -> None:
-        self._offered += 1
+    def _add_older(self, article: Article) -> None:
+        self._older_seen += 1
         keep = heapq.heappush if len(self._older) < _MOST_OLDER else heapq.heappushpop
-        keep(self._older, (self._lot(article), self._offered, article))
+        keep(self._older, (self._sample_key(article), self._older_seen, article))
 
-    def _lot(self, article: Article) -> bytes:
-        """Whatever the order of the files, and another for each model."""
+    def _sample_key(self, article: Article) -> bytes:
+        """Return a pseudo-random key that ignores file order and differs from model to model."""
         return hashlib.sha256(f"{self.since} {article.text}".encode(errors="replace")).digest()
 
 
 def _completed(ours: Article, archived: Article) -> Article:
-    """The text that the model was given is the better one, where it was kept."""
+    """Fill in a story from the archive. Its own text is preferred, since the model saw that."""
     source = ours if ours.text else archived
     dates = filter(None, (ours.date, archived.date))
     brand = archived.brand or ours.brand

@@ -1,7 +1,7 @@
-"""From an archive's records to a corpus folder.
+"""Turns an archive's records into a corpus folder.
 
-The texts pass through twice and are never all in memory: once to be screened and staged, and once,
-after duplicates and splits have been settled from a few numbers each, to be written.
+The texts are never all in memory. A first pass screens them and stages them on disk. Duplicates and
+splits are then decided from a few numbers for each article, and a second pass writes the shards.
 """
 
 import json
@@ -12,38 +12,37 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.readers.entries import Record
 from headsmith_shared.readers.files import CORPUS_REJECTS, CORPUS_REPORT
 from headsmith_shared.storage.atomic import atomic_folder
 from headsmith_trainer.corpus.duplicates import Rows, find_originals
 from headsmith_trainer.corpus.format import SCHEMA, SPLITS
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.output import require_replaceable
-from headsmith_trainer.corpus.rejects import Reject, Rejects
+from headsmith_trainer.corpus.rejects import Reject, RejectLog
 from headsmith_trainer.corpus.report import Report, Warnings, build_report
 from headsmith_trainer.corpus.screener import Screened
 from headsmith_trainer.corpus.shards import ShardWriter
 from headsmith_trainer.corpus.splits import DROPPED, Splitter, assign_splits
-from headsmith_trainer.corpus.staging_area import Catalogue, Staging
-from headsmith_trainer.corpus.workers import Batch, in_batches
+from headsmith_trainer.corpus.staging_area import Catalogue, StagingArea
+from headsmith_trainer.corpus.workers import Batch, in_batches, screen_here
 
 
 def prepare_corpus(
     records: Iterable[Record],
     out: Path,
     options: CorpusOptions,
-    screen_all: Callable[[Iterator[Batch], CorpusOptions], Iterator[Screened]],
+    screen_all: Callable[[Iterator[Batch], CorpusOptions], Iterator[Screened]] = screen_here,
     *,
     overwrite: bool = False,
     progress: Callable[[str], object] = lambda _: None,
     split: Splitter = assign_splits,
 ) -> Report:
     with (
-        atomic_folder(out, lambda path: require_replaceable(path, overwrite)) as (folder, scratch),
+        atomic_folder(out, lambda path: _require_replaceable(path, overwrite)) as (folder, scratch),
         (folder / CORPUS_REJECTS).open("w", encoding="utf-8", errors="replace") as rejects_file,
     ):
-        staging, rejects, warnings = Staging(scratch), Rejects(rejects_file), Warnings()
+        staging, rejects, warnings = StagingArea(scratch), RejectLog(rejects_file), Warnings()
         for screened in screen_all(in_batches(records), options):
             staging.add(screened)
             for reject in screened.rejects:
@@ -70,8 +69,21 @@ def prepare_corpus(
     return report
 
 
+def _require_replaceable(out: Path, overwrite: bool) -> None:
+    if not (names := {path.name for path in out.iterdir()} if out.exists() else set()):
+        return
+    if CORPUS_REPORT not in names or names - {CORPUS_REPORT, CORPUS_REJECTS, ".DS_Store", *SPLITS}:
+        raise invalid_setting(f"{out}: holds files that are not a corpus's. Choose another folder")
+    if not overwrite:
+        raise invalid_setting(f"{out}: already holds a corpus. Pass --overwrite to replace it")
+
+
 def _write_shards(
-    staging: Staging, catalogue: Catalogue, splits: NDArray[np.int8], folder: Path, shard_rows: int
+    staging: StagingArea,
+    catalogue: Catalogue,
+    splits: NDArray[np.int8],
+    folder: Path,
+    shard_rows: int,
 ) -> None:
     writers = [ShardWriter(folder / name, shard_rows) for name in SPLITS]
     brands = pa.array(catalogue.brands)
@@ -85,14 +97,15 @@ def _write_shards(
 
 
 def _duplicates(
-    staging: Staging, catalogue: Catalogue, originals: Rows, is_copy: NDArray[np.bool_]
+    staging: StagingArea, catalogue: Catalogue, originals: Rows, is_copy: NDArray[np.bool_]
 ) -> Iterator[Reject]:
+    """Yield a reject for each dropped copy, which names the article that was kept."""
+
     def described(wanted: NDArray[np.bool_]) -> Iterator[tuple[int, dict[str, str]]]:
         for rows, staged in staging.batches():
             about = staged.select(["place", "id", "brand", "title"]).filter(wanted[rows])
-            yield from zip(
-                rows.start + np.flatnonzero(wanted[rows]), about.to_pylist(), strict=True
-            )
+            numbers = rows.start + np.flatnonzero(wanted[rows])
+            yield from zip(numbers, about.to_pylist(), strict=True)
 
     if not is_copy.any():
         return
@@ -106,7 +119,7 @@ def _duplicates(
             yield Reject(reason="near_duplicate", cause=f"much like {places[original]}", **about)
 
 
-def _nothing_kept(rejects: Rejects) -> HeadsmithError:
+def _nothing_kept(rejects: RejectLog) -> HeadsmithError:
     causes = (
         f"{count:,} {reason}, such as {example.place}: {example.cause}"
         for reason, count in rejects.by_reason.most_common()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from headsmith_trainer.corpus.format import FORMAT_VERSION, SPLITS
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.rejects import Rejects
+from headsmith_trainer.corpus.rejects import RejectLog
 from headsmith_trainer.corpus.splits import DROPPED, Cutoff
 from headsmith_trainer.corpus.staging_area import Catalogue
 
@@ -19,7 +19,7 @@ _PERCENTILES = (5, 25, 50, 75, 95)
 
 
 class Warnings:
-    """Counts them all, and remembers the first few."""
+    """Counts the readers' warnings, and keeps the first few as examples."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -35,7 +35,7 @@ def build_report(
     catalogue: Catalogue,
     splits: NDArray[np.int8],
     cutoffs: list[Cutoff],
-    rejects: Rejects,
+    rejects: RejectLog,
     warnings: Warnings,
     options: CorpusOptions,
 ) -> Report:
@@ -55,10 +55,7 @@ def build_report(
             "title_characters": _percentiles(catalogue.title_characters[with_headline]),
         },
         "dropped": {
-            reason: {
-                "count": count,
-                "examples": [asdict(each) for each in rejects.examples[reason]],
-            }
+            reason: {"count": count, "examples": list(map(asdict, rejects.examples[reason]))}
             for reason, count in rejects.by_reason.most_common()
         },
         "warnings": {"count": warnings.count, "examples": warnings.examples},
@@ -67,12 +64,12 @@ def build_report(
 
 
 def _fingerprint(row_hashes: NDArray[np.uint64], splits: NDArray[np.int8]) -> str:
-    """The same for the same articles in the same splits, in whatever order and shards."""
+    """Hash the articles and their splits, in a way that ignores their order and sharding."""
     order = np.lexsort(row_hashes.T)
     return hashlib.sha256(row_hashes[order].tobytes() + splits[order].tobytes()).hexdigest()
 
 
-def _by_brand(catalogue: Catalogue, splits: NDArray[np.int8], rejects: Rejects) -> Report:
+def _by_brand(catalogue: Catalogue, splits: NDArray[np.int8], rejects: RejectLog) -> Report:
     spelling = {brand.casefold(): brand for brand in catalogue.brands}
     dropped = Counter[str]()
     for brand, count in sorted(rejects.by_brand.items()):

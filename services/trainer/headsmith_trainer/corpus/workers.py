@@ -14,6 +14,7 @@ from itertools import chain, islice
 from multiprocessing.connection import wait
 from typing import Any
 
+from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.readers.entries import Deferred, Found, Record
 from headsmith_trainer.corpus.options import CorpusOptions
@@ -23,9 +24,9 @@ Batch = list[Record]
 
 _BATCH_CHARACTERS = 1_000_000
 _RECORD_OVERHEAD = 500
-_DEFERRED_CHARACTERS = 50_000  # A page takes about as long as this much text.
+_DEFERRED_CHARACTERS = 50_000  # Parsing a web page costs about as much as this much plain text.
 _RAY_BATCHES_PER_CPU = 16
-_MAX_RAY_WAVE = 512  # The driver holds a wave in memory.
+_MAX_RAY_WAVE = 512  # The most batches sent to Ray at once, which the driver holds in memory.
 
 
 def in_batches(records: Iterable[Record]) -> Iterator[Batch]:
@@ -45,18 +46,18 @@ def in_batches(records: Iterable[Record]) -> Iterator[Batch]:
 
 
 def screen_here(
-    batches: Iterator[Batch], options: CorpusOptions, workers: int
+    batches: Iterator[Batch], options: CorpusOptions, workers: int | None = None
 ) -> Iterator[Screened]:
-    first = list(islice(batches, 2))
+    first, workers = list(islice(batches, 2)), workers or usable_cpus()
     if workers == 1 or len(first) < 2:  # Starting processes would take longer than the work.
         yield from (screen(batch, options) for batch in chain(first, batches))
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _tie_to_parent)
     pending: deque[Future[Screened]] = deque()
     try:
         for batch in chain(first, batches):
             pending.append(pool.submit(screen, batch, options))
-            if len(pending) > 2 * workers:  # Read no further ahead than keeps them busy.
+            if len(pending) > 2 * workers:  # Read ahead only enough to keep the workers busy.
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -67,8 +68,8 @@ def screen_here(
         pool.shutdown(cancel_futures=True)
 
 
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+def _tie_to_parent() -> None:
+    """Make a pool worker ignore Ctrl-C, which its parent handles, and exit when its parent dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
     assert parent
@@ -81,7 +82,10 @@ def _follow_parent() -> None:
 
 
 def screen_on_ray(batches: Iterator[Batch], options: CorpusOptions) -> Iterator[Screened]:
-    """The records travel through Ray's object store, so its workers need not see the files."""
+    """Screen on Ray Data.
+
+    Records go through the object store, so workers need not see the files.
+    """
     import ray.data
     from ray.exceptions import RayError
 

@@ -1,4 +1,4 @@
-"""From a recipe's name or file, and `key=value` overrides, to a checked recipe."""
+"""Loads a recipe by name or from a file, applies overrides, and validates the result."""
 
 import os
 import tomllib
@@ -17,7 +17,8 @@ _MAX_EXTENDS = 10
 _PATHS = ("model", "model_storage", "tokenizer", "corpus", "preferences", "out", "storage")
 
 
-def load_recipe(name: str, overrides: list[str]) -> Recipe:
+def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None = None) -> Recipe:
+    """`overrides` are KEY=VALUE strings from the command line, and `keywords` are typed values."""
     values = _read(name, Path(), _MAX_EXTENDS)
     for override in overrides:
         key, equals, typed = override.partition("=")
@@ -27,11 +28,13 @@ def load_recipe(name: str, overrides: list[str]) -> Recipe:
         _require_known(key, "")
         if inner:
             values = _merged(values, {key: {inner: _as_toml(typed)}})
-        elif typed:
-            values[key] = _value(key, typed)
         else:
-            values.pop(key, None)
-    for key in _PATHS:  # Now, since Ray is started under another HOME.
+            values[key] = _value(key, typed) if typed else None
+    for key, value in (keywords or {}).items():
+        _require_known(key, "")
+        values = _merged(values, {key: str(value) if isinstance(value, Path) else value})
+    values = {key: value for key, value in values.items() if value is not None}
+    for key in _PATHS:  # Expanded here, because Ray runs under another HOME.
         if isinstance(values.get(key), str):
             values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (A Path would spoil a URI.)
     try:
@@ -41,15 +44,15 @@ def load_recipe(name: str, overrides: list[str]) -> Recipe:
 
 
 def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:
+    """Read a recipe file, merged over the one that it extends."""
     path = SHIPPED.get(name, beside / Path(name).expanduser())
     if not depth:
         raise unreadable(path, "extends itself")
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise unreadable(
-            path, f"{error.strerror}. The recipes that ship: {', '.join(SHIPPED)}"
-        ) from None
+        shipped = f"The recipes that ship: {', '.join(SHIPPED)}"
+        raise unreadable(path, f"{error.strerror}. {shipped}") from None
     except ValueError as error:
         raise unreadable(path, f"not valid TOML: {error}") from None
     parent = values.pop("extends", None)
@@ -59,32 +62,33 @@ def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:
 
 
 def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Apply `new` over `old`. Tables such as `shape` are merged key by key."""
     tables = {
         key: old[key] | value
         for key, value in new.items()
         if isinstance(value, dict)
         and isinstance(old.get(key), dict)
-        # Another family has other keys.
+        # A shape of another model_type has other keys, so it replaces the old one.
         and value.get("model_type") in (None, old[key].get("model_type"))
     }
     return old | new | tables
 
 
-def _require_known(key: str, place: str) -> None:
+def _require_known(key: str, prefix: str) -> None:
     if key not in Recipe.model_fields:
         near = get_close_matches(key, Recipe.model_fields, n=1, cutoff=0.5)
         advice = f"Did you mean {near[0]}?" if near else "--dry-run lists them"
-        raise invalid_setting(f"{place}{shorten(key, 60)!r} is not a key of a recipe. {advice}")
+        raise invalid_setting(f"{prefix}{shorten(key, 60)!r} is not a key of a recipe. {advice}")
 
 
 def _value(key: str, typed: str) -> Any:
-    """By the key's type, so that out=2024 is a folder and max_steps=2024 a number."""
+    """Parse a value by its key's type, so that out=2024 is a folder and max_steps=2024 a number."""
     kind: Any = Recipe.model_fields[key].annotation
     text = typed.replace("\\n", "\n") if key.endswith("prompt") else typed
     for candidate in (text, _as_toml(typed), typed.strip("[]").split(",")):
         with suppress(ValidationError):
             return TypeAdapter(kind).validate_python(candidate)
-    return typed  # The recipe's own check then says what is wrong with it.
+    return typed  # Validating the recipe will say what is wrong with it.
 
 
 def _as_toml(typed: str) -> Any:

@@ -1,4 +1,4 @@
-"""Everything that is done once for a run: its shards, and a checkpoint at step 0."""
+"""Prepares a run once, by tokenising its corpus and saving a checkpoint at step 0."""
 
 import shutil
 from collections import Counter
@@ -26,12 +26,12 @@ from headsmith_trainer.training.loop import Job
 from headsmith_trainer.training.precision import require_fits_float16
 from headsmith_trainer.training.schedule import Schedule, steps_for
 
-Say = Callable[[str], None]
-_OF_THE_USUAL_RATE = 0.2  # Preferences only adjust a model that writes headlines already.
+Notify = Callable[[str], None]
+_OF_THE_USUAL_RATE = 0.2  # Preference training only adjusts a model, so its rate is lower.
 
 
-def prepare(run: Run, doing: Say, note: Say) -> Job:
-    """`doing` is told what is under way, and `note` what the user should know."""
+def prepare(run: Run, status: Notify, note: Notify) -> Job:
+    """Return the workers' job. `status` is told what is under way, and `note` any warnings."""
     run.storage.delete_partial()
     if run.record.rows and (states := run.checkpoints.states()):
         for name in run.record.shards:
@@ -41,19 +41,17 @@ def prepare(run: Run, doing: Say, note: Say) -> Job:
         run.checkpoints.keep(states)
         if run.recipe.precision == "float16" and not states[-1].scaler:
             model = run.checkpoints.load(states[-1])
-            _try_float16(
-                model,
-                open_rows(run.storage.local("data/train"), run.recipe, model.network.end_token),
-            )
+            folder = run.storage.local("data/train")
+            _try_float16(model, open_rows(folder, run.recipe, model.network.end_token))
     else:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
-            _first_checkpoint(run, Path(scratch), doing, note)
+            _first_checkpoint(run, Path(scratch), status, note)
     return Job(run.recipe, run.storage.location, steps_for(run.recipe, run.record.rows))
 
 
-def _first_checkpoint(run: Run, scratch: Path, doing: Say, note: Say) -> None:
+def _first_checkpoint(run: Run, scratch: Path, status: Notify, note: Notify) -> None:
     recipe = run.recipe
-    doing("Loading the model" if recipe.model else "Training the tokenizer")
+    status("Loading the model" if recipe.model else "Training the tokenizer")
     model, description = starting_model(recipe, run.corpus, scratch)
     earlier = _pretraining(recipe, model, scratch) if recipe.resume_optimizer else None
     if earlier and earlier[1].schedule.kind == "linear":
@@ -61,19 +59,19 @@ def _first_checkpoint(run: Run, scratch: Path, doing: Say, note: Say) -> None:
         raise invalid_setting(f"{recipe.model} {cause}")
 
     with run.storage.writing("data") as data:
-        train = _tokenise(run, model, data / "train", doing, note)
-        if not _tokenise(run, model, data / "validation", doing, note):
+        train = _tokenise(run, model, data / "train", status, note)
+        if not _tokenise(run, model, data / "validation", status, note):
             note("the corpus has nothing to validate on, so the last checkpoint will be the result")
         if recipe.precision == "float16" and recipe.model:
             _try_float16(model, train)
         rows, steps = len(train), steps_for(recipe, len(train))
         _require_disk(run, model.parameters, steps)
-        # Only now that nothing more can be refused does an earlier run make way.
+        # An earlier run is deleted only now, when this one has passed every check.
         run.record.shards = [f"data/{each.relative_to(data)}" for each in data.glob("*/*")]
         run.record.rows = 0
-        run.begin_afresh()
+        run.reset()
 
-    doing("Saving the first checkpoint")
+    status("Saving the first checkpoint")
     rate = model.network.usual_rate * (_OF_THE_USUAL_RATE if recipe.stage == "preferences" else 1)
     schedule = Schedule.of(recipe, steps, model.network.width, rate)
     state = State(seed=recipe.seed, schedule=schedule)
@@ -94,27 +92,24 @@ def _try_float16(model: LoadedModel, rows: Rows) -> None:
     require_fits_float16(model.network, rows.batch(np.arange(min(4, len(rows)))))
 
 
-def _tokenise(run: Run, model: LoadedModel, folder: Path, doing: Say, note: Say) -> Rows:
-    """The split that the folder is named for."""
+def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: Notify) -> Rows:
+    """Write the shards of the split that `folder` is named after, and open them as rows."""
     split, recipe, skipped = folder.name, run.recipe, Counter[str]()
 
     def batches() -> Iterator[list[Article]]:
         done = 0
         for batch in run.corpus.batches(split):
-            doing(f"Tokenising {split}: {done:,} of {run.corpus.sizes[split]:,} articles")
+            status(f"Tokenising {split}: {done:,} of {run.corpus.sizes[split]:,} articles")
             done += len(batch)
             yield batch
 
     if recipe.stage == "pretrain":
         encoded = examples.texts(batches(), model)
     else:
+        preferences = Preferences(Path(recipe.preferences)) if recipe.preferences else None
+        most, training = recipe.headline_tokens, split == "train"
         encoded = examples.pairs(
-            batches(),
-            model,
-            recipe.headline_tokens,
-            skipped,
-            training=split == "train",
-            preferences=Preferences(Path(recipe.preferences)) if recipe.preferences else None,
+            batches(), model, most, skipped, training=training, preferences=preferences
         )
     write_shards(folder, encoded)
     rows = open_rows(folder, recipe, model.network.end_token)
@@ -131,7 +126,7 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, doing: Say, note: Say)
 
 
 def _pretraining(recipe: Recipe, model: LoadedModel, scratch: Path) -> tuple[Path, State]:
-    """The checkpoint that the model is, or came from."""
+    """Find the pre-training checkpoint whose optimizer this run continues from."""
     source, advice = model.manifest.source, "or add resume_optimizer=false"
     if (model.folder / STATE).exists():
         return model.folder, read_versioned(model.folder / STATE, State)
@@ -150,10 +145,8 @@ def _pretraining(recipe: Recipe, model: LoadedModel, scratch: Path) -> tuple[Pat
 
 def _require_disk(run: Run, parameters: int, steps: int) -> None:
     if run.storage.folder:
-        free, needed = (
-            shutil.disk_usage(run.storage.folder).free,
-            disk_bytes(run.recipe, parameters, steps),
-        )
+        free = shutil.disk_usage(run.storage.folder).free
+        needed = disk_bytes(run.recipe, parameters, steps)
         if free < needed:
             cause = f"has {free / 1e9:.1f} GB free, and the checkpoints need {needed / 1e9:.1f} GB"
             raise invalid_setting(f"storage={run.storage} {cause}. Choose another")

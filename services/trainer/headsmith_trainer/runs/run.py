@@ -1,4 +1,4 @@
-"""A run's identity: what may resume it, and where its result may go."""
+"""Opens a run: locks its storage, decides whether it resumes, and checks its output folder."""
 
 import secrets
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import parse_versioned
 from headsmith_trainer.corpus.reader import Corpus
-from headsmith_trainer.recipes.recipe import Learning, Recipe
+from headsmith_trainer.recipes.recipe import LearningKeys, Recipe
 from headsmith_trainer.runs.checkpoints import CHECKPOINTS, Checkpoints
 from headsmith_trainer.training.schedule import steps_for
 
@@ -26,28 +26,37 @@ METRICS, PLOT, MLFLOW_RUN = "metrics.jsonl", "loss.png", "mlflow-run"
 _RECORD = "run.json"
 
 
-class Record(BaseModel):
+class RunRecord(BaseModel):
+    """A run's run.json, whose `identity` a later call must match in order to resume it."""
+
     format_version: Literal[1] = 1
     id: str
     identity: dict[str, Any]
-    rows: int = 0  # To train on. 0 until the run is prepared.
+    rows: int = 0  # The number of training rows, which is 0 until the run is prepared.
     shards: list[str] = []
 
 
 @dataclass(frozen=True)
 class Run:
+    """An open training run, with its recipe, corpus, storage and output folder."""
+
     recipe: Recipe
     corpus: Corpus
     storage: Storage
     out: Path
-    record: Record
+    record: RunRecord
     overwrite: bool
 
     @property
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.storage)
 
-    def begin_afresh(self) -> None:
+    def is_done(self) -> bool:
+        rows = self.record.rows
+        return bool(rows) and self.checkpoints.last_step() >= steps_for(self.recipe, rows)
+
+    def reset(self) -> None:
+        """Delete what an earlier run left in the storage, and claim it for this one."""
         self.save_record()
         for name in (CHECKPOINTS, "data", METRICS, PLOT, MLFLOW_RUN):
             self.storage.delete(name)
@@ -56,23 +65,26 @@ class Run:
         self.storage.write(_RECORD, self.record.model_dump_json(indent=2))
 
     def require_replaceable(self, out: Path) -> None:
+        """Refuse `out` unless it is empty, or holds a model that this run may replace."""
         if not out.exists() or (out.is_dir() and not any(out.iterdir())):
             return
-        if not ((out / MANIFEST).exists() and (out / CONFIG).exists()) or any(
-            map(Path.is_dir, out.iterdir())
-        ):
-            raise invalid_setting(
-                f"out={out} holds files that are not a trained model's. Choose another folder"
-            )
+        is_model = (out / MANIFEST).exists() and (out / CONFIG).exists()
+        advice = "Choose another folder"
+        if not is_model or any(map(Path.is_dir, out.iterdir())):
+            raise invalid_setting(f"out={out} holds files that are not a trained model's. {advice}")
         if not self.overwrite and read_manifest(out).source.get("run") != self.record.id:
             raise invalid_setting(
-                f"out={out} holds another run's model. Choose another folder, or add --overwrite"
+                f"out={out} holds another run's model. {advice}, or add --overwrite"
             )
 
 
 @contextmanager
 def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
-    """Nothing is changed yet: --overwrite takes effect once the new run has passed its checks."""
+    """Lock the run's storage and yield the run.
+
+    Nothing is deleted yet, even with `overwrite`: that waits until the new run has passed its
+    checks.
+    """
     if not (recipe.corpus and recipe.out):
         raise invalid_setting(f"give {'out' if recipe.corpus else 'corpus'}=FOLDER")
     if "://" in recipe.out:
@@ -81,7 +93,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
     base = locate_model(recipe.model) if recipe.model else None
     if base and base.path.resolve() == out:
         raise invalid_setting("out must not be the model that training starts from")
-    identity = recipe.model_dump(include=set(Learning.model_fields))
+    identity = recipe.model_dump(include=set(LearningKeys.model_fields))
     identity |= {"corpus": corpus.fingerprint, "model": base and base.version().rpartition("@")[2]}
     if recipe.stage == "preferences":
         if not (recipe.preferences and Path(recipe.preferences).is_file()):
@@ -90,18 +102,15 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
 
     with TemporaryDirectory(prefix="headsmith-") as scratch:
         storage = Storage(recipe.storage or f"{out}.run", Path(scratch))
-        if storage.folder and (
-            storage.folder.is_relative_to(out) or out.is_relative_to(storage.folder)
-        ):
+        folder = storage.folder
+        if folder and (folder.is_relative_to(out) or out.is_relative_to(folder)):
             raise invalid_setting("out and storage must not lie within each other")
-        if base and storage.folder and base.path.resolve().is_relative_to(storage.folder):
-            raise invalid_setting(
-                "the model lies within this run's storage. Choose another out or storage"
-            )
-        with _alone_in(storage):
-            record = _earlier(storage, recipe, identity, overwrite) or Record(
-                id=secrets.token_hex(8), identity=identity
-            )
+        if base and folder and base.path.resolve().is_relative_to(folder):
+            advice = "Choose another out or storage"
+            raise invalid_setting(f"the model lies within this run's storage. {advice}")
+        with _locked(storage):
+            earlier = _earlier(storage, recipe, identity, overwrite)
+            record = earlier or RunRecord(id=secrets.token_hex(8), identity=identity)
             run = Run(recipe, corpus, storage, out, record, overwrite)
             run.require_replaceable(out)
             yield run
@@ -109,8 +118,8 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
 
 def _earlier(
     storage: Storage, recipe: Recipe, identity: dict[str, Any], overwrite: bool
-) -> Record | None:
-    """The record of a run to resume."""
+) -> RunRecord | None:
+    """Return the record of the run to resume, or None if a new run should start."""
     names = [name for name in storage.names_in("") if not name.startswith(".")]
     if names and _RECORD not in names:
         raise invalid_setting(f"storage={storage} holds files that are not a run's. Choose another")
@@ -129,7 +138,8 @@ def _earlier(
         if was != identity.get(key)
     ]
     if not changes:
-        # An unfinished run survives --overwrite, since the command that began it must resume it.
+        # An unfinished run resumes even with --overwrite, so that repeating the command that began
+        # it does not discard it.
         return None if overwrite and reached >= steps_for(recipe, record.rows) else record
     if overwrite or not reached:
         return None
@@ -138,7 +148,7 @@ def _earlier(
 
 
 @contextmanager
-def _alone_in(storage: Storage) -> Iterator[None]:
+def _locked(storage: Storage) -> Iterator[None]:
     if not (folder := storage.folder):
         yield
         return
@@ -163,5 +173,5 @@ def run_id(storage: Storage) -> str | None:
     return _record_in(storage).id if storage.exists(_RECORD) else None
 
 
-def _record_in(storage: Storage) -> Record:
-    return parse_versioned(f"{storage}/{_RECORD}", storage.read(_RECORD), Record)
+def _record_in(storage: Storage) -> RunRecord:
+    return parse_versioned(f"{storage}/{_RECORD}", storage.read(_RECORD), RunRecord)

@@ -42,15 +42,15 @@ _LANGUAGE_SHARE = 0.05
 def starting_model(
     recipe: Recipe, corpus: Corpus, scratch: Path
 ) -> tuple[LoadedModel, dict[str, bytes]]:
-    """The model, with the prompt that it is to learn, and its folder's files but the weights."""
+    """Return the model with the prompt that it will learn, and its files other than the weights."""
     model = load_model(recipe.model) if recipe.model else _new_model(recipe, corpus, scratch)
     _require_own_tokenizer(model, recipe)
     require_suited(model.network, recipe)
 
     prompt = _prompt(recipe, corpus, model) if recipe.stage != "pretrain" else model.manifest.prompt
-    decoding = model.manifest.decoding | (
-        {"max_tokens": recipe.headline_tokens} if recipe.stage == "finetune" else {}
-    )
+    decoding = dict(model.manifest.decoding)
+    if recipe.stage == "finetune":
+        decoding["max_tokens"] = recipe.headline_tokens
     seen = (model.manifest.trained_through, corpus.latest_date())
     manifest = Manifest(
         prompt=prompt,
@@ -62,35 +62,31 @@ def starting_model(
             TRAINED_THROUGH: max((each.isoformat() for each in seen if each), default=None),
         },
     )
-    config = {
-        key: value for key, value in read_json(model.folder / CONFIG).items() if "dtype" not in key
-    }
-    files = {
-        name: (model.folder / name).read_bytes()
-        for name in DESCRIPTION
-        if (model.folder / name).exists()
-    }
-    files[CONFIG] = json.dumps(config, indent=2).encode()
+    paths = [model.folder / name for name in DESCRIPTION]
+    files = {path.name: path.read_bytes() for path in paths if path.exists()}
+    config = read_json(model.folder / CONFIG)
+    without_dtype = {key: value for key, value in config.items() if "dtype" not in key}
+    files[CONFIG] = json.dumps(without_dtype, indent=2).encode()
     files[MANIFEST] = manifest.model_dump_json(indent=2, exclude_none=True).encode()
     return model.prompted(prompt), files
 
 
 def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], HeadlineModel]:
-    """The content of its config.json, and a network that has shapes but no weights."""
+    """Return the config.json of the recipe's shape, and a network that has no weights yet."""
     config = recipe.shape | tokens
-    if config.get("model_type") == "gpt2":  # transformers would assume some dropout.
+    if config.get("model_type") == "gpt2":  # Without these keys, transformers would add dropout.
         dropouts = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)
         config = dropouts | {"n_positions": recipe.row_tokens} | config
     network = empty_network(config, Path("shape"))[1]
     known = {"model_type", *type(network.config).model_fields} - tokens.keys()
     if unknown := sorted(recipe.shape.keys() - known):
-        raise invalid_setting(
-            f"shape.{unknown[0]} cannot be set. These can: {', '.join(sorted(known))}"
-        )
+        settable = ", ".join(sorted(known))
+        raise invalid_setting(f"shape.{unknown[0]} cannot be set. These can: {settable}")
     return config, network
 
 
 def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
+    """Refuse a model family that cannot be trained in the way that the recipe asks."""
     if recipe.stage == "pretrain" and not isinstance(network, LanguageModel):
         raise invalid_setting(
             "only GPT-2 and Llama can be pre-trained. For this model, use the finetune recipe"
@@ -98,27 +94,23 @@ def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
     if not recipe.model and not isinstance(network, NewModel):
         raise invalid_setting("a T5 cannot start from nothing. Give model=NAME in place of a shape")
     if recipe.stage == "pretrain" and recipe.row_tokens > network.window:
-        raise invalid_setting(
-            f"row_tokens={recipe.row_tokens} is over the model's window of {network.window}"
-        )
+        window = f"the model's window of {network.window}"
+        raise invalid_setting(f"row_tokens={recipe.row_tokens} is over {window}")
 
 
 def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
     require_suited(new_network(recipe, vocab_size=recipe.vocabulary_size)[1], recipe)
     if recipe.tokenizer:
-        vocabulary = Vocabulary(_tokenizer_file(recipe.tokenizer))
-        (folder / TOKENIZER).write_bytes(_tokenizer_file(recipe.tokenizer).read_bytes())
+        vocabulary = Vocabulary(given := _tokenizer_file(recipe.tokenizer))
+        (folder / TOKENIZER).write_bytes(given.read_bytes())
     else:
-        texts = (
-            text for each in corpus.sample(_TOKENIZER_ARTICLES) for text in (each.title, each.text)
-        )
+        articles = corpus.sample(_TOKENIZER_ARTICLES)
+        texts = (text for each in articles for text in (each.title, each.text))
         (folder / TOKENIZER).write_text(bpe.train_bpe(texts, recipe), "utf-8")
         vocabulary = Vocabulary(folder / TOKENIZER)
     if len(marks := vocabulary.encode_markup(bpe.START + bpe.END)) != 2:
-        raise invalid_setting(
-            f"tokenizer={recipe.tokenizer} lacks {bpe.START} or {bpe.END}. "
-            "Leave it out to train one"
-        )
+        cause = f"tokenizer={recipe.tokenizer} lacks {bpe.START} or {bpe.END}"
+        raise invalid_setting(f"{cause}. Leave it out to train one")
 
     config, network = new_network(
         recipe, vocab_size=vocabulary.size, bos_token_id=marks[0], eos_token_id=marks[1]
@@ -132,11 +124,8 @@ def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
         start_from_word2vec(embeddings, corpus.batches("train"), vocabulary, recipe.seed, folder)
     save_file(network.checkpoint_tensors(), folder / WEIGHTS)
     (folder / CONFIG).write_text(json.dumps(config))
-    names = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "bos_token": bpe.START,
-        "eos_token": bpe.END,
-    }
+    special = {"bos_token": bpe.START, "eos_token": bpe.END}
+    names = {"tokenizer_class": "PreTrainedTokenizerFast", **special}
     (folder / TOKENIZER_CONFIG).write_text(json.dumps(names))
     return load_model(str(folder))
 
@@ -147,16 +136,12 @@ def _tokenizer_file(given: str) -> Path:
 
 
 def _require_own_tokenizer(model: LoadedModel, recipe: Recipe) -> None:
-    """With another's, every token would mean something else, and nothing would say so."""
+    """Refuse another model's tokenizer, which would silently change what every token means."""
     vocabulary, network = model.vocabulary, model.network
-    if (
-        recipe.tokenizer
-        and Vocabulary(_tokenizer_file(recipe.tokenizer)).pieces != vocabulary.pieces
-    ):
-        raise invalid_setting(
-            f"tokenizer={recipe.tokenizer} does not match the model. "
-            "Leave it out to use the model's own"
-        )
+    given = recipe.tokenizer
+    if given and Vocabulary(_tokenizer_file(given)).pieces != vocabulary.pieces:
+        advice = "Leave it out to use the model's own"
+        raise invalid_setting(f"tokenizer={given} does not match the model. {advice}")
     if (
         model.manifest.source.get("tokenizer", vocabulary.fingerprint) != vocabulary.fingerprint
         or network.end_token not in vocabulary.control_tokens

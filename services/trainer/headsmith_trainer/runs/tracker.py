@@ -1,4 +1,4 @@
-"""A copy of a run's figures in MLflow. It gets no text, and its failure never stops training."""
+"""Optional tracking of a run in MLflow."""
 
 import os
 import time
@@ -19,9 +19,15 @@ _SECONDS_BETWEEN_CALLS = 10
 
 
 class Tracker:
+    """Sends a run's metrics to MLflow in batches.
+
+    It sends no article text, and a failure to send never stops training.
+    """
+
     def __init__(self, uri: str, run: Run, note: Callable[[str], None]) -> None:
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # Its own take minutes.
+        # MLflow's default retries take minutes.
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         from mlflow import MlflowClient
@@ -31,17 +37,13 @@ class Tracker:
         self._waiting: list[Metric] = []
         self._sent_at, self._is_failing = 0.0, False
         try:
-            self._client = MlflowClient(uri)
-            found = self._client.get_experiment_by_name(name := run.recipe.mlflow_experiment)
-            self._experiment = (
-                found.experiment_id if found else self._client.create_experiment(name)
-            )
+            self._client = client = MlflowClient(uri)
+            found = client.get_experiment_by_name(name := run.recipe.mlflow_experiment)
+            self._experiment = found.experiment_id if found else client.create_experiment(name)
         except Exception as error:  # Each kind of store has errors of its own.
-            raise invalid_setting(
-                f"cannot use MLflow: {shorten(without_secrets(str(error)), 140)}. "
-                "To train without it, "
-                "unset mlflow_uri and MLFLOW_TRACKING_URI"
-            ) from None
+            cause = shorten(without_secrets(str(error)), 140)
+            advice = "To train without it, unset mlflow_uri and MLFLOW_TRACKING_URI"
+            raise invalid_setting(f"cannot use MLflow: {cause}. {advice}") from None
 
     def add(self, event: Event) -> None:
         now, kind = int(time.time() * 1000), event["kind"]
@@ -66,19 +68,17 @@ class Tracker:
             self._is_failing = False
         except Exception as error:
             if not self._is_failing:
-                self._note(
-                    f"MLflow failed, and will be tried again: {shorten(without_secrets(str(error)))}"
-                )
+                cause = shorten(without_secrets(str(error)))
+                self._note(f"MLflow failed, and will be tried again: {cause}")
             self._is_failing = True
         self._sent_at = time.monotonic()
 
     def _run_id(self) -> str:
-        """A run that resumes is the same run there too."""
+        """Return MLflow's id for this run, which stays the same when the run resumes."""
         storage = self._run.storage
         if not storage.exists(MLFLOW_RUN):
-            run_id = self._client.create_run(
-                self._experiment, run_name=self._run.out.name
-            ).info.run_id
+            created = self._client.create_run(self._experiment, run_name=self._run.out.name)
+            run_id = created.info.run_id
             storage.write(MLFLOW_RUN, run_id)
             for key, value in public_recipe(self._run.recipe).items():
                 self._client.log_param(run_id, key, value)

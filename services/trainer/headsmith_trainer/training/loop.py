@@ -1,4 +1,4 @@
-"""A worker's whole job: from the run's last checkpoint to its last step."""
+"""The training loop of one worker, from the run's last checkpoint to its last step."""
 
 import math
 import time
@@ -15,40 +15,40 @@ from headsmith_trainer.data.rows import open_rows
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.checkpoints import Checkpoints, State
 from headsmith_trainer.training.process_group import ProcessGroup
-from headsmith_trainer.training.reference import (
-    measure_reference,
-    restore_reference,
-    store_reference,
-)
+from headsmith_trainer.training.reference import set_reference
 from headsmith_trainer.training.step import Learner, diverged
 from headsmith_trainer.training.validation import held_out_scores, samples
 
 Event = dict[str, Any]
-Post = Callable[[Event], bool]  # Tells the driver, whose answer is whether to stop.
+Post = Callable[[Event], bool]  # Sends an event to the driver, and returns whether to stop.
 
 
 @dataclass(frozen=True)
 class Job:
+    """What each worker is given: the recipe, the run's storage and the step to train up to."""
+
     recipe: Recipe
     storage: str
     steps: int
 
 
-def train(job: Job, team: ProcessGroup, post: Post) -> None:
+def run_worker(job: Job, group: ProcessGroup, post: Post) -> None:
     with TemporaryDirectory(prefix="headsmith-") as scratch:
-        _Worker(job, team, post, Storage(job.storage, Path(scratch))).run()
+        _Worker(job, group, post, Storage(job.storage, Path(scratch))).run()
 
 
 class _Worker:
-    def __init__(self, job: Job, team: ProcessGroup, post: Post, storage: Storage) -> None:
-        self._job, self._team, self._post, recipe = job, team, post, job.recipe
+    """One process's part in a run: it takes steps, validates, and saves checkpoints."""
+
+    def __init__(self, job: Job, group: ProcessGroup, post: Post, storage: Storage) -> None:
+        self._job, self._group, self._post, recipe = job, group, post, job.recipe
         self._storage, self._checkpoints = storage, Checkpoints(storage)
         self._first = first = self._checkpoints.states()[-1]
         self._schedule = first.schedule.model_copy(update={"steps": job.steps})
         self._model = self._checkpoints.load(first)
         folder = self._model.folder
         self._description = self._checkpoints.description(first)
-        self._learner = Learner(self._model.network, recipe, team)
+        self._learner = Learner(self._model.network, recipe, group)
         try:
             self._learner.optimizer.load([folder / name for name in first.optimizer_files])
         except (OSError, KeyError, SafetensorError) as error:
@@ -56,23 +56,17 @@ class _Worker:
         if first.scaler:
             self._learner.scaler.load_state_dict(first.scaler)
         end = self._model.network.end_token
-        self._train, self._held_out = (
-            open_rows(storage.local(f"data/{split}"), recipe, end)
-            for split in ("train", "validation")
-        )
+        self._train = open_rows(storage.local("data/train"), recipe, end)
+        self._held_out = open_rows(storage.local("data/validation"), recipe, end)
 
     def run(self) -> None:
         recipe, step, steps = self._job.recipe, self._first.step, self._job.steps
         precision = str(self._learner.precision).removeprefix("torch.")
-        stop = self._tell(
-            "start",
-            step,
-            workers=self._team.size,
-            device=self._team.device.type,
-            precision=precision,
-        )
+        workers, device = self._group.size, self._group.device.type
+        stop = self._report("start", step, workers=workers, device=device, precision=precision)
         if recipe.stage == "preferences" and not stop:
-            self._find_reference()
+            splits: dict[str, Any] = {"train": self._train, "validation": self._held_out}
+            set_reference(splits, self._learner, self._storage, is_resumed=step > 0)
         if step == 0 and not stop:
             self._validate(step)
         batches = self._train.in_batches(recipe.batch_size, recipe.seed, step)
@@ -80,35 +74,24 @@ class _Worker:
             began, rate = time.perf_counter(), self._schedule.rate(step)
             update = self._learner.step(self._train, next(batches), step, rate)
             step += 1
-            stop = self._tell(
-                "step", step, **asdict(update), rate=rate, seconds=time.perf_counter() - began
-            )
+            seconds = time.perf_counter() - began
+            stop = self._report("step", step, **asdict(update), rate=rate, seconds=seconds)
             is_due = step == steps or step % recipe.validate_every == 0
             if is_due or stop or step % (recipe.checkpoint_every or steps) == 0:
                 self._save(step, self._validate(step) if is_due else {})
 
-    def _find_reference(self) -> None:
-        splits: dict[str, Any] = {"train": self._train, "validation": self._held_out}
-        if self._first.step:
-            restore_reference(self._storage, splits)
-            return
-        for rows in splits.values():
-            measure_reference(self._learner, rows, self._team, self._job.recipe.micro_batch_size)
-        if self._team.leads:
-            store_reference(self._storage, splits)
-
-    def _tell(self, kind: str, step: int, **facts: Any) -> bool:
-        """All workers learn of a wish to stop at the same step."""
-        wish = self._team.leads and self._post({"kind": kind, "step": step, **facts})
-        return self._team.total(wish)[0] > 0
+    def _report(self, kind: str, step: int, **facts: Any) -> bool:
+        """Send an event from rank 0, and return whether to stop. All ranks get the same answer."""
+        wants_stop = self._group.is_rank_zero and self._post({"kind": kind, "step": step, **facts})
+        return self._group.sum(wants_stop)[0] > 0
 
     def _validate(self, step: int) -> dict[str, Any]:
         recipe, shown = self._job.recipe, {}
-        scores = held_out_scores(self._learner, self._held_out, recipe, self._team, step)
+        scores = held_out_scores(self._learner, self._held_out, step)
         self._require_finite(step)
-        if self._team.leads:
+        if self._group.is_rank_zero:
             shown = samples(self._model, self._held_out or self._train, recipe)
-        self._tell("validation", step, **scores, **shown)
+        self._report("validation", step, **scores, **shown)
         return scores
 
     def _require_finite(self, step: int) -> None:
@@ -117,8 +100,10 @@ class _Worker:
 
     def _save(self, step: int, scores: dict[str, Any]) -> None:
         self._require_finite(step)
-        team, optimizer, recipe = self._team, self._learner.optimizer, self._job.recipe
+        group, optimizer, recipe = self._group, self._learner.optimizer, self._job.recipe
         epoch, batch = divmod(step, math.ceil(len(self._train) / recipe.batch_size))
+        shards = group.size if optimizer.sharded else 1
+        files = [f"optimizer-{rank}.safetensors" for rank in range(shards)]
         state = State(
             step=step,
             epoch=epoch,
@@ -126,19 +111,14 @@ class _Worker:
             seed=recipe.seed,
             schedule=self._schedule,
             scaler=self._learner.scaler.state_dict(),
-            optimizer_files=[
-                f"optimizer-{rank}.safetensors"
-                for rank in range(team.size if optimizer.sharded else 1)
-            ],
+            optimizer_files=files,
             validation=scores,
         )
-        if team.rank < len(state.optimizer_files):
-            self._checkpoints.write_tensors(
-                state, state.optimizer_files[team.rank], optimizer.tensors()
-            )
-        if team.leads:
+        if group.rank < shards:
+            self._checkpoints.write_tensors(state, files[group.rank], optimizer.tensors())
+        if group.is_rank_zero:
             self._checkpoints.write_model(state, self._model.network, self._description)
-        team.wait()
-        if team.leads:
+        group.barrier()
+        if group.is_rank_zero:
             self._checkpoints.commit(state)
-        self._tell("checkpoint", step)
+        self._report("checkpoint", step)

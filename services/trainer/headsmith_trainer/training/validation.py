@@ -1,4 +1,4 @@
-"""How a model is doing: its loss on held-out rows, and samples that expose a collapse early."""
+"""Validation: the loss on held-out rows, and sample output that shows a collapse early."""
 
 import math
 from typing import Any
@@ -13,7 +13,6 @@ from headsmith_shared.models.single_prompt import prefilled_state
 from headsmith_trainer.data.examples import text_opening
 from headsmith_trainer.data.rows import PackedRows, PairRows, Rows, cut
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner, diverged
 
 _ARTICLES = 3
@@ -22,19 +21,18 @@ _NEXT_TOKENS = 50
 
 
 @torch.no_grad()
-def held_out_scores(
-    learner: Learner, rows: Rows, recipe: Recipe, team: ProcessGroup, step: int
-) -> dict[str, Any]:
-    """Every row counts once, however they divide among the workers. Empty if there are none."""
+def held_out_scores(learner: Learner, rows: Rows, step: int) -> dict[str, Any]:
+    """Return the loss over all workers, counting each row once, or {} if there are no rows."""
+    recipe, group = learner.recipe, learner.group
     learner.network.eval()
     chosen = np.random.default_rng(0).permutation(len(rows))[: recipe.validation_rows]
     summed, targets, counted = 0.0, 0, 0
-    for part in cut(rows.by_length(chosen), recipe.micro_batch_size)[team.rank :: team.size]:
+    for part in cut(rows.by_length(chosen), recipe.micro_batch_size)[group.rank :: group.size]:
         batch = rows.batch(part)
         with learner.autocast():
             summed += batch.loss(learner.network, 0).item()
         targets, counted = targets + batch.targets, counted + len(part)
-    loss, all_targets, all_rows = team.total(summed, targets, counted)
+    loss, all_targets, all_rows = group.sum(summed, targets, counted)
     if not all_targets:
         return {}
     if not math.isfinite(loss := loss / all_targets):
@@ -45,7 +43,7 @@ def held_out_scores(
 
 @torch.no_grad()
 def samples(model: LoadedModel, rows: Rows, recipe: Recipe) -> dict[str, Any]:
-    """Always for the same prompts and with the same seed, so that steps can be compared."""
+    """Generate text from fixed prompts and a fixed seed, so that steps can be compared."""
     decode, headlines = model.vocabulary.decode, []
     if isinstance(rows, PairRows):
         pairs = rows.batch(np.unique(np.linspace(0, len(rows) - 1, _ARTICLES, dtype=np.int64)))
@@ -64,12 +62,11 @@ def samples(model: LoadedModel, rows: Rows, recipe: Recipe) -> dict[str, Any]:
     [sample], log_probs = _write(model, prompt, nucleus)
     chances, tokens = log_probs[: model.vocabulary.size].exp().topk(_NEXT_TOKENS)
     pieces = (model.vocabulary.pieces[token].decode(errors="replace") for token in tokens.tolist())
+    next_tokens = [[piece, round(p, 5)] for piece, p in zip(pieces, chances.tolist(), strict=True)]
     return {
         "prompt": decode(prompt[: 4 * _OPENING_TOKENS]),
         "sample": sample,
-        "next_tokens": [
-            [piece, round(p, 5)] for piece, p in zip(pieces, chances.tolist(), strict=True)
-        ],
+        "next_tokens": next_tokens,
         "headlines": headlines,
     }
 
@@ -77,7 +74,7 @@ def samples(model: LoadedModel, rows: Rows, recipe: Recipe) -> dict[str, Any]:
 def _write(
     model: LoadedModel, prompt: list[int], settings: SearchSettings
 ) -> tuple[list[str], torch.Tensor]:
-    """Each group's result, and the log-probabilities of the first token."""
+    """Return each beam group's text, and the first token's log-probabilities, [vocabulary]."""
     network, steps = model.network, []
     state, search = prefilled_state(network, prompt, settings.max_rows), Search(network.device)
     search.add(0, settings, network.first_token(prompt), (network.end_token,))
@@ -85,6 +82,5 @@ def _write(
         frontier = search.frontier()
         steps.append(state.step(frontier.tokens, frontier.parents, frontier.slots).log_softmax(-1))
         if done := search.advance(frontier, steps[-1]):
-            return [
-                model.vocabulary.decode(each.tokens).strip() for each in done[0].results
-            ], steps[0][0]
+            texts = [model.vocabulary.decode(each.tokens).strip() for each in done[0].results]
+            return texts, steps[0][0]

@@ -16,8 +16,11 @@ _SECONDS_BETWEEN_SAVES = 60
 _MOST_POINTS = 200
 
 
-class Journal:
-    """An object store cannot append, so the file is written anew now and then."""
+class MetricsLog:
+    """Keeps a run's events, and saves them as metrics.jsonl and a plot of the loss.
+
+    An object store cannot append, so the whole file is rewritten now and then.
+    """
 
     def __init__(self, storage: Storage) -> None:
         self._storage, self._saved_at = storage, time.monotonic()
@@ -27,7 +30,7 @@ class Journal:
                 self.events.append(json.loads(line))
 
     def add(self, event: Event) -> None:
-        if event["kind"] == "start":  # What came after the checkpoint is about to happen again.
+        if event["kind"] == "start":  # Steps after the resumed checkpoint will be repeated.
             self.events = [each for each in self.events if 0 < event["step"] >= each["step"]]
         self.events.append({"format_version": 1, **event})
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
@@ -38,7 +41,7 @@ class Journal:
 
     def save_if_possible(self) -> None:
         self._saved_at = time.monotonic()
-        with suppress(OSError):  # A full disk is for the workers to report.
+        with suppress(OSError):  # The workers report a full disk.
             self.save_metrics()
             if self.of_kind("step"):
                 self._storage.write(PLOT, self.plot())
@@ -47,24 +50,24 @@ class Journal:
         return [each for each in self.events if each["kind"] == kind]
 
     def save_metrics(self) -> None:
-        self._storage.write(
-            METRICS, "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in self.events)
-        )
+        lines = (json.dumps(each, ensure_ascii=False) + "\n" for each in self.events)
+        self._storage.write(METRICS, "".join(lines))
 
     def plot(self) -> bytes:
         figure = Figure(figsize=(8, 4.2), layout="constrained")
         axes = figure.subplots()
-        steps = np.array([(each["step"], each["loss"]) for each in self.of_kind("step")]).reshape(
-            -1, 2
-        )
+        steps = self._losses("step")
         means = [part.mean(0) for part in np.array_split(steps, _MOST_POINTS) if len(part)]
         axes.plot(*np.reshape(means, (-1, 2)).T, color="#0b62a4", linewidth=1, label="training")
-        if scored := [
-            (each["step"], each["loss"]) for each in self.of_kind("validation") if "loss" in each
-        ]:
-            axes.plot(*np.array(scored).T, "o-", color="#c8560a", label="validation")
+        if len(scored := self._losses("validation")):
+            axes.plot(*scored.T, "o-", color="#c8560a", label="validation")
         axes.set(xlabel="Step", ylabel="Loss, in nats")
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
         figure.savefig(picture := io.BytesIO(), format="png", dpi=120)
         return picture.getvalue()
+
+    def _losses(self, kind: str) -> np.ndarray:
+        """Return [events, 2]: the step and the loss of each event of this kind that has one."""
+        losses = [(each["step"], each["loss"]) for each in self.of_kind(kind) if "loss" in each]
+        return np.reshape(losses, (-1, 2))
