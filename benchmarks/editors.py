@@ -21,10 +21,10 @@ from headsmith.v1.evaluator_pb2 import RecordRequest
 from headsmith.v1.events_pb2 import EditorPick, Event
 from headsmith.v1.generator_pb2 import Decoding, GenerateResponse
 from headsmith_cli.flags import Remote, Target
-from headsmith_cli.workflows.connect import connect
-from headsmith_cli.workflows.steps import run_step
+from headsmith_cli.tasks.connect import connect
+from headsmith_cli.tasks.steps import run_step
 from headsmith_generator.options import GeneratorOptions
-from headsmith_shared.rpc.bulk import BATCHABLE, BulkRequest, in_order
+from headsmith_shared.bulk_client import BATCHABLE, BulkRequest, in_order
 from headsmith_shared.text.article import Article
 from headsmith_workflows.evaluator_calls import open_evaluator
 from headsmith_workflows.options import EvaluatorAddress

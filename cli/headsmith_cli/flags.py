@@ -13,7 +13,7 @@ from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.model_store.manifest import ARTICLE
-from headsmith_shared.rpc.bulk import BulkRequest
+from headsmith_shared.bulk_client import BulkRequest
 
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
 

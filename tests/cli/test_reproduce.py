@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from headsmith_cli.workflows import reproduce
-from headsmith_cli.workflows.reproduce import Reproduction
+from headsmith_cli.tasks import reproduce
+from headsmith_cli.tasks.reproduce import Reproduction
 from headsmith_shared.errors import HeadsmithError
 from headsmith_trainer.recipes.loader import load_recipe
 from tests.support.newsroom import bridge_story

@@ -30,7 +30,7 @@ from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.model_store.manifest import manifest_of, read_manifest
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models.loader import load_model
-from headsmith_shared.rpc.bulk import BATCHABLE, BulkRequest
+from headsmith_shared.bulk_client import BATCHABLE, BulkRequest
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.storage.filesystem import without_secrets
 from headsmith_shared.storage.versioned import read_versioned

@@ -31,15 +31,15 @@ def check(
 
     Example: headsmith check article.txt --headline "Bridge to close for two years"
     """
-    from headsmith_cli.workflows.check import check_articles, without_a_model
-    from headsmith_cli.workflows.connect import connect
+    from headsmith_cli.tasks.check import check_articles, without_a_model
+    from headsmith_cli.tasks.connect import connect
 
     target = editorial.equip(generator.target(context))
     scores = scores or source_rank(context, "model") == ON_THE_COMMAND_LINE
     needs_model = isinstance(target, Remote) or scores or editorial.deep
     connection = connect(target) if needs_model else without_a_model(generator.style)
-    ask = editorial.applied_to(generator.ask(None, pb.Decoding()))
+    request = editorial.applied_to(generator.request(None, pb.Decoding()))
     entries = reading.sources(files).entries(limit)
     raise typer.Exit(
-        asyncio.run(check_articles(entries, connection, ask, headline, scores, as_json))
+        asyncio.run(check_articles(entries, connection, request, headline, scores, as_json))
     )

@@ -36,7 +36,7 @@ def send(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import EventSender
+        from headsmith_cli.tasks.events import EventSender
         from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink
         from headsmith_workflows.evaluator_calls import open_evaluator
 

@@ -77,8 +77,8 @@ def eval_(
     with needing_extra("evaluator"):
         from headsmith_cli.views.document import publish
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.measurement import PublishedArticles, results_folder
-        from headsmith_cli.workflows.systems import SystemSpec, predict_all
+        from headsmith_cli.tasks.measurement import PublishedArticles, results_folder
+        from headsmith_cli.tasks.systems import SystemSpec, predict_all
         from headsmith_evaluator.scoring.articles import choose
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.scoring.evaluation import Evaluation
@@ -193,9 +193,9 @@ def tune(
     with needing_extra("evaluator"):
         from headsmith_cli.views.document import publish
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows import tune as steps
-        from headsmith_cli.workflows.connect import connect
-        from headsmith_cli.workflows.measurement import PublishedArticles, results_folder
+        from headsmith_cli.tasks import tune as steps
+        from headsmith_cli.tasks.connect import connect
+        from headsmith_cli.tasks.measurement import PublishedArticles, results_folder
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.tuning import run
         from headsmith_evaluator.tuning.report import tuning_report

@@ -97,7 +97,7 @@ def _first_response(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.events import EventSender
+        from headsmith_cli.tasks.events import EventSender
         from headsmith_workflows.evaluator_calls import open_evaluator
 
     sender, bar = EventSender(export.options()), Bar()

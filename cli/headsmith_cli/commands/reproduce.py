@@ -33,7 +33,7 @@ def reproduce(
 
     Example: headsmith reproduce ria.json.gz --out ria
     """
-    from headsmith_cli.workflows.reproduce import Reproduction, show_table
+    from headsmith_cli.tasks.reproduce import Reproduction, show_table
 
     plan = Reproduction(out, small, changes or [], articles or (300 if small else None))
     table = plan.run(files, unseen or [])

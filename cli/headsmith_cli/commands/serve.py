@@ -49,7 +49,7 @@ def generator(
     if publish.publish_text and not (kafka or evaluator):
         raise invalid_setting("--publish-text needs --kafka or --evaluator")
 
-    from headsmith_cli.workflows import servers
+    from headsmith_cli.tasks import servers
 
     peer = servers.peer("an evaluator", evaluator, evaluator_token, evaluator_ca, server)
     sink = servers.sink_to(kafka, peer)
@@ -76,7 +76,7 @@ def evaluator(
     """
     server, options = listen.options(port, http_port), store.options(broker.options())
     with needing_extra("evaluator"):
-        from headsmith_cli.workflows import servers
+        from headsmith_cli.tasks import servers
         from headsmith_evaluator.service import EvaluatorService
 
     peer = servers.peer("a generator", generator, generator_token, generator_ca, server)
@@ -101,7 +101,7 @@ def up(
     """
     server, kafka = listen.options(port, http_port), broker.options()
     with needing_extra("evaluator"):
-        from headsmith_cli.workflows import servers
+        from headsmith_cli.tasks import servers
         from headsmith_evaluator.service import EvaluatorService
         from headsmith_shared.events.sinks import EvaluatorSink
 

@@ -11,7 +11,7 @@ from headsmith_cli.flags import AsJson, Count, GeneratorFlags, SearchFlags, Seed
 from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
 from headsmith_cli.terminal import BAD_INPUT, print_json, printable, report
 from headsmith_shared.errors import needing_extra
-from headsmith_shared.rpc.bulk import BATCHABLE
+from headsmith_shared.bulk_client import BATCHABLE
 from headsmith_shared.storage.atomic import write_atomically
 
 Study = Annotated[Path, Argument(metavar="STUDY", help="The folder that study create made.")]
@@ -48,8 +48,8 @@ def create(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
-        from headsmith_cli.workflows.measurement import PublishedArticles, results_folder
-        from headsmith_cli.workflows.study import gather_headlines, require_no_study, write_study
+        from headsmith_cli.tasks.measurement import PublishedArticles, results_folder
+        from headsmith_cli.tasks.study import gather_headlines, require_no_study, write_study
         from headsmith_evaluator.scoring.articles import choose
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.study.design import check_raters, draw_up, shortened
@@ -108,7 +108,7 @@ def import_(
     Example: headsmith study import study returned/
     """
     with needing_extra("evaluator"):
-        from headsmith_cli.workflows.study import import_returns
+        from headsmith_cli.tasks.study import import_returns
         from headsmith_evaluator.study.returns import Conventions
 
     conventions = Conventions(

@@ -15,7 +15,7 @@ from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.predictions import Headline, Prediction, System, prediction_log
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.rpc.bulk import BulkRequest, in_order
+from headsmith_shared.bulk_client import BulkRequest, in_order
 from headsmith_shared.text.article import Article
 
 Progress = Callable[[str, int, int], None]  # Takes the task's name, the number done and the total.

@@ -18,7 +18,7 @@ from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.data.rows import Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.runs.checkpoints import STATE, Checkpoints, State
+from headsmith_trainer.training.checkpoints import STATE, Checkpoints, State
 from headsmith_trainer.runs.estimate import disk_bytes
 from headsmith_trainer.runs.run import Run, run_id
 from headsmith_trainer.runs.starting_model import starting_model

@@ -19,7 +19,7 @@ from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import parse_versioned
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.recipes.recipe import LearningKeys, Recipe
-from headsmith_trainer.runs.checkpoints import CHECKPOINTS, Checkpoints
+from headsmith_trainer.training.checkpoints import CHECKPOINTS, Checkpoints
 from headsmith_trainer.training.schedule import steps_for
 
 METRICS, PLOT, MLFLOW_RUN = "metrics.jsonl", "loss.png", "mlflow-run"

@@ -55,6 +55,7 @@ def starting_model(
     manifest = Manifest(
         prompt=prompt,
         decoding=decoding,
+        ranking=model.manifest.ranking,
         languages=tuple(_languages(corpus) if recipe.languages is None else recipe.languages),
         source={
             "base": model.version if recipe.model else None,

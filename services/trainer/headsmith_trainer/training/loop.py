@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_trainer.data.rows import open_rows
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.runs.checkpoints import Checkpoints, State
+from headsmith_trainer.training.checkpoints import Checkpoints, State
 from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.reference import set_reference
 from headsmith_trainer.training.step import Learner, diverged

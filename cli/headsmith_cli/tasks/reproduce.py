@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from headsmith_cli.workflows.steps import run_step
+from headsmith_cli.tasks.steps import run_step
 from headsmith_shared.errors import invalid_setting, unreadable
 from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.storage.atomic import write_json
