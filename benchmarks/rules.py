@@ -13,9 +13,9 @@ from typing import Any
 from benchmarks.news import names_in, sample
 from headsmith_cli.tasks.connect import connect
 from headsmith_generator.options import GeneratorOptions
+from headsmith_shared.bulk_client import BATCHABLE, in_order
 from headsmith_shared.client import Article as Message
 from headsmith_shared.client import AsyncClient, Decoding, Rules
-from headsmith_shared.bulk_client import BATCHABLE, in_order
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import length_of
 

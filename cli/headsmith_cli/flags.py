@@ -10,10 +10,10 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.groups import options_from
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_generator.options import GeneratorOptions
+from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.model_store.manifest import ARTICLE
-from headsmith_shared.bulk_client import BulkRequest
 
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
 

@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 from headsmith_cli.groups import options_from
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.readers.options import FIELDS, ReadOptions
+from headsmith_shared.readers.entries import FIELDS
+from headsmith_shared.readers.options import ReadOptions
 from headsmith_trainer.corpus.sources import Sources, normalised
 
 Files = Annotated[

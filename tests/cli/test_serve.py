@@ -16,20 +16,20 @@ from tests.support.serving import eventually
 
 
 def patched(body):
-    """The command, with this code run before each step that follows the warm-up."""
+    """The command, with this code run before each decode step that follows the warm-up."""
     program = f"""
 import pathlib, time
 from headsmith_cli.main import main
-from headsmith_generator.engine.runner import Runner
-from headsmith_generator.generator import Generator
-step, warm_up = Runner.step, Generator.warm_up
-def patched_step(runner):
+from headsmith_generator.engine.runner import ModelRunner
+from headsmith_generator.versions.model_pool import ModelPool
+decode, warm_up = ModelRunner.decode, ModelPool._warm_up
+def patched_decode(runner):
     {body}
-    return step(runner)
-async def patched_warm_up(generator):
-    await warm_up(generator)
-    Runner.step = patched_step
-Generator.warm_up = patched_warm_up
+    return decode(runner)
+async def patched_warm_up(pool, writer):
+    await warm_up(pool, writer)
+    ModelRunner.decode = patched_decode
+ModelPool._warm_up = patched_warm_up
 main()
 """
     return [sys.executable, "-c", program]
@@ -66,12 +66,12 @@ def test_sigterm_while_the_model_loads_exits_cleanly():
     program = """
 import os, signal, torch
 from headsmith_cli.main import main
-from headsmith_generator import generator
+from headsmith_generator import service
 def endless_load(*_):
     os.kill(os.getpid(), signal.SIGTERM)
     while True:
         torch.ones(300, 300) @ torch.ones(300, 300)
-generator.load_model = endless_load
+service.load_model = endless_load
 main()
 """
     command = [sys.executable, "-c", program, "serve", "generator", "--port=0", "--http-port=0"]

@@ -6,10 +6,10 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_generator.options import PublishOptions
 from headsmith_generator.publisher import Destination, generation_event
+from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.client import Article, AsyncClient
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
 from headsmith_shared.models.loader import load_model
-from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.text.article import Article as ReadArticle
 from tests.support.places import ARTICLE
 from tests.support.scripted import reciting

@@ -21,7 +21,7 @@ from headsmith_cli.main import app
 from headsmith_shared.errors import HeadsmithError, Reason
 from tests.release.command import json_lines
 
-# As docs/cms-developers.md names them. A module's `__all__` is public. In `headsmith.v1`, every name is.
+# As docs/cms-developers.md names them. A module's `__all__` is public, as is all of `headsmith.v1`.
 PUBLIC_MODULES = ("headsmith_shared.client", "headsmith_trainer", "headsmith_workflows")
 GENERATED_PACKAGE = "headsmith.v1"
 

@@ -25,12 +25,12 @@ from headsmith_evaluator.scoring.gate import gate
 from headsmith_evaluator.scoring.predictions import System
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.style.house import read_house_style
+from headsmith_shared.bulk_client import BATCHABLE, BulkRequest
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.model_store.manifest import manifest_of, read_manifest
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models.loader import load_model
-from headsmith_shared.bulk_client import BATCHABLE, BulkRequest
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.storage.filesystem import without_secrets
 from headsmith_shared.storage.versioned import read_versioned
@@ -171,7 +171,7 @@ class RetrainJob:
             Example(
                 published=each.title,
                 current=old.predictions[key].texts,
-                challenger=new.predictions[key].texts,
+                challenger=[] if key in new.failures else new.predictions[key].texts,
             )
             for each in articles[-_EXAMPLES:]
             if (key := key_of(each)) in old.predictions

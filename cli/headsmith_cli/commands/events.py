@@ -35,8 +35,8 @@ def send(
     Example: headsmith events send outcomes.csv --kafka 127.0.0.1:9092
     """
     with needing_extra("evaluator"):
-        from headsmith_cli.views.progress import Bar
         from headsmith_cli.tasks.events import EventSender
+        from headsmith_cli.views.progress import Bar
         from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink
         from headsmith_workflows.evaluator_calls import open_evaluator
 

@@ -75,10 +75,10 @@ def eval_(
     Example: headsmith eval archive/ --articles 300 --versus diversity=2
     """
     with needing_extra("evaluator"):
-        from headsmith_cli.views.document import publish
-        from headsmith_cli.views.progress import Bar
         from headsmith_cli.tasks.measurement import PublishedArticles, results_folder
         from headsmith_cli.tasks.systems import SystemSpec, predict_all
+        from headsmith_cli.views.document import publish
+        from headsmith_cli.views.progress import Bar
         from headsmith_evaluator.scoring.articles import choose
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.scoring.evaluation import Evaluation
@@ -191,11 +191,11 @@ def tune(
     Example: headsmith tune archive/ --trials 20 --articles 50 --save models/tuned
     """
     with needing_extra("evaluator"):
-        from headsmith_cli.views.document import publish
-        from headsmith_cli.views.progress import Bar
         from headsmith_cli.tasks import tune as steps
         from headsmith_cli.tasks.connect import connect
         from headsmith_cli.tasks.measurement import PublishedArticles, results_folder
+        from headsmith_cli.views.document import publish
+        from headsmith_cli.views.progress import Bar
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.tuning import run
         from headsmith_evaluator.tuning.report import tuning_report

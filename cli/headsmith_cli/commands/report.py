@@ -96,8 +96,8 @@ def _first_response(
     The first request waits for the analysis, so only that one gets a progress bar.
     """
     with needing_extra("evaluator"):
-        from headsmith_cli.views.progress import Bar
         from headsmith_cli.tasks.events import EventSender
+        from headsmith_cli.views.progress import Bar
         from headsmith_workflows.evaluator_calls import open_evaluator
 
     sender, bar = EventSender(export.options()), Bar()

@@ -10,8 +10,8 @@ from typer import Argument, Option
 from headsmith_cli.flags import AsJson, Count, GeneratorFlags, SearchFlags, Seed
 from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
 from headsmith_cli.terminal import BAD_INPUT, print_json, printable, report
-from headsmith_shared.errors import needing_extra
 from headsmith_shared.bulk_client import BATCHABLE
+from headsmith_shared.errors import needing_extra
 from headsmith_shared.storage.atomic import write_atomically
 
 Study = Annotated[Path, Argument(metavar="STUDY", help="The folder that study create made.")]
@@ -47,9 +47,9 @@ def create(
     Example: headsmith study create recent.csv --raters 3 --out study
     """
     with needing_extra("evaluator"):
-        from headsmith_cli.views.progress import Bar
         from headsmith_cli.tasks.measurement import PublishedArticles, results_folder
         from headsmith_cli.tasks.study import gather_headlines, require_no_study, write_study
+        from headsmith_cli.views.progress import Bar
         from headsmith_evaluator.scoring.articles import choose
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.study.design import check_raters, draw_up, shortened

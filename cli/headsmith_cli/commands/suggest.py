@@ -46,9 +46,9 @@ def suggest(
 
     Example: headsmith suggest article.txt --count 6
     """
-    from headsmith_cli.views.headlines import suggested_lines
     from headsmith_cli.tasks.answers import answer_each
     from headsmith_cli.tasks.connect import connect
+    from headsmith_cli.views.headlines import suggested_lines
 
     connection = connect(editorial.equip(generator.target(context)))
     decoding = search.decoding(raw=raw)

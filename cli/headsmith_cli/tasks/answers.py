@@ -8,10 +8,10 @@ from typing import Any
 from rich.console import Console
 
 from headsmith_cli.terminal import BAD_INPUT, exit_code, printable, report
+from headsmith_shared.bulk_client import BATCHABLE, in_order
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.readers.entries import Entry, Rejected
 from headsmith_shared.rpc import wire
-from headsmith_shared.bulk_client import BATCHABLE, in_order
 from headsmith_shared.text.article import Article
 from headsmith_shared.threads import in_daemon_thread
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_cli.views.headlines import checked_lines
 from headsmith_cli.tasks.answers import answer_each
+from headsmith_cli.views.headlines import checked_lines
 from headsmith_generator.options import Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.style.house import read_house_style
+from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.readers.entries import Entry
-from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.text.article import Article
 
 

@@ -1,6 +1,7 @@
 """Connects to a generator, which is either a running server or one started in this process."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from headsmith_cli.flags import Remote, Target
@@ -9,12 +10,17 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_workflows.local_generator import local_generator
 
 
-def connect(target: Target, prompt: str | None = None) -> AbstractAsyncContextManager[AsyncClient]:
-    """Return a client of the generator. `prompt` replaces the template of a local model."""
+@asynccontextmanager
+async def connect(target: Target, prompt: str | None = None) -> AsyncIterator[AsyncClient]:
+    """Yield a client of the generator. `prompt` replaces the template of a local model."""
     target = with_prompt(target, prompt)
-    if isinstance(target, Remote):
-        return AsyncClient(target.address, token=target.token, tls=target.tls, tls_ca=target.tls_ca)
-    return local_generator(target)
+    # The client is made only now, because a gRPC channel belongs to the loop that is running.
+    async with (
+        AsyncClient(target.address, token=target.token, tls=target.tls, tls_ca=target.tls_ca)
+        if isinstance(target, Remote)
+        else local_generator(target)
+    ) as client:
+        yield client
 
 
 def with_prompt(target: Target, template: str | None) -> Target:

@@ -7,8 +7,8 @@ from typing import Any
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.flags import Target
-from headsmith_cli.terminal import report
 from headsmith_cli.tasks.connect import connect
+from headsmith_cli.terminal import report
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.evaluation import answered_by_all
@@ -16,9 +16,9 @@ from headsmith_evaluator.scoring.predictions import Headline, System
 from headsmith_evaluator.study.files import KEY, RATINGS, WORKBOOKS, Key, read_study
 from headsmith_evaluator.study.returns import Conventions, merged, read_return
 from headsmith_evaluator.study.workbook import workbook_for
+from headsmith_shared.bulk_client import BulkRequest, in_order
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError, invalid_setting
-from headsmith_shared.bulk_client import BulkRequest, in_order
 from headsmith_shared.storage.atomic import write_atomically, write_json
 from headsmith_shared.text.article import Article
 

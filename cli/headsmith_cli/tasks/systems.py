@@ -12,8 +12,8 @@ from headsmith_cli.tasks.connect import connect, with_prompt
 from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.external_predictions import read_predictions
 from headsmith_evaluator.scoring.predictions import System, first_sentences
-from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.bulk_client import BulkRequest
+from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.text.article import Article
 
 _SEARCH_KEYS = [each.name for each in fields(SearchFlags)]

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from headsmith_shared.readers.entries import FIELDS as FIELDS
-
 if TYPE_CHECKING:  # It imports lxml and JSONPath, which would slow down --help.
     from headsmith_shared.readers.mapping import FormatMapping
 

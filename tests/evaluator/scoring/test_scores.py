@@ -92,6 +92,15 @@ def test_an_article_that_one_side_lacks_is_left_out_of_both():
     assert (scores["articles"], [each["id"] for each in scores["left_out"]]) == (3, ["a-0"])
 
 
+def test_the_published_lengths_stand_under_their_own_columns():
+    items = [replace(each, title="Council shuts two schools") for each in articles(3)]
+    report = evaluation_report(Evaluation(system(items, lambda a: [a.title]), None, items))
+    [table] = [each for each in report.blocks if each.title == "Sets, length and latency"]
+    cells = dict(zip(table.columns, table.rows[-1], strict=True))
+    filled = {column: cell for column, cell in cells.items() if cell}
+    assert filled == {"System": "published", "Words": "4.0", "Characters": "25.0"}
+
+
 def test_the_page_keeps_headlines_as_text_and_loads_nothing(tmp_path):
     markup = '<script>alert(1)</script> $a^$ {{7*7}} "大"'
     items = [replace(each, title=markup, brand=markup) for each in articles(3)]

@@ -4,11 +4,11 @@ from statsmodels.stats.proportion import confint_proportions_2indep
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Trial
 from headsmith.v1.generator_pb2 import PURPOSE_EVALUATION
-from headsmith_cli.tasks.events import all_feedback, pages
 from headsmith_evaluator.picks.document import picks_document
 from headsmith_evaluator.web import views
 from headsmith_evaluator.web.renderer import render
 from headsmith_shared.errors import HeadsmithError
+from headsmith_workflows.evaluator_calls import all_feedback, pages
 from tests.support.events import DAY, HEADLINES, at, generation, outcome, pick, record
 
 A, B, C, D = HEADLINES

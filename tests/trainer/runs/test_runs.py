@@ -13,6 +13,7 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.defaults import save_defaults
 from headsmith_shared.model_store.locate import ModelFolder
+from headsmith_shared.model_store.manifest import RankingWeights, read_manifest
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.storage.filesystem import Storage, without_secrets
 from headsmith_trainer.runs.metrics_log import MetricsLog
@@ -187,6 +188,14 @@ def test_an_old_run_with_new_data_never_resumes_and_is_replaced_only_when_asked(
     train_here(*SPECK, overwrite=True, **keys)
     assert [int(path.name[5:]) for path in checkpoints_of(out)] == [0, 1, 2]
     assert tomllib.loads((out / "recipe.toml").read_text())["max_steps"] == 2
+
+
+def test_a_trained_model_keeps_the_ranking_weights_of_its_base(pretrained, small_corpus, tmp_path):
+    base = shutil.copytree(pretrained, tmp_path / "base")
+    ranking = dict.fromkeys(RankingWeights.model_fields, 0.25)
+    (base / "headsmith.json").write_text(json.dumps({"format_version": 1, "ranking": ranking}))
+    train_here("finetune", model=base, corpus=small_corpus, out=tmp_path / "out", max_steps=1)
+    assert read_manifest(tmp_path / "out").ranking.model_dump() == ranking
 
 
 def test_an_extended_run_keeps_what_the_user_added_and_publishes_nothing_damaged(

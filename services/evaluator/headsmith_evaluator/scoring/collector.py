@@ -13,9 +13,9 @@ from google.protobuf.json_format import MessageToDict
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.predictions import Headline, Prediction, System, prediction_log
+from headsmith_shared.bulk_client import BulkRequest, in_order
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.bulk_client import BulkRequest, in_order
 from headsmith_shared.text.article import Article
 
 Progress = Callable[[str, int, int], None]  # Takes the task's name, the number done and the total.

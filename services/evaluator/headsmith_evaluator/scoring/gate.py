@@ -1,7 +1,7 @@
 """Whether a challenger may replace the current model. docs/retraining.md gives the reasons."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -92,8 +92,8 @@ def gate(
     `suggested_ids` are the ids of the articles whose published headline came from a suggestion.
     """
     articles = [each for each in articles if key_of(each) not in current.failures]
-    for key in challenger.failures:
-        challenger.predictions[key] = Prediction(suggestions=[])
+    refused = dict.fromkeys(challenger.failures, Prediction(suggestions=[]))
+    challenger = replace(challenger, predictions=challenger.predictions | refused)
     values = np.stack([measure(each, articles) for each in (current, challenger)], axis=-1)
     values = values.reshape(len(articles), len(MEASURES), 2)
     pairs = {name: values[:, at] for at, name in enumerate(MEASURES)}  # Each is [articles, 2].

@@ -123,9 +123,8 @@ def _traits(evaluation: Evaluation) -> Table:
         traits = [scored.overall[name] for name in TRAITS if name != "seconds"]
         seconds = ["" if each is None else f"{each:.2f}" for each in scored.latency.values()]
         rows.append([scored.system.name, *("" if t.value is None else t for t in traits), *seconds])
-    rows.append(
-        ["published", "", "", *(f"{each:.1f}" for each in evaluation.published.values()), "", ""]
-    )
+    published = {name: f"{value:.1f}" for name, value in evaluation.published.items()}
+    rows.append(["published", *(published.get(name, "") for name in TRAITS), ""])
     return Table(
         "Sets, length and latency",
         ["System", *list(TRAITS.values())[:-1], "p50", "p95"],

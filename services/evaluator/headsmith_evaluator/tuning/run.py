@@ -15,9 +15,9 @@ from headsmith_evaluator.scoring.predictions import System
 from headsmith_evaluator.stats.bootstrap import means
 from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_evaluator.tuning.optimiser import Optimiser, Settings
+from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import invalid_setting, shorten
-from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.text.article import Article
 
 FORMAT_VERSION = 1

@@ -19,8 +19,8 @@ from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
 from headsmith_trainer.data.bpe import train_bpe
 from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.training.checkpoints import KEPT
 from headsmith_trainer.runs.starting_model import new_network, require_suited
+from headsmith_trainer.training.checkpoints import KEPT
 from headsmith_trainer.training.schedule import steps_for
 from headsmith_trainer.training.step import wrap_layers
 

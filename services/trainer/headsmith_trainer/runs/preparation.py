@@ -18,10 +18,10 @@ from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.data.rows import Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.training.checkpoints import STATE, Checkpoints, State
 from headsmith_trainer.runs.estimate import disk_bytes
 from headsmith_trainer.runs.run import Run, run_id
 from headsmith_trainer.runs.starting_model import starting_model
+from headsmith_trainer.training.checkpoints import STATE, Checkpoints, State
 from headsmith_trainer.training.loop import Job
 from headsmith_trainer.training.precision import require_fits_float16
 from headsmith_trainer.training.schedule import Schedule, steps_for

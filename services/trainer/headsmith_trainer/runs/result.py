@@ -23,8 +23,8 @@ def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
     checkpoint = run.checkpoints.load(best).folder
     manifest = read_manifest(checkpoint).model_dump(exclude_none=True)
     old = read_manifest(run.out) if (run.out / MANIFEST).exists() else None
-    if old and old.source.get("run") == run.record.id:  # Keep what `tune` has saved there since.
-        manifest |= old.model_dump(include={"prompt", "decoding"}, exclude_none=True)
+    if old and old.source.get("run") == run.record.id:  # Keep what was saved there since.
+        manifest |= old.model_dump(include={"prompt", "decoding", "ranking"}, exclude_none=True)
     first = next((each for each in metrics.of_kind("validation") if each["step"] == 0), {})
     manifest["source"] |= {
         "run": run.record.id,
