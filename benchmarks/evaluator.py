@@ -12,7 +12,7 @@ from urllib.request import urlopen
 
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.events.sinks import KafkaSink, batches
-from tests.support.events import Newsroom, parcels
+from tests.support.events import Newsroom, serialised
 from tests.support.kafka_broker import broker
 from tests.support.processes import evaluator_process, metric
 
@@ -45,7 +45,7 @@ def measure(folder: Path, count: int) -> dict[str, Any]:
     with broker(folder) as kafka:
         topic = kafka.new_topic()
         with closing(KafkaSink(KafkaOptions(kafka.address, topic))) as sink:
-            for batch in batches(parcels(Newsroom().events(count))):
+            for batch in batches(serialised(Newsroom().events(count))):
                 sink.send(batch)
         with evaluator_process("--database", folder / "events.db", *kafka.flags(topic)) as server:
             began = time.monotonic()

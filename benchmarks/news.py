@@ -5,9 +5,9 @@ from pathlib import Path
 
 import regex
 
-from headsmith_evaluator.scoring.articles import choose
+from headsmith_evaluator.scoring.articles import sample_articles
 from headsmith_shared.readers.entries import Rejected
-from headsmith_shared.readers.files import finish, read_records
+from headsmith_shared.readers.files import parse_and_clean, read_records
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.text.article import Article
 
@@ -18,9 +18,11 @@ _CAPITALISED = regex.compile(
 
 def sample(files: Iterable[Path], count: int) -> list[Article]:
     """Those that `headsmith eval FILES --articles COUNT` would take."""
-    entries = (finish(each) for file in files for each in read_records(str(file), ReadOptions()))
+    entries = (
+        parse_and_clean(each) for file in files for each in read_records(str(file), ReadOptions())
+    )
     articles = (each.article for each in entries if not isinstance(each, Rejected))
-    return choose((each for each in articles if each.has_headline), count, seed=0)
+    return sample_articles((each for each in articles if each.has_headline), count, seed=0)
 
 
 def names_in(article: Article) -> list[str]:

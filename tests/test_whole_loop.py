@@ -20,7 +20,7 @@ from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.events.sinks import KafkaSink
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.store import ModelStore
-from tests.support.events import parcels
+from tests.support.events import serialised
 from tests.support.monitoring import alerts, panel_queries, prometheus
 from tests.support.newsroom import HOUSE_HEADLINES, bridge_story
 from tests.support.places import ROOT
@@ -81,7 +81,7 @@ def edit_the_news(generator, sink):
             if number % 20 == 0:
                 pick.suggestion_id = answer.suggestions[0].id
             picks.append(Event(id=f"pick-{number}", article_id=article.id, editor_pick=pick))
-    sink.send(list(parcels(picks)))
+    sink.send(list(serialised(picks)))
 
 
 @pytest.mark.system

@@ -173,7 +173,7 @@ class RuleFlags:
             raise invalid_setting("a rule is not valid Unicode") from None
         return replace(request, rules=rules, slot=self.slot, deep_check=self.deep)
 
-    def equip(self, target: Target) -> Target:
+    def with_verifier(self, target: Target) -> Target:
         """For --deep, a local generator whose own model cannot verify loads one that can."""
         if self.deep and isinstance(target, GeneratorOptions):
             return replace(target, fallback_verifier=DEFAULT_MODEL)

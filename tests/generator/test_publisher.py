@@ -22,12 +22,12 @@ class Collector:
     def __init__(self):
         self.events, self.opened, self._has_failed = [], threading.Event(), False
 
-    def send(self, parcels):
+    def send(self, serialised):
         self.opened.wait()
         if not self._has_failed:
             self._has_failed = True
             raise OSError("unreachable")
-        self.events += [Event.FromString(each.payload) for each in parcels]
+        self.events += [Event.FromString(each.payload) for each in serialised]
 
     def close(self):
         pass

@@ -62,7 +62,7 @@ def record(evaluator, *events):
     return evaluator.call(pb.RecordRequest(events=events))
 
 
-def parcels(events):
+def serialised(events):
     return (SerialisedEvent(event.article_id, event.SerializeToString()) for event in events)
 
 

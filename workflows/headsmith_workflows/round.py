@@ -51,7 +51,7 @@ from headsmith_workflows.verdicts import Example, Round, Verdict, VerdictLog
 _STAGES = ("finetune", "preferences")
 _RESERVED_KEYS = ("model", "corpus", "preferences", "out", "storage", "stage")
 _ROUND = "round.json"
-_FEWEST_PAIRS = 16
+_MIN_PAIRS = 16
 _EXAMPLES = 10
 
 
@@ -144,7 +144,7 @@ class RetrainJob:
             keys = [f"languages={languages}", *self._overrides_for(stage), f"model={model}"]
             keys += [f"corpus={folder / round_data.CORPUS}", f"out={folder / stage}"]
             if stage == "preferences":
-                if (pairs := this.counts["pairs"]) < _FEWEST_PAIRS:
+                if (pairs := this.counts["pairs"]) < _MIN_PAIRS:
                     caller.note(f"not training on preferences: there are {pairs} pairs")
                     break
                 keys.append(f"preferences={folder / round_data.PREFERENCES}")

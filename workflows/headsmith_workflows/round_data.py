@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.scoring.gate import FEWEST_ARTICLES
-from headsmith_shared.readers.entries import Found, Rejected
+from headsmith_evaluator.scoring.gate import MIN_ARTICLES
+from headsmith_shared.readers.entries import ArticleEntry, Rejected
 from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.text.article import Article
@@ -58,16 +58,16 @@ def write_round_data(
 
     new, older = mix.articles(options.archive_ratio)
     sizes: dict[str, int] = prepare_corpus(
-        (Found(f"article {each.id}", each) for each in (*new, *older)),
+        (ArticleEntry(f"article {each.id}", each) for each in (*new, *older)),
         folder / CORPUS,
         CorpusOptions(test_share=_TEST_SHARE, max_test=options.test_articles),
         split=split_after(mix.since),
         progress=caller.status,
     )["splits"]
-    if sizes["test"] < FEWEST_ARTICLES:
+    if sizes["test"] < MIN_ARTICLES:
         raise TooLittleData(
             f"without stubs and duplicates, {sizes['test']} articles are left to test on, "
-            f"and the gate needs {FEWEST_ARTICLES}"
+            f"and the gate needs {MIN_ARTICLES}"
         )
     for each in feedback:
         each.article_text = ""

@@ -34,7 +34,7 @@ def check(
     from headsmith_cli.tasks.check import check_articles, without_a_model
     from headsmith_cli.tasks.connect import connect
 
-    target = editorial.equip(generator.target(context))
+    target = editorial.with_verifier(generator.target(context))
     scores = scores or source_rank(context, "model") == ON_THE_COMMAND_LINE
     needs_model = isinstance(target, Remote) or scores or editorial.deep
     connection = connect(target) if needs_model else without_a_model(generator.style)

@@ -79,7 +79,7 @@ def eval_(
         from headsmith_cli.tasks.systems import SystemSpec, predict_all
         from headsmith_cli.views.document import publish
         from headsmith_cli.views.progress import Bar
-        from headsmith_evaluator.scoring.articles import choose
+        from headsmith_evaluator.scoring.articles import sample_articles
         from headsmith_evaluator.scoring.collector import Collector
         from headsmith_evaluator.scoring.evaluation import Evaluation
         from headsmith_evaluator.scoring.report import evaluation_report
@@ -92,14 +92,14 @@ def eval_(
         )
     request = editorial.applied_to(generator.request(count, search.decoding(raw=raw)))
     template = template_of(prompt) if prompt else None
-    target = editorial.equip(generator.target(context))
+    target = editorial.with_verifier(generator.target(context))
     first = SystemSpec(target, request, template, predictions, bool(baseline))
     specs = [first, first.changed(versus, generator)] if versus else [first]
 
     published = PublishedArticles(files, reading, limit, "test")
     # Predictions without ids are matched by position, so they need all the articles.
     all_read = list(published) if any(each.predictions for each in specs) else []
-    chosen = choose(all_read or published, articles, seed)
+    chosen = sample_articles(all_read or published, articles, seed)
     out = results_folder(out, "eval", chosen, specs)
     with Bar() as bar:
         collector = Collector(out, concurrency, bar.show)

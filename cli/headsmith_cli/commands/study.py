@@ -50,9 +50,9 @@ def create(
         from headsmith_cli.tasks.measurement import PublishedArticles, results_folder
         from headsmith_cli.tasks.study import gather_headlines, require_no_study, write_study
         from headsmith_cli.views.progress import Bar
-        from headsmith_evaluator.scoring.articles import choose
+        from headsmith_evaluator.scoring.articles import sample_articles
         from headsmith_evaluator.scoring.collector import Collector
-        from headsmith_evaluator.study.design import check_raters, draw_up, shortened
+        from headsmith_evaluator.study.design import changed_by_blinding, check_raters, design_study
         from headsmith_evaluator.study.files import KEY
 
     names = rater or [f"rater-{number}" for number in range(1, raters + 1)]
@@ -60,12 +60,12 @@ def create(
     require_no_study(out, overwrite)
     target, request = generator.target(context), generator.request(count, search.decoding())
     published = PublishedArticles(files, reading, limit, "test")
-    chosen = choose(published, articles, seed)
+    chosen = sample_articles(published, articles, seed)
     with Bar() as bar:
         collector = Collector(results_folder(out, "study", chosen), BATCHABLE, bar.show)
         chosen, system, real = asyncio.run(gather_headlines(target, request, collector, chosen))
-    key = draw_up(chosen, system, real, names, mask or [], seed)
-    for original, shown in shortened(key):
+    key = design_study(chosen, system, real, names, mask or [], seed)
+    for original, shown in changed_by_blinding(key):
         report(f'"{original}" is shown as "{shown}"')
     workbooks = list(map(str, write_study(out, key)))
 
@@ -109,9 +109,9 @@ def import_(
     """
     with needing_extra("evaluator"):
         from headsmith_cli.tasks.study import import_returns
-        from headsmith_evaluator.study.returns import Conventions
+        from headsmith_evaluator.study.returns import MarkConventions
 
-    conventions = Conventions(
+    conventions = MarkConventions(
         None if x_means is None else 1 if x_means == "yes" else 0, blank_is_no
     )
     accounts = import_returns(study, files or [], conventions, rater, replace)

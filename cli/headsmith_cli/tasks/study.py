@@ -13,8 +13,8 @@ from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.evaluation import answered_by_all
 from headsmith_evaluator.scoring.predictions import Headline, System
-from headsmith_evaluator.study.files import KEY, RATINGS, WORKBOOKS, Key, read_study
-from headsmith_evaluator.study.returns import Conventions, merged, read_return
+from headsmith_evaluator.study.files import KEY, RATINGS, WORKBOOKS, StudyKey, read_study
+from headsmith_evaluator.study.returns import MarkConventions, merge_ratings, read_return
 from headsmith_evaluator.study.workbook import workbook_for
 from headsmith_shared.bulk_client import BulkRequest, in_order
 from headsmith_shared.client import AsyncClient
@@ -58,7 +58,7 @@ def require_no_study(out: Path, overwrite: bool) -> None:
         )
 
 
-def write_study(out: Path, key: Key) -> list[Path]:
+def write_study(out: Path, key: StudyKey) -> list[Path]:
     paths = [out / WORKBOOKS / f"{rater}.xlsx" for rater in key.raters]
     for path, content in zip(paths, [workbook_for(key, each) for each in key.raters], strict=True):
         write_atomically(path, content)
@@ -67,14 +67,14 @@ def write_study(out: Path, key: Key) -> list[Path]:
 
 
 def import_returns(
-    folder: Path, given: list[Path], conventions: Conventions, rater: str | None, replace: bool
+    folder: Path, given: list[Path], conventions: MarkConventions, rater: str | None, replace: bool
 ) -> list[dict[str, Any]]:
     """Import each file, and return a summary of each. An unreadable file does not stop the rest."""
     key, ratings = read_study(folder)
     paths = [each for path in given or [folder / WORKBOOKS] for each in _files(path)]
     if not paths:
         raise invalid_setting("there is no file to import")
-    if len(paths) > 1 and (rater or conventions != Conventions()):
+    if len(paths) > 1 and (rater or conventions != MarkConventions()):
         raise invalid_setting("--rater, --x-means and --blank-is-no go with one file at a time")
     names = {name.casefold(): name for name in (*key.raters, *ratings.raters)}
     accounts: list[dict[str, Any]] = []
@@ -83,7 +83,9 @@ def import_returns(
             returned = read_return(path, key, conventions)
             owner = returned.rater
             returned.rater = name = names.get(rater.casefold(), rater) if rater else owner
-            ratings.raters[name] = merged({} if replace else ratings.raters.get(name, {}), returned)
+            ratings.raters[name] = merge_ratings(
+                {} if replace else ratings.raters.get(name, {}), returned
+            )
             if name != owner and ratings.raters.get(owner) == returned.ratings:
                 # The same file was imported earlier under its owner's name.
                 del ratings.raters[owner]

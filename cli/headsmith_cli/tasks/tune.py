@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from headsmith_cli.terminal import report
-from headsmith_evaluator.scoring.articles import choose
+from headsmith_evaluator.scoring.articles import sample_articles
 from headsmith_evaluator.tuning.run import Tuning
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.defaults import require_destination, save_defaults
@@ -16,7 +16,7 @@ def divide(
     articles: Iterable[Article], to_tune: int, to_confirm: int, seed: int
 ) -> tuple[list[Article], list[Article]]:
     """Choose the articles to tune on, and others on which to confirm the winner."""
-    chosen = choose(articles, to_tune + to_confirm, seed)
+    chosen = sample_articles(articles, to_tune + to_confirm, seed)
     if len(chosen) < 2:
         raise invalid_setting("tuning needs two articles or more: some are kept to test the winner")
     if len(chosen) < to_tune + to_confirm:
@@ -38,6 +38,6 @@ class DefaultsWriter:
         if tuning.verdict == "no better" and not self._force:
             report("saved nothing: the winner was no better on other articles. --force saves it")
             return
-        fixed = {field.name: value for field, value in tuning.plan.ask.decoding.ListFields()}
+        fixed = {field.name: value for field, value in tuning.plan.request.decoding.ListFields()}
         save_defaults(self._model, self._folder, fixed | tuning.winner, tuning.prompt)
         report(f"saved the winner as the defaults of {self._folder}")

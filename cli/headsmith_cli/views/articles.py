@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 
 from headsmith_cli.terminal import BAD_INPUT, printable, report
-from headsmith_shared.readers.entries import Entry, Found, Rejected
+from headsmith_shared.readers.entries import ArticleEntry, Entry, Rejected
 
 _EXCERPT_CHARACTERS = 600
 
@@ -25,14 +25,14 @@ def show_articles(entries: Iterable[Entry], as_json: bool) -> int:
     return status
 
 
-def _as_json(found: Found) -> str:
+def _as_json(found: ArticleEntry) -> str:
     article = found.article
     texts = {"title": article.title, "lead": article.lead, "body": article.body}
     date = article.date and article.date.isoformat()
     return json.dumps(texts | asdict(article) | {"date": date}, ensure_ascii=False)
 
 
-def _as_text(found: Found) -> str:
+def _as_text(found: ArticleEntry) -> str:
     article = found.article
     facts = (
         article.brand,

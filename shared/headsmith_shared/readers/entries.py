@@ -13,7 +13,7 @@ Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Found:
+class ArticleEntry:
     """An article that was read, with its location in the input."""
 
     place: str  # Such as "news.jsonl:12".
@@ -31,7 +31,7 @@ class Rejected:
     is_fault: bool = True
 
 
-Entry = Found | Rejected
+Entry = ArticleEntry | Rejected
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,14 @@ from typing import TypeVar
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.dates import parse_date
 from headsmith_shared.readers.encoding import looks_misread
-from headsmith_shared.readers.entries import Deferred, Entry, Fields, Found, Rejected, Unreadable
+from headsmith_shared.readers.entries import (
+    ArticleEntry,
+    Deferred,
+    Entry,
+    Fields,
+    Rejected,
+    Unreadable,
+)
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.article import Article
@@ -38,7 +45,7 @@ def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> D
     return Deferred(source.name, read, len(text))
 
 
-def _found(location: str, fields: Fields, options: ReadOptions) -> Found:
+def _found(location: str, fields: Fields, options: ReadOptions) -> ArticleEntry:
     texts = {
         name: _text(name, fields.get(name))
         for name in ("title", "lead", "body", "brand", "id", "url")
@@ -63,7 +70,7 @@ def _found(location: str, fields: Fields, options: ReadOptions) -> Found:
         draft=_is_draft(fields),
         pretrain_only=options.pretrain_only or fields.get("pretrain_only") is True,
     )
-    return Found(location, article, warning)
+    return ArticleEntry(location, article, warning)
 
 
 def _is_draft(fields: Fields) -> bool:

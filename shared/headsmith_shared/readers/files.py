@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from headsmith_shared.readers.archives import Expansion, as_asset, is_hidden, read_packed
-from headsmith_shared.readers.entries import Deferred, Entry, Found, Record, Rejected
+from headsmith_shared.readers.entries import ArticleEntry, Deferred, Entry, Record, Rejected
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.cleaner import clean_article
@@ -19,14 +19,16 @@ CORPUS_REPORT = "corpus.json"
 CORPUS_REJECTS = "rejected.jsonl"
 
 
-def finish(record: Record) -> Entry:
+def parse_and_clean(record: Record) -> Entry:
     """Parse a record if that was deferred, and clean its article.
 
     This is the slow half of reading, and can run in a worker process.
     """
     entry = record.read() if isinstance(record, Deferred) else record
     return (
-        replace(entry, article=clean_article(entry.article)) if isinstance(entry, Found) else entry
+        replace(entry, article=clean_article(entry.article))
+        if isinstance(entry, ArticleEntry)
+        else entry
     )
 
 
@@ -62,7 +64,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path | Rejected]:
 
 
 def read_records(path: str, options: ReadOptions) -> Iterator[Record]:
-    """Split a file into records, to be passed to `finish`.
+    """Split a file into records, to be passed to `parse_and_clean`.
 
     This is the quick half of reading. Bad input never raises an error, and there is always at least
     one record.

@@ -23,7 +23,7 @@ from headsmith_shared.client import Article, Client, HeadsmithError
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.events.sinks import KafkaSink, batches
 from headsmith_shared.rpc.wire import to_json
-from tests.support.events import Newsroom, outcome, parcels
+from tests.support.events import Newsroom, outcome, serialised
 from tests.support.kafka_broker import PASSWORD, USER
 from tests.support.places import ARTICLE, real_data
 from tests.support.processes import evaluator_process, headsmith, metric, server_process, until
@@ -54,7 +54,7 @@ def consuming(options, store):
 
 def produce(options, events):
     with closing(KafkaSink(options)) as sink:
-        for batch in batches(parcels(events)):
+        for batch in batches(serialised(events)):
             sink.send(batch)
 
 

@@ -7,7 +7,7 @@ import sacrebleu
 from rouge_score.rouge_scorer import RougeScorer
 
 from headsmith_evaluator.reports.page import write_report
-from headsmith_evaluator.scoring.articles import choose, key_of
+from headsmith_evaluator.scoring.articles import key_of, sample_articles
 from headsmith_evaluator.scoring.evaluation import Evaluation
 from headsmith_evaluator.scoring.overlap import corpus_scores, overlap
 from headsmith_evaluator.scoring.predictions import Prediction, System
@@ -117,7 +117,9 @@ def test_a_sample_is_even_over_brands_and_grows_without_changing():
         replace(each, brand="small" if n < 3 else "LARGE" if n % 2 else "large")
         for n, each in enumerate(articles(12))
     ]
-    four = choose(items, 4, seed=0)
+    four = sample_articles(items, 4, seed=0)
     assert sum(each.brand == "small" for each in four) == 2
-    assert choose(items[::-1] * 2, 9, seed=0)[:4] == four != choose(items, 4, seed=1)
-    assert len(choose(items * 2, None, 0)) == len(choose(items, 50, 0)) == 12
+    assert (
+        sample_articles(items[::-1] * 2, 9, seed=0)[:4] == four != sample_articles(items, 4, seed=1)
+    )
+    assert len(sample_articles(items * 2, None, 0)) == len(sample_articles(items, 50, 0)) == 12

@@ -2,7 +2,7 @@ import pytest
 
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.predictions import Headline, Prediction, System
-from headsmith_evaluator.study.design import draw_up
+from headsmith_evaluator.study.design import design_study
 from headsmith_evaluator.study.workbook import workbook_for
 from tests.support.newsroom import articles
 
@@ -17,7 +17,7 @@ def draw():
             "", {}, {key_of(each): Prediction(suggestions=suggestions) for each in items}
         )
         published = {key_of(each): Headline(text=each.title) for each in items}
-        return draw_up(items, system, published, RATERS, [], seed)
+        return design_study(items, system, published, RATERS, [], seed)
 
     return draw
 

@@ -4,14 +4,14 @@ import random
 import openpyxl
 import pytest
 
-from headsmith_evaluator.study.returns import Conventions, merged, read_return
+from headsmith_evaluator.study.returns import MarkConventions, merge_ratings, read_return
 from headsmith_shared.errors import HeadsmithError
 from tests.support.newsroom import articles, fill_in
 
 
 def read(workbook, key, typed, **conventions):
     fill_in(workbook, lambda n, _: typed[n] if n < len(typed) else [None] * 3)
-    returned = read_return(workbook, key, Conventions(**conventions))
+    returned = read_return(workbook, key, MarkConventions(**conventions))
     marks = [returned.ratings[row].marks if row in returned.ratings else None for row in key.rows]
     return marks[: len(typed)], {
         location.partition("xlsx:")[2]: cause for location, cause in returned.problems
@@ -65,9 +65,9 @@ def test_sorted_rearranged_and_saved_as_text(workbook, key, tmp_path, delimiter,
         csv.writer(file, delimiter=delimiter).writerows(
             [["My marks"], ["Good example?", *header[::-1]], *(["", *row[::-1]] for row in rows)]
         )
-    returned = read_return(tmp_path / "x.csv", key, Conventions())
+    returned = read_return(tmp_path / "x.csv", key, MarkConventions())
     assert (returned.ratings, returned.problems) == (
-        read_return(workbook, key, Conventions()).ratings,
+        read_return(workbook, key, MarkConventions()).ratings,
         [],
     )
 
@@ -80,7 +80,7 @@ def test_rows_that_lost_their_ids_or_their_headlines_or_are_doubled(workbook, ke
     sheet["C5"] = "The rater's own improvement"
     sheet.append([sheet["A6"].value, None, None, 0, 0, 0])
     book.save(workbook)
-    returned = read_return(workbook, key, Conventions())
+    returned = read_return(workbook, key, MarkConventions())
     assert [location.rpartition("!")[2] for location, _ in returned.problems] == [
         "A2",
         "A3",
@@ -92,19 +92,19 @@ def test_rows_that_lost_their_ids_or_their_headlines_or_are_doubled(workbook, ke
 
 def test_files_that_are_not_this_studys(workbook, key, draw, tmp_path):
     with pytest.raises(HeadsmithError, match="no id in its Row column is from this study"):
-        read_return(workbook, draw(articles(4), seed=1), Conventions())
+        read_return(workbook, draw(articles(4), seed=1), MarkConventions())
     for content, cause in ((workbook.read_bytes()[:900], "damaged"), (b"a,b\n", "has no sheet")):
         (tmp_path / "bad").write_bytes(content)
         with pytest.raises(HeadsmithError, match=cause):
-            read_return(tmp_path / "bad", key, Conventions())
+            read_return(tmp_path / "bad", key, MarkConventions())
 
 
 def test_a_second_file_adds_marks_but_changes_none_unasked(workbook, key):
     def returned(typed):
         fill_in(workbook, lambda n, _: typed.get(n, [None] * 3))
-        return read_return(workbook, key, Conventions())
+        return read_return(workbook, key, MarkConventions())
 
     first = returned({0: [1, 1, 0]}).ratings
-    assert len(merged(first, returned({1: [0, 0, 0]}))) == 2
+    assert len(merge_ratings(first, returned({1: [0, 0, 0]}))) == 2
     with pytest.raises(HeadsmithError, match="would change 1 ratings"):
-        merged(first, returned({0: [1, 0, 0]}))
+        merge_ratings(first, returned({0: [1, 0, 0]}))

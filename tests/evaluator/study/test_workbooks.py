@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from headsmith_evaluator.study.blinder import Blinder
-from headsmith_evaluator.study.returns import Conventions, read_return
+from headsmith_evaluator.study.returns import MarkConventions, read_return
 from headsmith_evaluator.study.workbook import workbook_for
 from headsmith_shared.text.article import Article
 from tests.support.newsroom import articles, fill_in, through_libreoffice
@@ -103,11 +103,11 @@ def test_a_long_article_is_whole_and_in_short_cells(draw):
 
 def test_a_workbook_survives_libreoffice(key, workbook, tmp_path):
     fill_in(workbook, lambda n, _: [1, n % 2, 0, "hyvä, “ok”"])
-    expected = read_return(workbook, key, Conventions())
+    expected = read_return(workbook, key, MarkConventions())
     assert len(expected.ratings) == 20
     for folder, kind in (("csv", "csv"), ("xlsx", "xlsx")):
         saved = through_libreoffice(workbook, kind, tmp_path / folder)
-        returned = read_return(saved, key, Conventions())
+        returned = read_return(saved, key, MarkConventions())
         assert (returned.rater, returned.problems) == ("synthetic-2", [])
         assert [each.marks for each in returned.ratings.values()] == [
             each.marks for each in expected.ratings.values()

@@ -1,6 +1,6 @@
 import pytest
 
-from headsmith_shared.readers.files import finish, read_records
+from headsmith_shared.readers.files import parse_and_clean, read_records
 from headsmith_shared.readers.options import ReadOptions
 
 
@@ -10,7 +10,9 @@ def read(tmp_path):
 
     def read(content, name="file", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(map(finish, read_records(str(tmp_path / name), ReadOptions(**options))))
+        return list(
+            map(parse_and_clean, read_records(str(tmp_path / name), ReadOptions(**options)))
+        )
 
     return read
 

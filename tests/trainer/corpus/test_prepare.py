@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.readers.entries import Found, Rejected
+from headsmith_shared.readers.entries import ArticleEntry, Rejected
 from headsmith_shared.text.article import Article
 from headsmith_trainer.corpus.filters import reason_to_drop
 from headsmith_trainer.corpus.options import CorpusOptions
@@ -20,7 +20,10 @@ in_this_process = partial(screen_here, workers=1)
 
 
 def records(archive):
-    return [Found(f"at {each.id}", each) if isinstance(each, Article) else each for each in archive]
+    return [
+        ArticleEntry(f"at {each.id}", each) if isinstance(each, Article) else each
+        for each in archive
+    ]
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ def key_of(article: Article) -> str:
     return digest(article.brand, article.lead, article.body)
 
 
-def choose(articles: Iterable[Article], count: int | None, seed: int) -> list[Article]:
+def sample_articles(articles: Iterable[Article], count: int | None, seed: int) -> list[Article]:
     """Remove duplicate articles and, with a `count`, draw a sample that is stratified by brand.
 
     A larger count begins with the same articles, and the order of the files does not matter.

@@ -16,7 +16,7 @@ from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import words_of
 
-FEWEST_ARTICLES = 20  # With fewer, a bootstrap's interval is too narrow.
+MIN_ARTICLES = 20  # With fewer, a bootstrap's interval is too narrow.
 _MIN_BRAND_ARTICLES = 5
 _SEVERE_LOSS = 3  # A brand that loses this many margins fails, even if its interval includes zero.
 _SUGGESTIONS_MARGIN = 0.5
@@ -63,7 +63,7 @@ class _Rule:
         """`pairs` is [articles, 2]: the current model's values and the challenger's."""
         pairs = pairs[~np.isnan(pairs).any(1)]
         check = Check(measure=self.measure, brand=brand, articles=len(pairs), margin=self.margin)
-        if len(pairs) < (_MIN_BRAND_ARTICLES if brand else FEWEST_ARTICLES):
+        if len(pairs) < (_MIN_BRAND_ARTICLES if brand else MIN_ARTICLES):
             check.passed = None if brand else False
             return check
         check.current, check.challenger = pairs.mean(0).tolist()
@@ -75,7 +75,7 @@ class _Rule:
         else:
             # A brand seldom has enough articles to prove non-inferiority, so it fails only on
             # evidence of a loss.
-            is_severe = len(pairs) >= FEWEST_ARTICLES and gain < -_SEVERE_LOSS * self.margin
+            is_severe = len(pairs) >= MIN_ARTICLES and gain < -_SEVERE_LOSS * self.margin
             check.passed = not (is_severe or (gain < -self.margin and best < 0))
         return check
 
@@ -101,7 +101,7 @@ def gate(
     # Do not score against headlines that the current model suggested, if enough others remain. It
     # would score 100 on them, which no challenger could equal.
     is_suggested = np.array([each.id in suggested_ids for each in articles], bool)
-    if (~is_suggested).sum() >= FEWEST_ARTICLES:
+    if (~is_suggested).sum() >= MIN_ARTICLES:
         for name in _SCORES:
             pairs[name][is_suggested] = np.nan
 
@@ -114,7 +114,7 @@ def gate(
     for brand, rows in brands.items() if len(brands) > 1 else ():
         own = [rule.check(pairs[rule.measure][rows], brand) for rule in (first, warnings, count)]
         suggested = [articles[at] for at in rows if is_suggested[at]]
-        if own[0].articles < FEWEST_ARTICLES and len(suggested) >= _MIN_BRAND_ARTICLES:
+        if own[0].articles < MIN_ARTICLES and len(suggested) >= _MIN_BRAND_ARTICLES:
             own.append(_against_first_sentence(first, challenger, suggested, brand))
         checks += own
     return checks

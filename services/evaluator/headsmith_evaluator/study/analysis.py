@@ -12,12 +12,12 @@ from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_evaluator.stats.rates import clustered_rate
 from headsmith_evaluator.study.files import (
     CRITERIA,
-    Key,
     Origin,
     Rating,
     Ratings,
     Source,
     StudyArticle,
+    StudyKey,
 )
 from headsmith_shared.errors import invalid_setting
 
@@ -70,7 +70,7 @@ class Findings:
 class Analysis:
     """Joins a study's ratings to its key, and computes the findings for each source."""
 
-    def __init__(self, key: Key, ratings: Ratings) -> None:
+    def __init__(self, key: StudyKey, ratings: Ratings) -> None:
         self.key = key
         self.raters = [
             rater

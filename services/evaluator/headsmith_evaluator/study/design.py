@@ -6,7 +6,7 @@ import re
 from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.predictions import Headline, System
 from headsmith_evaluator.study.blinder import Blinder
-from headsmith_evaluator.study.files import Key, Origin, Row, StudyArticle
+from headsmith_evaluator.study.files import Origin, Row, StudyArticle, StudyKey
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import fold
@@ -23,14 +23,14 @@ def check_raters(names: list[str]) -> None:
         raise invalid_setting("two raters have the same name")
 
 
-def draw_up(
+def design_study(
     articles: list[Article],
     system: System,
     published: dict[str, Headline],
     raters: list[str],
     also_masked: list[str],
     seed: int,
-) -> Key:
+) -> StudyKey:
     """Create a study's key.
 
     `published` holds the model's scores for each real headline, by article key.
@@ -72,10 +72,10 @@ def draw_up(
     codes = {
         name: "".join(random.Random(content + name).choices(_CODE_LETTERS, k=5)) for name in raters
     }
-    return Key(seed=seed, system=system.about, raters=codes, articles=drawn)
+    return StudyKey(seed=seed, system=system.about, raters=codes, articles=drawn)
 
 
-def shortened(key: Key) -> list[tuple[str, str]]:
+def changed_by_blinding(key: StudyKey) -> list[tuple[str, str]]:
     """The headlines whose words blinding changed, for a person to look over."""
     pairs = ((origin.text, row.shown) for row in key.rows.values() for origin in row.origins)
     return [(written, shown) for written, shown in pairs if fold(written) != fold(shown)]

@@ -47,7 +47,7 @@ class StudyArticle(BaseModel):
     rows: list[Row]
 
 
-class Key(BaseModel):
+class StudyKey(BaseModel):
     """The content of key.json, which reveals each row's source and which raters must not see."""
 
     format_version: Literal[1] = 1
@@ -81,9 +81,9 @@ class Ratings(BaseModel):
     raters: dict[str, dict[str, Rating]] = {}  # By rater and row.
 
 
-def read_study(folder: Path) -> tuple[Key, Ratings]:
+def read_study(folder: Path) -> tuple[StudyKey, Ratings]:
     if not (folder / KEY).exists():
         raise invalid_setting(f"{folder}: is not a study's folder, as it has no {KEY}")
-    key = read_versioned(folder / KEY, Key)
+    key = read_versioned(folder / KEY, StudyKey)
     has_ratings = (folder / RATINGS).exists()
     return key, read_versioned(folder / RATINGS, Ratings) if has_ratings else Ratings()

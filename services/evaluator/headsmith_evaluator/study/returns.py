@@ -7,7 +7,7 @@ from pathlib import Path
 
 from openpyxl.utils import get_column_letter
 
-from headsmith_evaluator.study.files import CRITERIA, Key, Mark, Rating
+from headsmith_evaluator.study.files import CRITERIA, Mark, Rating, StudyKey
 from headsmith_evaluator.study.marks import contradiction, is_cross, meanings_in, with_implied
 from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.readers.grids import Grid, grids_in, read_bytes
@@ -18,7 +18,7 @@ _ID = re.compile(r"([A-Z]{5})-(\d+-\d+)")
 
 
 @dataclass(frozen=True)
-class Conventions:
+class MarkConventions:
     """How the user says that a rater's x's and empty cells are to be read."""
 
     x_means: Mark = None
@@ -37,7 +37,7 @@ class ReturnedRatings:
     readings: Counter[str] = field(default_factory=Counter)
 
 
-def read_return(path: Path, key: Key, conventions: Conventions) -> ReturnedRatings:
+def read_return(path: Path, key: StudyKey, conventions: MarkConventions) -> ReturnedRatings:
     """Read a returned file. Its row ids identify the rater, so it may have any name."""
     grids = grids_in(
         str(path), read_bytes(path), lambda cells: set(_NEEDED) <= set(_columns(cells))
@@ -69,7 +69,7 @@ class _SheetReader:
     """Reads the marks on one sheet into a `ReturnedRatings`."""
 
     def __init__(
-        self, grid: Grid, key: Key, conventions: Conventions, result: ReturnedRatings
+        self, grid: Grid, key: StudyKey, conventions: MarkConventions, result: ReturnedRatings
     ) -> None:
         self._grid, self._conventions, self._result = grid, conventions, result
         self._columns = _columns(grid.header)
@@ -152,7 +152,7 @@ class _SheetReader:
         self._result.problems.append((f"{self._grid.name}!{cell}", cause))
 
 
-def merged(earlier: dict[str, Rating], returned: ReturnedRatings) -> dict[str, Rating]:
+def merge_ratings(earlier: dict[str, Rating], returned: ReturnedRatings) -> dict[str, Rating]:
     """Add a returned file's ratings to the earlier ones. It may not change an existing mark."""
     together, changed = dict(earlier), 0
     for row, new in returned.ratings.items():

@@ -10,7 +10,7 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from headsmith_evaluator.reports.sheets import add_table, new_workbook, put_row, to_bytes
 from headsmith_evaluator.study.blinder import MASK
 from headsmith_evaluator.study.design import row_id
-from headsmith_evaluator.study.files import CRITERIA, Key
+from headsmith_evaluator.study.files import CRITERIA, StudyKey
 from headsmith_shared.text.language import likeliest_language
 from headsmith_shared.text.sentences import sentences_of
 
@@ -40,7 +40,7 @@ _INSTRUCTIONS = (
 )
 
 
-def workbook_for(key: Key, rater: str) -> bytes:
+def workbook_for(key: StudyKey, rater: str) -> bytes:
     workbook = new_workbook()
     # This sheet comes first, because saving as CSV keeps only the first.
     _add_ratings(workbook, key, key.raters[rater])
@@ -51,7 +51,7 @@ def workbook_for(key: Key, rater: str) -> bytes:
     return to_bytes(workbook)
 
 
-def _add_ratings(workbook: Workbook, key: Key, code: str) -> None:
+def _add_ratings(workbook: Workbook, key: StudyKey, code: str) -> None:
     sheet = add_table(workbook, "Ratings", _COLUMNS)
     sheet.sheet_view.showGridLines = False
     only_marks = DataValidation("list", formula1='"1,0"', allow_blank=True, showErrorMessage=True)

@@ -30,7 +30,7 @@ Connect = Callable[[str | None], AbstractAsyncContextManager[AsyncClient]]
 class Plan:
     """What a tuning run searches over, what it maximises, and how many trials it may use."""
 
-    ask: BulkRequest  # The base request, with a count and the settings that are not searched.
+    request: BulkRequest  # The base request, with a count and the settings that are not searched.
     ranges: dict[str, tuple[float, float]]
     prompts: list[str]
     objectives: list[str]
@@ -51,7 +51,7 @@ class Plan:
         give only one suggestion would have the best mean.
         """
         measured = measure(system, articles)
-        filled = measured[:, MEASURES.index("suggestions")] / (self.ask.count or 1)
+        filled = measured[:, MEASURES.index("suggestions")] / (self.request.count or 1)
         parts = [
             measured[:, MEASURES.index(name)] * (filled if name.startswith("mean_") else 1)
             for name in self.objectives
@@ -133,8 +133,8 @@ async def tune(
     """
     async with connect(None) as client:
         model = await client.get_model()
-        own = await collector.collect(client, plan.ask, None, articles, "Current settings")
-        untouched = replace(plan.ask, decoding=pb.Decoding())
+        own = await collector.collect(client, plan.request, None, articles, "Current settings")
+        untouched = replace(plan.request, decoding=pb.Decoding())
         current = await collector.collect(
             client, untouched, None, unseen, "Current settings, unseen"
         )
@@ -148,7 +148,7 @@ async def tune(
     for number, candidate in enumerate(plan.prompts, 1):
         async with connect(candidate) as client:
             task = f"Prompt {number} of {len(plan.prompts)}"
-            system = await collector.collect(client, plan.ask, candidate, articles, task)
+            system = await collector.collect(client, plan.request, candidate, articles, task)
             prompts[candidate] = objective(system)
     prompt = max(prompts, key=prompts.__getitem__)
 
@@ -161,10 +161,10 @@ async def tune(
         for number in range(1, plan.trials + 1):
             settings = optimiser.ask() if optimiser.tried else own_settings
             task = f"Trial {number} of {plan.trials}, best {max(optimiser.values, default=0):.1f}"
-            request = _with_settings(plan.ask, settings)
+            request = _with_settings(plan.request, settings)
             system = await collector.collect(client, request, prompt, articles, task)
             optimiser.tell(settings, objective(system))
-        best = _with_settings(plan.ask, optimiser.best)
+        best = _with_settings(plan.request, optimiser.best)
         winner = await collector.collect(client, best, prompt, unseen, "The winner, unseen")
 
     unseen, also_left_out = answered_by_all([current, winner], unseen)

@@ -30,10 +30,10 @@ class ArticleIndex:
         by_key = defaultdict[str, set[int]](set)
         numbers: list[tuple[int, Number]] = []  # Each with its sentence.
         for at, (sentence, words) in enumerate(zip(self.sentences, self.words, strict=True)):
-            for place, word in enumerate(words):
+            for index, word in enumerate(words):
                 by_key[word.key].add(at)
                 if amount := self.language.amounts.get(word.key):
-                    numbers.append((at, Number(place, place, (amount,))))
+                    numbers.append((at, Number(index, index, (amount,))))
             numbers += [(at, each) for each in numbers_in(sentence, words, self.language)]
         self.by_key, self.numbers = dict(by_key), NumberIndex(numbers)
         self._by_form = defaultdict[str, set[int]](set)

@@ -34,7 +34,7 @@ def _are_adjacent(match: HeadlineMatch, one: int, other: int) -> bool:
             if match.language.weight(word.key)
         ]
         firsts, seconds = (
-            [place for place, key in enumerate(keys) if article.same(key, match.words[at].key)]
+            [index for index, key in enumerate(keys) if article.same(key, match.words[at].key)]
             for at in (one, other)
         )
         # One that is there under another name cannot be placed.

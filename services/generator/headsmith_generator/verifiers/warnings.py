@@ -97,19 +97,19 @@ def _is_said(keys: list[str], is_negated: bool, match: HeadlineMatch) -> bool:
         if not language.function_words.issuperset(keys):
             own = [key for key in own if key not in language.function_words]
         openings = (
-            place
-            for place, key in enumerate(own)
+            index
+            for index, key in enumerate(own)
             if article.same(key, keys[0])
-            and (is_negated or language.negations.isdisjoint(own[max(0, place - _SLACK) : place]))
+            and (is_negated or language.negations.isdisjoint(own[max(0, index - _SLACK) : index]))
         )
         ends = set(islice(openings, _MOST_PLACES))
         for key in keys[1:]:
             ends = {
-                place
+                index
                 for end in ends
-                for place in range(end + 1, min(end + 2 + _SLACK, len(own)))
-                if article.same(own[place], key)
-                and language.negations.isdisjoint(own[end + 1 : place])
+                for index in range(end + 1, min(end + 2 + _SLACK, len(own)))
+                if article.same(own[index], key)
+                and language.negations.isdisjoint(own[end + 1 : index])
             }
         if ends:
             return True

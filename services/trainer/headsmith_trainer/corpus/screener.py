@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from headsmith_shared.readers.entries import Found, Record
-from headsmith_shared.readers.files import finish
+from headsmith_shared.readers.entries import ArticleEntry, Record
+from headsmith_shared.readers.files import parse_and_clean
 from headsmith_shared.text.words import words_of
 from headsmith_trainer.corpus.filters import reason_to_drop
 from headsmith_trainer.corpus.format import SCHEMA, STAGING_SCHEMA
@@ -27,8 +27,8 @@ class Screened:
 
 def screen(records: list[Record], options: CorpusOptions) -> Screened:
     rows, signatures, rejects, warnings = [], [], [], []
-    for entry in map(finish, records):
-        if not isinstance(entry, Found):
+    for entry in map(parse_and_clean, records):
+        if not isinstance(entry, ArticleEntry):
             reason = "unreadable" if entry.is_fault else "not_an_article"
             rejects.append(Reject(entry.place, reason, entry.cause))
             continue

@@ -31,10 +31,10 @@ class Sources:
 
     def entries(self, limit: int | None) -> Iterator[Entry]:
         """Yield up to `limit` clean articles and the faults among them, skipping non-articles."""
-        from headsmith_shared.readers.files import finish
+        from headsmith_shared.readers.files import parse_and_clean
 
         articles = 0
-        for entry in map(finish, self.records()):
+        for entry in map(parse_and_clean, self.records()):
             if not isinstance(entry, Rejected) or entry.is_fault:
                 yield entry
             articles += not isinstance(entry, Rejected)

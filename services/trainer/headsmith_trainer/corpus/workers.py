@@ -16,7 +16,7 @@ from typing import Any
 
 from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.errors import HeadsmithError, Reason, shorten
-from headsmith_shared.readers.entries import Deferred, Found, Record
+from headsmith_shared.readers.entries import ArticleEntry, Deferred, Record
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.screener import Screened, screen
 
@@ -34,7 +34,7 @@ def in_batches(records: Iterable[Record]) -> Iterator[Batch]:
     for record in records:
         batch.append(record)
         size += _RECORD_OVERHEAD
-        if isinstance(record, Found):
+        if isinstance(record, ArticleEntry):
             size += len(record.article.body) + len(record.article.lead) + len(record.article.title)
         elif isinstance(record, Deferred):
             size += max(_DEFERRED_CHARACTERS, record.characters // 10)
