@@ -72,7 +72,7 @@ def taught(seconds_per_token, max_queue=3):
 
 
 def test_a_wait_past_the_deadline_is_refused_but_never_by_an_idle_engine():
-    scheduler = taught(0.8)
+    scheduler = taught(1 / 1.6)  # With the margin, a second for each token.
     scheduler.require_capacity(0.1, cost=10)
 
     scheduler.enqueue(job(15))
@@ -81,11 +81,9 @@ def test_a_wait_past_the_deadline_is_refused_but_never_by_an_idle_engine():
     with pytest.raises(HeadsmithError, match=r"could be 25\.0 s, which is over 24\.0 s"):
         scheduler.require_capacity(24, cost=10)
     scheduler.enqueue(job(10))
-    scheduler.require_capacity(42, cost=10)
-    with pytest.raises(
-        HeadsmithError, match=r"41\.0 s, which is over 40"
-    ):  # The queue counts for more.
-        scheduler.require_capacity(40, cost=10)
+    scheduler.require_capacity(36, cost=10)
+    with pytest.raises(HeadsmithError, match=r"35\.0 s, which is over 34"):
+        scheduler.require_capacity(34, cost=10)
     with pytest.raises(HeadsmithError, match=r"over 30\.0 s"):
         scheduler.require_capacity(inf, cost=10)
 
@@ -137,9 +135,9 @@ def test_cancelled_and_expired_jobs_are_swept_from_batch_and_queue():
         assert each.future.exception().code == "DEADLINE_EXCEEDED"
 
 
-@pytest.mark.parametrize(("marginal_cost", "accepted"), [(1, 3), (0.1, 14)])
+@pytest.mark.parametrize(("marginal_cost", "accepted"), [(1, 5), (0.1, 22)])
 def test_a_burst_is_admitted_by_what_batching_gains(marginal_cost, accepted):
-    scheduler = taught(0.008)
+    scheduler = taught(0.01 / 1.6)
     scheduler.capacity = Capacity(10_000, 256, 30, slots=8, marginal_cost=marginal_cost)
     with suppress(HeadsmithError):
         while True:
@@ -156,16 +154,16 @@ def test_one_job_that_runs_out_of_memory_alone_does_not_shrink_the_batch():
 
 
 def test_a_request_that_would_be_refused_once_prepared_is_refused_before():
-    scheduler = taught(0.08, max_queue=9)
+    scheduler = taught(0.1 / 1.6, max_queue=9)
     scheduler.enqueue(job(50))  # With the margin, five seconds.
     scheduler.require_capacity(14)
-    for seconds, others in ((12, 0), (14, 1)):
+    for seconds, others in ((9, 0), (14, 1)):
         with pytest.raises(HeadsmithError, match="wait could be"):
             scheduler.require_capacity(seconds, also_waiting=others)
 
 
 def test_a_burst_at_an_idle_engine_is_cut_before_it_is_prepared_to_what_will_be_queued():
-    scheduler, prepared = taught(0.08, max_queue=256), 0
+    scheduler, prepared = taught(0.1 / 1.6, max_queue=256), 0
     with suppress(HeadsmithError):
         while True:
             scheduler.require_capacity(20, also_waiting=prepared)
@@ -174,4 +172,4 @@ def test_a_burst_at_an_idle_engine_is_cut_before_it_is_prepared_to_what_will_be_
         while True:
             scheduler.require_capacity(20, cost=10)
             scheduler.enqueue(job(10))
-    assert prepared == len(scheduler.waiting) == 12
+    assert prepared == len(scheduler.waiting) == 20

@@ -8,12 +8,11 @@ from headsmith_generator.engine.job import Job
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 
 _SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's speed.
-_REGROWTH = 1.01  # Of the batch, for each job that ends.
-_FADING = 0.98
-_MARGIN = 1.25  # Jobs vary, and a refusal costs far less than an answer that comes too late.
-# More, for the queue. Refusing a flood slows the engine, and so do calls that are near their
-# deadlines, since none may join them. A longer queue would give no more answers.
-_QUEUE_MARGIN = 0.6
+_REGROWTH = 1.01  # After memory has run out, the batch grows by this factor as each job ends.
+_FADING = 0.98  # How much of a large job's cost is still remembered after each further job.
+# Times are estimated this much too long, because refusing a flood can slow the engine by half,
+# and a refusal costs the caller far less than an answer that comes too late.
+_MARGIN = 1.6
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,7 @@ class Scheduler:
         if not (ahead or self.running):
             return
         rate = self._seconds_per_token * _MARGIN
-        share = self.capacity.relative_time(self._batch_limit) / self._batch_limit
-        unprepared = also_waiting * share * self._large_cost * rate
-        wait = self._seconds_for([*waiting, *self.running.values()]) + unprepared
-        wait += (self._seconds_for(waiting) + unprepared) * _QUEUE_MARGIN
+        wait = self._seconds_for([*waiting, *self.running.values()], also_waiting)
         wait += (cost or self._large_cost) * rate
         patience = seconds_left if seconds_left < math.inf else self.capacity.max_wait_seconds
         if wait > patience:
@@ -127,10 +123,6 @@ class Scheduler:
         for job in [*self.waiting, *self.running.values()]:
             if job.deadline <= now:
                 job.resolve(HeadsmithError(Reason.DEADLINE_EXCEEDED, "the deadline has passed"))
-        if self.running:
-            for job in self.waiting:
-                if now + job.cost * self._seconds_per_token > job.deadline:
-                    job.resolve(_overloaded("this request could no longer finish in time"))
         self.waiting = deque(job for job in self.waiting if not job.future.done())
 
         slots = [slot for slot, job in self.running.items() if job.future.done()]
@@ -140,11 +132,12 @@ class Scheduler:
                 self._update_speed(job)
         return slots
 
-    def _seconds_for(self, jobs: list[Job]) -> float:
-        """The engine time that these jobs still need, with the safety margin."""
+    def _seconds_for(self, jobs: list[Job], unprepared: int = 0) -> float:
+        """The engine time, with the margin, for the rest of these jobs and so many large ones."""
         rate = self._seconds_per_token * _MARGIN
-        alone = sum(max(job.cost * rate - job.busy_seconds, job.cost * rate / 10) for job in jobs)
-        batch = max(1, min(len(jobs), self._batch_limit))
+        alone = sum(max(job.cost * rate - job.busy_seconds, 0) for job in jobs)
+        alone += unprepared * self._large_cost * rate
+        batch = min(len(jobs) + unprepared, self._batch_limit)
         return alone * self.capacity.relative_time(batch) / batch
 
     def _update_speed(self, job: Job) -> None:
