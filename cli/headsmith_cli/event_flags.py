@@ -1,12 +1,13 @@
 """Options of the commands that send events and report on them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
 from headsmith.v1.evaluator_pb2 import Filter
 from headsmith_cli.flags import TrustedAuthorities, first_token
+from headsmith_cli.reading_flags import DateOrder
 from headsmith_cli.server_flags import Database
 from headsmith_cli.settings import highest_precedence
 from headsmith_shared.errors import invalid_setting, shorten
@@ -49,9 +50,7 @@ class ExportFlags:
     adaptive: Annotated[
         bool, Option("--adaptive", help="A table's tests moved traffic by their results.")
     ] = False
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
-    ] = None
+    date_order: DateOrder = None
 
     def options(self, brand: str = "") -> "ExportOptions":
         from headsmith_evaluator.ingest.export_cells import FIELDS

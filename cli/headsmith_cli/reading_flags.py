@@ -16,6 +16,9 @@ Files = Annotated[
     list[str],
     Argument(metavar="FILE...", help="Files or folders of articles, packed or not. - is stdin."),
 ]
+DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
+]
 Limit = Annotated[int | None, Option(min=1, help="Read only this many articles.")]
 
 
@@ -36,9 +39,7 @@ class ReadingFlags:
     mapping: Annotated[
         Path | None, Option(metavar="FILE", help="XPath or JSON paths for an in-house format.")
     ] = None
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
-    ] = None
+    date_order: DateOrder = None
     encoding: Annotated[
         str | None,
         Option(metavar="NAME", help="Such as cp1251. Default: found from each file's start."),

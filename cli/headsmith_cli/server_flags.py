@@ -14,6 +14,7 @@ from headsmith_generator.options import GeneratorOptions, Limits, PublishOptions
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.storage.files import read_bytes
 from headsmith_workflows.options import database_or_default, store_or_default
 
 Port = Annotated[int, Option(min=0, max=65535, help="gRPC port. 0 picks a free one.")]
@@ -188,10 +189,7 @@ class DatabaseFlags:
 def _read_tokens(path: Path | None) -> list[str]:
     if path is None:
         return []
-    try:
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    except OSError as error:
-        raise invalid_setting(f"{path}: {error.strerror}") from None
+    lines = read_bytes(path).decode("utf-8-sig", errors="replace").splitlines()
     tokens = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
     if not tokens:  # An empty secret must not quietly turn authentication off.
         raise invalid_setting(f"{path}: has no token")

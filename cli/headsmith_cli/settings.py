@@ -4,7 +4,6 @@ In the file, a top-level key serves every command that has that option, and a ta
 [serve.generator] serves one.
 """
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from headsmith_shared.errors import invalid_setting
+from headsmith_shared.storage.files import read_toml
 from headsmith_workflows.options import home
 
 ON_THE_COMMAND_LINE = 3
@@ -32,12 +32,7 @@ def _read_config(context: typer.Context, given: Path | None) -> None:
     path = given or home() / "config.toml"
     if given is None and not path.exists():
         return
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise invalid_setting(f"{path}: {error.strerror}") from None
-    except ValueError as error:
-        raise invalid_setting(f"{path}: not valid TOML: {error}") from None
+    table = read_toml(path)
     _check_keys(path, table, context.find_root().command, prefix="")
 
     tables = [table]

@@ -111,7 +111,7 @@ async def test_an_editors_headline_is_held_to_the_style_and_the_rules():
         ("[default.slots]\nseo = {min_chars = 9, max_chars = 5}", "min_chars is over max_chars"),
         ("[brands.a]\n[brands.A]", "differ only in letter case"),
         ("format_version = 2", "needs a newer Headsmith"),
-        ("[default", "not TOML"),
+        ("[default", "not valid TOML"),
     ],
 )
 def test_a_bad_style_file_is_named_with_its_fault(tmp_path, content, cause):

@@ -1,6 +1,7 @@
 """`headsmith check`."""
 
 import asyncio
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -31,13 +32,13 @@ def check(
 
     Example: headsmith check article.txt --headline "Bridge to close for two years"
     """
-    from headsmith_cli.tasks.check import check_articles, without_a_model
+    from headsmith_cli.tasks.check import PipelineClient, check_articles
     from headsmith_cli.tasks.connect import connect
 
     target = editorial.with_verifier(generator.target(context))
     scores = scores or source_rank(context, "model") == ON_THE_COMMAND_LINE
     needs_model = isinstance(target, Remote) or scores or editorial.deep
-    connection = connect(target) if needs_model else without_a_model(generator.style)
+    connection = connect(target) if needs_model else nullcontext(PipelineClient(generator.style))
     request = editorial.applied_to(generator.request(None, pb.Decoding()))
     entries = reading.sources(files).entries(limit)
     raise typer.Exit(

@@ -1,10 +1,6 @@
 """`headsmith corpus`."""
 
-import signal
-import sys
-from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,12 +8,10 @@ import typer
 from typer import Option
 
 from headsmith_cli.flags import AsJson
-from headsmith_cli.groups import options_from
 from headsmith_cli.reading_flags import Files, ReadingFlags
 from headsmith_cli.terminal import BAD_INPUT, print_json, report
-from headsmith_shared.cpus import usable_cpus
+from headsmith_trainer import prepare_corpus
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.sources import existing_sources
 
 PretrainOnly = Annotated[
     list[str] | None,
@@ -63,9 +57,6 @@ class CorpusFlags:
         str | None, Option(metavar="ADDRESS", help="Run on Ray Data: a head's HOST:PORT, or local.")
     ] = None
 
-    def options(self) -> CorpusOptions:
-        return options_from(self, CorpusOptions, listing_patterns=tuple(self.listing_pattern or ()))
-
 
 def show(
     files: Files,
@@ -100,25 +91,14 @@ def prepare(
 
     Example: headsmith corpus prepare archive/ --pretrain-only wikipedia/ --out corpus
     """
-    from rich.console import Console
-
     from headsmith_cli.views.corpus_report import show_report
-    from headsmith_trainer.corpus.prepare import prepare_corpus
-    from headsmith_trainer.corpus.workers import screen_here, screen_on_ray
-    from headsmith_trainer.ray_session import ray_session
+    from headsmith_cli.views.training import job_view
 
-    sources, options = existing_sources(reading.sources(files, pretrain_only)), flags.options()
-    workers, ray_address = flags.workers or usable_cpus(), flags.ray_address
-    screen_all = screen_on_ray if ray_address else partial(screen_here, workers=workers)
-
-    with (
-        ray_session(ray_address, workers) if ray_address else nullcontext(),
-        Console(stderr=True).status("Reading") as status,
-    ):
-        # Exiting by an exception removes the unfinished folder, as Ctrl-C does.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sources, options = reading.sources(files, pretrain_only), dict(vars(flags))
+    options["listing_patterns"] = tuple(options.pop("listing_pattern") or ())
+    with job_view() as view:
         result = prepare_corpus(
-            sources.records(), out, options, screen_all, overwrite=overwrite, progress=status.update
+            sources, out, overwrite=overwrite, progress=view.show, stop=view.stop, **options
         )
     if as_json:
         print_json(result)

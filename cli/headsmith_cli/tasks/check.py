@@ -1,7 +1,7 @@
 """Checking a headline for every article in some files."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from headsmith_shared.readers.entries import Entry
 from headsmith_shared.text.article import Article
 
 
-class _PipelineClient:
+class PipelineClient:
     """Takes the client's `check` call straight to the generator's pipeline, with no model."""
 
     def __init__(self, style: Path | None) -> None:
@@ -25,11 +25,6 @@ class _PipelineClient:
 
     async def check(self, article: pb.Article, timeout: float, **fields: Any) -> pb.CheckResponse:
         return await self._pipeline.check(pb.CheckRequest(article=article, **fields), writer=None)
-
-
-@asynccontextmanager
-async def without_a_model(style: Path | None) -> AsyncIterator[Any]:
-    yield _PipelineClient(style)
 
 
 async def check_articles(

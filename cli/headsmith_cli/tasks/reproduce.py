@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.table import Table
 
 from headsmith_cli.tasks.steps import run_step
-from headsmith_shared.errors import invalid_setting, unreadable
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.storage.atomic import write_json
+from headsmith_trainer.corpus.sources import require_existing
 from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.runs.starting_model import new_network
 
@@ -58,9 +59,7 @@ class Reproduction:
         for name in RECIPES:
             recipe = load_recipe(name, self.keys_for(name))
             new_network(recipe, vocab_size=recipe.vocabulary_size)
-        for path in (*files, *unseen):
-            if not Path(path).exists():
-                raise unreadable(path, "No such file or directory")
+        require_existing([*files, *unseen])
         pairs = [(Path(a).resolve(), Path(b).resolve()) for a in unseen for b in files]
         if any(a.is_relative_to(b) or b.is_relative_to(a) for a, b in pairs):
             raise invalid_setting("--unseen names a file that is also trained on")

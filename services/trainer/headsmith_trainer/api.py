@@ -5,15 +5,19 @@ loop alone, works from any thread, and has freed the GPU's memory by the time it
 """
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
 
+from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.errors import needing_extra
 from headsmith_trainer.child_process import Caller, OnProgress, run_in_child
 from headsmith_trainer.corpus.options import CorpusOptions
+from headsmith_trainer.corpus.sources import Archive, Sources, existing_sources
+from headsmith_trainer.ray_session import ray_session
 from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import Recipe
 
@@ -59,20 +63,24 @@ def train(
 
 
 def prepare_corpus(
-    archive: str | Path | list[str | Path],
+    archive: Archive,
     out: str | Path,
     *,
     overwrite: bool = False,
     progress: OnProgress | None = None,
+    stop: Event | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Clean, de-duplicate and split an archive into the corpus folder `out`, and return its report.
 
-    `archive` is a file or folder of articles, or a list of them. `options` are the filters and
-    split sizes of `headsmith corpus prepare`, such as `test_share=0.1`.
+    `archive` is a file or folder of articles, or a list of them. The keywords are those of
+    `headsmith corpus prepare`, such as `test_share=0.1`. Setting `stop` raises `Stopped`.
     """
-    job = partial(_prepare, archive, Path(out), CorpusOptions(**options), overwrite)
-    return run_in_child(job, progress, None)
+    what = existing_sources(archive), Path(out), CorpusOptions(**options), overwrite
+    job = partial(_prepare, *what, workers or usable_cpus(), ray_address)
+    return run_in_child(job, progress, stop)
 
 
 def _train(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[str, Any]]:
@@ -83,11 +91,19 @@ def _train(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[
 
 
 def _prepare(
-    archive: Any, out: Path, options: CorpusOptions, overwrite: bool, caller: Caller
+    sources: Sources,
+    out: Path,
+    options: CorpusOptions,
+    overwrite: bool,
+    workers: int,
+    ray_address: str | None,
+    caller: Caller,
 ) -> dict[str, Any]:
-    from headsmith_trainer.corpus import prepare, sources
+    from headsmith_trainer.corpus import prepare
+    from headsmith_trainer.corpus.workers import screen_here, screen_on_ray
 
-    records = sources.existing_sources(archive).records()
-    return prepare.prepare_corpus(
-        records, out, options, overwrite=overwrite, progress=caller.status
-    )
+    screen = screen_on_ray if ray_address else partial(screen_here, workers=workers)
+    with ray_session(ray_address, workers) if ray_address else nullcontext():
+        return prepare.prepare_corpus(
+            sources.records(), out, options, screen, overwrite=overwrite, progress=caller.status
+        )

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
+from unittest.mock import patch
 
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, needing_extra, shorten
 from headsmith_shared.rpc.wire import is_loopback
@@ -53,9 +54,10 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
     process.
     """
     on_loopback = address == LOCAL or is_loopback(reachable_host(address))
+    token = _token(address)
     with (
         tempfile.TemporaryDirectory(prefix="headsmith-ray-") as home,
-        _environment(ray_environment(Path(home), on_loopback=on_loopback) | _token(address)),
+        patch.dict(os.environ, ray_environment(Path(home), on_loopback=on_loopback), **token),
     ):
         with needing_extra("trainer"):
             import ray  # Imported late, since it reads some of those variables on import.
@@ -106,17 +108,3 @@ def reachable_host(address: str) -> str:
 
 def _unreachable(address: str, cause: Exception) -> HeadsmithError:
     return HeadsmithError(Reason.NOT_SERVING, f"cannot use Ray at {address}: {shorten(cause)}")
-
-
-@contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

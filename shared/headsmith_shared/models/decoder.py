@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from headsmith_shared.models.attention import Attend
+from headsmith_shared.models.attention import Attend, merge_heads
 from headsmith_shared.models.cached_model import CachedModel
 from headsmith_shared.models.decode_step import Step
 from headsmith_shared.models.family import LanguageModel, TokenLists, padded
@@ -21,12 +21,21 @@ PositionEncoder = Callable[[Tensor], Tensor]
 class DecoderBlock(nn.Module, ABC):
     """One layer of a decoder-only model: self-attention, then a feed-forward network."""
 
+    attention_out: nn.Module
+    feed_forward_norm: nn.Module
+    expand: nn.Module
+    activation: nn.Module
+    contract: nn.Module
+
     @abstractmethod
     def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
         """The queries, keys and values, each [batch, heads, length, head size]."""
 
-    @abstractmethod
-    def forward(self, hidden: Tensor, attend: Attend) -> Tensor: ...
+    def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
+        hidden = hidden + self.attention_out(merge_heads(attend(*self.project(hidden))))
+        inner = self.activation(self.expand(self.feed_forward_norm(hidden)))
+        output: Tensor = hidden + self.contract(inner)
+        return output
 
 
 class Decoder(CachedModel, LanguageModel):

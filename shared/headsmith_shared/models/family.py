@@ -83,13 +83,26 @@ class HeadlineModel(nn.Module, ABC):
         """A model with random weights, from the content of a Hugging Face config.json."""
         return cls(cls.config_class.model_validate(dict(config)))
 
-    @abstractmethod
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         """Take the weights of a Hugging Face checkpoint. A missing one is a `KeyError`."""
+        names = {name: self.checkpoint_names(name) for name, _ in self.named_parameters()}
+        self.take_weights({name: torch.cat([tensors[n] for n in names[name]]) for name in names})
 
-    @abstractmethod
     def checkpoint_tensors(self) -> dict[str, Tensor]:
-        """The weights as a Hugging Face checkpoint names and shapes them."""
+        """Copies of the weights, as a Hugging Face checkpoint names and shapes them."""
+        tensors: dict[str, Tensor] = {}
+        for name, weight in self.named_parameters():
+            names = self.checkpoint_names(name)
+            parts = self.unstack(weight.detach().cpu(), len(names))
+            tensors |= {theirs: part.clone() for theirs, part in zip(names, parts, strict=True)}
+        return tensors
+
+    def checkpoint_names(self, name: str) -> list[str]:
+        """The checkpoint's tensors that one parameter stacks, for a single matrix product."""
+        return [name]
+
+    def unstack(self, weight: Tensor, parts: int) -> Sequence[Tensor]:
+        return weight.chunk(parts)
 
     @abstractmethod
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from headsmith_shared.models.attention import Attend, Attention, merge_heads, split_heads
+from headsmith_shared.models.attention import Attention, split_heads
 from headsmith_shared.models.decoder import Decoder, DecoderBlock, PositionEncoder
 from headsmith_shared.models.kv_cache import CacheShape
 from headsmith_shared.models.layers import Activation
@@ -56,12 +56,6 @@ class Block(DecoderBlock):
 
     def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
         return split_heads(self.attention_in(self.attention_norm(hidden)), self.heads, parts=3)
-
-    def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
-        hidden = hidden + self.attention_out(merge_heads(attend(*self.project(hidden))))
-        inner = self.activation(self.expand(self.feed_forward_norm(hidden)))
-        output: Tensor = hidden + self.contract(inner)
-        return output
 
 
 _CHECKPOINT_NAMES = {

@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from headsmith_shared.errors import unreadable
 from headsmith_shared.readers.encoding import STRAY_BYTES, detect_encoding
@@ -24,13 +23,6 @@ class Grid:
     name: str  # The file's name, followed by the sheet's if it is a workbook.
     header: list[str]
     rows: Rows  # The non-blank rows below the header, padded to its width.
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise unreadable(path, error.strerror) from None
 
 
 def decode(content: bytes) -> str:

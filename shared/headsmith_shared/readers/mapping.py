@@ -1,7 +1,6 @@
 """Mapping files, which describe an in-house XML or JSON format with a path for each field."""
 
 import re
-import tomllib
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -12,8 +11,9 @@ from jsonpath_ng.exceptions import JSONPathError
 from lxml import etree
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from headsmith_shared.errors import first_problem, invalid_setting, shorten
+from headsmith_shared.errors import first_problem, invalid_setting
 from headsmith_shared.readers.entries import FIELDS, Fields, Unreadable
+from headsmith_shared.storage.files import read_toml
 
 
 class FormatMapping(BaseModel):
@@ -62,14 +62,9 @@ class FormatMapping(BaseModel):
 
 def load_mapping(path: Path) -> FormatMapping:
     try:
-        return FormatMapping.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        cause = error.strerror
+        return FormatMapping.model_validate(read_toml(path))
     except ValidationError as error:
-        cause = first_problem(error)
-    except ValueError as error:
-        cause = f"not valid TOML: {shorten(error)}"
-    raise invalid_setting(f"{path}: {cause}")
+        raise invalid_setting(f"{path}: {first_problem(error)}") from None
 
 
 @lru_cache

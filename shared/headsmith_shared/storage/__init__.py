@@ -1,1 +1,1 @@
-"""Paths and URIs, atomic writes, and files that carry a format version."""
+"""Paths and URIs, atomic writes, and the reading of small files."""

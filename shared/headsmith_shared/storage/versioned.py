@@ -7,15 +7,13 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from headsmith_shared.errors import first_problem, unreadable
+from headsmith_shared.storage.files import read_bytes
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
 def read_versioned(path: Path, kind: type[Stored]) -> Stored:
-    try:
-        return parse_versioned(path, path.read_bytes(), kind)
-    except OSError as error:
-        raise unreadable(path, error.strerror) from None
+    return parse_versioned(path, read_bytes(path), kind)
 
 
 def parse_versioned(path: object, text: bytes, kind: type[Stored]) -> Stored:

@@ -1,6 +1,5 @@
 """The house style file. examples/style.toml describes it."""
 
-import tomllib
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -15,6 +14,7 @@ from pydantic import (
 )
 
 from headsmith_shared.errors import first_problem, unreadable
+from headsmith_shared.storage.files import read_toml
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 
 MAX_PHRASE_CHARACTERS = 200
@@ -89,18 +89,13 @@ class HouseStyle(_Table):
 def read_house_style(path: Path | None) -> HouseStyle:
     if path is None:
         return HouseStyle()
+    content = read_toml(path)
+    if isinstance(version := content.get("format_version"), int) and version > 1:
+        raise unreadable(path, f"format version {version} needs a newer Headsmith")
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        version = content.get("format_version")
-        if isinstance(version, int) and version > 1:
-            raise unreadable(path, f"format version {version} needs a newer Headsmith")
         house = HouseStyle.model_validate(content)
-    except OSError as error:
-        raise unreadable(path, error.strerror) from None
     except ValidationError as error:
         raise unreadable(path, first_problem(error)) from None
-    except ValueError as error:
-        raise unreadable(path, f"not TOML in UTF-8: {error}") from None
     if len({name.casefold() for name in house.brands}) < len(house.brands):
         raise unreadable(path, "two brands differ only in letter case")
     return house

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from headsmith_shared.errors import first_problem, invalid_setting, shorten, unreadable
+from headsmith_shared.storage.files import read_toml
 from headsmith_trainer.recipes.recipe import Recipe
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
@@ -48,13 +49,9 @@ def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:
     path = SHIPPED.get(name, beside / Path(name).expanduser())
     if not depth:
         raise unreadable(path, "extends itself")
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        shipped = f"The recipes that ship: {', '.join(SHIPPED)}"
-        raise unreadable(path, f"{error.strerror}. {shipped}") from None
-    except ValueError as error:
-        raise unreadable(path, f"not valid TOML: {error}") from None
+    if not path.exists() or path.is_dir():
+        raise unreadable(path, f"No such file. The recipes that ship: {', '.join(SHIPPED)}")
+    values = read_toml(path)
     parent = values.pop("extends", None)
     for key in values:
         _require_known(key, f"{path}: ")

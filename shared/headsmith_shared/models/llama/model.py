@@ -1,11 +1,11 @@
 """The Llama family's model."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from headsmith_shared.models.attention import Attend, Attention, merge_heads
+from headsmith_shared.models.attention import Attention
 from headsmith_shared.models.decoder import Decoder, DecoderBlock, PositionEncoder
 from headsmith_shared.models.kv_cache import CacheShape
 from headsmith_shared.models.layers import Activation, RmsNorm
@@ -23,14 +23,6 @@ _CHECKPOINT_NAMES = {
     "expand": ["mlp.gate_proj", "mlp.up_proj"],
     "contract": ["mlp.down_proj"],
 }
-
-
-def _checkpoint_names(name: str) -> list[str]:
-    match name.split("."):
-        case ["blocks", layer, module, kind]:
-            return [f"model.layers.{layer}.{each}.{kind}" for each in _CHECKPOINT_NAMES[module]]
-    others = {"embedding": "model.embed_tokens", "norm": "model.norm", "head": "lm_head"}
-    return [f"{others[name.removesuffix('.weight')]}.weight"]
 
 
 class Block(DecoderBlock):
@@ -58,12 +50,6 @@ class Block(DecoderBlock):
         queries, keys, values = (each.unflatten(-1, (-1, self.head_size)) for each in parts)
         normed = (self.query_norm(queries), self.key_norm(keys), values)
         return tuple(each.transpose(1, 2) for each in normed)
-
-    def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
-        hidden = hidden + self.attention_out(merge_heads(attend(*self.project(hidden))))
-        inner = self.activation(self.expand(self.feed_forward_norm(hidden)))
-        output: Tensor = hidden + self.contract(inner)
-        return output
 
 
 class Llama(Decoder):
@@ -95,22 +81,16 @@ class Llama(Decoder):
         if config.tie_word_embeddings:
             self.head.weight = self.embedding.weight
 
-    def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
-        self.take_weights(
-            {
-                name: torch.cat([tensors[part] for part in _checkpoint_names(name)])
-                for name, _ in self.named_parameters()
-            }
-        )
+    def checkpoint_names(self, name: str) -> list[str]:
+        match name.split("."):
+            case ["blocks", layer, module, kind]:
+                return [f"model.layers.{layer}.{each}.{kind}" for each in _CHECKPOINT_NAMES[module]]
+        others = {"embedding": "model.embed_tokens", "norm": "model.norm", "head": "lm_head"}
+        return [f"{others[name.removesuffix('.weight')]}.weight"]
 
-    def checkpoint_tensors(self) -> dict[str, Tensor]:
-        tensors: dict[str, Tensor] = {}
-        for name, weight in self.named_parameters():
-            names = _checkpoint_names(name)
-            sizes = self.config.projection_widths if len(names) == 3 else len(weight) // len(names)
-            parts = weight.detach().cpu().split(sizes)
-            tensors |= {theirs: part.clone() for theirs, part in zip(names, parts, strict=True)}
-        return tensors
+    def unstack(self, weight: Tensor, parts: int) -> Sequence[Tensor]:
+        """With grouped-query attention, the keys and values are narrower than the queries."""
+        return weight.split(self.config.projection_widths) if parts == 3 else weight.chunk(parts)
 
     def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, PositionEncoder]:
         return self.embedding(tokens), self.rotary.at(positions)

@@ -1,6 +1,6 @@
 """What these models share: embeddings narrow enough for word2vec to start, tied to the output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
@@ -50,13 +50,6 @@ class Seq2Seq(CachedModel, NewModel):
 
     def initialise(self) -> None:
         nn.init.normal_(self.embedding.weight, std=self.config.embedding_size**-0.5)
-
-    def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
-        self.take_weights({name: tensors[name] for name, _ in self.named_parameters()})
-
-    def checkpoint_tensors(self) -> dict[str, Tensor]:
-        # Copies, since on a GPU a recurrent layer's weights are views of one block.
-        return {name: each.detach().cpu().clone() for name, each in self.named_parameters()}
 
     def embed(self, tokens: Tensor) -> Tensor:
         hidden: Tensor = self.widen(self.embedding(tokens) * self.config.embedding_size**0.5)

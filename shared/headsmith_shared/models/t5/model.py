@@ -50,24 +50,12 @@ class T5(CachedModel):
             self.head.weight = self.embedding.weight
 
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
-        tied = self.config.tie_word_embeddings and "lm_head.weight" not in tensors
-        weights = {
-            name: torch.cat([tensors[part] for part in self._checkpoint_names(name)])
-            for name in self.state_dict()
-            if not (tied and name == "head.weight")
-        }
-        self.take_weights(weights)
+        # A checkpoint's own output layer counts for more than what its config says about tying.
+        is_tied = self.config.tie_word_embeddings and "lm_head.weight" not in tensors
+        self.head.weight = self.embedding.weight if is_tied else nn.Parameter(self.head.weight)
+        super().load_checkpoint(tensors)
 
-    def checkpoint_tensors(self) -> dict[str, Tensor]:
-        tensors: dict[str, Tensor] = {}
-        for name, weight in self.named_parameters():
-            names = self._checkpoint_names(name)
-            parts = weight.detach().cpu().chunk(len(names))
-            tensors |= {theirs: part.clone() for theirs, part in zip(names, parts, strict=True)}
-        return tensors
-
-    def _checkpoint_names(self, name: str) -> list[str]:
-        """The tensors that are stacked in one parameter, so that one product does for several."""
+    def checkpoint_names(self, name: str) -> list[str]:
         match name.split(".")[:-1]:
             case ["embedding"]:
                 return ["shared.weight"]
