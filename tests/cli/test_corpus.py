@@ -71,7 +71,7 @@ def test_a_stopped_run_leaves_no_corpus_and_no_worker(archive, tmp_path, ending)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         process.stdin.write((archive / "news.jsonl").read_bytes())
         process.stdin.flush()
-        while len(workers := psutil.Process(process.pid).children()) < 2:
+        while len(workers := psutil.Process(process.pid).children(recursive=True)) < 3:
             time.sleep(0.05)
         process.send_signal(ending)
         assert process.wait(60) != 0
