@@ -13,6 +13,7 @@ from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.verifiers.lexical import LexicalVerifier
 from headsmith_generator.writers.base import Draft, Written
 from headsmith_shared.decoding.settings import PAPER
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.manifest import Manifest
 from tests.support.places import ARTICLE
 
@@ -20,6 +21,7 @@ from tests.support.places import ARTICLE
 class ListWriter:
     version, languages, defaults = "list@1", ("en",), PAPER
     is_lower_case = is_chat = False
+    details = {}  # noqa: RUF012
 
     def __init__(self, first, retry=(), ranking=None):
         self._texts = {False: first, True: retry}
@@ -30,6 +32,12 @@ class ListWriter:
 
     async def write(self, task):
         return Written([Draft(text) for text in self._texts[task.is_retry]], truncated=False)
+
+    async def write_raw(self, text, brand, settings, deadline):
+        raise invalid_setting("a list has no raw search")
+
+    async def score(self, text, brand, headline, deadline):
+        return "a list has no scores"
 
 
 class FerryVerifier(LexicalVerifier):

@@ -41,7 +41,7 @@ class Reranker:
             words = words_of(candidate.draft.text)
             overlap = max((overlap_of(words, other) for other in taken), default=0)
             is_sound, is_new = not candidate.findings.warnings, overlap <= NEAR_COPY
-            # The first must be sound. After it, a new angle with a warning beats a rewording.
+            # The first should have no warning. After it, a new angle with one beats a rewording.
             order = (is_new, is_sound) if chosen else (is_sound, is_new)
             return *order, scores[candidate] + self._weights.overlap * overlap
 
@@ -63,7 +63,8 @@ class Reranker:
         weights = [match.language.weight(word.key) for word in match.words]
         found = list(zip(weights, match.sentences_with, strict=True))
         return {
-            "consensus": (agreement - 1) / max(1, len(self._drafts) - 1),  # Less its own draft.
+            # The sum includes its similarity of 1 to itself.
+            "consensus": (agreement - 1) / max(1, len(self._drafts) - 1),
             "likelihood": draft.mean_log_probability,
             "topical": sum(w * math.log1p(len(at)) for w, at in found) / max(8, len(words)),
             "lead": sum(w for w, at in found if 0 in at) / (sum(weights) or 1),

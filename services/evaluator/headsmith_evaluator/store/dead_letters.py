@@ -27,6 +27,7 @@ def add(connection: Connection, refused: Sequence[tuple[RawEvent, str]]) -> None
     rows: list[tuple[Any, ...]] = []
     for number, (raw, cause) in enumerate(refused, last_number(connection, dead_letters) + 1):
         digest = sha256(raw.key + b"\0" + raw.payload).hexdigest()
+        # The time from which the retention period of article text is counted.
         expires_from = min(raw.time, now()) if _may_hold_text(raw.payload) else None
         cause = cause.replace("\0", "").encode(errors="replace").decode()
         article_id = _article_of(connection, raw)

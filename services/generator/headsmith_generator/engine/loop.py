@@ -172,7 +172,7 @@ class Engine:
             except Exception as cause:
                 message = f"the model failed on this request: {shorten(repr(cause))}"
                 error = HeadsmithError(Reason.INTERNAL, message)
-            with suppress(torch.OutOfMemoryError):  # Another program may give some back.
+            with suppress(torch.OutOfMemoryError):  # Not fatal: memory may be freed later.
                 self._run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))
             self._finish(slot, error)
         self._runner.reset()

@@ -10,8 +10,8 @@ from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 _SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's speed.
 _REGROWTH = 1.01  # After memory has run out, the batch grows by this factor as each job ends.
 _FADING = 0.98  # How much of a large job's cost is still remembered after each further job.
-# Times are estimated this much too long, because refusing a flood can slow the engine by half,
-# and a refusal costs the caller far less than an answer that comes too late.
+# Times are estimated this much too long, because the work of refusing many calls can make the
+# engine take half as long again, and a refusal costs a caller far less than a late answer.
 _MARGIN = 1.6
 
 
@@ -46,7 +46,7 @@ class Scheduler:
         self.waiting: deque[Job] = deque()
         self.running: dict[int, Job] = {}  # By slot.
         self._seconds_per_token = 0.0
-        self._large_cost = 0.0  # The highest of late.
+        self._large_cost = 0.0  # The cost of the largest recent job.
         self._batch_limit: float = capacity.slots
         # Each slot's last prompt, which the model may still hold. The longest unused come first.
         self._prompts: dict[int, list[int]] = {slot: [] for slot in range(capacity.slots)}

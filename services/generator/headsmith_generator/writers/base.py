@@ -57,7 +57,7 @@ class Writer(Protocol):
     details: dict[str, Any]  # Further fields of GetModelResponse, such as `device`.
 
     def require_capacity(self, deadline: float, also_waiting: int) -> None:
-        """Raise OVERLOADED if a request could not be answered in time behind so many others."""
+        """Raise OVERLOADED if a new request would be late, with `also_waiting` more ahead of it."""
 
     async def write(self, task: WritingTask) -> Written:
         """More drafts than the task's count, which may include repeats and unfinished ones."""

@@ -96,7 +96,7 @@ class LocalWriter:
             widest = self._limits.max_beams // settings.beams
             groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))
             settings = settings.model_copy(update={"groups": groups})
-            # A model goes on sensibly from a name that it would never have worked into a headline.
+            # Start with the required name. A model can continue from one that it fails to fit in.
             if rules.required and not rules.prefix:
                 rules = replace(rules, prefix=rules.required[0][0].upper() + rules.required[0][1:])
         basic = BasicConstraint(self._masks, Copyable(prompt.article.text), settings.repeat_penalty)
