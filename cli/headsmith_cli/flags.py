@@ -68,7 +68,7 @@ class ModelFlags:
     judge: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="A FLAN model for deep checks. Default: --model, if it is one."
+            metavar="NAME", help="The model for deep checks. Default: --model, if it can verify."
         ),
     ] = None
 

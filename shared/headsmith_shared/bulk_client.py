@@ -79,10 +79,8 @@ class BulkRequest:
             except HeadsmithError as error:
                 if error.reason in _ABOUT_ONE_ARTICLE:
                     return error
-                if (
-                    error.reason != Reason.OVERLOADED
-                    or time.monotonic() + _RETRY_SECONDS > deadline
-                ):
+                is_late = time.monotonic() + _RETRY_SECONDS > deadline
+                if error.reason != Reason.OVERLOADED or is_late:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
 

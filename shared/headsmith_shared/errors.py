@@ -64,6 +64,15 @@ def invalid_setting(message: str) -> HeadsmithError:
 
 
 @contextmanager
+def validating(prefix: str = "") -> Iterator[None]:
+    """Turn pydantic's error into an invalid setting that names the first fault."""
+    try:
+        yield
+    except ValidationError as error:
+        raise invalid_setting(prefix + first_problem(error)) from None
+
+
+@contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
     """Turn a failed import of an optional library into advice on installing its extra."""
     try:

@@ -81,6 +81,18 @@ def test_a_stopped_run_leaves_no_corpus_and_no_worker(archive, tmp_path, ending)
     assert left == [] if ending == signal.SIGTERM else "corpus" not in left
 
 
+def test_sigterm_to_all_its_processes_is_not_taken_for_a_lack_of_memory(archive, tmp_path):
+    command = [*HEADSMITH, "corpus", "prepare", "-", "--out", tmp_path / "corpus", "--workers=2"]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, start_new_session=True) as process:
+        process.stdin.write((archive / "news.jsonl").read_bytes())
+        process.stdin.flush()
+        while len(psutil.Process(process.pid).children(recursive=True)) < 3:
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGTERM)
+        assert (b"memory" in process.communicate()[1], process.returncode) == (False, 143)
+
+
 def test_sources_are_labelled_and_a_corpus_reads_back(tmp_path):
     (tmp_path / "in/wiki").mkdir(parents=True)
     for name in ("in/news.txt", "in/wiki/a.txt", "forum.txt"):

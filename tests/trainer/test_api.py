@@ -50,3 +50,13 @@ def test_importing_the_library_loads_nothing_heavy(module):
         heavy |= {"headsmith_shared.readers", "headsmith_shared.text"}
     program = f"import sys, {module}; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [{"listing_patterns": "Quiz"}, {"shard_rows": 0}, {"test_shar": 0.1}, {"max_test": -1}],
+    ids=str,
+)
+def test_a_wrong_keyword_of_a_corpus_is_named_before_any_work(tmp_path, keywords):
+    with pytest.raises(HeadsmithError, match=next(iter(keywords))):
+        prepare_corpus(tmp_path, tmp_path / "corpus", **keywords)

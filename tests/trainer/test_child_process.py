@@ -34,6 +34,9 @@ def prepare(caller):
 def die(caller):
     os.kill(os.getpid(), signal.SIGKILL)
 
+def divide(caller):
+    1 / 0
+
 def read_absent_file(caller):
     open("absent.txt")
 """
@@ -57,12 +60,9 @@ def test_the_stop_event_lets_training_save_and_interrupts_other_work(jobs, tmp_p
 
 
 def test_keyboard_interrupt_is_raised_only_after_the_checkpoint(jobs, tmp_path):
+    interrupt = partial(signal.default_int_handler, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
-        run_in_child(
-            partial(jobs.train, tmp_path / "saved"),
-            lambda _: signal.raise_signal(signal.SIGINT),
-            None,
-        )
+        run_in_child(partial(jobs.train, tmp_path / "saved"), interrupt, None)
     assert (tmp_path / "saved").exists()
 
 
@@ -85,3 +85,20 @@ def test_a_killed_child_and_a_system_error_are_headsmith_errors(jobs):
         run_in_child(jobs.die, None, None)
     with pytest.raises(HeadsmithError, match=r"absent\.txt: No such file"):
         run_in_child(jobs.read_absent_file, None, None)
+    with pytest.raises(HeadsmithError, match="ZeroDivisionError"):
+        run_in_child(jobs.divide, None, None)
+
+
+def test_a_script_that_asks_for_a_stop_and_ends_still_saves(jobs, tmp_path):
+    script = f"""
+import functools, os, pathlib, threading, example_jobs
+from headsmith_trainer.child_process import run_in_child
+job = functools.partial(example_jobs.train, pathlib.Path({str(tmp_path / "saved")!r}))
+stop = threading.Event()
+def ask_and_end(_):
+    stop.set()
+    threading.Timer(0.2, os._exit, [0]).start()
+run_in_child(job, ask_and_end, stop)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    until((tmp_path / "saved").exists, 30)

@@ -4,9 +4,7 @@ from functools import partial
 from threading import Event
 from typing import Any
 
-from pydantic import ValidationError
-
-from headsmith_shared.errors import first_problem, invalid_setting, needing_extra
+from headsmith_shared.errors import needing_extra, validating
 from headsmith_trainer.child_process import Caller, OnProgress, run_in_child
 from headsmith_trainer.corpus.sources import Archive, Sources, existing_sources
 from headsmith_workflows.options import RetrainOptions, RetrainResult
@@ -41,10 +39,8 @@ def retrain(
         HeadsmithError: An option is wrong, or a step failed. A refused model and too little data
             are outcomes, and raise nothing.
     """
-    try:
+    with validating():
         checked = RetrainOptions(**options)
-    except ValidationError as error:
-        raise invalid_setting(first_problem(error)) from None
     return run_in_child(partial(_retrain, existing_sources(archive), checked), progress, stop)
 
 

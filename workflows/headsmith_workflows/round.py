@@ -62,7 +62,7 @@ class RetrainJob:
         self._archive, self._options, self._caller = archive, options, caller
         self._margins = Margins(options.rouge_margin, options.warning_margin)
         self._store = ModelStore(store_or_default(options.store))
-        self._work = options.work or home() / "retrain"
+        self._work = (options.work or home() / "retrain").expanduser()
         # The folder is named after the store, so that nothing else in `work` is ever deleted.
         self._folder = self._work.resolve() / f"round-{digest(str(self._store))}"
         self._challenger = locate_model(str(options.challenger)) if options.challenger else None

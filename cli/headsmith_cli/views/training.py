@@ -13,7 +13,7 @@ import typer
 
 from headsmith_cli.terminal import report
 from headsmith_cli.views.progress import Bar
-from headsmith_shared.errors import shorten
+from headsmith_shared.errors import HeadsmithError, shorten
 from headsmith_trainer import Progress, Stopped
 from headsmith_trainer.child_process import STOP_SIGNALS
 
@@ -25,7 +25,7 @@ class JobView:
 
     def __init__(self, bar: Bar) -> None:
         self.stop, self.signal = threading.Event(), 0
-        self._bar, self._is_training = bar, False
+        self._bar, self.is_training = bar, False
         self._recent = deque[dict[str, Any]](maxlen=50)
 
     def on_signal(self, number: int, _frame: object) -> None:
@@ -33,7 +33,7 @@ class JobView:
             raise KeyboardInterrupt
         self.signal = number
         self.stop.set()
-        if self._is_training:
+        if self.is_training:
             os.write(2, _SAVING)  # `print` is not safe in a signal handler.
 
     def show(self, progress: Progress) -> None:
@@ -42,15 +42,15 @@ class JobView:
             case "note":
                 report(progress.message)
             case "status":
-                self._is_training = False
+                self.is_training = False
                 self._recent.clear()
                 self._bar.show(progress.message, progress.done, progress.total)
             case "start":
                 verb = "resuming" if step else "starting"
-                verb = "a worker failed, so restarting" if self._is_training else verb
+                verb = "a worker failed, so restarting" if self.is_training else verb
                 where = f"{metrics['workers']} × {metrics['device']} in {metrics['precision']}"
                 report(f"{verb} at step {step:,} of {steps:,}, on {where}")
-                self._is_training = True
+                self.is_training = True
                 self._bar.show("Training" if step else "Scoring the starting model", step, steps)
             case "step":
                 self._recent.append(metrics)
@@ -76,11 +76,14 @@ def job_view() -> Iterator[JobView]:
             signal.signal(number, view.on_signal)
         try:
             yield view
-        except Stopped as stopped:
-            if stopped.step is None:
+        except HeadsmithError as error:
+            if isinstance(error, Stopped) and error.step is not None:
+                report(f"{error}. Run the same command to resume")
+                raise typer.Exit(128 + signal.SIGINT) from None
+            # A signal to the whole process group may kill the job's workers before it has stopped.
+            if isinstance(error, Stopped) or (view.signal and not view.is_training):
                 raise typer.Exit(128 + view.signal) from None
-            report(f"{stopped}. Run the same command to resume")
-            raise typer.Exit(128 + signal.SIGINT) from None
+            raise
 
 
 def scores_text(scores: dict[str, Any]) -> str:

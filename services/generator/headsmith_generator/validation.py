@@ -4,12 +4,11 @@ import secrets
 from typing import Any, Literal
 
 from google.protobuf.message import Message
-from pydantic import ValidationError
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.options import Limits
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
-from headsmith_shared.errors import HeadsmithError, Reason, first_problem, invalid_setting
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, validating
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS
 
 DEFAULT_COUNT = 4
@@ -54,10 +53,8 @@ def search_settings(
     values = _preset(decoding, count, defaults).model_dump() | _set_fields(decoding)
     if decoding.HasField("sampling"):
         values["sampling"] = {"seed": secrets.randbits(32)} | _set_fields(decoding.sampling)
-    try:
+    with validating("decoding."):
         settings = SearchSettings.model_validate(values)
-    except ValidationError as error:
-        raise invalid_setting(f"decoding.{first_problem(error)}") from None
 
     limits.require_within(settings)
     return settings

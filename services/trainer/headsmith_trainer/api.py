@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headsmith_shared.cpus import usable_cpus
-from headsmith_shared.errors import needing_extra
+from headsmith_shared.errors import needing_extra, validating
 from headsmith_trainer.child_process import Caller, OnProgress, run_in_child
 from headsmith_trainer.corpus.options import CorpusOptions
-from headsmith_trainer.corpus.sources import Archive, Sources, existing_sources
-from headsmith_trainer.ray_session import ray_session
 from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import Recipe
+
+if TYPE_CHECKING:
+    from headsmith_trainer.corpus.sources import Archive
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def train(
 
 
 def prepare_corpus(
-    archive: Archive,
+    archive: "Archive",
     out: str | Path,
     *,
     overwrite: bool = False,
@@ -78,8 +79,9 @@ def prepare_corpus(
     `archive` is a file or folder of articles, or a list of them. The keywords are those of
     `headsmith corpus prepare`, such as `test_share=0.1`. Setting `stop` raises `Stopped`.
     """
-    what = existing_sources(archive), Path(out), CorpusOptions(**options), overwrite
-    job = partial(_prepare, *what, workers or usable_cpus(), ray_address)
+    with validating():
+        checked = CorpusOptions(**options)
+    job = partial(_prepare, archive, out, checked, overwrite, workers or usable_cpus(), ray_address)
     return run_in_child(job, progress, stop)
 
 
@@ -91,19 +93,21 @@ def _train(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[
 
 
 def _prepare(
-    sources: Sources,
-    out: Path,
+    archive: "Archive",
+    out: str | Path,
     options: CorpusOptions,
     overwrite: bool,
     workers: int,
     ray_address: str | None,
     caller: Caller,
 ) -> dict[str, Any]:
-    from headsmith_trainer.corpus import prepare
+    from headsmith_trainer.corpus import prepare, sources
     from headsmith_trainer.corpus.workers import screen_here, screen_on_ray
+    from headsmith_trainer.ray_session import ray_session
 
+    records, folder = sources.existing_sources(archive).records(), Path(out).expanduser()
     screen = screen_on_ray if ray_address else partial(screen_here, workers=workers)
     with ray_session(ray_address, workers) if ray_address else nullcontext():
         return prepare.prepare_corpus(
-            sources.records(), out, options, screen, overwrite=overwrite, progress=caller.status
+            records, folder, options, screen, overwrite=overwrite, progress=caller.status
         )

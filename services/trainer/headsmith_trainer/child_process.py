@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -67,7 +68,7 @@ class Caller:
     """
 
     def __init__(self, pipe: Connection) -> None:
-        self._pipe, self._is_deferring = pipe, False
+        self._pipe, self._stopping, self._is_deferring = pipe, threading.Event(), False
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # The caller has gone, but a checkpoint may still have to be saved.
@@ -89,11 +90,12 @@ class Caller:
             self._is_deferring = False
 
     def listen(self) -> None:
-        """Act on each stop request. The closing of the pipe counts as the last one."""
+        """Act on each stop request. The closing of the pipe counts as one, if none has come."""
         with suppress(EOFError, OSError):
             while self._pipe.recv():
                 self._stop()
-        self._stop()
+        if not self._stopping.is_set():
+            self._stop()
 
     def _stop(self) -> None:
         if self._is_deferring and not self._stopping.is_set():
@@ -134,7 +136,8 @@ def run_in_child(
             if progress:
                 progress(message)
     finally:
-        pipe.close()
+        with pipe, suppress(OSError):  # The child may have ended already.
+            pipe.send("stop")
         child.wait()
     cause = f"the job's process died with status {child.returncode}, perhaps for lack of memory"
     raise HeadsmithError(Reason.INTERNAL, f"{cause}. Run this again to resume")
@@ -172,6 +175,8 @@ def main(descriptor: int) -> None:
     except OSError as error:
         cause = f"{error.filename or 'error'}: {error.strerror or error}"
         outcome = HeadsmithError(Reason.INTERNAL, cause)
+    except Exception:
+        outcome = HeadsmithError(Reason.INTERNAL, traceback.format_exc())
     finally:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     caller.send(outcome)

@@ -9,9 +9,9 @@ from typing import Any, Literal, Self
 import jsonpath_ng.ext.parser
 from jsonpath_ng.exceptions import JSONPathError
 from lxml import etree
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
-from headsmith_shared.errors import first_problem, invalid_setting
+from headsmith_shared.errors import validating
 from headsmith_shared.readers.entries import FIELDS, Fields, Unreadable
 from headsmith_shared.storage.files import read_toml
 
@@ -61,10 +61,8 @@ class FormatMapping(BaseModel):
 
 
 def load_mapping(path: Path) -> FormatMapping:
-    try:
+    with validating(f"{path}: "):
         return FormatMapping.model_validate(read_toml(path))
-    except ValidationError as error:
-        raise invalid_setting(f"{path}: {first_problem(error)}") from None
 
 
 @lru_cache

@@ -83,10 +83,10 @@ class Storage:
 
     def delete(self, name: str) -> None:
         kind = self._files.get_file_info(self._at(name)).type
-        if kind != fs.FileType.NotFound:
-            (self._files.delete_file if kind == fs.FileType.File else self._files.delete_dir)(
-                self._at(name)
-            )
+        if kind == fs.FileType.File:
+            self._files.delete_file(self._at(name))
+        elif kind != fs.FileType.NotFound:
+            self._files.delete_dir(self._at(name))
 
     def delete_partial(self, folder: str = ".") -> None:
         """Delete the staging folders that a killed process left behind."""

@@ -118,9 +118,8 @@ class HeadlineMatch:
                     and key[:cut] in article.capitalised
                     and self.language.is_known(key[cut:])
                 ):
-                    sentences_with = article.sentences_having(
-                        key[:cut]
-                    )  # A name, and what is said of it.
+                    # The compound is a name, followed by what is said of it.
+                    sentences_with = article.sentences_having(key[:cut])
         return sentences_with
 
     def _is_same_name(self, word: Word, name: str) -> bool:

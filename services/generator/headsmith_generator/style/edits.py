@@ -168,10 +168,6 @@ def _in_article(match: HeadlineMatch, at: int) -> str | None:
 def _cased_like(model: str, word: Word) -> str:
     if model.casefold() == word.text.casefold():
         return model
-    return (
-        word.text.upper()
-        if model.isupper()
-        else word.text.capitalize()
-        if model[0].isupper()
-        else word.text.lower()
-    )
+    if model.isupper():
+        return word.text.upper()
+    return word.text.capitalize() if model[0].isupper() else word.text.lower()

@@ -1,25 +1,27 @@
 """The options of corpus preparation. They are quick to import, so that --help can show them."""
 
 import re
-from dataclasses import dataclass
+
+from pydantic import NonNegativeInt, PositiveInt
+from pydantic.dataclasses import dataclass
 
 from headsmith_shared.errors import invalid_setting
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config={"extra": "forbid"})
 class CorpusOptions:
     """The filters, split sizes and shard size with which a corpus is prepared."""
 
-    min_characters: int = 150
+    min_characters: NonNegativeInt = 150
     listing_patterns: tuple[str, ...] = ()  # Regular expressions for titles, besides our own.
     keep_listings: bool = False
     keep_drafts: bool = False
     similarity: float = 0.7
     validation_share: float = 0.05
     test_share: float = 0.05
-    max_validation: int = 5000
-    max_test: int = 5000
-    shard_rows: int = 50_000
+    max_validation: NonNegativeInt = 5000
+    max_test: NonNegativeInt = 5000
+    shard_rows: PositiveInt = 50_000
 
     def __post_init__(self) -> None:
         ranges = {"similarity": (0.5, 1), "validation_share": (0, 0.4), "test_share": (0, 0.4)}

@@ -76,7 +76,8 @@ class FaultLog:
 def existing_sources(archive: Archive) -> Sources:
     """Turn any way of naming an archive into `Sources`, all of whose paths exist."""
     if not isinstance(archive, Sources):
-        archive = Sources(list(map(str, [archive] if isinstance(archive, str | Path) else archive)))
+        paths = [archive] if isinstance(archive, str | Path) else archive
+        archive = Sources([str(Path(each).expanduser()) for each in paths])
     require_existing(archive.files)
     return archive
 

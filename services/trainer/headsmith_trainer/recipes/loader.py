@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from headsmith_shared.errors import first_problem, invalid_setting, shorten, unreadable
+from headsmith_shared.errors import invalid_setting, shorten, unreadable, validating
 from headsmith_shared.storage.files import read_toml
 from headsmith_trainer.recipes.recipe import Recipe
 
@@ -38,10 +38,8 @@ def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None
     for key in _PATHS:  # Expanded here, because Ray runs under another HOME.
         if isinstance(values.get(key), str):
             values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (A Path would spoil a URI.)
-    try:
+    with validating(f"{name}: "):
         return Recipe.model_validate(values)
-    except ValidationError as error:
-        raise invalid_setting(f"{name}: {first_problem(error)}") from None
 
 
 def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:

@@ -72,11 +72,8 @@ class NativeRmsNorm(nn.Module):
 
     def __init__(self, kernels: CDLL, norm: RmsNorm) -> None:
         super().__init__()
-        self._run, self.weight, self._epsilon = (
-            kernels.rms_norm,
-            checked_rows(norm.weight.data),
-            norm.epsilon,
-        )
+        self._run, self._epsilon = kernels.rms_norm, norm.epsilon
+        self.weight = checked_rows(norm.weight.data)
         self._width = len(self.weight)
 
     def forward(self, hidden: Tensor) -> Tensor:
