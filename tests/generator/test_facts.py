@@ -163,3 +163,33 @@ def test_support_falls_from_copied_to_stitched_to_invented():
 )
 def test_odd_headlines_get_an_answer(headline):
     assert 0 <= findings_of(headline, ArticleIndex(f"{ENGLISH} {headline}")).support <= 1
+
+
+@pytest.mark.parametrize(
+    ("article", "right", "wrong"),
+    [
+        ("Rs 12 crore", "Rs 120 million", "Rs 12 lakh"),
+        ("3.5 lakh homes", "350,000 homes", "35,000 homes"),
+        ("Rs. 1,50,000", "₹150,000", "$150,000"),
+        ("80 million yen", "¥80m", "$80m"),
+        ("9 million Swiss francs", "CHF 9m", "€9m"),
+        ("six and a half billion dollars", "$6.5bn", "$6bn"),
+        ("6 and a half billion dollars", "$6.5bn", "$6bn"),
+        ("2½ million cars", "2.5 million cars", "2 million cars"),
+        ("a million and a half cars", "1.5 million cars", "1 million cars"),
+        ("three-quarters of a million cars", "750,000 cars", "1 million cars"),
+        ("a quarter of a million cars", "250,000 cars", "1 million cars"),
+        ("one hundred and forty cars", "140 cars", "40 cars"),
+        ("two thousand three hundred and five cars", "2,305 cars", "305 cars"),
+        ("between five hundred and two thousand cars", "2,000 cars", "502,000 cars"),
+        ("64 per cent of cars", "two-thirds of cars", "three-quarters of cars"),
+        ("four-fifths of cars", "80% of cars", "4 cars"),
+        ("a 4-2 win after 2-0", "2–4 loss", "4-0 win"),
+        ("a 4-2 win", "4-2 win", "2-2 draw"),
+        ("a win by four goals to two", "4-2 win", "4-3 win"),
+    ],
+)
+def test_numbers_are_compared_as_people_write_them(article, right, wrong):
+    text = f"The report of the meeting was about {article}, the council said."
+    assert warnings(f"Report on {right}", text) == []
+    assert [kind for kind, _ in warnings(f"Report on {wrong}", text)] == ["NUMBER"]

@@ -100,3 +100,31 @@ def test_importing_a_layer_loads_nothing_of_the_others(module, unwanted):
     program = f"import sys, headsmith_generator.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert set(unwanted.split()) & set(loaded) == set()
+
+
+@pytest.mark.parametrize(
+    ("third", "expected"),
+    [
+        (
+            "Ferry to run more often",
+            ["Council votes to close bridge", "Mayor calls cables 'unsafe'"],
+        ),
+        (
+            "Ferry Will Run More Often",
+            ["Council Votes to Close Bridge", "Mayor Calls Cables 'Unsafe'"],
+        ),
+    ],
+)
+async def test_a_set_takes_the_case_and_quotes_that_most_of_it_has(third, expected):
+    drafts = ["Council Votes To Close Bridge", "Mayor calls cables “unsafe”", third]
+    drafts += ["Drivers Face 'Long' Detours", "Traders fear 'lost' years"]
+    response = await answer(ListWriter(drafts), count=5)
+    assert set(expected) < {each.text for each in response.suggestions}
+
+
+async def test_a_headline_is_over_100_characters_only_if_the_request_allows_it():
+    writer = ListWriter([long := "Council votes to close bridge" + ", and so on" * 7 + " again"])
+    refused = await answer(writer, count=1)
+    assert (list(refused.suggestions), "raise max_chars" in refused.shortfall) == ([], True)
+    [allowed] = (await answer(writer, count=1, rules=pb.Rules(max_chars=120))).suggestions
+    assert allowed.text == long

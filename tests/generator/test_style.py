@@ -118,3 +118,31 @@ def test_a_bad_style_file_is_named_with_its_fault(tmp_path, content, cause):
     (tmp_path / "style.toml").write_text(content)
     with pytest.raises(HeadsmithError, match=f"style.toml: .*{cause}"):
         read_house_style(tmp_path / "style.toml")
+
+
+WIRE = """CAPE ORLEY, Maine (AP) — The town shut its pool at 7 p.m. on Monday under a 10-year plan. \
+Its profits fell, said the YMCA, which runs rock 'n' roll nights and a webcam there."""
+
+
+@pytest.mark.parametrize(
+    ("style", "written", "styled"),
+    [
+        ({"case": "sentence"}, "Pool Shuts In Cape Orley", "Pool shuts in Cape Orley"),
+        ({"case": "sentence"}, "CAPE ORLEY SHUTS ITS POOL", "Cape Orley shuts its pool"),
+        (
+            {"case": "sentence"},
+            "Pool Shuts At 7 p.m. From Monday",
+            "Pool shuts at 7 p.m. from Monday",
+        ),
+        ({"case": "sentence"}, "YMCA Profits drop", "YMCA profits drop"),
+        ({"case": "title"}, "Pool shuts at 7 p.m. on Monday", "Pool Shuts at 7 p.m. on Monday"),
+        ({"case": "title"}, "Town has 10-year plan", "Town Has 10-Year Plan"),
+        ({"spellings": ["webcam"]}, "WebCam shows the Webcam", "Webcam shows the webcam"),
+        ({"spellings": ["webcam"], "case": "title"}, "Pool gets webcam", "Pool Gets Webcam"),
+        ({"spellings": ["eBay"]}, "Ebay sells pool", "eBay sells pool"),
+        ({"quotes": "“”"}, "Rock 'n' roll is 'over'", "Rock ’n’ roll is “over”"),
+    ],
+)
+def test_datelines_times_and_house_spellings_are_cased_as_a_desk_would(style, written, styled):
+    for text in (written, styled):
+        assert restyle(text, Style(**style), ArticleIndex(WIRE)) == styled

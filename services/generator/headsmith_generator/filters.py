@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from headsmith_generator.analysis.phrases import pattern_of
 from headsmith_generator.style.cleanup import is_preamble, is_unclosed, tidy
-from headsmith_generator.style.edits import restyle
+from headsmith_generator.style.edits import restyle, uniform_style
+from headsmith_generator.style.house import Style
 from headsmith_generator.writers.base import Draft, Writer, WritingTask
 from headsmith_shared.text.language import foreign_language
-from headsmith_shared.text.words import fold
+from headsmith_shared.text.words import fold, length_of
+
+_USUAL_LIMIT = 100  # Characters, beyond any that the request asks for, if it sets no limit.
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Filtered:
             return ""
         if self.rejected["cut off"] > half:
             cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
+        elif self.rejected["long"] > half:
+            cause = f"the others were over {_USUAL_LIMIT} characters; raise max_chars"
         elif self.rejected["English"] > half:
             cause = "the model wrote the others in English"
         elif settings.width < task.count:
@@ -47,9 +52,14 @@ class Filtered:
 
 def filter_drafts(drafts: list[Draft], task: WritingTask, writer: Writer) -> Filtered:
     filtered, language = Filtered(), task.article.language
-    avoided = set(map(fold, task.rules.avoided))
+    avoided, rules = set(map(fold, task.rules.avoided)), task.rules
+    style = uniform_style(rules.style, [tidy(each.text) for each in drafts], task.article)
+    if rules.style.case == "any" and writer.is_lower_case:
+        style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
+    typed = length_of("".join((rules.prefix, *rules.required)))
+    longest = rules.max_chars or _USUAL_LIMIT + rules.min_chars + typed
     for draft in drafts:
-        text = _styled(draft.text, task, writer.is_lower_case)
+        text = _styled(draft.text, task, style)
         is_unfinished = is_preamble(draft.text) or language.dangles(text) or is_unclosed(text)
         if draft.ending == "cut off":
             filtered.rejected["cut off"] += 1
@@ -59,17 +69,16 @@ def filter_drafts(drafts: list[Draft], task: WritingTask, writer: Writer) -> Fil
             filtered.rejected["English"] += 1
         elif not (key := fold(text)) or key in avoided or any(task.rules.violations(text)):
             filtered.rejected["rules"] += 1
+        elif length_of(text) > longest:
+            filtered.rejected["long"] += 1
         else:
             filtered.passed.append(replace(draft, text=text))
     return filtered
 
 
-def _styled(written: str, task: WritingTask, is_lower_case: bool) -> str:
+def _styled(written: str, task: WritingTask, style: Style) -> str:
     """The draft, tidied and in the house style. What the editor typed stays as they typed it."""
-    style, prefix = task.rules.style, task.rules.prefix
-    if style.case == "any" and is_lower_case:
-        style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
-    text = restyle(tidy(written), style, task.article)
+    text, prefix = restyle(tidy(written), style, task.article), task.rules.prefix
     for phrase in (each for each in task.rules.required if not each.islower()):
         for found in pattern_of((phrase,)).finditer(text):
             if found[0].lower() == phrase.lower():

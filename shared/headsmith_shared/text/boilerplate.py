@@ -1,4 +1,4 @@
-"""Removing boilerplate from an article: captions, credits, editors' notes and feeds' trailers."""
+"""Removing boilerplate from an article: captions, credits, editors' notes and promotions."""
 
 import re
 
@@ -16,11 +16,25 @@ _SHORT_CREDIT = r"(?i:image|picture|bilde?): ?\S+(?: \S+){0,2}"
 _AGENCY_CREDIT = r"\((?:AP Photo|Photo by|Photo:|Image:|REUTERS/)[^()]{0,120}\)\.?$"
 
 _LABELLED = re.compile(rf"[(\[*]*(?:(?:{_CAPTION}) ?:|(?:{_NOTE}) ?(?::|[-–—] ))", re.IGNORECASE)
+# As AP and the BBC open their captions, and as links to other stories open.
+_OPENING = re.compile(
+    r"FILE ?[-–—] |In this (?=.{0,30}(?:\d|file|undated)).{0,45}\b(?:photo|image)"
+    r"(?:,| (?:provided|released|taken|made|from)\b)"
+    r"|Image (?:copyright|caption|source) |Media (?:playback is unsupported|caption) "
+    r"|\(? ?(?:READ(?: MORE| ALSO)?|RELATED|SEE ALSO|WATCH|PHOTOS|Read more|Related|See also): "
+)
 _CREDITED = re.compile(_AGENCY_CREDIT)
 # Lines that feeds add at the end. WordPress's would give away the headline.
 _TRAILER = r"(?:Continue reading|Read more)\W*|The post .+ appeared first on .+"
-_WHOLE_LINE = re.compile(f"{_SHORT_CREDIT}|{_TRAILER}")
-_NOTE_IN_BRACKETS = re.compile(rf"[(\[](?:{_NOTE}) ?:[^()\[\]]{{0,600}}[)\]]", re.IGNORECASE)
+_PROMOTION = (
+    r"(?i:advertisement|story continue[sd] below):?|Follow .{1,60} on Twitter\b.{0,40}"
+    r"|(?i:click here|sign up (?:for|to)|subscribe to) .{0,60}"
+    r"(?i:newsletters?|app|channel)\b.{0,80}"
+)
+_WHOLE_LINE = re.compile(f"{_SHORT_CREDIT}|{_TRAILER}|{_PROMOTION}")
+_NOTE_IN_BRACKETS = re.compile(
+    rf"[(\[](?:{_NOTE}|related) ?:[^()\[\]]{{0,600}}[)\]]", re.IGNORECASE
+)
 # A longer line probably runs on into the story, so it is kept even if it starts as boilerplate.
 _MAX_LINE_CHARACTERS = 600
 
@@ -34,4 +48,5 @@ def _is_boilerplate(line: str) -> bool:
     if len(line) > _MAX_LINE_CHARACTERS:
         return False
     credited = ")" in line[-2:] and _CREDITED.search(line)
-    return bool(credited or _LABELLED.match(line) or _WHOLE_LINE.fullmatch(line))
+    is_labelled = _LABELLED.match(line) or _OPENING.match(line)
+    return bool(credited or is_labelled or _WHOLE_LINE.fullmatch(line))

@@ -13,6 +13,13 @@ _RUSSIAN_NUMBER_ABBREVIATION = regex.compile(r"\b(?:млн|млрд|трлн)\.\
 # Finnish opens and closes a quote with the same mark, so sentencex attaches an opening mark to the
 # previous sentence.
 _STRANDED_QUOTE = regex.compile(r"""(?<=\s)[”"]$""")
+# A time runs on into its day, date or time zone. Before another capital, it ends its sentence.
+_TIME = regex.compile(r"\d ?[ap]\.m\.\s*$", regex.IGNORECASE)
+_DAY_OR_ZONE = regex.compile(
+    r"\s*(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b(?!['’])|[A-Z]{1,3}T\b|UTC\b|\(|\p{Ll}"
+    r"|(?:Eastern|Central|Mountain|Pacific)\b|\p{Lu}\p{L}+ time\b"
+    r"|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.? \d)"
+)
 # RIA's agencies open each article with a dateline that looks like a sentence: "Москва, 1 дек — РИА
 # Новости."
 _DATELINE = regex.compile(
@@ -24,7 +31,8 @@ def sentences_of(paragraph: str, language: str | None = None) -> list[str]:
     language, sentences = language or likeliest_language(paragraph), list[str]()
     for part in sentencex.segment(language, paragraph):
         ending = sentences[-1][-16:] if sentences else ""
-        if language == "ru" and _continues_in_russian(ending, part):
+        is_mid_time = _TIME.search(ending) and _DAY_OR_ZONE.match(part)
+        if is_mid_time or (language == "ru" and _continues_in_russian(ending, part)):
             sentences[-1] += part
         elif language == "fi" and _STRANDED_QUOTE.search(ending):
             sentences[-1:] = sentences[-1][:-1], ending[-1] + part

@@ -8,6 +8,11 @@ from headsmith_shared.text.sentences import opening
     [
         ["Dr. Smith of the U.S. Navy paid $1.5 million.", "Why?", "Nobody knows."],
         [
+            "The road shuts at 7 p.m. Monday and opens at 6 a.m. EST next week.",
+            "Work ends at 4 p.m.",
+            "About 300 drivers will meet at 10 a.m. Nov. 5 in the hall.",
+        ],
+        [
             "В 2014 г. губернатор А. В. Иванов выделил 5 тыс. рублей на ул. Ленина.",
             "Мост, т. е. его опоры, отремонтируют.",
             "Работы начнутся в мае.",

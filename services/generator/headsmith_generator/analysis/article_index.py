@@ -9,6 +9,7 @@ from headsmith_generator.analysis.language import language_of
 from headsmith_generator.analysis.numbers import numbers_in
 from headsmith_generator.analysis.quantities import Number, NumberIndex
 from headsmith_generator.analysis.words import Word, words_in
+from headsmith_shared.text.dateline import dateline_in
 from headsmith_shared.text.language import language_given
 from headsmith_shared.text.sentences import sentences_of
 
@@ -80,9 +81,12 @@ class ArticleIndex:
     def spellings(self) -> dict[str, Counter[str]]:
         """How the article capitalises each word and word pair, sentence openings aside."""
         found = defaultdict[str, Counter[str]](Counter)
-        for sentence, words in zip(self.sentences, self.words, strict=True):
+        dateline = self.text[slice(*dateline_in(self.text))]
+        for sentence, every in zip(self.sentences, self.words, strict=True):
             if sentence.isupper() or not self.is_cased:
                 continue
+            start = len(dateline) if sentence.startswith(dateline) else 0
+            words = [word for word in every if word.start >= start]
             for word in words:
                 if not (opens_clause(sentence, word) and word.text.istitle()):
                     found[word.key][word.text] += 1
@@ -90,6 +94,10 @@ class ArticleIndex:
                 if sentence[one.end : other.start] == " ":
                     first = "" if opens_clause(sentence, one) and one.text.istitle() else one.text
                     found[f"{one.key} {other.key}"][f"{first} {other.text}"] += 1
+        # A dateline gives its place in capitals, which the rest of the article may never correct.
+        place = [word.text for word in words_in(dateline.partition("(")[0]) if word.text.isalpha()]
+        for name in (*place, *map(" ".join, pairwise(place))):
+            found.setdefault(name.casefold(), Counter([name.title()]))
         return dict(found)
 
     @cached_property
@@ -125,7 +133,7 @@ def opens_clause(text: str, word: Word) -> bool:
     return (
         before.rstrip().rstrip("\"'”’»").endswith(tuple(":?!–—|;"))
         or before.endswith(" - ")
-        or (before.endswith(". ") and before[:-2].islower() and " " not in before[-5:-2])
+        or (before.endswith(". ") and before[:-2].islower() and not {" ", "."} & {*before[-5:-2]})
     )
 
 

@@ -44,6 +44,7 @@ class HeadlineMatch:
             if len(word.key) > 1
             and not opens_clause(self.text, word)
             and (word.key not in self.language.function_words or len(word.key) > 4)
+            and word.key not in self.language.minor_words
             and self.text[word.start - 1] != "-"
             and not (word.is_capitalised and self.is_known_name(word))
             and not word.is_figure
@@ -86,7 +87,7 @@ class HeadlineMatch:
     def is_known_name(self, word: Word) -> bool:
         spellings = self.article.spellings.get(word.key)
         if spellings:
-            return not spellings.most_common(1)[0][0].islower()
+            return any(map(str.isupper, spellings.most_common(1)[0][0]))
         return (word.is_acronym and not self.is_all_caps) or self.language.is_name(word.key)
 
     def _find(self, word: Word) -> set[int]:

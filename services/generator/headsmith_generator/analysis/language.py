@@ -53,6 +53,7 @@ class Language:
         self.capitalises_nouns = code in ("de", "lb")
         self.decimal_mark = "." if code in _DECIMAL_POINT else ","
         self.amounts: dict[str, float] = notes.get("amounts", {})
+        self.fractions: dict[str, int] = notes.get("fractions", {})
         numbers, scales = _number_words(code)
         self.number_words: dict[str, float] = numbers | notes.get("numbers", {})
         self.scales: dict[str, float] = scales | notes.get("scales", {})

@@ -1,12 +1,14 @@
 """The numbers of a text by value, however they are written: "5m", "five million", "5,000,000"."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise, takewhile
 
 import regex
 
 from headsmith_generator.analysis.language import Language
-from headsmith_generator.analysis.quantities import Number
+from headsmith_generator.analysis.quantities import Number, Value
 from headsmith_generator.analysis.words import Word
 
 _RANGE = regex.compile(r"%?(?: ?[-–] ?| \p{L}{1,3} )\p{Sc}?")
@@ -14,6 +16,8 @@ _ENDINGS = frozenset("st nd rd th s".split())
 _MEASURES = ("m", "metre", "meter", "mile", "minute")
 _LONGEST = 30  # Digits. A longer figure is a code, and is compared as text.
 _LARGEST = 1e18
+_MOST_WORDS = 16  # Of one number.
+_GAP = regex.compile(r" ?[¼½¾]?[ \xa0\-]?")  # Between the words of one number.
 _UNITS = {
     "points": r"percentage points?|prosenttiyksik|процентн\w+ пункт",
     "%": r"%|pc\b|pct\b|per ?cent|pro[sz]ent|procent|процент|p(?:ou|o|e)r ?c[ie]ent",
@@ -21,12 +25,24 @@ _UNITS = {
     "€": r"€|eur\b|euro(?!p|op|vi|zo)|евро\b",
     "£": r"£|gbp\b|pounds?\b|pun[tn]a|фунт",
     "₽": r"₽|ro?uble|rupla|руб",
+    "¥": r"¥|jpy\b|yen\b|yuan\b|jeni|[ий]ен|юан",
+    "₹": r"₹|inr\b|rupee|rupia|рупи",
+    "₪": r"₪|shekel",
+    "₦": r"₦|naira\b",
+    "francs": r"chf\b|(?:Swiss )?francs?\b|frangi|франк",
+    "kronor": r"kron(?:a|e|er|or)\b|kruunu|крон",
+    "pesos": r"pesos?\b",
 }
 _UNIT = regex.compile(
     r"(?i)\.?[ \xa0\-]?(?:" + "|".join(f"({each})" for each in _UNITS.values()) + r")(?!\d)"
 )
 _FLOOR = regex.compile(r"(?i)\b(?:over|than|least|tops|yli|более|свыше) \p{Sc}?$")
 _HALF = regex.compile(r"(?i)\b(?:half an?|puoli|puolen) \p{Sc}?$")
+_QUARTER = regex.compile(r"(?i)\bquarter(?: of an?)?[ -]$")
+_CODES = {"Rs": "₹", "INR": "₹", "USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "CHF": "francs"}
+_CODE = regex.compile(rf"\b({'|'.join(_CODES)})\.? ?$")  # Before a number.
+_INDIAN_GROUPS = regex.compile(r"\d\d?(?:,\d\d)+,\d{3}")
+_VULGAR_FRACTION = regex.compile(r" ?([¼½¾])")
 
 
 def numbers_in(text: str, words: Sequence[Word], language: Language) -> list[Number]:
@@ -45,56 +61,35 @@ def _is_scale_word(key: str, language: Language) -> bool:
 
 
 def _read(text: str, words: Sequence[Word], first: int, language: Language) -> Number:
-    word, last = words[first], first
-    values: list[float | str]
-    if word.is_figure:
-        values = _readings(word.key, language.decimal_mark)
-    else:
-        values = [language.number_words.get(word.key) or language.scales.get(word.key, 0)]
-    sign = text[max(0, word.start - 1) : word.start]
-    unit = sign if regex.match(r"\p{Sc}", sign) else ""
-    if sign == "." and word.key.isdecimal() and not text[: word.start - 1][-1:].strip():  # .25
-        values = [float(f".{word.key}")]
-    if sign in ("'", "’") and len(word.key) == 2 and word.is_figure:  # '16
-        values += [1900 + int(word.key), 2000 + int(word.key)]
+    word, before = words[first], text[max(0, words[first].start - 16) : words[first].start]
+    values = _values_of(text, word, language)
+    code = _CODE.search(before)
+    unit = before[-1] if regex.search(r"\p{Sc}$", before) else _CODES[code[1]] if code else ""
+    keys = _run_of_keys(text, words, first)
+    if share := _share(values[0], keys, language):
+        return Number(first, first + 1, (100 * share,), "%", is_approximate=True)
 
-    total, room = 0.0, 100 if word.is_figure else values[0]
-    is_millions_or_metres = False
-    while last + 1 < len(words) and not isinstance(values[0], str) and values[0] < _LARGEST:
-        following = words[last + 1]
-        gap, key = text[words[last].end : following.start], following.key
-        if gap not in ("", " ", "-", "\xa0"):
-            break
-        if scale := language.scales.get(key):
-            if len(key) == 1 and gap and not unit:
-                break
-            bare, values = values, [float(each) * scale for each in values]
-            room = scale
-            if key == "m" and not unit:
-                values, is_millions_or_metres, last = [values[0], bare[0]], True, last + 1
-                break
-        elif not word.is_figure and _adds_to(float(room), more := language.number_words.get(key)):
-            assert more
-            if float(room) >= 1000:  # "Two thousand | five hundred".
-                total, values = total + float(values[0]), [more]
-            else:
-                values = [float(values[0]) + more]
-            room = more
-        elif gap or key not in _ENDINGS:
-            break
-        last += 1
-    if total:
-        values = [total + float(values[0])]
-    before = text[max(0, word.start - 12) : word.start]
-    if word.key in language.scales and _HALF.search(before):
-        values = [float(values[0]) / 2]
+    has_gap = bool(keys) and word.end < words[first + 1].start
+    if keys and len(keys[0]) == 1 and has_gap and not unit:  # "5 m" and "3 t" are measures.
+        keys = []
+    is_millions_or_metres = keys[:1] == ["m"] and not unit and not isinstance(values[0], str)
+    if is_millions_or_metres:
+        values, used = [float(values[0]) * 1e6, values[0]], 1
+    elif keys and keys[0] in _ENDINGS and not has_gap:
+        used = 1
+    else:
+        is_range = before.lower().endswith("between ")
+        values, used = _continued(values, keys, word.is_figure, is_range, language)
+    last = first + used
+    if word.key in language.scales and (_HALF.search(before) or _QUARTER.search(before)):
+        values = [float(values[0]) / (2 if _HALF.search(before) else 4)]
     if not unit and (named := _UNIT.match(text, words[last].end)):
         unit = list(_UNITS)[(named.lastindex or 1) - 1]
     if is_millions_or_metres and unit:
         values, is_millions_or_metres = values[:1], False
     following_key = words[last + 1].key if last + 1 < len(words) else ""
     return Number(
-        first,
+        first - bool(code),
         last,
         tuple(values),
         unit,
@@ -104,19 +99,85 @@ def _read(text: str, words: Sequence[Word], first: int, language: Language) -> N
     )
 
 
-def _adds_to(before: float, more: float | None) -> bool:
+def _values_of(text: str, word: Word, language: Language) -> list[Value]:
+    """What the first word of a number could mean."""
+    if not word.is_figure:
+        return [language.number_words.get(word.key) or language.scales.get(word.key, 0)]
+    values, sign = _readings(word.key, language.decimal_mark), text[: word.start][-1:]
+    if sign == "." and word.key.isdecimal() and not text[: word.start - 1][-1:].strip():  # .25
+        return [float(f".{word.key}")]
+    if sign in ("'", "’") and len(word.key) == 2:  # '16
+        return [*values, 1900 + int(word.key), 2000 + int(word.key)]
+    if (part := _VULGAR_FRACTION.match(text, word.end)) and not isinstance(values[0], str):
+        return [values[0] + unicodedata.numeric(part[1])]
+    return values
+
+
+def _run_of_keys(text: str, words: Sequence[Word], first: int) -> list[str]:
+    """The words after this one, up to the first punctuation mark."""
+    pairs = pairwise(words[first : first + _MOST_WORDS])
+    run = takewhile(lambda pair: _GAP.fullmatch(text, pair[0].end, pair[1].start), pairs)
+    return [word.key for _, word in run]
+
+
+def _share(count: Value, keys: list[str], language: Language) -> float:
+    """The value of "two-thirds", or 0 if this is no fraction or is one of a million."""
+    denominator = language.fractions.get(keys[0], 0) if keys else 0
+    if (
+        isinstance(count, str)
+        or not 0 < count < denominator
+        or keys[0].endswith("s") != (count > 1)
+    ):
+        return 0
+    return 0 if _is_of_a_scale(keys[1:], language) else count / denominator
+
+
+def _is_of_a_scale(keys: list[str], language: Language) -> bool:
+    return keys[:2] == ["of", "a"] and _is_scale_word("".join(keys[2:3]), language)
+
+
+def _continued(
+    values: list[Value], keys: list[str], is_figure: bool, is_range: bool, language: Language
+) -> tuple[list[Value], int]:
+    """The values with the scales, number words and fractions that follow, and how many words."""
+    # `place` is the last scale or number word, which decides what may be added to it.
+    total, used, place = 0.0, 0, 0.0 if is_figure else float(values[0])
+    scale = place if place in language.scales.values() else 1.0
+    while used < len(keys) and not isinstance(values[0], str) and values[0] < _LARGEST:
+        rest = keys[used:]
+        joins = rest[0] == "and" and place >= 100 and not is_range  # "A hundred and five".
+        more = language.number_words.get("".join(rest[joins : joins + 1]), 0)
+        if rest[0] in language.scales and (len(rest[0]) > 1 or not used):
+            place = scale = language.scales[rest[0]]
+            values, used = [float(each) * scale for each in values], used + 1
+        elif rest[:2] == ["and", "a"] and rest[2:3] in (["half"], ["quarter"]):
+            values, used = [values[0] + scale / language.fractions[rest[2]]], used + 3
+        elif rest[0] in language.fractions and _is_of_a_scale(rest[1:], language):
+            values, used = [values[0] / language.fractions[rest[0]]], used + 3
+        elif not is_figure and _adds_to(place, more):
+            if place >= 1000:  # "Two thousand | five hundred".
+                total, values = total + values[0], [0]
+            values, used, place, scale = [float(values[0]) + more], used + 1 + joins, more, 1
+        else:
+            break
+    return [total + float(values[0])] if total else values, used
+
+
+def _adds_to(before: float, more: float) -> bool:
     """As "five" does to "twenty", and not to "four"."""
     return bool(more and before >= 20 and before % 10 ** len(str(int(more))) == 0)
 
 
-def _readings(figure: str, decimal_mark: str) -> list[float | str]:
+def _readings(figure: str, decimal_mark: str) -> list[Value]:
     if len(figure) > _LONGEST:
         return [figure]
+    if _INDIAN_GROUPS.fullmatch(figure):
+        return [int(figure.replace(",", ""))]
     parts = regex.split(r"\D", figure)
     marks = regex.findall(r"\D", figure)
     if not marks:
         return [int(figure)]
-    readings: list[float | str] = []
+    readings: list[Value] = []
     if all(len(part) == 3 for part in parts[1:]) and len(set(marks)) == 1 and int(parts[0]):
         if marks == [" "] and len(parts[0]) > 3:  # "In 2019 500 people".
             return [int(part) for part in parts]

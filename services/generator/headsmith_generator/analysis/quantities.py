@@ -17,10 +17,11 @@ class Number:
     first: int  # Its words, by their places in the text's list.
     last: int
     values: tuple[Value, ...]  # The likeliest reading first.
-    unit: str = ""  # "%", "points" for percentage points, or a currency sign.
+    unit: str = ""  # "%", "points" for percentage points, or a currency's sign or name.
     may_be_measure: bool = False  # "5m", or "5 metres".
     is_year: bool = False
     is_floor: bool = False  # "More than 80".
+    is_approximate: bool = False  # "Two-thirds", which a headline may say of 64%.
 
     def is_backed_by(self, value: Value, unit: str, may_be_measure: bool) -> bool:
         if self.unit and unit != self.unit and (unit or self.unit == "%"):
@@ -36,6 +37,8 @@ class Number:
             return True
         if self.is_year or abs(exact - stated) > _ROUNDING * stated:
             return False
+        if self.is_approximate:
+            return abs(exact - stated) <= _ROUNDING / 2 * stated
         digits, _, exponent = f"{stated:.12e}".partition("e")
         step = 10.0 ** (int(exponent) - len(digits.rstrip("0")) + 2)
         steps = round((exact - stated) / (step if stated >= 100 else min(step, 1)), 9)

@@ -1,5 +1,6 @@
 """Bringing a headline's case, quotation marks and final punctuation into line with a style."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from headsmith_generator.analysis.words import QUOTE, Word
 from headsmith_generator.style.cleanup import FULL_STOP
 from headsmith_generator.style.house import Style
 
-_APOSTROPHE = regex.compile(r"(?<=\p{L})['’](?=\p{L})|(?<=s)['’](?= )")
+_APOSTROPHE = regex.compile(
+    r"(?<=\p{L})['’](?=\p{L})|(?<=s)['’](?= )|['‘’](?=n['’] )|(?<= ['‘’]n)['’]"
+)
 # As in "5m" and "Amazon.com".
 _IS_JOINED = regex.compile(r"(?:\d|\p{L}\.)$")
 _FINAL_MARKS = regex.compile(r"[!?]+$")
@@ -26,6 +29,22 @@ class Edit(NamedTuple):
     end: int
     text: str
     reason: str
+
+
+def uniform_style(style: Style, headlines: list[str], article: ArticleIndex) -> Style:
+    """The style, with whatever it leaves open settled by what most of these headlines do.
+
+    A set then looks as if one desk wrote it, and a model that has learned a case keeps it.
+    """
+    settled = {}
+    if style.case == "any" and article.language.minor_words:  # Only then is there a title case.
+        titled = sum(HeadlineMatch(each, article).is_title_case for each in headlines)
+        settled["case"] = "title" if 2 * titled > len(headlines) else "sentence"
+    quotes = (quote for each in headlines for quote in QUOTE.finditer(each))
+    marks = Counter(quote[0][0] + quote[0][-1] for quote in quotes)
+    if style.quotes == "any" and marks:
+        settled["quotes"] = marks.most_common(1)[0][0]
+    return style.model_copy(update=settled)
 
 
 def restyle(headline: str, style: Style, article: ArticleIndex) -> str:
@@ -51,7 +70,13 @@ def edits_for(headline: str, style: Style, article: ArticleIndex) -> list[Edit]:
 def _spellings(headline: str, style: Style) -> Iterator[Edit]:
     for spelling in style.spellings:
         for found in pattern_of((spelling,)).finditer(headline):
-            yield Edit(*found.span(), spelling, f"The house writes “{spelling}”.")
+            # "wellbeing" and "de Gaulle" take a capital where any word would. "iPhone" never does.
+            is_first = not any(map(str.isalnum, headline[: found.start()]))
+            takes_capital = is_first or (style.case == "title" and spelling.islower())
+            text = spelling
+            if takes_capital and spelling.split()[0].islower():
+                text = spelling[0].upper() + spelling[1:]
+            yield Edit(*found.span(), text, f"The house writes “{text}”.")
 
 
 def _quotes(headline: str, marks: str) -> Iterator[Edit]:
@@ -110,7 +135,9 @@ def _in_running_text(match: HeadlineMatch, at: int) -> str:
     is_telling = not (match.is_all_caps or match.is_title_case or opens_clause(match.text, word))
     if spelling := _beside_its_neighbour(match, at):
         return _cased_like(spelling, word)
-    if is_telling and word.is_capitalised:
+    # A stray capital, as in "BA Profits drop", is on a word that the article has in lower case.
+    is_ordinary = all(map(str.islower, match.article.spellings.get(word.key, ["Unknown"])))
+    if is_telling and word.is_capitalised and (language.is_name(word.key) or not is_ordinary):
         return word.text
     if spelling := _in_article(match, at):
         return _cased_like(spelling, word)

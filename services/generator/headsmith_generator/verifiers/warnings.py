@@ -12,10 +12,12 @@ from headsmith_generator.analysis.words import QUOTE, Word
 
 _MOST_PLACES = 50  # At which a quote is looked for. No real article needs more.
 _SLACK = 2  # Words that a quote may leave out between two that it keeps.
+_SCORE = regex.compile(r"(?<![\w.,:/\-–\p{Sc}])(\d{1,3})[-–](\d{1,3})(?![\w%\-–]|[.,:]\d)")
 
 
 def fact_warnings(match: HeadlineMatch) -> list[pb.Warning]:
-    return [*_numbers(match), *_words(match), *_quotes(match), *_repetitions(match)]
+    checks = (_numbers, _scores, _words, _quotes, _repetitions)
+    return [each for check in checks for each in check(match)]
 
 
 def _numbers(match: HeadlineMatch) -> Iterator[pb.Warning]:
@@ -39,6 +41,22 @@ def _numbers(match: HeadlineMatch) -> Iterator[pb.Warning]:
                 end,
                 "The article does not give the number {}.",
             )
+
+
+def _scores(match: HeadlineMatch) -> Iterator[pb.Warning]:
+    """A score or a vote must be the article's, either way round, and not just its digits."""
+    for score in _SCORE.finditer(match.text):
+        one, other = (
+            match.sentences_with[at]
+            for at, word in enumerate(match.words)
+            if score.start() <= word.start < score.end()
+        )
+        given = (_SCORE.findall(match.article.sentences[at]) for at in one & other)
+        wanted = sorted(score.groups())
+        # A sentence with no score may give the two in words, as in "by three goals to one".
+        if one and other and not any(not each or wanted in map(sorted, each) for each in given):
+            message = "The article does not give the score {}."
+            yield warning(pb.WARNING_KIND_NUMBER, match.text, *score.span(), message)
 
 
 def _words(match: HeadlineMatch) -> Iterator[pb.Warning]:

@@ -1,0 +1,64 @@
+"""Choosing the sentences that hold an article's news, for a model that cannot read them all."""
+
+import math
+from collections import Counter
+
+import regex
+
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_shared.text.dateline import without_dateline
+
+_ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»)\]]*$""")
+_TIME = regex.compile(
+    r"(?i)^\[?(\d{1,2})[:.](\d\d)(?: ?([ap])\.?m\b\.?)?(?: [A-Z]{2,4}\b)?\]?[ :–—-]*"
+)
+_LEAST_ENTRIES = 3  # With this many times at the starts of paragraphs, it is a live blog.
+_HALF_WAY = 20  # A sentence this far into the article needs twice the score to be chosen.
+
+
+def news_of(article: ArticleIndex, characters: int) -> str:
+    """At most so many characters of the article's most central sentences, in their own order."""
+    if entries := _newest_first(article.text):
+        return "\n".join(entries)[:characters]
+    sentences = [without_dateline(each) for each in article.sentences]
+    # A sentence that stands twice, as a gallery's captions do, counts once.
+    distinct = sorted({text: at for at, text in reversed(list(enumerate(sentences)))}.values())
+    prose = [at for at in distinct if _is_prose(sentences[at])]
+    if 2 * sum(len(sentences[at]) for at in prose) < sum(len(sentences[at]) for at in distinct):
+        prose = distinct  # These are notes or a list, and not a finished story.
+    keys = {at: {word.key for word in article.words[at]} for at in prose}
+    counts = Counter(key for each in keys.values() for key in each)
+
+    def centrality(at: int) -> float:
+        """How much a sentence is about what the other sentences keep coming back to."""
+        shared = math.fsum(article.language.weight(key) * math.log(counts[key]) for key in keys[at])
+        return shared / math.sqrt(len(keys[at]) + 1)
+
+    scores = {at: centrality(at) / (1 + place / _HALF_WAY) for place, at in enumerate(prose)}
+    chosen, room = list[int](), characters
+    for at in sorted(prose, key=scores.__getitem__, reverse=True):
+        if len(sentences[at]) < room or not chosen:
+            chosen.append(at)
+            room -= len(sentences[at]) + 1
+    return " ".join(sentences[at] for at in sorted(chosen))
+
+
+def _is_prose(sentence: str) -> bool:
+    """Bylines, subheadings, links and most captions do not end as a sentence does."""
+    return bool(_ENDS_A_SENTENCE.search(sentence)) and not sentence.isupper()
+
+
+def _newest_first(text: str) -> list[str]:
+    """A live blog's entries without their times. Any other article has none."""
+    entries: list[tuple[int, str]] = []
+    for line in filter(None, text.splitlines()):
+        if found := _TIME.match(line):
+            hour = (
+                int(found[1]) % 12 + 12 * (found[3].lower() == "p") if found[3] else int(found[1])
+            )
+            entries.append((60 * hour + int(found[2]), line[found.end() :]))
+        elif entries:
+            entries[-1] = entries[-1][0], f"{entries[-1][1]} {line}".lstrip()
+    if len(entries) < _LEAST_ENTRIES:
+        return []
+    return [entry for _, entry in sorted(entries, reverse=True)]
