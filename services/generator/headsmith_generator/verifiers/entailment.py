@@ -10,12 +10,15 @@ import torch
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel
+from headsmith_generator.style.edits import restyle
+from headsmith_generator.style.house import Style
 from headsmith_generator.verifiers.base import Findings
 from headsmith_generator.verifiers.lexical import Comparison, compare
 from headsmith_shared.decoding.constraint import LogitBias
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.models.transliteration import transliterate
+from headsmith_shared.text.dateline import without_dateline
 
 # One of the wordings in which FLAN models were taught entailment.
 _QUESTION = (
@@ -24,7 +27,8 @@ _QUESTION = (
 )
 _ANSWERS = ("Yes", "It's impossible to say", "No")
 _QUESTION_TOKENS = 160
-_PREMISE_CHARACTERS = 1100
+# The time goes by the premise's length, so a short headline gets a short one.
+_PREMISE_PER_CHARACTER, _LEAST_PREMISE, _MOST_PREMISE = 10, 500, 1400
 # One step in which each group is pushed to a different answer, which gives the odds of all three.
 _EACH_ANSWER = SearchSettings(groups=len(_ANSWERS), diversity=100, max_tokens=1)
 
@@ -64,7 +68,7 @@ class EntailmentVerifier:
             )
 
         async def findings(each: Comparison) -> Findings:
-            log_odds = await self.entailment(premise(each), each.match.text, deadline)
+            log_odds = await self.entailment(premise(each), hypothesis(each), deadline)
             return each.findings(self._weights, log_odds)
 
         compared = await asyncio.to_thread(lambda: [compare(each, article) for each in headlines])
@@ -91,9 +95,17 @@ def premise(comparison: Comparison) -> str:
     """What the model reads: the evidence, the opening, and as many relevant sentences as fit."""
     sentences = comparison.match.article.sentences
     wanted = [*comparison.evidence, 0, *comparison.by_relevance, *range(min(len(sentences), 12))]
-    chosen, room = list[int](), _PREMISE_CHARACTERS
+    most = min(
+        max(_PREMISE_PER_CHARACTER * len(comparison.match.text), _LEAST_PREMISE), _MOST_PREMISE
+    )
+    chosen, room = list[int](), most
     for at in dict.fromkeys(wanted):
         if len(sentences[at]) <= room or not chosen:
             chosen.append(at)
             room -= len(sentences[at])
-    return " ".join(sentences[at][:_PREMISE_CHARACTERS] for at in sorted(chosen))
+    return " ".join(without_dateline(sentences[at])[:most] for at in sorted(chosen))
+
+
+def hypothesis(comparison: Comparison) -> str:
+    """The headline in sentence case, so that a house's capitals cannot change the verdict."""
+    return restyle(comparison.match.text, Style(case="sentence"), comparison.match.article)

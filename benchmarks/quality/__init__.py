@@ -1,0 +1,1 @@
+"""Headline quality, measured on blind labels. docs/evaluation.md explains the method."""

@@ -1,0 +1,57 @@
+"""The labelled sets: our own headlines with their marks, by the ids of public articles."""
+
+import gzip
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from headsmith_shared.text.words import fold
+
+FOLDER = Path(__file__).with_name("sets")
+SETS = ("fit", "test")
+MARKS = ("0 broken", "1 false", "1 side", "1 vague", "2", "3")
+_SOURCES = ("whole/en-whole.jsonl.gz", "news/en-bbc.jsonl.gz")
+
+
+@dataclass
+class Labelled:
+    """An article with the marks of the headlines that have been written for it."""
+
+    id: str
+    title: str
+    body: str
+    published: str | None  # The mark of its own headline, whose text the labels do not hold.
+    marks: dict[str, str]  # By headline.
+
+    def mark_of(self, headline: str) -> str | None:
+        """Letter case and punctuation do not count."""
+        known = {fold(self.title): self.published} | {fold(k): v for k, v in self.marks.items()}
+        return known.get(fold(headline))
+
+
+def is_usable(mark: str | None) -> bool:
+    return mark in ("2", "3")
+
+
+def is_false(mark: str | None) -> bool:
+    return mark == "1 false"
+
+
+def read_lines(path: Path) -> list[dict]:  # type: ignore[type-arg]
+    content = path.read_bytes()
+    lines = (gzip.decompress(content) if path.suffix == ".gz" else content).splitlines()
+    return list(map(json.loads, lines))
+
+
+def read_set(name: str, data: Path) -> list[Labelled]:
+    articles = {each["id"]: each for source in _SOURCES for each in read_lines(data / source)}
+    return [
+        Labelled(title=articles[each["id"]]["title"], body=articles[each["id"]]["body"], **each)
+        for each in read_lines(FOLDER / f"{name}.jsonl")
+    ]
+
+
+def write_set(name: str, articles: list[Labelled]) -> None:
+    rows = ({"id": a.id, "published": a.published, "marks": a.marks} for a in articles)
+    text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    (FOLDER / f"{name}.jsonl").write_text(text, encoding="utf-8")
