@@ -65,15 +65,18 @@ class ModelFlags:
     ] = None
 
     style: Annotated[Path | None, Option(metavar="FILE", help="The house style, in TOML.")] = None
-    judge: Annotated[
+    verifier: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="The model for deep checks. Default: --model, if it can verify."
+            metavar="NAME",
+            help=f"A model that verifies, or none. Default: --model if it can, or {DEFAULT_MODEL}.",
         ),
     ] = None
+    judge: Annotated[str | None, Option(metavar="NAME", help="The same as --verifier.")] = None
 
     def options(self) -> GeneratorOptions:
-        return options_from(self, GeneratorOptions, verifier=self.judge)
+        named = self.verifier or self.judge
+        return options_from(self, GeneratorOptions, verifier=named, fallback_verifier=DEFAULT_MODEL)
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class GeneratorFlags(ModelFlags):
             raise invalid_setting("give --model or --server, not both")
         if not self.server or source_rank(context, "model") > source_rank(context, "server"):
             return self.options()
-        for name in ("device", "precision", "threads", "style", "judge"):
+        for name in ("device", "precision", "threads", "style", "verifier", "judge"):
             if source_rank(context, name) == ON_THE_COMMAND_LINE:
                 raise invalid_setting(f"--{name} has no effect with --server")
         return self.remote(self.server)
@@ -162,7 +165,7 @@ class RuleFlags:
         ""
     )
     deep: Annotated[
-        bool, Option("--deep", help="Also ask a model whether the article entails the headline.")
+        bool, Option("--deep", help="Fail where the verifier cannot check, as in another language.")
     ] = False
 
     def applied_to(self, request: BulkRequest) -> BulkRequest:
@@ -172,12 +175,6 @@ class RuleFlags:
         except UnicodeError:
             raise invalid_setting("a rule is not valid Unicode") from None
         return replace(request, rules=rules, slot=self.slot, deep_check=self.deep)
-
-    def with_verifier(self, target: Target) -> Target:
-        """For --deep, a local generator whose own model cannot verify loads one that can."""
-        if self.deep and isinstance(target, GeneratorOptions):
-            return replace(target, fallback_verifier=DEFAULT_MODEL)
-        return target
 
 
 def first_token(tokens: str | None) -> str | None:

@@ -58,7 +58,7 @@ class BulkRequest:
         self, client: "AsyncClient", article: Article, headline: str, *, skip_scores: bool = False
     ) -> pb.CheckResponse | HeadsmithError:
         return await self._with_retries(
-            client.check, article, headline=headline, skip_scores=skip_scores
+            client.check, article, headline=headline, skip_scores=skip_scores, verify=True
         )
 
     async def _with_retries(

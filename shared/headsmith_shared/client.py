@@ -95,6 +95,7 @@ class Client:
         slot: str = "",
         deep_check: bool = False,
         skip_scores: bool = False,
+        verify: bool = False,
         allow_any_language: bool = False,
         timeout: float | None = None,
     ) -> CheckResponse:
@@ -108,6 +109,7 @@ class Client:
             slot=slot,
             deep_check=deep_check,
             skip_scores=skip_scores,
+            verify=verify,
         )
         return self._call(self._stub.Check, request, timeout)
 

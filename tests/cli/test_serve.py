@@ -71,7 +71,7 @@ def endless_load(*_):
     os.kill(os.getpid(), signal.SIGTERM)
     while True:
         torch.ones(300, 300) @ torch.ones(300, 300)
-service.load_model = endless_load
+service.open_model = endless_load
 main()
 """
     command = [sys.executable, "-c", program, "serve", "generator", "--port=0", "--http-port=0"]

@@ -36,7 +36,7 @@ class ListWriter:
     async def write_raw(self, text, brand, settings, deadline):
         raise invalid_setting("a list has no raw search")
 
-    async def score(self, text, brand, headline, deadline):
+    async def score(self, article, brand, headline, deadline):
         return "a list has no scores"
 
 

@@ -1,7 +1,6 @@
 """`headsmith check`."""
 
 import asyncio
-from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -28,17 +27,16 @@ def check(
     limit: Limit = None,
     as_json: Annotated[bool, Option("--json", help="Print one CheckResponse a line.")] = False,
 ) -> None:
-    """Warn of numbers, names and quotes that the article lacks, and of breaches of style.
+    """Warn of what the article does not say, and of breaches of style.
 
     Example: headsmith check article.txt --headline "Bridge to close for two years"
     """
-    from headsmith_cli.tasks.check import PipelineClient, check_articles
+    from headsmith_cli.tasks.check import check_articles, without_writer
     from headsmith_cli.tasks.connect import connect
 
-    target = editorial.with_verifier(generator.target(context))
+    target = generator.target(context)
     scores = scores or source_rank(context, "model") == ON_THE_COMMAND_LINE
-    needs_model = isinstance(target, Remote) or scores or editorial.deep
-    connection = connect(target) if needs_model else nullcontext(PipelineClient(generator.style))
+    connection = connect(target) if isinstance(target, Remote) or scores else without_writer(target)
     request = editorial.applied_to(generator.request(None, pb.Decoding()))
     entries = reading.sources(files).entries(limit)
     raise typer.Exit(

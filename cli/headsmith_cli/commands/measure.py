@@ -92,7 +92,7 @@ def eval_(
         )
     request = editorial.applied_to(generator.request(count, search.decoding(raw=raw)))
     template = template_of(prompt) if prompt else None
-    target = editorial.with_verifier(generator.target(context))
+    target = generator.target(context)
     first = SystemSpec(target, request, template, predictions, bool(baseline))
     specs = [first, first.changed(versus, generator)] if versus else [first]
 

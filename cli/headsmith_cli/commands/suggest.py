@@ -50,7 +50,7 @@ def suggest(
     from headsmith_cli.tasks.connect import connect
     from headsmith_cli.views.headlines import suggested_lines
 
-    connection = connect(editorial.with_verifier(generator.target(context)))
+    connection = connect(generator.target(context))
     decoding = search.decoding(raw=raw)
     sampling = pb.Sampling(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
     if sample or sampling.ListFields():

@@ -27,7 +27,9 @@ def checked_lines(response: pb.CheckResponse) -> list[str]:
 
 
 def _verifier(response: pb.GenerateResponse | pb.CheckResponse) -> list[str]:
-    return [f"  Deep check by {response.verifier_version}"] * bool(response.verifier_version)
+    if response.unverified:
+        return [f"  Only words, names, numbers and quotes were checked: {response.unverified}"]
+    return [f"  Verified by {response.verifier_version}"] * bool(response.verifier_version)
 
 
 def _findings(found: pb.Suggestion | pb.CheckResponse, with_evidence: bool) -> list[str]:

@@ -45,9 +45,13 @@ class _WarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WarningKi
     """A required word or the prefix is missing."""
     WARNING_KIND_STYLE: _WarningKind.ValueType  # 9
     """Letter case, quotation marks or final punctuation are not the house's."""
+    WARNING_KIND_UNSUPPORTED: _WarningKind.ValueType  # 10
+    """The verifier finds that the article does not say this. The message has the sentence to read."""
 
 class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
-    """What a warning is about. The first five are about facts, and the rest about style."""
+    """What a warning is about. LENGTH, BANNED, MISSING and STYLE are about style, and the rest about
+    facts.
+    """
 
 WARNING_KIND_UNSPECIFIED: WarningKind.ValueType  # 0
 """Never returned."""
@@ -69,6 +73,8 @@ WARNING_KIND_MISSING: WarningKind.ValueType  # 8
 """A required word or the prefix is missing."""
 WARNING_KIND_STYLE: WarningKind.ValueType  # 9
 """Letter case, quotation marks or final punctuation are not the house's."""
+WARNING_KIND_UNSUPPORTED: WarningKind.ValueType  # 10
+"""The verifier finds that the article does not say this. The message has the sentence to read."""
 Global___WarningKind: _TypeAlias = WarningKind  # noqa: Y015
 
 class _Purpose:
@@ -188,8 +194,8 @@ class GenerateRequest(_message.Message):
     slot: _builtins.str
     """A slot of the brand's house style, such as "web", whose lengths then apply. Default: none."""
     deep_check: _builtins.bool
-    """Also ask a model whether the article entails each of the best headlines. It takes about twice
-    as long again, and the server needs a judge. Default false.
+    """Fail if the verifier cannot check the headlines. Without it, they are verified all the same,
+    and `unverified` says so if they could not be. Default false.
     """
     @_builtins.property
     def article(self) -> Global___Article:
@@ -479,6 +485,7 @@ class GenerateResponse(_message.Message):
     SHORTFALL_FIELD_NUMBER: _builtins.int
     PROMPT_IDS_FIELD_NUMBER: _builtins.int
     VERIFIER_VERSION_FIELD_NUMBER: _builtins.int
+    UNVERIFIED_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """A UUID for this answer."""
     model_version: _builtins.str
@@ -490,7 +497,11 @@ class GenerateResponse(_message.Message):
     shortfall: _builtins.str
     """Why there are fewer suggestions than `count`, for people to read. Empty if there are enough."""
     verifier_version: _builtins.str
-    """The model that did the deep check, as name@revision. Empty without `deep_check`."""
+    """The model that verified the headlines, as name@revision. Empty if none did."""
+    unverified: _builtins.str
+    """Why only words, names, numbers and quotes were checked, for people to read. Empty if a model
+    verified the headlines, or if the operator or the request turned that off.
+    """
     @_builtins.property
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
         """At most `count` headlines, the likeliest pick first and those with warnings last. No two are
@@ -512,10 +523,11 @@ class GenerateResponse(_message.Message):
         shortfall: _builtins.str = ...,
         prompt_ids: _abc.Iterable[_builtins.int] | None = ...,
         verifier_version: _builtins.str = ...,
+        unverified: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "generation_id", b"generation_id", "model_version", b"model_version", "prompt_ids", b"prompt_ids", "shortfall", b"shortfall", "suggestions", b"suggestions", "truncated", b"truncated", "verifier_version", b"verifier_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "generation_id", b"generation_id", "model_version", b"model_version", "prompt_ids", b"prompt_ids", "shortfall", b"shortfall", "suggestions", b"suggestions", "truncated", b"truncated", "unverified", b"unverified", "verifier_version", b"verifier_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -552,7 +564,9 @@ class Suggestion(_message.Message):
     least 0.
     """
     support: _builtins.float
-    """How well the article backs it, 0 to 1. It orders headlines, and is no proof. 0 under `raw`."""
+    """How well the article backs it, 0 to 1. After a verifier, it is about the chance that the
+    headline is true. It is no proof. 0 under `raw`.
+    """
     @_builtins.property
     def token_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The generated tokens, with the end token if the headline reached it. Only under `raw`."""
@@ -602,6 +616,7 @@ class CheckRequest(_message.Message):
     RULES_FIELD_NUMBER: _builtins.int
     DEEP_CHECK_FIELD_NUMBER: _builtins.int
     SKIP_SCORES_FIELD_NUMBER: _builtins.int
+    VERIFY_FIELD_NUMBER: _builtins.int
     headline: _builtins.str
     """Plain text of 1 to 1,000 characters. Required. Warnings' spans are places in it as given."""
     allow_any_language: _builtins.bool
@@ -613,7 +628,11 @@ class CheckRequest(_message.Message):
     deep_check: _builtins.bool
     """As in GenerateRequest."""
     skip_scores: _builtins.bool
-    """Leave out the model's three scores, which take nearly all of the time. Default false."""
+    """Leave out the model's three scores. Unless `verify` or `deep_check` is set, the verifier is
+    left out too, and the answer is instant. Default false.
+    """
+    verify: _builtins.bool
+    """Use the verifier even with `skip_scores`. Default false."""
     @_builtins.property
     def article(self) -> Global___Article:
         """The article that the headline is for. Required."""
@@ -632,10 +651,11 @@ class CheckRequest(_message.Message):
         rules: Global___Rules | None = ...,
         deep_check: _builtins.bool = ...,
         skip_scores: _builtins.bool = ...,
+        verify: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["article", b"article", "rules", b"rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_any_language", b"allow_any_language", "article", b"article", "deep_check", b"deep_check", "headline", b"headline", "rules", b"rules", "skip_scores", b"skip_scores", "slot", b"slot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_any_language", b"allow_any_language", "article", b"article", "deep_check", b"deep_check", "headline", b"headline", "rules", b"rules", "skip_scores", b"skip_scores", "slot", b"slot", "verify", b"verify"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -659,6 +679,7 @@ class CheckResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     HEADLINE_FIELD_NUMBER: _builtins.int
     VERIFIER_VERSION_FIELD_NUMBER: _builtins.int
+    UNVERIFIED_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The model that answered, as name@revision."""
     article_id: _builtins.str
@@ -680,6 +701,8 @@ class CheckResponse(_message.Message):
     headline: _builtins.str
     """The headline that was checked."""
     verifier_version: _builtins.str
+    """As in GenerateResponse."""
+    unverified: _builtins.str
     """As in GenerateResponse."""
     @_builtins.property
     def evidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -704,10 +727,11 @@ class CheckResponse(_message.Message):
         warnings: _abc.Iterable[Global___Warning] | None = ...,
         headline: _builtins.str = ...,
         verifier_version: _builtins.str = ...,
+        unverified: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "entropy", b"entropy", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "evidence", b"evidence", "headline", b"headline", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "support", b"support", "truncated", b"truncated", "unscored", b"unscored", "verifier_version", b"verifier_version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "evidence", b"evidence", "headline", b"headline", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "support", b"support", "truncated", b"truncated", "unscored", b"unscored", "unverified", b"unverified", "verifier_version", b"verifier_version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__entropy: _TypeAlias = _typing.Literal["entropy"]  # noqa: Y015
     _WhichOneofArgType__entropy: _TypeAlias = _typing.Literal["_entropy", b"_entropy"]  # noqa: Y015
@@ -774,7 +798,7 @@ class GetModelResponse(_message.Message):
     precision: _builtins.str
     """The number format of its weights: "int8", "float32", "float16" or "bfloat16"."""
     judge_version: _builtins.str
-    """The model that does deep checks, as name@revision. Empty if there is none."""
+    """The verifier's model, as name@revision. Empty if there is none."""
     style_version: _builtins.str
     """A digest of the house style, which changes when it does. Empty if there is none."""
     candidate_version: _builtins.str

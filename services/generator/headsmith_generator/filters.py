@@ -28,12 +28,14 @@ class Filtered:
             first.setdefault(fold(draft.text), draft)
         return list(first.values())
 
-    def shortfall(self, task: WritingTask) -> str:
+    def shortfall(self, task: WritingTask, found: int) -> str:
         """Why there are fewer headlines than the task asks for. Empty if there are enough."""
-        found, settings, half = len(self.distinct), task.settings, self.rejected.total() / 2
+        settings, half = task.settings, self.rejected.total() / 2
         if found >= task.count:
             return ""
-        if self.rejected["cut off"] > half:
+        if found < len(self.distinct):
+            cause = "the article does not support the others"
+        elif self.rejected["cut off"] > half:
             cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
         elif self.rejected["long"] > half:
             cause = f"the others were over {_USUAL_LIMIT} characters; raise max_chars"

@@ -7,6 +7,9 @@ from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
+NO_VERIFIER = "none"
+NOT_ENGLISH = "the default verifier reads only English"
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -48,8 +51,8 @@ class GeneratorOptions:
     limits: Limits = Limits()
     prompt: str | None = None  # A template to use in place of the model's.
     style: Path | None = None
-    verifier: str | None = None  # The model for deep checks. By default, a served one that can.
-    fallback_verifier: str | None = None  # The one to load if no served model can verify.
+    verifier: str | None = None  # A model or NO_VERIFIER. By default, a served model that can.
+    fallback_verifier: str | None = None  # The one to try if no served model can verify.
     store: str | None = None  # A model store to follow. `model` serves while it has no current.
     follow_seconds: float = 5
 

@@ -5,26 +5,28 @@ validate -> prepare -> write -> filter -> verify -> rank -> respond
 
 import asyncio
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, TypeVar
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.filters import Filtered, filter_drafts
 from headsmith_generator.options import Limits
 from headsmith_generator.preparation import article_text, language_fault, prepare
-from headsmith_generator.ranking import Candidate, Reranker
+from headsmith_generator.ranking import Reranker
 from headsmith_generator.responses import check_response, generate_response, suggestion
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.validation import sets_the_width, validate_check, validate_generate
-from headsmith_generator.verifiers.base import Verifier
+from headsmith_generator.verification import verify_all, verify_best
+from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.lexical import LexicalVerifier
 from headsmith_generator.worker_pool import WorkerPool
-from headsmith_generator.writers.base import Draft, Writer, WritingTask, Written
+from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.decoding.settings import SearchSettings
-from headsmith_shared.errors import HeadsmithError, invalid_setting
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
-_SPARES = 2  # A deep check verifies this many more than are wanted, so that it can drop some.
+_DO_WITHOUT = (Reason.UNSUPPORTED_LANGUAGE, Reason.OVERLOADED)
 
 T = TypeVar("T")
 
@@ -34,6 +36,15 @@ class Generation(NamedTuple):
 
     response: pb.GenerateResponse
     text: str
+
+
+@dataclass(frozen=True)
+class _Verified(Generic[T]):
+    """What the verifier's model found and that model's version, or else why it was not asked."""
+
+    result: T | None = None
+    version: str = ""
+    why_not: str = ""
 
 
 class Pipeline:
@@ -46,6 +57,7 @@ class Pipeline:
         self.house, self.limits = house, limits
         self.lexical: Verifier = LexicalVerifier()
         self.entailment: Verifier | None = None
+        self.no_verifier = ""  # Why there is none, unless the operator wanted none.
         self._preparers = WorkerPool("prepare")
 
     async def generate(
@@ -53,7 +65,7 @@ class Pipeline:
     ) -> Generation:
         # Validate.
         count, settings = validate_generate(request, writer.defaults, self.limits)
-        verifier = self._verifier_for(request)
+        self._require_verifier(request)
         if request.decoding.raw:
             return await self._generate_raw(request, writer, settings, deadline)
         # Prepare.
@@ -68,19 +80,19 @@ class Pipeline:
         refusal = ""
         if len(filtered.distinct) < count and not sets_the_width(request.decoding):
             filtered, refusal = await _retry(task, writer, written, filtered)
-        # Verify. A deep check is slow, so it takes only the best after the lexical one.
+        # Verify: all by their words, and then the best by the verifier's model.
         reranker = Reranker(writer.ranking, rules, filtered.passed)
-        candidates = await _verify(self.lexical, task, filtered.distinct)
-        if request.deep_check:
-            best = await asyncio.to_thread(reranker.rerank, candidates, count + _SPARES)
-            candidates = await _verify(verifier, task, [each.draft for each in best])
+        candidates = await verify_all(self.lexical, task, filtered.distinct)
+        verified = await self._with_verifier(
+            request, lambda verifier: verify_best(verifier, task, reranker, candidates)
+        )
         # Rank.
-        chosen = await asyncio.to_thread(reranker.rerank, candidates, count)
+        chosen = await asyncio.to_thread(reranker.rerank, verified.result or candidates, count)
         # Respond.
         suggestions = [suggestion(each.draft, each.findings) for each in chosen]
         response = generate_response(request, writer, written, suggestions)
-        response.shortfall = filtered.shortfall(task) + refusal
-        response.verifier_version = verifier.version
+        response.shortfall = filtered.shortfall(task, len(chosen)) + refusal * (len(chosen) < count)
+        response.verifier_version, response.unverified = verified.version, verified.why_not
         return Generation(response, article.text)
 
     async def check(
@@ -88,7 +100,8 @@ class Pipeline:
     ) -> pb.CheckResponse:
         """Verify a given headline. With no writer, it gets no scores and needs no model."""
         headline = validate_check(request, self.limits)
-        verifier, languages = self._verifier_for(request), writer.languages if writer else ("en",)
+        self._require_verifier(request)
+        languages = writer.languages if writer else ("en",)
         article, rules = await self._admit(
             writer, deadline, lambda: prepare(request, self.house, languages)
         )
@@ -96,12 +109,17 @@ class Pipeline:
         if writer and not request.skip_scores:
             allow_any, brand = request.allow_any_language, request.article.brand
             fault = await asyncio.to_thread(language_fault, article.text, languages, allow_any)
-            scored = fault or await writer.score(article.text, brand, headline, deadline)
-        [findings] = await verifier.verify(article, [request.headline], deadline)
+            scored = fault or await writer.score(article, brand, headline, deadline)
+        verified = _Verified[list[Findings]]()
+        if request.verify or request.deep_check or not request.skip_scores:
+            verified = await self._with_verifier(
+                request, lambda verifier: verifier.verify(article, [request.headline], deadline)
+            )
+        [findings] = verified.result or await self.lexical.verify(article, [request.headline], 0)
         style = await asyncio.to_thread(rules.warnings_for, request.headline, article)
         response = check_response(request, findings, style, scored)
         response.model_version = writer.version if writer else ""
-        response.verifier_version = verifier.version
+        response.verifier_version, response.unverified = verified.version, verified.why_not
         return response
 
     def describe(self, writer: Writer) -> pb.GetModelResponse:
@@ -132,12 +150,25 @@ class Pipeline:
             writer.require_capacity(deadline, also_waiting=self._preparers.pending)
         return await self._preparers.run(work)
 
-    def _verifier_for(self, request: pb.GenerateRequest | pb.CheckRequest) -> Verifier:
-        if not (verifier := self.entailment if request.deep_check else self.lexical):
-            raise invalid_setting(
-                "a deep check needs a judge: start the generator with --judge google/flan-t5-base"
-            )
-        return verifier
+    def _require_verifier(self, request: pb.GenerateRequest | pb.CheckRequest) -> None:
+        if request.deep_check and not self.entailment:
+            advice = f"start the generator with --verifier (or --judge) {DEFAULT_MODEL}"
+            raise invalid_setting(f"a deep check needs a verifier: {advice}")
+
+    async def _with_verifier(
+        self,
+        request: pb.GenerateRequest | pb.CheckRequest,
+        work: Callable[[Verifier], Awaitable[T]],
+    ) -> "_Verified[T]":
+        """Where the verifier cannot help, only a deep check fails. Other requests do without."""
+        if not self.entailment:
+            return _Verified(why_not=self.no_verifier)
+        try:
+            return _Verified(await work(self.entailment), self.entailment.version)
+        except HeadsmithError as error:
+            if request.deep_check or error.reason not in _DO_WITHOUT:
+                raise
+            return _Verified(why_not=error.message)
 
 
 async def _retry(
@@ -149,8 +180,3 @@ async def _retry(
     except HeadsmithError as error:  # Too few headlines are better than none.
         return filtered, f". A second search was not possible: {error}"
     return await asyncio.to_thread(filter_drafts, first.drafts + second.drafts, task, writer), ""
-
-
-async def _verify(verifier: Verifier, task: WritingTask, drafts: list[Draft]) -> list[Candidate]:
-    findings = await verifier.verify(task.article, [each.text for each in drafts], task.deadline)
-    return list(map(Candidate, drafts, findings))

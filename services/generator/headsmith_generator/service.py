@@ -15,7 +15,7 @@ from headsmith_generator.style.house import read_house_style
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import VersionRouter
 from headsmith_generator.versions.store_watcher import StoreWatcher
-from headsmith_shared.models.loader import LoadedModel, load_model
+from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.rpc.calls import Call, Method
 from headsmith_shared.rpc.http_port import HttpPort
 from headsmith_shared.rpc.service import Service
@@ -74,19 +74,18 @@ class GeneratorService(Service):
         )
 
     async def _load_models(self, pool: ModelPool, watcher: StoreWatcher | None) -> None:
-        options, verifier = self._options, self._options.verifier or self._options.fallback_verifier
+        options = self._options
         if not (writer := await watcher.first_writer() if watcher else None):
             log.info("loading", model=options.model)
             writer = await pool.load_writer(
-                lambda: self._model or load_model(options.model, options.prompt)
+                lambda: self._model or open_model(options.model, options.prompt)
             )
             if options.verifier == options.model:
                 pool.verify_with(writer.version)
         self.router.switch(writer)
-        if verifier and not self._pipeline.entailment:
-            await pool.load_verifier(lambda: load_model(verifier))
-        elif watcher and not self._pipeline.entailment:
+        if watcher and not (options.verifier or self._pipeline.entailment):
             await watcher.load_earlier_verifier()
+        await pool.ensure_verifier(writer.languages)
 
     async def failure(self) -> None:
         done, _ = await asyncio.wait(self._failures, return_when=asyncio.FIRST_COMPLETED)

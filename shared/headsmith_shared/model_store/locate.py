@@ -16,7 +16,7 @@ from headsmith_shared.model_store.folder import (
     content_hash,
 )
 
-DEFAULT_MODEL = "google/flan-t5-base"
+DEFAULT_MODEL = "google/flan-t5-large"  # It is also the default verifier.
 
 _FILES = [*DESCRIPTION, WEIGHTS, SHARD_INDEX, "model-*-of-*.safetensors"]
 

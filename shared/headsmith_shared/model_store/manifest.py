@@ -33,6 +33,8 @@ class PromptSpec(_Section):
     template: str | None = None
     article_tokens: int | None = Field(default=None, ge=1)
     sentences: int | None = Field(default=None, ge=1)
+    # With this, the model reads so many characters of the main sentences, and not the opening.
+    news_characters: int | None = Field(default=None, ge=1)
     brands: tuple[str, ...] = ()  # Those that the model knows, as it saw them spelled.
 
     @field_validator("template")
@@ -72,6 +74,8 @@ class SupportWeights(_Section):
     new_pairs: float  # The share of its bigrams that the article lacks.
     flagged: float  # Its warnings about facts, as a logarithm.
     repeats: float  # Whether it repeats a word.
+    # A verifier warns of a headline whose support is under this. It is not one of the weights.
+    threshold: float = Field(default=0, ge=0, le=1)
 
 
 class Manifest(_Section):

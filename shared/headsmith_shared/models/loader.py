@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from pydantic import ValidationError
@@ -49,6 +49,12 @@ class LoadedModel:
     version: str
     folder: Path
     chat: Chat | None
+    is_published: bool  # It is a commit of a Hugging Face repository, and so never changes.
+
+    def with_weights(self) -> Self:
+        if self.network.device.type == "meta":
+            _load_weights(self.network, self.folder)
+        return self
 
     @property
     def template(self) -> str:
@@ -61,6 +67,11 @@ class LoadedModel:
 
 def load_model(model: str, template: str | None = None) -> LoadedModel:
     """`template` takes the place of the model's own prompt."""
+    return open_model(model, template).with_weights()
+
+
+def open_model(model: str, template: str | None = None) -> LoadedModel:
+    """A model whose weights are not read yet, since a server may have them in a quicker form."""
     source = locate_model(model, check_config=_network_in)
     folder = source.path
     family, network = _network_in(folder)
@@ -80,7 +91,6 @@ def load_model(model: str, template: str | None = None) -> LoadedModel:
         raise unusable(folder / CONFIG, f"the start token {first} does not fit the vocab_size")
     spec = manifest.prompt.model_copy(update={"template": template} if template else {})
     prompts = _prompts(network, vocabulary, chat, spec)
-    _load_weights(network, folder)
 
     languages = manifest.languages
     if languages is None:
@@ -96,6 +106,7 @@ def load_model(model: str, template: str | None = None) -> LoadedModel:
         version=source.version(),
         folder=folder,
         chat=chat,
+        is_published=bool(source.commit),
     )
 
 

@@ -41,7 +41,9 @@ _MAX_LINE_CHARACTERS = 600
 
 def strip_boilerplate(text: str) -> str:
     lines = _NOTE_IN_BRACKETS.sub("", text).split("\n")
-    return "\n".join(line for line in lines if not _is_boilerplate(line))
+    kept = "\n".join(line for line in lines if not _is_boilerplate(line))
+    # In a text that has lost its line breaks, the story follows its caption on the same line.
+    return text if not kept.strip() and _OPENING.match(text) else kept
 
 
 def _is_boilerplate(line: str) -> bool:

@@ -26,7 +26,7 @@ def kernels(request):
 
 
 def rounded(kernels, linear, sample):
-    return Int8Linear(kernels, linear, InputStatistics(sample.mean(0), sample.std(0)))
+    return Int8Linear.quantised(kernels, linear, InputStatistics(sample.mean(0), sample.std(0)))
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(5, 1), (64, 49), (200, 97), (768, 130)])
@@ -51,7 +51,9 @@ def test_the_largest_bytes_do_not_overflow(kernels):
     """The rotation turns a lone value into a whole block of equal ones."""
     linear, hidden = nn.Linear(256, 2, bias=False), torch.eye(256)[:1]
     linear.weight[:] = torch.cat([hidden, -hidden])
-    layer = Int8Linear(kernels, linear, InputStatistics(torch.zeros(256), torch.ones(256)))
+    layer = Int8Linear.quantised(
+        kernels, linear, InputStatistics(torch.zeros(256), torch.ones(256))
+    )
     torch.testing.assert_close(layer(hidden), torch.tensor([[1.0, -1.0]]))
 
 

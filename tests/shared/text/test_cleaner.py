@@ -48,6 +48,7 @@ from headsmith_shared.text.cleaner import clean_article, clean_line, clean_text,
         ("Image copyright PA Image caption A ferry\nStory\nAdvertisement", "Story"),
         ("Story. (RELATED: Ferry Sinks)\nREAD MORE: Bridge\nSign up for our newsletter", "Story."),
         ("Sign up for the census by May, it said.", "Sign up for the census by May, it said."),
+        ("Media caption A ferry. The ferry sank.", "Media caption A ferry. The ferry sank."),
         ("\x1b[32mGreen\x1b[0m", "Green"),
         ('[video src="a"] Story. [video src="b"]x[/video]', "Story."),
         (

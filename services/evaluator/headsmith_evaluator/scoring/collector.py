@@ -103,7 +103,7 @@ def _settings_of(
         "rules": MessageToDict(request.rules or pb.Rules(), preserving_proto_field_name=True),
         "slot": request.slot,
         "style_version": model.style_version,
-        "judge_version": model.judge_version if request.deep_check else "",
+        "judge_version": "" if request.decoding.raw else model.judge_version,
     }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import regex
 import Stemmer
@@ -25,6 +25,14 @@ _COMPOUNDING = frozenset("da de et hu is nb nl nn no sv".split())
 _INFLECTING = frozenset("be bs cs el et hr hu is lt lv pl sk sl sr tr uk".split())
 
 
+class Hedge(NamedTuple):
+    """Phrases that qualify a claim, and the words by which a headline may keep that."""
+
+    phrases: tuple[str, ...]
+    kept_by: frozenset[str]
+    kept_by_doubt: bool  # A question or a quote keeps it too.
+
+
 class Language:
     """What is known of one language's words, which it takes case-folded. Threads may share it."""
 
@@ -33,8 +41,8 @@ class Language:
         path = _NOTES / f"{code}.toml"
         notes: dict[str, Any] = tomllib.loads(path.read_text("utf-8")) if path.exists() else {}
 
-        def listed(name: str) -> frozenset[str]:
-            return frozenset(notes.get(name, "").split())
+        def listed(name: str, table: dict[str, Any] = notes) -> frozenset[str]:
+            return frozenset(table.get(name, "").split())
 
         self.function_words, self.negations = listed("function_words"), listed("negations")
         self._dangling, self.minor_words = listed("dangling"), listed("minor_words")
@@ -47,6 +55,10 @@ class Language:
         self._names, self._not_names = listed("names"), listed("not_names")
         self.aliases = [
             [each.split() for each in group.split(",")] for group in notes.get("aliases", [])
+        ]
+        self.hedges = [
+            Hedge(tuple(each["phrases"]), listed("kept_by", each), each.get("kept_by_doubt", False))
+            for each in notes.get("hedges", [])
         ]
         self.inflects_names = bool(notes.get("inflects_names", code in _INFLECTING))
         self.compounds = bool(notes.get("compounds", code in _COMPOUNDING))

@@ -151,12 +151,12 @@ def _continued(
             place = scale = language.scales[rest[0]]
             values, used = [float(each) * scale for each in values], used + 1
         elif rest[:2] == ["and", "a"] and rest[2:3] in (["half"], ["quarter"]):
-            values, used = [values[0] + scale / language.fractions[rest[2]]], used + 3
+            values, used = [float(values[0]) + scale / language.fractions[rest[2]]], used + 3
         elif rest[0] in language.fractions and _is_of_a_scale(rest[1:], language):
-            values, used = [values[0] / language.fractions[rest[0]]], used + 3
+            values, used = [float(values[0]) / language.fractions[rest[0]]], used + 3
         elif not is_figure and _adds_to(place, more):
             if place >= 1000:  # "Two thousand | five hundred".
-                total, values = total + values[0], [0]
+                total, values = total + float(values[0]), [0]
             values, used, place, scale = [float(values[0]) + more], used + 1 + joins, more, 1
         else:
             break

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, try_int8
+from headsmith_generator.engine.cpu.int8_cache import Int8Cache
 from headsmith_generator.engine.cpu.library import UnavailableError, best_kernels
 from headsmith_generator.engine.cpu.onednn import PackedLinear
 from headsmith_shared.errors import invalid_setting, shorten
@@ -32,7 +33,7 @@ def prepare_for_serving(model: LoadedModel, device: torch.device, precision: str
 
     The model cannot be trained afterwards.
     """
-    network = model.network.requires_grad_(False)
+    network = model.network
     if precision == "auto" and device.type == "cuda":
         precision = best_half_precision(network, device)
     elif precision == "auto":
@@ -44,6 +45,7 @@ def prepare_for_serving(model: LoadedModel, device: torch.device, precision: str
         log.warning("serving in float32, which is slower than int8", cause=refusal)
         precision = "float32"
 
+    model.with_weights().network.requires_grad_(False)
     if device.type == "cuda":
         # cuDNN's attention builds a plan for each new shape, and prompts come in every length.
         torch.backends.cuda.enable_cudnn_sdp(False)
@@ -70,10 +72,18 @@ def _quantise(model: LoadedModel) -> str | None:
     if not model.network.suits_int8:
         return f"a {model.family} model has no int8 form"
     try:
-        divergence = try_int8(model, best_kernels())
+        kernels = best_kernels()
     except UnavailableError as error:
         return str(error)
-    if divergence <= MAX_DIVERGENCE:
+    cache = Int8Cache(model, kernels)
+    is_cached = model.is_published and model.network.device.type == "meta"
+    if is_cached and cache.load():
+        return None
+    model.with_weights().network.requires_grad_(False)
+    unquantised = cache.unquantised()
+    if (divergence := try_int8(model, kernels)) <= MAX_DIVERGENCE:
         log.info("int8 passed its check", divergence=round(divergence, 5))
+        if is_cached:
+            cache.save(unquantised)
         return None
     return f"int8 diverges from float32 by {divergence:.3f} nats a token, over {MAX_DIVERGENCE}"

@@ -47,7 +47,7 @@ class _OnlyAnswers:
 
 
 class EntailmentVerifier:
-    """The `Verifier` of deep checks, which adds a FLAN model's answer to the lexical findings."""
+    """The `Verifier` that adds a FLAN model's answer to the lexical findings."""
 
     def __init__(self, running: RunningModel) -> None:
         self.running, self._model, self.version = running, running.model, running.model.version
@@ -63,8 +63,8 @@ class EntailmentVerifier:
         if headlines and known and language not in known:
             raise HeadsmithError(
                 Reason.UNSUPPORTED_LANGUAGE,
-                f"the article seems to be in the language '{language}', and the judge "
-                f"of deep checks reads only {', '.join(known)}",
+                f"the article seems to be in the language '{language}', "
+                f"and the verifier reads only {', '.join(known)}",
             )
 
         async def findings(each: Comparison) -> Findings:

@@ -13,17 +13,21 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.clauses import leaps_in
 from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.verifiers.base import Findings
+from headsmith_generator.verifiers.hedges import dropped_hedges, unsupported
 from headsmith_generator.verifiers.warnings import fact_warnings
 from headsmith_shared.model_store.manifest import SupportWeights
 
 # From `python -m benchmarks.support --fit`. They depend on no model, so they are in no manifest.
 WEIGHTS = SupportWeights.model_validate_json(Path(__file__).with_suffix(".json").read_bytes())
 _WORTH_A_SECOND_SENTENCE = 0.1  # The share of the headline's weight that it must add.
+_NOT_SAID = "The article does not seem to say this."
+_UNSUPPORTED = pb.WARNING_KIND_UNSUPPORTED
 _SERIOUS = (
     pb.WARNING_KIND_NUMBER,
     pb.WARNING_KIND_NAME,
     pb.WARNING_KIND_QUOTE,
     pb.WARNING_KIND_UNKNOWN_WORD,
+    _UNSUPPORTED,
 )
 
 
@@ -53,10 +57,14 @@ class Comparison:
     ) -> Findings:
         """`entailment` is a model's log-odds that the article entails the headline."""
         features = self.features | {"intercept": 1, "entailment": entailment or 0}
-        logit = sum(weight * features[name] for name, weight in weights)
+        logit = sum(weight * features[name] for name, weight in weights if name != "threshold")
         evidence = [self.match.article.sentences[at] for at in self.evidence]
         support = 1 / (1 + math.exp(-max(-30, logit)))
-        return Findings(self.match, self.warnings, evidence, support, entailment is not None)
+        warnings = list(self.warnings)
+        if support < weights.threshold and all(each.kind != _UNSUPPORTED for each in warnings):
+            sentence = self.match.article.sentences[(self.by_relevance or [0])[0]]
+            warnings.append(unsupported(self.match.text, _NOT_SAID, sentence))
+        return Findings(self.match, warnings, evidence, support, entailment is not None)
 
 
 def compare(headline: str, article: ArticleIndex) -> Comparison:
@@ -83,6 +91,7 @@ def compare(headline: str, article: ArticleIndex) -> Comparison:
         if weight_of(held[second] - best) >= _WORTH_A_SECOND_SENTENCE * total:
             evidence.append(second)
 
+    warnings += dropped_hedges(match, ranked[0]) if ranked else ()
     pairs = [(one.key, other.key) for one, other in pairwise(match.words)]
     features = {
         "absent_share": 1 - found / total,

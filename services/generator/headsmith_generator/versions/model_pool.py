@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 import structlog
 from prometheus_client import CollectorRegistry
@@ -12,12 +13,13 @@ from headsmith_generator.engine import devices, memory
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.precision import check_precision
 from headsmith_generator.engine.running_model import RunningModel
-from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.options import NO_VERIFIER, NOT_ENGLISH, GeneratorOptions
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.verifiers.entailment import EntailmentVerifier
 from headsmith_generator.writers.base import Writer
 from headsmith_generator.writers.local.writer import LocalWriter
-from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.threads import in_daemon_thread
 
 log = structlog.get_logger()
@@ -29,7 +31,7 @@ class ModelPool:
     """Owns the loaded models: a writer for each version in use, and the pipeline's verifier.
 
     Unless the options name a verifier, the first model that can verify becomes it. That model
-    then stays loaded, so that deep checks go on working after a retrain has replaced it as writer.
+    then stays loaded, so that it goes on verifying after a retrain has replaced it as writer.
     """
 
     def __init__(
@@ -58,6 +60,22 @@ class ModelPool:
         if needs_verifier and running.model.manifest.is_verifier:
             self.verify_with(writer.version)
         return writer
+
+    async def ensure_verifier(self, languages: tuple[str, ...]) -> None:
+        """Load the verifier that the options name, or else try the fallback for these languages."""
+        named, fallback = self._options.verifier, self._options.fallback_verifier
+        if self._pipeline.entailment or named == NO_VERIFIER:
+            return
+        if named:
+            await self.load_verifier(partial(open_model, named))
+        elif fallback and languages and "en" not in languages:
+            self._pipeline.no_verifier = NOT_ENGLISH
+        elif fallback:
+            try:
+                await self.load_verifier(partial(open_model, fallback))
+            except HeadsmithError as error:  # An offline server with its own model must still work.
+                log.warning("serving without a verifier", cause=error.message)
+                self._pipeline.no_verifier = f"the verifier {fallback} could not be loaded"
 
     async def load_verifier(self, load: Callable[[], LoadedModel]) -> None:
         self._watch(running := await self._start(load))

@@ -56,7 +56,7 @@ class StoreWatcher:
         raise HeadsmithError(Reason.UNUSABLE_MODEL, f"no promoted version loads: {self._fault}")
 
     async def load_earlier_verifier(self) -> None:
-        """Load the last earlier version that can verify, so a restart keeps its deep checks."""
+        """Load the last earlier version that can verify, so a restart keeps its verifier."""
         for version in reversed(self._pointers.earlier):
             try:
                 if (await in_daemon_thread(partial(self._store.manifest, version))).is_verifier:

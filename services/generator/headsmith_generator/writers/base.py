@@ -41,7 +41,7 @@ class Written:
     """A writer's answer."""
 
     drafts: list[Draft]
-    truncated: bool  # Whether the model read only the start of the article.
+    truncated: bool  # Whether the model read only a part of the article.
     prompt_ids: tuple[int, ...] = ()  # Only from `write_raw`.
 
 
@@ -67,5 +67,7 @@ class Writer(Protocol):
     ) -> Written:
         """The bare search, with no rules, for a request that sets `raw`."""
 
-    async def score(self, text: str, brand: str, headline: str, deadline: float) -> Written | str:
+    async def score(
+        self, article: ArticleIndex, brand: str, headline: str, deadline: float
+    ) -> Written | str:
         """A given headline as the one draft, or else the reason why it cannot be scored."""

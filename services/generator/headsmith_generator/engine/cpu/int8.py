@@ -1,5 +1,6 @@
 """Quantising a model to int8 at load, and checking it against float32."""
 
+from collections.abc import Callable
 from ctypes import CDLL
 from importlib.resources import files
 
@@ -28,18 +29,28 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
     seen = _inputs_of_layers(network, (prompts[1:], headlines[1:]))
     exact = network(prompts[:1], headlines[:1])[0]
 
-    def replacement(layer: nn.Module) -> nn.Module | None:
-        if isinstance(layer, nn.Linear):
-            return Int8Linear(kernels, layer, seen[layer])
-        if isinstance(layer, DecoderStep):
-            return NativeDecoderStep(kernels, layer)
-        return native(kernels, layer)
-
-    undo = swap_layers(network, replacement)
+    undo = use_kernels(
+        network, kernels, lambda each: Int8Linear.quantised(kernels, each, seen[each])
+    )
     found = float(divergence(exact, forced_logits(network, prompts[0], headlines[0])).mean())
     if not found <= MAX_DIVERGENCE:
         undo()
     return found
+
+
+def use_kernels(
+    network: HeadlineModel, kernels: CDLL, int8_of: Callable[[nn.Linear], Int8Linear]
+) -> Callable[[], None]:
+    """Swap in the layers that run on the C kernels. Returns a function that undoes it."""
+
+    def replacement(layer: nn.Module) -> nn.Module | None:
+        if isinstance(layer, nn.Linear):
+            return int8_of(layer)
+        if isinstance(layer, DecoderStep):
+            return NativeDecoderStep(kernels, layer)
+        return native(kernels, layer)
+
+    return swap_layers(network, replacement)
 
 
 def divergence(exact: Tensor, rounded: Tensor) -> Tensor:

@@ -1,8 +1,10 @@
 """Replacements for a model's layers that run on the C kernels. They take and give float32."""
 
 import math
+from collections.abc import Sequence
 from ctypes import CDLL
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -30,8 +32,15 @@ class Int8Linear(nn.Module):
     2023). Neither changes the product, and both reduce the rounding error.
     """
 
-    def __init__(self, kernels: CDLL, linear: nn.Linear, seen: InputStatistics) -> None:
+    def __init__(self, kernels: CDLL, linear: nn.Linear, tensors: Sequence[Tensor]) -> None:
+        """`linear` gives only the shape. `tensors` are those of an earlier layer of that shape."""
         super().__init__()
+        outputs, inputs = linear.weight.shape
+        self.tensors, self._multiply = tensors, kernels.multiply
+        self.layer = Layer(inputs, outputs, _round_up(inputs, 64), *map(Tensor.data_ptr, tensors))
+
+    @classmethod
+    def quantised(cls, kernels: CDLL, linear: nn.Linear, seen: InputStatistics) -> Self:
         weight, (outputs, inputs) = checked_rows(linear.weight.detach()), linear.weight.shape
         depth, columns = _round_up(inputs, 64), _round_up(outputs, kernels.panel_width())
         # A channel that was quiet in the sample may not be so in another article.
@@ -39,7 +48,7 @@ class Int8Linear(nn.Module):
         strength = weight.square().mean(0).sqrt()
         balance = ((strength + strength.mean() / 100 + 1e-12) / spread).sqrt()
         bias = weight @ seen.mean + (0 if linear.bias is None else linear.bias.detach())
-        self._buffers_in_use = (
+        tensors = (
             pad(seen.mean, (0, depth - inputs)),
             pad(balance, (0, depth - inputs), value=1),
             torch.zeros(columns * depth, dtype=torch.int8),
@@ -47,9 +56,9 @@ class Int8Linear(nn.Module):
             torch.zeros(columns, dtype=torch.int32),
             pad(bias, (0, columns - outputs)),
         )
-        self.layer = Layer(inputs, outputs, depth, *map(Tensor.data_ptr, self._buffers_in_use))
-        self._multiply = kernels.multiply
-        kernels.pack(self.layer, weight.data_ptr(), torch.get_num_threads())
+        result = cls(kernels, linear, tensors)
+        kernels.pack(result.layer, weight.data_ptr(), torch.get_num_threads())
+        return result
 
     def forward(self, hidden: Tensor) -> Tensor:
         layer, hidden = self.layer, checked_rows(hidden, self.layer.inputs)

@@ -4,6 +4,8 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.analysis.news import news_of
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import Limits
@@ -62,20 +64,23 @@ class LocalWriter:
     async def write_raw(
         self, text: str, brand: str, settings: SearchSettings, deadline: float
     ) -> Written:
-        prompt = await self._tokenisers.run(lambda: self._prompt(text, brand, settings.max_tokens))
+        template, room = self._model.prompts, self._model.network.prompt_room(settings.max_tokens)
+        prompt = await self._tokenisers.run(lambda: build_prompt(template, text, room, brand))
         job = Job(prompt.tokens, settings, (self._model.network.end_token,), None, deadline)
         results = (await self.running.run(job)).results
         drafts = [replace(self._draft(each), token_ids=each.tokens) for each in results]
         return Written(drafts, prompt.truncated, tuple(prompt.tokens))
 
-    async def score(self, text: str, brand: str, headline: str, deadline: float) -> Written | str:
+    async def score(
+        self, article: ArticleIndex, brand: str, headline: str, deadline: float
+    ) -> Written | str:
         model, tokens = self._model, self._model.prompts.headline(headline)
         length = len(tokens) + 1
         if length > (limit := min(self._limits.max_headline_tokens, model.network.window // 2)):
             return f"the headline has {length} tokens, and the model writes at most {limit}"
         # The same prompt as a suggestion has, so that their scores can be compared.
         room = max(length, self.defaults.max_tokens)
-        prompt = await self._tokenisers.run(lambda: self._prompt(text, brand, room))
+        prompt = await self._tokenisers.run(lambda: self._prompt(article, brand, room))
         written = model.vocabulary.decode(tokens)
         if not written.strip() or fold(prompt.article.restore(written)) != fold(headline):
             return "the headline has characters that the model's vocabulary lacks"
@@ -85,13 +90,16 @@ class LocalWriter:
         [hypothesis] = (await self.running.run(job)).results
         return Written([self._draft(hypothesis)], prompt.truncated)
 
-    def _prompt(self, text: str, brand: str, headline_tokens: int) -> Prompt:
+    def _prompt(self, article: ArticleIndex, brand: str, headline_tokens: int) -> Prompt:
         room = self._model.network.prompt_room(headline_tokens)
-        return build_prompt(self._model.prompts, text, room, brand)
+        most = self._model.manifest.prompt.news_characters
+        text = news_of(article, most) if most else article.text
+        prompt = build_prompt(self._model.prompts, text, room, brand)
+        return replace(prompt, truncated=True) if most and len(article.text) > most else prompt
 
     def _job_for(self, task: WritingTask) -> tuple[Prompt, Job]:
         rules, settings = task.rules, task.settings
-        prompt = self._prompt(task.article.text, task.brand, settings.max_tokens)
+        prompt = self._prompt(task.article, task.brand, settings.max_tokens)
         if task.is_retry:
             widest = self._limits.max_beams // settings.beams
             groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))

@@ -1,0 +1,75 @@
+"""A published model's int8 weights on disk, so that a later start reads no float32 matrices."""
+
+import hashlib
+import os
+from ctypes import CDLL
+from pathlib import Path
+
+import structlog
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from headsmith_generator.engine.cpu.int8 import use_kernels
+from headsmith_generator.engine.cpu.layers import Int8Linear
+from headsmith_shared.errors import shorten
+from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.storage.atomic import commit, staged
+
+log = structlog.get_logger()
+
+_TENSORS_PER_LAYER = 6
+_SOURCES = ("int8.py", "int8_cache.py", "layers.py", "calibration_articles.txt")
+
+
+class Int8Cache:
+    """One model's file of int8 weights. It is named by all that decides its content."""
+
+    def __init__(self, model: LoadedModel, kernels: CDLL) -> None:
+        self._network, self._kernels = model.network, kernels
+        digest = hashlib.sha256(repr(model.prompts.fill("", 1024).tokens).encode())
+        for path in (Path(kernels._name), *map(Path(__file__).with_name, _SOURCES)):
+            digest.update(path.read_bytes())
+        home = Path(os.environ.get("HEADSMITH_HOME") or "~/.headsmith").expanduser()
+        folder = home / "int8" / model.version.replace("/", "--")
+        self._path = folder / f"{digest.hexdigest()[:16]}.safetensors"
+
+    def load(self) -> bool:
+        """Give a network that has no weights the stored ones. False if there are none to give."""
+        try:
+            # Copies, which are aligned for the kernels and do not depend on the file.
+            stored = {name: each.clone() for name, each in load_file(self._path).items()}
+        except (OSError, SafetensorError):
+            return False
+        names = {module: name for name, module in self._network.named_modules()}
+        self._network.load_state_dict(stored, strict=False, assign=True)
+
+        def int8_of(linear: nn.Linear) -> Int8Linear:
+            tensors = [stored[f"{names[linear]}:{at}"] for at in range(_TENSORS_PER_LAYER)]
+            return Int8Linear(self._kernels, linear, tensors)
+
+        use_kernels(self._network.requires_grad_(False), self._kernels, int8_of)
+        return True
+
+    def unquantised(self) -> dict[str, Tensor]:
+        """The weights that stay in float32. Call it before quantising, which hides some."""
+        linear = {name for name, m in self._network.named_modules() if isinstance(m, nn.Linear)}
+        weights = self._network.state_dict().items()
+        return {name: each for name, each in weights if name.rpartition(".")[0] not in linear}
+
+    def save(self, unquantised: dict[str, Tensor]) -> None:
+        """Store the quantised network, in place of any file of an earlier Headsmith."""
+        tensors = unquantised | {
+            f"{name}:{at}": each.contiguous()
+            for name, module in self._network.named_modules()
+            if isinstance(module, Int8Linear)
+            for at, each in enumerate(module.tensors)
+        }
+        try:
+            with staged(self._path) as new:
+                save_file(tensors, new)
+                for old in self._path.parent.glob("*.safetensors"):
+                    old.unlink(missing_ok=True)
+                commit(new, self._path)
+        except (OSError, SafetensorError) as error:  # The next start is only slower.
+            log.warning("cannot keep the int8 weights", cause=shorten(error))

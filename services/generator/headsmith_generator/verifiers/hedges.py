@@ -1,0 +1,65 @@
+"""Warnings about true words that mislead: a dropped hedge or denial, or the wrong subject."""
+
+from collections.abc import Iterator, Sequence
+
+import regex
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.headline_match import HeadlineMatch
+from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.analysis.spans import warning
+from headsmith_shared.errors import shorten
+
+# A question or a quote leaves a claim open.
+_OPEN_CLAIM = regex.compile(r"""\?|(?<!\w)['"‘“]""")
+_CLAUSE_END = regex.compile(r"[,;:—–()]|--")
+_QUOTED_CHARACTERS = 240
+
+
+def unsupported(headline: str, finding: str, sentence: str) -> pb.Warning:
+    """A warning about the whole headline, with the sentence that an editor should read."""
+    found = warning(pb.WARNING_KIND_UNSUPPORTED, headline, 0, len(headline), "")
+    found.message = f"{finding} Read: “{shorten(sentence, _QUOTED_CHARACTERS)}”"
+    return found
+
+
+def dropped_hedges(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning]:
+    """Whether the evidence puts a word such as "may" or "former" before what the headline says."""
+    article, language = match.article, match.language
+    sentence, words = article.sentences[evidence], article.words[evidence]
+    own = {word.key for word in match.words}
+    claimed = [word.key for word in match.words if language.is_content(word.key)]
+    for hedge in language.hedges:
+        if own & hedge.kept_by or (hedge.kept_by_doubt and _OPEN_CLAIM.search(match.text)):
+            continue
+        for found in pattern_of(hedge.phrases).finditer(sentence):
+            clause = _CLAUSE_END.search(sentence, found.end())
+            end = clause.start() if clause else len(sentence)
+            after = [word for word in words if found.end() <= word.start < end]
+            governed = next((w.key for w in after if language.is_content(w.key)), "")
+            # A word that the sentence also has without the hedge is not in doubt.
+            is_single = sum(article.same(governed, each.key) for each in words) == 1
+            if (
+                is_single
+                and found[0] != "May"
+                and any(article.same(governed, key) for key in claimed)
+            ):
+                yield unsupported(match.text, f"It drops the article’s “{found[0]}”.", sentence)
+                return
+
+
+def wrong_subjects(match: HeadlineMatch, required: Sequence[str]) -> Iterator[pb.Warning]:
+    """Whether a required name opens the headline, and is not in the sentence that has the rest."""
+    if not (name := pattern_of(tuple(required)).match(match.text)) or name[0].islower():
+        return
+    named, rest = set[int](), list[set[int]]()
+    for word, sentences in zip(match.words, match.sentences_with, strict=True):
+        if word.start < name.end():
+            named |= sentences
+        elif sentences and match.language.is_content(word.key):
+            rest.append(sentences)
+    held = {at: sum(at in each for each in rest) for at in sorted(set[int]().union(*rest))}
+    best = [at for at in held if held[at] == max(held.values())]
+    if named and best and named.isdisjoint(best) and match.is_known_name(match.words[0]):
+        finding = f"The article may not say this of {name[0]}."
+        yield unsupported(match.text, finding, match.article.sentences[best[0]])
