@@ -1,4 +1,7 @@
-"""Fits a writer's ranking weights, and scores them by five-fold cross-validation."""
+"""Fits a writer's ranking weights, and scores them by five-fold cross-validation.
+
+The target is ROUGE-L against the published headline, or with --labelled the fitting set's marks.
+"""
 
 import argparse
 import asyncio
@@ -13,6 +16,8 @@ from prometheus_client import CollectorRegistry
 from sklearn.linear_model import Ridge
 
 from benchmarks.news import sample
+from benchmarks.quality.entailments import entailments, index_of
+from benchmarks.quality.labels import Labelled, read_lines, read_set
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.overlap import METRICS, overlap
@@ -30,19 +35,20 @@ from headsmith_generator.writers.base import Draft, WritingTask
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, locate_model
 from headsmith_shared.model_store.manifest import RankingWeights, manifest_of
-from headsmith_shared.models.loader import load_model
+from headsmith_shared.models.loader import open_model
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
 
 FOLDS = 5
 FITTED = ("consensus", "likelihood", "topical", "lead", "short", "long")
+POINTS = {"3": 100, "2": 60}  # For a mark. A headline that is not usable gets none.
 
 
 class Pool(NamedTuple):
-    """One article's drafts, and the ROUGE-L of each distinct one, in the order of the groups."""
+    """One article's drafts, and the target's value for each distinct one, in the order of the groups."""
 
     drafts: list[Draft]
-    rouge: dict[Candidate, float]
+    points: dict[Candidate, float]
 
     def reranker(self, weights: RankingWeights) -> Reranker:
         return Reranker(weights, ResolvedRules(Style()), self.drafts)
@@ -55,7 +61,7 @@ def search_all(model: str, articles: list[Article], cache: Path) -> None:
     if not (missing := [each for each in articles if key_of(each) not in done]):
         return
     metrics = EngineMetrics(CollectorRegistry())
-    writer = LocalWriter(RunningModel(load_model(model), GeneratorOptions(), metrics), Limits())
+    writer = LocalWriter(RunningModel(open_model(model), GeneratorOptions(), metrics), Limits())
     with cache.open("a") as file:
         for each in missing:
             request = pb.GenerateRequest(
@@ -80,16 +86,32 @@ def pool_of(title: str, text: str, found: list[tuple[str, float]]) -> Pool:
     return Pool(drafts, rouge)
 
 
+def labelled_pool(
+    article: Labelled, found: list[tuple[str, float]], verifier: str, cache: Path
+) -> Pool:
+    drafts = [Draft(each, mean_log_probability=likelihood) for each, likelihood in found]
+    marked = [each for each in Filtered(drafts).distinct if article.mark_of(each.text)]
+    compared = [compare(each.text, index_of(article.body)) for each in marked]
+    weights, points = manifest_of(locate_model(verifier)).support_weights, {}
+    for draft, each, odds in zip(
+        marked, compared, entailments(compared, verifier, cache), strict=True
+    ):
+        candidate = Candidate(draft, each.findings(weights, odds))
+        points[candidate] = float(POINTS.get(article.mark_of(draft.text) or "", 0))
+    return Pool(drafts, points)
+
+
 def fit(pools: list[Pool], weights: RankingWeights) -> RankingWeights:
     """The fit is on differences within an article, which are all that a ranking sees."""
-    tables = []
+    tables, is_verified = [], next(iter(pools[0].points)).findings.is_deep
+    names = (*FITTED, "no_verb", "deep_support") if is_verified else FITTED
     for pool in pools:
-        features = map(pool.reranker(weights).features, pool.rouge)
-        rows = [[each[name] for name in FITTED] for each in features]
-        tables.append(np.column_stack([rows, list(pool.rouge.values())]))
+        features = map(pool.reranker(weights).features, pool.points)
+        rows = [[each[name] for name in names] for each in features]
+        tables.append(np.column_stack([rows, list(pool.points.values())]))
     table = np.vstack([each - each.mean(axis=0) for each in tables])
     found = Ridge(alpha=3, fit_intercept=False).fit(table[:, :-1], table[:, -1]).coef_
-    return weights.model_copy(update=dict(zip(FITTED, found.round(1).tolist(), strict=True)))
+    return weights.model_copy(update=dict(zip(names, found.round(1).tolist(), strict=True)))
 
 
 def cross_validate(pools: list[Pool], start: RankingWeights) -> dict[str, float]:
@@ -97,11 +119,11 @@ def cross_validate(pools: list[Pool], start: RankingWeights) -> dict[str, float]
     for fold in range(FOLDS):
         weights = fit([each for at, each in enumerate(pools) if at % FOLDS != fold], start)
         for pool in pools[fold::FOLDS]:
-            chosen = pool.reranker(weights).rerank(list(pool.rouge), 4)
+            chosen = pool.reranker(weights).rerank(list(pool.points), 4)
             pairs = combinations((words_of(each.draft.text) for each in chosen), 2)
             distinct = all(overlap_of(*pair) <= NEAR_COPY for pair in pairs)
-            scores = [pool.rouge[each] for each in chosen]
-            rows.append((next(iter(pool.rouge.values())), scores[0], max(scores), 100 * distinct))
+            scores = [pool.points[each] for each in chosen]
+            rows.append((next(iter(pool.points.values())), scores[0], max(scores), 100 * distinct))
     names = ("first_group", "first", "best", "distinct")
     return dict(zip(names, np.mean(rows, axis=0).round(2).tolist(), strict=True))
 
@@ -112,11 +134,20 @@ def main() -> None:
     parser.add_argument("files", type=Path, nargs="*", help="Articles to search first.")
     parser.add_argument("--articles", type=int, default=900)
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--labelled", type=Path, metavar="DATA", help="The folder with whole/.")
+    parser.add_argument(
+        "--deep", type=Path, metavar="CACHE", help="The default verifier's answers."
+    )
     arguments = parser.parse_args()
-    articles = sample(arguments.files, arguments.articles)
+    labelled = read_set("fit", arguments.labelled) if arguments.labelled else []
+    articles = [Article(id=a.id, title=a.title, body=a.body) for a in labelled]
+    articles = articles or sample(arguments.files, arguments.articles)
     search_all(arguments.model, articles, arguments.cache)
-    lines = map(json.loads, arguments.cache.read_text().splitlines())
-    pools = [pool_of(each["title"], each["text"], each["found"]) for each in lines if each["found"]]
+    lines = {each["key"]: each for each in read_lines(arguments.cache) if each["found"]}
+    pools = [
+        labelled_pool(each, lines[key_of(article)]["found"], DEFAULT_MODEL, arguments.deep)
+        for each, article in zip(labelled, articles, strict=False)
+    ] or [pool_of(each["title"], each["text"], each["found"]) for each in lines.values()]
     start = manifest_of(locate_model(arguments.model)).ranking_weights
     scores, fitted = cross_validate(pools, start), fit(pools, start).model_dump()
     print(json.dumps({"articles": len(pools), **scores, "ranking": fitted}))

@@ -1,158 +1,116 @@
-"""How well `support` tells faithful claims from others, on labelled sets. It also fits its weights.
-
-A set is NAME.jsonl.gz, whose lines have `article`, `claim` and `faithful`.
-"""
+"""Scores a verifier on labelled headlines and summary sentences, and fits its weights."""
 
 import argparse
-import asyncio
-import gzip
-import hashlib
 import json
-import math
 import random
-from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from prometheus_client import CollectorRegistry
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.running_model import RunningModel
-from headsmith_generator.options import GeneratorOptions
+from benchmarks.quality.entailments import entailments, index_of
+from benchmarks.quality.labels import is_false, is_usable, read_lines, read_set
 from headsmith_generator.verifiers import lexical
-from headsmith_generator.verifiers.entailment import EntailmentVerifier, premise
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, locate_model
 from headsmith_shared.model_store.manifest import SupportWeights, manifest_of
-from headsmith_shared.models.loader import load_model
 
-HELD_OUT = "cliff-xsum"  # Nothing is fitted on its articles, in whichever set they stand.
-DEEP_ROWS = 300  # Of each set, half of them faithful if it has more.
-
-index_of = lru_cache(maxsize=4096)(ArticleIndex)
-
-
-@dataclass(frozen=True)
-class Row:
-    """A claim about an article, with its label."""
-
-    article: str
-    claim: str
-    faithful: bool
-    is_held_out: bool
-
-    @property
-    def key(self) -> str:
-        return hashlib.sha256(f"{self.article}\n{self.claim}".encode()).hexdigest()[:16]
-
-    def compared(self) -> lexical.Comparison:
-        return lexical.compare(self.claim, index_of(self.article))
+FITTED_ON, HELD_OUT = ("fit", "qags-cnndm", "xsumfaith"), ("test", "cliff-xsum")
+SAMPLE = 300  # Of each set of summary sentences that is fitted on, half of them faithful.
+FALSE_ALARMS = 0.14  # The share of the fitting set's usable headlines that may get a warning.
+FEATURES = [name for name in SupportWeights.model_fields if name not in ("intercept", "threshold")]
 
 
-def labelled_sets(folder: Path) -> dict[str, list[Row]]:
-    sets = {
-        path.name.split(".")[0]: list(
-            map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
-        )
-        for path in sorted(folder.glob("*.jsonl.gz"))
-    }
-    held_out = {row["doc_id"] for row in sets.get(HELD_OUT, [])}
-    return {
-        name: [
-            Row(r["article"], r["claim"], r["faithful"], r.get("doc_id") in held_out) for r in rows
+class Row(NamedTuple):
+    """A claim about an article, with its label and the verifier's log-odds."""
+
+    compared: lexical.Comparison
+    is_true: bool
+    entailment: float | None
+
+
+def claims_in(name: str, data: Path) -> list[tuple[str, str, bool]]:
+    """Each is an article, a claim and its label. No verifier chose any of the headlines."""
+    if name in ("fit", "test"):
+        marked = ((a, h, a.mark_of(h)) for a in read_set(name, data) for h in a.unverified)
+        return [(a.body, h, is_usable(m)) for a, h, m in marked if is_usable(m) or is_false(m)]
+    rows = read_lines(data / f"faithfulness/{name}.jsonl.gz")
+    if name in FITTED_ON:
+        held_out = {r["doc_id"] for r in read_lines(data / "faithfulness/cliff-xsum.jsonl.gz")}
+        rows = [
+            r for r in random.Random(0).sample(rows, len(rows)) if r.get("doc_id") not in held_out
         ]
-        for name, rows in sets.items()
+        rows = [
+            r for kind in (1, 0) for r in [r for r in rows if r["faithful"] == kind][: SAMPLE // 2]
+        ]
+    return [(r["article"], r["claim"], r["faithful"]) for r in rows]
+
+
+def rows_in(name: str, data: Path, model: str, cache: Path | None) -> list[Row]:
+    claims = claims_in(name, data)
+    compared = [lexical.compare(claim, index_of(article)) for article, claim, _ in claims]
+    odds = entailments(compared, model, cache) if cache else [None] * len(claims)
+    return list(map(Row, compared, (label for *_, label in claims), odds))
+
+
+def fit(sets: list[list[Row]]) -> SupportWeights:
+    """Each set and label weighs the same. The first set, of headlines, then calibrates it."""
+    rows = [(at, row) for at, each in enumerate(sets) for row in each]
+    values = [row.compared.features | {"entailment": row.entailment or 0} for _, row in rows]
+    features = np.array([[each[name] for name in FEATURES] for each in values])
+    source, labels = np.array([(at, row.is_true) for at, row in rows]).T
+    sizes = np.bincount(kinds := 2 * source + labels)
+    with_intercepts = np.hstack([features, 10 * np.eye(len(sets))[source]])
+    model = LogisticRegression(fit_intercept=False, max_iter=1000)
+    found = model.fit(with_intercepts, labels, SAMPLE / sizes[kinds]).coef_[0, : len(FEATURES)]
+    platt = LogisticRegression().fit(features[source == 0] @ found[:, None], labels[source == 0])
+    fitted = dict(zip(FEATURES, (found * platt.coef_[0]).round(2).tolist(), strict=True))
+    weights = SupportWeights(intercept=round(platt.intercept_[0], 2), **fitted)
+    if sets[0][0].entailment is None:  # Words alone are too weak a reason for a warning.
+        return weights
+    usable = [row.compared.findings(weights, row.entailment) for row in sets[0] if row.is_true]
+    supports = [0 if each.warnings else each.support for each in usable]
+    return weights.model_copy(update={"threshold": round(np.quantile(supports, FALSE_ALARMS), 3)})
+
+
+def scores(rows: list[Row], weights: SupportWeights) -> dict[str, float]:
+    findings = [row.compared.findings(weights, row.entailment) for row in rows]
+    labels, warned = (
+        np.array([row.is_true for row in rows]),
+        np.array([bool(f.warnings) for f in findings]),
+    )
+    supports = np.array([each.support for each in findings])
+    found = {
+        "auc": roc_auc_score(labels, supports),
+        "false_warned": warned[~labels].mean(),
+        "true_warned": warned[labels].mean(),
+        "true_share": labels.mean(),
+        "mean_support": supports.mean(),
     }
-
-
-def deep_sample(rows: list[Row]) -> list[Row]:
-    if len(rows) <= DEEP_ROWS:
-        return rows
-    shuffled = random.Random(0).sample(rows, len(rows))
-    halves = (
-        [row for row in shuffled if row.faithful == kind and not row.is_held_out]
-        for kind in (True, False)
-    )
-    return [row for half in halves for row in half[: DEEP_ROWS // 2]]
-
-
-def entailments(rows: list[Row], model: str, cache: Path) -> dict[str, float]:
-    known = dict(map(json.loads, cache.read_text().splitlines())) if cache.exists() else {}
-    if missing := [row for row in rows if row.key not in known]:
-        metrics = EngineMetrics(CollectorRegistry())
-        running = RunningModel(load_model(model), GeneratorOptions(), metrics)
-        verifier = EntailmentVerifier(running)
-        with cache.open("a") as file:
-            for row in missing:
-                asking = verifier.entailment(premise(row.compared()), row.claim, math.inf)
-                known[row.key] = asyncio.run(asking)
-                print(json.dumps([row.key, known[row.key]]), file=file, flush=True)
-        running.engine.stop()
-    return known
-
-
-def fit(sets: dict[str, list[Row]], names: list[str], entailed: dict[str, float]) -> SupportWeights:
-    """Each set, and each label within it, weighs the same. Each set has an intercept of its own."""
-    features, labels, weights = [], [], []
-    kept = [[row for row in rows if not row.is_held_out] for rows in sets.values()]
-    kept = list(filter(None, kept))
-    for usable in kept:
-        sizes = {kind: sum(row.faithful == kind for row in usable) for kind in (True, False)}
-        for row in usable:
-            values = row.compared().features | {"entailment": entailed.get(row.key, 0)}
-            features.append(
-                [values[name] for name in names] + [10 * (each is usable) for each in kept]
-            )
-            labels.append(row.faithful)
-            weights.append(DEEP_ROWS / sizes[row.faithful])
-    [found] = (
-        LogisticRegression(fit_intercept=False, max_iter=1000).fit(features, labels, weights).coef_
-    )
-    fitted = np.round([10 * found[len(names) :].mean(), *found[: len(names)]], 2).tolist()
-    return SupportWeights(**dict(zip(["intercept", *names], fitted, strict=True)))
+    return {"rows": len(rows)} | {name: round(float(each), 3) for name, each in found.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("data", type=Path, help="The folder that has faithfulness/ and whole/.")
     parser.add_argument(
-        "--deep", type=Path, metavar="CACHE", help="Also ask a model, and keep its answers."
+        "--deep", type=Path, metavar="CACHE", help="Ask a model, and keep its answers."
     )
     parser.add_argument("--model", default=DEFAULT_MODEL, help="The verifier, for --deep.")
     parser.add_argument("--fit", action="store_true", help="Print new weights, and score those.")
     arguments = parser.parse_args()
-    sets = labelled_sets(arguments.folder)
-    samples = {name: deep_sample(rows) for name, rows in sets.items() if arguments.deep}
-    wanted = [row for rows in samples.values() for row in rows]
-    entailed = entailments(wanted, arguments.model, arguments.deep) if wanted else {}
-    weights = deep_weights = lexical.WEIGHTS
-    features = [name for name in SupportWeights.model_fields if name != "intercept"]
+    names = FITTED_ON if arguments.fit else HELD_OUT
+    sets = {name: rows_in(name, arguments.data, arguments.model, arguments.deep) for name in names}
     if arguments.fit:
-        weights = fit(sets, [name for name in features if name != "entailment"], {})
-        print("verifiers/lexical.json:", weights.model_dump_json(exclude_defaults=True))
-    if samples and arguments.fit:
-        deep_weights = fit(samples, features, entailed)
-        print('"support" in the manifest:', deep_weights.model_dump_json())
-    elif samples:
-        deep_weights = manifest_of(locate_model(arguments.model)).support_weights
-
-    results: dict[str, dict[str, float]] = {}
-    print(f"{'AUC':<14}{'Rows':>6}{'Default':>9}{'Deep':>7}")
+        weights = fit(list(sets.values()))
+        print(weights.model_dump_json())
+    elif arguments.deep:
+        weights = manifest_of(locate_model(arguments.model)).support_weights
+    else:
+        weights = lexical.WEIGHTS
     for name, rows in sets.items():
-        scores = [row.compared().findings(weights).support for row in rows]
-        result = results[name] = {"default": roc_auc_score([row.faithful for row in rows], scores)}
-        if sample := samples.get(name):
-            scores = [
-                row.compared().findings(deep_weights, entailed[row.key]).support for row in sample
-            ]
-            result["deep"] = roc_auc_score([row.faithful for row in sample], scores)
-        print(
-            f"{name:<14}{len(rows):>6}{result['default']:>9.3f}{result.get('deep', math.nan):>7.3f}"
-        )
-    print(json.dumps(results))
+        print(name, json.dumps(scores(rows, weights)))
 
 
 if __name__ == "__main__":

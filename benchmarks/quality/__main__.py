@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from itertools import product
 from pathlib import Path
 
 from rich.console import Console
@@ -18,13 +19,17 @@ def main() -> None:
     parser.add_argument("set", choices=SETS)
     parser.add_argument("runs", type=Path, nargs="*", help="With none, print the set's articles.")
     parser.add_argument("--sheets", type=Path, metavar="DIR", help="Write sheets for the runs.")
-    parser.add_argument("--marks", type=Path, metavar="DIR", help="First store its marks-*.txt.")
+    parser.add_argument("--marks", type=Path, metavar="DIR", help="Store its marks-*.txt first.")
     arguments = parser.parse_args()
     articles = read_set(arguments.set, arguments.data)
     runs = {p.stem: {each["article_id"]: each for each in read_lines(p)} for p in arguments.runs}
 
     if arguments.marks:
         read_marks(articles, arguments.marks)
+        for article, run in product(articles, runs.values()):
+            if not (response := run.get(article.id, {})).get("verifier_version"):
+                texts = (each["text"] for each in response.get("suggestions", ()))
+                article.unverified = sorted({*article.unverified, *texts})
         write_set(arguments.set, articles)
     if arguments.sheets:
         written: dict[str, list[str]] = {}

@@ -2,14 +2,16 @@
 
 import gzip
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from headsmith_shared.text.words import fold
 
 FOLDER = Path(__file__).with_name("sets")
 SETS = ("fit", "test")
 MARKS = ("0 broken", "1 false", "1 side", "1 vague", "2", "3")
+_STORED = ("id", "published", "marks", "unverified")
 _SOURCES = ("whole/en-whole.jsonl.gz", "news/en-bbc.jsonl.gz")
 
 
@@ -22,6 +24,7 @@ class Labelled:
     body: str
     published: str | None  # The mark of its own headline, whose text the labels do not hold.
     marks: dict[str, str]  # By headline.
+    unverified: list[str] = field(default_factory=list)  # Those that no verifier had a part in.
 
     def mark_of(self, headline: str) -> str | None:
         """Letter case and punctuation do not count."""
@@ -37,7 +40,7 @@ def is_false(mark: str | None) -> bool:
     return mark == "1 false"
 
 
-def read_lines(path: Path) -> list[dict]:  # type: ignore[type-arg]
+def read_lines(path: Path) -> list[Any]:
     content = path.read_bytes()
     lines = (gzip.decompress(content) if path.suffix == ".gz" else content).splitlines()
     return list(map(json.loads, lines))
@@ -52,6 +55,6 @@ def read_set(name: str, data: Path) -> list[Labelled]:
 
 
 def write_set(name: str, articles: list[Labelled]) -> None:
-    rows = ({"id": a.id, "published": a.published, "marks": a.marks} for a in articles)
+    rows = ({key: getattr(a, key) for key in _STORED} for a in articles)
     text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     (FOLDER / f"{name}.jsonl").write_text(text, encoding="utf-8")

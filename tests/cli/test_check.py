@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -6,6 +7,10 @@ from tests.support.places import ARTICLE, EXAMPLE, ROOT
 from tests.support.processes import headsmith
 
 STYLE = ROOT / "examples/style.toml"
+
+
+def by_default():
+    return {name: value for name, value in os.environ.items() if name != "HEADSMITH_VERIFIER"}
 
 
 def test_a_headline_is_checked_without_a_model():
@@ -48,7 +53,9 @@ def test_suggest_takes_rules_and_a_style():
         "--require",
         "bridge",
     )
-    [line] = headsmith("suggest", EXAMPLE, *flags, "--deep", "--json").stdout.splitlines()
+    [line] = headsmith(
+        "suggest", EXAMPLE, *flags, "--judge=google/flan-t5-base", "--json", env=by_default()
+    ).stdout.splitlines()
     suggestions = json.loads(line)["suggestions"]
     assert len(suggestions) == 4
     assert json.loads(line)["verifier_version"].startswith("google/flan-t5-base@")
@@ -56,3 +63,17 @@ def test_suggest_takes_rules_and_a_style():
         len(s["text"]) <= 45 and "bridge" in s["text"].lower() and s["evidence"]
         for s in suggestions
     )
+
+
+def test_check_verifies_with_no_writer():
+    flags = ("--verifier=google/flan-t5-base", "--headline")
+    false = headsmith("check", EXAMPLE, *flags, "Council votes to keep Harbour Bridge open").stdout
+    assert "! The article does not seem to say this. Read: “The city council voted" in false
+    assert "Verified by google/flan-t5-base@" in false
+    assert "!" not in headsmith("check", EXAMPLE, *flags, "Council votes to close bridge").stdout
+
+
+def test_check_loads_no_verifier_for_another_language_and_says_so():
+    body = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
+    done = headsmith("check", "-", "--headline=Silta suljetaan", input=body, env=by_default())
+    assert "checked: the default verifier reads only English" in done.stdout

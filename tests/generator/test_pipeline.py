@@ -70,12 +70,15 @@ async def test_the_rules_hold_for_a_writer_that_ignores_them():
 
 
 @pytest.mark.parametrize(
-    ("deep", "first", "verifier"),
-    [(False, "Council votes to close Harbour Bridge", ""), (True, "Free ferry", "ferry@1")],
+    ("given", "first", "verifier"),
+    [
+        (None, "Council votes to close Harbour Bridge", ""),
+        (FerryVerifier(), "Free ferry", "ferry@1"),
+    ],
 )
-async def test_a_response_names_the_verifier_that_ranked_it(deep, first, verifier):
+async def test_a_response_names_the_verifier_that_ranked_it(given, first, verifier):
     writer = ListWriter(["Free ferry", "Council votes to close Harbour Bridge"])
-    response = await answer(writer, FerryVerifier(), count=1, deep_check=deep)
+    response = await answer(writer, given, count=1)
     assert (response.suggestions[0].text, response.verifier_version) == (first, verifier)
 
 

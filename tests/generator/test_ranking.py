@@ -2,7 +2,6 @@ import pytest
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.models.loader import load_model
 from tests.support.places import ARTICLE
 from tests.support.scripted import reciting
@@ -75,12 +74,12 @@ async def test_the_deep_check_feeds_the_ranking(model, monkeypatch):
         return 9 if "ferry" in headline else -9
 
     wishes = {"Council to close Harbour Bridge": 0, "Council to run a free ferry": -0.5}
-    with generator_of(reciting(model, wishes, -float("inf")), DEFAULT_MODEL) as generator:
+    with generator_of(reciting(model, wishes, -float("inf")), "google/flan-t5-base") as generator:
         monkeypatch.setattr(generator.pipeline.entailment, "entailment", entailment)
         asked = request(ARTICLE, 1, groups=1, beams=2)
-        plain = texts(await generator.generate(asked))
-        asked.deep_check = True
-        assert plain + texts(await generator.generate(asked)) == list(wishes)
+        verified = texts(await generator.generate(asked))
+        generator.pipeline.entailment = None
+        assert texts(await generator.generate(asked)) + verified == list(wishes)
 
 
 async def test_a_deep_check_without_a_verifier_is_refused(tiny_models):

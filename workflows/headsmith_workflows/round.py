@@ -23,7 +23,7 @@ from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.collector import Collector
 from headsmith_evaluator.scoring.gate import gate
 from headsmith_evaluator.scoring.predictions import System
-from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.options import NO_VERIFIER, GeneratorOptions
 from headsmith_generator.style.house import read_house_style
 from headsmith_shared.bulk_client import BATCHABLE, BulkRequest
 from headsmith_shared.errors import invalid_setting
@@ -191,7 +191,9 @@ class RetrainJob:
         self._caller.status("Loading")
         request = BulkRequest(None, Decoding(), allow_any_language=False, timeout=3600)
         collector = Collector(self._folder, BATCHABLE, self._caller.status)
-        async with local_generator(GeneratorOptions(model, style=self._options.style)) as client:
+        # Otherwise a model that can verify would be held to its own warnings, and the other not.
+        options = GeneratorOptions(model, style=self._options.style, verifier=NO_VERIFIER)
+        async with local_generator(options) as client:
             return await collector.collect(client, request, None, articles, model)
 
     def _overrides_for(self, stage: str) -> list[str]:

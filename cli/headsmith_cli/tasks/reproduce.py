@@ -49,7 +49,9 @@ class Reproduction:
         for name in RECIPES:
             model = str(self.out / name)
             run_step("train", name, *self.keys_for(name), f"corpus={corpus}", f"out={model}")
-            rows[name] = self._scores(name, sets, "--model", model, *_PLAIN_BEAM_SEARCH)
+            rows[name] = self._scores(
+                name, sets, "--model", model, "--verifier=none", *_PLAIN_BEAM_SEARCH
+            )
         table = {"format_version": 1, "systems": rows}
         write_json(self.out / "table.json", table)
         return table

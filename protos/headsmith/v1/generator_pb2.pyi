@@ -685,7 +685,7 @@ class CheckResponse(_message.Message):
     article_id: _builtins.str
     """The request's article id."""
     truncated: _builtins.bool
-    """True if the model read only the start of the article."""
+    """True if the model read only a part of the article."""
     log_probability: _builtins.float
     """The model's log-probability of writing the headline and then ending, in nats. At most 0."""
     mean_log_probability: _builtins.float

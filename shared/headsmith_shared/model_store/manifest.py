@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from headsmith_shared.errors import first_problem
 from headsmith_shared.model_store.folder import MANIFEST, read_json, unusable
-from headsmith_shared.model_store.locate import ModelFolder
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, ModelFolder
 
 FORMAT_VERSION = 1
 ARTICLE = "{article}"
@@ -18,7 +18,7 @@ LANGUAGE = "{language}"
 TRAINED_THROUGH = "trained_through"  # In `source`.
 # The manifests that Headsmith ships for Hugging Face models, each at NAME/headsmith.json.
 _SHIPPED = Path(__file__).with_name("manifests")
-_FALLBACK_WEIGHTS = "google/flan-t5-base"  # A model with no fitted weights uses this one's.
+_FALLBACK_WEIGHTS = "google/flan-t5-base"  # A model with no ranking weights uses these.
 
 
 class _Section(BaseModel):
@@ -46,19 +46,19 @@ class PromptSpec(_Section):
 
 
 class RankingWeights(_Section):
-    """The reranker's weight for each feature of a writer's headlines, in points of ROUGE-L."""
+    """The reranker's weight for each feature of a headline, in points out of 100."""
 
-    # `python -m benchmarks.ranking` fits these six.
+    # `python -m benchmarks.ranking` fits these six, on ROUGE-L or on labels.
     consensus: float  # Its mean similarity to the other drafts, as in minimum Bayes risk decoding.
     likelihood: float  # Its mean log-probability.
     topical: float  # How often the article repeats its rarer words.
     lead: float  # The share of its words that the article's first sentence has.
     short: float  # For every five words under nine.
     long: float  # For every five words over twelve.
-    # The rest are set by judgement, since ROUGE cannot tell what truth or variety is worth.
+    # On labels it also fits `no_verb` and `deep_support`. The rest are set by judgement.
     no_verb: float
     support: float
-    deep_support: float  # In place of `support`, after a deep check.
+    deep_support: float  # In place of `support`, once a verifier's model has been asked.
     fluency: float  # More weight on the likelihood where a required phrase was forced in.
     overlap: float  # The share of words that it has in common with a headline already chosen.
 
@@ -97,9 +97,7 @@ class Manifest(_Section):
 
         A trained one is not: fine-tuning on headlines makes a model forget how to verify.
         """
-        if self.can_verify is None and self.source.keys() == {"base"}:
-            return bool(_shipped(str(self.source["base"]).partition("@")[0]).can_verify)
-        return bool(self.can_verify)
+        return bool(self._original().can_verify if self.can_verify is None else self.can_verify)
 
     @property
     def ranking_weights(self) -> RankingWeights:
@@ -107,7 +105,10 @@ class Manifest(_Section):
 
     @property
     def support_weights(self) -> SupportWeights:
-        return cast(SupportWeights, self.support or _shipped(_FALLBACK_WEIGHTS).support)
+        return cast(
+            SupportWeights,
+            self.support or self._original().support or _shipped(DEFAULT_MODEL).support,
+        )
 
     @property
     def trained_through(self) -> datetime | None:
@@ -115,6 +116,11 @@ class Manifest(_Section):
         with suppress(ValueError):
             return datetime.fromisoformat(str(self.source.get(TRAINED_THROUGH))).astimezone(UTC)
         return None
+
+    def _original(self) -> "Manifest":
+        """The shipped manifest of the model that this is an untrained copy of, or an empty one."""
+        is_copy = self.source.keys() == {"base"}
+        return _shipped(str(self.source["base"]).partition("@")[0]) if is_copy else Manifest()
 
     @field_validator("languages")
     @classmethod

@@ -12,7 +12,7 @@ from headsmith_generator.engine.runner import ModelRunner, decoding_state
 from headsmith_shared.decoding.search import _entropy
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.models.family import CacheLayout
-from headsmith_shared.models.loader import load_model
+from headsmith_shared.models.loader import load_model, open_model
 from headsmith_shared.models.single_prompt import forced_logits
 from headsmith_shared.models.t5.layers import DecoderStep
 from headsmith_shared.prompts import build_prompt
@@ -125,3 +125,23 @@ def test_int8_falls_back_to_float32_and_says_why(fault, cause, tiny_models, monk
     torch.testing.assert_close(
         forced_logits(model.network, [5, 6, 7], [8, 9]), exact, atol=1e-4, rtol=0
     )
+
+
+@torch.no_grad()
+def test_a_second_start_reads_the_same_int8_weights_and_no_float32_ones(tmp_path, monkeypatch):
+    best_build()
+    monkeypatch.setenv("HEADSMITH_HOME", str(tmp_path))
+
+    def logits():
+        model = open_model("google/flan-t5-small")
+        assert prepare_for_serving(model, CPU, "auto") == "int8"
+        prompt = build_prompt(model.prompts, ARTICLE, 60).tokens
+        return forced_logits(model.network, prompt, model.prompts.headline("Bridge to close"))
+
+    first = logits()
+    [stored] = tmp_path.glob("int8/*/*.safetensors")
+    with monkeypatch.context() as patch:
+        patch.delattr("headsmith_shared.models.loader._load_weights")
+        assert logits().equal(first)
+    stored.write_bytes(stored.read_bytes()[:1000])
+    assert (logits().equal(first), stored.stat().st_size > 1000) == (True, True)

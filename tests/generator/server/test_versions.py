@@ -205,6 +205,26 @@ async def test_a_named_verifier_comes_before_a_served_one_and_a_fallback_after(
         assert await deep_check(client) == (base, other.version() if option == "verifier" else base)
 
 
+async def test_a_default_verifier_that_is_missing_is_done_without_but_a_named_one_is_not(newsroom):
+    newsroom.options = replace(newsroom.options, fallback_verifier="./absent")
+    async with newsroom.serving() as client:
+        response = await client.generate(ARTICLE, allow_any_language=True)
+        assert response.suggestions
+        assert response.unverified == "the verifier ./absent could not be loaded"
+    newsroom.options = replace(newsroom.options, verifier="./absent")
+    with pytest.raises(HeadsmithError, match="absent: not a folder"):
+        async with newsroom.serving():
+            pass
+
+
+async def test_none_turns_off_even_a_served_model_that_can_verify(newsroom, tmp_path):
+    newsroom.promote(newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "v")).id)
+    newsroom.options = replace(newsroom.options, verifier="none")
+    async with newsroom.serving() as client:
+        response = await client.generate(ARTICLE)
+        assert (response.verifier_version, response.unverified) == ("", "")
+
+
 async def test_a_client_spreads_its_calls_over_a_names_addresses(newsroom, monkeypatch):
     monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
     async with newsroom.serving():

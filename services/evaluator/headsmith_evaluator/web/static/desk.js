@@ -92,13 +92,12 @@ async function checkHeadline() {
 }
 
 function requestInForm() {
-  const { slot, max_chars, prefix, require, ban, deep_check } = articleForm.elements;
+  const { slot, max_chars, prefix, require, ban } = articleForm.elements;
   const listed = (input) => input.value.split(",").map(oneLine).filter(Boolean);
   return {
     article: { id: articleId.value.trim() || ownId, brand: brand.value.trim(), body: body.value },
     slot: slot.value,
     rules: { max_chars: max_chars.valueAsNumber || null, prefix: prefix.value, require: listed(require), ban: listed(ban) },
-    deep_check: deep_check.checked,
   };
 }
 
@@ -112,14 +111,14 @@ async function suggest(request) {
   first.checked = true;
   first.focus();
   takeChoice();
-  showStatus([shown.shortfall, shown.truncated && "The model read only the start of this article."].filter(Boolean).join(". "));
+  const unverified = shown.unverified && `Only words, names, numbers and quotes were checked: ${shown.unverified}`;
+  showStatus([shown.shortfall, unverified, shown.truncated && "The model read only a part of this article."].filter(Boolean).join(". "));
 }
 
 async function showGeneratorOptions() {
-  const { slots, judge_version } = await post("/desk/model", {});
+  const { slots } = await post("/desk/model", {});
   articleForm.elements.slot.append(...slots.map((name) => new Option(name, name)));
   document.getElementById("slots").hidden = !slots.length;
-  document.getElementById("deep").hidden = !judge_version;
 }
 
 onSubmit(articleForm, () => suggest(requestInForm()));
