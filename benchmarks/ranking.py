@@ -45,7 +45,7 @@ POINTS = {"3": 100, "2": 60}  # For a mark. A headline that is not usable gets n
 
 
 class Pool(NamedTuple):
-    """One article's drafts, and the target's value for each distinct one, in the order of the groups."""
+    """One article's drafts, and the points of each distinct one, in the order of the groups."""
 
     drafts: list[Draft]
     points: dict[Candidate, float]

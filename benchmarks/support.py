@@ -18,6 +18,7 @@ from headsmith_shared.model_store.manifest import SupportWeights, manifest_of
 
 FITTED_ON, HELD_OUT = ("fit", "qags-cnndm", "xsumfaith"), ("test", "cliff-xsum")
 SAMPLE = 300  # Of each set of summary sentences that is fitted on, half of them faithful.
+SUMMARY_WEIGHT = 1 / 3  # Of such a set, beside the headlines, which are what it is used on.
 FALSE_ALARMS = 0.14  # The share of the fitting set's usable headlines that may get a warning.
 FEATURES = [name for name in SupportWeights.model_fields if name not in ("intercept", "threshold")]
 
@@ -55,15 +56,16 @@ def rows_in(name: str, data: Path, model: str, cache: Path | None) -> list[Row]:
 
 
 def fit(sets: list[list[Row]]) -> SupportWeights:
-    """Each set and label weighs the same. The first set, of headlines, then calibrates it."""
+    """Both labels of a set weigh the same. The first set, of headlines, then calibrates it."""
     rows = [(at, row) for at, each in enumerate(sets) for row in each]
     values = [row.compared.features | {"entailment": row.entailment or 0} for _, row in rows]
     features = np.array([[each[name] for name in FEATURES] for each in values])
     source, labels = np.array([(at, row.is_true) for at, row in rows]).T
     sizes = np.bincount(kinds := 2 * source + labels)
+    importance = SAMPLE * np.where(source, SUMMARY_WEIGHT, 1)
     with_intercepts = np.hstack([features, 10 * np.eye(len(sets))[source]])
     model = LogisticRegression(fit_intercept=False, max_iter=1000)
-    found = model.fit(with_intercepts, labels, SAMPLE / sizes[kinds]).coef_[0, : len(FEATURES)]
+    found = model.fit(with_intercepts, labels, importance / sizes[kinds]).coef_[0, : len(FEATURES)]
     platt = LogisticRegression().fit(features[source == 0] @ found[:, None], labels[source == 0])
     fitted = dict(zip(FEATURES, (found * platt.coef_[0]).round(2).tolist(), strict=True))
     weights = SupportWeights(intercept=round(platt.intercept_[0], 2), **fitted)

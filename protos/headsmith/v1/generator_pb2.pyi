@@ -491,7 +491,7 @@ class GenerateResponse(_message.Message):
     model_version: _builtins.str
     """The model that answered, as name@revision."""
     truncated: _builtins.bool
-    """True if the article was too long for the model, which then read only its start."""
+    """True if the article was too long for the model, which then read only a part of it."""
     article_id: _builtins.str
     """The request's article id."""
     shortfall: _builtins.str

@@ -162,6 +162,8 @@ def _beside_its_neighbour(match: HeadlineMatch, at: int) -> str | None:
         pair.most_common(1)[0][0].split(" ")[at - first]
         for first in (at - 1, at)
         if 0 <= first < len(keys) - 1
+        # "Harbour Bridge to" says nothing of another "bridge to".
+        and (first < at or keys[at + 1] not in match.language.function_words)
         and (pair := match.article.spellings.get(f"{keys[first]} {keys[first + 1]}"))
     )
     return min(filter(None, found), default=None)  # A capital sorts first.
