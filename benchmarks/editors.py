@@ -63,7 +63,9 @@ async def answers(target: Target, articles: list[Article], purpose: str) -> list
 
 def edit(articles: list[Article], paths: list[str]) -> None:
     dice = random.Random(0)
-    with server_process(*paths, "--publish-text", drain_log=True, serve=["up"]) as server:
+    with server_process(
+        *paths, "--publish-text", "--verifier=none", drain_log=True, serve=["up"]
+    ) as server:
         remote = Remote(server.grpc, None, False, None)
         given = zip(articles, asyncio.run(answers(remote, articles, "editorial")), strict=True)
         events = [

@@ -25,6 +25,7 @@ from tests.support.processes import server_process
 
 CALLS = {1: 40, 8: 80, 64: 192}  # By callers.
 OVERLOAD, OVERLOAD_SECONDS, DEADLINE_SECONDS = 10, 40, 10
+QUICK = ("--model=google/flan-t5-base", "--verifier=none")  # Later flags override these.
 _LIBRARIES_ALONE = (
     "import headsmith_generator.service, psutil; print(psutil.Process().memory_info().rss)"
 )
@@ -101,7 +102,7 @@ def main() -> None:
     parser.add_argument("--soak", type=int, default=0, help="go on until this many are answered")
     parser.add_argument("--plot", type=Path)
     arguments, flags = parser.parse_known_args()
-    with server_process(*flags, drain_log=True) as server:
+    with server_process(*QUICK, *flags, drain_log=True) as server:
         result = asyncio.run(measure(server, arguments.soak))
     libraries = int(subprocess.check_output([sys.executable, "-c", _LIBRARIES_ALONE]))
     result["library_megabytes"] = round(libraries / 1e6)

@@ -74,7 +74,8 @@ async def costs(client: AsyncClient, articles: list[Article]) -> dict[str, float
 async def measure(arguments: argparse.Namespace) -> dict[str, float]:
     articles = sample(arguments.files, max(arguments.articles, arguments.timed))
     results: dict[str, float] = {}
-    async with connect(GeneratorOptions(threads=arguments.threads)) as client:
+    options = GeneratorOptions("google/flan-t5-base", threads=arguments.threads, verifier="none")
+    async with connect(options) as client:
         if arguments.articles:
             results |= await full_sets(client, articles[: arguments.articles], arguments.show)
         if arguments.timed:
