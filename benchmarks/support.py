@@ -19,7 +19,9 @@ from headsmith_shared.model_store.manifest import SupportWeights, manifest_of
 FITTED_ON, HELD_OUT = ("fit", "qags-cnndm", "xsumfaith"), ("test", "cliff-xsum")
 SAMPLE = 300  # Of each set of summary sentences that is fitted on, half of them faithful.
 SUMMARY_WEIGHT = 1 / 3  # Of such a set, beside the headlines, which are what it is used on.
-FALSE_ALARMS = 0.14  # The share of the fitting set's usable headlines that may get a warning.
+# The share of the fitting set's usable headlines that may get a warning. That set has every beam,
+# and among the four of each article that would be offered, this comes to 13%.
+FALSE_ALARMS = 0.23
 FEATURES = [name for name in SupportWeights.model_fields if name not in ("intercept", "threshold")]
 
 

@@ -89,3 +89,20 @@ async def test_a_deep_check_without_a_verifier_is_refused(tiny_models):
         pytest.raises(HeadsmithError, match="--judge"),
     ):
         await generator.generate(asked)
+
+
+async def test_a_model_that_keeps_inventing_a_place_is_made_to_write_without_one(model):
+    cities = (
+        "London",
+        "Paris",
+        "Boston",
+        "Chicago",
+        "Sydney",
+        "Berlin",
+        "Dublin",
+        "Toronto",
+        "Miami",
+    )
+    wishes = {f"{city} shuts Harbour Bridge": 0 for city in cities} | {"Council shuts bridge": -60}
+    with generator_of(reciting(model, wishes, -float("inf"))) as generator:
+        assert texts(await generator.generate(request(ARTICLE, 1))) == ["Council shuts bridge"]

@@ -14,7 +14,7 @@ from tests.generator.test_pipeline import ListWriter, answer
 from tests.support.places import ARTICLE
 
 UNSUPPORTED = pb.WARNING_KIND_UNSUPPORTED
-TRUE, DOUBTFUL, FALSE = 8, -4, -12  # A model's log-odds.
+TRUE, DOUBTFUL, FALSE = 8, -3, -12  # A model's log-odds.
 HEADLINES = [
     "Council votes to close Harbour Bridge",
     "Salt water has eaten through steel cables",

@@ -17,7 +17,7 @@ from headsmith_generator.ranking import Reranker
 from headsmith_generator.responses import check_response, generate_response, suggestion
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.validation import sets_the_width, validate_check, validate_generate
-from headsmith_generator.verification import verify_all, verify_best
+from headsmith_generator.verification import invents_a_name, verify_all, verify_best
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.lexical import LexicalVerifier
 from headsmith_generator.worker_pool import WorkerPool
@@ -77,12 +77,15 @@ class Pipeline:
         written = await writer.write(task)
         # Filter.
         filtered = await asyncio.to_thread(filter_drafts, written.drafts, task, writer)
-        refusal = ""
-        if len(filtered.distinct) < count and not sets_the_width(request.decoding):
-            filtered, refusal = await _retry(task, writer, written, filtered)
-        # Verify: all by their words, and then the best by the verifier's model.
+        # Verify by words, and write once more if too few headlines have only the article's names.
+        candidates, refusal = await verify_all(self.lexical, task, filtered.distinct), ""
+        inventions = sum(map(invents_a_name, candidates))
+        if len(candidates) - inventions < count and not sets_the_width(request.decoding):
+            again = replace(task, is_retry=True, only_own_names=2 * inventions > len(candidates))
+            filtered, refusal = await _retry(again, writer, written, filtered)
+            candidates = await verify_all(self.lexical, task, filtered.distinct)
+        # Verify the best by the verifier's model.
         reranker = Reranker(writer.ranking, rules, filtered.passed)
-        candidates = await verify_all(self.lexical, task, filtered.distinct)
         verified = await self._with_verifier(
             request, lambda verifier: verify_best(verifier, task, reranker, candidates)
         )
@@ -176,7 +179,7 @@ async def _retry(
 ) -> tuple[Filtered, str]:
     """Write once more, and filter both attempts. Also returns why not, if the writer refuses."""
     try:
-        second = await writer.write(replace(task, is_retry=True))
+        second = await writer.write(task)
     except HeadsmithError as error:  # Too few headlines are better than none.
         return filtered, f". A second search was not possible: {error}"
     return await asyncio.to_thread(filter_drafts, first.drafts + second.drafts, task, writer), ""

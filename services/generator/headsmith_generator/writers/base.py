@@ -20,6 +20,7 @@ class WritingTask:
     settings: SearchSettings
     deadline: float  # On the clock of `time.monotonic`.
     is_retry: bool = False  # The first attempt gave too few headlines, so try another way.
+    only_own_names: bool = False  # Most of its headlines had a name that the article lacks.
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from headsmith_generator.writers.local.copyable import Copyable
 from headsmith_generator.writers.local.token_masks import TokenMasks, open_character
 from headsmith_shared.decoding.constraint import LogitBias
@@ -19,6 +21,7 @@ class BasicConstraint:
     masks: TokenMasks
     copyable: Copyable
     repeat_penalty: float
+    also_banned: Tensor | None = None  # A token mask for the whole search.
     tokens: tuple[int, ...] = ()
     text: bytes = b""
     copies: tuple[bytes, ...] = ()  # The endings of `text` that begin a number or name.
@@ -31,6 +34,8 @@ class BasicConstraint:
             if any(self.copyable.begins(copy + pieces[token]) for copy in self.copies)
         }
         banned = self.masks.banned(open_character(self.text) or b"")
+        if self.also_banned is not None:
+            banned = banned | self.also_banned
         return LogitBias(banned, refunds, may_end=bool(self.text.strip()))
 
     def after(self, token: int) -> "BasicConstraint":
@@ -39,6 +44,7 @@ class BasicConstraint:
             self.masks,
             self.copyable,
             self.repeat_penalty,
+            self.also_banned,
             tokens=(*self.tokens, token),
             text=self.text + piece,
             copies=self.copyable.under_way(self.copies, self.text, piece),

@@ -52,6 +52,15 @@ class TokenMasks:
             self._masks[pending] = self.all_but(legal)
         return self._masks[pending]
 
+    def foreign_capitals(self, text: str) -> Tensor:
+        """The tokens that would open a capitalised word which no word of this text opens with."""
+        words = {word.casefold() for word in re.findall(r"\w+", text)}
+        openings = {word[:end] for word in words for end in range(1, min(len(word), 32) + 1)}
+        pieces = (piece.decode(errors="ignore") for piece in self.pieces)
+        return torch.tensor(
+            [p[:1] == " " and p[1:2].isupper() and p[1:].casefold() not in openings for p in pieces]
+        )
+
     def all_but(self, tokens: list[int]) -> Tensor:
         mask = torch.ones(len(self.pieces), dtype=torch.bool)
         mask[tokens] = False

@@ -107,7 +107,10 @@ class LocalWriter:
             # Start with the required name. A model can continue from one that it fails to fit in.
             if rules.required and not rules.prefix:
                 rules = replace(rules, prefix=rules.required[0][0].upper() + rules.required[0][1:])
-        basic = BasicConstraint(self._masks, Copyable(prompt.article.text), settings.repeat_penalty)
+        own = " ".join((prompt.article.text, rules.prefix, *rules.required))
+        foreign = self._masks.foreign_capitals(own) if task.only_own_names else None
+        copyable = Copyable(prompt.article.text)
+        basic = BasicConstraint(self._masks, copyable, settings.repeat_penalty, foreign)
         constraint: Constraint = basic
         if rules.is_restrictive:
             language = task.article.language
