@@ -1,7 +1,7 @@
 """The seam between a model family and whatever trains or serves it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import torch
@@ -85,8 +85,12 @@ class HeadlineModel(nn.Module, ABC):
 
     def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         """Take the weights of a Hugging Face checkpoint. A missing one is a `KeyError`."""
+        self.tie_weights(tensors)
         names = {name: self.checkpoint_names(name) for name, _ in self.named_parameters()}
         self.take_weights({name: torch.cat([tensors[n] for n in names[name]]) for name in names})
+
+    def tie_weights(self, names: Container[str]) -> None:
+        """Share weights as a checkpoint with these tensors does, if the config cannot tell."""
 
     def checkpoint_tensors(self) -> dict[str, Tensor]:
         """Copies of the weights, as a Hugging Face checkpoint names and shapes them."""

@@ -91,6 +91,7 @@ def open_model(model: str, template: str | None = None) -> LoadedModel:
         raise unusable(folder / CONFIG, f"the start token {first} does not fit the vocab_size")
     spec = manifest.prompt.model_copy(update={"template": template} if template else {})
     prompts = _prompts(network, vocabulary, chat, spec)
+    network.tie_weights(_Checkpoint(weight_files(folder)))  # So that they are counted rightly.
 
     languages = manifest.languages
     if languages is None:

@@ -1,6 +1,6 @@
 """The T5 model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import cast
 
 import torch
@@ -49,11 +49,10 @@ class T5(CachedModel):
         if config.scales_output:
             self.head.weight = self.embedding.weight
 
-    def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
+    def tie_weights(self, names: Container[str]) -> None:
         # A checkpoint's own output layer counts for more than what its config says about tying.
-        is_tied = self.config.tie_word_embeddings and "lm_head.weight" not in tensors
+        is_tied = self.config.tie_word_embeddings and "lm_head.weight" not in names
         self.head.weight = self.embedding.weight if is_tied else nn.Parameter(self.head.weight)
-        super().load_checkpoint(tensors)
 
     def checkpoint_names(self, name: str) -> list[str]:
         match name.split(".")[:-1]:
