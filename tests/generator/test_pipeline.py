@@ -36,7 +36,7 @@ class ListWriter:
     async def write_raw(self, text, brand, settings, deadline):
         raise invalid_setting("a list has no raw search")
 
-    async def score(self, text, brand, headline, deadline):
+    async def score(self, article, brand, headline, deadline):
         return "a list has no scores"
 
 
@@ -70,12 +70,15 @@ async def test_the_rules_hold_for_a_writer_that_ignores_them():
 
 
 @pytest.mark.parametrize(
-    ("deep", "first", "verifier"),
-    [(False, "Council votes to close Harbour Bridge", ""), (True, "Free ferry", "ferry@1")],
+    ("given", "first", "verifier"),
+    [
+        (None, "Council votes to close Harbour Bridge", ""),
+        (FerryVerifier(), "Free ferry", "ferry@1"),
+    ],
 )
-async def test_a_response_names_the_verifier_that_ranked_it(deep, first, verifier):
+async def test_a_response_names_the_verifier_that_ranked_it(given, first, verifier):
     writer = ListWriter(["Free ferry", "Council votes to close Harbour Bridge"])
-    response = await answer(writer, FerryVerifier(), count=1, deep_check=deep)
+    response = await answer(writer, given, count=1)
     assert (response.suggestions[0].text, response.verifier_version) == (first, verifier)
 
 
@@ -100,3 +103,31 @@ def test_importing_a_layer_loads_nothing_of_the_others(module, unwanted):
     program = f"import sys, headsmith_generator.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert set(unwanted.split()) & set(loaded) == set()
+
+
+@pytest.mark.parametrize(
+    ("third", "expected"),
+    [
+        (
+            "Ferry to run more often",
+            ["Council votes to close bridge", "Mayor calls cables 'unsafe'"],
+        ),
+        (
+            "Ferry Will Run More Often",
+            ["Council Votes to Close Bridge", "Mayor Calls Cables 'Unsafe'"],
+        ),
+    ],
+)
+async def test_a_set_takes_the_case_and_quotes_that_most_of_it_has(third, expected):
+    drafts = ["Council Votes To Close Bridge", "Mayor calls cables “unsafe”", third]
+    drafts += ["Drivers Face 'Long' Detours", "Traders fear 'lost' years"]
+    response = await answer(ListWriter(drafts), count=5)
+    assert set(expected) < {each.text for each in response.suggestions}
+
+
+async def test_a_headline_is_over_100_characters_only_if_the_request_allows_it():
+    writer = ListWriter([long := "Council votes to close bridge" + ", and so on" * 7 + " again"])
+    refused = await answer(writer, count=1)
+    assert (list(refused.suggestions), "raise max_chars" in refused.shortfall) == ([], True)
+    [allowed] = (await answer(writer, count=1, rules=pb.Rules(max_chars=120))).suggestions
+    assert allowed.text == long

@@ -20,6 +20,7 @@ class WritingTask:
     settings: SearchSettings
     deadline: float  # On the clock of `time.monotonic`.
     is_retry: bool = False  # The first attempt gave too few headlines, so try another way.
+    only_own_names: bool = False  # Most of its headlines had a name that the article lacks.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Written:
     """A writer's answer."""
 
     drafts: list[Draft]
-    truncated: bool  # Whether the model read only the start of the article.
+    truncated: bool  # Whether the model read only a part of the article.
     prompt_ids: tuple[int, ...] = ()  # Only from `write_raw`.
 
 
@@ -67,5 +68,7 @@ class Writer(Protocol):
     ) -> Written:
         """The bare search, with no rules, for a request that sets `raw`."""
 
-    async def score(self, text: str, brand: str, headline: str, deadline: float) -> Written | str:
+    async def score(
+        self, article: ArticleIndex, brand: str, headline: str, deadline: float
+    ) -> Written | str:
         """A given headline as the one draft, or else the reason why it cannot be scored."""
