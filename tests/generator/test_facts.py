@@ -172,6 +172,7 @@ def test_odd_headlines_get_an_answer(headline):
         ("3.5 lakh homes", "350,000 homes", "35,000 homes"),
         ("Rs. 1,50,000", "₹150,000", "$150,000"),
         ("80 million yen", "¥80m", "$80m"),
+        ("80 million yuan", "80m yuan", "80m yen"),
         ("9 million Swiss francs", "CHF 9m", "€9m"),
         ("six and a half billion dollars", "$6.5bn", "$6bn"),
         ("6 and a half billion dollars", "$6.5bn", "$6bn"),
@@ -193,3 +194,9 @@ def test_numbers_are_compared_as_people_write_them(article, right, wrong):
     text = f"The report of the meeting was about {article}, the council said."
     assert warnings(f"Report on {right}", text) == []
     assert [kind for kind, _ in warnings(f"Report on {wrong}", text)] == ["NUMBER"]
+
+
+def test_a_range_or_a_score_after_a_figure_is_not_taken_for_a_wrong_score():
+    assert warnings("Workers aged 18-25", "Workers must be 18. None of them is over 25.") == []
+    found = warnings("Rovers win game 7 102-99", "Rovers won game 7 on Sunday, by 102-99.")
+    assert [text for _, text in found if "-" in text] == []

@@ -33,3 +33,13 @@ def test_notes_with_no_full_stops_are_still_read():
     assert (
         news_of(ArticleIndex("clinics to close\nno nurses"), 1000) == "clinics to close no nurses"
     )
+
+
+def test_a_timeline_or_a_list_of_rates_is_no_live_blog():
+    for lines in (["9:05 Call.", "9:30 Fire.", "9:50 Over."], ["3.25 percent is the rate."] * 3):
+        assert news_of(ArticleIndex("\n".join(NEWS[:1] + lines)), 1000).startswith(NEWS[0])
+
+
+def test_a_short_first_word_is_not_a_time_zone():
+    text = "0:10 GMT Fire seen.\n0:20 Crews come.\n0:30 Five dead."
+    assert news_of(ArticleIndex(text), 1000) == "Five dead.\nCrews come.\nFire seen."

@@ -102,7 +102,7 @@ async def test_a_check_is_verified_unless_it_asks_to_be_instant(fields, is_verif
         (
             "Orco is in talks to buy Velta.",
             "in talks to",
-            "Orco buys Velta",
+            "Orco to buy Velta",
             "Orco in talks for Velta",
         ),
         ("The port may close.", "may", "Port closes", "Will the port close?"),

@@ -156,7 +156,7 @@ class Pipeline:
     def _require_verifier(self, request: pb.GenerateRequest | pb.CheckRequest) -> None:
         if request.deep_check and not self.entailment:
             advice = f"start the generator with --verifier (or --judge) {DEFAULT_MODEL}"
-            raise invalid_setting(f"a deep check needs a verifier: {advice}")
+            raise invalid_setting(f"a deep check needs a verifier: {self.no_verifier or advice}")
 
     async def _with_verifier(
         self,

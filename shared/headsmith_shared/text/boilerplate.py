@@ -18,9 +18,9 @@ _AGENCY_CREDIT = r"\((?:AP Photo|Photo by|Photo:|Image:|REUTERS/)[^()]{0,120}\)\
 _LABELLED = re.compile(rf"[(\[*]*(?:(?:{_CAPTION}) ?:|(?:{_NOTE}) ?(?::|[-–—] ))", re.IGNORECASE)
 # As AP and the BBC open their captions, and as links to other stories open.
 _OPENING = re.compile(
-    r"FILE ?[-–—] |In this (?=.{0,30}(?:\d|file|undated)).{0,45}\b(?:photo|image)"
+    r"FILE ?[-–—] |In this (?=.{0,30}(?:\d{4}|file|undated)).{0,45}\b(?:photo|image)"
     r"(?:,| (?:provided|released|taken|made|from)\b)"
-    r"|Image (?:copyright|caption|source) |Media (?:playback is unsupported|caption) "
+    r"|Image (?:copyright|caption|source) [^a-z]|Media (?:playback is unsupported|caption) "
     r"|\(? ?(?:READ(?: MORE| ALSO)?|RELATED|SEE ALSO|WATCH|PHOTOS|Read more|Related|See also): "
 )
 _CREDITED = re.compile(_AGENCY_CREDIT)
@@ -28,8 +28,7 @@ _CREDITED = re.compile(_AGENCY_CREDIT)
 _TRAILER = r"(?:Continue reading|Read more)\W*|The post .+ appeared first on .+"
 _PROMOTION = (
     r"(?i:advertisement|story continue[sd] below):?|Follow .{1,60} on Twitter\b.{0,40}"
-    r"|(?i:click here|sign up (?:for|to)|subscribe to) .{0,60}"
-    r"(?i:newsletters?|app|channel)\b.{0,80}"
+    r"|(?i:(?:click here|sign up|subscribe) (?:for|to) (?:get )?(?:our|.{0,40}newsletter)).{0,80}"
 )
 _WHOLE_LINE = re.compile(f"{_SHORT_CREDIT}|{_TRAILER}|{_PROMOTION}")
 _NOTE_IN_BRACKETS = re.compile(

@@ -7,9 +7,10 @@ _DASH = r" ?(?:[–—]|--?(?= )|--) ?"
 _NAME = r"\p{Lu}[\p{L}.'’\-]*(?: \p{Lu}[\p{L}.'’\-]*){0,3}"
 _CAPITALS = r"\p{Lu}[\p{Lu}.'’\-]+\p{Lu}(?: \p{Lu}[\p{Lu}.'’\-]+){0,3}"
 _REGION_AND_DATE = rf"(?:, {_NAME}(?: \d{{1,2}})?){{0,2}}"
-# Without a dash, "Apple (AAPL) rose" is not a dateline, but "Washington (CNN) The Senate" is.
+# A name in brackets needs a dash after it, or "Tesla (TSLA) Q3 profit fell" would lose its subject.
+_AGENCY_WITHOUT_DASH = r"\((?:AFP|AP|CNN|Reuters)\) ?"
 _DATELINE = regex.compile(
-    rf"^(?:(?:{_NAME}{_REGION_AND_DATE} )?{_AGENCY}(?:{_DASH}| ?(?=\p{{Lu}}))"
+    rf"^(?:(?:{_NAME}{_REGION_AND_DATE} )?(?:{_AGENCY}{_DASH}|{_AGENCY_WITHOUT_DASH})"
     rf"|{_CAPITALS}{_REGION_AND_DATE}{_DASH})(?=[\p{{Lu}}\d\"“‘'])",
     regex.MULTILINE,
 )

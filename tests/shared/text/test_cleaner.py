@@ -136,3 +136,15 @@ def test_cleaning_is_idempotent_and_never_raises(seed):
         title = rng.choice(["Title", "", noise()])
         article = clean_article(Article(f"Title\n{noise()}", lead=noise(), title=title))
         assert clean_article(article) == article
+
+
+@pytest.mark.parametrize(
+    "paragraph",
+    [
+        "Sign up for the vaccine on the NHS app from Monday, the minister urged.",
+        "Image copyright law is to change.",
+        "In this case, 12 jurors saw the photo, and two fainted.",
+    ],
+)
+def test_a_paragraph_that_opens_like_boilerplate_is_kept(paragraph):
+    assert clean_text(f"Story.\n{paragraph}") == f"Story.\n{paragraph}"

@@ -25,6 +25,7 @@ def test_a_dateline_is_left_out(dateline):
     "text",
     [
         "Apple (AAPL) rose on Monday.",
+        "Tesla (TSLA) Q3 profit fell.",
         "NATO-Russia talks ended.",
         "NASA — which paid for it — said no.",
         "Jo Smith — Orley's mayor — resigned.",

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import takewhile
 
 import regex
 
@@ -10,9 +11,10 @@ from headsmith_shared.text.dateline import without_dateline
 
 _ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»)\]]*$""")
 _TIME = regex.compile(
-    r"(?i)^\[?(\d{1,2})[:.](\d\d)(?: ?([ap])\.?m\b\.?)?(?: [A-Z]{2,4}\b)?\]?[ :–—-]*"
+    r"^\[?([012]?\d)(?::|\.(?=\d\d ?[ap]))([0-5]\d)(?i: ?([ap])\.?m\b\.?|\b)"
+    r"(?: (?:[A-Z]{1,2}T|CEST|UTC)\b)?\]?(?:[ :–—-]+|$)"
 )
-_LEAST_ENTRIES = 3  # With this many times at the starts of paragraphs, it is a live blog.
+_LEAST_ENTRIES = 3  # A live blog has this many timed entries, and they make up most of it.
 _HALF_WAY = 20  # A sentence this far into the article needs twice the score to be chosen.
 
 
@@ -50,15 +52,15 @@ def _is_prose(sentence: str) -> bool:
 
 def _newest_first(text: str) -> list[str]:
     """A live blog's entries without their times. Any other article has none."""
-    entries: list[tuple[int, str]] = []
-    for line in filter(None, text.splitlines()):
+    entries: list[tuple[int, list[str]]] = []  # Each has its minute of the day, and its lines.
+    for line in text.splitlines():
         if found := _TIME.match(line):
-            hour = (
-                int(found[1]) % 12 + 12 * (found[3].lower() == "p") if found[3] else int(found[1])
-            )
-            entries.append((60 * hour + int(found[2]), line[found.end() :]))
+            hour = int(found[1])
+            hour = hour % 12 + 12 * (found[3].lower() == "p") if found[3] else hour
+            entries.append((60 * hour + int(found[2]), [line[found.end() :]]))
         elif entries:
-            entries[-1] = entries[-1][0], f"{entries[-1][1]} {line}".lstrip()
-    if len(entries) < _LEAST_ENTRIES:
-        return []
-    return [entry for _, entry in sorted(entries, reverse=True)]
+            entries[-1][1].append(line)
+    texts = [" ".join(filter(None, lines)) for _, lines in sorted(entries, reverse=True)]
+    introduction = "".join(takewhile(lambda line: not _TIME.match(line), text.splitlines()))
+    is_live = len(texts) >= _LEAST_ENTRIES and sum(map(len, texts)) > 3 * len(introduction)
+    return texts if is_live else []

@@ -14,6 +14,7 @@ from headsmith_shared.errors import shorten
 _OPEN_CLAIM = regex.compile(r"""\?|(?<!\w)['"‘“]""")
 _CLAUSE_END = regex.compile(r"[,;:—–()]|--")
 _QUOTED_CHARACTERS = 240
+_LONGEST_SENTENCE = 1000  # Characters. A longer one is a list or a table, and slow to search.
 
 
 def unsupported(headline: str, finding: str, sentence: str) -> pb.Warning:
@@ -29,7 +30,7 @@ def dropped_hedges(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning]:
     sentence, words = article.sentences[evidence], article.words[evidence]
     own = {word.key for word in match.words}
     claimed = [word.key for word in match.words if language.is_content(word.key)]
-    for hedge in language.hedges:
+    for hedge in language.hedges if len(sentence) <= _LONGEST_SENTENCE else ():
         if own & hedge.kept_by or (hedge.kept_by_doubt and _OPEN_CLAIM.search(match.text)):
             continue
         for found in pattern_of(hedge.phrases).finditer(sentence):

@@ -46,15 +46,17 @@ def _numbers(match: HeadlineMatch) -> Iterator[pb.Warning]:
 def _scores(match: HeadlineMatch) -> Iterator[pb.Warning]:
     """A score or a vote must be the article's, either way round, and not just its digits."""
     for score in _SCORE.finditer(match.text):
-        one, other = (
-            match.sentences_with[at]
-            for at, word in enumerate(match.words)
-            if score.start() <= word.start < score.end()
-        )
-        given = (_SCORE.findall(match.article.sentences[at]) for at in one & other)
-        wanted = sorted(score.groups())
+        starts = [word.start for word in match.words]
+        if not {score.start(1), score.start(2)} <= set(starts):  # As in "Game 7 102-99".
+            continue
+        one, other = (match.sentences_with[starts.index(score.start(n))] for n in (1, 2))
+        scores = {at: _SCORE.findall(match.article.sentences[at]) for at in one | other}
         # A sentence with no score may give the two in words, as in "by three goals to one".
-        if one and other and not any(not each or wanted in map(sorted, each) for each in given):
+        is_given = any(
+            not scores[at] or sorted(score.groups()) in map(sorted, scores[at])
+            for at in one & other
+        )
+        if one and other and any(scores.values()) and not is_given:
             message = "The article does not give the score {}."
             yield warning(pb.WARNING_KIND_NUMBER, match.text, *score.span(), message)
 
