@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -161,7 +162,11 @@ class RetrainJob:
         corpus = Corpus(str(self._folder / round_data.CORPUS))
         articles = [each for batch in corpus.batches("test") for each in batch]
         models = (current, self._store.fetch(challenger, self._folder))
-        old, new = (asyncio.run(self._predict(str(model), articles)) for model in models)
+        # A KeyboardInterrupt inside an event loop can leave a task that never ends.
+        with self._caller.deferring_stop() as stop:
+            old, new = (asyncio.run(self._predict(str(each), articles, stop)) for each in models)
+        if stop.is_set():
+            raise Stopped
         suggested = set(json.loads((self._folder / round_data.SUGGESTED).read_bytes()))
         checks = gate(old, new, articles, suggested, self._margins)
         failed = [str(each) for each in checks if each.passed is False]
@@ -187,10 +192,15 @@ class RetrainJob:
             examples=examples,
         )
 
-    async def _predict(self, model: str, articles: list[Article]) -> System:
-        self._caller.status("Loading")
+    async def _predict(self, model: str, articles: list[Article], stop: Event) -> System:
+        def status(message: str, done: int = 0, total: int | None = None) -> None:
+            if stop.is_set():
+                raise Stopped
+            self._caller.status(message, done, total)
+
+        status("Loading")
         request = BulkRequest(None, Decoding(), allow_any_language=False, timeout=3600)
-        collector = Collector(self._folder, BATCHABLE, self._caller.status)
+        collector = Collector(self._folder, BATCHABLE, status)
         # Otherwise a model that can verify would be held to its own warnings, and the other not.
         options = GeneratorOptions(model, style=self._options.style, verifier=NO_VERIFIER)
         async with local_generator(options) as client:
