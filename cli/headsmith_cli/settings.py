@@ -12,7 +12,7 @@ from typer.core import TyperCommand, TyperOption
 
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.storage.files import read_toml
-from headsmith_workflows.options import home
+from headsmith_shared.storage.home import home
 
 ON_THE_COMMAND_LINE = 3
 _RANKS = {"COMMANDLINE": ON_THE_COMMAND_LINE, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}

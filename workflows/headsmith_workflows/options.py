@@ -11,6 +11,7 @@ from pydantic import Field
 
 from headsmith_evaluator.options import Margins
 from headsmith_shared.errors import invalid_setting
+from headsmith_shared.storage.home import home
 
 if TYPE_CHECKING:
     from headsmith_workflows.verdicts import Verdict
@@ -61,10 +62,6 @@ class RetrainResult:
     reasons: list[str]  # The checks that decided it, or how little data there was.
     verdict: "Verdict | None" = field(default=None, repr=False)  # None with too little data.
     verdict_path: str | None = None  # Where the model store keeps the verdict, as JSON.
-
-
-def home() -> Path:
-    return Path(os.environ.get("HEADSMITH_HOME") or "~/.headsmith").expanduser()
 
 
 def store_or_default(given: str | Path | None) -> str:

@@ -34,6 +34,7 @@ from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.storage.filesystem import without_secrets
+from headsmith_shared.storage.home import home
 from headsmith_shared.storage.versioned import read_versioned
 from headsmith_shared.text.article import Article
 from headsmith_trainer import Stopped, train
@@ -46,7 +47,7 @@ from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import LearningKeys
 from headsmith_workflows import round_data
 from headsmith_workflows.local_generator import local_generator
-from headsmith_workflows.options import RetrainOptions, RetrainResult, home, store_or_default
+from headsmith_workflows.options import RetrainOptions, RetrainResult, store_or_default
 from headsmith_workflows.verdicts import Example, Round, Verdict, VerdictLog
 
 _STAGES = ("finetune", "preferences")

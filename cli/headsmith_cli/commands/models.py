@@ -10,7 +10,8 @@ from headsmith_cli.terminal import report
 from headsmith_cli.views.models import show_pointers, show_store
 from headsmith_shared.errors import needing_extra
 from headsmith_shared.model_store.locate import locate_model
-from headsmith_workflows.options import home, store_or_default
+from headsmith_shared.storage.home import home
+from headsmith_workflows.options import store_or_default
 
 if TYPE_CHECKING:
     from headsmith_shared.model_store.store import ModelStore

@@ -10,9 +10,9 @@ from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.readers.entries import Rejected
 from headsmith_shared.readers.files import CORPUS_REPORT
+from headsmith_shared.storage.home import home
 from headsmith_shared.text.article import Article
 from headsmith_trainer.corpus.sources import FaultLog, require_existing
-from headsmith_workflows.options import home
 
 
 class PublishedArticles:

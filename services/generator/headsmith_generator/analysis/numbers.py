@@ -104,7 +104,8 @@ def _values_of(text: str, word: Word, language: Language) -> list[Value]:
     """What the first word of a number could mean."""
     if not word.is_figure:
         return [language.number_words.get(word.key) or language.scales.get(word.key, 0)]
-    values, sign = _readings(word.key, language.decimal_mark), text[: word.start][-1:]
+    values = _readings(word.key, language.decimal_mark)
+    sign = text[max(0, word.start - 1) : word.start]
     if sign == "." and word.key.isdecimal() and not text[: word.start - 1][-1:].strip():  # .25
         return [float(f".{word.key}")]
     if sign in ("'", "’") and len(word.key) == 2:  # '16

@@ -75,15 +75,15 @@ def _quantise(model: LoadedModel) -> str | None:
         kernels = best_kernels()
     except UnavailableError as error:
         return str(error)
-    cache = Int8Cache(model, kernels)
     is_cached = model.is_published and model.network.device.type == "meta"
-    if is_cached and cache.load():
+    cache = Int8Cache(model, kernels) if is_cached else None
+    if cache and cache.load():
         return None
     model.with_weights().network.requires_grad_(False)
-    unquantised = cache.unquantised()
+    unquantised = cache.unquantised() if cache else {}
     if (divergence := try_int8(model, kernels)) <= MAX_DIVERGENCE:
         log.info("int8 passed its check", divergence=round(divergence, 5))
-        if is_cached:
+        if cache:
             cache.save(unquantised)
         return None
     return f"int8 diverges from float32 by {divergence:.3f} nats a token, over {MAX_DIVERGENCE}"

@@ -60,7 +60,8 @@ def wrong_subjects(match: HeadlineMatch, required: Sequence[str]) -> Iterator[pb
         elif sentences and match.language.is_content(word.key):
             rest.append(sentences)
     held = {at: sum(at in each for each in rest) for at in sorted(set[int]().union(*rest))}
-    best = [at for at in held if held[at] == max(held.values())]
+    most = max(held.values(), default=0)
+    best = [at for at in held if held[at] == most]
     if named and best and named.isdisjoint(best) and match.is_known_name(match.words[0]):
         finding = f"The article may not say this of {name[0]}."
         yield unsupported(match.text, finding, match.article.sentences[best[0]])

@@ -45,8 +45,8 @@ def _numbers(match: HeadlineMatch) -> Iterator[pb.Warning]:
 
 def _scores(match: HeadlineMatch) -> Iterator[pb.Warning]:
     """A score or a vote must be the article's, either way round, and not just its digits."""
+    starts = [word.start for word in match.words]
     for score in _SCORE.finditer(match.text):
-        starts = [word.start for word in match.words]
         if not {score.start(1), score.start(2)} <= set(starts):  # As in "Game 7 102-99".
             continue
         one, other = (match.sentences_with[starts.index(score.start(n))] for n in (1, 2))

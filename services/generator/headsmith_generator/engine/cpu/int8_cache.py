@@ -1,7 +1,6 @@
 """A published model's int8 weights on disk, so that a later start reads no float32 matrices."""
 
 import hashlib
-import os
 from ctypes import CDLL
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from headsmith_generator.engine.cpu.layers import Int8Linear
 from headsmith_shared.errors import shorten
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.storage.atomic import commit, staged
+from headsmith_shared.storage.home import home
 
 log = structlog.get_logger()
 
@@ -30,8 +30,7 @@ class Int8Cache:
         digest = hashlib.sha256(repr(model.prompts.fill("", 1024).tokens).encode())
         for path in (Path(kernels._name), *map(Path(__file__).with_name, _SOURCES)):
             digest.update(path.read_bytes())
-        home = Path(os.environ.get("HEADSMITH_HOME") or "~/.headsmith").expanduser()
-        folder = home / "int8" / model.version.replace("/", "--")
+        folder = home() / "int8" / model.version.replace("/", "--")
         self._path = folder / f"{digest.hexdigest()[:16]}.safetensors"
 
     def load(self) -> bool:
