@@ -56,7 +56,7 @@ group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=2097152
 """)
         storage = ["kafka.tools.StorageTool", "format", "-t", "HeadsmithTestCluster1A"]
-        subprocess.run([*self._java, *storage, "-c", self._config], check=True, capture_output=True)
+        subprocess.run([*self._java, *storage, "-c", self._config], check=True)
 
     def start(self):
         with (self._folder / "log").open("a") as log:

@@ -1,6 +1,7 @@
 """Helpers that run the real command in a process of its own."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -11,6 +12,9 @@ from types import SimpleNamespace
 from urllib.request import urlopen
 
 HEADSMITH = [sys.executable, "-m", "headsmith_cli"]
+# The kernel gives out ports from 32768 up, and may repeat one that a server has not bound yet.
+# These lie below, and each test process starts at its own place.
+_PORTS = iter(range(10_000 + os.getpid() % 200 * 100, 32_768))
 
 
 @contextmanager
@@ -62,8 +66,11 @@ def metric(server, name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Return a port that is free now and that this process has not been given before."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def headsmith(*arguments, **options):
