@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import json
 import math
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from prometheus_client import CollectorRegistry
 from sklearn.linear_model import Ridge
 
 from benchmarks.news import sample
-from benchmarks.quality.entailments import entailments, index_of
+from benchmarks.quality.entailments import CachedVerifier, index_of
 from benchmarks.quality.labels import Labelled, read_lines, read_set
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_evaluator.scoring.articles import key_of
@@ -33,7 +34,7 @@ from headsmith_generator.style.house import HouseStyle, Style
 from headsmith_generator.verifiers.lexical import compare
 from headsmith_generator.writers.base import Draft, WritingTask
 from headsmith_generator.writers.local.writer import LocalWriter
-from headsmith_shared.model_store.locate import DEFAULT_MODEL, locate_model
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, ENGLISH_VERIFIER, locate_model
 from headsmith_shared.model_store.manifest import RankingWeights, manifest_of
 from headsmith_shared.models.loader import open_model
 from headsmith_shared.text.article import Article
@@ -41,7 +42,7 @@ from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
 
 FOLDS = 5
 FITTED = ("consensus", "likelihood", "topical", "lead", "short", "long")
-POINTS = {"3": 100, "2": 60}  # For a mark. A headline that is not usable gets none.
+POINTS = {"3": 100, "2": 60, "1 false": -100}  # For a mark. The other marks get none.
 
 
 class Pool(NamedTuple):
@@ -87,16 +88,13 @@ def pool_of(title: str, text: str, found: list[tuple[str, float]]) -> Pool:
 
 
 def labelled_pool(
-    article: Labelled, found: list[tuple[str, float]], verifier: str, cache: Path
+    article: Labelled, found: list[tuple[str, float]], verifier: CachedVerifier
 ) -> Pool:
     drafts = [Draft(each, mean_log_probability=likelihood) for each, likelihood in found]
     marked = [each for each in Filtered(drafts).distinct if article.mark_of(each.text)]
-    compared = [compare(each.text, index_of(article.body)) for each in marked]
-    weights, points = manifest_of(locate_model(verifier)).support_weights, {}
-    for draft, each, odds in zip(
-        marked, compared, entailments(compared, verifier, cache), strict=True
-    ):
-        candidate = Candidate(draft, each.findings(weights, odds))
+    compared, points = [compare(each.text, index_of(article.body)) for each in marked], {}
+    for draft, each, answer in zip(marked, compared, verifier.inferences(compared), strict=True):
+        candidate = Candidate(draft, each.findings(verifier.weights, answer))
         points[candidate] = float(POINTS.get(article.mark_of(draft.text) or "", 0))
     return Pool(drafts, points)
 
@@ -144,10 +142,12 @@ def main() -> None:
     articles = articles or sample(arguments.files, arguments.articles)
     search_all(arguments.model, articles, arguments.cache)
     lines = {each["key"]: each for each in read_lines(arguments.cache) if each["found"]}
-    pools = [
-        labelled_pool(each, lines[key_of(article)]["found"], DEFAULT_MODEL, arguments.deep)
-        for each, article in zip(labelled, articles, strict=False)
-    ] or [pool_of(each["title"], each["text"], each["found"]) for each in lines.values()]
+    if labelled:
+        verifier = CachedVerifier(ENGLISH_VERIFIER, arguments.deep)
+        searches = (lines[key_of(each)]["found"] for each in articles)
+        pools = list(map(partial(labelled_pool, verifier=verifier), labelled, searches))
+    else:
+        pools = [pool_of(each["title"], each["text"], each["found"]) for each in lines.values()]
     start = manifest_of(locate_model(arguments.model)).ranking_weights
     scores, fitted = cross_validate(pools, start), fit(pools, start).model_dump()
     print(json.dumps({"articles": len(pools), **scores, "ranking": fitted}))

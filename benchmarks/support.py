@@ -10,27 +10,31 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.quality.entailments import entailments, index_of
+from benchmarks.quality.entailments import CachedVerifier, index_of
 from benchmarks.quality.labels import is_false, is_usable, read_lines, read_set
 from headsmith_generator.verifiers import lexical
-from headsmith_shared.model_store.locate import DEFAULT_MODEL, locate_model
-from headsmith_shared.model_store.manifest import SupportWeights, manifest_of
+from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
+from headsmith_shared.model_store.manifest import SupportWeights
 
 FITTED_ON, HELD_OUT = ("fit", "qags-cnndm", "xsumfaith"), ("test", "cliff-xsum")
 SAMPLE = 300  # Of each set of summary sentences that is fitted on, half of them faithful.
 SUMMARY_WEIGHT = 1 / 3  # Of such a set, beside the headlines, which are what it is used on.
 # The share of the fitting set's usable headlines that may get a warning. That set has every beam,
 # and among the four of each article that would be offered, this comes to 13%.
-FALSE_ALARMS = 0.23
+FALSE_ALARMS = 0.21
 FEATURES = [name for name in SupportWeights.model_fields if name not in ("intercept", "threshold")]
 
 
 class Row(NamedTuple):
-    """A claim about an article, with its label and the verifier's log-odds."""
+    """A claim about an article, with its label and the verifier's answer."""
 
     compared: lexical.Comparison
     is_true: bool
-    entailment: float | None
+    inference: lexical.Inference | None
+
+    @property
+    def features(self) -> dict[str, float]:
+        return self.compared.features | (self.inference.features if self.inference else {})
 
 
 def claims_in(name: str, data: Path) -> list[tuple[str, str, bool]]:
@@ -50,18 +54,17 @@ def claims_in(name: str, data: Path) -> list[tuple[str, str, bool]]:
     return [(r["article"], r["claim"], r["faithful"]) for r in rows]
 
 
-def rows_in(name: str, data: Path, model: str, cache: Path | None) -> list[Row]:
+def rows_in(name: str, data: Path, verifier: CachedVerifier | None) -> list[Row]:
     claims = claims_in(name, data)
     compared = [lexical.compare(claim, index_of(article)) for article, claim, _ in claims]
-    odds = entailments(compared, model, cache) if cache else [None] * len(claims)
-    return list(map(Row, compared, (label for *_, label in claims), odds))
+    answers = verifier.inferences(compared) if verifier else [None] * len(claims)
+    return list(map(Row, compared, (label for *_, label in claims), answers))
 
 
 def fit(sets: list[list[Row]]) -> SupportWeights:
     """Both labels of a set weigh the same. The first set, of headlines, then calibrates it."""
     rows = [(at, row) for at, each in enumerate(sets) for row in each]
-    values = [row.compared.features | {"entailment": row.entailment or 0} for _, row in rows]
-    features = np.array([[each[name] for name in FEATURES] for each in values])
+    features = np.array([[row.features.get(name, 0) for name in FEATURES] for _, row in rows])
     source, labels = np.array([(at, row.is_true) for at, row in rows]).T
     sizes = np.bincount(kinds := 2 * source + labels)
     importance = SAMPLE * np.where(source, SUMMARY_WEIGHT, 1)
@@ -71,15 +74,15 @@ def fit(sets: list[list[Row]]) -> SupportWeights:
     platt = LogisticRegression().fit(features[source == 0] @ found[:, None], labels[source == 0])
     fitted = dict(zip(FEATURES, (found * platt.coef_[0]).round(2).tolist(), strict=True))
     weights = SupportWeights(intercept=round(platt.intercept_[0], 2), **fitted)
-    if sets[0][0].entailment is None:  # Words alone are too weak a reason for a warning.
+    if sets[0][0].inference is None:  # Words alone are too weak a reason for a warning.
         return weights
-    usable = [row.compared.findings(weights, row.entailment) for row in sets[0] if row.is_true]
+    usable = [row.compared.findings(weights, row.inference) for row in sets[0] if row.is_true]
     supports = [0 if each.warnings else each.support for each in usable]
     return weights.model_copy(update={"threshold": round(np.quantile(supports, FALSE_ALARMS), 3)})
 
 
 def scores(rows: list[Row], weights: SupportWeights) -> dict[str, float]:
-    findings = [row.compared.findings(weights, row.entailment) for row in rows]
+    findings = [row.compared.findings(weights, row.inference) for row in rows]
     labels, warned = (
         np.array([row.is_true for row in rows]),
         np.array([bool(f.warnings) for f in findings]),
@@ -101,18 +104,16 @@ def main() -> None:
     parser.add_argument(
         "--deep", type=Path, metavar="CACHE", help="Ask a model, and keep its answers."
     )
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="The verifier, for --deep.")
+    parser.add_argument("--model", default=ENGLISH_VERIFIER, help="The verifier, for --deep.")
     parser.add_argument("--fit", action="store_true", help="Print new weights, and score those.")
     arguments = parser.parse_args()
     names = FITTED_ON if arguments.fit else HELD_OUT
-    sets = {name: rows_in(name, arguments.data, arguments.model, arguments.deep) for name in names}
+    verifier = CachedVerifier(arguments.model, arguments.deep) if arguments.deep else None
+    sets = {name: rows_in(name, arguments.data, verifier) for name in names}
+    weights = verifier.weights if verifier else lexical.WEIGHTS
     if arguments.fit:
         weights = fit(list(sets.values()))
         print(weights.model_dump_json())
-    elif arguments.deep:
-        weights = manifest_of(locate_model(arguments.model)).support_weights
-    else:
-        weights = lexical.WEIGHTS
     for name, rows in sets.items():
         print(name, json.dumps(scores(rows, weights)))
 

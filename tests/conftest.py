@@ -6,7 +6,7 @@ import pytest
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("HEADSMITH_")]:
     del os.environ[name]
-os.environ["HEADSMITH_VERIFIER"] = "none"  # Or every command would load the large default one.
+os.environ["HEADSMITH_VERIFIER"] = "none"  # Or every command would load the default one.
 gc.set_threshold(10_000)  # At Python's 700, a fifth of the time to import torch is collecting.
 
 
@@ -25,9 +25,8 @@ def tiny_models(tmp_path_factory):
     """Folders of small random models by kind, written by transformers."""
     from tests.support.tiny_models import KINDS, save_tiny_model
 
-    return {
-        kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind)) for kind in (*KINDS, "writer")
-    }
+    kinds = (*KINDS, "writer", "nli")
+    return {kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind)) for kind in kinds}
 
 
 @pytest.fixture(scope="session")

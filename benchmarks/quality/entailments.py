@@ -1,22 +1,27 @@
 """A verifier's answers, kept in a file so that fitting again takes no model time."""
 
 import asyncio
+import atexit
 import hashlib
 import json
 import math
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 from prometheus_client import CollectorRegistry
 
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.running_model import RunningModel
-from headsmith_generator.options import GeneratorOptions
-from headsmith_generator.verifiers.entailment import EntailmentVerifier, hypothesis, premise
-from headsmith_generator.verifiers.lexical import Comparison
-from headsmith_shared.models.loader import open_model
+from headsmith_generator.options import GeneratorOptions, Limits
+from headsmith_generator.pipeline import Pipeline
+from headsmith_generator.style.house import HouseStyle
+from headsmith_generator.verifiers.entailment import EntailmentVerifier
+from headsmith_generator.verifiers.lexical import Comparison, Inference
+from headsmith_generator.versions.model_pool import ModelPool
+from headsmith_shared.logs import configure_logs
 from headsmith_shared.text.cleaner import clean_text
+
+_BATCH = 16
 
 
 @lru_cache(maxsize=4096)
@@ -24,17 +29,34 @@ def index_of(body: str) -> ArticleIndex:
     return ArticleIndex(clean_text(body), ("en",))
 
 
-def entailments(compared: list[Comparison], model: str, cache: Path) -> list[float]:
-    """The log-odds for each headline. Each model needs a cache of its own."""
-    known = dict(map(json.loads, cache.read_text().splitlines())) if cache.exists() else {}
-    pairs = [(premise(each), hypothesis(each)) for each in compared]
-    keys = [hashlib.sha256("\n".join(pair).encode()).hexdigest()[:16] for pair in pairs]
-    if missing := {key: pair for key, pair in zip(keys, pairs, strict=True) if key not in known}:
-        metrics = EngineMetrics(CollectorRegistry())
-        verifier = EntailmentVerifier(RunningModel(open_model(model), GeneratorOptions(), metrics))
-        with cache.open("a") as file:
-            for key, pair in missing.items():
-                known[key] = asyncio.run(verifier.entailment(*pair, math.inf))
-                print(json.dumps([key, known[key]]), file=file, flush=True)
-        verifier.running.engine.stop()
-    return [known[key] for key in keys]
+class CachedVerifier:
+    """A verifier whose answers are kept in a file. Each model needs a file of its own."""
+
+    def __init__(self, model: str, cache: Path) -> None:
+        self._cache, self._runner = cache, asyncio.Runner()
+        self._verifier = self._runner.run(_loaded(model))
+        self.weights = self._verifier.model.weights
+        lines = cache.read_text().splitlines() if cache.exists() else []
+        self._known = dict(map(json.loads, lines))
+
+    def inferences(self, compared: list[Comparison]) -> list[Inference]:
+        pairs = list(map(self._verifier.pair_for, compared))
+        keys = [hashlib.sha256("\n".join(pair).encode()).hexdigest()[:16] for pair in pairs]
+        missing = [each for each in zip(keys, pairs, strict=True) if each[0] not in self._known]
+        with self._cache.open("a") as file:
+            for start in range(0, len(missing), _BATCH):
+                batch = dict(missing[start : start + _BATCH])
+                asked = self._verifier.model.infer(list(batch.values()), math.inf)
+                for key, answer in zip(batch, self._runner.run(asked), strict=True):
+                    self._known[key] = answer
+                    print(json.dumps([key, answer]), file=file, flush=True)
+        return [Inference(*self._known[key]) for key in keys]
+
+
+async def _loaded(model: str) -> EntailmentVerifier:
+    configure_logs("warning")
+    pipeline = Pipeline(HouseStyle(), Limits())
+    pool = ModelPool(GeneratorOptions(verifier=model), pipeline, CollectorRegistry())
+    atexit.register(pool.close)
+    await pool.load_verifiers(())
+    return cast(EntailmentVerifier, pipeline.verifiers.named)

@@ -12,7 +12,7 @@ from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.errors import invalid_setting, shorten
-from headsmith_shared.model_store.locate import DEFAULT_MODEL
+from headsmith_shared.model_store.locate import ENGLISH_VERIFIER, MULTILINGUAL_VERIFIER
 from headsmith_shared.model_store.manifest import ARTICLE
 
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
@@ -69,14 +69,19 @@ class ModelFlags:
         str | None,
         Option(
             metavar="NAME",
-            help=f"A model that verifies, or none. Default: --model if it can, or {DEFAULT_MODEL}.",
+            help="A model that verifies, or none. Default: DeBERTa, for the article's language.",
         ),
     ] = None
     judge: Annotated[str | None, Option(metavar="NAME", help="The same as --verifier.")] = None
 
     def options(self) -> GeneratorOptions:
-        named = self.verifier or self.judge
-        return options_from(self, GeneratorOptions, verifier=named, fallback_verifier=DEFAULT_MODEL)
+        return options_from(
+            self,
+            GeneratorOptions,
+            verifier=self.verifier or self.judge,
+            english_verifier=ENGLISH_VERIFIER,
+            multilingual_verifier=MULTILINGUAL_VERIFIER,
+        )
 
 
 @dataclass(frozen=True)

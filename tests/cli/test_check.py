@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+from headsmith_shared.model_store.locate import ENGLISH_VERIFIER, MULTILINGUAL_VERIFIER
 from tests.support.places import ARTICLE, EXAMPLE, ROOT
 from tests.support.processes import headsmith
 
@@ -65,15 +66,20 @@ def test_suggest_takes_rules_and_a_style():
     )
 
 
-def test_check_verifies_with_no_writer():
-    flags = ("--verifier=google/flan-t5-base", "--headline")
-    false = headsmith("check", EXAMPLE, *flags, "Council votes to keep Harbour Bridge open").stdout
-    assert "! The article does not seem to say this. Read: “The city council voted" in false
-    assert "Verified by google/flan-t5-base@" in false
-    assert "!" not in headsmith("check", EXAMPLE, *flags, "Council votes to close bridge").stdout
-
-
-def test_check_loads_no_verifier_for_another_language_and_says_so():
-    body = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
-    done = headsmith("check", "-", "--headline=Silta suljetaan", input=body, env=by_default())
-    assert "checked: the default verifier reads only English" in done.stdout
+def test_check_verifies_by_default_in_each_articles_language():
+    finnish = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
+    cases = [
+        (ARTICLE, "Council votes to close bridge"),
+        (ARTICLE, "Harbour Bridge reopens"),
+        (finnish, "Kaupunginvaltuusto sulkee sillan autoilta"),
+        (finnish, "Kaupunginvaltuusto avaa sillan autoille"),
+    ]
+    lines = "".join(json.dumps({"body": body, "title": title}) + "\n" for body, title in cases)
+    done = headsmith("check", "-", "--format=jsonl", "--json", input=lines, env=by_default())
+    answers = list(map(json.loads, done.stdout.splitlines()))
+    assert [[each["kind"] for each in answer["warnings"]] for answer in answers] == 2 * [
+        [],
+        ["WARNING_KIND_UNSUPPORTED"],
+    ]
+    verifiers = [each["verifier_version"].partition("@")[0] for each in answers[1:3]]
+    assert verifiers == [ENGLISH_VERIFIER, MULTILINGUAL_VERIFIER]

@@ -41,7 +41,7 @@ class ListWriter:
 
 
 class FerryVerifier(LexicalVerifier):
-    version = "ferry@1"
+    version, spares = "ferry@1", 2
 
     async def verify(self, article, headlines, deadline):
         found = await super().verify(article, headlines, deadline)
@@ -50,7 +50,7 @@ class FerryVerifier(LexicalVerifier):
 
 async def answer(writer, verifier=None, **fields):
     pipeline = Pipeline(HouseStyle(), Limits())
-    pipeline.entailment = verifier
+    pipeline.verifiers.named = verifier
     request = pb.GenerateRequest(article=pb.Article(body=ARTICLE), **fields)
     return (await pipeline.generate(request, writer)).response
 

@@ -3,6 +3,7 @@ import pytest
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
+from tests.generator.test_verification import inference
 from tests.support.places import ARTICLE
 from tests.support.scripted import reciting
 from tests.support.serving import generator_of, request, texts
@@ -70,15 +71,15 @@ async def test_the_deep_check_sees_what_words_alone_cannot(tiny_models):
 
 
 async def test_the_deep_check_feeds_the_ranking(model, monkeypatch):
-    async def entailment(_premise, headline, _deadline):
-        return 9 if "ferry" in headline else -9
+    async def infer(pairs, _deadline):
+        return [inference(9 if "ferry" in headline else -9) for _, headline in pairs]
 
     wishes = {"Council to close Harbour Bridge": 0, "Council to run a free ferry": -0.5}
     with generator_of(reciting(model, wishes, -float("inf")), "google/flan-t5-base") as generator:
-        monkeypatch.setattr(generator.pipeline.entailment, "entailment", entailment)
+        monkeypatch.setattr(generator.pipeline.verifiers.named.model, "infer", infer)
         asked = request(ARTICLE, 1, groups=1, beams=2)
         verified = texts(await generator.generate(asked))
-        generator.pipeline.entailment = None
+        generator.pipeline.verifiers.named = None
         assert texts(await generator.generate(asked)) + verified == list(wishes)
 
 

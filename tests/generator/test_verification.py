@@ -1,5 +1,9 @@
 """Verifying by default: what is offered, what is warned of, and doing without a verifier."""
 
+import asyncio
+import math
+import time
+
 import pytest
 
 from headsmith.v1 import generator_pb2 as pb
@@ -7,14 +11,16 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.options import Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.style.house import HouseStyle
-from headsmith_generator.verifiers.lexical import compare
+from headsmith_generator.verifiers.choice import DefaultVerifier
+from headsmith_generator.verifiers.lexical import Inference, compare
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.model_store.manifest import Manifest
 from tests.generator.test_pipeline import ListWriter, answer
 from tests.support.places import ARTICLE
 
 UNSUPPORTED = pb.WARNING_KIND_UNSUPPORTED
-TRUE, DOUBTFUL, FALSE = 8, -3, -12  # A model's log-odds.
+TRUE, DOUBTFUL, FALSE = 8, -2, -12  # A model's log-odds.
 HEADLINES = [
     "Council votes to close Harbour Bridge",
     "Salt water has eaten through steel cables",
@@ -26,8 +32,13 @@ HEADLINES = [
 ]
 
 
+def inference(log_odds):
+    other = -math.log(2 + 2 * math.exp(log_odds))
+    return Inference(-math.log1p(math.exp(-log_odds)), other, other)
+
+
 class ListVerifier:
-    version = "list@1"
+    version, spares = "list@1", 2
 
     def __init__(self, odds, error=None):
         self._odds, self._error, self.asked = odds, error, []
@@ -36,18 +47,19 @@ class ListVerifier:
         if self._error:
             raise HeadsmithError(self._error, "it cannot")
         self.asked += headlines
-        weights = Manifest().support_weights
-        return [compare(h, article).findings(weights, self._odds.get(h, TRUE)) for h in headlines]
+        weights = Manifest().support_weights(like=DEFAULT_MODEL)
+        answers = {each: inference(self._odds.get(each, TRUE)) for each in headlines}
+        return [compare(each, article).findings(weights, answers[each]) for each in headlines]
 
 
-async def test_only_the_best_few_are_verified_until_they_fail():
+async def test_as_many_are_verified_as_the_verifier_has_time_for_and_a_spare_replaces_a_false_one():
     sound = ListVerifier({})
     await answer(ListWriter(HEADLINES), sound, count=2)
     assert len(sound.asked) == 4
 
-    failing = ListVerifier(dict.fromkeys(sound.asked[1:], FALSE))
+    failing = ListVerifier(dict.fromkeys(sound.asked[1:3], FALSE))
     response = await answer(ListWriter(HEADLINES), failing, count=2)
-    assert {each.text for each in response.suggestions} == {failing.asked[0], failing.asked[4]}
+    assert {each.text for each in response.suggestions} == {sound.asked[0], sound.asked[3]}
 
 
 async def test_a_doubtful_headline_comes_last_with_its_sentence_and_a_false_one_not_at_all():
@@ -78,6 +90,20 @@ async def test_where_the_verifier_cannot_help_only_a_deep_check_fails(reason):
         await answer(ListWriter(HEADLINES), ListVerifier({}, reason), deep_check=True)
 
 
+async def test_a_caller_in_a_hurry_does_not_wait_for_a_verifier_to_load_nor_stop_it():
+    loads, ready, verifier = [], asyncio.Event(), ListVerifier({})
+
+    async def load(name):
+        loads.append(name)
+        await ready.wait()
+        return verifier
+
+    default = DefaultVerifier("slow", load)
+    assert await default.get(time.monotonic()) == "the verifier slow is still loading"
+    ready.set()
+    assert (await default.get(math.inf), loads) == (verifier, ["slow"])
+
+
 @pytest.mark.parametrize(
     ("fields", "is_verified"),
     [
@@ -89,7 +115,7 @@ async def test_where_the_verifier_cannot_help_only_a_deep_check_fails(reason):
 )
 async def test_a_check_is_verified_unless_it_asks_to_be_instant(fields, is_verified):
     pipeline = Pipeline(HouseStyle(), Limits())
-    pipeline.entailment = ListVerifier({HEADLINES[0]: FALSE})
+    pipeline.verifiers.named = ListVerifier({HEADLINES[0]: FALSE})
     request = pb.CheckRequest(article=pb.Article(body=ARTICLE), headline=HEADLINES[0], **fields)
     response = await pipeline.check(request, ListWriter([]))
     assert [each.kind for each in response.warnings] == [UNSUPPORTED] * is_verified

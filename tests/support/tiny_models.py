@@ -3,7 +3,7 @@
 import torch
 import transformers
 from safetensors.torch import save_file
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from headsmith_shared.models.loader import FAMILIES
 from tests.support.places import ARTICLE
@@ -48,6 +48,8 @@ def save_tiny_model(kind, folder):
         show_progress=False,
     )
     tokenizer.train_from_iterator([ARTICLE], trainer)
+    if kind == "nli":
+        tokenizer.post_processor = processors.BertProcessing(("<eos>", END), ("<sos>", 0))
     tokenizer.save(str(folder / "tokenizer.json"))
 
     torch.manual_seed(0)
@@ -96,6 +98,15 @@ def _random_model(kind):
         shape |= {"max_position_embeddings": 256, **shared, **own}
         config = transformers.AutoConfig.for_model(family, **shape)
         return transformers.AutoModelForCausalLM.from_config(config)
+    if kind == "nli":
+        shape = {"hidden_size": 32, "intermediate_size": 48, "pooler_hidden_size": 32}
+        shape |= {"num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": VOCABULARY}
+        shape |= {"max_position_embeddings": 64, "position_buckets": 16, "share_att_key": True}
+        shape |= {"relative_attention": True, "position_biased_input": False}
+        shape |= {"pos_att_type": ["p2c", "c2p"], "norm_rel_ebd": "layer_norm"}
+        labels = dict(enumerate(("CONTRADICTION", "ENTAILMENT", "NEUTRAL")))
+        config = transformers.DebertaV2Config(**shape, id2label=labels)
+        return transformers.DebertaV2ForSequenceClassification(config)
     if kind == "gpt2":
         shape = {"n_positions": 256, "n_embd": 32, "n_layer": 2, "n_head": 4, "bos_token_id": 0}
         return transformers.GPT2LMHeadModel(transformers.GPT2Config(**shape, **shared))

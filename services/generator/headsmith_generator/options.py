@@ -8,7 +8,6 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 
 NO_VERIFIER = "none"
-NOT_ENGLISH = "the default verifier reads only English"
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,9 @@ class GeneratorOptions:
     limits: Limits = Limits()
     prompt: str | None = None  # A template to use in place of the model's.
     style: Path | None = None
-    verifier: str | None = None  # A model or NO_VERIFIER. By default, a served model that can.
-    fallback_verifier: str | None = None  # The one to try if no served model can verify.
+    verifier: str | None = None  # A model for every language, or NO_VERIFIER.
+    english_verifier: str | None = None  # These two are tried where `verifier` is not set.
+    multilingual_verifier: str | None = None
     store: str | None = None  # A model store to follow. `model` serves while it has no current.
     follow_seconds: float = 5
 

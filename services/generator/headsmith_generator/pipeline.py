@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.filters import Filtered, filter_drafts
 from headsmith_generator.options import Limits
 from headsmith_generator.preparation import article_text, language_fault, prepare
@@ -19,12 +20,13 @@ from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.validation import sets_the_width, validate_check, validate_generate
 from headsmith_generator.verification import invents_a_name, verify_all, verify_best
 from headsmith_generator.verifiers.base import Findings, Verifier
+from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
 from headsmith_generator.worker_pool import WorkerPool
 from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
-from headsmith_shared.model_store.locate import DEFAULT_MODEL
+from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
 
 _DO_WITHOUT = (Reason.UNSUPPORTED_LANGUAGE, Reason.OVERLOADED)
 
@@ -56,8 +58,7 @@ class Pipeline:
     def __init__(self, house: HouseStyle, limits: Limits) -> None:
         self.house, self.limits = house, limits
         self.lexical: Verifier = LexicalVerifier()
-        self.entailment: Verifier | None = None
-        self.no_verifier = ""  # Why there is none, unless the operator wanted none.
+        self.verifiers = VerifierChoice()
         self._preparers = WorkerPool("prepare")
 
     async def generate(
@@ -87,7 +88,7 @@ class Pipeline:
         # Verify the best by the verifier's model.
         reranker = Reranker(writer.ranking, rules, filtered.passed)
         verified = await self._with_verifier(
-            request, lambda verifier: verify_best(verifier, task, reranker, candidates)
+            request, article, deadline, lambda each: verify_best(each, task, reranker, candidates)
         )
         # Rank.
         chosen = await asyncio.to_thread(reranker.rerank, verified.result or candidates, count)
@@ -116,7 +117,10 @@ class Pipeline:
         verified = _Verified[list[Findings]]()
         if request.verify or request.deep_check or not request.skip_scores:
             verified = await self._with_verifier(
-                request, lambda verifier: verifier.verify(article, [request.headline], deadline)
+                request,
+                article,
+                deadline,
+                lambda each: each.verify(article, [request.headline], deadline),
             )
         [findings] = verified.result or await self.lexical.verify(article, [request.headline], 0)
         style = await asyncio.to_thread(rules.warnings_for, request.headline, article)
@@ -132,7 +136,7 @@ class Pipeline:
             languages=writer.languages,
             default_decoding=pb.Decoding(**writer.defaults.model_dump()),
             limits=pb.Limits(**limits),
-            judge_version=self.entailment.version if self.entailment else "",
+            judge_version=self.verifiers.version_for((*writer.languages, "en")[0]),
             slots=self.house.slots,
             style_version=self.house.version,
             **writer.details,
@@ -154,24 +158,33 @@ class Pipeline:
         return await self._preparers.run(work)
 
     def _require_verifier(self, request: pb.GenerateRequest | pb.CheckRequest) -> None:
-        if request.deep_check and not self.entailment:
-            advice = f"start the generator with --verifier (or --judge) {DEFAULT_MODEL}"
-            raise invalid_setting(f"a deep check needs a verifier: {self.no_verifier or advice}")
+        if request.deep_check and self.verifiers.is_empty:
+            raise _needs_a_verifier("")
 
     async def _with_verifier(
         self,
         request: pb.GenerateRequest | pb.CheckRequest,
+        article: ArticleIndex,
+        deadline: float,
         work: Callable[[Verifier], Awaitable[T]],
     ) -> "_Verified[T]":
-        """Where the verifier cannot help, only a deep check fails. Other requests do without."""
-        if not self.entailment:
-            return _Verified(why_not=self.no_verifier)
+        """Where no verifier can help, only a deep check fails. Other requests do without."""
+        verifier = await self.verifiers.for_language(article.language.code, deadline)
+        if isinstance(verifier, str):
+            if request.deep_check:
+                raise _needs_a_verifier(verifier)
+            return _Verified(why_not=verifier)
         try:
-            return _Verified(await work(self.entailment), self.entailment.version)
+            return _Verified(await work(verifier), verifier.version)
         except HeadsmithError as error:
             if request.deep_check or error.reason not in _DO_WITHOUT:
                 raise
             return _Verified(why_not=error.message)
+
+
+def _needs_a_verifier(why_none: str) -> HeadsmithError:
+    advice = f"start the generator with --verifier (or --judge) {ENGLISH_VERIFIER}"
+    return invalid_setting(f"a deep check needs a verifier: {why_none or advice}")
 
 
 async def _retry(

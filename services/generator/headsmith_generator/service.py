@@ -80,12 +80,10 @@ class GeneratorService(Service):
             writer = await pool.load_writer(
                 lambda: self._model or open_model(options.model, options.prompt)
             )
-            if options.verifier == options.model:
-                pool.verify_with(writer.version)
         self.router.switch(writer)
-        if watcher and not (options.verifier or self._pipeline.entailment):
+        await pool.load_verifiers(writer.languages or ("en",))
+        if watcher and pool.needs_stand_in:
             await watcher.load_earlier_verifier()
-        await pool.ensure_verifier(writer.languages)
 
     async def failure(self) -> None:
         done, _ = await asyncio.wait(self._failures, return_when=asyncio.FIRST_COMPLETED)

@@ -8,8 +8,7 @@ from headsmith_generator.verifiers.base import Verifier
 from headsmith_generator.verifiers.hedges import wrong_subjects
 from headsmith_generator.writers.base import Draft, WritingTask
 
-_SPARES = 2  # So many more than are wanted are verified, so that the set has some to choose from.
-_LIKELY_FALSE = 0.4  # With less support than this, a headline is worse than a gap in the set.
+_LIKELY_FALSE = 0.5  # With less support, a headline is more likely false than true.
 
 
 async def verify_all(verifier: Verifier, task: WritingTask, drafts: list[Draft]) -> list[Candidate]:
@@ -26,13 +25,9 @@ def invents_a_name(candidate: Candidate) -> bool:
 async def verify_best(
     verifier: Verifier, task: WritingTask, reranker: Reranker, candidates: list[Candidate]
 ) -> list[Candidate]:
-    """Verify the best candidates, and then others in place of any that got a warning."""
-    most = 2 * task.count + _SPARES
-    queue = [each.draft for each in await asyncio.to_thread(reranker.rerank, candidates, most)]
-    verified, wanted = list[Candidate](), task.count + _SPARES
-    while wanted > 0 and (batch := queue[len(verified) :][:wanted]):
-        verified += await verify_all(verifier, task, batch)
-        wanted = task.count - sum(not each.findings.warnings for each in verified)
+    """Verify as many of the best candidates as the verifier has time for, in one batch."""
+    best = await asyncio.to_thread(reranker.rerank, candidates, task.count + verifier.spares)
+    verified = await verify_all(verifier, task, [each.draft for each in best])
     # If all are likely false, the editor gets the least bad one, with its warning.
     kept = [each for each in verified if each.findings.support >= _LIKELY_FALSE]
     return kept or sorted(verified, key=lambda each: each.findings.support)[-1:]

@@ -16,7 +16,9 @@ from headsmith_shared.model_store.folder import (
     content_hash,
 )
 
-DEFAULT_MODEL = "google/flan-t5-large"  # It is also the default verifier.
+DEFAULT_MODEL = "google/flan-t5-large"
+ENGLISH_VERIFIER = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+MULTILINGUAL_VERIFIER = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 
 _FILES = [*DESCRIPTION, WEIGHTS, SHARD_INDEX, "model-*-of-*.safetensors"]
 

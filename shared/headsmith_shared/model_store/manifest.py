@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from headsmith_shared.errors import first_problem
 from headsmith_shared.model_store.folder import MANIFEST, read_json, unusable
-from headsmith_shared.model_store.locate import DEFAULT_MODEL, ModelFolder
+from headsmith_shared.model_store.locate import ModelFolder
 
 FORMAT_VERSION = 1
 ARTICLE = "{article}"
@@ -68,6 +68,7 @@ class SupportWeights(_Section):
 
     intercept: float
     entailment: float = 0  # The model's log-odds that the article entails the headline.
+    contradiction: float = 0  # Its log-probability that the article contradicts the headline.
     absent_share: float  # The share of the headline's words that the article lacks.
     beyond_one: float  # The share that the article has, but not in its best sentence.
     leaps: float  # Neighbouring words that are never neighbours in the article, as a logarithm.
@@ -103,12 +104,10 @@ class Manifest(_Section):
     def ranking_weights(self) -> RankingWeights:
         return cast(RankingWeights, self.ranking or _shipped(_FALLBACK_WEIGHTS).ranking)
 
-    @property
-    def support_weights(self) -> SupportWeights:
-        return cast(
-            SupportWeights,
-            self.support or self._original().support or _shipped(DEFAULT_MODEL).support,
-        )
+    def support_weights(self, like: str) -> SupportWeights:
+        """Its own, or else those of the shipped model that it is `like`."""
+        support = self.support or self._original().support or _shipped(like).support
+        return cast(SupportWeights, support)
 
     @property
     def trained_through(self) -> datetime | None:

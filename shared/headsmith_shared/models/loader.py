@@ -1,21 +1,17 @@
 """From a model's name or folder to everything needed to run it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-from pydantic import ValidationError
-from safetensors import SafetensorError, safe_open
-from torch import Tensor
-from torch.overrides import TorchFunctionMode
-
-from headsmith_shared.errors import first_problem, shorten
-from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json, unusable, weight_files
+from headsmith_shared.errors import shorten
+from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json, unusable
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import Manifest, PromptSpec, manifest_of
 from headsmith_shared.models.chat import INSTRUCTION, Chat, read_chat
+from headsmith_shared.models.checkpoint import Checkpoint, reading_weights, without_weights
+from headsmith_shared.models.deberta import MODEL_TYPE as CLASSIFIER
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.gpt2 import GPT2
 from headsmith_shared.models.llama.model import Llama
@@ -91,7 +87,7 @@ def open_model(model: str, template: str | None = None) -> LoadedModel:
         raise unusable(folder / CONFIG, f"the start token {first} does not fit the vocab_size")
     spec = manifest.prompt.model_copy(update={"template": template} if template else {})
     prompts = _prompts(network, vocabulary, chat, spec)
-    network.tie_weights(_Checkpoint(weight_files(folder)))  # So that they are counted rightly.
+    network.tie_weights(Checkpoint(folder))  # So that they are counted rightly.
 
     languages = manifest.languages
     if languages is None:
@@ -133,6 +129,8 @@ def _network_in(folder: Path) -> tuple[str, HeadlineModel]:
 def empty_network(config: Mapping[str, Any], path: Path) -> tuple[str, HeadlineModel]:
     """The family's name, and a network with shapes but no weights. Errors name `path`."""
     family = str(config.get("model_type"))
+    if family == CLASSIFIER:
+        raise unusable(path, "is a classifier, which can verify headlines but not write them")
     if family not in FAMILIES:
         supported = ", ".join(FAMILIES)
         raise unusable(
@@ -140,67 +138,14 @@ def empty_network(config: Mapping[str, Any], path: Path) -> tuple[str, HeadlineM
         )
     if "quantization_config" in config:
         raise unusable(path, "quantization_config is not supported")
-    try:
-        with torch.device("meta"), _NoInitialisation():
-            return family, FAMILIES[family].from_config(config)
-    except ValidationError as error:
-        raise unusable(path, first_problem(error)) from None
-
-
-class _NoInitialisation(TorchFunctionMode):
-    """Skips weight initialisation, which imports torch's compiler even on the meta device."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__module__", None) == "torch.nn.init":
-            return None
-        return func(*args, **kwargs or {})
+    with without_weights(path):
+        return family, FAMILIES[family].from_config(config)
 
 
 def _load_weights(network: HeadlineModel, folder: Path) -> None:
-    checkpoint = _Checkpoint(weight_files(folder))
-    try:
+    with reading_weights(folder, network.redundant_tensors) as checkpoint:
         network.load_checkpoint(checkpoint)
-    except KeyError as error:
-        raise unusable(folder, f"the weights lack {error}, which {CONFIG} calls for") from None
-    except RuntimeError as error:
-        cause = shorten(str(error).partition("\n")[2] or error)
-        raise unusable(folder, f"the weights do not match {CONFIG}: {cause}") from None
-    for name in sorted(checkpoint.unread):
-        if not name.endswith(network.redundant_tensors):
-            raise unusable(folder, f"{CONFIG} has no place for {name!r}, which the weights hold")
-        if name == "lm_head.weight" and not any(map(checkpoint[name].equal, network.parameters())):
-            raise unusable(
-                folder, f"{CONFIG} has tie_word_embeddings, but {name!r} is not the embedding"
-            )
-
-
-class _Checkpoint(Mapping[str, Tensor]):
-    """The tensors of some safetensors files, each read and checked when it is asked for."""
-
-    def __init__(self, paths: list[Path]) -> None:
-        self._homes: dict[str, tuple[Path, safe_open]] = {}
-        for path in paths:
-            try:
-                file = safe_open(path, framework="pt")
-            except (OSError, SafetensorError) as error:
-                raise unusable(path, f"is damaged or incomplete ({shorten(error)})") from None
-            self._homes |= dict.fromkeys(file.keys(), (path, file))
-        self.unread = set(self._homes)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._homes
-
-    def __getitem__(self, name: str) -> Tensor:
-        path, file = self._homes[name]
-        self.unread.discard(name)
-        # A copy, so that a running server does not depend on the file staying as it is.
-        tensor: Tensor = file.get_tensor(name).to(torch.float32, copy=True)
-        if not tensor.sum().isfinite():
-            raise unusable(path, f"is damaged: {name} holds values that are not numbers")
-        return tensor
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._homes)
-
-    def __len__(self) -> int:
-        return len(self._homes)
+    head = "lm_head.weight"
+    if head in checkpoint.unread and not any(map(checkpoint[head].equal, network.parameters())):
+        cause = f"{CONFIG} has tie_word_embeddings, but {head!r} is not the embedding"
+        raise unusable(folder, cause)

@@ -193,20 +193,42 @@ async def test_one_verifier_outlives_a_retrain_a_restart_and_a_rollback(newsroom
         assert await deep_check(client) == (base, base)
 
 
-@pytest.mark.parametrize("option", ["verifier", "fallback_verifier"])
-async def test_a_named_verifier_comes_before_a_served_one_and_a_fallback_after(
-    newsroom, tiny_models, tmp_path, option
+@pytest.mark.parametrize(
+    ("option", "kind"), [("verifier", "t5-1.1"), ("verifier", "nli"), ("english_verifier", "nli")]
+)
+async def test_a_named_or_default_verifier_comes_before_a_served_one(
+    newsroom, tiny_models, tmp_path, option, kind
 ):
     base = newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "base")).id
     newsroom.promote(base)
-    other = locate_model(str(tiny_models["t5-1.1"]))
+    other = locate_model(str(tiny_models[kind]))
     newsroom.options = replace(newsroom.options, **{option: str(other.path)})
     async with newsroom.serving() as client:
-        assert await deep_check(client) == (base, other.version() if option == "verifier" else base)
+        assert await deep_check(client) == (base, other.version())
+        assert (await client.get_model()).judge_version == other.version()
+
+
+async def test_offline_a_served_model_stands_in_for_the_default(newsroom, tmp_path):
+    base = newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "base")).id
+    newsroom.promote(base)
+    newsroom.options = replace(newsroom.options, english_verifier="./absent")
+    async with newsroom.serving() as client:
+        assert await deep_check(client) == (base, base)
+
+
+async def test_another_language_gets_the_multilingual_verifier(newsroom, tiny_models, tmp_path):
+    english = locate_model(str(tiny_models["nli"]))
+    other = locate_model(str(shutil.copytree(english.path, tmp_path / "other")))
+    folders = {"english_verifier": str(english.path), "multilingual_verifier": str(other.path)}
+    newsroom.options = replace(newsroom.options, **folders)
+    finnish = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
+    async with newsroom.serving() as client:
+        for body, verifier in ((finnish, other), (ARTICLE, english)):
+            assert (await client.check(body, "Silta")).verifier_version == verifier.version()
 
 
 async def test_a_default_verifier_that_is_missing_is_done_without_but_a_named_one_is_not(newsroom):
-    newsroom.options = replace(newsroom.options, fallback_verifier="./absent")
+    newsroom.options = replace(newsroom.options, english_verifier="./absent")
     async with newsroom.serving() as client:
         response = await client.generate(ARTICLE, allow_any_language=True)
         assert response.suggestions

@@ -50,6 +50,14 @@ class ArticleIndex:
         sentences = set.intersection(*map(self.sentences_having, keys))
         return sentences if len(keys) == 1 else {at for at in sentences if self._has(at, keys)}
 
+    def without_dateline(self, at: int) -> str:
+        """A sentence, less the article's dateline if it opens with that."""
+        return self.sentences[at].removeprefix(self._dateline) or self.sentences[at]
+
+    @cached_property
+    def _dateline(self) -> str:
+        return self.text[slice(*dateline_in(self.text))]
+
     def same(self, one: str, other: str) -> bool:
         return not self.language.forms(one).isdisjoint(self.language.forms(other))
 

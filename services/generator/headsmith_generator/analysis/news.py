@@ -7,7 +7,6 @@ from itertools import takewhile
 import regex
 
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_shared.text.dateline import without_dateline
 
 _ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»)\]]*$""")
 _TIME = regex.compile(
@@ -22,7 +21,7 @@ def news_of(article: ArticleIndex, characters: int) -> str:
     """At most so many characters of the article's most central sentences, in their own order."""
     if entries := _newest_first(article.text):
         return "\n".join(entries)[:characters]
-    sentences = [without_dateline(each) for each in article.sentences]
+    sentences = list(map(article.without_dateline, range(len(article.sentences))))
     # A sentence that stands twice, as a gallery's captions do, counts once.
     distinct = sorted({text: at for at, text in reversed(list(enumerate(sentences)))}.values())
     prose = [at for at in distinct if _is_prose(sentences[at])]

@@ -4,11 +4,12 @@ import structlog
 import torch
 from torch import nn
 
-from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, try_int8
+from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, try_int8, try_int8_classifier
 from headsmith_generator.engine.cpu.int8_cache import Int8Cache
 from headsmith_generator.engine.cpu.library import UnavailableError, best_kernels
 from headsmith_generator.engine.cpu.onednn import PackedLinear
 from headsmith_shared.errors import invalid_setting, shorten
+from headsmith_shared.models.classifier import Classifier
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.layers import swap_layers
 from headsmith_shared.models.loader import LoadedModel
@@ -50,15 +51,35 @@ def prepare_for_serving(model: LoadedModel, device: torch.device, precision: str
         # cuDNN's attention builds a plan for each new shape, and prompts come in every length.
         torch.backends.cuda.enable_cudnn_sdp(False)
     network.set_precision(getattr(torch, precision))
-    try:
-        network.to(device)
-    except torch.OutOfMemoryError:
-        raise invalid_setting(f"the model does not fit in the free memory of {device}") from None
+    _move(network, device)
     if device.type == "cpu" and precision == "float32" and PackedLinear.works():
         swap_layers(
             network, lambda each: PackedLinear(each) if isinstance(each, nn.Linear) else None
         )
     return precision
+
+
+def prepare_classifier(model: Classifier, device: torch.device, precision: str) -> str:
+    """As `prepare_for_serving`. It is small, so outside int8 it stays in float32."""
+    parameters = sum(each.numel() for each in model.network.layers.parameters())
+    is_worth_it = device.type == "cpu" and parameters >= _LEAST_WORTH_ROUNDING
+    if precision == "int8" or (precision == "auto" and is_worth_it):
+        try:
+            if (divergence := try_int8_classifier(model, best_kernels())) <= MAX_DIVERGENCE:
+                return "int8"
+            cause = f"int8 diverges from float32 by {divergence:.3f} nats, over {MAX_DIVERGENCE}"
+        except UnavailableError as error:
+            cause = str(error)
+        log.warning("verifying in float32, which is slower than int8", cause=cause)
+    _move(model.network, device)
+    return "float32"
+
+
+def _move(network: nn.Module, device: torch.device) -> None:
+    try:
+        network.to(device)
+    except torch.OutOfMemoryError:
+        raise invalid_setting(f"the model does not fit in the free memory of {device}") from None
 
 
 def best_half_precision(network: HeadlineModel, device: torch.device) -> str:

@@ -24,6 +24,7 @@ class Verifier(Protocol):
     """Checks headlines against their article. It belongs to the server, not to a model version."""
 
     version: str  # The model that it asks, as name@revision. Empty if it asks none.
+    spares: int  # How many more headlines than are wanted it has time for.
 
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float

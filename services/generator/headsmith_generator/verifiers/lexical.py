@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
@@ -34,12 +35,25 @@ _SERIOUS = (
 class LexicalVerifier:
     """The `Verifier` that matches words, names, numbers and quotes. It needs no model."""
 
-    version = ""
+    version, spares = "", 0
 
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float
     ) -> list[Findings]:
         return await asyncio.to_thread(lambda: [compare(h, article).findings() for h in headlines])
+
+
+class Inference(NamedTuple):
+    """An NLI model's log-probabilities for how the article relates to a headline."""
+
+    entailment: float
+    neutral: float
+    contradiction: float
+
+    @property
+    def features(self) -> dict[str, float]:
+        others = math.log(math.exp(self.neutral) + math.exp(self.contradiction))
+        return {"entailment": self.entailment - others, "contradiction": self.contradiction}
 
 
 @dataclass(frozen=True)
@@ -53,18 +67,17 @@ class Comparison:
     by_relevance: list[int]  # All sentences that share a word with the headline, the best first.
 
     def findings(
-        self, weights: SupportWeights = WEIGHTS, entailment: float | None = None
+        self, weights: SupportWeights = WEIGHTS, inference: Inference | None = None
     ) -> Findings:
-        """`entailment` is a model's log-odds that the article entails the headline."""
-        features = self.features | {"intercept": 1, "entailment": entailment or 0}
-        logit = sum(weight * features[name] for name, weight in weights if name != "threshold")
+        features = self.features | {"intercept": 1} | (inference.features if inference else {})
+        logit = sum(getattr(weights, name) * value for name, value in features.items())
         evidence = [self.match.article.sentences[at] for at in self.evidence]
         support = 1 / (1 + math.exp(-max(-30, logit)))
         warnings = list(self.warnings)
         if support < weights.threshold and all(each.kind != _UNSUPPORTED for each in warnings):
             sentence = self.match.article.sentences[(self.by_relevance or [0])[0]]
             warnings.append(unsupported(self.match.text, _NOT_SAID, sentence))
-        return Findings(self.match, warnings, evidence, support, entailment is not None)
+        return Findings(self.match, warnings, evidence, support, inference is not None)
 
 
 def compare(headline: str, article: ArticleIndex) -> Comparison:

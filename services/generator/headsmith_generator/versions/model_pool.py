@@ -12,14 +12,19 @@ from headsmith_generator.analysis.language import language_of
 from headsmith_generator.engine import devices, memory
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.precision import check_precision
+from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.engine.running_model import RunningModel
-from headsmith_generator.options import NO_VERIFIER, NOT_ENGLISH, GeneratorOptions
+from headsmith_generator.options import NO_VERIFIER, GeneratorOptions
 from headsmith_generator.pipeline import Pipeline
+from headsmith_generator.verifiers.base import Verifier
+from headsmith_generator.verifiers.choice import DefaultVerifier
+from headsmith_generator.verifiers.classifier import ClassifierNli
 from headsmith_generator.verifiers.entailment import EntailmentVerifier
+from headsmith_generator.verifiers.flan import FlanNli
 from headsmith_generator.writers.base import Writer
 from headsmith_generator.writers.local.writer import LocalWriter
-from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.loader import LoadedModel, open_model
+from headsmith_shared.models.classifier import Classifier, open_verifier
+from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.threads import in_daemon_thread
 
 log = structlog.get_logger()
@@ -28,10 +33,10 @@ _WARM_UP_ARTICLE = "The city council voted on Monday to reopen the harbour bridg
 
 
 class ModelPool:
-    """Owns the loaded models: a writer for each version in use, and the pipeline's verifier.
+    """Owns the loaded models: a writer for each version in use, and the pipeline's verifiers.
 
-    Unless the options name a verifier, the first model that can verify becomes it. That model
-    then stays loaded, so that it goes on verifying after a retrain has replaced it as writer.
+    If the English verifier is not to be had, the first served model that can verify stands in.
+    That model then stays loaded, and goes on verifying after a retrain has replaced it as writer.
     """
 
     def __init__(
@@ -41,6 +46,12 @@ class ModelPool:
         check_precision(options.precision, devices.choose_device(options.device))
         devices.limit_threads(options.threads)
         self._options, self._pipeline, self._metrics = options, pipeline, EngineMetrics(registry)
+        self._verifiers = pipeline.verifiers
+        if not options.verifier:
+            self._verifiers.english = self._default(options.english_verifier)
+            self._verifiers.multilingual = self._default(options.multilingual_verifier)
+        self.needs_stand_in = False
+        self._verifying: set[str] = set()  # The versions whose engines a verifier runs on.
         self._running: dict[str, RunningModel] = {}  # By version, as are the writers.
         self.writers: dict[str, Writer] = {}
         self.failed = asyncio.get_running_loop().create_future()  # Gets a dead engine's error.
@@ -56,34 +67,20 @@ class ModelPool:
             raise
         self._watch(running)
         self.writers[writer.version] = writer
-        needs_verifier = not (self._pipeline.entailment or self._options.verifier)
-        if needs_verifier and running.model.manifest.is_verifier:
-            self.verify_with(writer.version)
+        self._let_one_stand_in()
         return writer
 
-    async def ensure_verifier(self, languages: tuple[str, ...]) -> None:
-        """Load the verifier that the options name, or else try the fallback for these languages."""
-        named, fallback = self._options.verifier, self._options.fallback_verifier
-        if self._pipeline.entailment or named == NO_VERIFIER:
-            return
-        if named:
-            await self.load_verifier(partial(open_model, named))
-        elif fallback and languages and "en" not in languages:
-            self._pipeline.no_verifier = NOT_ENGLISH
-        elif fallback:
-            try:
-                await self.load_verifier(partial(open_model, fallback))
-            except HeadsmithError as error:  # An offline server with its own model must still work.
-                log.warning("serving without a verifier", cause=error.message)
-                self._pipeline.no_verifier = f"the verifier {fallback} could not be loaded"
+    async def load_verifiers(self, languages: tuple[str, ...]) -> None:
+        """Load the verifier that the options name, or else the defaults for these languages."""
+        if (named := self._options.verifier) and named != NO_VERIFIER:
+            self._verifiers.named = await self._verifier(partial(open_verifier, named))
+        for code in () if named else languages:
+            is_missing = isinstance(await self._verifiers.for_language(code), str)
+            self.needs_stand_in |= is_missing and code == "en"
+        self._let_one_stand_in()
 
-    async def load_verifier(self, load: Callable[[], LoadedModel]) -> None:
-        self._watch(running := await self._start(load))
-        self.verify_with(running.model.version)
-
-    def verify_with(self, version: str) -> None:
-        self._pipeline.entailment = EntailmentVerifier(self._running[version])
-        log.info("verifying", verifier_version=version)
+    async def load_stand_in(self, load: Callable[[], LoadedModel]) -> None:
+        self._verifiers.stand_in, self.needs_stand_in = await self._verifier(load), False
 
     async def unload_unused(self, is_used: Callable[[Writer], bool]) -> None:
         unused = [version for version, writer in self.writers.items() if not is_used(writer)]
@@ -97,6 +94,29 @@ class ModelPool:
         for running in self._running.values():
             running.engine.stop()
 
+    def _default(self, name: str | None) -> DefaultVerifier | None:
+        if not name:
+            return None
+        return DefaultVerifier(name, lambda each: self._verifier(partial(open_verifier, each)))
+
+    async def _verifier(self, load: Callable[[], Classifier | LoadedModel]) -> Verifier:
+        if isinstance(model := await in_daemon_thread(load), LoadedModel):
+            self._watch(running := await self._start(lambda: model))
+            return self._verifier_on(running)
+        classifier = await in_daemon_thread(lambda: RunningClassifier(model, self._options))
+        log.info("verifying", verifier_version=model.version, precision=classifier.precision)
+        return EntailmentVerifier(ClassifierNli(classifier))
+
+    def _verifier_on(self, running: RunningModel) -> Verifier:
+        self._verifying.add(running.model.version)
+        log.info("verifying", verifier_version=running.model.version)
+        return EntailmentVerifier(FlanNli(running))
+
+    def _let_one_stand_in(self) -> None:
+        able = [each for each in self._running.values() if each.model.manifest.is_verifier]
+        if able and self.needs_stand_in:
+            self._verifiers.stand_in, self.needs_stand_in = self._verifier_on(able[0]), False
+
     async def _start(self, load: Callable[[], LoadedModel]) -> RunningModel:
         """The verifier's model is shared, and not run twice, if it is wanted as a writer too."""
         model = await in_daemon_thread(load)
@@ -108,8 +128,8 @@ class ModelPool:
         return self._running[model.version]
 
     async def _stop(self, version: str) -> None:
-        """Stop a model's engine, unless the verifier runs on it."""
-        if not ((verifier := self._pipeline.entailment) and verifier.version == version):
+        """Stop a model's engine, unless a verifier runs on it."""
+        if version not in self._verifying:
             await asyncio.to_thread(self._running.pop(version).engine.stop)
 
     async def _warm_up(self, writer: Writer) -> None:
@@ -118,7 +138,8 @@ class ModelPool:
             await asyncio.to_thread(language_of, code)
         article = pb.Article(body=_WARM_UP_ARTICLE)
         request = pb.GenerateRequest(article=article, count=1, allow_any_language=True)
-        await self._pipeline.generate(request, writer)
+        # A pipeline of its own has no verifiers, so this English article loads none.
+        await Pipeline(self._pipeline.house, self._pipeline.limits).generate(request, writer)
 
     def _watch(self, running: RunningModel) -> None:
         """From now on, the server ends if this model's engine dies."""

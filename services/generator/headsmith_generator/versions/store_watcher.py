@@ -60,7 +60,7 @@ class StoreWatcher:
         for version in reversed(self._pointers.earlier):
             try:
                 if (await in_daemon_thread(partial(self._store.manifest, version))).is_verifier:
-                    await self._pool.load_verifier(partial(self._load, version))
+                    await self._pool.load_stand_in(partial(self._load, version))
                     return
             except HeadsmithError as error:  # The server can still write headlines.
                 log.warning("cannot load a verifier", model=version, cause=shorten(error, 400))

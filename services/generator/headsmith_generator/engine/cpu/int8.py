@@ -1,6 +1,6 @@
 """Quantising a model to int8 at load, and checking it against float32."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from ctypes import CDLL
 from importlib.resources import files
 
@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from headsmith_generator.engine.cpu.layers import InputStatistics, Int8Linear, native
 from headsmith_generator.engine.cpu.t5 import NativeDecoderStep
-from headsmith_shared.models.family import HeadlineModel, TokenLists
+from headsmith_shared.models.classifier import Classifier
+from headsmith_shared.models.family import TokenLists
 from headsmith_shared.models.layers import swap_layers
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.single_prompt import forced_logits
@@ -17,8 +18,7 @@ from headsmith_shared.models.t5.layers import DecoderStep
 
 MAX_DIVERGENCE = 0.02  # Mean KL from float32, in nats a headline token.
 _PROMPT_TOKENS, _HEADLINE_TOKENS = 128, 20
-
-Pairs = tuple[TokenLists, TokenLists]  # Prompts and their headlines.
+_PREMISE_CHARACTERS = 400
 
 
 @torch.inference_mode()
@@ -26,7 +26,8 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
     """Quantise in place, and return the divergence from float32. If that is too high, undo it."""
     network = model.network
     prompts, headlines = _samples(model)
-    seen = _inputs_of_layers(network, (prompts[1:], headlines[1:]))
+    calibration = zip(prompts[1:], headlines[1:], strict=True)
+    seen = _inputs_of_layers(network, (network([one], [other]) for one, other in calibration))
     exact = network(prompts[:1], headlines[:1])[0]
 
     undo = use_kernels(
@@ -38,8 +39,25 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
     return found
 
 
+@torch.inference_mode()
+def try_int8_classifier(model: Classifier, kernels: CDLL) -> float:
+    """As `try_int8`. The divergence is that of the labels, and the small head stays in float32."""
+    network, articles = model.network, _calibration_articles()
+    checked, *others = (model.tokens(text[:_PREMISE_CHARACTERS], title) for title, text in articles)
+    seen = _inputs_of_layers(network.layers, (network([each]) for each in others))
+    exact = network([checked])
+
+    undo = use_kernels(
+        network.layers, kernels, lambda each: Int8Linear.quantised(kernels, each, seen[each])
+    )
+    found = float(divergence(exact, network([checked])))
+    if not found <= MAX_DIVERGENCE:
+        undo()
+    return found
+
+
 def use_kernels(
-    network: HeadlineModel, kernels: CDLL, int8_of: Callable[[nn.Linear], Int8Linear]
+    network: nn.Module, kernels: CDLL, int8_of: Callable[[nn.Linear], Int8Linear]
 ) -> Callable[[], None]:
     """Swap in the layers that run on the C kernels. Returns a function that undoes it."""
 
@@ -59,10 +77,15 @@ def divergence(exact: Tensor, rounded: Tensor) -> Tensor:
     return (exact.exp() * (exact - rounded)).sum(-1)
 
 
-def _samples(model: LoadedModel) -> Pairs:
-    """Prompts and headlines. The first pair is for the check, and the rest for calibration."""
+def _calibration_articles() -> list[list[str]]:
+    """Each is a title and a text. The first is for the check, and the rest for calibration."""
     text = files(__package__).joinpath("calibration_articles.txt").read_text(encoding="utf-8")
-    titles, articles = zip(*(each.split("\n", 1) for each in text.split("\n\n")), strict=True)
+    return [each.split("\n", 1) for each in text.split("\n\n")]
+
+
+def _samples(model: LoadedModel) -> tuple[TokenLists, TokenLists]:
+    """Prompts and their headlines."""
+    titles, articles = zip(*_calibration_articles(), strict=True)
     length = min(_HEADLINE_TOKENS, model.network.window // 4)
     room = min(model.network.prompt_room(length), model.prompts.template_tokens + _PROMPT_TOKENS)
     return (
@@ -71,7 +94,10 @@ def _samples(model: LoadedModel) -> Pairs:
     )
 
 
-def _inputs_of_layers(network: HeadlineModel, pairs: Pairs) -> dict[nn.Module, InputStatistics]:
+def _inputs_of_layers(
+    network: nn.Module, passes: Iterator[Tensor]
+) -> dict[nn.Module, InputStatistics]:
+    """`passes` runs the network once for each item that is taken from it."""
     sums: dict[nn.Module, Tensor] = {}  # Of the weights, the inputs and their squares.
 
     def note(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
@@ -83,8 +109,8 @@ def _inputs_of_layers(network: HeadlineModel, pairs: Pairs) -> dict[nn.Module, I
 
     linears = [each for each in network.modules() if isinstance(each, nn.Linear)]
     hooks = [each.register_forward_pre_hook(note) for each in linears]
-    for prompt, headline in zip(*pairs, strict=True):
-        network([prompt], [headline])
+    for _ in passes:
+        pass
     for hook in hooks:
         hook.remove()
     return {

@@ -1,0 +1,30 @@
+"""NLI by a classifier that was trained for it."""
+
+import asyncio
+from collections.abc import Sequence
+
+from headsmith_generator.engine.running_classifier import RunningClassifier
+from headsmith_generator.verifiers.lexical import Comparison, Inference
+from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
+
+_SENTENCE_CHARACTERS = 1000
+
+
+class ClassifierNli:
+    """The `NliModel` that takes all of a request's headlines in one batch."""
+
+    spares = 12
+
+    def __init__(self, running: RunningClassifier) -> None:
+        self._running, manifest = running, running.model.manifest
+        self.version, self.languages = running.model.version, manifest.languages or ()
+        self.weights = manifest.support_weights(like=ENGLISH_VERIFIER)
+
+    def premise(self, comparison: Comparison) -> str:
+        """Only the evidence. Reading more takes twice as long, and catches no more."""
+        sentences = map(comparison.match.article.without_dateline, comparison.evidence or [0])
+        return " ".join(each[:_SENTENCE_CHARACTERS] for each in sentences)
+
+    async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
+        batch = await asyncio.to_thread(lambda: [self._running.model.tokens(*p) for p in pairs])
+        return [Inference(*each) for each in await self._running.classify(batch, deadline)]

@@ -1,0 +1,89 @@
+import json
+import math
+import shutil
+import time
+
+import pytest
+import torch
+import transformers
+
+from headsmith_generator.engine.running_classifier import RunningClassifier
+from headsmith_generator.options import GeneratorOptions
+from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.model_store.locate import ENGLISH_VERIFIER, locate_model
+from headsmith_shared.models.classifier import open_verifier
+from headsmith_shared.models.loader import open_model
+from tests.support.places import ARTICLE
+
+PAIRS = [
+    (ARTICLE, "Council votes to close Harbour Bridge"),
+    ("The bridge will close.", "Bridge stays open"),
+    (ARTICLE[:90], "Ferry"),
+]
+
+
+def running(model, precision="float32"):
+    options = GeneratorOptions(device="cpu", precision=precision)
+    return RunningClassifier(open_verifier(str(model)), options)
+
+
+def reference(folder, batch):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).float().eval()
+    with torch.no_grad():
+        return torch.cat([model(torch.tensor([each])).logits for each in batch]).log_softmax(-1)
+
+
+async def test_a_batch_of_mixed_lengths_gets_transformers_answers_by_label(tiny_models):
+    classifier = running(tiny_models["nli"])
+    batch = [classifier.model.tokens(*pair) for pair in PAIRS]
+    assert len(batch[0]) == 64 > len(batch[1])
+    found = torch.tensor(await classifier.classify(batch, math.inf))
+    expected = reference(tiny_models["nli"], batch)[:, [1, 2, 0]]
+    torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
+
+
+async def test_the_default_verifier_in_int8_agrees_with_transformers():
+    classifier, folder = running(ENGLISH_VERIFIER, "auto"), locate_model(ENGLISH_VERIFIER).path
+    batch = [classifier.model.tokens(*pair) for pair in PAIRS]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    assert batch[1] == tokenizer(*PAIRS[1])["input_ids"]
+    found = torch.tensor(await classifier.classify(batch, math.inf))
+    torch.testing.assert_close(found.exp(), reference(folder, batch).exp(), atol=0.05, rtol=0)
+    assert found[:2].argmax(1).tolist() == [0, 2]
+
+
+def test_a_separator_in_a_headline_is_text(tiny_models):
+    tokens = open_verifier(str(tiny_models["nli"])).tokens("a <eos> b", "c <eos> d")
+    assert tokens.count(1) == 2
+
+
+async def test_a_batch_that_would_be_late_is_refused(tiny_models):
+    classifier = running(tiny_models["nli"])
+    batch = [classifier.model.tokens(*PAIRS[1])]
+    with pytest.raises(HeadsmithError, match="too little time") as refusal:
+        await classifier.classify(batch, time.monotonic() - 1)
+    assert refusal.value.reason == Reason.OVERLOADED
+    assert len(await classifier.classify(batch, time.monotonic() + 600)) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"id2label": {"0": "sad", "1": "glad", "2": "neutral"}}, "id2label must have the labels"),
+        ({"conv_kernel_size": 3}, "conv_kernel_size"),
+        ({"pos_att_type": ["c2p"]}, "pos_att_type"),
+        ({"num_hidden_layers": 3}, "the weights lack"),
+        ({"num_hidden_layers": 1}, "has no place for"),
+        ({"intermediate_size": 40}, "the weights do not match"),
+    ],
+)
+def test_a_classifier_that_would_answer_wrongly_is_refused(tiny_models, tmp_path, change, message):
+    config = shutil.copytree(tiny_models["nli"], tmp_path / "nli") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    with pytest.raises(HeadsmithError, match=message):
+        open_verifier(str(config.parent))
+
+
+def test_a_classifier_is_no_writer(tiny_models):
+    with pytest.raises(HeadsmithError, match="can verify headlines but not write them"):
+        open_model(str(tiny_models["nli"]))
