@@ -66,7 +66,7 @@ def test_suggest_takes_rules_and_a_style():
     )
 
 
-def test_check_verifies_by_default_in_each_articles_language():
+def test_check_verifies_by_default_in_each_articles_language(tmp_path):
     finnish = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
     cases = [
         (ARTICLE, "Council votes to close bridge"),
@@ -75,7 +75,8 @@ def test_check_verifies_by_default_in_each_articles_language():
         (finnish, "Kaupunginvaltuusto avaa sillan autoille"),
     ]
     lines = "".join(json.dumps({"body": body, "title": title}) + "\n" for body, title in cases)
-    done = headsmith("check", "-", "--format=jsonl", "--json", input=lines, env=by_default())
+    (tmp_path / "cases.jsonl").write_text(lines)
+    done = headsmith("check", tmp_path / "cases.jsonl", "--json", env=by_default())
     answers = list(map(json.loads, done.stdout.splitlines()))
     assert [[each["kind"] for each in answer["warnings"]] for answer in answers] == 2 * [
         [],

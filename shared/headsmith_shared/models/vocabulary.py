@@ -21,12 +21,11 @@ class Vocabulary:
         if not path.exists():
             raise unusable(path, "is missing. transformers' save_pretrained writes it")
         try:
-            self._markup, self._text = (Tokenizer.from_file(str(path)) for _ in range(2))
+            self._text = Tokenizer.from_file(str(path))
         except Exception as error:  # The library raises nothing narrower.
             raise unusable(path, f"not a tokenizer ({shorten(error)})") from None
-        for tokenizer in (self._markup, self._text):
-            tokenizer.no_padding()
-            tokenizer.no_truncation()
+        self._text.no_padding()
+        self._text.no_truncation()
         self._text.encode_special_tokens = True
 
         # Llama 2's puts a space before every text. We encode a prompt in parts, so each is
@@ -71,6 +70,11 @@ class Vocabulary:
         encoding = self._markup.encode(self._lead + text, add_special_tokens=False)
         return list(encoding.ids[self._lead_tokens :])
 
+    @cached_property
+    def _markup(self) -> Tokenizer:
+        """A copy that reads control tokens. It is made on demand, since it may be large."""
+        return Tokenizer.from_str(self._text.to_str())
+
     def decode(self, tokens: list[int] | tuple[int, ...]) -> str:
         return str(self._text.decode(list(tokens), skip_special_tokens=True))
 
@@ -80,7 +84,7 @@ class Vocabulary:
     @cached_property
     def frame(self) -> tuple[list[int], list[int]]:
         """What the tokenizer puts before and after every input, such as T5's closing "</s>"."""
-        framed = self._markup.encode("a")
+        framed = self._text.encode("a")
         start = framed.special_tokens_mask.index(0)
         end = start + framed.special_tokens_mask.count(0)
         return framed.ids[:start], framed.ids[end:]

@@ -13,7 +13,7 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_shared.models.family import CacheLayout, HeadlineModel
 
 _CPU_TOKEN_BUDGET = 12_288  # Room for the largest legal request.
-_CPU_SLOTS = 8  # A CPU gains nothing from a larger batch.
+_CPU_SLOTS, _CPU_BEAMS = 8, 64  # A CPU gains nothing from a larger batch.
 _GPU_SLOTS = 64
 _GPU_PREFILL_BATCH = 16
 # It only decides how the start of a burst is admitted. Under a lasting load, the scheduler
@@ -46,7 +46,8 @@ def plan(
         slots = max(1, min(_GPU_SLOTS, int(free_bytes * _GPU_SHARE / slot_bytes)))
         token_budget = token_budget or slots * (prompt_tokens + rows)
     else:
-        width, prefill_batch, slots = 0, 1, _CPU_SLOTS
+        width, prefill_batch = 0, 1
+        slots = min(_CPU_SLOTS, max(2, _CPU_BEAMS // defaults.width))
         token_budget = token_budget or max(_CPU_TOKEN_BUDGET, prompt_tokens + rows)
     slots = min(slots, token_budget // usual)
     return CacheLayout(slots, prompt_tokens, rows, width), Capacity(
