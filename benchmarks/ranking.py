@@ -42,7 +42,7 @@ from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
 
 FOLDS = 5
 FITTED = ("consensus", "likelihood", "topical", "lead", "short", "long")
-POINTS = {"3": 100, "2": 60, "1 false": -100}  # For a mark. The other marks get none.
+POINTS = {"3": 100, "2": 60, "1 false": -25}  # For a mark. The other marks get none.
 
 
 class Pool(NamedTuple):
@@ -102,7 +102,7 @@ def labelled_pool(
 def fit(pools: list[Pool], weights: RankingWeights) -> RankingWeights:
     """The fit is on differences within an article, which are all that a ranking sees."""
     tables, is_verified = [], next(iter(pools[0].points)).findings.is_deep
-    names = (*FITTED, "no_verb", "deep_support") if is_verified else FITTED
+    names = (*FITTED, "specific", "quoted", "no_verb", "deep_support") if is_verified else FITTED
     for pool in pools:
         features = map(pool.reranker(weights).features, pool.points)
         rows = [[each[name] for name in names] for each in features]

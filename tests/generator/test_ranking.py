@@ -47,6 +47,12 @@ async def test_a_near_copy_gives_way_to_another_angle(model):
     assert (first in copies, second) == (True, "Shop owners fear losing customers")
 
 
+async def test_a_rewording_beats_an_invented_name(model):
+    copies = ["Council to close Harbour Bridge", "City council to close Harbour Bridge"]
+    response = await chosen_from(model, ["Shops in Brighton fear for trade", *copies], 2)
+    assert set(texts(response)) == set(copies)
+
+
 async def test_a_dangling_headline_is_never_offered(model):
     unfinished = ["Council votes to close the", "Bridge shuts (for two years", "Mayor: 'We have no"]
     response = await chosen_from(model, [*unfinished, "Bridge to shut in March"], 4)

@@ -18,7 +18,7 @@ from headsmith_generator.ranking import Reranker
 from headsmith_generator.responses import check_response, generate_response, suggestion
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.validation import sets_the_width, validate_check, validate_generate
-from headsmith_generator.verification import invents_a_name, verify_all, verify_best
+from headsmith_generator.verification import verify_all, verify_best
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
@@ -80,7 +80,7 @@ class Pipeline:
         filtered = await asyncio.to_thread(filter_drafts, written.drafts, task, writer)
         # Verify by words, and write once more if too few headlines have only the article's names.
         candidates, refusal = await verify_all(self.lexical, task, filtered.distinct), ""
-        inventions = sum(map(invents_a_name, candidates))
+        inventions = sum(each.invents_a_name for each in candidates)
         if len(candidates) - inventions < count and not sets_the_width(request.decoding):
             again = replace(task, is_retry=True, only_own_names=2 * inventions > len(candidates))
             filtered, refusal = await _retry(again, writer, written, filtered)

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 from rapidfuzz.distance import Indel
 
+from headsmith.v1.generator_pb2 import WARNING_KIND_NAME
 from headsmith_generator.analysis.clauses import lacks_verb
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.verifiers.base import Findings
 from headsmith_generator.writers.base import Draft
 from headsmith_shared.model_store.manifest import RankingWeights
 from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
+
+_QUOTES = tuple("'\"‘“«„")
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,10 @@ class Candidate:
 
     draft: Draft
     findings: Findings
+
+    @property
+    def invents_a_name(self) -> bool:
+        return any(each.kind == WARNING_KIND_NAME for each in self.findings.warnings)
 
 
 class Reranker:
@@ -37,13 +44,15 @@ class Reranker:
         scores = {each: self.score(each) for each in candidates}
         taken, chosen = list(map(words_of, self._rules.avoided)), list[Candidate]()
 
-        def priority(candidate: Candidate) -> tuple[bool, bool, float]:
+        def priority(candidate: Candidate) -> tuple[bool, bool, bool, float]:
             words = words_of(candidate.draft.text)
             overlap = max((overlap_of(words, other) for other in taken), default=0)
             is_sound, is_new = not candidate.findings.warnings, overlap <= NEAR_COPY
-            # The first should have no warning. After it, a new angle with one beats a rewording.
+            # The first should have no warning. After it, a new angle with one beats a rewording,
+            # unless it has a name that the article lacks.
             order = (is_new, is_sound) if chosen else (is_sound, is_new)
-            return *order, scores[candidate] + self._weights.overlap * overlap
+            points = scores[candidate] + self._weights.overlap * overlap
+            return not candidate.invents_a_name, *order, points
 
         while scores and len(chosen) < count:
             chosen.append(best := max(scores, key=priority))
@@ -70,6 +79,8 @@ class Reranker:
             "lead": sum(w for w, at in found if 0 in at) / (sum(weights) or 1),
             "short": max(0, 9 - len(words)) / 5,
             "long": max(0, len(words) - 12) / 5,
+            "specific": math.log1p(sum(weights)),
+            "quoted": draft.text.startswith(_QUOTES),
             "no_verb": lacks_verb(match),
             "deep_support" if findings.is_deep else "support": findings.support,
             "fluency": draft.mean_log_probability * bool(self._rules.required),

@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.events_pb2 import Trial
+from headsmith_generator.engine.memory import share_one_heap
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.publisher import Destination, Publisher
@@ -38,6 +39,7 @@ class GeneratorService(Service):
         model: LoadedModel | None = None,
     ) -> None:
         """`model` is served in place of the one that the options name."""
+        share_one_heap()  # Before the server starts any threads.
         self._options, self._events, self._model = options, events, model
         self._pipeline = Pipeline(read_house_style(options.style), options.limits)
         self._publisher: Publisher | None = None

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from headsmith.v1.generator_pb2 import WARNING_KIND_NAME
 from headsmith_generator.ranking import Candidate, Reranker
 from headsmith_generator.verifiers.base import Verifier
 from headsmith_generator.verifiers.hedges import wrong_subjects
@@ -16,10 +15,6 @@ async def verify_all(verifier: Verifier, task: WritingTask, drafts: list[Draft])
     for each in findings if task.rules.required else ():
         each.warnings.extend(wrong_subjects(each.match, task.rules.required))
     return list(map(Candidate, drafts, findings))
-
-
-def invents_a_name(candidate: Candidate) -> bool:
-    return any(each.kind == WARNING_KIND_NAME for each in candidate.findings.warnings)
 
 
 async def verify_best(

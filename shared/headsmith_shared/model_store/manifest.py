@@ -55,7 +55,9 @@ class RankingWeights(_Section):
     lead: float  # The share of its words that the article's first sentence has.
     short: float  # For every five words under nine.
     long: float  # For every five words over twelve.
-    # On labels it also fits `no_verb` and `deep_support`. The rest are set by judgement.
+    # On labels it also fits the next three, and `deep_support`. The rest are set by judgement.
+    specific: float = 0  # How many rare words it has, as a logarithm. A vague one has few.
+    quoted: float = 0  # It opens with a quote, which is often a side point.
     no_verb: float
     support: float
     deep_support: float  # In place of `support`, once a verifier's model has been asked.
@@ -70,6 +72,7 @@ class SupportWeights(_Section):
     entailment: float = 0  # The model's log-odds that the article entails the headline.
     contradiction: float = 0  # Its log-probability that the article contradicts the headline.
     absent_share: float  # The share of the headline's words that the article lacks.
+    absent_words: float = 0  # How many they are, in tens, with common words counting less.
     beyond_one: float  # The share that the article has, but not in its best sentence.
     leaps: float  # Neighbouring words that are never neighbours in the article, as a logarithm.
     new_pairs: float  # The share of its bigrams that the article lacks.

@@ -13,7 +13,8 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_shared.models.family import CacheLayout, HeadlineModel
 
 _CPU_TOKEN_BUDGET = 12_288  # Room for the largest legal request.
-_CPU_SLOTS, _CPU_BEAMS = 8, 64  # A CPU gains nothing from a larger batch.
+_CPU_SLOTS = 8  # A CPU gains nothing from a larger batch.
+_CPU_CACHE_BYTES = 600e6  # A large model gets fewer slots, since it gains even less.
 _GPU_SLOTS = 64
 _GPU_PREFILL_BATCH = 16
 # It only decides how the start of a burst is admitted. Under a lasting load, the scheduler
@@ -22,6 +23,7 @@ _GPU_MARGINAL_COST = 0.15
 # Of the free memory, for the KV cache slots. The overflow cache may take as much again.
 _GPU_SHARE = 0.4
 _SEARCH_BYTES_PER_TOKEN = 4 * 4  # For each beam, the search holds about four rows of float32.
+_M_ARENA_MAX = -8  # From malloc.h.
 _WIDER = 2  # A slot has room for a second search, which is this much wider than the default.
 
 
@@ -47,7 +49,7 @@ def plan(
         token_budget = token_budget or slots * (prompt_tokens + rows)
     else:
         width, prefill_batch = 0, 1
-        slots = min(_CPU_SLOTS, max(2, _CPU_BEAMS // defaults.width))
+        slots = min(_CPU_SLOTS, max(2, int(_CPU_CACHE_BYTES / network.state_bytes(usual))))
         token_budget = token_budget or max(_CPU_TOKEN_BUDGET, prompt_tokens + rows)
     slots = min(slots, token_budget // usual)
     return CacheLayout(slots, prompt_tokens, rows, width), Capacity(
@@ -59,6 +61,12 @@ def plan(
         packs_slots=bool(width),
         marginal_cost=_GPU_MARGINAL_COST if width else 1,
     )
+
+
+def share_one_heap() -> None:
+    """Have all threads reuse each other's freed memory. glibc would give each a heap to fill."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def return_freed_memory() -> None:

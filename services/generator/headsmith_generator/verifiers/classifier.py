@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Sequence
 
 from headsmith_generator.engine.running_classifier import RunningClassifier
-from headsmith_generator.verifiers.lexical import Comparison, Inference
+from headsmith_generator.verifiers.lexical import Inference
 from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
 
-_SENTENCE_CHARACTERS = 1000
+_LONG_HEADLINE, _LONG_PREMISE = 80, 1100  # In characters.
 
 
 class ClassifierNli:
@@ -20,10 +20,9 @@ class ClassifierNli:
         self.version, self.languages = running.model.version, manifest.languages or ()
         self.weights = manifest.support_weights(like=ENGLISH_VERIFIER)
 
-    def premise(self, comparison: Comparison) -> str:
-        """Only the evidence. Reading more takes twice as long, and catches no more."""
-        sentences = map(comparison.match.article.without_dateline, comparison.evidence or [0])
-        return " ".join(each[:_SENTENCE_CHARACTERS] for each in sentences)
+    def premise_characters(self, headline: str) -> int:
+        """More than the evidence helps only with a long headline, which makes several claims."""
+        return _LONG_PREMISE if len(headline) > _LONG_HEADLINE else 0
 
     async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
         batch = await asyncio.to_thread(lambda: [self._running.model.tokens(*p) for p in pairs])

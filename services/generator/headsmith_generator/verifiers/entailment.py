@@ -15,6 +15,9 @@ from headsmith_generator.verifiers.lexical import Comparison, Inference, compare
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.model_store.manifest import SupportWeights
 
+_OPENING_SENTENCES = 12
+_SENTENCE_CHARACTERS = 1000
+
 
 class NliModel(Protocol):
     """A model that says whether a premise entails a hypothesis, contradicts it, or does neither."""
@@ -24,8 +27,8 @@ class NliModel(Protocol):
     weights: SupportWeights
     spares: int  # How many more headlines than are wanted it has time for.
 
-    def premise(self, comparison: Comparison) -> str:
-        """The part of the article that it should read for a headline."""
+    def premise_characters(self, headline: str) -> int:
+        """How much of the article it should read. It always reads the evidence."""
 
     async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
         """Each pair is a premise and a hypothesis."""
@@ -58,4 +61,16 @@ class EntailmentVerifier:
         """The hypothesis is in sentence case, so a house's capitals cannot change the verdict."""
         match = comparison.match
         hypothesis = restyle(match.text, Style(case="sentence"), match.article)
-        return self.model.premise(comparison), hypothesis
+        return _premise(comparison, self.model.premise_characters(match.text)), hypothesis
+
+
+def _premise(comparison: Comparison, characters: int) -> str:
+    """The evidence, and then the opening and the most relevant sentences, as far as they fit."""
+    article, chosen = comparison.match.article, list(comparison.evidence or [0])
+    lengths = list(map(len, article.sentences))
+    room = characters - sum(lengths[at] for at in chosen)
+    for at in (0, *comparison.by_relevance, *range(min(len(lengths), _OPENING_SENTENCES))):
+        if lengths[at] <= room and at not in chosen:
+            chosen.append(at)
+            room -= lengths[at]
+    return " ".join(article.without_dateline(at)[:_SENTENCE_CHARACTERS] for at in sorted(chosen))

@@ -8,7 +8,7 @@ import torch
 
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel
-from headsmith_generator.verifiers.lexical import Comparison, Inference
+from headsmith_generator.verifiers.lexical import Inference
 from headsmith_shared.decoding.constraint import LogitBias
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
@@ -53,18 +53,8 @@ class FlanNli:
         self._constraint = _OnlyAnswers(torch.ones(self._model.network.vocabulary_size).bool())
         self._constraint.others[self._answers] = False
 
-    def premise(self, comparison: Comparison) -> str:
-        """The evidence, the opening, and as many relevant sentences as fit."""
-        article, length = comparison.match.article, len(comparison.match.text)
-        sentences = article.sentences
-        opening = range(min(len(sentences), 12))
-        most = min(max(_PREMISE_PER_CHARACTER * length, _LEAST_PREMISE), _MOST_PREMISE)
-        chosen, room = list[int](), most
-        for at in dict.fromkeys([*comparison.evidence, 0, *comparison.by_relevance, *opening]):
-            if len(sentences[at]) <= room or not chosen:
-                chosen.append(at)
-                room -= len(sentences[at])
-        return " ".join(article.without_dateline(at)[:most] for at in sorted(chosen))
+    def premise_characters(self, headline: str) -> int:
+        return min(max(_PREMISE_PER_CHARACTER * len(headline), _LEAST_PREMISE), _MOST_PREMISE)
 
     async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
         return await asyncio.gather(*(self._ask(*pair, deadline) for pair in pairs))

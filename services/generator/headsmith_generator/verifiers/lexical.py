@@ -108,6 +108,7 @@ def compare(headline: str, article: ArticleIndex) -> Comparison:
     pairs = [(one.key, other.key) for one, other in pairwise(match.words)]
     features = {
         "absent_share": 1 - found / total,
+        "absent_words": (total - found) / 10,
         # These two are high for a headline that is stitched from several sentences.
         "beyond_one": (found - (weight_of(held[ranked[0]]) if ranked else 0)) / total,
         "leaps": math.log1p(leaps_in(match)),
