@@ -19,23 +19,20 @@ class Checkpoint(Mapping[str, Tensor]):
     """The tensors of a folder's safetensors files, each read and checked when it is asked for."""
 
     def __init__(self, folder: Path) -> None:
-        self._homes: dict[str, tuple[Path, safe_open]] = {}
+        self._homes: dict[str, Path] = {}
         for path in weight_files(folder):
-            try:
-                file = safe_open(path, framework="pt")
-            except (OSError, SafetensorError) as error:
-                raise unusable(path, f"is damaged or incomplete ({shorten(error)})") from None
-            self._homes |= dict.fromkeys(file.keys(), (path, file))
+            self._homes |= dict.fromkeys(_opened(path).keys(), path)
         self.unread = set(self._homes)
 
     def __contains__(self, name: object) -> bool:
         return name in self._homes
 
     def __getitem__(self, name: str) -> Tensor:
-        path, file = self._homes[name]
+        path = self._homes[name]
         self.unread.discard(name)
-        # A copy, so that a running server does not depend on the file staying as it is.
-        tensor: Tensor = file.get_tensor(name).to(torch.float32, copy=True)
+        # A copy, so that a running server does not depend on the file staying as it is. The file
+        # is opened anew, because the pages that were read count as memory until it is closed.
+        tensor: Tensor = _opened(path).get_tensor(name).to(torch.float32, copy=True)
         if not tensor.sum().isfinite():
             raise unusable(path, f"is damaged: {name} holds values that are not numbers")
         return tensor
@@ -45,6 +42,13 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def __len__(self) -> int:
         return len(self._homes)
+
+
+def _opened(path: Path) -> safe_open:
+    try:
+        return safe_open(path, framework="pt")
+    except (OSError, SafetensorError) as error:
+        raise unusable(path, f"is damaged or incomplete ({shorten(error)})") from None
 
 
 @contextmanager

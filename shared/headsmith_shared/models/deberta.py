@@ -49,7 +49,7 @@ class _Distances(NamedTuple):
     """The distance between each two tokens of a sequence, as rows of the table of distances."""
 
     rows: slice  # Those that the sequence uses.
-    index: Tensor  # Into those rows: [1, heads, queries, keys].
+    pairs: Tensor  # Indices into those rows: [1, heads, queries, keys].
 
 
 class _Layer(nn.Module):
@@ -70,7 +70,7 @@ class _Layer(nn.Module):
         self.register_buffer("positions", torch.empty(shape))
 
     def forward(self, hidden: Tensor, sequences: Sequence[_Distances]) -> Tensor:
-        parts = self.qkv(hidden).split([each.index.size(-1) for each in sequences], dim=1)
+        parts = self.qkv(hidden).split([each.pairs.size(-1) for each in sequences], dim=1)
         mixed = torch.cat(list(map(self._attend, parts, sequences)), dim=1)
         hidden = self.attention_norm(hidden + self.o(mixed))
         output: Tensor = self.output_norm(hidden + self.contract(gelu(self.expand(hidden))))
@@ -79,8 +79,8 @@ class _Layer(nn.Module):
     def _attend(self, projected: Tensor, distances: _Distances) -> Tensor:
         queries, keys, values = split_heads(projected, self.heads, parts=3)
         position_queries, position_keys = self.positions[..., distances.rows, :].mT
-        bias = (keys @ position_queries).gather(-1, distances.index.mT).mT
-        bias = bias + (queries @ position_keys).gather(-1, distances.index)
+        bias = (keys @ position_queries).gather(-1, distances.pairs.mT).mT
+        bias = bias + (queries @ position_keys).gather(-1, distances.pairs)
         return merge_heads(self.attention(queries, keys, values, bias))
 
 

@@ -83,11 +83,23 @@ class HeadlineModel(nn.Module, ABC):
         """A model with random weights, from the content of a Hugging Face config.json."""
         return cls(cls.config_class.model_validate(dict(config)))
 
-    def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
-        """Take the weights of a Hugging Face checkpoint. A missing one is a `KeyError`."""
+    def load_checkpoint(self, tensors: Mapping[str, Tensor], skipped: Container[str] = ()) -> None:
+        """Take the weights of a Hugging Face checkpoint. A missing one is a `KeyError`.
+
+        The `skipped` parameters are read and checked, but keep only their shapes.
+        """
         self.tie_weights(tensors)
-        names = {name: self.checkpoint_names(name) for name, _ in self.named_parameters()}
-        self.take_weights({name: torch.cat([tensors[n] for n in names[name]]) for name in names})
+        self.take_weights(
+            {
+                name: self.checkpoint_weight(name, tensors).to("meta" if name in skipped else None)
+                for name, _ in self.named_parameters()
+            }
+        )
+
+    def checkpoint_weight(self, name: str, tensors: Mapping[str, Tensor]) -> Tensor:
+        """One parameter, from a checkpoint."""
+        parts = [tensors[each] for each in self.checkpoint_names(name)]
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def tie_weights(self, names: Container[str]) -> None:
         """Share weights as a checkpoint with these tensors does, if the config cannot tell."""

@@ -109,14 +109,9 @@ class GPT2(Decoder):
         if config.tie_word_embeddings:
             self.head.weight = self.embedding.weight
 
-    def load_checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
+    def checkpoint_weight(self, name: str, tensors: Mapping[str, Tensor]) -> Tensor:
         prefix = "transformer." if "transformer.wte.weight" in tensors else ""
-        self.take_weights(
-            {
-                name: _transposed(name, tensors[_checkpoint_name(name, prefix)])
-                for name, _ in self.named_parameters()
-            }
-        )
+        return _transposed(name, tensors[_checkpoint_name(name, prefix)])
 
     def checkpoint_tensors(self) -> dict[str, Tensor]:
         return {

@@ -1,9 +1,11 @@
 """From a model's name or folder to everything needed to run it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
+
+from torch import nn
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json, unusable
@@ -48,8 +50,16 @@ class LoadedModel:
     is_published: bool  # It is a commit of a Hugging Face repository, and so never changes.
 
     def with_weights(self) -> Self:
-        if self.network.device.type == "meta":
+        if any(each.is_meta for each in self.network.parameters()):
             _load_weights(self.network, self.folder)
+        return self
+
+    def without_matrices(self) -> Self:
+        """Read all but the linear layers' weights, which `StreamedMatrices` can then supply."""
+        if self.network.device.type == "meta":
+            layers = self.network.named_modules()
+            matrices = {f"{name}.weight" for name, each in layers if isinstance(each, nn.Linear)}
+            _load_weights(self.network, self.folder, skipped=matrices)
         return self
 
     @property
@@ -142,10 +152,10 @@ def empty_network(config: Mapping[str, Any], path: Path) -> tuple[str, HeadlineM
         return family, FAMILIES[family].from_config(config)
 
 
-def _load_weights(network: HeadlineModel, folder: Path) -> None:
+def _load_weights(network: HeadlineModel, folder: Path, skipped: Container[str] = ()) -> None:
     with reading_weights(folder, network.redundant_tensors) as checkpoint:
-        network.load_checkpoint(checkpoint)
+        network.load_checkpoint(checkpoint, skipped)
     head = "lm_head.weight"
-    if head in checkpoint.unread and not any(map(checkpoint[head].equal, network.parameters())):
+    if head in checkpoint.unread and not checkpoint[head].equal(network.embedding.weight):
         cause = f"{CONFIG} has tie_word_embeddings, but {head!r} is not the embedding"
         raise unusable(folder, cause)

@@ -116,8 +116,8 @@ def old_kernels(monkeypatch, _folder):
 @torch.no_grad()
 def test_int8_falls_back_to_float32_and_says_why(fault, cause, tiny_models, monkeypatch, tmp_path):
     best_build()
-    model = load_model(str(tiny_models["t5-1.1"]))
-    exact = forced_logits(model.network, [5, 6, 7], [8, 9])
+    model = open_model(folder := str(tiny_models["t5-1.1"]))
+    exact = forced_logits(load_model(folder).network, [5, 6, 7], [8, 9])
     fault(monkeypatch, tmp_path)
     with capture_logs() as logs:
         assert prepare_for_serving(model, CPU, "int8") == "float32"
@@ -125,6 +125,25 @@ def test_int8_falls_back_to_float32_and_says_why(fault, cause, tiny_models, monk
     torch.testing.assert_close(
         forced_logits(model.network, [5, 6, 7], [8, 9]), exact, atol=1e-4, rtol=0
     )
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "t5-1.0", "t5-1.1", "llama-linear", "qwen2", "universal"])
+@torch.no_grad()
+def test_quantising_holds_one_float32_matrix_at_a_time_for_the_same_result(
+    kind, tiny_models, monkeypatch
+):
+    kernels = library.open_kernels(best_build())
+    monkeypatch.setattr(int8, "MAX_DIVERGENCE", 99)
+    whole = load_model(str(tiny_models[kind]))
+    streamed = open_model(str(tiny_models[kind])).without_matrices()
+    linears = [each for each in streamed.network.modules() if isinstance(each, torch.nn.Linear)]
+    own = [each for each in linears if each.weight is not streamed.network.embedding.weight]
+    held = set()
+    for each in own:
+        each.register_forward_hook(lambda *_: held.add(sum(not m.weight.is_meta for m in own)))
+    assert int8.try_int8(streamed, kernels) == int8.try_int8(whole, kernels) > 0
+    assert held == {1}
+    assert all(each.weight.is_meta for each in own)
 
 
 @torch.no_grad()

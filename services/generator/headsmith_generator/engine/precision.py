@@ -100,7 +100,7 @@ def _quantise(model: LoadedModel) -> str | None:
     cache = Int8Cache(model, kernels) if is_cached else None
     if cache and cache.load():
         return None
-    model.with_weights().network.requires_grad_(False)
+    model.without_matrices().network.requires_grad_(False)
     unquantised = cache.unquantised() if cache else {}
     if (divergence := try_int8(model, kernels)) <= MAX_DIVERGENCE:
         log.info("int8 passed its check", divergence=round(divergence, 5))

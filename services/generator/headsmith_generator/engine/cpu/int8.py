@@ -14,6 +14,7 @@ from headsmith_shared.models.family import TokenLists
 from headsmith_shared.models.layers import swap_layers
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.single_prompt import forced_logits
+from headsmith_shared.models.streaming import StreamedMatrices
 from headsmith_shared.models.t5.layers import DecoderStep
 
 MAX_DIVERGENCE = 0.02  # Mean KL from float32, in nats a headline token.
@@ -24,15 +25,18 @@ _PREMISE_CHARACTERS = 400
 @torch.inference_mode()
 def try_int8(model: LoadedModel, kernels: CDLL) -> float:
     """Quantise in place, and return the divergence from float32. If that is too high, undo it."""
-    network = model.network
+    network, matrices = model.network, StreamedMatrices(model)
     prompts, headlines = _samples(model)
     calibration = zip(prompts[1:], headlines[1:], strict=True)
-    seen = _inputs_of_layers(network, (network([one], [other]) for one, other in calibration))
-    exact = network(prompts[:1], headlines[:1])[0]
+    with matrices.for_each_call():
+        seen = _inputs_of_layers(network, (network([one], [other]) for one, other in calibration))
+        exact = network(prompts[:1], headlines[:1])[0]
 
-    undo = use_kernels(
-        network, kernels, lambda each: Int8Linear.quantised(kernels, each, seen[each])
-    )
+    def quantised(layer: nn.Linear) -> Int8Linear:
+        with matrices.of(layer):
+            return Int8Linear.quantised(kernels, layer, seen[layer])
+
+    undo = use_kernels(network, kernels, quantised)
     found = float(divergence(exact, forced_logits(network, prompts[0], headlines[0])).mean())
     if not found <= MAX_DIVERGENCE:
         undo()
