@@ -81,7 +81,7 @@ class CrossAttention(nn.Module):
         return keys, values
 
     def forward(self, hidden: Tensor, cross_attend: Callable[[Tensor], Tensor]) -> Tensor:
-        """`consult` takes queries, and holds the prompt's keys and values itself."""
+        """`cross_attend` takes queries, and holds the prompt's keys and values itself."""
         [queries] = split_heads(self.q(self.norm(hidden)), self.heads, parts=1)
         change: Tensor = self.o(merge_heads(cross_attend(queries)))
         return change
@@ -126,7 +126,7 @@ class Stack(nn.Module):
         attend: Callable[..., Tensor],
         cross_attend: Callable[..., Tensor] | None = None,
     ) -> Tensor:
-        """`attend` and `consult` take the layer's number before their usual arguments."""
+        """`attend` and `cross_attend` take the layer's number before their usual arguments."""
         hidden = self.dropout(embedded.float())
         for layer in range(len(self.feed_forward)):
             hidden = self.layer(layer, hidden, attend, cross_attend)
