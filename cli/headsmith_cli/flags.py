@@ -73,8 +73,15 @@ class ModelFlags:
         ),
     ] = None
     judge: Annotated[str | None, Option(metavar="NAME", help="The same as --verifier.")] = None
+    writer_url: Annotated[
+        str | None,
+        Option(metavar="URL", help="Have this OpenAI-compatible server write, with its --model."),
+    ] = None
+    writer_key: Annotated[str | None, Option(help="Its key. Prefer HEADSMITH_WRITER_KEY.")] = None
 
     def options(self) -> GeneratorOptions:
+        if self.writer_url and self.model == GeneratorOptions.model:
+            raise invalid_setting("--writer-url needs --model, with that server's name for a model")
         return options_from(
             self,
             GeneratorOptions,
@@ -109,9 +116,9 @@ class GeneratorFlags(ModelFlags):
             raise invalid_setting("give --model or --server, not both")
         if not self.server or source_rank(context, "model") > source_rank(context, "server"):
             return self.options()
-        for name in ("device", "precision", "threads", "style", "verifier", "judge"):
+        for name in ("device", "precision", "threads", "style", "verifier", "judge", "writer_url"):
             if source_rank(context, name) == ON_THE_COMMAND_LINE:
-                raise invalid_setting(f"--{name} has no effect with --server")
+                raise invalid_setting(f"--{name.replace('_', '-')} has no effect with --server")
         return self.remote(self.server)
 
     def request(self, count: int | None, decoding: pb.Decoding) -> BulkRequest:

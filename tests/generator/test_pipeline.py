@@ -21,6 +21,7 @@ from tests.support.places import ARTICLE
 class ListWriter:
     version, languages, defaults = "list@1", ("en",), PAPER
     is_lower_case = is_chat = False
+    has_search = True
     details = {}  # noqa: RUF012
 
     def __init__(self, first, retry=(), ranking=None):

@@ -28,4 +28,6 @@ def with_prompt(target: Target, template: str | None) -> Target:
         return target
     if isinstance(target, Remote):
         raise invalid_setting("a server's prompt is its model's: to try another, use --model")
+    if target.writer_url:
+        raise invalid_setting("a remote writer's prompt cannot be replaced")
     return replace(target, prompt=template)

@@ -28,11 +28,9 @@ class Filtered:
             first.setdefault(fold(draft.text), draft)
         return list(first.values())
 
-    def shortfall(self, task: WritingTask, found: int) -> str:
-        """Why there are fewer headlines than the task asks for. Empty if there are enough."""
+    def shortfall(self, task: WritingTask, writer: Writer, found: int) -> str:
+        """Why there are fewer headlines than the task asks for."""
         settings, half = task.settings, self.rejected.total() / 2
-        if found >= task.count:
-            return ""
         if found < len(self.distinct):
             cause = "the article does not support the others"
         elif self.rejected["cut off"] > half:
@@ -41,6 +39,8 @@ class Filtered:
             cause = f"the others were over {_USUAL_LIMIT} characters; raise max_chars"
         elif self.rejected["English"] > half:
             cause = "the model wrote the others in English"
+        elif not writer.has_search:
+            cause = "the rest of the model's answer was repeats, broke a rule or was no headline"
         elif settings.width < task.count:
             cause = f"groups × beams is only {settings.width}"
         elif task.rules.is_restrictive:

@@ -1,6 +1,6 @@
 """What an operator can set. Importing this loads no torch, so the command line can show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from headsmith_shared.decoding.settings import SearchSettings
@@ -53,6 +53,8 @@ class GeneratorOptions:
     verifier: str | None = None  # A model for every language, or NO_VERIFIER.
     english_verifier: str | None = None  # These two are tried where `verifier` is not set.
     multilingual_verifier: str | None = None
+    writer_url: str | None = None  # An OpenAI-compatible server that writes with `model`.
+    writer_key: str | None = field(default=None, repr=False)
     store: str | None = None  # A model store to follow. `model` serves while it has no current.
     follow_seconds: float = 5
 

@@ -17,7 +17,12 @@ from headsmith_generator.preparation import article_text, language_fault, prepar
 from headsmith_generator.ranking import Reranker
 from headsmith_generator.responses import check_response, generate_response, suggestion
 from headsmith_generator.style.house import HouseStyle
-from headsmith_generator.validation import sets_the_width, validate_check, validate_generate
+from headsmith_generator.validation import (
+    refuse_search_settings,
+    sets_the_width,
+    validate_check,
+    validate_generate,
+)
 from headsmith_generator.verification import verify_all, verify_best
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
@@ -65,6 +70,8 @@ class Pipeline:
         self, request: pb.GenerateRequest, writer: Writer, deadline: float = math.inf
     ) -> Generation:
         # Validate.
+        if not writer.has_search:
+            refuse_search_settings(request.decoding)
         count, settings = validate_generate(request, writer.defaults, self.limits)
         self._require_verifier(request)
         if request.decoding.raw:
@@ -95,7 +102,8 @@ class Pipeline:
         # Respond.
         suggestions = [suggestion(each.draft, each.findings) for each in chosen]
         response = generate_response(request, writer, written, suggestions)
-        response.shortfall = filtered.shortfall(task, len(chosen)) + refusal * (len(chosen) < count)
+        if len(chosen) < count:
+            response.shortfall = filtered.shortfall(task, writer, len(chosen)) + refusal
         response.verifier_version, response.unverified = verified.version, verified.why_not
         return Generation(response, article.text)
 

@@ -40,6 +40,6 @@ def language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> st
         return ""
     return (
         f"the article seems to be in the language '{language}', but this model declares only "
-        f"{', '.join(languages)}. Use a model for that language, or set allow_any_language "
-        "(--allow-any-language) to try anyway"
+        f"{', '.join(languages)}. Use a model for that language (--model) or an LLM server "
+        "(--writer-url), or set allow_any_language (--allow-any-language) to try anyway"
     )

@@ -16,6 +16,7 @@ from headsmith_generator.style.house import read_house_style
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import VersionRouter
 from headsmith_generator.versions.store_watcher import StoreWatcher
+from headsmith_generator.writers.base import Writer
 from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.rpc.calls import Call, Method
 from headsmith_shared.rpc.http_port import HttpPort
@@ -61,9 +62,9 @@ class GeneratorService(Service):
         on_close.callback(pool.close)
         self._failures.append(pool.failed)
         watcher = None
-        if self._options.store:
+        if self._options.store and not self._options.writer_url:
             watcher = StoreWatcher(self._options, pool, self.router, registry)
-        await self._load_models(pool, watcher)
+        await self._load_models(pool, watcher, on_close)
         if watcher:
             await watcher.catch_up()
             self._failures.append(watching := asyncio.create_task(watcher.watch()))
@@ -75,9 +76,17 @@ class GeneratorService(Service):
             "serving", model_version=self.router.current.version, **self.router.current.details
         )
 
-    async def _load_models(self, pool: ModelPool, watcher: StoreWatcher | None) -> None:
+    async def _load_models(
+        self, pool: ModelPool, watcher: StoreWatcher | None, on_close: AsyncExitStack
+    ) -> None:
         options = self._options
-        if not (writer := await watcher.first_writer() if watcher else None):
+        writer: Writer | None
+        if options.writer_url:
+            from headsmith_generator.writers.remote.writer import RemoteWriter  # A slow import.
+
+            writer = remote = RemoteWriter(options)
+            on_close.push_async_callback(remote.close)
+        elif not (writer := await watcher.first_writer() if watcher else None):
             log.info("loading", model=options.model)
             writer = await pool.load_writer(
                 lambda: self._model or open_model(options.model, options.prompt)

@@ -28,6 +28,15 @@ def validate_generate(
     return count, settings
 
 
+def refuse_search_settings(decoding: pb.Decoding) -> None:
+    """For a writer that does not run our search."""
+    given = [field.name for field, _ in decoding.ListFields()]
+    given += ["sampling.top_k"] * decoding.sampling.HasField("top_k")
+    if refused := [name for name in given if name not in ("max_tokens", "sampling")]:
+        names = ", ".join(f"decoding.{name}" for name in refused)
+        raise invalid_setting(f"a remote writer does not run our search, so it refuses {names}")
+
+
 def validate_check(request: pb.CheckRequest, limits: Limits) -> str:
     """Returns the headline, with single spaces."""
     if (length := len(request.headline)) > MAX_HEADLINE_CHARACTERS:

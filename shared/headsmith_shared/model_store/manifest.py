@@ -105,11 +105,11 @@ class Manifest(_Section):
 
     @property
     def ranking_weights(self) -> RankingWeights:
-        return cast(RankingWeights, self.ranking or _shipped(_FALLBACK_WEIGHTS).ranking)
+        return cast(RankingWeights, self.ranking or shipped_manifest(_FALLBACK_WEIGHTS).ranking)
 
     def support_weights(self, like: str) -> SupportWeights:
         """Its own, or else those of the shipped model that it is `like`."""
-        support = self.support or self._original().support or _shipped(like).support
+        support = self.support or self._original().support or shipped_manifest(like).support
         return cast(SupportWeights, support)
 
     @property
@@ -121,8 +121,9 @@ class Manifest(_Section):
 
     def _original(self) -> "Manifest":
         """The shipped manifest of the model that this is an untrained copy of, or an empty one."""
-        is_copy = self.source.keys() == {"base"}
-        return _shipped(str(self.source["base"]).partition("@")[0]) if is_copy else Manifest()
+        if self.source.keys() != {"base"}:
+            return Manifest()
+        return shipped_manifest(str(self.source["base"]).partition("@")[0])
 
     @field_validator("languages")
     @classmethod
@@ -132,10 +133,10 @@ class Manifest(_Section):
 
 def manifest_of(model: ModelFolder) -> Manifest:
     has_none = model.commit and not (model.path / MANIFEST).exists()
-    return _shipped(model.name) if has_none else read_manifest(model.path)
+    return shipped_manifest(model.name) if has_none else read_manifest(model.path)
 
 
-def _shipped(name: str) -> Manifest:
+def shipped_manifest(name: str) -> Manifest:
     folders = {f"{each.parent.name}/{each.name}": each for each in _SHIPPED.glob("*/*")}
     return read_manifest(folders[name.lower()]) if name.lower() in folders else Manifest()
 

@@ -73,5 +73,9 @@ def return_freed_memory() -> None:
     """Give the system what loading or unloading a model freed, which glibc and torch would keep."""
     gc.collect()
     torch.cuda.empty_cache()
+    trim_heap()
+
+
+def trim_heap() -> None:
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from headsmith_generator.engine.cpu.layers import InputStatistics, Int8Linear, native
 from headsmith_generator.engine.cpu.t5 import NativeDecoderStep
+from headsmith_generator.engine.memory import trim_heap
 from headsmith_shared.models.classifier import Classifier
 from headsmith_shared.models.family import TokenLists
 from headsmith_shared.models.layers import swap_layers
@@ -33,6 +34,7 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
         exact = network(prompts[:1], headlines[:1])[0]
 
     def quantised(layer: nn.Linear) -> Int8Linear:
+        trim_heap()  # Or the gaps that earlier matrices left would add up.
         with matrices.of(layer):
             return Int8Linear.quantised(kernels, layer, seen[layer])
 

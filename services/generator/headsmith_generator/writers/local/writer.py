@@ -34,6 +34,8 @@ _RETRY_WIDENING = 2  # A retry has this many times as many beam groups.
 class LocalWriter:
     """The `Writer` that runs diverse beam search on a model in this process."""
 
+    has_search = True
+
     def __init__(self, running: RunningModel, limits: Limits) -> None:
         self.running, self._limits = running, limits
         self._model = model = running.model

@@ -1,0 +1,55 @@
+"""The headlines in a remote model's answer, whatever it has put around them."""
+
+from contextlib import suppress
+from typing import Any
+from unicodedata import normalize
+
+import regex
+from pydantic_core import from_json
+
+from headsmith_generator.writers.base import Draft
+
+_MOST_CHARACTERS, _MOST_DRAFTS, _LONGEST_DRAFT = 50_000, 48, 1000
+_THINKING = regex.compile(r"(?is)^.*</think(?:ing)?>|<think(?:ing)?>.*")
+_JSON = regex.compile(r"""\{\s*"|\[\s*["{]""")
+_LIST_MARK = regex.compile(r"^[\s*#]*(?:(?i:headline|option) ?\d*[.):]|\d{1,2}[.)]|[-•*])\**\s+")
+# They could hide a banned word. The joiners are spelling in Persian and in India's scripts.
+_INVISIBLE = regex.compile(r"[^\P{Cf}\u200c\u200d]|(?<=[\p{Latin}\p{Cyrillic}])[\u200c\u200d]+")
+_NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cs}\ufffd]|```|<\|")
+
+
+def drafts_in(answer: str, is_cut_off: bool) -> list[Draft]:
+    """The answer should be JSON. A server that ignores the schema mostly gives a list instead."""
+    is_cut_off |= len(answer) > _MOST_CHARACTERS
+    answer = _THINKING.sub("", answer[:_MOST_CHARACTERS]).encode(errors="replace").decode()
+    if start := _JSON.search(answer):
+        texts = _strings_in_json(answer[start.start() :])
+    else:
+        texts = _list_items(answer.rpartition("\n")[0] if is_cut_off else answer)
+    texts = [normalize("NFC", _INVISIBLE.sub("", each)) for each in texts[:_MOST_DRAFTS]]
+    texts = [" ".join(_LIST_MARK.sub("", each).split()) for each in texts]
+    drafts = [Draft(t) for t in texts if len(t) <= _LONGEST_DRAFT and not _NOT_TEXT.search(t)]
+    return drafts + [Draft("", "cut off")] * is_cut_off
+
+
+def _strings_in_json(text: str) -> list[str]:
+    """Parsing in part leaves out a string that is cut off, and whatever follows the JSON."""
+    with suppress(ValueError):
+        return _headlines(from_json(text, allow_partial=True))
+    return []
+
+
+def _headlines(value: Any) -> list[str]:
+    match value:
+        case str():
+            return [value]
+        case list():
+            return [text for each in value for text in _headlines(each)]
+        case {"headlines": inner} | {"headline": inner}:
+            return _headlines(inner)
+    return []
+
+
+def _list_items(text: str) -> list[str]:
+    """Only marked lines, since others may be a preamble, a remark or a refusal."""
+    return [each for each in text.splitlines() if _LIST_MARK.match(each)]
