@@ -59,6 +59,8 @@ async def generator_with(reply):
         (f"1. Bridge falls\n</think>\n{json.dumps(TWO)}", False),
         (json.dumps([{"headline": each, "angle": "news"} for each in TWO]), False),
         (json.dumps({"headlines": [f"1. {TWO[0]}", f"Headline 2: {TWO[1]}"]}), False),
+        (json.dumps({"Titles": [{"text": each} for each in TWO]}), False),
+        (f'1. {TWO[0]}\n2. {TWO[1]}\nFormat: {{"headlines": [...]}}', False),
         (f"Two ideas\n\n1. {TWO[0]}\n**2.** {TWO[1]}\n\nI hope that these help", False),
         (f"- {TWO[0]}\n* {TWO[1]}\n- Shop owners fear", True),
         (AS_JSON[:-2] + ', "Shop owners fear', True),
@@ -71,6 +73,20 @@ def test_only_whole_headlines_are_taken_from_an_answer(answer, is_cut_off):
 @pytest.mark.parametrize("answer", ["I cannot help", "<think>1. Bridge", '{"headlines":' * 9999])
 def test_an_answer_with_no_list_has_no_headlines(answer):
     assert not any(each.text for each in drafts_in(answer, is_cut_off=False))
+
+
+def test_an_ordinal_is_no_list_mark():
+    headlines = ["6. luokan oppilaat siirtyvät", "Koulu suljetaan"]
+    for answer in (json.dumps(headlines), f"1. {headlines[0]}\n2. {headlines[1]}"):
+        assert [each.text for each in drafts_in(answer, is_cut_off=False)] == headlines
+
+
+async def test_a_proxy_for_downloads_gets_no_article(monkeypatch):
+    for name, value in (("http_proxy", f"http://127.0.0.1:{free_port()}"), ("no_proxy", "")):
+        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name.upper(), value)
+    async with generator_with(lambda _: completion(AS_JSON)) as (client, _):
+        assert set(texts(await client.generate(ARTICLE, count=2))) == set(TWO)
 
 
 async def test_rules_are_asked_for_and_then_enforced_by_asking_again():
@@ -105,7 +121,7 @@ async def test_no_answer_gets_a_headline_through_that_breaks_a_rule():
                 seen, offered = text.lower().replace("\u200b", ""), offered + 1
                 assert (least <= len(seen) <= most, text.startswith(prefix)) == (True, True)
                 assert ("bridge" in seen, seen == "bridge shuts") == (True, False)
-                assert not re.search(r"\bslams\b|think>|```|[\n\0]|^1\. |^- ", seen)
+                assert not re.search(r"\bslams\b|think>|```|[\n\0]|^- ", seen)
     assert offered > 50
 
 
@@ -113,7 +129,8 @@ async def test_no_answer_gets_a_headline_through_that_breaks_a_rule():
     ("reply", "reason", "message"),
     [
         ({"status": 429, "text": "slow down"}, Reason.OVERLOADED, "429: slow down"),
-        ({"status": 401, "text": f"bad key {KEY}"}, Reason.WRITER_FAILED, r"bad key \[key\]$"),
+        ({"status": 401, "text": KEY}, Reason.WRITER_FAILED, "401: check HEADSMITH_WRITER_KEY$"),
+        ({"status": 400, "text": f"bad key {KEY}"}, Reason.WRITER_FAILED, r"bad key \[key\]$"),
         ({"text": "<html>Welcome</html>"}, Reason.WRITER_FAILED, "no chat completion, but: <html>"),
         ({"text": '{"choices": []}'}, Reason.WRITER_FAILED, "no chat completion"),
         (None, Reason.WRITER_FAILED, "did not answer in"),

@@ -40,7 +40,7 @@ class Filtered:
         elif self.rejected["English"] > half:
             cause = "the model wrote the others in English"
         elif not writer.has_search:
-            cause = "the rest of the model's answer was repeats, broke a rule or was no headline"
+            cause = "the model's answer had no others that were new and within the rules"
         elif settings.width < task.count:
             cause = f"groups × beams is only {settings.width}"
         elif task.rules.is_restrictive:

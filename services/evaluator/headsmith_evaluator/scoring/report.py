@@ -61,7 +61,7 @@ def evaluation_report(evaluation: Evaluation) -> Document:
 
 def _settings(scored: SystemScores) -> str:
     about = scored.system.about
-    if "decoding" not in about:
+    if not about.get("device"):  # Saved predictions, a baseline or an LLM server.
         return ""
     settings = ", ".join(f"{name} {value}" for name, value in about["decoding"].items())
     prompt = f", prompt {about['prompt']!r}" if about["prompt"] else ""

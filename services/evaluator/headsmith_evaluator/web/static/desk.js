@@ -85,7 +85,7 @@ async function checkHeadline() {
   const isSuggestion = shown.suggestions.some((each) => each.id === chosenId() && each.text === text);
   if (!text || isSuggestion) return checked.replaceChildren();
   const { article, slot, rules } = shown.request;
-  const answer = await post("/desk/check", { article, slot, rules, headline: text, skip_scores: true });
+  const answer = await post("/desk/check", { article, slot, rules, headline: text, skip_scores: true, verify: true });
   if (text !== oneLine(headline.value)) return; // The headline has changed since this check began.
   const flagged = answer.warnings.length ? [element("p", "headline", ...marked(text, answer.warnings))] : [];
   checked.replaceChildren(...flagged, ...findings(answer));

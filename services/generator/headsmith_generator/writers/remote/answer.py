@@ -12,6 +12,7 @@ from headsmith_generator.writers.base import Draft
 _MOST_CHARACTERS, _MOST_DRAFTS, _LONGEST_DRAFT = 50_000, 48, 1000
 _THINKING = regex.compile(r"(?is)^.*</think(?:ing)?>|<think(?:ing)?>.*")
 _JSON = regex.compile(r"""\{\s*"|\[\s*["{]""")
+_KEY = regex.compile(r"(?i)(?:headline|title|text)s?")
 _LIST_MARK = regex.compile(r"^[\s*#]*(?:(?i:headline|option) ?\d*[.):]|\d{1,2}[.)]|[-•*])\**\s+")
 # They could hide a banned word. The joiners are spelling in Persian and in India's scripts.
 _INVISIBLE = regex.compile(r"[^\P{Cf}\u200c\u200d]|(?<=[\p{Latin}\p{Cyrillic}])[\u200c\u200d]+")
@@ -22,20 +23,19 @@ def drafts_in(answer: str, is_cut_off: bool) -> list[Draft]:
     """The answer should be JSON. A server that ignores the schema mostly gives a list instead."""
     is_cut_off |= len(answer) > _MOST_CHARACTERS
     answer = _THINKING.sub("", answer[:_MOST_CHARACTERS]).encode(errors="replace").decode()
-    if start := _JSON.search(answer):
-        texts = _strings_in_json(answer[start.start() :])
-    else:
-        texts = _list_items(answer.rpartition("\n")[0] if is_cut_off else answer)
+    listed = _list_items(answer.rpartition("\n")[0] if is_cut_off else answer)
+    texts = _unnumbered(_strings_in_json(answer)) or listed
     texts = [normalize("NFC", _INVISIBLE.sub("", each)) for each in texts[:_MOST_DRAFTS]]
-    texts = [" ".join(_LIST_MARK.sub("", each).split()) for each in texts]
+    texts = [" ".join(each.split()) for each in texts]
     drafts = [Draft(t) for t in texts if len(t) <= _LONGEST_DRAFT and not _NOT_TEXT.search(t)]
     return drafts + [Draft("", "cut off")] * is_cut_off
 
 
 def _strings_in_json(text: str) -> list[str]:
     """Parsing in part leaves out a string that is cut off, and whatever follows the JSON."""
-    with suppress(ValueError):
-        return _headlines(from_json(text, allow_partial=True))
+    if start := _JSON.search(text):
+        with suppress(ValueError):
+            return _headlines(from_json(text[start.start() :], allow_partial=True))
     return []
 
 
@@ -45,11 +45,17 @@ def _headlines(value: Any) -> list[str]:
             return [value]
         case list():
             return [text for each in value for text in _headlines(each)]
-        case {"headlines": inner} | {"headline": inner}:
-            return _headlines(inner)
+        case dict():
+            return _headlines([inner for key, inner in value.items() if _KEY.fullmatch(key)])
     return []
+
+
+def _unnumbered(texts: list[str]) -> list[str]:
+    """Numbers go only if all the texts have them. In Finnish, "6. luokka" is the sixth grade."""
+    is_list = len(texts) > 1 and all(map(_LIST_MARK.match, texts))
+    return [_LIST_MARK.sub("", each) for each in texts] if is_list else texts
 
 
 def _list_items(text: str) -> list[str]:
     """Only marked lines, since others may be a preamble, a remark or a refusal."""
-    return [each for each in text.splitlines() if _LIST_MARK.match(each)]
+    return [_LIST_MARK.sub("", each) for each in text.splitlines() if _LIST_MARK.match(each)]

@@ -1,6 +1,7 @@
 """The remote writer, which makes one chat completion for each attempt."""
 
 import asyncio
+import ssl
 import time
 from typing import Any
 from urllib.parse import urlsplit
@@ -38,9 +39,14 @@ class RemoteWriter:
         self.defaults = SearchSettings(max_tokens=min(64, options.limits.max_headline_tokens))
         self.ranking = shipped_manifest(DEFAULT_MODEL).ranking_weights
         self.details: dict[str, Any] = {"family": "remote"}
+        # Unpublished copy goes only to this URL: not to a proxy for downloads, nor a redirect.
+        http = openai.DefaultAsyncHttpxClient(
+            trust_env=False, follow_redirects=False, verify=ssl.create_default_context()
+        )
         # With no key, the library would send the one in OPENAI_API_KEY.
+        key = self._key or "none"
         self._client = openai.AsyncOpenAI(
-            base_url=self._url, api_key=self._key or "none", max_retries=0, timeout=None
+            base_url=self._url, api_key=key, max_retries=0, timeout=None, http_client=http
         )
 
     async def close(self) -> None:
@@ -60,6 +66,10 @@ class RemoteWriter:
                 answer, is_cut_off = await self._complete(prompt, task)
         except TimeoutError:
             raise self._failure(f"did not answer in {seconds:.1f} s") from None
+        except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
+            # Its message is left out, because it may quote the key.
+            cause = f"answered {error.status_code}: check HEADSMITH_WRITER_KEY"
+            raise self._failure(cause) from None
         except openai.APIStatusError as error:
             is_busy = isinstance(error, openai.RateLimitError)
             cause = f"answered {error.status_code}: {error.response.text}"
@@ -108,7 +118,7 @@ class RemoteWriter:
         raise self._failure(f"gave no chat completion, but: {response.http_response.text}")
 
     def _failure(self, cause: str, *, is_busy: bool = False) -> HeadsmithError:
-        if self._key:  # A server may quote the key that it refuses.
+        if self._key:
             cause = cause.replace(self._key, "[key]")
         reason = Reason.OVERLOADED if is_busy else Reason.WRITER_FAILED
         return HeadsmithError(reason, f"the writer at {self._url} {shorten(cause, 300)}")
