@@ -35,7 +35,10 @@ class ScriptedModel(HeadlineModel):
     def prompt_room(self, headline_tokens):
         return self.window
 
-    from_config = load_checkpoint = checkpoint_tensors = forward = state_bytes = None
+    def state_bytes(self, tokens):
+        return tokens
+
+    from_config = load_checkpoint = checkpoint_tensors = forward = None
 
 
 class ScriptedState:
