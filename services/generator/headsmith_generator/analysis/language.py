@@ -56,10 +56,18 @@ class Language:
         self.aliases = [
             [each.split() for each in group.split(",")] for group in notes.get("aliases", [])
         ]
-        self.hedges = [
-            Hedge(tuple(each["phrases"]), listed("kept_by", each), each.get("kept_by_doubt", False))
-            for each in notes.get("hedges", [])
-        ]
+
+        def hedges(name: str) -> list[Hedge]:
+            return [
+                Hedge(
+                    tuple(each["phrases"]),
+                    listed("kept_by", each),
+                    each.get("kept_by_doubt", False),
+                )
+                for each in notes.get(name, [])
+            ]
+
+        self.hedges, self.conditions = hedges("hedges"), hedges("conditions")
         self.inflects_names = bool(notes.get("inflects_names", code in _INFLECTING))
         self.compounds = bool(notes.get("compounds", code in _COMPOUNDING))
         self.capitalises_nouns = code in ("de", "lb")

@@ -14,6 +14,7 @@ from headsmith_shared.errors import shorten
 _OPEN_CLAIM = regex.compile(r"""\?|(?<!\w)['"‘“]""")
 _CLAUSE_END = regex.compile(r"[,;:—–()]|--")
 _QUOTED_CHARACTERS = 240
+_SUBJECT_WORDS = 3  # The most that stand between "until" and its verb.
 _LONGEST_SENTENCE = 1000  # Characters. A longer one is a list or a table, and slow to search.
 
 
@@ -47,6 +48,27 @@ def dropped_hedges(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning]:
             ):
                 yield unsupported(match.text, f"It drops the article’s “{found[0]}”.", sentence)
                 return
+
+
+def dropped_conditions(match: HeadlineMatch) -> Iterator[pb.Warning]:
+    """Whether a headline reports an event that the article has only after "until" or "unless"."""
+    article, language = match.article, match.language
+    own = {word.key for word in match.words}
+    for condition in language.conditions:
+        if own & condition.kept_by or _OPEN_CLAIM.search(match.text):
+            continue
+        for word, sentences in zip(match.words[1:], match.sentences_with[1:], strict=True):
+            if len(sentences) != 1 or not language.can_be_verb(word.key):
+                continue
+            [at] = sentences
+            sentence = article.sentences[at]
+            uses = [each for each in article.words[at] if article.same(each.key, word.key)]
+            if len(uses) == 1 and len(sentence) <= _LONGEST_SENTENCE:
+                *_, clause = _CLAUSE_END.split(sentence[: uses[0].start])
+                found = pattern_of(condition.phrases).search(clause)
+                if found and len(clause[found.end() :].split()) <= _SUBJECT_WORDS:
+                    yield unsupported(match.text, f"It drops the article’s “{found[0]}”.", sentence)
+                    return
 
 
 def wrong_subjects(match: HeadlineMatch, required: Sequence[str]) -> Iterator[pb.Warning]:
