@@ -5,6 +5,8 @@ import subprocess
 import sys
 from importlib.metadata import packages_distributions, requires
 
+import pytest
+
 from tests.support.places import ROOT
 
 # Any import outside the standard library, the source tree and these modules fails.
@@ -33,6 +35,7 @@ def modules_that_the_gpu_machine_lacks():
     ]
 
 
+@pytest.mark.system
 def test_the_gpu_check_can_be_rehearsed_offline_with_only_torch_and_its_kit(tmp_path):
     lacking = modules_that_the_gpu_machine_lacks()
     assert {"ray", "grpc", "pyarrow", "wordfreq", "huggingface_hub"} <= set(lacking)

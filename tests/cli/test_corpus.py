@@ -39,7 +39,9 @@ def expected(archive, tmp_path_factory):
     return corpus
 
 
-@pytest.mark.parametrize("flag", ["--workers=3", "--ray-address=local"])
+@pytest.mark.parametrize(
+    "flag", ["--workers=3", pytest.param("--ray-address=local", marks=pytest.mark.system)]
+)
 def test_processes_and_ray_give_the_same_corpus(archive, expected, tmp_path, flag):
     assert prepared(archive, tmp_path / "corpus", flag) == expected
 

@@ -83,6 +83,7 @@ def test_a_missing_extra_names_its_install_line(news):
     assert (done.returncode, "pip install '.[evaluator]'" in done.stderr) == (2, True)
 
 
+@pytest.mark.system
 def test_tune_resumes_confirms_on_other_articles_and_saves(news, tiny_models, tmp_path):
     model, out = shutil.copytree(tiny_models["writer"], tmp_path / "model"), tmp_path / "out"
     command = ("tune", news, "--model", model, "--articles=4", "--max-tokens=5", "--out", out)

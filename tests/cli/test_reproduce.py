@@ -16,6 +16,7 @@ def write(path, numbers):
     return str(path)
 
 
+@pytest.mark.system
 def test_the_table_has_a_model_beside_the_first_sentence_on_both_sets(tmp_path, monkeypatch):
     run_step = reproduce.run_step
 

@@ -23,6 +23,8 @@ from tests.support.newsroom import bridge_story
 from tests.support.processes import headsmith
 from tests.support.training import train_here
 
+pytestmark = pytest.mark.system
+
 SUBJECTS = ("ferry", "bridge", "council", "cables", "harbour", "buses")
 SHAPE = [
     "shape.width=32",

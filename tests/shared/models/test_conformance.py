@@ -36,7 +36,7 @@ def network(folder):
 
 
 def test_no_family_is_left_out(tiny_models):
-    assert {load_model(str(each)).family for each in tiny_models.values()} == set(FAMILIES)
+    assert {load_model(str(tiny_models[kind])).family for kind in KINDS} == set(FAMILIES)
 
 
 @pytest.mark.parametrize(
