@@ -49,9 +49,13 @@ class VerifierChoice:
 
     async def for_language(self, code: str, deadline: float = math.inf) -> Verifier | str:
         """The verifier, or else why there is none. That is empty if the operator wanted none."""
-        default = None if self.named else self._default_for(code)
+        if self.named:
+            return self.named
+        default = self._default_for(code)
         found = await default.get(deadline) if default else ""
-        return self.named or self.stand_in or found if isinstance(found, str) else found
+        if isinstance(found, str) and self.stand_in:
+            return self.stand_in
+        return found
 
     def version_for(self, code: str) -> str:
         """The version of the verifier that is loaded for a language. Empty if none is."""
