@@ -47,6 +47,10 @@ class ModelFlags:
     model: Annotated[
         str, Option(metavar="NAME", help="A Hugging Face name, name@revision, or a model folder.")
     ] = GeneratorOptions.model
+    extra_model: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A further model, for the languages that it declares."),
+    ] = None
     device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")] = (
         GeneratorOptions.device
     )
@@ -85,6 +89,7 @@ class ModelFlags:
         return options_from(
             self,
             GeneratorOptions,
+            extra_models=tuple(self.extra_model or ()),
             verifier=self.verifier or self.judge,
             english_verifier=ENGLISH_VERIFIER,
             multilingual_verifier=MULTILINGUAL_VERIFIER,
@@ -116,7 +121,8 @@ class GeneratorFlags(ModelFlags):
             raise invalid_setting("give --model or --server, not both")
         if not self.server or source_rank(context, "model") > source_rank(context, "server"):
             return self.options()
-        for name in ("device", "precision", "threads", "style", "verifier", "judge", "writer_url"):
+        models = ("extra_model", "verifier", "judge", "writer_url")
+        for name in ("device", "precision", "threads", "style", *models):
             if source_rank(context, name) == ON_THE_COMMAND_LINE:
                 raise invalid_setting(f"--{name.replace('_', '-')} has no effect with --server")
         return self.remote(self.server)

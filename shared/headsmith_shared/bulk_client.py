@@ -46,12 +46,18 @@ class BulkRequest:
     rules: pb.Rules | None = None
     slot: str = ""
     deep_check: bool = False
+    recent_headlines: tuple[str, ...] = ()
 
     async def generate(
         self, client: "AsyncClient", article: Article
     ) -> pb.GenerateResponse | HeadsmithError:
         return await self._with_retries(
-            client.generate, article, count=self.count, decoding=self.decoding, purpose=self.purpose
+            client.generate,
+            article,
+            count=self.count,
+            decoding=self.decoding,
+            purpose=self.purpose,
+            recent_headlines=self.recent_headlines,
         )
 
     async def check(

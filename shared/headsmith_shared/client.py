@@ -5,7 +5,7 @@ with Client("127.0.0.1:50051") as client:
         print(suggestion.text)
 """
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
@@ -67,6 +67,7 @@ class Client:
         deep_check: bool = False,
         allow_any_language: bool = False,
         purpose: str = "editorial",
+        recent_headlines: Sequence[str] = (),
         timeout: float | None = None,
     ) -> GenerateResponse:
         """Headlines for an article. A string is its body, as text or HTML.
@@ -83,6 +84,7 @@ class Client:
             slot=slot,
             deep_check=deep_check,
             purpose=f"PURPOSE_{purpose.upper()}",
+            recent_headlines=recent_headlines,
         )
         return self._call(self._stub.Generate, request, timeout)
 

@@ -100,6 +100,16 @@ async def test_rules_are_asked_for_and_then_enforced_by_asking_again():
     assert not re.search(r"<\|im_end|\[/INST", prompt)
 
 
+async def test_recent_headlines_are_shown_as_examples_and_never_offered():
+    recent = [TWO[0], *(f"Older story {number}" for number in range(1, 10))]
+    async with generator_with(lambda _: completion(AS_JSON)) as (client, asked):
+        assert texts(await client.generate(ARTICLE, recent_headlines=recent)) == TWO[1:]
+        with pytest.raises(HeadsmithError, match="recent_headlines takes at most 64"):
+            await client.generate(ARTICLE, recent_headlines=recent * 7)
+    prompt = asked[0]["messages"][0]["content"]
+    assert [each for each in recent if each in prompt] == recent[:8]
+
+
 async def test_no_answer_gets_a_headline_through_that_breaks_a_rule():
     draw = random.Random(0)
     words = "Bridge bridge shuts ferry council cars tolls slams sla\u200bms **SLAMS** é".split()

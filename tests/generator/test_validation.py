@@ -51,7 +51,11 @@ def test_unset_settings_come_from_the_preset_and_zero_is_not_unset(decoding, cou
         (request("ä" * 524_289), "ARTICLE_TOO_LARGE", "1,048,578 bytes; the limit is 1,048,576"),
         (request("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00"), "NOT_TEXT", "binary"),
         (request("... 123 !!!"), "NOT_TEXT", "no words"),
-        (request(FINNISH), "UNSUPPORTED_LANGUAGE", "'fi'.*declares only en.*allow_any_language"),
+        (
+            request(FINNISH),
+            "UNSUPPORTED_LANGUAGE",
+            "'fi'.*declare only en.*--writer-url.*train pointer.*allow_any_language",
+        ),
         (request(CHINESE), "UNSUPPORTED_LANGUAGE", "'zh'"),
         (request(ARTICLE, 0), "INVALID_SETTING", "count must be from 1 to 16"),
         (request(ARTICLE, 17), "INVALID_SETTING", "count must be from 1 to 16"),

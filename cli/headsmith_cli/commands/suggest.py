@@ -41,6 +41,10 @@ def suggest(
         Literal["editorial", "evaluation"],
         Option(help="With --server, only editorial requests count in the reports on picks."),
     ] = "editorial",
+    recent_headline: Annotated[
+        list[str] | None,
+        Option(metavar="HEADLINE", help="With --writer-url, an example of the brand's style."),
+    ] = None,
 ) -> None:
     """Suggest headlines for each article in the files.
 
@@ -55,7 +59,8 @@ def suggest(
     sampling = pb.Sampling(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
     if sample or sampling.ListFields():
         decoding.sampling.CopyFrom(sampling)
-    request = replace(editorial.applied_to(generator.request(count, decoding)), purpose=purpose)
+    request = editorial.applied_to(generator.request(count, decoding))
+    request = replace(request, purpose=purpose, recent_headlines=tuple(recent_headline or ()))
     entries = reading.sources(files).entries(limit)
     lines = partial(suggested_lines, with_evidence=evidence)
     answering = answer_each(

@@ -183,6 +183,7 @@ class GenerateRequest(_message.Message):
     SLOT_FIELD_NUMBER: _builtins.int
     RULES_FIELD_NUMBER: _builtins.int
     DEEP_CHECK_FIELD_NUMBER: _builtins.int
+    RECENT_HEADLINES_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """How many suggestions to return, 1 to 16. Default 4, or 1 with the greedy preset."""
     allow_any_language: _builtins.bool
@@ -209,6 +210,13 @@ class GenerateRequest(_message.Message):
     def rules(self) -> Global___Rules:
         """What every suggestion must obey, on top of the house style. Default: nothing."""
 
+    @_builtins.property
+    def recent_headlines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Headlines that the brand has published lately, the newest first. A remote writer shows the
+        first 8 to its model as examples of the style. Other writers ignore them. At most 64, of at
+        most 1,000 characters each.
+        """
+
     def __init__(
         self,
         *,
@@ -220,10 +228,11 @@ class GenerateRequest(_message.Message):
         slot: _builtins.str = ...,
         rules: Global___Rules | None = ...,
         deep_check: _builtins.bool = ...,
+        recent_headlines: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "article", b"article", "count", b"count", "decoding", b"decoding", "rules", b"rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "deep_check", b"deep_check", "purpose", b"purpose", "rules", b"rules", "slot", b"slot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "deep_check", b"deep_check", "purpose", b"purpose", "recent_headlines", b"recent_headlines", "rules", b"rules", "slot", b"slot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
@@ -785,6 +794,7 @@ class GetModelResponse(_message.Message):
     STYLE_VERSION_FIELD_NUMBER: _builtins.int
     CANDIDATE_VERSION_FIELD_NUMBER: _builtins.int
     CANDIDATE_SHARE_FIELD_NUMBER: _builtins.int
+    EXTRA_MODELS_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The same value as GenerateResponse.model_version."""
     family: _builtins.str
@@ -821,6 +831,10 @@ class GetModelResponse(_message.Message):
     def slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The slots of the house style, over all brands."""
 
+    @_builtins.property
+    def extra_models(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetModelResponse]:
+        """The server's models for other languages. They have no candidate and no extra models."""
+
     def __init__(
         self,
         *,
@@ -838,10 +852,11 @@ class GetModelResponse(_message.Message):
         style_version: _builtins.str = ...,
         candidate_version: _builtins.str = ...,
         candidate_share: _builtins.float = ...,
+        extra_models: _abc.Iterable[Global___GetModelResponse] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

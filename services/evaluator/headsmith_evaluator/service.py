@@ -53,7 +53,7 @@ class EvaluatorService(Service):
         api.add_routes(http, self.methods)
         Pages(http, self.evaluator.database, self.generator is not None).add_routes()
         if self.generator:
-            desk.add_routes(http, self, self.generator)
+            desk.add_routes(http, self, self.generator, self.evaluator.database)
 
     async def start(self, registry: CollectorRegistry, on_close: AsyncExitStack) -> None:
         options, evaluator = self._options, self.evaluator

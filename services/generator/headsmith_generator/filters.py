@@ -54,7 +54,9 @@ class Filtered:
 
 def filter_drafts(drafts: list[Draft], task: WritingTask, writer: Writer) -> Filtered:
     filtered, language = Filtered(), task.article.language
-    avoided, rules = set(map(fold, task.rules.avoided)), task.rules
+    # A model that is shown recent headlines may give one of them back.
+    rules, shown = task.rules, () if writer.has_search else task.recent_headlines
+    avoided = set(map(fold, (*rules.avoided, *shown)))
     style = uniform_style(rules.style, [tidy(each.text) for each in drafts], task.article)
     if rules.style.case == "any" and writer.is_lower_case:
         style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.

@@ -57,6 +57,7 @@ class GeneratorOptions:
     writer_key: str | None = field(default=None, repr=False)
     store: str | None = None  # A model store to follow. `model` serves while it has no current.
     follow_seconds: float = 5
+    extra_models: tuple[str, ...] = ()  # For languages that the main model does not declare.
 
 
 @dataclass(frozen=True)

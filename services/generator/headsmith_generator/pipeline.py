@@ -5,7 +5,7 @@ validate -> prepare -> write -> filter -> verify -> rank -> respond
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,11 +13,12 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.filters import Filtered, filter_drafts
 from headsmith_generator.options import Limits
-from headsmith_generator.preparation import article_text, language_fault, prepare
+from headsmith_generator.preparation import article_text, language_fault, prepare, writer_for
 from headsmith_generator.ranking import Reranker
 from headsmith_generator.responses import check_response, generate_response, suggestion
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.validation import (
+    check_size,
     refuse_search_settings,
     sets_the_width,
     validate_check,
@@ -80,7 +81,8 @@ class Pipeline:
         article, rules = await self._admit(
             writer, deadline, lambda: prepare(request, self.house, writer.languages)
         )
-        task = WritingTask(article, request.article.brand, rules, count, settings, deadline)
+        brand, recent = request.article.brand, tuple(request.recent_headlines)
+        task = WritingTask(article, brand, rules, count, settings, deadline, recent)
         # Write.
         written = await writer.write(task)
         # Filter.
@@ -136,6 +138,15 @@ class Pipeline:
         response.model_version = writer.version if writer else ""
         response.verifier_version, response.unverified = verified.version, verified.why_not
         return response
+
+    async def choose_writer(
+        self, request: pb.GenerateRequest | pb.CheckRequest, writers: Sequence[Writer]
+    ) -> Writer:
+        """The one for the article's language."""
+        if len(writers) == 1:
+            return writers[0]
+        check_size(request.article, self.limits)
+        return await self._preparers.run(lambda: writer_for(request, writers))
 
     def describe(self, writer: Writer) -> pb.GetModelResponse:
         limits = {name: getattr(self.limits, name) for name in pb.Limits.DESCRIPTOR.fields_by_name}

@@ -1,13 +1,16 @@
 """The prepare stage: cleaning and indexing an article, and resolving its rules. It can be slow."""
 
+from collections.abc import Sequence
+
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.rules.resolved import ResolvedRules, resolve_rules
 from headsmith_generator.style.house import HouseStyle
+from headsmith_generator.writers.base import Writer
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.cleaner import clean_article, is_binary
-from headsmith_shared.text.language import foreign_language
+from headsmith_shared.text.language import foreign_language, language_given
 
 
 def prepare(
@@ -39,7 +42,18 @@ def language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> st
     if allow_any or not (language := foreign_language(text, languages)):
         return ""
     return (
-        f"the article seems to be in the language '{language}', but this model declares only "
-        f"{', '.join(languages)}. Use a model for that language (--model) or an LLM server "
-        "(--writer-url), or set allow_any_language (--allow-any-language) to try anyway"
+        f"the article seems to be in the language '{language}', and the models here declare "
+        f"only {', '.join(languages)}. Use an LLM server (--writer-url), add a model for that "
+        "language (--extra-model) such as `headsmith train pointer` makes, or set "
+        "allow_any_language (--allow-any-language) to try anyway"
     )
+
+
+def writer_for(request: pb.GenerateRequest | pb.CheckRequest, writers: Sequence[Writer]) -> Writer:
+    """The first writer that declares the article's language, or else the first of all."""
+    declared = tuple(dict.fromkeys(code for each in writers for code in each.languages))
+    # A first writer that declares no language takes any, so then nothing is refused.
+    text = article_text(request, declared if writers[0].languages else ())
+    able = [w for w in writers if w.languages and not foreign_language(text, w.languages)]
+    likeliest = language_given(text, declared)
+    return max(able, key=lambda each: likeliest in each.languages, default=writers[0])

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import partial
 
 import structlog
 from prometheus_client import CollectorRegistry
@@ -17,6 +18,8 @@ from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import VersionRouter
 from headsmith_generator.versions.store_watcher import StoreWatcher
 from headsmith_generator.writers.base import Writer
+from headsmith_shared.errors import invalid_setting
+from headsmith_shared.model_store.folder import MANIFEST
 from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.rpc.calls import Call, Method
 from headsmith_shared.rpc.http_port import HttpPort
@@ -92,7 +95,13 @@ class GeneratorService(Service):
                 lambda: self._model or open_model(options.model, options.prompt)
             )
         self.router.switch(writer)
-        await pool.load_verifiers(writer.languages or ("en",))
+        languages = writer.languages or ("en",)
+        for name in options.extra_models:
+            log.info("loading", model=name)
+            extra = await pool.load_writer(partial(_open_extra, name))
+            self.router.extras += (extra,)
+            languages += extra.languages
+        await pool.load_verifiers(languages)
         if watcher and pool.needs_stand_in:
             await watcher.load_earlier_verifier()
 
@@ -106,24 +115,34 @@ class GeneratorService(Service):
         router, allow_canary, trial = self.router, request.purpose != pb.PURPOSE_EVALUATION, None
         if allow_canary and router.canary:
             trial = Trial(current=router.current.version, candidate=router.canary.version)
-        with router.route(request.article, allow_canary=allow_canary) as writer:
+        with router.route(request.article, allow_canary=allow_canary) as main:
+            writer = await self._pipeline.choose_writer(request, (main, *router.extras))
             response, text = await self._pipeline.generate(request, writer, call.deadline)
         if self._publisher:
-            self._publisher.publish(request, response, text, trial)
+            self._publisher.publish(request, response, text, trial if writer is main else None)
         call.logged["generation_id"] = response.generation_id
         call.logged["suggestions"] = len(response.suggestions)
         return response
 
     async def _check(self, request: pb.CheckRequest, call: Call) -> pb.CheckResponse:
         _log_article(request.article, call)
-        with self.router.route(request.article) as writer:
+        with self.router.route(request.article) as main:
+            writer = await self._pipeline.choose_writer(request, (main, *self.router.extras))
             return await self._pipeline.check(request, writer, call.deadline)
 
     async def _get_model(self, _request: pb.GetModelRequest, _call: Call) -> pb.GetModelResponse:
         about = self._pipeline.describe(self.router.current)
         if canary := self.router.canary:
             about.candidate_version, about.candidate_share = canary.version, self.router.share
+        about.extra_models.extend(map(self._pipeline.describe, self.router.extras))
         return about
+
+
+def _open_extra(name: str) -> LoadedModel:
+    if not (model := open_model(name)).languages:
+        advice = f'List them in its {MANIFEST}, as in "languages": ["fi"]'
+        raise invalid_setting(f"--extra-model {name} declares no languages. {advice}")
+    return model
 
 
 def _log_article(article: pb.Article, call: Call) -> None:

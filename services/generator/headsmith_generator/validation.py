@@ -1,6 +1,7 @@
 """The validate stage: refusing a malformed request, and filling in what it leaves unset."""
 
 import secrets
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from google.protobuf.message import Message
@@ -13,6 +14,7 @@ from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHA
 
 DEFAULT_COUNT = 4
 _PLAIN_BEAMS = 8
+_MOST_RECENT = 64
 _WIDTH: tuple[Literal["groups", "beams", "sampling"], ...] = ("groups", "beams", "sampling")
 
 
@@ -22,7 +24,8 @@ def validate_generate(
     """Returns how many headlines are wanted, and the settings of the search."""
     count = _wanted_count(request, limits)
     settings = search_settings(request.decoding, count, defaults, limits)
-    _check_size(request.article, limits)
+    check_size(request.article, limits)
+    _check_recent_headlines(request.recent_headlines)
     if request.decoding.raw and (request.rules.ListFields() or request.slot or request.deep_check):
         raise invalid_setting("raw is the bare search: it takes no rules, slot or deep check")
     return count, settings
@@ -44,7 +47,7 @@ def validate_check(request: pb.CheckRequest, limits: Limits) -> str:
         raise HeadsmithError(Reason.MALFORMED_REQUEST, message)
     if not (headline := " ".join(request.headline.split())):
         raise HeadsmithError(Reason.MALFORMED_REQUEST, "headline is empty")
-    _check_size(request.article, limits)
+    check_size(request.article, limits)
     return headline
 
 
@@ -97,7 +100,13 @@ def _set_fields(message: Message) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name not in ("preset", "raw")}
 
 
-def _check_size(article: pb.Article, limits: Limits) -> None:
+def _check_recent_headlines(headlines: Sequence[str]) -> None:
+    if len(headlines) > _MOST_RECENT or any(len(h) > MAX_HEADLINE_CHARACTERS for h in headlines):
+        limit = f"{_MOST_RECENT} headlines of at most {MAX_HEADLINE_CHARACTERS:,} characters"
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"recent_headlines takes at most {limit}")
+
+
+def check_size(article: pb.Article, limits: Limits) -> None:
     for name, value in (("id", article.id), ("brand", article.brand)):
         if len(value) > MAX_LABEL_CHARACTERS:
             raise HeadsmithError(

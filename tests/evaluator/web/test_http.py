@@ -1,12 +1,16 @@
 import json
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import aiohttp
 import lxml.html
 import pytest
 
+from headsmith.v1.generator_pb2 import GenerateResponse
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.service import EvaluatorService
+from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.service import GeneratorService
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 from headsmith_shared.rpc.wire import to_json
@@ -18,8 +22,9 @@ PAGES = ["/", "/tests", "/test?id=t1", "/desk"]
 @pytest.fixture
 def site(tmp_path):
     @asynccontextmanager
-    async def opened(database=None, **options):
-        service = EvaluatorService(EvaluatorOptions(database or str(tmp_path / "events.db")))
+    async def opened(database=None, generator=None, **options):
+        database = database or str(tmp_path / "events.db")
+        service = EvaluatorService(EvaluatorOptions(database), generator)
         async with Server(ServerOptions(port=0, http_port=0, **options), service) as server:
             await server.start()
             cookies = aiohttp.CookieJar(unsafe=True)  # Accept cookies from an IP address too.
@@ -150,3 +155,25 @@ async def test_every_page_draws_a_newsrooms_events(site, location):
         links += (await page(http, "/tests?page=2")).xpath("//a[@class='headline']/@href")
         titles = {(await page(http, link)).findtext(".//h1") for link in links}
         assert titles > {"No winner yet", "Don’t trust this test"}
+
+
+async def test_the_desk_sends_a_brands_latest_published_headlines_as_examples(site):
+    events = []
+    for at, (brand, headline) in enumerate([("Post", "Old"), ("Mail", "Other"), ("Post", "New")]):
+        events += [generation(f"g{at}", f"a{at}", brand=brand)]
+        events += [pick(f"g{at}", headline=headline, article=f"a{at}", time=60 + at)]
+    options = GeneratorOptions("llm", writer_url="http://127.0.0.1/v1")
+    generator, asked = GeneratorService(options), []  # It is never started.
+
+    async def note(request, _call):
+        asked.append(list(request.recent_headlines))
+        return GenerateResponse()
+
+    generator.started = True
+    generator.methods["Generate"] = replace(generator.methods["Generate"], run=note)
+    async with site(generator=generator) as http:
+        await send(http, *events)
+        await http.get("/v1/picks")  # A report brings the summaries up to date.
+        for brand in ("POST", ""):
+            await http.post("/desk/generate", json={"article": {"body": "Text", "brand": brand}})
+    assert asked == [["New", "Old"], []]

@@ -43,6 +43,8 @@ class Collector:
         """
         model = await client.get_model()
         about = _settings_of(model, request, prompt)
+        if extras := [each.model_version for each in model.extra_models]:
+            about["extra_models"] = extras
         # The file's name is a hash of everything that affects the headlines, so that a run with
         # other settings never resumes it.
         name = digest(version("headsmith"), about, request.allow_any_language)
@@ -53,7 +55,7 @@ class Collector:
             response = await request.generate(client, article)
             if isinstance(response, HeadsmithError):
                 return response
-            if response.model_version != model.model_version:
+            if response.model_version not in (model.model_version, *extras):
                 change = f"the server changed its model to {response.model_version}"
                 raise HeadsmithError(Reason.NOT_SERVING, f"{change}. Run this again")
             return Prediction(

@@ -21,6 +21,7 @@ class VersionRouter:
     current: Writer
     canary: Writer | None = None
     share = 0.0
+    extras: tuple[Writer, ...] = ()  # For other languages. They stay as long as the server does.
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self._calls = Counter[str]()  # In flight, by version.
@@ -51,4 +52,5 @@ class VersionRouter:
             self._calls[writer.version] -= 1
 
     def is_using(self, writer: Writer) -> bool:
-        return writer in (self.current, self.canary) or self._calls[writer.version] > 0
+        is_routed_to = writer in (self.current, self.canary, *self.extras)
+        return is_routed_to or self._calls[writer.version] > 0

@@ -19,6 +19,7 @@ class WritingTask:
     count: int
     settings: SearchSettings
     deadline: float  # On the clock of `time.monotonic`.
+    recent_headlines: tuple[str, ...] = ()  # The brand's, as examples of its style.
     is_retry: bool = False  # The first attempt gave too few headlines, so try another way.
     only_own_names: bool = False  # Most of its headlines had a name that the article lacks.
 
@@ -35,6 +36,7 @@ class Draft:
     mean_log_probability: float = 0
     entropy: float = 0
     token_ids: tuple[int, ...] = ()  # Only from `write_raw`.
+    salience: float = 0  # Its expected ROUGE-1, from 0 to 1. Only from a pointer model.
 
 
 @dataclass(frozen=True)

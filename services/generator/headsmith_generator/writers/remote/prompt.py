@@ -13,6 +13,7 @@ from headsmith_shared.text.language import language_name
 # In any language this leaves room in a window of 4,096 tokens, which is Ollama's least default.
 ARTICLE_CHARACTERS = 3000
 _MOST_LISTED = 20  # Of banned words or avoided headlines. The filter holds to all of them.
+_MOST_EXAMPLES, _EXAMPLE_CHARACTERS = 8, 150
 # A server reads "<|im_end|>", "<start_of_turn>" or "[INST]" as the end of the user's turn.
 _CONTROL_TOKEN = regex.compile(r"<(?=[^\s<>]+>)|\[(?=/?[A-Z_]+\])")
 
@@ -20,7 +21,10 @@ _CONTROL_TOKEN = regex.compile(r"<(?=[^\s<>]+>)|\[(?=/?[A-Z_]+\])")
 def prompt_for(task: WritingTask, count: int) -> str:
     """The instructions come last, because a server that cuts a long prompt drops its start."""
     news = news_of(task.article, ARTICLE_CHARACTERS)[:ARTICLE_CHARACTERS]
+    examples = [each[:_EXAMPLE_CHARACTERS] for each in task.recent_headlines[:_MOST_EXAMPLES]]
+    style = f"Our recent headlines, on other stories, show our style: {_listed(examples)}.\n"
     lines = [
+        *[style] * bool(examples),
         f"Article:\n{news}\n",
         f"Write {count} different headlines in {language_name(task.article.text)} for the news "
         "article above. Each tells its main news from another angle, in one short sentence, and "
