@@ -49,7 +49,7 @@ def rows_of(corpus: Corpus, model: LoadedModel, recipe: Recipe, steps: int, fold
     else:
         stream = [token for [text] in examples.texts(articles, model) for token in text]
         write_shards(folder, [[stream[: wanted * recipe.row_tokens + 1]]])
-    return open_rows(folder, recipe, model.network.end_token)
+    return open_rows(folder, recipe, model.network)
 
 
 def ours(recipe: Recipe, rows: Rows, device: torch.device) -> float:

@@ -25,7 +25,7 @@ def tiny_models(tmp_path_factory):
     """Folders of small random models by kind, written by transformers."""
     from tests.support.tiny_models import KINDS, save_tiny_model
 
-    kinds = (*KINDS, "writer", "nli")
+    kinds = (*KINDS, "writer", "nli", "xlm-roberta")
     return {kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind)) for kind in kinds}
 
 

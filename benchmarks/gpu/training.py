@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 from benchmarks.gpu.check import Check
 from headsmith_shared.models.gpt2 import GPT2
 from headsmith_shared.models.loader import load_model
-from headsmith_trainer.data.rows import Rows, open_rows
-from headsmith_trainer.data.shards import write_shards
+from headsmith_trainer.data.rows import PairRows, Rows, open_rows
+from headsmith_trainer.data.shards import open_shards, write_shards
 from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.training.process_group import ProcessGroup
@@ -27,7 +27,7 @@ _BYTES_PER_ACTIVATION = 64  # For each token, layer and unit of width, with room
 def step_checks(name: str, folder: str, device: torch.device, scratch: Path) -> Iterator[Check]:
     """Fine-tuning, in the precision that `auto` chooses for the family."""
     recipe = load_recipe("finetune", [])
-    rows = _pairs(recipe, scratch)
+    rows = _pairs(scratch)
     [on_cpu] = _losses(_learner(folder, recipe, torch.device("cpu")), rows, range(1))
     losses = _losses(_learner(folder, recipe, device), rows, range(_STEPS))
     yield Check(f"{name}: first loss against the CPU's", abs(losses[0] / on_cpu - 1), 0.01)
@@ -37,7 +37,7 @@ def step_checks(name: str, folder: str, device: torch.device, scratch: Path) -> 
 def resume_checks(name: str, folder: str, device: torch.device, scratch: Path) -> Iterator[Check]:
     """A GPU's sums come in no fixed order, so a resumed run is close and need not be equal."""
     recipe = load_recipe("finetune", ["precision=float16", "gradient_checkpointing=true"])
-    rows, half = _pairs(recipe, scratch), _STEPS // 2
+    rows, half = _pairs(scratch), _STEPS // 2
     unbroken, resumed = (_learner(folder, recipe, device) for _ in range(2))
     _losses(unbroken, rows, range(half))
     save_file(unbroken.optimizer.tensors(), scratch / "optimizer.safetensors")
@@ -51,11 +51,11 @@ def resume_checks(name: str, folder: str, device: torch.device, scratch: Path) -
     yield Check(f"{name} resumed: weights", float(drift), _RATE / 20)
 
 
-def _pairs(recipe: Recipe, scratch: Path) -> Rows:
+def _pairs(scratch: Path) -> Rows:
     draw = np.random.default_rng(0)
     lengths = [(20 + 15 * at, 4 + at) for at in range(_PAIRS)]
     write_shards(scratch, [[draw.integers(2, 400, n).tolist() for n in pair] for pair in lengths])
-    return open_rows(scratch, recipe, end_token=1)
+    return PairRows(open_shards(scratch))
 
 
 def _learner(folder: str, recipe: Recipe, device: torch.device) -> Learner:
@@ -83,7 +83,7 @@ def model_flops(folder: str, device: torch.device, keys: list[str], scratch: Pat
     stream = np.random.default_rng(0).integers(network.vocabulary_size, size=tokens + 1)
     stream[::400] = network.end_token
     write_shards(scratch, [[stream.tolist()]])
-    rows = open_rows(scratch, recipe, network.end_token)
+    rows = open_rows(scratch, recipe, network)
 
     learner, ends = Learner(network, recipe, ProcessGroup(device)), []
     for step in range(_UNTIMED_STEPS + _TIMED_STEPS):

@@ -29,6 +29,7 @@ _OURS = {
     "phrase": _TRANSFORMER | {"phrases": True},
     "universal": _TRANSFORMER | {"universal": True},
     "gru": {"model_type": "headsmith-gru"},
+    "pointer": {"model_type": "headsmith-pointer", "encoder": "xlm-roberta", "encoder_layers": 2},
 }
 IN_TRANSFORMERS = ("gpt2", "t5-1.0", "t5-1.1", "mt5", *_LLAMAS)
 KINDS = (*IN_TRANSFORMERS, *_OURS)
@@ -39,7 +40,8 @@ SPECIAL_TOKENS = ["<sos>", "<eos>", "<unk>", "<special1>"]
 
 def save_tiny_model(kind, folder):
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    copies = kind in ("pointer", "xlm-roberta")  # So a first word must be spelled as any other.
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=copies)
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=VOCABULARY,
@@ -48,7 +50,7 @@ def save_tiny_model(kind, folder):
         show_progress=False,
     )
     tokenizer.train_from_iterator([ARTICLE], trainer)
-    if kind == "nli":
+    if kind == "nli" or copies:
         tokenizer.post_processor = processors.BertProcessing(("<eos>", END), ("<sos>", 0))
     tokenizer.save(str(folder / "tokenizer.json"))
 
@@ -86,6 +88,15 @@ def _make_it_write_a_word(model, tokenizer):
 
 def _random_model(kind):
     shared = {"vocab_size": VOCABULARY, "eos_token_id": END}
+    if kind == "xlm-roberta":
+        shape = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 3}
+        shape |= {"num_attention_heads": 4, "max_position_embeddings": 259, "pad_token_id": 2}
+        config = transformers.XLMRobertaConfig(**shape, **shared, type_vocab_size=1)
+        return transformers.XLMRobertaForMaskedLM(config)
+    if kind == "pointer":
+        encoder = _random_model("xlm-roberta").config.to_dict()
+        shape = _OURS[kind] | {"encoder_config": encoder, "width": 32}
+        return FAMILIES[shape["model_type"]].from_config(shape)
     if kind in _OURS:
         shape = _OURS[kind] | shared | {"embedding_size": 24, "width": 32, "layers": 2}
         network = FAMILIES[shape["model_type"]].from_config(shape)

@@ -25,7 +25,10 @@ SPECK = [
 
 
 def corpus_of(folder, train=33, validation=7, seed=0, title=None):
-    """Write a corpus with exact split sizes, which `corpus prepare` cannot promise."""
+    """Write a corpus with exact split sizes, which `corpus prepare` cannot promise.
+
+    `title` is every article's headline, or a function that makes one from its body.
+    """
     draw, words, sizes = (
         random.Random(seed),
         ARTICLE.split(),
@@ -47,6 +50,8 @@ def corpus_of(folder, train=33, validation=7, seed=0, title=None):
             }
             for number in range(size)
         ]
+        if callable(title):
+            rows = [row | {"title": title(row["body"])} for row in rows]
         (folder / split).mkdir(parents=True)
         parquet.write_table(
             pa.Table.from_pylist(rows, SCHEMA), folder / split / "part-00000.parquet"

@@ -82,6 +82,7 @@ class Reranker:
             "specific": math.log1p(sum(weights)),
             "quoted": draft.text.startswith(_QUOTES),
             "no_verb": lacks_verb(match),
+            "salience": draft.salience,
             "deep_support" if findings.is_deep else "support": findings.support,
             "fluency": draft.mean_log_probability * bool(self._rules.required),
         }

@@ -30,6 +30,7 @@ class SearchResult:
 
     results: list[Hypothesis]  # In group order. A group that ran out of legal tokens has none.
     spares: list[Hypothesis]  # The other finished hypotheses, best score first, then those offered.
+    salience: Sequence[float] = ()  # From a pointer model, for each token of the prompt.
 
     @classmethod
     def of(cls, hypotheses: list[Hypothesis], offered: Sequence[Hypothesis] = ()) -> "SearchResult":

@@ -17,6 +17,7 @@ from headsmith_shared.models.deberta import MODEL_TYPE as CLASSIFIER
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.gpt2 import GPT2
 from headsmith_shared.models.llama.model import Llama
+from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.prompt import PromptTemplate
 from headsmith_shared.models.seq2seq.gru import Gru
 from headsmith_shared.models.seq2seq.transformer import Transformer
@@ -30,6 +31,7 @@ FAMILIES: dict[str, type[HeadlineModel]] = {
     **dict.fromkeys(("llama", "qwen2", "qwen3"), Llama),
     "headsmith-transformer": Transformer,
     "headsmith-gru": Gru,
+    "headsmith-pointer": Pointer,
 }
 
 

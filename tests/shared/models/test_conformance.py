@@ -100,7 +100,8 @@ PAIRS = {f"{thing} {deed}": f"{deed} to {thing}" for thing in THINGS for deed in
 def taught(folder):
     """A model that has been trained on the 32 pairs."""
     torch.manual_seed(0)
-    model = load_model(str(folder), "{article}<special1>")
+    can_only_copy = load_model(str(folder)).family == "headsmith-pointer"
+    model = load_model(str(folder), "{article} to" if can_only_copy else "{article}<special1>")
     network = model.network
     if isinstance(network, NewModel):
         network.initialise()
@@ -117,7 +118,7 @@ def taught(folder):
         optimizer.step()
         if losses.max() < 0.1:
             break
-    assert all(each.grad is not None for each in network.parameters())
+    assert all(each.grad is not None for each in network.parameters() if each.requires_grad)
     with generator_of(model) as generator:
         yield generator
 

@@ -1,6 +1,7 @@
 """Running the model and the search on the batch that the scheduler has chosen."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import torch
 
@@ -10,6 +11,7 @@ from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.search import Search
 from headsmith_shared.models.cached_model import CachedModel
 from headsmith_shared.models.family import CacheLayout, DecodingState, HeadlineModel, Prefill
+from headsmith_shared.models.pointer.model import PointerState
 
 
 def decoding_state(network: HeadlineModel, layout: CacheLayout) -> DecodingState:
@@ -54,7 +56,9 @@ class ModelRunner:
         frontier = self._search.frontier()
         logits = self._state.step(frontier.tokens, frontier.parents, frontier.slots)
         results = self._search.advance(frontier, logits.float().log_softmax(-1))
-        for slot in results:
+        for slot, result in results.items():
+            if isinstance(self._state, PointerState):
+                results[slot] = replace(result, salience=self._state.salience(slot))
             del self.decoding[slot]
             self._state.release(slot)
         return len(logits), results

@@ -1,13 +1,15 @@
 """The kinds of micro-batch, each of which computes its own loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, padded
+from headsmith_shared.models.pointer.model import Pointer
 from headsmith_trainer.data.cross_entropy import IGNORED, summed_cross_entropy
 
 
@@ -90,6 +92,37 @@ class PreferenceBatch(PairBatch):
         rewards = self.beta * (margins - self.reference.to(margins))
         fit = (1 - smoothing) * logsigmoid(rewards) + smoothing * logsigmoid(-rewards)
         return -(fit + self.likelihood_weight * likelihoods).sum()
+
+
+@dataclass(frozen=True)
+class ExtractBatch(PairBatch):
+    """A pointer model's batch. Its `headlines` are extracts, and an article may have an empty one.
+
+    The loss is taken over the prompt's positions, which are far fewer than the vocabulary.
+    """
+
+    salient: list[list[int]]  # For each prompt token, 1 if the published headline has its word.
+    encode: Callable[[Pointer, tuple[int, ...]], Tensor]
+
+    @property
+    def targets(self) -> int:
+        return sum(len(each) or 1 for each in self.headlines)
+
+    def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
+        assert isinstance(network, Pointer)
+        encoded = [self.encode(network, tuple(each)) for each in self.prompts]
+        memory = network.read(self.prompts, encoded)
+        labels, is_target = padded(self.headlines, network.device)
+        # [rows, longest extract, longest prompt]
+        by_position = network.by_position(memory, self.headlines)[:, : labels.size(1)]
+        is_source = memory.tokens[:, None] == labels[..., None]
+        copying = by_position[is_target].where(is_source[is_target], -torch.inf).logsumexp(-1)
+
+        salient, in_prompt = padded(self.salient, network.device)
+        salience = binary_cross_entropy_with_logits(
+            memory.salience[in_prompt].float(), salient[in_prompt].float()
+        )
+        return salience * self.targets - copying.sum()
 
 
 @dataclass(frozen=True)

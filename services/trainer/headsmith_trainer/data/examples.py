@@ -5,14 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from headsmith_shared.models.loader import LoadedModel
-from headsmith_shared.prompts import build_prompt
+from headsmith_shared.prompts import build_prompt, words_by_token
 from headsmith_shared.text.article import Article
+from headsmith_shared.text.words import words_of
 from headsmith_trainer.data.bpe import START
+from headsmith_trainer.data.extracts import extract
 from headsmith_trainer.data.preferences import Preferences
 
 FOREIGN = "in letters that the tokenizer lacks"
 # One prompt in this many has no brand, so that the model also learns to write without one.
 _ONE_UNBRANDED_IN = 10
+_LEAST_WORDS = 3  # A shorter title is a topic's label.
 
 
 def texts(batches: Iterable[list[Article]], model: LoadedModel) -> Iterator[list[list[int]]]:
@@ -63,6 +66,30 @@ def pairs(
                 skipped["with two headlines that the model reads alike"] += 1
             else:
                 yield [prompt.tokens, *headlines]
+
+
+def extracts(
+    batches: Iterable[list[Article]],
+    model: LoadedModel,
+    headline_tokens: int,
+    skipped: Counter[str],
+) -> Iterator[list[list[int]]]:
+    """Yield [prompt, extract, salient tokens] for a pointer model.
+
+    An article with no extract that is like its headline still teaches which words are salient.
+    """
+    room, end = model.network.prompt_room(headline_tokens), model.network.end_token
+    for article in (article for articles in batches for article in articles):
+        published = set(words_of(article.title))
+        if not article.has_headline or len(published) < _LEAST_WORDS:
+            skipped[f"with no headline of {_LEAST_WORDS} words or more"] += 1
+            continue
+        prompt = build_prompt(model.prompts, article.text, room, article.brand).tokens
+        text = extract(model.vocabulary.decode(prompt), article.title)
+        tokens = [*model.prompts.headline(text), end]
+        is_usable = text and len(tokens) <= headline_tokens and set(tokens) <= set(prompt)
+        salient = [int(word in published) for word in words_by_token(prompt, model.vocabulary)]
+        yield [prompt, tokens if is_usable else [], salient]
 
 
 def _is_foreign(headline: str, model: LoadedModel) -> bool:

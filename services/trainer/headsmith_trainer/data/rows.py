@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -10,12 +11,21 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch, PreferenceBatch
+from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.models.pointer.model import Pointer
+from headsmith_trainer.data.batches import (
+    Batch,
+    ExtractBatch,
+    PackedBatch,
+    PairBatch,
+    PreferenceBatch,
+)
 from headsmith_trainer.data.shards import Shard, open_shards
 from headsmith_trainer.recipes.recipe import Recipe
 
 Numbers = NDArray[np.int64]  # Row numbers.
 _BUCKET_BATCHES = 50  # Rows are sorted by length within buckets of this many batches.
+_CACHED_PROMPTS = 12_000  # 2 GB of the encoder's output.
 
 
 class Rows(ABC):
@@ -111,11 +121,36 @@ class PreferenceRows(PairRows):
         return PreferenceBatch(prompts, chosen, passed_over, reference, *self._weights)
 
 
-def open_rows(folder: Path, recipe: Recipe, end_token: int) -> Rows:
+class ExtractRows(PairRows):
+    """A pointer model's rows, each of which is a prompt, an extract and the salient tokens."""
+
+    _PIECES = 3
+
+    def __init__(self, shards: list[Shard]) -> None:
+        super().__init__(shards)
+        # The encoder does not learn, and it takes nine tenths of a step's time.
+        self._encode = lru_cache(_CACHED_PROMPTS)(_encoded)
+
+    def count_extracts(self) -> int:
+        lengths = (np.diff(each.ends, prepend=0)[1 :: self._PIECES] for each in self._shards)
+        return int(sum(map(np.count_nonzero, lengths)))
+
+    def batch(self, numbers: Numbers) -> ExtractBatch:
+        prompts, extracts, salient = self._columns(numbers)
+        return ExtractBatch(prompts, extracts, salient, self._encode)
+
+
+def _encoded(network: Pointer, prompt: tuple[int, ...]) -> torch.Tensor:
+    return network.encode(prompt).to("cpu", torch.float16)
+
+
+def open_rows(folder: Path, recipe: Recipe, network: HeadlineModel) -> Rows:
     shards = open_shards(folder)
     if recipe.stage == "pretrain":
-        return PackedRows(shards, recipe.row_tokens, end_token)
-    return PairRows(shards) if recipe.stage == "finetune" else PreferenceRows(shards, recipe)
+        return PackedRows(shards, recipe.row_tokens, network.end_token)
+    if recipe.stage == "preferences":
+        return PreferenceRows(shards, recipe)
+    return ExtractRows(shards) if isinstance(network, Pointer) else PairRows(shards)
 
 
 def cut(numbers: Numbers, size: int) -> list[Numbers]:

@@ -13,6 +13,7 @@ from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.loader import empty_network
+from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
@@ -46,7 +47,7 @@ def estimate(recipe: Recipe) -> Estimate:
     else:
         network = new_network(recipe, vocab_size=recipe.vocabulary_size)[1]
     require_suited(network, recipe)
-    parameters = sum(each.numel() for each in network.parameters())
+    parameters, _ = _counts(network)
     length = recipe.row_tokens
     if recipe.stage != "pretrain":
         most = recipe.article_tokens or network.usual_article_tokens or network.window
@@ -55,19 +56,26 @@ def estimate(recipe: Recipe) -> Estimate:
     rows = _rows(recipe, Corpus(recipe.corpus), folder) if recipe.corpus else None
     steps = steps_for(recipe, rows) if rows else recipe.max_steps
     shards = (rows or 0) * length * (2 if network.vocabulary_size <= 2**16 else 4)
-    memory = _memory_bytes(recipe, network, parameters, length)
-    return Estimate(parameters, rows, steps, memory, disk_bytes(recipe, parameters, steps) + shards)
+    memory = _memory_bytes(recipe, network, length)
+    return Estimate(parameters, rows, steps, memory, disk_bytes(recipe, network, steps) + shards)
 
 
-def disk_bytes(recipe: Recipe, parameters: int, steps: int | None) -> int:
+def disk_bytes(recipe: Recipe, network: HeadlineModel, steps: int | None) -> int:
     """Estimate the space for the kept checkpoints, one being written, and two sets of weights.
 
-    A checkpoint takes 12 bytes a parameter: the weights and Adam's two moments, in float32. The
-    checkpoint at step 0 and the result hold only weights.
+    A checkpoint holds the weights, and Adam's two moments for those that are trained, in float32.
+    The checkpoint at step 0 and the result hold only weights.
     """
     every = min(recipe.validate_every, recipe.checkpoint_every or math.inf)
     checkpoints = min(KEPT + 2, math.ceil(steps / every) if steps else math.inf)
-    return int(parameters * (12 * checkpoints + 8))
+    parameters, trained = _counts(network)
+    return int((4 * parameters + 8 * trained) * checkpoints + 8 * parameters)
+
+
+def _counts(network: HeadlineModel) -> tuple[int, int]:
+    """The number of all parameters, and of those that are trained."""
+    sizes = [(each.numel(), each.requires_grad) for each in network.parameters()]
+    return sum(size for size, _ in sizes), sum(size for size, is_trained in sizes if is_trained)
 
 
 def _rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
@@ -88,7 +96,7 @@ def _rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
     return math.ceil(scale * tokens / recipe.row_tokens)
 
 
-def _memory_bytes(recipe: Recipe, network: HeadlineModel, parameters: int, length: int) -> int:
+def _memory_bytes(recipe: Recipe, network: HeadlineModel, length: int) -> int:
     """Estimate a worker's memory by tracing which activations a weightless forward pass saves."""
     workers = recipe.workers or 1
     rows = min(recipe.micro_batch_size, math.ceil(recipe.batch_size / workers))
@@ -96,6 +104,9 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, parameters: int, lengt
     batch: Batch = PairBatch([[0] * length] * rows, [[0] * recipe.headline_tokens] * rows)
     if recipe.stage == "pretrain":
         batch = PackedBatch.of([[0] * (length + 1)] * rows, end_token=1)
+    elif recipe.stage == "finetune" and isinstance(network, Pointer):
+        # Its loss makes no logits for the vocabulary, so one token stands for a whole extract.
+        batch = PairBatch([[0] * length] * rows, [[0]] * rows)
 
     weights = [each.untyped_storage() for each in network.parameters()]
     kept: dict[int, torch.UntypedStorage] = {}
@@ -113,4 +124,6 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, parameters: int, lengt
     # The largest activation is added twice more, for temporary tensors.
     activations = sum(sizes) * (0.6 if is_half else 1) + 2 * max(sizes)
     moments = 8 / (workers if recipe.shard_optimizer else 1)
-    return int(parameters * (8 + moments + 2 * is_half) + activations + _RUNTIME_BYTES)
+    parameters, trained = _counts(network)
+    state = parameters * (4 + 2 * is_half) + trained * (4 + moments)
+    return int(state + activations + _RUNTIME_BYTES)

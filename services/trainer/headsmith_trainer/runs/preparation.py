@@ -10,12 +10,13 @@ import numpy as np
 
 from headsmith_shared.errors import invalid_setting, unreadable
 from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import read_versioned
 from headsmith_shared.text.article import Article
 from headsmith_trainer.data import examples
 from headsmith_trainer.data.preferences import Preferences
-from headsmith_trainer.data.rows import Rows, open_rows
+from headsmith_trainer.data.rows import ExtractRows, Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.estimate import disk_bytes
@@ -42,7 +43,7 @@ def prepare(run: Run, status: Notify, note: Notify) -> Job:
         if run.recipe.precision == "float16" and not states[-1].scaler:
             model = run.checkpoints.load(states[-1])
             folder = run.storage.local("data/train")
-            _try_float16(model, open_rows(folder, run.recipe, model.network.end_token))
+            _try_float16(model, open_rows(folder, run.recipe, model.network))
     else:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
             _first_checkpoint(run, Path(scratch), status, note)
@@ -65,7 +66,7 @@ def _first_checkpoint(run: Run, scratch: Path, status: Notify, note: Notify) -> 
         if recipe.precision == "float16" and recipe.model:
             _try_float16(model, train)
         rows, steps = len(train), steps_for(recipe, len(train))
-        _require_disk(run, model.parameters, steps)
+        _require_disk(run, model, steps)
         # An earlier run is deleted only now, when this one has passed every check.
         run.record.shards = [f"data/{each.relative_to(data)}" for each in data.glob("*/*")]
         run.record.rows = 0
@@ -105,6 +106,8 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
 
     if recipe.stage == "pretrain":
         encoded = examples.texts(batches(), model)
+    elif recipe.stage == "finetune" and isinstance(model.network, Pointer):
+        encoded = examples.extracts(batches(), model, recipe.headline_tokens, skipped)
     else:
         preferences = Preferences(Path(recipe.preferences)) if recipe.preferences else None
         most, training = recipe.headline_tokens, split == "train"
@@ -112,7 +115,7 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
             batches(), model, most, skipped, training=training, preferences=preferences
         )
     write_shards(folder, encoded)
-    rows = open_rows(folder, recipe, model.network.end_token)
+    rows = open_rows(folder, recipe, model.network)
 
     causes = ", ".join(f"{count:,} {cause}" for cause, count in skipped.items())
     if split == "train" and (foreign := skipped[examples.FOREIGN]) > len(rows):
@@ -120,6 +123,13 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
         raise invalid_setting(f"the model's tokenizer {cause}. Use a model for their language")
     if split == "train" and not rows:
         raise invalid_setting(f"the corpus has no article to fine-tune on: {causes}")
+    if split == "train" and isinstance(rows, ExtractRows):
+        if not (count := rows.count_extracts()):
+            raise invalid_setting(
+                "no article opens with a sentence that has half of its headline's words, "
+                "so a pointer model has nothing to copy. It needs spaces between words"
+            )
+        note(f"{count:,} of {len(rows):,} articles have an extract that is like their headline")
     if causes:
         note(f"left out of {split}: {causes}")
     return rows
@@ -143,10 +153,10 @@ def _pretraining(recipe: Recipe, model: LoadedModel, scratch: Path) -> tuple[Pat
     raise invalid_setting(f"{storage} {cause}, {advice}")
 
 
-def _require_disk(run: Run, parameters: int, steps: int) -> None:
+def _require_disk(run: Run, model: LoadedModel, steps: int) -> None:
     if run.storage.folder:
         free = shutil.disk_usage(run.storage.folder).free
-        needed = disk_bytes(run.recipe, parameters, steps)
+        needed = disk_bytes(run.recipe, model.network, steps)
         if free < needed:
             cause = f"has {free / 1e9:.1f} GB free, and the checkpoints need {needed / 1e9:.1f} GB"
             raise invalid_setting(f"storage={run.storage} {cause}. Choose another")

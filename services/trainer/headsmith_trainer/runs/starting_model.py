@@ -28,12 +28,15 @@ from headsmith_shared.model_store.manifest import (
 )
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, NewModel
 from headsmith_shared.models.loader import LoadedModel, empty_network, load_model
+from headsmith_shared.models.pointer.model import MODEL_TYPE as POINTER
+from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.language import likeliest_language
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data import bpe
 from headsmith_trainer.data.word2vec import start_from_word2vec
 from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.new_pointer import new_pointer, pointer_config
 
 _TOKENIZER_ARTICLES = 500_000  # More would cost memory and change little.
 _LANGUAGE_SHARE = 0.05
@@ -74,7 +77,7 @@ def starting_model(
 
 def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], HeadlineModel]:
     """Return the config.json of the recipe's shape, and a network that has no weights yet."""
-    config = recipe.shape | tokens
+    config = pointer_config(recipe) if _is_pointer(recipe) else recipe.shape | tokens
     if config.get("model_type") == "gpt2":  # Without these keys, transformers would add dropout.
         dropouts = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)
         config = dropouts | {"n_positions": recipe.row_tokens} | config
@@ -92,7 +95,7 @@ def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
         raise invalid_setting(
             "only GPT-2 and Llama can be pre-trained. For this model, use the finetune recipe"
         )
-    if not recipe.model and not isinstance(network, NewModel):
+    if not recipe.model and not isinstance(network, NewModel | Pointer):
         raise invalid_setting("a T5 cannot start from nothing. Give model=NAME in place of a shape")
     if recipe.stage == "pretrain" and recipe.row_tokens > network.window:
         window = f"the model's window of {network.window}"
@@ -101,6 +104,8 @@ def require_suited(network: HeadlineModel, recipe: Recipe) -> None:
 
 def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
     require_suited(new_network(recipe, vocab_size=recipe.vocabulary_size)[1], recipe)
+    if _is_pointer(recipe):
+        return new_pointer(recipe, folder)
     if recipe.tokenizer:
         vocabulary = Vocabulary(given := _tokenizer_file(recipe.tokenizer))
         (folder / TOKENIZER).write_bytes(given.read_bytes())
@@ -129,6 +134,10 @@ def _new_model(recipe: Recipe, corpus: Corpus, folder: Path) -> LoadedModel:
     names = {"tokenizer_class": "PreTrainedTokenizerFast", **special}
     (folder / TOKENIZER_CONFIG).write_text(json.dumps(names))
     return load_model(str(folder))
+
+
+def _is_pointer(recipe: Recipe) -> bool:
+    return recipe.shape.get("model_type") == POINTER
 
 
 def _tokenizer_file(given: str) -> Path:

@@ -55,9 +55,9 @@ class _Worker:
             raise self._checkpoints.damaged(first, f"its optimizer is damaged ({error})") from None
         if first.scaler:
             self._learner.scaler.load_state_dict(first.scaler)
-        end = self._model.network.end_token
-        self._train = open_rows(storage.local("data/train"), recipe, end)
-        self._held_out = open_rows(storage.local("data/validation"), recipe, end)
+        network = self._model.network
+        self._train = open_rows(storage.local("data/train"), recipe, network)
+        self._held_out = open_rows(storage.local("data/validation"), recipe, network)
 
     def run(self) -> None:
         recipe, step, steps = self._job.recipe, self._first.step, self._job.steps

@@ -22,7 +22,9 @@ class Optimizer:
 
     def __init__(self, network: nn.Module, recipe: Recipe, *, sharded: bool) -> None:
         self.sharded = sharded
-        self._names: dict[Tensor, str] = {p: name for name, p in network.named_parameters()}
+        self._names: dict[Tensor, str] = {
+            each: name for name, each in network.named_parameters() if each.requires_grad
+        }
         matrices = [each for each in self._names if each.dim() > 1]
         groups: list[dict[str, Any]] = [
             {"params": matrices, "weight_decay": recipe.weight_decay},

@@ -24,10 +24,11 @@ from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.models.transliteration import transliterate
-from headsmith_shared.prompts import build_prompt
-from headsmith_shared.text.words import fold
+from headsmith_shared.prompts import build_prompt, words_by_token
+from headsmith_shared.text.words import fold, words_of
 
 _MOST_DRAFTS = 128
+_USUAL_WORDS = 7  # In a published headline.
 _RETRY_WIDENING = 2  # A retry has this many times as many beam groups.
 
 
@@ -61,6 +62,10 @@ class LocalWriter:
         result = await self.running.run(job)
         hypotheses = (result.results + result.spares)[:_MOST_DRAFTS]
         drafts = await asyncio.to_thread(self._drafts, hypotheses, prompt, task.rules)
+        if result.salience:
+            words = words_by_token(prompt.tokens, self._model.vocabulary)
+            chances = dict(sorted(zip(words, result.salience, strict=True)))  # Each word's highest.
+            drafts = [replace(each, salience=_expected_rouge(each, chances)) for each in drafts]
         return Written(drafts, prompt.truncated)
 
     async def write_raw(
@@ -154,3 +159,10 @@ class LocalWriter:
             hypothesis.mean_log_probability,
             hypothesis.mean_entropy,
         )
+
+
+def _expected_rouge(draft: Draft, chances: dict[str, float]) -> float:
+    """ROUGE-1, given each word's probability of being in the published headline."""
+    words = words_of(draft.text)
+    shared = sum(chances.get(each, 0) for each in set(words))
+    return 2 * shared / (len(words) + _USUAL_WORDS)
