@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.quality.labels import SETS, read_lines, read_set, write_set
+from benchmarks.quality.labels import FOREIGN, SETS, read_lines, read_set, write_set
 from benchmarks.quality.scores import rates
 from benchmarks.quality.sheets import read_marks, write_sheets
 
@@ -20,17 +20,20 @@ def main() -> None:
     parser.add_argument("runs", type=Path, nargs="*", help="With none, print the set's articles.")
     parser.add_argument("--sheets", type=Path, metavar="DIR", help="Write sheets for the runs.")
     parser.add_argument("--marks", type=Path, metavar="DIR", help="Store its marks-*.txt first.")
+    parser.add_argument("--articles", type=int, help="Score only the first so many.")
     arguments = parser.parse_args()
-    articles = read_set(arguments.set, arguments.data)
+    whole_set = read_set(arguments.set, arguments.data)
+    articles = whole_set[: arguments.articles]
     runs = {p.stem: {each["article_id"]: each for each in read_lines(p)} for p in arguments.runs}
 
     if arguments.marks:
-        read_marks(articles, arguments.marks)
-        for article, run in product(articles, runs.values()):
+        is_foreign = arguments.set in FOREIGN
+        read_marks(articles, arguments.marks, as_digests=is_foreign)
+        for article, run in () if is_foreign else product(articles, runs.values()):
             if not (response := run.get(article.id, {})).get("verifier_version"):
                 texts = (each["text"] for each in response.get("suggestions", ()))
                 article.unverified = sorted({*article.unverified, *texts})
-        write_set(arguments.set, articles)
+        write_set(arguments.set, whole_set)
     if arguments.sheets:
         written: dict[str, list[str]] = {}
         for article_id, response in (each for run in runs.values() for each in run.items()):

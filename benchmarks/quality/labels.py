@@ -1,6 +1,7 @@
 """The labelled sets: our own headlines with their marks, by the ids of public articles."""
 
 import gzip
+import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +10,12 @@ from typing import Any
 from headsmith_shared.text.words import fold
 
 FOLDER = Path(__file__).with_name("sets")
-SETS = ("fit", "test")
+SETS = ("fit", "test", "fi", "ru")
 MARKS = ("0 broken", "1 false", "1 side", "1 vague", "2", "3")
 _STORED = ("id", "published", "marks", "unverified")
-_SOURCES = ("whole/en-whole.jsonl.gz", "news/en-bbc.jsonl.gz")
+_ENGLISH = ("whole/en-whole.jsonl.gz", "news/en-bbc.jsonl.gz")
+# The headlines of these sets are the articles' own words, so only their digests are stored.
+FOREIGN = {"fi": "news/fi-digitoday.jsonl.gz", "ru": "news/ru-wikinews.jsonl.gz"}
 
 
 @dataclass
@@ -29,7 +32,11 @@ class Labelled:
     def mark_of(self, headline: str) -> str | None:
         """Letter case and punctuation do not count."""
         known = {fold(self.title): self.published} | {fold(k): v for k, v in self.marks.items()}
-        return known.get(fold(headline))
+        return known.get(fold(headline)) or known.get(digest_of(headline))
+
+
+def digest_of(headline: str) -> str:
+    return hashlib.sha256(fold(headline).encode()).hexdigest()[:12]
 
 
 def is_usable(mark: str | None) -> bool:
@@ -47,11 +54,16 @@ def read_lines(path: Path) -> list[Any]:
 
 
 def read_set(name: str, data: Path) -> list[Labelled]:
-    articles = {each["id"]: each for source in _SOURCES for each in read_lines(data / source)}
-    return [
-        Labelled(title=articles[each["id"]]["title"], body=articles[each["id"]]["body"], **each)
-        for each in read_lines(FOLDER / f"{name}.jsonl")
-    ]
+    sources = [FOREIGN[name]] if name in FOREIGN else _ENGLISH
+    articles = {each["id"]: each for source in sources for each in read_lines(data / source)}
+
+    def labelled(stored: dict[str, Any]) -> Labelled:
+        article = articles[stored["id"]]
+        lead = article.get("lead") if name in FOREIGN else ""
+        body = "\n\n".join(filter(None, (lead, article["body"])))
+        return Labelled(title=article["title"], body=body, **stored)
+
+    return list(map(labelled, read_lines(FOLDER / f"{name}.jsonl")))
 
 
 def write_set(name: str, articles: list[Labelled]) -> None:

@@ -4,7 +4,7 @@ import json
 import random
 from pathlib import Path
 
-from benchmarks.quality.labels import MARKS, Labelled
+from benchmarks.quality.labels import MARKS, Labelled, digest_of
 from headsmith_shared.text.words import fold
 
 _HEADLINES_PER_SHEET = 250
@@ -46,7 +46,7 @@ def write_sheets(articles: list[Labelled], written: dict[str, list[str]], out: P
     return len(sheets)
 
 
-def read_marks(articles: list[Labelled], folder: Path) -> None:
+def read_marks(articles: list[Labelled], folder: Path, *, as_digests: bool = False) -> None:
     """Add the marks of the files marks-*.txt, which must cover all of the folder's sheets."""
     key, by_id = json.loads((folder / _KEY).read_text()), {each.id: each for each in articles}
     lines = (line for path in folder.glob("marks-*.txt") for line in path.read_text().splitlines())
@@ -57,4 +57,4 @@ def read_marks(articles: list[Labelled], folder: Path) -> None:
         if headline == (article := by_id[article_id]).title:
             article.published = mark
         else:
-            article.marks[headline] = mark
+            article.marks[digest_of(headline) if as_digests else headline] = mark
