@@ -1,5 +1,6 @@
 import gc
 import os
+import secrets
 
 import pytest
 
@@ -74,7 +75,8 @@ def object_store(monkeypatch):
     options = (
         f"region=us-east-1&scheme=http&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}"
     )
-    uri = f"s3://key:secret@newsroom/models?{options}"
+    prefix = secrets.token_hex(4)  # All of a process's servers share their objects.
+    uri = f"s3://key:secret@newsroom/{prefix}?{options}"
     fs.FileSystem.from_uri(f"{uri}&allow_bucket_creation=true")[0].create_dir("newsroom")
     yield uri
     server.stop()

@@ -111,11 +111,15 @@ def test_a_model_trained_on_shuffled_headlines_is_refused_and_the_reason_is_kept
     done = newsroom.retrain("--challenger", models / "shuffled")
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("Refused shuffled@")
+    shown = headsmith("models", "show", "shuffled", "--store", newsroom.store).stdout
+    assert (f"Refused against {sound}" in shown, shown.count("\nPublished  ")) == (True, 10)
     assert newsroom.store.pointers().current == sound
     [verdict] = VerdictLog(newsroom.store).verdicts()
     assert verdict.reasons[0].startswith("ROUGE-L, first: -")
     assert (verdict.counts["new"], verdict.counts["older"], verdict.counts["test"]) == (210, 90, 52)
     assert "Too little new data" in newsroom.retrain("--challenger", models / "shuffled").stdout
+    stricter = ("--challenger", models / "shuffled", "--rouge-margin=1", "--fail-if-refused")
+    assert newsroom.retrain(*stricter).returncode == 3
 
 
 def test_a_better_one_becomes_the_candidate_even_if_the_run_died_just_before(newsroom, models):

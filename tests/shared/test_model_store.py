@@ -126,11 +126,38 @@ def test_rollbacks_undo_promotions_in_turn():
             pointers.on_trial("d", share)
 
 
-def test_changes_at_once_all_reach_the_history(store):
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: store.change(lambda now: now.promoted(f"v{n}")), range(24)))
-    assert len(store.history()) == 24
-    assert len({store.pointers().current, *store.pointers().earlier}) == 24
+@pytest.mark.parametrize("is_folder", [True, False])
+def test_changes_at_once_each_build_on_the_one_before(store, request, is_folder):
+    store = store if is_folder else ModelStore(request.getfixturevalue("object_store"))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: store.change(lambda now: now.promoted(f"v{n}")), range(8)))
+    assert len(store.history()) == 8
+    assert len({store.pointers().current, *store.pointers().earlier}) == 8
+
+
+def test_what_is_served_or_a_rollback_needs_is_never_removed(store, tiny_models):
+    base = store.add(ModelFolder(tiny_models["t5-1.1"], "google/flan-t5-base", "abc")).id
+    old, last, now, trial, refused, newest = (add(store, tiny_models["gpt2"], n) for n in "abcdef")
+    for version in (base, old, last, now):
+        store.change(lambda pointers, version=version: pointers.promoted(version))
+    store.change(lambda pointers: pointers.on_trial(trial, 0.1))
+    for version, role in (
+        (base, "verifier"),
+        (last, "rollback"),
+        (now, "current"),
+        (trial, "cand"),
+    ):
+        with pytest.raises(HeadsmithError, match=f"{role}.*not removed"):
+            store.remove(version)
+
+    def prune(*flags):
+        return headsmith("models", "prune", "--keep=1", "--store", store, *flags).stdout
+
+    assert prune("--dry-run").replace("Would remove", "Removed") == prune()
+    assert set(store.ids()) == {base, last, now, trial, newest}
+    with pytest.raises(HeadsmithError, match="is missing"):
+        store.promote(refused, lambda pointers: pointers.promoted(refused), "")
+    assert [store.roll_back("", print).current for _ in range(3)] == [now, last, base]
 
 
 def test_the_share_is_met_and_only_grows_and_each_candidate_draws_anew():
@@ -173,4 +200,8 @@ def test_the_commands(tiny_models, tmp_path):
     (tmp_path / "aside").rename(weights)
     assert models("rollback", "--reason=Too dull").stdout.split() == ["Current", first]
     assert models("list").stdout.endswith(f"went back to {first}: Too dull\n")
+    shown = json.loads(models("show", "current", "--json").stdout)
+    assert (shown["role"], shown["verdicts"]) == ("current", [])
+    assert shown["bytes"] == sum(each.stat().st_size for each in weights.parent.iterdir())
+    assert models("remove", second).stdout == f"Removed {second}\n"
     assert models("path", "current").stdout.strip() == str(weights.parent)

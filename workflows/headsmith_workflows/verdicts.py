@@ -79,10 +79,11 @@ class VerdictLog:
     def is_pending(self, verdict: Verdict) -> bool:
         """Whether the challenger passed, but the round died before promoting it."""
         now = self.store.pointers()
-        return verdict.applied_to(now) is not now
+        return verdict.applied_to(now) is not now and verdict.challenger in self.store.ids()
 
     def promote(self, verdict: Verdict) -> bool:
         """Apply the verdict, and return whether the challenger is now current, or the candidate."""
-        now = self.store.change(verdict.applied_to, f"passed the gate of retrain {verdict.id}")
+        reason = f"passed the gate of retrain {verdict.id}"
+        now = self.store.promote(verdict.challenger, verdict.applied_to, reason)
         holder = now.candidate if verdict.share else now.current
         return verdict.passed and holder == verdict.challenger

@@ -6,8 +6,8 @@ from typer import Argument, Option
 
 from headsmith_cli.flags import AsJson
 from headsmith_cli.server_flags import Store
-from headsmith_cli.terminal import report
-from headsmith_cli.views.models import show_pointers, show_store
+from headsmith_cli.terminal import printable, report
+from headsmith_cli.views.models import show_pointers, show_store, size_text
 from headsmith_shared.errors import needing_extra
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.storage.home import home
@@ -44,7 +44,7 @@ def add(
         load_model(model)  # Refuses a model that no server could load.
         version = opened.add(locate_model(model), name)
     if and_promote:
-        opened.change(lambda pointers: pointers.promoted(version.id))
+        opened.promote(version.id, lambda now: now.promoted(version.id), "")
     print(version.model_dump_json() if as_json else version.id)
 
 
@@ -71,8 +71,10 @@ def promote(
     """
     opened = _open(store)
     opened.require_whole(found := opened.resolve(version))
-    pointers = opened.change(
-        lambda now: now.promoted(found) if share is None else now.on_trial(found, share), reason
+    pointers = opened.promote(
+        found,
+        lambda now: now.promoted(found) if share is None else now.on_trial(found, share),
+        reason,
     )
     show_pointers(pointers, as_json)
 
@@ -92,6 +94,47 @@ def path(version: Named, store: Store = None) -> None:
     """
     opened = _open(store)
     print(opened.fetch(opened.resolve(version), home() / "downloads"))
+
+
+def show(version: Named, store: Store = None, as_json: AsJson = False) -> None:
+    """Show a version's origin, size and scores, and the gate's verdicts with their examples.
+
+    Example: headsmith models show current
+    """
+    with needing_extra("all"):
+        from headsmith_cli.views.version import show_version
+
+    opened = _open(store)
+    show_version(opened, opened.resolve(version), as_json)
+
+
+def remove(version: Named, store: Store = None) -> None:
+    """Delete a version, unless it is served or a rollback would return to it.
+
+    Example: headsmith models remove desk
+    """
+    opened = _open(store)
+    opened.remove(found := opened.resolve(version))
+    print(f"Removed {found}")
+
+
+def prune(
+    keep: Annotated[int, Option(min=0, help="Also keep this many of the newest others.")] = 3,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would go.")] = False,
+    store: Store = None,
+) -> None:
+    """Delete the versions that are not served and that a rollback would not return to.
+
+    Example: headsmith models prune --keep 5
+    """
+    opened = _open(store)
+    for version in (unneeded := opened.unneeded(keep)):
+        size = size_text(opened.size_of(version))
+        if not dry_run:
+            opened.remove(version)
+        print(printable(f"{'Would remove' if dry_run else 'Removed'} {version}, {size}"))
+    if not unneeded:
+        print("Nothing to remove.")
 
 
 def _open(store: str | None) -> "ModelStore":

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
 from headsmith_cli.event_flags import EvaluatorFlags
 from headsmith_cli.flags import AsJson
@@ -77,6 +77,9 @@ def retrain(
         Path | None,
         Option(metavar="DIR", help="For a round's files. Default: $HEADSMITH_HOME/retrain."),
     ] = None,
+    fail_if_refused: Annotated[
+        bool, Option("--fail-if-refused", help="Exit 3 if the gate refuses the model.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Learn from picks and A/B tests, and promote the result if it passes the gate.
@@ -104,3 +107,5 @@ def retrain(
         print(f"Too little new data, so nothing was done: {result.reasons[0]}.")
     if result.verdict:
         report(f"wrote {result.verdict_path}")
+    if fail_if_refused and result.outcome == "refused":
+        raise Exit(3)

@@ -9,6 +9,10 @@ if TYPE_CHECKING:
     from headsmith_shared.model_store.store import ModelStore
 
 
+def size_text(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+
+
 def show_pointers(pointers: Pointers, as_json: bool) -> None:
     if as_json:
         print(pointers.model_dump_json())
@@ -22,7 +26,9 @@ def show_store(store: "ModelStore", as_json: bool) -> None:
     versions, history, now = store.versions(), store.history(), store.pointers()
     if as_json:
         content = now.model_dump(include={"current", "candidate", "share"})
-        content["versions"] = [each.model_dump(mode="json") for each in versions]
+        content["versions"] = [
+            each.model_dump(mode="json") | {"bytes": store.size_of(each.id)} for each in versions
+        ]
         content["history"] = [each.model_dump(mode="json") for each in history]
         print_json(content)
         return
@@ -31,9 +37,12 @@ def show_store(store: "ModelStore", as_json: bool) -> None:
         return
     show_pointers(now, as_json=False)
     print("\nVersions, by when they were added (UTC)")
+    roles = store.roles()
     for each in versions:
         base = f", from {each.source['base']}" if each.source.get("base") else ""
-        print(printable(f"  {each.added:%Y-%m-%d %H:%M}  {each.id}{base}"))
+        role = f" ({roles[each.id]})" if each.id in roles else ""
+        size = size_text(store.size_of(each.id))
+        print(printable(f"  {each.added:%Y-%m-%d %H:%M}  {size:>9}  {each.id}{base}{role}"))
     if history:
         print("\nHistory")
     for entry in history:

@@ -13,6 +13,10 @@ def verdict_document(verdict: Verdict, outcome: str) -> Document:
         "refused": f"Refused {verdict.challenger}. {verdict.current} stays",
         "overtaken": f"{verdict.challenger} passed, but {verdict.current} is no longer current",
     }[outcome]
+    return gate_document(verdict, title)
+
+
+def gate_document(verdict: Verdict, title: str) -> Document:
     data = (
         "Data: {new:,} new articles and {older:,} older ones. {train:,} were for training, "
         "with {pairs:,} preference pairs, and the latest {test:,} for the gate."

@@ -7,13 +7,12 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Annotated, Any, Literal
 
-from filelock import FileLock
 from pydantic import BaseModel, Field
 
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
@@ -66,7 +65,8 @@ class ModelStore:
         with (
             TemporaryDirectory(prefix="headsmith-") as scratch,
             self._reporting_io_errors(),
-            self._locked(),
+            # An object store needs none: two uploads of one version write the same bytes.
+            self._storage.locked() if self._storage.folder else nullcontext(),
         ):
             _link_files(model, folder := Path(scratch, "model"))
             label = _NOT_OF_A_NAME.sub("-", name or Path(model.name).name.partition("@")[0])
@@ -78,7 +78,7 @@ class ModelStore:
             )
             with suppress(HeadsmithError):
                 self.fetch(version.id, Path(scratch))
-                return self._version(version.id)
+                return self.version(version.id)
             self._storage.delete_partial(_VERSIONS)
             # Nothing is deleted before the copy, since the model may be that very folder.
             with self._storage.writing(place := f"{_VERSIONS}/{version.id}") as copy:
@@ -95,7 +95,7 @@ class ModelStore:
 
     def versions(self) -> list[Version]:
         """Oldest first. One whose record is damaged is left out."""
-        return sorted(_undamaged(self._version, self.ids()), key=lambda each: each.added)
+        return sorted(_undamaged(self.version, self.ids()), key=lambda each: each.added)
 
     def resolve(self, typed: str) -> str:
         """`current`, `candidate`, or a version's id, its name or the start of its hash."""
@@ -117,7 +117,7 @@ class ModelStore:
 
     def fetch(self, version_id: str, scratch: Path) -> Path:
         """Its folder on this machine, with every file checked. A download goes under `scratch`."""
-        expected, place = self._version(version_id).sha256, f"{_VERSIONS}/{version_id}"
+        expected, place = self.version(version_id).sha256, f"{_VERSIONS}/{version_id}"
         with self._reporting_io_errors():
             folder = Storage(self._location, scratch).local(place)
             present = {path.name for path in folder.iterdir()}
@@ -129,13 +129,42 @@ class ModelStore:
 
     def manifest(self, version_id: str) -> Manifest:
         """A version's manifest, read without fetching its weights."""
-        if MANIFEST not in self._version(version_id).sha256:
+        if MANIFEST not in self.version(version_id).sha256:
             return Manifest()
         return self.read(f"{_VERSIONS}/{version_id}/{MANIFEST}", Manifest)
 
     def require_whole(self, version_id: str) -> None:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
             self.fetch(version_id, Path(scratch))
+
+    def size_of(self, version_id: str) -> int:
+        with self._reporting_io_errors():
+            return self._storage.size_of(f"{_VERSIONS}/{version_id}")
+
+    def roles(self) -> dict[str, str]:
+        """What each version that must not be removed is needed as."""
+        now = self.pointers()
+        earlier = [each for each in self.ids() if each in now.earlier and each != now.current]
+        earlier.sort(key=now.earlier[::-1].index)  # The latest first.
+        needed = {
+            next(filter(self._can_verify, earlier), None): "the stand-in verifier",
+            next(iter(earlier), None): "the rollback target",
+            now.candidate: "the candidate",
+            now.current: "current",
+        }
+        return {version: role for version, role in needed.items() if version}
+
+    def remove(self, version_id: str) -> None:
+        with self._reporting_io_errors(), self._storage.locked():
+            if role := self.roles().get(version_id):
+                raise invalid_setting(f"{version_id} is {role}, so it was not removed")
+            self._storage.delete(f"{_VERSIONS}/{version_id}/{CHECKSUMS}")  # Now it is no version.
+            self._storage.delete(f"{_VERSIONS}/{version_id}")
+
+    def unneeded(self, keep: int) -> list[str]:
+        """The versions that have no role, but for the newest `keep` of them."""
+        roles = self.roles()
+        return [each.id for each in reversed(self.versions()) if each.id not in roles][keep:]
 
     def pointers(self) -> Pointers:
         entries = self._entries()
@@ -146,14 +175,26 @@ class ModelStore:
         return list(_undamaged(lambda name: self.read(name, Pointers), self._entries()))
 
     def change(self, how: Callable[[Pointers], Pointers], reason: str = "") -> Pointers:
-        """An object store has no lock: of two changes at once, both are kept and one holds."""
-        with self._reporting_io_errors(), self._locked():
+        """`how` is given the latest pointers, which no other writer can change meanwhile."""
+        with self._reporting_io_errors(), self._storage.locked():
             entries, old = self._entries(), self.pointers()
             if (new := how(old)) is not old:
                 new.reason = reason
                 number = int(Path(entries[-1]).name[:8]) + 1 if entries else 1
                 self.write(f"{_HISTORY}/{number:08}-{secrets.token_hex(4)}.json", new)
         return new
+
+    def promote(
+        self, version_id: str, how: Callable[[Pointers], Pointers], reason: str
+    ) -> Pointers:
+        """As `change`, but refused if the version has been removed."""
+
+        def checked(now: Pointers) -> Pointers:
+            if (new := how(now)) is not now:
+                self.version(version_id)
+            return new
+
+        return self.change(checked, reason)
 
     def roll_back(self, reason: str, report: Callable[[str], None]) -> Pointers:
         """A damaged version is reported and passed over, if there is one before it."""
@@ -188,18 +229,19 @@ class ModelStore:
         with self._reporting_io_errors():
             self._storage.write(name, record.model_dump_json(indent=2) + "\n")
 
-    def _version(self, version_id: str) -> Version:
+    def version(self, version_id: str) -> Version:
         with self._reporting_io_errors():
             if not self._storage.exists(name := f"{_VERSIONS}/{version_id}/{CHECKSUMS}"):
                 raise unusable(f"{self}/{name}", "is missing")
         return self.read(name, Version)
 
+    def _can_verify(self, version_id: str) -> bool:
+        with suppress(HeadsmithError):
+            return self.manifest(version_id).is_verifier
+        return False
+
     def _entries(self) -> list[str]:
         return [f"{_HISTORY}/{each}" for each in self.names_in(_HISTORY) if _ENTRY.fullmatch(each)]
-
-    def _locked(self) -> AbstractContextManager[object]:
-        folder = self._storage.folder
-        return FileLock(folder / ".lock") if folder else nullcontext()
 
     @contextmanager
     def _reporting_io_errors(self) -> Iterator[None]:

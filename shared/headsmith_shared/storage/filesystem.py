@@ -3,14 +3,17 @@
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+from filelock import FileLock
 from pyarrow import fs
 
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.storage.atomic import PARTIAL, commit, files_in, staged
+from headsmith_shared.storage.object_lock import object_lock
 
 
 class Storage:
@@ -39,8 +42,23 @@ class Storage:
         return bool(self._files.get_file_info(self._at(name)).type != fs.FileType.NotFound)
 
     def names_in(self, name: str) -> list[str]:
-        found = self._files.get_file_info(fs.FileSelector(self._at(name), allow_not_found=True))
-        return sorted(each.base_name for each in found)
+        # Arrow's GCS client lists a folder only if it has a marker object, or among its files.
+        is_gcs, folder = self._files.type_name == "gcs", self._at(name)
+        paths = (each.path for each in self._listed(name, recursive=is_gcs))
+        return sorted({Path(each).relative_to(folder).parts[0] for each in paths})
+
+    def size_of(self, folder: str) -> int:
+        return sum(each.size or 0 for each in self._listed(folder, recursive=True))
+
+    def _listed(self, folder: str, *, recursive: bool) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self._at(folder), allow_not_found=True, recursive=recursive)
+        return list(self._files.get_file_info(selector))
+
+    def locked(self) -> AbstractContextManager[object]:
+        """Keeps out every other process that asks for it."""
+        if self.folder:
+            return FileLock(self.folder / ".lock")
+        return object_lock(self._files, self._at(".locks"))
 
     def read(self, name: str) -> bytes:
         with self._files.open_input_stream(self._at(name)) as file:
@@ -60,13 +78,23 @@ class Storage:
 
     def _put(self, path: Path, name: str) -> None:
         if not self.folder:
-            # Not fs.copy_files, which ignores a failure to finish the upload.
-            with path.open("rb") as file, self._files.open_output_stream(self._at(name)) as upload:
-                shutil.copyfileobj(file, upload, 2**23)
+            # Ctrl-C reaches only the main thread, which here waits for the upload to end.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(self._upload, path, name).result()
             return
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.chmod(self.folder.stat().st_mode & 0o666)  # safetensors writes for its owner alone.
         commit(path, self.folder / name)
+
+    def _upload(self, path: Path, name: str) -> None:
+        """Arrow publishes what a stream has when it is closed, so nothing may cut the write short.
+
+        fs.copy_files would ignore a failure to finish the upload.
+        """
+        with pa.memory_map(str(path)) as file:
+            content = file.read_buffer()
+            with self._files.open_output_stream(self._at(name)) as upload:
+                upload.write(content)
 
     def local(self, name: str) -> Path:
         """A folder of files, as a path on this machine."""

@@ -1,0 +1,75 @@
+"""Object stores: a real S3 API on loopback, and a stand-in for GCS's listing."""
+
+import json
+import signal
+import threading
+import time
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import Mock
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from headsmith_shared.storage import object_lock
+from headsmith_shared.storage.filesystem import Storage
+
+
+def test_a_lock_keeps_others_out_until_it_is_released_or_expires(
+    object_store, tmp_path, monkeypatch
+):
+    one, other = (Storage(object_store, tmp_path) for _ in range(2))
+    monkeypatch.setattr(object_lock, "PATIENCE_SECONDS", 0)
+    with one.locked():
+        with pytest.raises(TimeoutError, match="locked by another writer"), other.locked():
+            pass
+        monkeypatch.setattr(object_lock, "_EXPIRY", timedelta(0))
+        with other.locked():
+            assert len(one.names_in(".locks")) == 2
+    assert one.names_in(".locks") == []
+
+
+def test_ctrl_c_during_an_upload_leaves_no_truncated_object(object_store, tmp_path):
+    storage, content = Storage(object_store, tmp_path), bytes(range(256)) * 50_000
+    files = storage._files
+
+    def open_and_interrupt(name):
+        stream = files.open_output_stream(name)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        return stream
+
+    storage._files = Mock(open_output_stream=open_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        storage.write("weights", content)
+    storage._files = files
+    assert not storage.exists("weights") or storage.read("weights") == content
+    storage.write("empty", b"")
+    assert storage.read("empty") == b""
+
+
+class GcsListing(BaseHTTPRequestHandler):
+    """GCS's objects.list: with a delimiter, deeper objects appear only among the `prefixes`."""
+
+    OBJECTS = ("store/versions/a/version.json", "store/versions/b/config.json", "store/other")
+
+    def do_GET(self):
+        query = dict(parse_qsl(urlsplit(self.path).query))
+        prefix = query.get("prefix", "")
+        names = [each.removeprefix(prefix) for each in self.OBJECTS if each.startswith(prefix)]
+        deep = {each for each in names if "/" in each and "delimiter" in query}
+        items = [{"bucket": "desk", "name": prefix + n, "size": "2"} for n in {*names} - deep]
+        prefixes = [prefix + each.partition("/")[0] + "/" for each in deep]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"items": items, "prefixes": prefixes}).encode())
+
+
+def test_folders_in_gcs_are_listed_though_they_have_no_marker_objects(tmp_path):
+    with HTTPServer(("127.0.0.1", 0), GcsListing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        # Anonymous, so that the client never asks a metadata server for credentials.
+        endpoint = f"scheme=http&endpoint_override=127.0.0.1:{server.server_port}"
+        storage = Storage(f"gs://anonymous@desk/store?{endpoint}&retry_limit_seconds=5", tmp_path)
+        assert storage.names_in("versions") == ["a", "b"]
+        server.shutdown()
