@@ -16,7 +16,7 @@ from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.model_store.pointers import Pointers
-from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.model_store.store import ModelStore, Version
 from headsmith_workflows import Stopped, retrain
 from headsmith_workflows.verdicts import Verdict, VerdictLog
 from tests.support.newsroom import bridge_story
@@ -177,6 +177,7 @@ def test_the_library_call_refuses_a_bad_option(options, cause):
 
 
 def verdict_on_b(store, **values):
+    store.write("versions/b/version.json", Version(id="b", added=0, source={}, sha256={}))
     empty = {"settings": {}, "counts": {}, "reasons": [], "checks": [], "examples": []}
     now = store.pointers().time
     usual = {"current": "a", "challenger": "b", "passed": True, "share": None}

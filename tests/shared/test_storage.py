@@ -4,6 +4,7 @@ import json
 import signal
 import threading
 import time
+from contextlib import contextmanager
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest.mock import Mock
@@ -33,13 +34,14 @@ def test_ctrl_c_during_an_upload_leaves_no_truncated_object(object_store, tmp_pa
     storage, content = Storage(object_store, tmp_path), bytes(range(256)) * 50_000
     files = storage._files
 
-    def open_and_interrupt(name):
-        stream = files.open_output_stream(name)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        time.sleep(0.05)
-        return stream
+    @contextmanager
+    def interrupted(name):
+        with files.open_output_stream(name) as stream:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.05)
+            yield stream
 
-    storage._files = Mock(open_output_stream=open_and_interrupt)
+    storage._files = Mock(open_output_stream=interrupted)
     with pytest.raises(KeyboardInterrupt):
         storage.write("weights", content)
     storage._files = files
@@ -71,5 +73,6 @@ def test_folders_in_gcs_are_listed_though_they_have_no_marker_objects(tmp_path):
         # Anonymous, so that the client never asks a metadata server for credentials.
         endpoint = f"scheme=http&endpoint_override=127.0.0.1:{server.server_port}"
         storage = Storage(f"gs://anonymous@desk/store?{endpoint}&retry_limit_seconds=5", tmp_path)
-        assert storage.names_in("versions") == ["a", "b"]
+        names = storage.names_in("versions")
         server.shutdown()
+    assert names == ["a", "b"]
