@@ -83,6 +83,8 @@ class Reranker:
             "quoted": draft.text.startswith(_QUOTES),
             "no_verb": lacks_verb(match),
             "salience": draft.salience,
+            "log_probability": draft.log_probability,
+            "characters": len(draft.text),
             "deep_support" if findings.is_deep else "support": findings.support,
             "fluency": draft.mean_log_probability * bool(self._rules.required),
         }

@@ -59,11 +59,14 @@ class RankingWeights(_Section):
     specific: float = 0  # How many rare words it has, as a logarithm. A vague one has few.
     quoted: float = 0  # It opens with a quote, which is often a side point.
     no_verb: float
-    salience: float = 0  # Its expected ROUGE-1, which only a pointer model can estimate.
     support: float
     deep_support: float  # In place of `support`, once a verifier's model has been asked.
     fluency: float  # More weight on the likelihood where a required phrase was forced in.
     overlap: float  # The share of words that it has in common with a headline already chosen.
+    # These three are for a pointer model, whose likeliest headlines often stop too soon.
+    salience: float = 0  # Its expected ROUGE-1, which only such a model can estimate.
+    log_probability: float = 0  # That of all its tokens together.
+    characters: float = 0
 
 
 class SupportWeights(_Section):
