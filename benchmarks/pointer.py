@@ -22,7 +22,7 @@ from headsmith_shared.text.cleaner import clean_text
 from headsmith_shared.text.sentences import first_sentence
 from headsmith_shared.text.words import words_of
 
-# English headlines often are a cut-down sentence, and the grammar that they teach carries over.
+# English headlines often are a cut-down sentence, so they add many examples of such cuts.
 _ARCHIVES = ("fi-*", "ru-*", "en-reuters*", "en-wikinews*", "en-washingtontimes*")
 _MOST_CHARACTERS = 100
 

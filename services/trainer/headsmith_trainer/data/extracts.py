@@ -12,7 +12,7 @@ from headsmith_shared.text.words import words_of
 Span = tuple[int, int]  # Of a sentence's words, with the end exclusive.
 
 # An extract gains 1 for each word of the headline that it has, and pays these. With lower costs
-# for gaps and cuts, ROUGE rises a little and most headlines become ungrammatical.
+# for gaps and cuts, ROUGE rises a little and far more headlines are ungrammatical.
 _WORD_COST = 0.15
 _GAP_COST = 0.5
 _CUT_COST = 0.35  # For starting or ending where the sentence has no punctuation.
