@@ -200,3 +200,22 @@ def test_a_range_or_a_score_after_a_figure_is_not_taken_for_a_wrong_score():
     assert warnings("Workers aged 18-25", "Workers must be 18. None of them is over 25.") == []
     found = warnings("Rovers win game 7 102-99", "Rovers won game 7 on Sunday, by 102-99.")
     assert [text for _, text in found if "-" in text] == []
+
+
+DENIED = "В Кремле опровергли сообщения о том, что министр Иван Петров арестован за взятку."
+CLAIMED = "Poliisi lopetti tutkinnan, vaikka oppositio väittää, että Virtanen otti lahjuksia."
+
+
+@pytest.mark.parametrize(
+    ("body", "headline", "dropped"),
+    [
+        (DENIED, "Иван Петров арестован за взятку", ["опровергли"]),
+        (DENIED, "В Кремле опровергли, что Петров арестован", []),
+        (CLAIMED, "Virtanen otti lahjuksia", ["väittää"]),
+        (CLAIMED, "Oppositio: Virtanen otti lahjuksia", []),
+        (CLAIMED, "Poliisi lopetti tutkinnan", []),
+    ],
+)
+def test_a_denied_or_claimed_clause_is_not_stated_as_fact(body, headline, dropped):
+    warnings = compare(headline, ArticleIndex(body, ("fi", "ru"))).warnings
+    assert [each.message.split("“")[1].split("”")[0] for each in warnings] == dropped

@@ -102,7 +102,8 @@ async def test_rules_are_asked_for_and_then_enforced_by_asking_again():
 
 async def test_recent_headlines_are_shown_as_examples_and_never_offered():
     recent = [TWO[0], *(f"Older story {number}" for number in range(1, 10))]
-    async with generator_with(lambda _: completion(AS_JSON)) as (client, asked):
+    answer = json.dumps({"headlines": [*TWO, "Older bridge closes"]})  # It borrows a word.
+    async with generator_with(lambda _: completion(answer)) as (client, asked):
         assert texts(await client.generate(ARTICLE, recent_headlines=recent)) == TWO[1:]
         with pytest.raises(HeadsmithError, match="recent_headlines takes at most 64"):
             await client.generate(ARTICLE, recent_headlines=recent * 7)

@@ -1,6 +1,7 @@
 """The filter stage: from a writer's drafts to finished, distinct headlines that obey the rules."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from headsmith_generator.analysis.phrases import pattern_of
@@ -9,7 +10,7 @@ from headsmith_generator.style.edits import restyle, uniform_style
 from headsmith_generator.style.house import Style
 from headsmith_generator.writers.base import Draft, Writer, WritingTask
 from headsmith_shared.text.language import foreign_language
-from headsmith_shared.text.words import fold, length_of
+from headsmith_shared.text.words import fold, length_of, words_of
 
 _USUAL_LIMIT = 100  # Characters, beyond any that the request asks for, if it sets no limit.
 
@@ -54,9 +55,9 @@ class Filtered:
 
 def filter_drafts(drafts: list[Draft], task: WritingTask, writer: Writer) -> Filtered:
     filtered, language = Filtered(), task.article.language
-    # A model that is shown recent headlines may give one of them back.
+    # A model that is shown recent headlines may give one back, or take a name from it.
     rules, shown = task.rules, () if writer.has_search else task.recent_headlines
-    avoided = set(map(fold, (*rules.avoided, *shown)))
+    avoided, borrowed = set(map(fold, (*rules.avoided, *shown))), _names_only_in(shown, task)
     style = uniform_style(rules.style, [tidy(each.text) for each in drafts], task.article)
     if rules.style.case == "any" and writer.is_lower_case:
         style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
@@ -71,13 +72,27 @@ def filter_drafts(drafts: list[Draft], task: WritingTask, writer: Writer) -> Fil
             filtered.rejected["unfinished"] += 1
         elif writer.is_chat and foreign_language(text, [language.code]) == "en":
             filtered.rejected["English"] += 1
-        elif not (key := fold(text)) or key in avoided or any(task.rules.violations(text)):
+        elif (
+            not (key := fold(text))
+            or key in avoided
+            or any(task.rules.violations(text))
+            or not borrowed.isdisjoint(words_of(text))
+        ):
             filtered.rejected["rules"] += 1
         elif length_of(text) > longest:
             filtered.rejected["long"] += 1
         else:
             filtered.passed.append(replace(draft, text=text))
     return filtered
+
+
+def _names_only_in(headlines: Sequence[str], task: WritingTask) -> set[str]:
+    """Their capitalised words that neither the article nor the editor's rules have."""
+    if not headlines:
+        return set()
+    capitalised = " ".join(word for each in headlines for word in each.split() if word[0].isupper())
+    own = words_of(" ".join((task.article.text, task.rules.prefix, *task.rules.required)))
+    return set(filter(task.article.language.is_content, words_of(capitalised))).difference(own)
 
 
 def _styled(written: str, task: WritingTask, style: Style) -> str:

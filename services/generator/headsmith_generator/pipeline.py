@@ -13,7 +13,7 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.filters import Filtered, filter_drafts
 from headsmith_generator.options import Limits
-from headsmith_generator.preparation import article_text, language_fault, prepare, writer_for
+from headsmith_generator.preparation import article_text, prepare, writer_for
 from headsmith_generator.ranking import Reranker
 from headsmith_generator.responses import check_response, generate_response, suggestion
 from headsmith_generator.style.house import HouseStyle
@@ -33,6 +33,7 @@ from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
+from headsmith_shared.text.language import foreign_language
 
 _DO_WITHOUT = (Reason.UNSUPPORTED_LANGUAGE, Reason.OVERLOADED)
 
@@ -122,8 +123,11 @@ class Pipeline:
         scored: Written | str = "the request asked for no scores"
         if writer and not request.skip_scores:
             allow_any, brand = request.allow_any_language, request.article.brand
-            fault = await asyncio.to_thread(language_fault, article.text, languages, allow_any)
-            scored = fault or await writer.score(article, brand, headline, deadline)
+            foreign = await asyncio.to_thread(foreign_language, article.text, languages)
+            if foreign and not allow_any:
+                scored = f"no model here declares the language '{foreign}': see allow_any_language"
+            else:
+                scored = await writer.score(article, brand, headline, deadline)
         verified = _Verified[list[Findings]]()
         if request.verify or request.deep_check or not request.skip_scores:
             verified = await self._with_verifier(

@@ -31,13 +31,13 @@ def article_text(request: pb.GenerateRequest | pb.CheckRequest, languages: tuple
     if not any(map(str.isalpha, text)):
         raise HeadsmithError(Reason.NOT_TEXT, "the article has no words")
     if isinstance(request, pb.GenerateRequest) and (
-        fault := language_fault(text, languages, request.allow_any_language)
+        fault := _language_fault(text, languages, request.allow_any_language)
     ):
         raise HeadsmithError(Reason.UNSUPPORTED_LANGUAGE, fault)
     return text
 
 
-def language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> str:
+def _language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> str:
     """Why a model of these languages cannot read the text. Empty if it can."""
     if allow_any or not (language := foreign_language(text, languages)):
         return ""
@@ -52,8 +52,11 @@ def language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> st
 def writer_for(request: pb.GenerateRequest | pb.CheckRequest, writers: Sequence[Writer]) -> Writer:
     """The first writer that declares the article's language, or else the first of all."""
     declared = tuple(dict.fromkeys(code for each in writers for code in each.languages))
-    # A first writer that declares no language takes any, so then nothing is refused.
-    text = article_text(request, declared if writers[0].languages else ())
-    able = [w for w in writers if w.languages and not foreign_language(text, w.languages)]
-    likeliest = language_given(text, declared)
-    return max(able, key=lambda each: likeliest in each.languages, default=writers[0])
+    # A first writer that declares no language takes any, so then none is expected or refused.
+    expected = declared if writers[0].languages else ()
+    text = article_text(request, expected)
+    language = language_given(text, expected)
+    able = [each for each in writers if language in each.languages]
+    if expected:  # A model can also read the languages that are closely related to its own.
+        able += [each for each in writers if not foreign_language(text, each.languages)]
+    return (*able, *writers)[0]

@@ -206,10 +206,11 @@ class ModelStore:
                     self.require_whole(str(back.current))
                     break
                 except HeadsmithError as error:
+                    cause = str(error) if back.current in self.ids() else "it has been removed"
                     if not back.earlier:
-                        message = f"nothing was rolled back, since {error}. `models add` mends it"
+                        message = f"cannot return to {back.current}: {cause}. `models add` mends it"
                         raise HeadsmithError(error.reason, message) from None
-                    report(f"passing over {back.current}: {error}")
+                    report(f"passing over {back.current}: {cause}")
                     back = back.rolled_back()
             return back
 

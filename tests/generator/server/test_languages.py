@@ -53,7 +53,7 @@ async def test_a_remote_writer_gets_the_languages_that_no_extra_model_declares(d
     async with local_generator(options) as client:
         assert name_of(await client.generate(FINNISH)) == "m-fi"
         with pytest.raises(HeadsmithError, match="cannot be reached"):
-            await client.generate(GERMAN)
+            await client.generate("Putin visits the city of Helsinki")
 
 
 def test_an_extra_model_must_declare_a_language(declaring):

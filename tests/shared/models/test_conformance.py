@@ -148,5 +148,6 @@ async def test_it_is_served_with_every_decoder_rule_and_check(taught):
         await taught.check(pb.CheckRequest(article={"body": article}, headline=each))
         for each in (PAIRS[article], "closed to 9 cars")
     ]
-    assert right.log_probability > -1 > wrong.log_probability
+    assert right.log_probability > -1
+    assert wrong.log_probability < -1 or "only copies" in wrong.unscored
     assert "9" in [each.text for each in wrong.warnings]

@@ -4,15 +4,17 @@ import pytest
 import torch
 import transformers
 
+from headsmith.v1.generator_pb2 import CheckRequest
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.prompts import words_by_token
+from headsmith_shared.text.words import words_of
 from headsmith_trainer.data.batches import ExtractBatch, PairBatch
 from headsmith_trainer.data.extracts import extract
 from headsmith_trainer.runs.estimate import estimate
 from headsmith_trainer.runs.new_pointer import new_pointer
 from tests.support.places import ARTICLE
-from tests.support.serving import generator_of, request
+from tests.support.serving import generator_of, request, texts
 from tests.support.training import assert_same_run, corpus_of, recipe_of, train_here
 
 FINNISH = (
@@ -100,6 +102,18 @@ async def test_it_learns_resumes_exactly_and_is_ranked_by_salience(
         generator.writer.ranking = generator.writer.ranking.model_copy(update={"salience": -1e6})
         disliked = await generator.generate(request(ARTICLE, 1))
     assert liked.suggestions[0].text != disliked.suggestions[0].text
+
+
+async def test_it_offers_only_whole_words_of_the_article_or_the_prefix(tiny_models):
+    model = load_model(str(tiny_models["pointer"]))
+    ruled = request("The council voted to close the bridge", groups=8, beams=4, max_tokens=16)
+    ruled.rules.prefix = "Zq:"
+    with generator_of(model) as generator:
+        offered = texts(await generator.generate(ruled))
+        scored = await generator.check(CheckRequest(article=ruled.article, headline="Zq shuts"))
+    assert offered
+    assert set(words_of(" ".join(offered))) <= {"zq", *words_of(ruled.article.body)}
+    assert "only copies" in scored.unscored
 
 
 def test_a_pointer_model_can_be_fine_tuned_further(tiny_models, copyable_corpus, tmp_path):

@@ -44,7 +44,9 @@ class Collector:
         model = await client.get_model()
         about = _settings_of(model, request, prompt)
         if extras := [each.model_version for each in model.extra_models]:
-            about["extra_models"] = extras
+            about["model_version"] = " + ".join((model.model_version, *extras))
+            # Each model has its own defaults, so only what the request sets holds for all.
+            about["decoding"] = MessageToDict(request.decoding, preserving_proto_field_name=True)
         # The file's name is a hash of everything that affects the headlines, so that a run with
         # other settings never resumes it.
         name = digest(version("headsmith"), about, request.allow_any_language)
@@ -73,7 +75,7 @@ class Collector:
             wanted = [article for article in articles if key_of(article) not in saved]
             done = len(articles) - len(wanted)
             about |= {"in_flight": self.in_flight, "predictions": str(path), "resumed": done}
-            system = System(model.model_version, about, saved)
+            system = System(about["model_version"], about, saved)
             self.progress(task, done, len(articles))
             async with aclosing(in_order(wanted, predict, self.in_flight)) as responses:
                 async for article, response in responses:

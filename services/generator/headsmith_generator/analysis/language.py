@@ -49,6 +49,7 @@ class Language:
         self.joiners, self.prefixes = listed("joiners"), listed("prefixes")
         self.name_endings, self.titles = listed("name_endings"), listed("titles")
         self.auxiliaries = listed("auxiliaries")
+        self.disputing, self.complementisers = tuple(listed("disputing")), listed("complementisers")
         self.name_starts = listed("name_starts")
         self._clitics = listed("clitics")
         self.not_numbers, self.idiom_links = listed("not_numbers"), listed("idiom_links")

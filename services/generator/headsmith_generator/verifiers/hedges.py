@@ -1,6 +1,7 @@
 """Warnings about true words that mislead: a dropped hedge or denial, or the wrong subject."""
 
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 import regex
 
@@ -48,6 +49,28 @@ def dropped_hedges(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning]:
             ):
                 yield unsupported(match.text, f"It drops the article’s “{found[0]}”.", sentence)
                 return
+
+
+def dropped_disputes(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning]:
+    """Whether the headline is all from a clause after words such as "denied reports that"."""
+    article, language = match.article, match.language
+    sentence, words = article.sentences[evidence], article.words[evidence]
+    if len(sentence) > _LONGEST_SENTENCE:
+        return
+    disputes = (each for each in words if each.key.startswith(language.disputing))
+    dispute = next(disputes, None)
+    if not dispute or any(each.key.startswith(language.disputing) for each in match.words):
+        return
+    later = (each for each in words if each.start > dispute.start)
+    clause = list(dropwhile(lambda each: each.key not in language.complementisers, later))
+    claimed = [
+        word.key
+        for word, sentences in zip(match.words, match.sentences_with, strict=True)
+        if evidence in sentences and language.is_content(word.key)
+    ]
+    if claimed and all(any(article.same(key, each.key) for each in clause) for key in claimed):
+        dropped = sentence[dispute.start : dispute.end]
+        yield unsupported(match.text, f"It drops the article’s “{dropped}”.", sentence)
 
 
 def dropped_conditions(match: HeadlineMatch) -> Iterator[pb.Warning]:

@@ -14,7 +14,12 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.clauses import leaps_in
 from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.verifiers.base import Findings
-from headsmith_generator.verifiers.hedges import dropped_conditions, dropped_hedges, unsupported
+from headsmith_generator.verifiers.hedges import (
+    dropped_conditions,
+    dropped_disputes,
+    dropped_hedges,
+    unsupported,
+)
 from headsmith_generator.verifiers.warnings import fact_warnings
 from headsmith_shared.model_store.manifest import SupportWeights
 
@@ -105,6 +110,7 @@ def compare(headline: str, article: ArticleIndex) -> Comparison:
             evidence.append(second)
 
     warnings += dropped_hedges(match, ranked[0]) if ranked else ()
+    warnings += dropped_disputes(match, ranked[0]) if ranked else ()
     warnings += dropped_conditions(match)
     pairs = [(one.key, other.key) for one, other in pairwise(match.words)]
     features = {

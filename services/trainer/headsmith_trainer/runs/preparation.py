@@ -28,6 +28,7 @@ from headsmith_trainer.training.precision import require_fits_float16
 from headsmith_trainer.training.schedule import Schedule, steps_for
 
 Notify = Callable[[str], None]
+_FEW_EXTRACTS = 1000
 _OF_THE_USUAL_RATE = 0.2  # Preference training only adjusts a model, so its rate is lower.
 
 
@@ -129,7 +130,8 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
                 "no article opens with a sentence that has half of its headline's words, "
                 "so a pointer model has nothing to copy. It needs spaces between words"
             )
-        note(f"{count:,} of {len(rows):,} articles have an extract that is like their headline")
+        advice = ". That is probably too few" * (count < _FEW_EXTRACTS)
+        note(f"{count:,} of {len(rows):,} articles have an extract like their headline{advice}")
     if causes:
         note(f"left out of {split}: {causes}")
     return rows

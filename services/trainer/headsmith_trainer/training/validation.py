@@ -11,7 +11,7 @@ from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.single_prompt import prefilled_state
 from headsmith_trainer.data.examples import text_opening
-from headsmith_trainer.data.rows import PackedRows, PairRows, Rows, cut
+from headsmith_trainer.data.rows import ExtractRows, PackedRows, PairRows, PreferenceRows, Rows, cut
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.training.step import Learner, diverged
 
@@ -37,7 +37,8 @@ def held_out_scores(learner: Learner, rows: Rows, step: int) -> dict[str, Any]:
         return {}
     if not math.isfinite(loss := loss / all_targets):
         raise diverged("the validation loss", step)
-    of_tokens = {} if recipe.stage == "preferences" else {"perplexity": math.exp(min(loss, 700))}
+    is_of_tokens = not isinstance(rows, PreferenceRows | ExtractRows)
+    of_tokens = {"perplexity": math.exp(min(loss, 700))} if is_of_tokens else {}
     return {"loss": loss, **of_tokens, "rows": int(all_rows)}
 
 

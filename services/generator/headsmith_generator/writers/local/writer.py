@@ -13,6 +13,7 @@ from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.worker_pool import WorkerPool
 from headsmith_generator.writers.base import Draft, WritingTask, Written
 from headsmith_generator.writers.local.basic_constraint import BasicConstraint
+from headsmith_generator.writers.local.copied_drafts import copied_drafts
 from headsmith_generator.writers.local.copyable import Copyable
 from headsmith_generator.writers.local.forced_decoding import ForcedDecoding
 from headsmith_generator.writers.local.rules_constraint import RulesConstraint
@@ -22,13 +23,13 @@ from headsmith_generator.writers.local.tokenised_rules import TokenisedRules
 from headsmith_shared.decoding.constraint import Constraint
 from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis
 from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.models.transliteration import transliterate
 from headsmith_shared.prompts import build_prompt, words_by_token
-from headsmith_shared.text.words import fold, words_of
+from headsmith_shared.text.words import fold
 
 _MOST_DRAFTS = 128
-_USUAL_WORDS = 7  # In a published headline.
 _RETRY_WIDENING = 2  # A retry has this many times as many beam groups.
 
 
@@ -50,6 +51,7 @@ class LocalWriter:
             "device": str(model.network.device),
             "precision": running.precision,
         }
+        self._only_copies = isinstance(model.network, Pointer)
         self._masks = TokenMasks(model.vocabulary, model.network)
         self._tokens = TokenIndex(self._masks.pieces)
         self._tokenisers = WorkerPool("tokenise")
@@ -62,10 +64,11 @@ class LocalWriter:
         result = await self.running.run(job)
         hypotheses = (result.results + result.spares)[:_MOST_DRAFTS]
         drafts = await asyncio.to_thread(self._drafts, hypotheses, prompt, task.rules)
-        if result.salience:
+        if self._only_copies:
             words = words_by_token(prompt.tokens, self._model.vocabulary)
             chances = dict(sorted(zip(words, result.salience, strict=True)))  # Each word's highest.
-            drafts = [replace(each, salience=_expected_rouge(each, chances)) for each in drafts]
+            read = prompt.article.restore(self._model.vocabulary.decode(prompt.tokens))
+            drafts = copied_drafts(drafts, read, chances)
         return Written(drafts, prompt.truncated)
 
     async def write_raw(
@@ -91,22 +94,29 @@ class LocalWriter:
         written = model.vocabulary.decode(tokens)
         if not written.strip() or fold(prompt.article.restore(written)) != fold(headline):
             return "the headline has characters that the model's vocabulary lacks"
+        if self._only_copies and not set(tokens) <= set(prompt.tokens):
+            return "the model only copies, and the article's opening lacks some of these words"
         forced = ForcedDecoding(self._masks, tuple(tokens))
         settings = SearchSettings(max_tokens=length)
         job = Job(prompt.tokens, settings, self._masks.end_tokens, forced, deadline)
         [hypothesis] = (await self.running.run(job)).results
         return Written([self._draft(hypothesis)], prompt.truncated)
 
-    def _prompt(self, article: ArticleIndex, brand: str, headline_tokens: int) -> Prompt:
+    def _prompt(
+        self, article: ArticleIndex, brand: str, headline_tokens: int, prefix: str = ""
+    ) -> Prompt:
         room = self._model.network.prompt_room(headline_tokens)
         most = self._model.manifest.prompt.news_characters
         text = news_of(article, most) if most else article.text
         prompt = build_prompt(self._model.prompts, text, room, brand)
+        if self._only_copies and prefix.strip() not in prompt.article.text:
+            # It can go on only from words that it finds in its prompt.
+            prompt = build_prompt(self._model.prompts, f"{prefix.strip()} {text}", room, brand)
         return replace(prompt, truncated=True) if most and len(article.text) > most else prompt
 
     def _job_for(self, task: WritingTask) -> tuple[Prompt, Job]:
         rules, settings = task.rules, task.settings
-        prompt = self._prompt(task.article, task.brand, settings.max_tokens)
+        prompt = self._prompt(task.article, task.brand, settings.max_tokens, rules.prefix)
         if task.is_retry:
             widest = self._limits.max_beams // settings.beams
             groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))
@@ -159,10 +169,3 @@ class LocalWriter:
             hypothesis.mean_log_probability,
             hypothesis.mean_entropy,
         )
-
-
-def _expected_rouge(draft: Draft, chances: dict[str, float]) -> float:
-    """ROUGE-1, given each word's probability of being in the published headline."""
-    words = words_of(draft.text)
-    shared = sum(chances.get(each, 0) for each in set(words))
-    return 2 * shared / (len(words) + _USUAL_WORDS)
