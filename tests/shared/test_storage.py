@@ -30,7 +30,10 @@ def test_a_lock_keeps_others_out_until_it_is_released_or_expires(
     assert one.names_in(".locks") == []
 
 
-def test_ctrl_c_during_an_upload_leaves_no_truncated_object(object_store, tmp_path):
+def test_ctrl_c_during_an_upload_leaves_no_truncated_object(object_store, tmp_path, request):
+    # A background job ignores SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     storage, content = Storage(object_store, tmp_path), bytes(range(256)) * 50_000
     files = storage._files
 
