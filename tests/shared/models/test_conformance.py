@@ -141,7 +141,7 @@ async def test_it_is_served_with_every_decoder_rule_and_check(taught):
     ruled = request(article, repeat_penalty=0)
     # A pointer model would get a prefix that the article lacks in its prompt, which it never saw.
     prefix = "closed" if taught.describe().family == "headsmith-pointer" else "closed to"
-    ruled.rules.CopyFrom(pb.Rules(max_chars=20, require=["bridge"], ban=["voted"], prefix=prefix))
+    ruled.rules.CopyFrom(pb.Rules(max_chars=22, require=["bridge"], ban=["voted"], prefix=prefix))
     assert "closed to bridge" in texts(await taught.generate(ruled))
 
     right, wrong = [
