@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import torch
-from pydantic import BaseModel, BeforeValidator, Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from headsmith_shared.models.attention import Attention, merge_heads, split_heads
+from headsmith_shared.models.bert import BertConfig, PostNormLayer
 
 MODEL_TYPE = "deberta-v2"  # Version 3 was only trained differently, and so has the same type.
 
@@ -21,19 +22,11 @@ def _listed(value: object) -> object:
 _BothKinds = Annotated[set[Literal["c2p", "p2c"]], Field(min_length=2), BeforeValidator(_listed)]
 
 
-class DebertaConfig(BaseModel):
+class DebertaConfig(BertConfig):
     """config.json. The fields that allow one value are those in which version 2 models differ."""
 
-    vocab_size: PositiveInt
-    hidden_size: PositiveInt
-    intermediate_size: PositiveInt
-    num_hidden_layers: PositiveInt
-    num_attention_heads: PositiveInt
-    max_position_embeddings: PositiveInt
     position_buckets: PositiveInt
-    layer_norm_eps: float
     id2label: dict[int, str]
-    hidden_act: Literal["gelu"]
     pooler_hidden_act: Literal["gelu"]
     norm_rel_ebd: Literal["layer_norm"]
     relative_attention: Literal[True]
@@ -52,29 +45,22 @@ class _Distances(NamedTuple):
     pairs: Tensor  # Indices into those rows: [1, heads, queries, keys].
 
 
-class _Layer(nn.Module):
+class _Layer(PostNormLayer):
     """A transformer layer whose attention also compares each word with each distance."""
 
     positions: Tensor  # The query and key of each distance: [2, 1, heads, distances, head size].
 
     def __init__(self, config: DebertaConfig) -> None:
-        super().__init__()
-        width, self.heads = config.hidden_size, config.num_attention_heads
-        self.attention = Attention(scale=(3 * width / self.heads) ** -0.5)
-        self.qkv, self.o = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.expand = nn.Linear(width, config.intermediate_size)
-        self.contract = nn.Linear(config.intermediate_size, width)
-        self.attention_norm = nn.LayerNorm(width, config.layer_norm_eps)
-        self.output_norm = nn.LayerNorm(width, config.layer_norm_eps)
+        width, heads = config.hidden_size, config.num_attention_heads
+        super().__init__(width, config.intermediate_size, heads, config.layer_norm_eps)
+        self.attention = Attention(scale=(3 * width / heads) ** -0.5)
         shape = (2, 1, self.heads, 2 * config.position_buckets, width // self.heads)
         self.register_buffer("positions", torch.empty(shape))
 
     def forward(self, hidden: Tensor, sequences: Sequence[_Distances]) -> Tensor:
         parts = self.qkv(hidden).split([each.pairs.size(-1) for each in sequences], dim=1)
         mixed = torch.cat(list(map(self._attend, parts, sequences)), dim=1)
-        hidden = self.attention_norm(hidden + self.o(mixed))
-        output: Tensor = self.output_norm(hidden + self.contract(gelu(self.expand(hidden))))
-        return output
+        return self.after_attention(hidden, mixed)
 
     def _attend(self, projected: Tensor, distances: _Distances) -> Tensor:
         queries, keys, values = split_heads(projected, self.heads, parts=3)

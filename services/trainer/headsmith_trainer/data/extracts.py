@@ -5,7 +5,6 @@ from itertools import combinations
 
 from rapidfuzz.distance import Prefix
 
-from headsmith_shared.text.language import likeliest_language
 from headsmith_shared.text.sentences import sentences_of
 from headsmith_shared.text.words import words_of
 
@@ -24,7 +23,7 @@ _STEM_LETTERS = 4
 
 def extract(text: str, headline: str) -> str:
     """The best span, or two spans, of one sentence. Empty if none has enough of the headline."""
-    wanted, sentences = words_of(headline), sentences_of(text, likeliest_language(text))
+    wanted, sentences = words_of(headline), sentences_of(text)
     candidates = (
         (score - _LATER_COST * at, found, words)
         for at, sentence in enumerate(sentences)

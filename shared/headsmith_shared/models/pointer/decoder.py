@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from headsmith_shared.models.bert import BertLayer
 from headsmith_shared.models.dropout import Dropout
-from headsmith_shared.models.pointer.encoder import Layer
 
 HEADS = 4
 _JUMP = 1e-3  # The weight of a copy of a token that does not go on from the last one.
@@ -41,7 +41,7 @@ class PointerDecoder(nn.Module):
         super().__init__()
         self.norm, self.narrow = nn.LayerNorm(encoded_width), nn.Linear(encoded_width, width)
         self.place = nn.Linear(3, width)
-        self.layers = nn.ModuleList([Layer(width, 2 * width, HEADS, 1e-5)])
+        self.layers = nn.ModuleList([BertLayer(width, 2 * width, HEADS, 1e-5)])
         self.keys, self.salience = nn.Linear(width, width), nn.Linear(width, 1)
         self.token = nn.Linear(encoded_width, width)
         self.recurrent = nn.GRU(width, width, batch_first=True)

@@ -1,14 +1,13 @@
 """The lower layers of XLM-RoBERTa (Conneau and others, 2020), which stay as they were published."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Self
 
 import torch
-from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
+from pydantic import NonNegativeInt, model_validator
 from torch import Tensor, nn
-from torch.nn.functional import gelu
 
-from headsmith_shared.models.attention import Attention, merge_heads, split_heads
+from headsmith_shared.models.bert import BertConfig, BertLayer
 
 MODEL_TYPE = "xlm-roberta"
 _LAYER_PARTS = {  # Our name for each part of a layer, and the published parts that it stacks.
@@ -21,17 +20,9 @@ _LAYER_PARTS = {  # Our name for each part of a layer, and the published parts t
 }
 
 
-class EncoderConfig(BaseModel):
+class EncoderConfig(BertConfig):
     """The keys that are needed of the encoder's own config.json."""
 
-    vocab_size: PositiveInt
-    hidden_size: PositiveInt
-    intermediate_size: PositiveInt
-    num_hidden_layers: PositiveInt
-    num_attention_heads: PositiveInt
-    max_position_embeddings: PositiveInt
-    layer_norm_eps: float
-    hidden_act: Literal["gelu"]
     bos_token_id: NonNegativeInt
     eos_token_id: NonNegativeInt
     pad_token_id: NonNegativeInt
@@ -41,23 +32,6 @@ class EncoderConfig(BaseModel):
         if self.hidden_size % self.num_attention_heads:
             raise ValueError("hidden_size must be a multiple of num_attention_heads")
         return self
-
-
-class Layer(nn.Module):
-    """A transformer layer as in BERT, with a norm after each sublayer."""
-
-    def __init__(self, width: int, inner_width: int, heads: int, epsilon: float) -> None:
-        super().__init__()
-        self.heads, self.attention = heads, Attention(scale=(width / heads) ** -0.5)
-        self.qkv, self.o = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.expand, self.contract = nn.Linear(width, inner_width), nn.Linear(inner_width, width)
-        self.attention_norm, self.output_norm = (nn.LayerNorm(width, epsilon) for _ in range(2))
-
-    def forward(self, hidden: Tensor, bias: Tensor | None = None) -> Tensor:
-        mixed = self.attention(*split_heads(self.qkv(hidden), self.heads, parts=3), bias)
-        hidden = self.attention_norm(hidden + self.o(merge_heads(mixed)))
-        output: Tensor = self.output_norm(hidden + self.contract(gelu(self.expand(hidden))))
-        return output
 
 
 class Encoder(nn.Module):
@@ -72,7 +46,7 @@ class Encoder(nn.Module):
         self.positions = nn.Embedding(self.window, width)
         self.norm = nn.LayerNorm(width, epsilon)
         shape = (width, config.intermediate_size, config.num_attention_heads, epsilon)
-        self.layers = nn.Sequential(*(Layer(*shape) for _ in range(layers)))
+        self.layers = nn.Sequential(*(BertLayer(*shape) for _ in range(layers)))
         self.requires_grad_(False)
 
     def forward(self, tokens: Tensor) -> Tensor:
