@@ -46,6 +46,7 @@ services:
     environment:
       <<: [*settings, *database]
     ports: [127.0.0.1:50052:50052, 127.0.0.1:8081:8080]
+    volumes: ["data:/data:ro"] # For the model store.
     healthcheck: *health
     depends_on:
       postgres: {condition: service_healthy}

@@ -181,9 +181,16 @@ class DatabaseFlags:
         EvaluatorOptions.max_event_bytes
     )
 
-    def options(self, kafka: KafkaOptions | None) -> EvaluatorOptions:
+    def options(self, kafka: KafkaOptions | None, store: str | None) -> EvaluatorOptions:
         database, group = database_or_default(self.database), self.kafka_group
-        return options_from(self, EvaluatorOptions, database=database, kafka=kafka, group=group)
+        return options_from(
+            self,
+            EvaluatorOptions,
+            database=database,
+            kafka=kafka,
+            group=group,
+            store=store_or_default(store),
+        )
 
 
 def _read_tokens(path: Path | None) -> list[str]:

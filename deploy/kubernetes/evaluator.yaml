@@ -65,8 +65,11 @@ spec:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 2Gi}
           volumeMounts:
+            - {name: data, mountPath: /data, readOnly: true} # For the model store.
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - name: data
+          persistentVolumeClaim: {claimName: headsmith}
         - {name: tmp, emptyDir: {}}
 ---
 apiVersion: v1

@@ -81,3 +81,15 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Events are being set aside. `headsmith events list` gives the causes."
+
+      - alert: HeadsmithRetrainFailed
+        expr: max(headsmith_retrain_failed) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The last retrain ended with an error. The Models page shows it."
+
+      - alert: HeadsmithRetrainOverdue
+        expr: time() - max(headsmith_retrain_ended_timestamp_seconds > 0) > 8 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "No retrain has ended for eight days."

@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # It imports gRPC, which --help has no use for.
 BATCHABLE = 8  # Enough calls in flight for the generator to batch them.
 _RETRY_SECONDS = 0.5
 # Any other failure would strike every article alike, so it ends the run.
-_ABOUT_ONE_ARTICLE = {
+ABOUT_ONE_ARTICLE = {
     Reason.EMPTY_ARTICLE,
     Reason.ARTICLE_TOO_LARGE,
     Reason.NOT_TEXT,
@@ -70,12 +70,7 @@ class BulkRequest:
     async def _with_retries(
         self, call: Callable[..., Awaitable[Answer]], article: Article, **fields: Any
     ) -> Answer | HeadsmithError:
-        message = pb.Article(
-            id=article.id[:MAX_LABEL_CHARACTERS],
-            lead=article.lead,
-            body=article.body,
-            brand=article.brand[:MAX_LABEL_CHARACTERS],
-        )
+        message = article_message(article)
         fields["allow_any_language"] = self.allow_any_language
         fields |= {"rules": self.rules, "slot": self.slot, "deep_check": self.deep_check}
         deadline = time.monotonic() + self.timeout
@@ -83,12 +78,21 @@ class BulkRequest:
             try:
                 return await call(message, **fields, timeout=deadline - time.monotonic())
             except HeadsmithError as error:
-                if error.reason in _ABOUT_ONE_ARTICLE:
+                if error.reason in ABOUT_ONE_ARTICLE:
                     return error
                 is_late = time.monotonic() + _RETRY_SECONDS > deadline
                 if error.reason != Reason.OVERLOADED or is_late:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
+
+
+def article_message(article: Article) -> pb.Article:
+    return pb.Article(
+        id=article.id[:MAX_LABEL_CHARACTERS],
+        lead=article.lead,
+        body=article.body,
+        brand=article.brand[:MAX_LABEL_CHARACTERS],
+    )
 
 
 async def in_order(

@@ -12,13 +12,13 @@ import pytest
 
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore, Version
 from headsmith_workflows import Stopped, retrain
-from headsmith_workflows.verdicts import Verdict, VerdictLog
 from tests.support.newsroom import bridge_story
 from tests.support.processes import headsmith
 from tests.support.training import train_here

@@ -46,7 +46,7 @@ class ScriptedState:
         self.model, self.prompts, self.rows = model, {}, []
 
     def prefill(self, prefills):
-        for slot, prompt, _ in prefills:
+        for slot, prompt, *_ in prefills:
             assert slot not in self.prompts
             self.prompts[slot] = tuple(prompt)
             self.model.prefilled.append(tuple(prompt))

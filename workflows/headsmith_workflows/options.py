@@ -14,7 +14,7 @@ from headsmith_shared.errors import invalid_setting
 from headsmith_shared.storage.home import home
 
 if TYPE_CHECKING:
-    from headsmith_workflows.verdicts import Verdict
+    from headsmith_evaluator.retraining.verdicts import Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +35,11 @@ class RetrainOptions(EvaluatorAddress):
     store: str | Path | None = None
     work: Path | None = None
     min_new: Annotated[int, Field(ge=1)] = 400
+    max_new: Annotated[int, Field(ge=80)] = 2000  # The latest are used, and the rest wait.
+    back_catalogue: bool = False  # Whether articles count as new whatever their date.
+    only: Sequence[str] = ()  # The brands to retrain, if not all.
+    together: bool = False  # Whether all brands share one round, for the default model.
+    full: bool = False  # Whether to train all the weights, and not an adapter.
     archive_ratio: Annotated[float, Field(ge=0, le=1000)] = 1
     test_articles: Annotated[int, Field(ge=20)] = 1000
     overrides: Sequence[str] = ()  # KEY=VALUE for both recipes, or STAGE.KEY=VALUE for one.
@@ -42,26 +47,50 @@ class RetrainOptions(EvaluatorAddress):
     rouge_margin: Annotated[float, Field(ge=0, le=100)] = Margins.rouge_margin
     warning_margin: Annotated[float, Field(ge=0, le=100)] = Margins.warning_margin
     style: Path | None = None
+    verifier: str | None = None
     share: float | None = None  # With it, a model that passes becomes a canary with this share.
     challenger: str | Path | None = None  # A model to put through the gate, with no training.
+    dry_run: bool = False
 
     def __post_init__(self) -> None:
         if self.share is not None and not 0 < self.share < 1:
             raise invalid_setting("--share must be over 0 and under 1")
+        if self.only and self.together:
+            raise invalid_setting("give --only or --together, not both")
+        if not all(map(str.strip, self.only)):
+            raise invalid_setting("--only needs a brand's name")
+
+    @property
+    def margins(self) -> Margins:
+        return Margins(self.rouge_margin, self.warning_margin)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a dry run found that a round would use, and how long it would take on this machine."""
+
+    current: str  # The version that it would try to improve on.
+    training: str  # "adapter", "full", or "none" for a challenger.
+    counts: dict[str, int]
+    training_seconds: int
+    gate_seconds: int
 
 
 @dataclass(frozen=True)
 class RetrainResult:
-    """How a retrain ended.
+    """How a retrain ended. With several `rounds`, the other fields are the most successful one's.
 
     A "candidate" passed and serves a share of the articles. An "overtaken" model passed, but the
     model that it was compared with was no longer the current one.
     """
 
-    outcome: Literal["promoted", "candidate", "refused", "overtaken", "too little data"]
+    outcome: Literal["promoted", "candidate", "refused", "overtaken", "too little data", "dry run"]
     reasons: list[str]  # The checks that decided it, or how little data there was.
     verdict: "Verdict | None" = field(default=None, repr=False)  # None with too little data.
     verdict_path: str | None = None  # Where the model store keeps the verdict, as JSON.
+    brand: str = ""  # Empty for the default model.
+    plan: Plan | None = None  # Only in a dry run.
+    rounds: list["RetrainResult"] = field(default_factory=list, repr=False)
 
 
 def store_or_default(given: str | Path | None) -> str:

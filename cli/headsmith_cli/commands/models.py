@@ -7,7 +7,8 @@ from typer import Argument, Option
 from headsmith_cli.flags import AsJson
 from headsmith_cli.server_flags import Store
 from headsmith_cli.terminal import printable, report
-from headsmith_cli.views.models import show_pointers, show_store, size_text
+from headsmith_cli.views.models import show_pointers
+from headsmith_evaluator.reports.phrases import size_text
 from headsmith_shared.errors import needing_extra
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.storage.home import home
@@ -20,6 +21,9 @@ Named = Annotated[
     str,
     Argument(metavar="VERSION", help="Its id, its name, the start of its hash, or candidate."),
 ]
+Brand = Annotated[
+    str, Option(metavar="NAME", help="This brand's own versions, and not the default ones.")
+]
 Why = Annotated[str, Option(metavar="TEXT", help="For the history.")]
 
 
@@ -27,6 +31,7 @@ def add(
     model: Annotated[str, Argument(metavar="MODEL", help="A folder or a Hugging Face name.")],
     name: Annotated[str | None, Option(help="The version's name. Default: the model's.")] = None,
     and_promote: Annotated[bool, Option("--promote", help="Also make it current.")] = False,
+    brand: Brand = "",
     store: Store = None,
     as_json: AsJson = False,
 ) -> None:
@@ -39,7 +44,7 @@ def add(
     with needing_extra("all"):
         from headsmith_shared.models.loader import load_model
 
-    opened = _open(store)
+    opened = _open(store, brand)
     with Console(stderr=True).status("Checking and copying"):
         load_model(model)  # Refuses a model that no server could load.
         version = opened.add(locate_model(model), name)
@@ -48,12 +53,15 @@ def add(
     print(version.model_dump_json() if as_json else version.id)
 
 
-def list_(store: Store = None, as_json: AsJson = False) -> None:
+def list_(brand: Brand = "", store: Store = None, as_json: AsJson = False) -> None:
     """List the versions, and the history of which were served.
 
     Example: headsmith models list --store s3://newsroom/headsmith
     """
-    show_store(_open(store), as_json)
+    with needing_extra("evaluator"):
+        from headsmith_cli.views.store import show_store
+
+    show_store(_open(store, brand), as_json)
 
 
 def promote(
@@ -62,6 +70,7 @@ def promote(
         float | None, Option(help="Only make it the candidate, with this share of the articles.")
     ] = None,
     reason: Why = "",
+    brand: Brand = "",
     store: Store = None,
     as_json: AsJson = False,
 ) -> None:
@@ -69,7 +78,7 @@ def promote(
 
     Example: headsmith models promote desk --share 0.2
     """
-    opened = _open(store)
+    opened = _open(store, brand)
     opened.require_whole(found := opened.resolve(version))
     pointers = opened.promote(
         found,
@@ -79,24 +88,26 @@ def promote(
     show_pointers(pointers, as_json)
 
 
-def rollback(reason: Why = "", store: Store = None, as_json: AsJson = False) -> None:
+def rollback(
+    reason: Why = "", brand: Brand = "", store: Store = None, as_json: AsJson = False
+) -> None:
     """Withdraw the candidate, or without one go back to the version before the current.
 
     Example: headsmith models rollback --reason "Too many questions"
     """
-    show_pointers(_open(store).roll_back(reason, report), as_json)
+    show_pointers(_open(store, brand).roll_back(reason, report), as_json)
 
 
-def path(version: Named, store: Store = None) -> None:
+def path(version: Named, brand: Brand = "", store: Store = None) -> None:
     """Check a version's files and print its folder, for --model. It downloads it if need be.
 
     Example: headsmith suggest story.html --model "$(headsmith models path current)"
     """
-    opened = _open(store)
+    opened = _open(store, brand)
     print(opened.fetch(opened.resolve(version), home() / "downloads"))
 
 
-def show(version: Named, store: Store = None, as_json: AsJson = False) -> None:
+def show(version: Named, brand: Brand = "", store: Store = None, as_json: AsJson = False) -> None:
     """Show a version's origin, size and scores, and the gate's verdicts with their examples.
 
     Example: headsmith models show current
@@ -104,7 +115,7 @@ def show(version: Named, store: Store = None, as_json: AsJson = False) -> None:
     with needing_extra("all"):
         from headsmith_cli.views.version import show_version
 
-    opened = _open(store)
+    opened = _open(store, brand)
     show_version(opened, opened.resolve(version), as_json)
 
 
@@ -133,11 +144,13 @@ def prune(
         if not dry_run:
             opened.remove(version)
         print(printable(f"{'Would remove' if dry_run else 'Removed'} {version}, {size}"))
+    if not dry_run:
+        opened.delete_unfinished()
     if not unneeded:
         print("Nothing to remove.")
 
 
-def _open(store: str | None) -> "ModelStore":
+def _open(store: str | None, brand: str = "") -> "ModelStore":
     from headsmith_shared.model_store.store import ModelStore
 
-    return ModelStore(store_or_default(store))
+    return ModelStore(store_or_default(store)).for_brand(brand)

@@ -10,7 +10,6 @@ from headsmith_cli.event_flags import EvaluatorFlags
 from headsmith_cli.flags import AsJson
 from headsmith_cli.reading_flags import ReadingFlags
 from headsmith_cli.server_flags import Store
-from headsmith_cli.terminal import print_json, report
 from headsmith_workflows import api
 from headsmith_workflows.options import RetrainOptions
 
@@ -22,6 +21,18 @@ class DataFlags:
     min_new: Annotated[int, Option(min=1, help="Do nothing with fewer new articles.")] = (
         RetrainOptions.min_new
     )
+    max_new: Annotated[
+        int, Option(min=80, help="Use the latest so many of a round's new articles.")
+    ] = RetrainOptions.max_new
+    back_catalogue: Annotated[
+        bool, Option("--back-catalogue", help="Do not take an article as seen because of its date.")
+    ] = False
+    only: Annotated[
+        list[str] | None, Option(metavar="BRAND", help="Retrain this brand and no others.")
+    ] = None
+    together: Annotated[
+        bool, Option("--together", help="Train the default model on all brands at once.")
+    ] = False
     archive_ratio: Annotated[
         float, Option(min=0, max=1000, help="Older articles to mix in for each new one.")
     ] = RetrainOptions.archive_ratio
@@ -41,6 +52,9 @@ class GateFlags:
         float, Option(min=0, max=100, help="Points by which its share with warnings may rise.")
     ] = RetrainOptions.warning_margin
     style: Annotated[Path | None, Option(metavar="FILE", help="The house style, as served.")] = None
+    verifier: Annotated[
+        str | None, Option(metavar="NAME", help="The verifier, as served, or none.")
+    ] = None
 
 
 def retrain(
@@ -61,6 +75,12 @@ def retrain(
     challenger: Annotated[
         str | None, Option(metavar="MODEL", help="Train nothing, and put this through the gate.")
     ] = None,
+    full: Annotated[
+        bool, Option("--full", help="Fine-tune all the weights, and not an adapter.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only say what each round would use, and for how long.")
+    ] = False,
     changes: Annotated[
         list[str] | None,
         Option(
@@ -82,30 +102,21 @@ def retrain(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Learn from picks and A/B tests, and promote the result if it passes the gate.
+    """Learn from picks and A/B tests, brand by brand, and promote what passes the gate.
 
     Example: headsmith retrain corpus/ exports/this-week.xml --share 0.2
     """
+    from headsmith_cli.views.retrain import show_retrain
     from headsmith_cli.views.training import job_view
 
     options = vars(source.target(context)) | vars(data) | vars(gate)
     options |= {"store": store, "work": work, "share": share, "challenger": challenger}
     options |= {"overrides": changes or (), "ray_address": ray_address}
+    options |= {"only": data.only or (), "full": full, "dry_run": dry_run}
     sources = reading.sources(archive or [])
     with job_view() as view:
         result = api.retrain(sources, progress=view.show, stop=view.stop, **options)
 
-    if as_json:
-        verdict = result.verdict.model_dump(mode="json") if result.verdict else {}
-        print_json({"outcome": result.outcome} | (verdict or {"reasons": result.reasons}))
-    elif result.verdict:
-        from headsmith_cli.views.document import show
-        from headsmith_cli.views.verdict import verdict_document
-
-        show(verdict_document(result.verdict, result.outcome))
-    else:
-        print(f"Too little new data, so nothing was done: {result.reasons[0]}.")
-    if result.verdict:
-        report(f"wrote {result.verdict_path}")
-    if fail_if_refused and result.outcome == "refused":
+    show_retrain(result, as_json)
+    if fail_if_refused and any(each.outcome == "refused" for each in result.rounds):
         raise Exit(3)

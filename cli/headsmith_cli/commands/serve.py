@@ -14,6 +14,7 @@ from headsmith_cli.server_flags import (
     ListenFlags,
     Port,
     PublishFlags,
+    Store,
     StoreWatchFlags,
 )
 from headsmith_shared.errors import invalid_setting, needing_extra
@@ -60,7 +61,7 @@ def generator(
 
 def evaluator(
     listen: ListenFlags,
-    store: DatabaseFlags,
+    database: DatabaseFlags,
     broker: KafkaFlags,
     port: Port = 50052,
     http_port: HttpPort = 8081,
@@ -69,12 +70,13 @@ def evaluator(
     ] = None,
     generator_token: PeerToken = None,
     generator_ca: PeerAuthorities = None,
+    store: Store = None,
 ) -> None:
     """Store picks and A/B outcomes, and serve the reports and the pages.
 
     Example: headsmith serve evaluator --kafka 127.0.0.1:9092 --generator 127.0.0.1:50051
     """
-    server, options = listen.options(port, http_port), store.options(broker.options())
+    server, options = listen.options(port, http_port), database.options(broker.options(), store)
     with needing_extra("evaluator"):
         from headsmith_cli.tasks import servers
         from headsmith_evaluator.service import EvaluatorService
@@ -105,7 +107,7 @@ def up(
         from headsmith_evaluator.service import EvaluatorService
         from headsmith_shared.events.sinks import EvaluatorSink
 
-    evaluator_service = EvaluatorService(database.options(kafka))
+    evaluator_service = EvaluatorService(database.options(kafka, watch.store))
     sink = servers.sink_to(kafka, None) or EvaluatorSink(evaluator_service.evaluator.call)
     options = watch.applied_to(capacity.applied_to(local.options()), context)
     generator_service = servers.generator(options, sink, publish.options())

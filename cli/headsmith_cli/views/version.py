@@ -2,29 +2,27 @@
 
 from headsmith_cli.terminal import print_json, printable
 from headsmith_cli.views.document import show
-from headsmith_cli.views.models import size_text
-from headsmith_cli.views.verdict import gate_document
+from headsmith_cli.views.store import version_fields
+from headsmith_evaluator.reports.phrases import size_text
+from headsmith_evaluator.retraining.document import past_document
+from headsmith_evaluator.retraining.overview import summaries_of
+from headsmith_evaluator.retraining.verdicts import Verdict
 from headsmith_shared.model_store.store import ModelStore
-from headsmith_workflows.verdicts import Verdict, VerdictLog
 
 
 def show_version(store: ModelStore, version_id: str, as_json: bool) -> None:
-    version, size = store.version(version_id), store.size_of(version_id)
-    role = store.roles().get(version_id)
-    verdicts = [each for each in VerdictLog(store).verdicts() if each.challenger == version_id]
+    [summary] = summaries_of(store, [version_id])
     if as_json:
-        listed = [each.model_dump(mode="json") for each in verdicts]
-        print_json(
-            version.model_dump(mode="json") | {"bytes": size, "role": role, "verdicts": listed}
-        )
+        print_json(version_fields(summary))
         return
-    facts = {"Role": role or "none", "Added": f"{version.added:%Y-%m-%d %H:%M} UTC"}
-    facts |= {"Size": size_text(size), **version.source}
+    version = summary.version
+    facts = {"Role": summary.role or "none", "Added": f"{version.added:%Y-%m-%d %H:%M} UTC"}
+    facts |= {"Size": size_text(summary.size), "Adapter of": version.base, **version.source}
     print(printable(version_id))
     for name, value in facts.items():
         if value is not None:
             print(printable(f"  {name.replace('_', ' ').capitalize():<19} {_text(value)}"))
-    for verdict in verdicts:
+    for verdict in summary.verdicts:
         _show_verdict(verdict)
 
 
@@ -35,9 +33,8 @@ def _text(value: object) -> str:
 
 
 def _show_verdict(verdict: Verdict) -> None:
-    result = "Passed" if verdict.passed else "Refused"
     print()
-    show(gate_document(verdict, f"{result} against {verdict.current}, in retrain {verdict.id}"))
+    show(past_document(verdict))
     for example in verdict.examples:
         print(printable(f"Published  {example.published}"))
         for name, headlines in (("Current", example.current), ("New", example.challenger)):

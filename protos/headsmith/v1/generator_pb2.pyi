@@ -780,6 +780,26 @@ class GetModelResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class BrandVersionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
     FAMILY_FIELD_NUMBER: _builtins.int
     PARAMETERS_FIELD_NUMBER: _builtins.int
@@ -795,6 +815,7 @@ class GetModelResponse(_message.Message):
     CANDIDATE_VERSION_FIELD_NUMBER: _builtins.int
     CANDIDATE_SHARE_FIELD_NUMBER: _builtins.int
     EXTRA_MODELS_FIELD_NUMBER: _builtins.int
+    BRAND_VERSIONS_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The same value as GenerateResponse.model_version."""
     family: _builtins.str
@@ -835,6 +856,10 @@ class GetModelResponse(_message.Message):
     def extra_models(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetModelResponse]:
         """The server's models for other languages. They have no candidate and no extra models."""
 
+    @_builtins.property
+    def brand_versions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The current version of each brand that has its own, by the brand's name in lower case."""
+
     def __init__(
         self,
         *,
@@ -853,10 +878,11 @@ class GetModelResponse(_message.Message):
         candidate_version: _builtins.str = ...,
         candidate_share: _builtins.float = ...,
         extra_models: _abc.Iterable[Global___GetModelResponse] | None = ...,
+        brand_versions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,12 +14,15 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest.consumer import Consumer
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.retraining.runs import RunMetrics
 from headsmith_evaluator.summariser import Summariser
 from headsmith_evaluator.web import api, desk
 from headsmith_evaluator.web.pages import Pages
+from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.rpc.calls import Call, Method
 from headsmith_shared.rpc.http_port import HttpPort
 from headsmith_shared.rpc.service import Service
+from headsmith_shared.storage.home import home
 from headsmith_shared.threads import in_daemon_thread
 
 log = structlog.get_logger()
@@ -38,6 +41,7 @@ class EvaluatorService(Service):
         """Open the database. Without a `generator`, the desk page explains how to add one."""
         self.evaluator = Evaluator(options)
         self._options, self.generator = options, generator
+        self._store = ModelStore(options.store or str(home() / "store"))
         self._stop = threading.Event()
         self._workers: list[asyncio.Task[None]] = []
         self.methods = {
@@ -51,7 +55,7 @@ class EvaluatorService(Service):
 
     def add_routes(self, http: HttpPort) -> None:
         api.add_routes(http, self.methods)
-        Pages(http, self.evaluator.database, self.generator is not None).add_routes()
+        Pages(http, self.evaluator.database, self._store, self.generator is not None).add_routes()
         if self.generator:
             desk.add_routes(http, self, self.generator, self.evaluator.database)
 
@@ -61,6 +65,7 @@ class EvaluatorService(Service):
         self._summariser = Summariser(evaluator.database, options.text_retention_days, registry)
         evaluator.on_recorded = self._summariser.count_batch
         self._in_background(self._summariser.run)
+        self._in_background(RunMetrics(self._store, registry).run)
         if options.kafka:
             self._in_background(
                 Consumer(options.kafka, options.group, evaluator.store, registry).run

@@ -15,7 +15,7 @@ from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.publisher import Destination, Publisher
 from headsmith_generator.style.house import read_house_style
 from headsmith_generator.versions.model_pool import ModelPool
-from headsmith_generator.versions.router import VersionRouter
+from headsmith_generator.versions.router import Route, VersionRouter
 from headsmith_generator.versions.store_watcher import StoreWatcher
 from headsmith_generator.writers.base import Writer
 from headsmith_shared.errors import invalid_setting
@@ -94,7 +94,7 @@ class GeneratorService(Service):
             writer = await pool.load_writer(
                 lambda: self._model or open_model(options.model, options.prompt)
             )
-        self.router.switch(writer)
+        self.router.switch({"": Route(writer)})
         languages = writer.languages or ("en",)
         for name in options.extra_models:
             log.info("loading", model=name)
@@ -113,8 +113,9 @@ class GeneratorService(Service):
         _log_article(request.article, call)
         # An evaluation needs the same model for all of its articles.
         router, allow_canary, trial = self.router, request.purpose != pb.PURPOSE_EVALUATION, None
-        if allow_canary and router.canary:
-            trial = Trial(current=router.current.version, candidate=router.canary.version)
+        current, canary, _ = router.route_of(request.article.brand)
+        if allow_canary and canary:
+            trial = Trial(current=current.version, candidate=canary.version)
         with router.route(request.article, allow_canary=allow_canary) as main:
             writer = await self._pipeline.choose_writer(request, (main, *router.extras))
             response, text = await self._pipeline.generate(request, writer, call.deadline)
@@ -131,9 +132,12 @@ class GeneratorService(Service):
             return await self._pipeline.check(request, writer, call.deadline)
 
     async def _get_model(self, _request: pb.GetModelRequest, _call: Call) -> pb.GetModelResponse:
-        about = self._pipeline.describe(self.router.current)
-        if canary := self.router.canary:
-            about.candidate_version, about.candidate_share = canary.version, self.router.share
+        current, canary, share = self.router.route_of("")
+        about = self._pipeline.describe(current)
+        if canary:
+            about.candidate_version, about.candidate_share = canary.version, share
+        routes = self.router.routes.items()
+        about.brand_versions.update({key: each.current.version for key, each in routes if key})
         about.extra_models.extend(map(self._pipeline.describe, self.router.extras))
         return about
 

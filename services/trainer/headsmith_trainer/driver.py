@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from headsmith_shared.cpus import usable_cpus
+from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_trainer.child_process import Caller, Progress, Stopped
 from headsmith_trainer.ray_session import LOCAL, ray_session
 from headsmith_trainer.recipes.recipe import Recipe
@@ -22,11 +23,14 @@ from headsmith_trainer.training.loop import Event
 def run_training(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[str, Any]]:
     """Return the model folder, and what its manifest records of the model's origin."""
     with open_run(recipe, overwrite=overwrite) as run:
-        if not run.is_done():
-            _train(run, caller)
-        if not run.is_done():
-            raise Stopped(run.checkpoints.last_step())
-        source = write_result(run, MetricsLog(run.storage))
+        if not run.is_published():
+            if not run.is_done():
+                _train(run, caller)
+            if not run.is_done():
+                raise Stopped(run.checkpoints.last_step())
+            write_result(run, MetricsLog(run.storage))
+            run.clear()
+        source = read_manifest(run.out).source
     before, after = source["scores_before"], source["scores"]
     if before and after["loss"] >= before["loss"]:
         advice = "Try a lower learning_rate"

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.model_store.folder import CHECKSUMS, CONFIG, MANIFEST
+from headsmith_shared.model_store.adapter_folder import base_keys, base_of, copy_config
+from headsmith_shared.model_store.folder import CHECKSUMS, MANIFEST, is_adapter
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import manifest_of
 from headsmith_shared.storage.atomic import atomic_folder, write_json
@@ -35,9 +36,11 @@ def save_defaults(
             if path.name != CHECKSUMS:
                 shutil.copyfile(path, new / path.name)
         write_json(new / MANIFEST, content)
+        if is_adapter(new):
+            copy_config(model.path, new, base_keys(base_of(model)))
 
 
 def _is_own(model: ModelFolder, folder: Path) -> bool:
     """Neither the download cache nor a stored version is ever changed."""
     is_fixed = model.commit or (model.path / CHECKSUMS).exists()
-    return not is_fixed and (folder / CONFIG).exists() and folder.samefile(model.path)
+    return not is_fixed and folder.exists() and folder.samefile(model.path)

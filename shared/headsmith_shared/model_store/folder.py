@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,12 @@ CHAT_TEMPLATE = "chat_template.jinja"
 MANIFEST = "headsmith.json"
 WEIGHTS = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 CHECKSUMS = "version.json"  # Only in a version of the model store.
-DESCRIPTION = (CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, MANIFEST)  # All but weights.
+# All but the weights, of what decides a model's answers.
+DESCRIPTION = (CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, MANIFEST, ADAPTER_CONFIG)
+_LARGE_FILE = 100_000_000  # Bytes.
 
 
 def unusable(path: Path | str, cause: str) -> HeadsmithError:
@@ -34,7 +39,13 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def is_adapter(folder: Path) -> bool:
+    return (folder / ADAPTER_CONFIG).exists() and not (folder / CONFIG).exists()
+
+
 def weight_files(folder: Path) -> list[Path]:
+    if is_adapter(folder):
+        return [folder / ADAPTER_WEIGHTS]
     if (folder / WEIGHTS).exists():
         return [folder / WEIGHTS]
     if (folder / SHARD_INDEX).exists():
@@ -58,6 +69,18 @@ def content_hash(folder: Path) -> str:
     return digest.hexdigest()
 
 
+def weights_hash(folder: Path) -> str:
+    return hashlib.sha256(b"".join(map(sha256_of, weight_files(folder)))).hexdigest()[:12]
+
+
 def sha256_of(path: Path) -> bytes:
+    """A large file is read again only if it has changed, since many adapters name one base."""
+    found = path.stat()
+    digest = _sha256_of if found.st_size >= _LARGE_FILE else _sha256_of.__wrapped__
+    return digest(path.resolve(), (found.st_ino, found.st_size, found.st_ctime_ns))
+
+
+@lru_cache
+def _sha256_of(path: Path, _state: object) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

@@ -8,7 +8,8 @@ from typing import Any, Literal, cast
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from headsmith_shared.errors import first_problem
-from headsmith_shared.model_store.folder import MANIFEST, read_json, unusable
+from headsmith_shared.model_store.adapter_folder import base_of
+from headsmith_shared.model_store.folder import MANIFEST, is_adapter, read_json, unusable
 from headsmith_shared.model_store.locate import ModelFolder
 
 FORMAT_VERSION = 1
@@ -136,8 +137,13 @@ class Manifest(_Section):
 
 
 def manifest_of(model: ModelFolder) -> Manifest:
-    has_none = model.commit and not (model.path / MANIFEST).exists()
-    return shipped_manifest(model.name) if has_none else read_manifest(model.path)
+    if not (model.path / MANIFEST).exists():
+        if model.commit:
+            return shipped_manifest(model.name)
+        if is_adapter(model.path):  # One that PEFT trained.
+            as_trained = {"can_verify": None, "support": None, "source": {}}
+            return manifest_of(base_of(model)).model_copy(update=as_trained)
+    return read_manifest(model.path)
 
 
 def shipped_manifest(name: str) -> Manifest:

@@ -14,6 +14,7 @@ class Pointers(BaseModel):
 
     format_version: Literal[1] = 1
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    brand: str = ""  # Whose pointers they are. With no current version, a brand has the default.
     change: str = ""  # In words.
     reason: str = ""
     current: str | None = None
@@ -31,7 +32,7 @@ class Pointers(BaseModel):
     def on_trial(self, version: str, share: float) -> Self:
         if not 0 < share < 1:
             raise invalid_setting("--share must be over 0 and under 1")
-        if self.current in (None, version):
+        if self.current == version or not (self.current or self.brand):
             raise invalid_setting(f"a trial of {version} needs another version to be current")
         if (version, share) == (self.candidate, self.share):
             return self
@@ -41,14 +42,20 @@ class Pointers(BaseModel):
     def rolled_back(self) -> Self:
         if self.candidate:
             return self._after(f"withdrew the candidate {self.candidate}")
+        if self.brand and self.current and not self.earlier:
+            return self._after("went back to the default model", current=None)
         if not self.earlier:
             raise invalid_setting("there is no earlier version to go back to")
         *earlier, version = self.earlier
         return self._after(f"went back to {version}", current=version, earlier=tuple(earlier))
 
     def _after(self, change: str, **values: Any) -> Self:
-        kept: dict[str, Any] = {"current": self.current, "earlier": self.earlier}
+        kept: dict[str, Any] = self.model_dump(include={"brand", "current", "earlier"})
         return type(self)(change=change, **kept | values)
+
+
+def brand_key(brand: str) -> str:
+    return brand.strip().casefold()
 
 
 def goes_to_canary(candidate: str, share: float, article: str) -> bool:

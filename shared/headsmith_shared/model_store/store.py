@@ -3,11 +3,13 @@
 Nothing in it is ever rewritten, so it is safe in an object store and beside any number of readers.
 """
 
+import hashlib
 import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
@@ -16,28 +18,35 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
+from headsmith_shared.model_store.adapter_folder import base_of, copy_config
 from headsmith_shared.model_store.folder import (
+    ADAPTER_WEIGHTS,
     CHECKSUMS,
+    CONFIG,
     DESCRIPTION,
     MANIFEST,
     SHARD_INDEX,
+    TOKENIZER,
     WEIGHTS,
     content_hash,
+    is_adapter,
     sha256_of,
     unusable,
     weight_files,
 )
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import Manifest, manifest_of, read_manifest
-from headsmith_shared.model_store.pointers import Pointers
+from headsmith_shared.model_store.pointers import Pointers, brand_key
+from headsmith_shared.model_store.seen import SEEN, Seen
 from headsmith_shared.storage.atomic import write_json
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import Stored, parse_versioned
 
-_VERSIONS, _HISTORY = "versions", "history"
+_VERSIONS, _HISTORY, _BRANDS = "versions", "history", "brands"
 _ENTRY = re.compile(r"\d{8}-\w+\.json")
+_ID = re.compile(r".+@[0-9a-f]{12}")
 _NOT_OF_A_NAME = re.compile(r"[^A-Za-z0-9._-]+")
-_KEPT = (*DESCRIPTION, SHARD_INDEX, "recipe.toml")  # Not the metrics, which quote the corpus.
+_KEPT = (*DESCRIPTION, SHARD_INDEX, SEEN, "recipe.toml")  # Not the metrics: they quote the corpus.
 
 
 class Version(BaseModel):
@@ -48,45 +57,65 @@ class Version(BaseModel):
     added: datetime
     source: dict[str, Any]
     sha256: dict[Annotated[str, Field(pattern=r"^[^/\\]+$")], str]  # By file name.
+    base: str | None = None  # The version that an adapter belongs to.
 
 
 class ModelStore:
     """A folder or an object store that holds model versions and says which are served."""
 
     def __init__(self, location: str) -> None:
-        self._location = location
+        self._location, self.brand = location, ""
         self._storage = Storage(location, Path(gettempdir()), "--store ")
+
+    def for_brand(self, brand: str) -> "ModelStore":
+        """The same store, with this brand's pointers and history. Those of "" are the default."""
+        view = copy(self)
+        view.brand = brand.strip()
+        return view
 
     def __str__(self) -> str:
         return str(self._storage)
 
     def add(self, model: ModelFolder, name: str | None = None) -> Version:
-        """Adding the same again changes nothing, unless the stored copy is damaged."""
+        """Adding the same again changes nothing, unless the stored copy is damaged.
+
+        An adapter's base is added too, unless a version has its weights.
+        """
+        base = self._stored_base(base_of(model)) if is_adapter(model.path) else None
         with (
             TemporaryDirectory(prefix="headsmith-") as scratch,
             self._reporting_io_errors(),
             # An object store needs none: two uploads of one version write the same bytes.
             self._storage.locked() if self._storage.folder else nullcontext(),
         ):
-            _link_files(model, folder := Path(scratch, "model"))
+            _link_files(model, folder := Path(scratch, "model"), base)
             label = _NOT_OF_A_NAME.sub("-", name or Path(model.name).name.partition("@")[0])
             version = Version(
                 id=f"{label.strip('.-')[:64] or 'model'}@{content_hash(folder)[:12]}",
                 added=datetime.now(UTC),
                 source=read_manifest(folder).source,
                 sha256={path.name: sha256_of(path).hex() for path in sorted(folder.iterdir())},
+                base=base,
             )
             with suppress(HeadsmithError):
-                self.fetch(version.id, Path(scratch))
+                self.fetch_alone(version.id, Path(scratch))
                 return self.version(version.id)
             self._storage.delete_partial(_VERSIONS)
             # Nothing is deleted before the copy, since the model may be that very folder.
-            with self._storage.writing(place := f"{_VERSIONS}/{version.id}") as copy:
-                shutil.copytree(folder, copy)
+            with self._storage.writing(place := f"{_VERSIONS}/{version.id}") as new:
+                shutil.copytree(folder, new)
             for stray in _model_files(self._storage.names_in(place)) - version.sha256.keys():
                 self._storage.delete(f"{place}/{stray}")
             self.write(f"{place}/{CHECKSUMS}", version)  # Now it is whole.
         return version
+
+    def _stored_base(self, base: ModelFolder) -> str:
+        files = (base.path / CONFIG, base.path / TOKENIZER, *weight_files(base.path))
+        wanted = {path.name: sha256_of(path).hex() for path in files}
+        same = [each.id for each in self.versions() if wanted.items() <= each.sha256.items()]
+        served = {each.current for each in self.all_pointers()}
+        # Of several copies, a served one saves the generators from loading a second.
+        return max(same, key=served.__contains__) if same else self.add(base).id
 
     def ids(self) -> list[str]:
         with self._reporting_io_errors():
@@ -100,7 +129,8 @@ class ModelStore:
     def resolve(self, typed: str) -> str:
         """`current`, `candidate`, or a version's id, its name or the start of its hash."""
         if typed in ("current", "candidate"):
-            found: list[str] = list(filter(None, [getattr(self.pointers(), typed)]))
+            named = self.current() if typed == "current" else self.pointers().candidate
+            found = [named] if named else []
         else:
             found = [
                 each
@@ -117,6 +147,12 @@ class ModelStore:
 
     def fetch(self, version_id: str, scratch: Path) -> Path:
         """Its folder on this machine, with every file checked. A download goes under `scratch`."""
+        if base := self.version(version_id).base:
+            self.fetch_alone(base, scratch)
+        return self.fetch_alone(version_id, scratch)
+
+    def fetch_alone(self, version_id: str, scratch: Path) -> Path:
+        """As `fetch`, but without an adapter's base, which would lie beside it."""
         expected, place = self.version(version_id).sha256, f"{_VERSIONS}/{version_id}"
         with self._reporting_io_errors():
             folder = Storage(self._location, scratch).local(place)
@@ -133,6 +169,15 @@ class ModelStore:
             return Manifest()
         return self.read(f"{_VERSIONS}/{version_id}/{MANIFEST}", Manifest)
 
+    def seen_by(self, version_id: str) -> Seen:
+        """The articles that a version has been trained on, read without fetching its weights."""
+        version = self.version(version_id)
+        if SEEN in version.sha256:
+            own = self.read(f"{_VERSIONS}/{version_id}/{SEEN}", Seen)
+        else:
+            own = Seen(through=self.manifest(version_id).trained_through)
+        return own | self.seen_by(version.base) if version.base else own
+
     def require_whole(self, version_id: str) -> None:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
             self.fetch(version_id, Path(scratch))
@@ -143,45 +188,72 @@ class ModelStore:
 
     def roles(self) -> dict[str, str]:
         """What each version that must not be removed is needed as."""
-        now = self.pointers()
-        earlier = [each for each in self.ids() if each in now.earlier and each != now.current]
-        earlier.sort(key=now.earlier[::-1].index)  # The latest first.
-        needed = {
-            next(filter(self._can_verify, earlier), None): "the stand-in verifier",
-            next(iter(earlier), None): "the rollback target",
-            now.candidate: "the candidate",
-            now.current: "current",
-        }
+        ids, needed = self.ids(), dict[str | None, str]()
+        for now in reversed(self.all_pointers()):
+            earlier = [
+                each for each in reversed(now.earlier) if each in ids and each != now.current
+            ]
+            whose = f" for {now.brand}" if now.brand else ""
+            if not now.brand:
+                needed.setdefault(
+                    next(filter(self._can_verify, earlier), None), "the stand-in verifier"
+                )
+            needed.setdefault(next(iter(earlier), None), f"the rollback target{whose}")
+            needed |= {now.candidate: f"the candidate{whose}", now.current: f"current{whose}"}
+        for each in self.versions():
+            if each.id in needed:
+                needed.setdefault(each.base, f"the base of {each.id}")
         return {version: role for version, role in needed.items() if version}
 
     def remove(self, version_id: str) -> None:
         with self._reporting_io_errors(), self._storage.locked():
-            if role := self.roles().get(version_id):
+            bases = {each.base: f"the base of {each.id}" for each in self.versions()}
+            if role := self.roles().get(version_id) or bases.get(version_id):
                 raise invalid_setting(f"{version_id} is {role}, so it was not removed")
             self._storage.delete(f"{_VERSIONS}/{version_id}/{CHECKSUMS}")  # Now it is no version.
             self._storage.delete(f"{_VERSIONS}/{version_id}")
 
     def unneeded(self, keep: int) -> list[str]:
-        """The versions that have no role, but for the newest `keep` of them."""
-        roles = self.roles()
-        return [each.id for each in reversed(self.versions()) if each.id not in roles][keep:]
+        """The versions that have no role, but for the newest `keep`. Adapters come first."""
+        roles, versions = self.roles(), self.versions()
+        spare = [each for each in reversed(versions) if each.id not in roles][keep:]
+        bases = {each.base for each in versions if each not in spare}
+        return [e.id for e in sorted(spare, key=lambda each: not each.base) if e.id not in bases]
+
+    def delete_unfinished(self) -> None:
+        """Delete what killed writers left. In an object store, one might still be at work."""
+        if self._storage.folder and self.names_in(_VERSIONS):
+            with self._reporting_io_errors(), self._storage.locked():
+                self._storage.delete_partial(_VERSIONS)
+                for name in set(self.names_in(_VERSIONS)) - set(self.ids()):
+                    if _ID.fullmatch(name) and name not in self.roles():
+                        self._storage.delete(f"{_VERSIONS}/{name}")
+
+    def current(self) -> str | None:
+        """The version that the brand is served, which is the default unless it has its own."""
+        return self.pointers().current or self.for_brand("").pointers().current
 
     def pointers(self) -> Pointers:
-        entries = self._entries()
-        return self.read(entries[-1], Pointers) if entries else Pointers()
+        return self._latest(self._history) or Pointers(brand=self.brand)
+
+    def all_pointers(self) -> list[Pointers]:
+        """The default ones, and then those of each brand that has ever had any."""
+        of_brands = (self._latest(f"{_BRANDS}/{each}") for each in self.names_in(_BRANDS))
+        return [self._latest(_HISTORY) or Pointers(), *filter(None, of_brands)]
 
     def history(self) -> list[Pointers]:
         """Oldest first. An entry that is damaged is left out."""
-        return list(_undamaged(lambda name: self.read(name, Pointers), self._entries()))
+        entries = self._entries(self._history)
+        return list(_undamaged(lambda name: self.read(name, Pointers), entries))
 
     def change(self, how: Callable[[Pointers], Pointers], reason: str = "") -> Pointers:
         """`how` is given the latest pointers, which no other writer can change meanwhile."""
         with self._reporting_io_errors(), self._storage.locked():
-            entries, old = self._entries(), self.pointers()
+            entries, old = self._entries(self._history), self.pointers()
             if (new := how(old)) is not old:
                 new.reason = reason
                 number = int(Path(entries[-1]).name[:8]) + 1 if entries else 1
-                self.write(f"{_HISTORY}/{number:08}-{secrets.token_hex(4)}.json", new)
+                self.write(f"{self._history}/{number:08}-{secrets.token_hex(4)}.json", new)
         return new
 
     def promote(
@@ -191,7 +263,9 @@ class ModelStore:
 
         def checked(now: Pointers) -> Pointers:
             if (new := how(now)) is not now:
-                self.version(version_id)
+                self.version(self.version(version_id).base or version_id)
+                if self.brand and not self.for_brand("").pointers().current:
+                    raise invalid_setting("promote a default model before one for a brand")
             return new
 
         return self.change(checked, reason)
@@ -201,21 +275,22 @@ class ModelStore:
 
         def to_a_whole_one(now: Pointers) -> Pointers:
             back = now.rolled_back()
-            while back.current != now.current:
+            while back.current not in (now.current, None):
                 try:
                     self.require_whole(str(back.current))
                     break
                 except HeadsmithError as error:
                     cause = str(error) if back.current in self.ids() else "it has been removed"
-                    if not back.earlier:
+                    if not (back.earlier or self.brand):
                         message = f"cannot return to {back.current}: {cause}. `models add` mends it"
                         raise HeadsmithError(error.reason, message) from None
                     report(f"passing over {back.current}: {cause}")
                     back = back.rolled_back()
             return back
 
-        if not self._entries():
-            raise invalid_setting(f"the model store {self} has never had a model promoted")
+        if not self._entries(self._history):
+            whose = f" for {self.brand}" if self.brand else ""
+            raise invalid_setting(f"the model store {self} has never had a model promoted{whose}")
         return self.change(to_a_whole_one, reason)
 
     def names_in(self, folder: str) -> list[str]:
@@ -241,8 +316,16 @@ class ModelStore:
             return self.manifest(version_id).is_verifier
         return False
 
-    def _entries(self) -> list[str]:
-        return [f"{_HISTORY}/{each}" for each in self.names_in(_HISTORY) if _ENTRY.fullmatch(each)]
+    @property
+    def _history(self) -> str:
+        return f"{_BRANDS}/{brand_folder(self.brand)}" if self.brand else _HISTORY
+
+    def _entries(self, history: str) -> list[str]:
+        return [f"{history}/{each}" for each in self.names_in(history) if _ENTRY.fullmatch(each)]
+
+    def _latest(self, history: str) -> Pointers | None:
+        entries = self._entries(history)
+        return self.read(entries[-1], Pointers) if entries else None
 
     @contextmanager
     def _reporting_io_errors(self) -> Iterator[None]:
@@ -254,6 +337,16 @@ class ModelStore:
             ) from None
 
 
+def brand_folder(brand: str) -> str:
+    """A name that is safe in any file system, and the same for every spelling of the brand."""
+    digest = hashlib.sha256(brand_key(brand).encode(errors="replace")).hexdigest()[:8]
+    return f"{brand_label(brand)}-{digest}".lstrip("-")
+
+
+def brand_label(brand: str) -> str:
+    return _NOT_OF_A_NAME.sub("-", brand_key(brand))[:40].strip(".-")
+
+
 def _undamaged(read: Callable[[str], Stored], names: list[str]) -> Iterator[Stored]:
     for name in names:
         with suppress(HeadsmithError):
@@ -262,10 +355,10 @@ def _undamaged(read: Callable[[str], Stored], names: list[str]) -> Iterator[Stor
 
 def _model_files(names: Iterable[str]) -> set[str]:
     """The names that are a model's files, and not someone's notes beside them."""
-    return {each for each in names if each in _KEPT or each == WEIGHTS}
+    return {each for each in names if each in _KEPT or each in (WEIGHTS, ADAPTER_WEIGHTS)}
 
 
-def _link_files(model: ModelFolder, folder: Path) -> None:
+def _link_files(model: ModelFolder, folder: Path, base: str | None) -> None:
     """A download gets the manifest that it is served with, so its copy answers just the same."""
     folder.mkdir()
     for path in [*(model.path / each for each in _KEPT), *weight_files(model.path)]:
@@ -275,3 +368,6 @@ def _link_files(model: ModelFolder, folder: Path) -> None:
         content = manifest_of(model).model_dump(exclude_none=True)
         content["source"].setdefault("base", model.version())
         write_json(folder / MANIFEST, content)
+    if base:  # This replaces the links, and not the files behind them.
+        write_json(folder / MANIFEST, manifest_of(model).model_dump(exclude_none=True))
+        copy_config(model.path, folder, {"base_model_name_or_path": f"../{base}", "revision": None})

@@ -12,6 +12,10 @@ from headsmith_shared.models.attention import Attention
 from headsmith_shared.models.decode_step import ExactStep, Step, StepContext
 from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, padded
 from headsmith_shared.models.kv_cache import CacheShape, KVCache, StoreKV, TokenTree
+from headsmith_shared.models.lora import Adapter
+
+# All that decides a prefill's result: the prompt, and the adapter if it takes part.
+_PrefillKey = tuple[Sequence[int], Adapter | None]
 
 
 class CachedModel(HeadlineModel):
@@ -65,12 +69,13 @@ class KVCacheState:
             model.attention, model.bias_at, self._prompts, self._rows, recurrent
         )
         self._trees: dict[int, TokenTree] = {}
+        self._adapters: dict[int, Adapter] = {}
         # A slot keeps its last prompt after release, so the same article again needs no prefill.
-        self._cached_prompts: dict[int, Sequence[int]] = {}
+        self._cached_prompts: dict[int, _PrefillKey] = {}
 
     def prefill(self, prefills: Sequence[Prefill]) -> Iterator[object]:
         uncached = {}
-        for slot, prompt, max_rows in prefills:
+        for slot, prompt, max_rows, adapter in prefills:
             if self._model.has_encoder:
                 self._prompts.reserve(slot, len(prompt))
             else:
@@ -79,19 +84,39 @@ class KVCacheState:
             self._rows.reserve(slot, start + max_rows)
             self._context.recurrent.reserve(slot, start + max_rows)
             self._trees[slot] = TokenTree(start)
-            if slot in self._prompts.overflow or self._cached_prompts.get(slot) != prompt:
-                self._cached_prompts.pop(slot, None)
-                uncached[slot] = prompt
-        return self._prefill({slot: prompt for slot, prompt in uncached.items() if prompt})
+            if adapter:
+                self._adapters[slot] = adapter
+            key = (prompt, adapter if adapter and adapter.changes_prefill else None)
+            if not self._reuse_prefill(slot, key) and prompt:
+                uncached[slot] = key
+        return self._prefill(uncached)
 
-    def _prefill(self, prompts: dict[int, Sequence[int]]) -> Iterator[object]:
-        if not prompts:
+    def _reuse_prefill(self, slot: int, key: _PrefillKey) -> bool:
+        """Give the slot this prefill if it or any other slot has it, and return whether one had."""
+        holders = [each for each, held in self._cached_prompts.items() if held == key]
+        self._cached_prompts.pop(slot, None)
+        if not holders or slot in self._prompts.overflow:
+            return False
+        if slot not in holders:
+            self._prompts.copy(holders[0], slot, len(key[0]))
+        self._cached_prompts[slot] = key
+        return True
+
+    def _prefill(self, keys: dict[int, _PrefillKey]) -> Iterator[object]:
+        if not keys:
             return iter(())
-        store = self._prompts.writer_for([*prompts], [*map(len, prompts.values())])
-        lasting = {slot: prompts[slot] for slot in prompts.keys() - self._prompts.overflow}
+        model, prompts = self._model, [prompt for prompt, _ in keys.values()]
+        store = self._prompts.writer_for([*keys], [*map(len, prompts)])
+        lasting = {slot: keys[slot] for slot in keys.keys() - self._prompts.overflow}
+        segments = [(at, adapter) for at, (_, adapter) in enumerate(keys.values()) if adapter]
 
         def layers() -> Iterator[object]:
-            yield from self._model.prefill(*padded([*prompts.values()], self._model.device), store)
+            remaining = model.prefill(*padded(prompts, model.device), store)
+            while True:
+                with model.adapters.applied(segments):  # Decode steps between layers have others.
+                    if next(remaining, StopIteration) is StopIteration:
+                        break
+                yield
             self._cached_prompts |= lasting
 
         return layers()
@@ -108,15 +133,19 @@ class KVCacheState:
     def _decode(self, trees: dict[int, TokenTree], newest: list[int]) -> Tensor:
         """The hidden states [rows, width] after each row's `newest` token."""
         tokens = torch.tensor(newest, device=self._model.device)
-        return self._model.decode_step(ExactStep(self._context, trees, tokens))[0]
+        step = ExactStep(self._context, trees, tokens, self._adapters)
+        with self._model.adapters.applied([((0, rows), each) for rows, each in step.adapters]):
+            return self._model.decode_step(step)[0]
 
     def release(self, slot: int) -> None:
         del self._trees[slot]
+        self._adapters.pop(slot, None)
         for cache in self._context.caches:
             cache.release(slot)
 
     def reset(self) -> None:
         self._trees.clear()
+        self._adapters.clear()
         self._cached_prompts.clear()
         for cache in self._context.caches:
             cache.release_all()

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from headsmith_shared.models.attention import Attention
 from headsmith_shared.models.kv_cache import KVCache, TokenTree
+from headsmith_shared.models.lora import Adapter
 
 
 class Step(Protocol):
@@ -52,9 +53,15 @@ class ExactStep:
     """
 
     def __init__(
-        self, context: StepContext, trees: Mapping[int, TokenTree], tokens: Tensor
+        self,
+        context: StepContext,
+        trees: Mapping[int, TokenTree],
+        tokens: Tensor,
+        adapters: Mapping[int, Adapter],
     ) -> None:
         self._context, self._trees, self.tokens = context, trees, tokens[None]
+        # The rows of each article that has an adapter, with that adapter.
+        self.adapters = [(trees[slot].rows, adapters[slot]) for slot in trees if slot in adapters]
         positions = [tree.position for tree in trees.values() for _ in tree.distances]
         self.positions = tokens.new_tensor([positions])
         self._biases = {

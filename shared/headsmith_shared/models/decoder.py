@@ -42,6 +42,7 @@ class Decoder(CachedModel, LanguageModel):
     """A decoder-only model, which writes a headline by continuing its prompt."""
 
     has_encoder = False
+    takes_adapters = True
     untuned_template = "{article}\n\nHeadline:"
     blocks: nn.ModuleList
     norm: nn.Module

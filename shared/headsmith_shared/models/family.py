@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
+
+from headsmith_shared.models.lora import Adapter, AdapterHooks
 
 TokenLists = Sequence[Sequence[int]]
 
@@ -26,6 +29,7 @@ class Prefill(NamedTuple):
     slot: int
     prompt: Sequence[int]
     max_rows: int  # The most tokens that its beams will add, over all steps.
+    adapter: Adapter | None = None
 
 
 class DecodingState(Protocol):
@@ -71,6 +75,7 @@ class HeadlineModel(nn.Module, ABC):
     usual_article_tokens: int | None = None
     may_chat = False  # Whether a chat template in its folder is meant to be used.
     suits_int8 = True
+    takes_adapters = False
     # The peak learning rate for fine-tuning a published checkpoint.
     usual_rate: float
     # Half-precision formats, the one that suits the family best first.
@@ -119,6 +124,14 @@ class HeadlineModel(nn.Module, ABC):
 
     def unstack(self, weight: Tensor, parts: int) -> Sequence[Tensor]:
         return weight.chunk(parts)
+
+    def is_in_prefill(self, layer: str) -> bool:
+        """Whether this layer's weights affect what a prefill leaves in the KV cache."""
+        return True
+
+    @cached_property
+    def adapters(self) -> AdapterHooks:
+        return AdapterHooks(self)
 
     @abstractmethod
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:

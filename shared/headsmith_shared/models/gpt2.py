@@ -113,9 +113,12 @@ class GPT2(Decoder):
         prefix = "transformer." if "transformer.wte.weight" in tensors else ""
         return _transposed(name, tensors[_checkpoint_name(name, prefix)])
 
+    def checkpoint_names(self, name: str) -> list[str]:
+        return [_checkpoint_name(name, "transformer.")]
+
     def checkpoint_tensors(self) -> dict[str, Tensor]:
         return {
-            _checkpoint_name(name, "transformer."): _transposed(name, weight.detach().cpu())
+            self.checkpoint_names(name)[0]: _transposed(name, weight.detach().cpu())
             for name, weight in self.named_parameters()
         }
 

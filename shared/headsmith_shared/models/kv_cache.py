@@ -87,6 +87,10 @@ class KVCache:
         for slot in list(self.storage):
             self.release(slot)
 
+    def copy(self, source: int, target: int, tokens: int) -> None:
+        """Copy the first tokens of one preallocated slot to another."""
+        self.buffer[:, :, target, :, :tokens] = self.buffer[:, :, source, :, :tokens]
+
     def writer_for(self, slots: Sequence[int], lengths: Sequence[int]) -> StoreKV:
         """A function that stores a right-padded batch of prompts' keys and values in `slots`."""
         targets = [self.layers[slot] for slot in slots]

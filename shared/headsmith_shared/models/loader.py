@@ -8,15 +8,18 @@ from typing import Any, Self
 from torch import nn
 
 from headsmith_shared.errors import shorten
-from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json, unusable
-from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.adapter_folder import base_of
+from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, is_adapter, read_json, unusable
+from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.model_store.manifest import Manifest, PromptSpec, manifest_of
+from headsmith_shared.models.adapter_files import read_adapter
 from headsmith_shared.models.chat import INSTRUCTION, Chat, read_chat
 from headsmith_shared.models.checkpoint import Checkpoint, reading_weights, without_weights
 from headsmith_shared.models.deberta import MODEL_TYPE as CLASSIFIER
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.gpt2 import GPT2
 from headsmith_shared.models.llama.model import Llama
+from headsmith_shared.models.lora import Adapter
 from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.prompt import PromptTemplate
 from headsmith_shared.models.seq2seq.gru import Gru
@@ -50,11 +53,31 @@ class LoadedModel:
     folder: Path
     chat: Chat | None
     is_published: bool  # It is a commit of a Hugging Face repository, and so never changes.
+    # An adapter has its base's network, vocabulary and folder.
+    adapter: Adapter | None = None
+    base: "LoadedModel | None" = None
 
     def with_weights(self) -> Self:
+        """Read the weights. An adapter is merged into them, which makes a model like any other."""
         if any(each.is_meta for each in self.network.parameters()):
             _load_weights(self.network, self.folder)
-        return self
+        if not self.adapter:
+            return self
+        self.adapter.merge_into(self.network)
+        return replace(self, adapter=None, base=None)
+
+    def adapted(self, source: ModelFolder, template: str | None = None) -> "LoadedModel":
+        """The adapter in the folder `source`, with this model as its base."""
+        manifest = manifest_of(source)
+        return replace(
+            self.prompted(_with_template(manifest.prompt, template)),
+            manifest=manifest,
+            languages=_languages(manifest, self.vocabulary),
+            version=source.version(),
+            is_published=False,
+            adapter=read_adapter(self.network, source.path),
+            base=self,
+        )
 
     def without_matrices(self) -> Self:
         """Read all but the linear layers' weights, which `StreamedMatrices` can then supply."""
@@ -81,6 +104,12 @@ def load_model(model: str, template: str | None = None) -> LoadedModel:
 def open_model(model: str, template: str | None = None) -> LoadedModel:
     """A model whose weights are not read yet, since a server may have them in a quicker form."""
     source = locate_model(model, check_config=_network_in)
+    if is_adapter(source.path):
+        return _open(base_of(source), template).adapted(source, template)
+    return _open(source, template)
+
+
+def _open(source: ModelFolder, template: str | None) -> LoadedModel:
     folder = source.path
     family, network = _network_in(folder)
     manifest = manifest_of(source)
@@ -97,19 +126,14 @@ def open_model(model: str, template: str | None = None) -> LoadedModel:
         )
     if (first := network.first_token([0])) >= network.vocabulary_size:
         raise unusable(folder / CONFIG, f"the start token {first} does not fit the vocab_size")
-    spec = manifest.prompt.model_copy(update={"template": template} if template else {})
-    prompts = _prompts(network, vocabulary, chat, spec)
+    prompts = _prompts(network, vocabulary, chat, _with_template(manifest.prompt, template))
     network.tie_weights(Checkpoint(folder))  # So that they are counted rightly.
-
-    languages = manifest.languages
-    if languages is None:
-        languages = ("en",) if vocabulary.is_english else ()
     return LoadedModel(
         network=network.eval(),
         vocabulary=vocabulary,
         prompts=prompts,
         manifest=manifest,
-        languages=languages,
+        languages=_languages(manifest, vocabulary),
         family=family,
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         version=source.version(),
@@ -117,6 +141,16 @@ def open_model(model: str, template: str | None = None) -> LoadedModel:
         chat=chat,
         is_published=bool(source.commit),
     )
+
+
+def _with_template(spec: PromptSpec, template: str | None) -> PromptSpec:
+    return spec.model_copy(update={"template": template} if template else {})
+
+
+def _languages(manifest: Manifest, vocabulary: Vocabulary) -> tuple[str, ...]:
+    if manifest.languages is None:
+        return ("en",) if vocabulary.is_english else ()
+    return manifest.languages
 
 
 def _untuned_template(network: HeadlineModel, chat: Chat | None) -> str:

@@ -1,7 +1,9 @@
 """The one atomic writer: a file or a folder appears whole, or the old one stays as it was."""
 
+import glob
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,6 +22,13 @@ def staged(path: Path) -> Iterator[Path]:
     # Beside the target, since a rename cannot cross file systems. Hidden, so that readers skip it.
     with TemporaryDirectory(prefix=f".{path.name}{PARTIAL}", dir=path.parent) as scratch:
         yield Path(scratch, "new")
+
+
+def delete_staged(path: Path) -> None:
+    """Delete what killed writers of `path` left. The caller must know that none is at work."""
+    for each in path.parent.glob(f".{glob.escape(path.name)}{PARTIAL}*"):
+        if path.exists() or not (each / "old").exists():  # Else that is the only copy of the old.
+            shutil.rmtree(each, ignore_errors=True)
 
 
 def commit(new: Path, path: Path) -> None:

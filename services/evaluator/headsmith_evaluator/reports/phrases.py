@@ -16,6 +16,10 @@ VERDICTS = {
 }
 
 
+def size_text(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+
+
 def percent(share: float, digits: int = 0, signed: bool = False) -> str:
     return f"{share:{'+' * signed}z,.{digits}%}".replace("-", "−")
 

@@ -43,7 +43,8 @@ class Collector:
         """
         model = await client.get_model()
         about = _settings_of(model, request, prompt)
-        if extras := [each.model_version for each in model.extra_models]:
+        extras = [each.model_version for each in model.extra_models]
+        if extras := extras + sorted(set(model.brand_versions.values())):
             about["model_version"] = " + ".join((model.model_version, *extras))
             # Each model has its own defaults, so only what the request sets holds for all.
             about["decoding"] = MessageToDict(request.decoding, preserving_proto_field_name=True)
@@ -65,7 +66,7 @@ class Collector:
                 id=article.id,
                 title=article.title,
                 seconds=round(time.monotonic() - began, 4),
-                suggestions=list(map(_headline, response.suggestions)),
+                suggestions=list(map(headline_of, response.suggestions)),
                 in_flight=self.in_flight,
             )
 
@@ -111,7 +112,7 @@ def _settings_of(
     }
 
 
-def _headline(suggestion: pb.Suggestion) -> Headline:
-    values = {name: getattr(suggestion, name) for name in Headline.model_fields}
+def headline_of(suggestion: pb.Suggestion) -> Headline:
+    values = {name: getattr(suggestion, name, None) for name in Headline.model_fields}
     values["warnings"] = [each.message for each in suggestion.warnings]
     return Headline.model_validate(values)

@@ -27,6 +27,7 @@ class Headline(BaseModel):
     entropy: float | None = None
     support: float | None = None
     warnings: list[str] | None = None
+    unsupported: bool | None = None  # Only a retrain's gate sets it, where a verifier answered.
 
 
 class Prediction(BaseModel):
@@ -39,6 +40,10 @@ class Prediction(BaseModel):
     suggestions: list[Headline]
     seconds: float | None = None
     in_flight: int | None = None  # The number of concurrent calls when `seconds` was measured.
+    # Only a retrain's gate sets these. The first is the percentage of the article's preference
+    # pairs that the model ranks rightly, and the second is for each word.
+    picks_predicted: float | None = None
+    published_log_probability: float | None = None
 
     @classmethod
     def of_texts(cls, texts: list[str]) -> "Prediction":

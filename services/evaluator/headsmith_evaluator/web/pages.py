@@ -13,6 +13,7 @@ from headsmith_evaluator.store.database import Database
 from headsmith_evaluator.web import views
 from headsmith_evaluator.web.renderer import compile_templates, render
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.rpc.http_port import PASS_COOKIE, HttpPort, status_of
 
 _HEADERS = {
@@ -24,24 +25,33 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_OWN_PATH = re.compile(r"/(tests?|desk)?(\?[!-~]*)?")
+_OWN_PATH = re.compile(r"/(tests?|models?|desk)?(\?[!-~]*)?")
 _STAY_SIGNED_IN_SECONDS = 30 * 86_400
 
-View = Callable[[Database, views.Query], dict[str, Any]]
+View = Callable[[views.Query], dict[str, Any]]
 
 
 class Pages:
-    """The HTTP handlers for the dashboard, the tests, the desk and signing in."""
+    """The HTTP handlers for the dashboard, the tests, the models, the desk and signing in."""
 
-    def __init__(self, http: HttpPort, database: Database, has_generator: bool) -> None:
-        self._http, self._database, self._has_generator = http, database, has_generator
+    def __init__(
+        self, http: HttpPort, database: Database, store: ModelStore, has_generator: bool
+    ) -> None:
+        self._http, self._has_generator = http, has_generator
+        self._database, self._store = database, store
 
     def add_routes(self) -> None:
         compile_templates()
         router = self._http.router
-        router.add_get("/", partial(self._page, "dashboard", views.dashboard))
-        router.add_get("/tests", partial(self._page, "tests", views.tests))
-        router.add_get("/test", partial(self._page, "test", views.test))
+        pages: dict[str, tuple[str, View]] = {
+            "/": ("dashboard", partial(views.dashboard, self._database)),
+            "/tests": ("tests", partial(views.tests, self._database)),
+            "/test": ("test", partial(views.test, self._database)),
+            "/models": ("models", partial(views.models, self._store)),
+            "/model": ("model", partial(views.model, self._store)),
+        }
+        for path, (name, view) in pages.items():
+            router.add_get(path, partial(self._page, name, view))
         desk = {"has_generator": self._has_generator}
         router.add_get("/desk", partial(self._page, "desk", lambda *_: desk))
         router.add_post("/sign-in", self._sign_in)
@@ -49,7 +59,7 @@ class Pages:
 
     async def _page(self, name: str, view: View, http: web.Request) -> web.Response:
         def build() -> web.Response:
-            return _html(name, 200, **view(self._database, http.query))
+            return _html(name, 200, **view(http.query))
 
         try:
             if (authorization := self._http.authorization(http)) is not None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -40,8 +40,10 @@ def _link(path: str, wanted: pb.Filter | None = None, **query: object) -> str:
     return f"{path}?{encoded}" if encoded else path
 
 
-def _moment(time: Timestamp | int) -> str:
-    return f"{(timestamp(time) if isinstance(time, int) else time).ToDatetime():%Y-%m-%d %H:%M} UTC"
+def _moment(time: Timestamp | int | datetime) -> str:
+    if not isinstance(time, datetime):
+        time = (timestamp(time) if isinstance(time, int) else time).ToDatetime()
+    return f"{time:%Y-%m-%d %H:%M} UTC"
 
 
 def _last_days(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:

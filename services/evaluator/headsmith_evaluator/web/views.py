@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.retraining.document import past_document
+from headsmith_evaluator.retraining.overview import summaries_of
+from headsmith_evaluator.retraining.runs import last_run
 from headsmith_evaluator.store import ab_reports, dead_letters, pick_summaries, summaries
 from headsmith_evaluator.store.database import Database
 from headsmith_shared.errors import invalid_setting
+from headsmith_shared.model_store.store import ModelStore
 
 TESTS_A_PAGE = 25
 _TESTS_ON_THE_DASHBOARD = 6
@@ -36,6 +40,21 @@ def dashboard(database: Database, query: Query) -> dict[str, Any]:
             "backlog": summaries.backlog(connection),
             "dead_letters": dead_letters.count(connection),
         }
+
+
+def models(store: ModelStore, _query: Query) -> dict[str, Any]:
+    served = [each for each in store.all_pointers() if each.current or each.candidate]
+    return {
+        "served": served[1:] + served[:1],
+        "versions": summaries_of(store),
+        "run": last_run(store),
+    }
+
+
+def model(store: ModelStore, query: Query) -> dict[str, Any]:
+    [summary] = summaries_of(store, [store.resolve(query.get("id", ""))])
+    verdicts = [(each, past_document(each)) for each in reversed(summary.verdicts)]
+    return {"model": summary, "verdicts": verdicts}
 
 
 def tests(database: Database, query: Query) -> dict[str, Any]:

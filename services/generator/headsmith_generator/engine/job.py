@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from headsmith_shared.decoding.constraint import Constraint
 from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.lora import Adapter
 
 
 @dataclass(eq=False)
@@ -19,6 +20,7 @@ class Job:
     end_tokens: tuple[int, ...]
     constraint: Constraint | None = None
     deadline: float = math.inf  # On the clock of `time.monotonic`.
+    adapter: Adapter | None = None
 
     # It stays pending while the job runs, so that the caller can cancel it at any time.
     future: Future[SearchResult] = field(default_factory=Future)

@@ -35,7 +35,10 @@ class ModelRunner:
         """Begin the prefill of these jobs, by slot. No other prefill may be under way."""
         self.prefilling = dict(jobs)
         self._layers = self._state.prefill(
-            [Prefill(slot, job.prompt, job.settings.max_rows) for slot, job in jobs.items()]
+            [
+                Prefill(slot, job.prompt, job.settings.max_rows, job.adapter)
+                for slot, job in jobs.items()
+            ]
         )
 
     def prefill(self) -> None:

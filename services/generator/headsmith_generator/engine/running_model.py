@@ -22,13 +22,13 @@ log = structlog.get_logger()
 
 
 class RunningModel:
-    """A loaded model and its engine, which a writer and a verifier may share."""
+    """A loaded model and its engine, which a writer, its adapters and a verifier may share."""
 
     def __init__(
         self, model: LoadedModel, options: GeneratorOptions, metrics: EngineMetrics
     ) -> None:
         self.model, network, limits = model, model.network, options.limits
-        self.defaults = _default_settings(model, limits)
+        self.defaults = default_settings(model, limits)
         device = devices.choose_device(options.device)
         self.precision = prepare_for_serving(model, device, options.precision)
         memory.return_freed_memory()
@@ -50,7 +50,7 @@ class RunningModel:
         return await asyncio.wrap_future(self.engine.submit(job))
 
 
-def _default_settings(model: LoadedModel, limits: Limits) -> SearchSettings:
+def default_settings(model: LoadedModel, limits: Limits) -> SearchSettings:
     fitted = {"max_tokens": min(PAPER.max_tokens, limits.max_headline_tokens)}
     try:
         values = PAPER.model_dump() | fitted | model.manifest.decoding
@@ -58,7 +58,10 @@ def _default_settings(model: LoadedModel, limits: Limits) -> SearchSettings:
         # Otherwise every request that sets nothing would be refused.
         limits.require_within(defaults)
     except ValidationError as error:
-        raise unusable(model.folder / MANIFEST, f"decoding.{first_problem(error)}") from None
+        raise unusable(
+            f"{model.version if model.adapter else model.folder}/{MANIFEST}",
+            f"decoding.{first_problem(error)}",
+        ) from None
     except HeadsmithError as error:
         message = f"the model's default settings are over this server's limits: {error}"
         raise HeadsmithError(error.reason, message) from None

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from weakref import WeakSet
 
 import structlog
 from prometheus_client import CollectorRegistry
@@ -35,6 +36,8 @@ _WARM_UP_ARTICLE = "The city council voted on Monday to reopen the harbour bridg
 class ModelPool:
     """Owns the loaded models: a writer for each version in use, and the pipeline's verifiers.
 
+    Adapters run on their base's engine, which stays loaded for as long as any of them does.
+
     If the English verifier is not to be had, the first served model that can verify stands in.
     That model then stays loaded, and goes on verifying after a retrain has replaced it as writer.
     """
@@ -53,22 +56,29 @@ class ModelPool:
         self.needs_stand_in = False
         self._verifying: set[str] = set()  # The versions whose engines a verifier runs on.
         self._running: dict[str, RunningModel] = {}  # By version, as are the writers.
-        self.writers: dict[str, Writer] = {}
+        self.writers: dict[str, LocalWriter] = {}
+        self._watched = WeakSet[RunningModel]()
         self.failed = asyncio.get_running_loop().create_future()  # Gets a dead engine's error.
 
     async def load_writer(self, load: Callable[[], LoadedModel]) -> Writer:
         """Load a model and warm it up. It gets no calls until the router is given it."""
-        running = await self._start(load)
+        model = await in_daemon_thread(load)
+        running, adapted = await self._start(model.base or model), model if model.base else None
         try:
-            writer = await in_daemon_thread(lambda: LocalWriter(running, self._options.limits))
+            limits = self._options.limits
+            writer = await in_daemon_thread(lambda: LocalWriter(running, limits, adapted))
             await self._warm_up(writer)
         except Exception:
-            await self._stop(running.model.version)
+            await self._stop_unused()
             raise
         self._watch(running)
         self.writers[writer.version] = writer
         self._let_one_stand_in()
         return writer
+
+    def loaded(self, version: str) -> LoadedModel | None:
+        """A model that is running, to be a writer or the base of another adapter."""
+        return self._running[version].model if version in self._running else None
 
     async def load_verifiers(self, languages: tuple[str, ...]) -> None:
         """Load the verifier that the options name, or else the defaults for these languages."""
@@ -86,8 +96,8 @@ class ModelPool:
         unused = [version for version, writer in self.writers.items() if not is_used(writer)]
         for version in unused:
             del self.writers[version]
-            await self._stop(version)
         if unused:
+            await self._stop_unused()
             memory.return_freed_memory()
 
     def close(self) -> None:
@@ -101,7 +111,7 @@ class ModelPool:
 
     async def _verifier(self, load: Callable[[], Classifier | LoadedModel]) -> Verifier:
         if isinstance(model := await in_daemon_thread(load), LoadedModel):
-            self._watch(running := await self._start(lambda: model))
+            self._watch(running := await self._start(model))
             return self._verifier_on(running)
         classifier = await in_daemon_thread(lambda: RunningClassifier(model, self._options))
         log.info("verifying", verifier_version=model.version, precision=classifier.precision)
@@ -117,9 +127,8 @@ class ModelPool:
         if able and self.needs_stand_in:
             self._verifiers.stand_in, self.needs_stand_in = self._verifier_on(able[0]), False
 
-    async def _start(self, load: Callable[[], LoadedModel]) -> RunningModel:
-        """The verifier's model is shared, and not run twice, if it is wanted as a writer too."""
-        model = await in_daemon_thread(load)
+    async def _start(self, model: LoadedModel) -> RunningModel:
+        """A model that is already running, as a verifier or a base, is shared."""
         if model.version not in self._running:
             running = await in_daemon_thread(
                 lambda: RunningModel(model, self._options, self._metrics)
@@ -127,9 +136,9 @@ class ModelPool:
             self._running[model.version] = running
         return self._running[model.version]
 
-    async def _stop(self, version: str) -> None:
-        """Stop a model's engine, unless a verifier runs on it."""
-        if version not in self._verifying:
+    async def _stop_unused(self) -> None:
+        used = self._verifying | {each.running.model.version for each in self.writers.values()}
+        for version in self._running.keys() - used:
             await asyncio.to_thread(self._running.pop(version).engine.stop)
 
     async def _warm_up(self, writer: Writer) -> None:
@@ -148,4 +157,6 @@ class ModelPool:
             if (error := ended.exception()) and not self.failed.done():
                 self.failed.set_exception(error)
 
-        asyncio.wrap_future(running.engine.ended).add_done_callback(note)
+        if running not in self._watched:
+            self._watched.add(running)
+            asyncio.wrap_future(running.engine.ended).add_done_callback(note)

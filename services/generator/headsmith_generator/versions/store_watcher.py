@@ -11,10 +11,11 @@ from prometheus_client import CollectorRegistry, Gauge
 
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.versions.model_pool import ModelPool
-from headsmith_generator.versions.router import VersionRouter
+from headsmith_generator.versions.router import Route, VersionRouter
 from headsmith_generator.writers.base import Writer
 from headsmith_shared.errors import HeadsmithError, Reason, shorten
-from headsmith_shared.model_store.pointers import Pointers
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.pointers import Pointers, brand_key
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models.loader import LoadedModel, load_model
 from headsmith_shared.threads import in_daemon_thread
@@ -36,7 +37,7 @@ class StoreWatcher:
     ) -> None:
         self._store = ModelStore(str(options.store))
         self._options, self._pool, self._router = options, pool, router
-        self._pointers, self._fault = Pointers(), ""
+        self._pointers, self._fault = [Pointers()], ""  # The default ones come first.
         self._failed_at: dict[str, float] = {}
         self._behind = Gauge(
             "headsmith_model_behind",
@@ -46,7 +47,7 @@ class StoreWatcher:
 
     async def first_writer(self) -> Writer | None:
         """None if nothing was ever promoted. A damaged version gives way to the one before it."""
-        self._pointers = pointers = await in_daemon_thread(self._store.pointers)
+        self._pointers = [pointers := await in_daemon_thread(self._store.pointers)]
         if not pointers.current:
             log.info("nothing is promoted, so the default model serves", store=str(self._store))
             return None
@@ -57,7 +58,7 @@ class StoreWatcher:
 
     async def load_earlier_verifier(self) -> None:
         """Load the last earlier version that can verify, so a restart keeps its verifier."""
-        for version in reversed(self._pointers.earlier):
+        for version in reversed(self._pointers[0].earlier):
             try:
                 if (await in_daemon_thread(partial(self._store.manifest, version))).is_verifier:
                     await self._pool.load_stand_in(partial(self._load, version))
@@ -72,25 +73,37 @@ class StoreWatcher:
             await self._pool.unload_unused(self._router.is_using)
 
     async def catch_up(self) -> None:
-        router = self._router
         try:
-            pointers = await in_daemon_thread(self._store.pointers)
-            if self._pointers.current and not pointers.current:
+            default, *of_brands = every = await in_daemon_thread(self._store.all_pointers)
+            if self._pointers[0].current and not default.current:
                 raise HeadsmithError(Reason.UNREADABLE_FILE, f"{self._store} has lost its history")
         except HeadsmithError as error:
             self._log_fault("cannot read the model store", error)
             return
-        if pointers.current and pointers != self._pointers:
-            self._pointers, self._failed_at = pointers, {}
+        if default.current and every != self._pointers:
+            self._pointers, self._failed_at = every, {}
 
-        current = await self._writer_for(pointers.current) or router.current
+        routes = {"": await self._route_for(default, self._router.current)}
+        for each in of_brands:
+            if each.current or each.candidate:
+                # While its own version fails to load, a brand keeps what it was served.
+                served = self._router.routes.get(brand_key(each.brand)) if each.current else None
+                routes[brand_key(each.brand)] = await self._route_for(
+                    each, (served or routes[""]).current
+                )
+        for brand, (current, canary, share) in routes.items():
+            if routes[brand] != self._router.routes.get(brand):
+                versions = {"current": current.version, "candidate": canary and canary.version}
+                log.info("switched", brand=brand, **versions, share=share)
+        if routes != self._router.routes:
+            self._router.switch(routes)
+        wanted = {version for each in every for version in (each.current, each.candidate)}
+        self._behind.set(bool(self._failed_at.keys() & wanted))
+
+    async def _route_for(self, pointers: Pointers, otherwise: Writer) -> Route:
+        current = await self._writer_for(pointers.current) or otherwise
         canary = await self._writer_for(pointers.candidate)
-        wanted = (current, canary, pointers.share if canary else 0)
-        if wanted != (router.current, router.canary, router.share):
-            router.switch(*wanted)
-            candidate = canary and canary.version
-            log.info("switched", current=current.version, candidate=candidate, share=router.share)
-        self._behind.set(bool(self._failed_at.keys() & {pointers.current, pointers.candidate}))
+        return Route(current, canary, pointers.share if canary else 0)
 
     async def _writer_for(self, version: str | None) -> Writer | None:
         if version is None:
@@ -110,8 +123,14 @@ class StoreWatcher:
         return writer
 
     def _load(self, version: str) -> LoadedModel:
+        prompt = self._options.prompt
+        if running := self._pool.loaded(version):
+            return running
         with TemporaryDirectory(prefix="headsmith-") as scratch:
-            return load_model(str(self._store.fetch(version, Path(scratch))), self._options.prompt)
+            folder = str(self._store.fetch_alone(version, Path(scratch)))
+            if base := self._store.version(version).base:
+                return self._load(base).adapted(locate_model(folder), prompt)
+            return load_model(folder, prompt)
 
     def _log_fault(self, event: str, error: Exception) -> None:
         """Log a fault once, and not at every poll."""

@@ -31,7 +31,7 @@ class _Report(BaseModel):
 class Corpus:
     """Reads the articles of a prepared corpus, split by split."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, *, for_training: bool = True) -> None:
         self._folder = Path(folder)
         if not (self._folder / CORPUS_REPORT).is_file():
             advice = "Make one with: headsmith corpus prepare FILE... --out DIR"
@@ -39,7 +39,7 @@ class Corpus:
         report = read_versioned(self._folder / CORPUS_REPORT, _Report)
         self.fingerprint, self.sizes = report.fingerprint, report.splits
         self.brands = [name for name, sizes in report.brands.items() if name and sizes.get("train")]
-        if not self.sizes.get("train"):
+        if for_training and not self.sizes.get("train"):
             raise invalid_setting(f"corpus={folder} is empty: it has no articles to train on")
 
     def batches(self, split: str) -> Iterator[list[Article]]:

@@ -40,7 +40,7 @@ def screen(records: list[Record], options: CorpusOptions) -> Screened:
             warnings.append((entry.place, entry.warning))
 
         words = words_of(article.text)
-        text_hash = _hash(" ".join(words))
+        text_hash = hash_of_words(words)
         row = {name: getattr(article, name) for name in SCHEMA.names}
         row |= {"id": article.id or text_hash.hex(), "pretrain_only": not article.has_headline}
         measures = {"words": len(words), "title_characters": len(article.title)}
@@ -49,6 +49,10 @@ def screen(records: list[Record], options: CorpusOptions) -> Screened:
         signatures.append(signature(words).tobytes())
     kept = pa.RecordBatch.from_pylist(rows, STAGING_SCHEMA)
     return Screened(kept, b"".join(signatures), rejects, warnings)
+
+
+def hash_of_words(words: list[str]) -> bytes:
+    return _hash(" ".join(words))
 
 
 def _hash(text: str) -> bytes:

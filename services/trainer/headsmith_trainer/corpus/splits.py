@@ -4,7 +4,7 @@ A model is used on tomorrow's news, so each brand's newest articles are held out
 are split by the hash of their text, so adding other articles does not move them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -12,9 +12,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from headsmith_shared.text.article import Article
+from headsmith_shared.text.words import words_of
 from headsmith_trainer.corpus.duplicates import Rows
 from headsmith_trainer.corpus.format import TEST, TRAIN, VALIDATION
 from headsmith_trainer.corpus.options import CorpusOptions
+from headsmith_trainer.corpus.screener import hash_of_words
 from headsmith_trainer.corpus.staging_area import UNDATED, Catalogue
 
 DROPPED = -1
@@ -69,21 +72,23 @@ def assign_splits(
     return splits, cutoffs
 
 
-def split_after(moment: datetime) -> Splitter:
-    """Return a retrain's splitter, which tests on the newest articles after `moment`."""
+def split_for_retrain(new: Iterable[Article], test_share: float) -> Splitter:
+    """Return a splitter that tests on the latest of the `new` articles, or with 1 on them all."""
+    digests = b"".join(hash_of_words(words_of(each.text)) for each in new)
 
     def split(
         catalogue: Catalogue, kept: Rows, options: CorpusOptions
     ) -> tuple[NDArray[np.int8], list[Cutoff]]:
-        dates, hashes = catalogue.date, catalogue.text_hash[:, 0]
-        later = kept[(dates[kept] > round(moment.timestamp() * 1e6)) & (dates[kept] != UNDATED)]
+        hashes = catalogue.text_hash[:, 0]
+        dates = np.where(catalogue.date == UNDATED, -UNDATED, catalogue.date)
+        unseen = kept[np.isin(hashes[kept], np.frombuffer(digests, np.uint64)[::2])]
         splits = np.full(len(dates), DROPPED, np.int8)
-        splits[kept] = TRAIN
-        wanted = {VALIDATION: (options.validation_share, options.max_validation)}
-        splits[kept[_by_hash(hashes[kept], wanted)[VALIDATION]]] = VALIDATION
-        if len(later):
-            wanted = {TEST: (options.test_share, options.max_test)}
-            splits[later[_by_time(dates[later], hashes[later], wanted)[TEST]]] = TEST
+        splits[kept] = TEST if test_share == 1 else TRAIN
+        if len(unseen) and test_share < 1:
+            wanted = {VALIDATION: (options.validation_share, options.max_validation)}
+            splits[kept[_by_hash(hashes[kept], wanted)[VALIDATION]]] = VALIDATION
+            wanted = {TEST: (test_share, options.max_test)}
+            splits[unseen[_by_time(dates[unseen], hashes[unseen], wanted)[TEST]]] = TEST
         return splits, []
 
     return split

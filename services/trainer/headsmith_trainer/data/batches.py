@@ -1,7 +1,7 @@
 """The kinds of micro-batch, each of which computes its own loss."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
@@ -10,7 +10,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, padded
 from headsmith_shared.models.pointer.model import Pointer
+from headsmith_shared.models.t5.model import T5
 from headsmith_trainer.data.cross_entropy import IGNORED, summed_cross_entropy
+from headsmith_trainer.data.encoder_cache import EncoderCache
 
 
 class Batch(Protocol):
@@ -38,6 +40,7 @@ class PairBatch:
 
     prompts: list[list[int]]
     headlines: list[list[int]]
+    cache: EncoderCache | None = field(default=None, kw_only=True)
 
     @property
     def tokens(self) -> int:
@@ -49,8 +52,15 @@ class PairBatch:
 
     def loss(self, network: HeadlineModel, smoothing: float) -> Tensor:
         labels, real = padded(self.headlines, network.device)
-        logits = network(self.prompts, self.headlines)  # [rows, length, vocabulary]
+        logits = self._logits(network, self.headlines)
         return summed_cross_entropy(logits, labels.where(real, IGNORED), smoothing)
+
+    def _logits(self, network: HeadlineModel, headlines: list[list[int]]) -> Tensor:
+        """[headlines, length, vocabulary]. Further headlines reuse the prompts in turn."""
+        if self.cache and isinstance(network, T5):
+            return network.decode(*self.cache.encode(network, self.prompts), headlines)
+        logits: Tensor = network(self.prompts * (len(headlines) // len(self.prompts)), headlines)
+        return logits
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,7 @@ class PreferenceBatch(PairBatch):
         """
         both = self.headlines + self.passed_over
         labels, real = padded(both, network.device)
-        log_probs = network(self.prompts * 2, both).float().log_softmax(-1)
+        log_probs = self._logits(network, both).float().log_softmax(-1)
         of_labels = log_probs.gather(-1, labels[..., None])[..., 0]  # [2 * pairs, length]
         chosen, other = of_labels.where(real, 0).sum(1).chunk(2)
         return chosen - other, chosen / real[: len(chosen)].sum(1)

@@ -55,7 +55,9 @@ def pairs(
             continue
         is_unbranded = training and zlib.crc32(article.title.encode()) % _ONE_UNBRANDED_IN == 0
         brand = "" if is_unbranded else article.brand
-        prompt = build_prompt(model.prompts, article.text, room, brand)
+        # A model that is served the main sentences learns from an opening of the same length.
+        text = article.text[: model.manifest.prompt.news_characters]
+        prompt = build_prompt(model.prompts, text, room, brand)
         for example in examples:
             headlines = [[*model.prompts.headline(text), end] for text in example]
             if _is_foreign(example[0], model):

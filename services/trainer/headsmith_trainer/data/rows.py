@@ -20,6 +20,7 @@ from headsmith_trainer.data.batches import (
     PairBatch,
     PreferenceBatch,
 )
+from headsmith_trainer.data.encoder_cache import EncoderCache
 from headsmith_trainer.data.shards import Shard, open_shards
 from headsmith_trainer.recipes.recipe import Recipe
 
@@ -85,7 +86,8 @@ class PairRows(Rows):
 
     _PIECES = 2  # Token sequences in each row. The prompt is the first.
 
-    def __init__(self, shards: list[Shard]) -> None:
+    def __init__(self, shards: list[Shard], cache: EncoderCache | None = None) -> None:
+        self._cache = cache
         # Rows are bucketed by the prompt's length alone. Most prompts are truncated to the same
         # length, so adding the headline's would fill a batch with only short or only long
         # headlines, and each step would bias their length.
@@ -93,7 +95,7 @@ class PairRows(Rows):
         super().__init__(shards, lengths)
 
     def batch(self, numbers: Numbers) -> PairBatch:
-        return PairBatch(*self._columns(numbers))
+        return PairBatch(*self._columns(numbers), cache=self._cache)
 
     def _columns(self, numbers: Numbers) -> list[list[list[int]]]:
         columns: list[list[list[int]]] = [[] for _ in range(self._PIECES)]
@@ -109,8 +111,10 @@ class PreferenceRows(PairRows):
 
     _PIECES = 3
 
-    def __init__(self, shards: list[Shard], recipe: Recipe) -> None:
-        super().__init__(shards)
+    def __init__(
+        self, shards: list[Shard], recipe: Recipe, cache: EncoderCache | None = None
+    ) -> None:
+        super().__init__(shards, cache)
         # [pairs], set by the workers before the first step.
         self.reference = torch.zeros(len(self))
         self._weights = recipe.preference_beta, recipe.likelihood_weight
@@ -118,7 +122,9 @@ class PreferenceRows(PairRows):
     def batch(self, numbers: Numbers) -> PreferenceBatch:
         prompts, chosen, passed_over = self._columns(numbers)
         reference = self.reference[numbers]
-        return PreferenceBatch(prompts, chosen, passed_over, reference, *self._weights)
+        return PreferenceBatch(
+            prompts, chosen, passed_over, reference, *self._weights, cache=self._cache
+        )
 
 
 class ExtractRows(PairRows):
@@ -144,13 +150,15 @@ def _encoded(network: Pointer, prompt: tuple[int, ...]) -> torch.Tensor:
     return network.encode(prompt).to("cpu", torch.float16)
 
 
-def open_rows(folder: Path, recipe: Recipe, network: HeadlineModel) -> Rows:
+def open_rows(
+    folder: Path, recipe: Recipe, network: HeadlineModel, cache: EncoderCache | None = None
+) -> Rows:
     shards = open_shards(folder)
     if recipe.stage == "pretrain":
         return PackedRows(shards, recipe.row_tokens, network.end_token)
     if recipe.stage == "preferences":
-        return PreferenceRows(shards, recipe)
-    return ExtractRows(shards) if isinstance(network, Pointer) else PairRows(shards)
+        return PreferenceRows(shards, recipe, cache)
+    return ExtractRows(shards) if isinstance(network, Pointer) else PairRows(shards, cache)
 
 
 def cut(numbers: Numbers, size: int) -> list[Numbers]:

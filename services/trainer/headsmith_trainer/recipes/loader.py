@@ -15,7 +15,16 @@ from headsmith_trainer.recipes.recipe import Recipe
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 _MAX_EXTENDS = 10
-_PATHS = ("model", "model_storage", "tokenizer", "corpus", "preferences", "out", "storage")
+_PATHS = (
+    "model",
+    "model_storage",
+    "tokenizer",
+    "corpus",
+    "preferences",
+    "out",
+    "storage",
+    "encoder_cache",
+)
 
 
 def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None = None) -> Recipe:
@@ -35,6 +44,8 @@ def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None
         _require_known(key, "")
         values = _merged(values, {key: str(value) if isinstance(value, Path) else value})
     values = {key: value for key, value in values.items() if value is not None}
+    if values.get("rank") and values.get("preferences"):  # One recipe serves both kinds of data.
+        values["stage"] = "preferences"
     for key in _PATHS:  # Expanded here, because Ray runs under another HOME.
         if isinstance(values.get(key), str):
             values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (A Path would spoil a URI.)

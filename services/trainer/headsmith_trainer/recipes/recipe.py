@@ -27,6 +27,8 @@ class LearningKeys(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, 
     lower_case: bool = False
     word2vec: bool = False
     resume_optimizer: bool = False
+    rank: int | None = Field(default=None, ge=1, le=256)  # With it, only an adapter is trained.
+    adapt_encoder: bool = False
 
     row_tokens: int = Field(default=512, ge=2)
     prompt: Name | None = None
@@ -61,6 +63,8 @@ class Recipe(LearningKeys, frozen=True):
     preferences: Name | None = None
     out: Name | None = None
     storage: Name | None = None
+    encoder_cache: Name | None = None
+    keep_checkpoints: bool = False
 
     epochs: PositiveFloat = 1.0
     max_steps: PositiveInt | None = None
@@ -97,6 +101,10 @@ class Recipe(LearningKeys, frozen=True):
             raise ValueError("pre-training needs a shape, or a model to go on from")
         if model and shape:
             raise ValueError("a model has its own shape: unset the recipe's with shape=")
+        if self.rank and (shape or stage == "pretrain" or self.resume_optimizer):
+            raise ValueError("an adapter learns headlines on a model, with an optimizer of its own")
+        if self.adapt_encoder and not self.rank:
+            raise ValueError("adapt_encoder is for an adapter, which needs a rank")
         if self.word2vec and model:
             raise ValueError("a model has its own embeddings: add word2vec=false")
         if self.lower_case and (model or self.tokenizer):

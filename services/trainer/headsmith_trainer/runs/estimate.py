@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import Tensor
 
+from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.family import HeadlineModel
@@ -18,8 +19,10 @@ from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
 from headsmith_trainer.data.bpe import train_bpe
+from headsmith_trainer.data.encoder_cache import has_frozen_encoder
 from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.new_adapter import attach_adapter
 from headsmith_trainer.runs.starting_model import new_network, require_suited
 from headsmith_trainer.training.checkpoints import KEPT
 from headsmith_trainer.training.schedule import steps_for
@@ -41,9 +44,13 @@ class Estimate:
 
 
 def estimate(recipe: Recipe) -> Estimate:
-    folder = locate_model(recipe.model).path if recipe.model else None
-    if folder:
+    model = locate_model(recipe.model) if recipe.model else None
+    folder = base_of(model).path if model else None
+    if model and folder:
         network = empty_network(read_json(folder / CONFIG), folder / CONFIG)[1]
+        if recipe.rank:
+            attach_adapter(network, model, recipe)
+            network.to("meta")
     else:
         network = new_network(recipe, vocab_size=recipe.vocabulary_size)[1]
     require_suited(network, recipe)
@@ -56,6 +63,7 @@ def estimate(recipe: Recipe) -> Estimate:
     rows = _rows(recipe, Corpus(recipe.corpus), folder) if recipe.corpus else None
     steps = steps_for(recipe, rows) if rows else recipe.max_steps
     shards = (rows or 0) * length * (2 if network.vocabulary_size <= 2**16 else 4)
+    shards += (rows or 0) * length * network.width * 2 * has_frozen_encoder(network)
     memory = _memory_bytes(recipe, network, length)
     return Estimate(parameters, rows, steps, memory, disk_bytes(recipe, network, steps) + shards)
 
@@ -69,6 +77,7 @@ def disk_bytes(recipe: Recipe, network: HeadlineModel, steps: int | None) -> int
     every = min(recipe.validate_every, recipe.checkpoint_every or math.inf)
     checkpoints = min(KEPT + 2, math.ceil(steps / every) if steps else math.inf)
     parameters, trained = _counts(network)
+    parameters = trained if recipe.rank else parameters
     return int((4 * parameters + 8 * trained) * checkpoints + 8 * parameters)
 
 

@@ -9,6 +9,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from headsmith_shared.errors import invalid_setting, unreadable
+from headsmith_shared.model_store.adapter_folder import base_of
+from headsmith_shared.model_store.folder import DESCRIPTION, SHARD_INDEX, weight_files
+from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.storage.filesystem import Storage
@@ -18,17 +21,19 @@ from headsmith_trainer.data import examples
 from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.data.rows import ExtractRows, Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
+from headsmith_trainer.ray_session import LOCAL
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.estimate import disk_bytes
 from headsmith_trainer.runs.run import Run, run_id
 from headsmith_trainer.runs.starting_model import starting_model
-from headsmith_trainer.training.checkpoints import STATE, Checkpoints, State
+from headsmith_trainer.training.checkpoints import BASE, STATE, Checkpoints, State
 from headsmith_trainer.training.loop import Job
 from headsmith_trainer.training.precision import require_fits_float16
 from headsmith_trainer.training.schedule import Schedule, steps_for
 
 Notify = Callable[[str], None]
 _FEW_EXTRACTS = 1000
+_ADAPTER_RATE = 1e-3
 _OF_THE_USUAL_RATE = 0.2  # Preference training only adjusts a model, so its rate is lower.
 
 
@@ -48,11 +53,32 @@ def prepare(run: Run, status: Notify, note: Notify) -> Job:
     else:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
             _first_checkpoint(run, Path(scratch), status, note)
+    if run.recipe.rank and run.recipe.ray_address != LOCAL and not run.record.has_base:
+        _share_base(run, status)
     return Job(run.recipe, run.storage.location, steps_for(run.recipe, run.record.rows))
+
+
+def _share_base(run: Run, status: Notify) -> None:
+    """An adapter's checkpoint only names its base, which a cluster's other nodes may not have."""
+    status("Copying the base model to the run's storage")
+    base = base_of(locate_model(str(run.recipe.model))).path
+    with run.storage.writing(BASE) as copy:
+        copy.mkdir()
+        for path in (
+            *(base / name for name in DESCRIPTION),
+            base / SHARD_INDEX,
+            *weight_files(base),
+        ):
+            if path.exists():
+                shutil.copyfile(path, copy / path.name)
+    run.record.has_base = True
+    run.save_record()
 
 
 def _first_checkpoint(run: Run, scratch: Path, status: Notify, note: Notify) -> None:
     recipe = run.recipe
+    if run.record.finished_at:
+        note("starting over, since the finished run kept no checkpoints. See keep_checkpoints")
     status("Loading the model" if recipe.model else "Training the tokenizer")
     model, description = starting_model(recipe, run.corpus, scratch)
     earlier = _pretraining(recipe, model, scratch) if recipe.resume_optimizer else None
@@ -70,11 +96,12 @@ def _first_checkpoint(run: Run, scratch: Path, status: Notify, note: Notify) -> 
         _require_disk(run, model, steps)
         # An earlier run is deleted only now, when this one has passed every check.
         run.record.shards = [f"data/{each.relative_to(data)}" for each in data.glob("*/*")]
-        run.record.rows = 0
+        run.record.rows, run.record.finished_at, run.record.has_base = 0, 0, False
         run.reset()
 
     status("Saving the first checkpoint")
-    rate = model.network.usual_rate * (_OF_THE_USUAL_RATE if recipe.stage == "preferences" else 1)
+    usual = _ADAPTER_RATE if recipe.rank else model.network.usual_rate
+    rate = usual * (_OF_THE_USUAL_RATE if recipe.stage == "preferences" else 1)
     schedule = Schedule.of(recipe, steps, model.network.width, rate)
     state = State(seed=recipe.seed, schedule=schedule)
     if earlier:

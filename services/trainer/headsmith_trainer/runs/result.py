@@ -5,8 +5,17 @@ from typing import Any
 
 import tomli_w
 
-from headsmith_shared.model_store.folder import DESCRIPTION, MANIFEST, WEIGHTS
+from headsmith_shared.model_store.folder import (
+    ADAPTER_WEIGHTS,
+    CONFIG,
+    DESCRIPTION,
+    MANIFEST,
+    WEIGHTS,
+    is_adapter,
+)
+from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
+from headsmith_shared.model_store.seen import SEEN, Seen, article_key, read_seen, seen_by
 from headsmith_shared.storage.atomic import atomic_folder, write_json
 from headsmith_shared.storage.filesystem import without_secrets
 from headsmith_trainer.recipes.recipe import Recipe
@@ -16,8 +25,8 @@ from headsmith_trainer.runs.run import METRICS, PLOT, Run
 RECIPE = "recipe.toml"
 
 
-def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
-    """Publish the best checkpoint as `run.out`, and return its manifest's `source`."""
+def write_result(run: Run, metrics: MetricsLog) -> None:
+    """Publish the best checkpoint as `run.out`."""
     best = run.checkpoints.best()
     # Loading it checks it, so that a damaged model is never published.
     checkpoint = run.checkpoints.load(best).folder
@@ -36,18 +45,33 @@ def write_result(run: Run, metrics: MetricsLog) -> dict[str, Any]:
     }
     metrics.save_metrics()
     with atomic_folder(run.out, run.require_replaceable) as (folder, _):
-        for name in (*DESCRIPTION, WEIGHTS):
+        for name in (*DESCRIPTION, WEIGHTS, ADAPTER_WEIGHTS):
             if (checkpoint / name).exists():
                 shutil.copyfile(checkpoint / name, folder / name)
         write_json(folder / MANIFEST, manifest)
+        (folder / SEEN).write_text(_seen(run).model_dump_json(), "utf-8")
         (folder / RECIPE).write_text(tomli_w.dumps(public_recipe(run.recipe)), "utf-8")
         (folder / METRICS).write_bytes(run.storage.read(METRICS))
         (folder / PLOT).write_bytes(metrics.plot())
         for path in run.out.glob("*"):  # Keep the user's own files, such as a README.
-            is_of_old_model = path.name.startswith(("model", "tokenizer"))
+            is_of_old_model = path.name.startswith(("model", "tokenizer", "adapter_", CONFIG))
             if not is_of_old_model and not (folder / path.name).exists():
                 shutil.copy2(path, folder)
-    return dict(manifest["source"])
+
+
+def _seen(run: Run) -> Seen:
+    """What the starting model had seen, and the articles whose headlines this run has taught."""
+    seen = Seen()
+    if run.recipe.model:
+        model = locate_model(run.recipe.model)
+        if not run.recipe.rank:
+            seen = seen_by(model)
+        elif is_adapter(model.path):
+            seen = read_seen(model.path)
+    for split in () if run.recipe.stage == "pretrain" else ("train", "validation"):
+        for batch in run.corpus.batches(split):
+            seen.keys.update(article_key(each.text) for each in batch if each.has_headline)
+    return seen
 
 
 def public_recipe(recipe: Recipe) -> dict[str, Any]:

@@ -12,14 +12,16 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from headsmith_shared.errors import HeadsmithError, invalid_setting, shorten
-from headsmith_shared.model_store.folder import CONFIG, MANIFEST, sha256_of
+from headsmith_shared.model_store.adapter_folder import base_of
+from headsmith_shared.model_store.folder import CONFIG, MANIFEST, is_adapter, sha256_of
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
+from headsmith_shared.storage.atomic import delete_staged
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import parse_versioned
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.recipes.recipe import LearningKeys, Recipe
-from headsmith_trainer.training.checkpoints import CHECKPOINTS, Checkpoints
+from headsmith_trainer.training.checkpoints import CHECKPOINTS, ENCODED, Checkpoints
 from headsmith_trainer.training.schedule import steps_for
 
 METRICS, PLOT, MLFLOW_RUN = "metrics.jsonl", "loss.png", "mlflow-run"
@@ -34,6 +36,8 @@ class RunRecord(BaseModel):
     identity: dict[str, Any]
     rows: int = 0  # The number of training rows, which is 0 until the run is prepared.
     shards: list[str] = []
+    has_base: bool = False  # Whether the storage has a whole copy of an adapter's base.
+    finished_at: int = 0  # The last step, once the run has cleared its checkpoints.
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,29 @@ class Run:
         rows = self.record.rows
         return bool(rows) and self.checkpoints.last_step() >= steps_for(self.recipe, rows)
 
+    def is_published(self) -> bool:
+        """Whether the run has finished and been cleared, and `out` still holds its model."""
+        has_ended = self.record.finished_at >= max(1, steps_for(self.recipe, self.record.rows))
+        return has_ended and read_manifest(self.out).source.get("run") == self.record.id
+
+    def clear(self) -> None:
+        """Free a finished run's space, but for a checkpoint whose optimizer another may resume."""
+        self.storage.delete(ENCODED)
+        if self.recipe.keep_checkpoints:
+            return
+        best, last = self.checkpoints.best(), self.checkpoints.states()[-1]
+        if best.schedule.kind != "linear" and not self.recipe.rank:
+            self.checkpoints.keep([best, last])
+            return
+        self.record.finished_at = last.step
+        self.save_record()
+        self.checkpoints.keep([])
+        self.storage.delete("data")
+
     def reset(self) -> None:
         """Delete what an earlier run left in the storage, and claim it for this one."""
         self.save_record()
-        for name in (CHECKPOINTS, "data", METRICS, PLOT, MLFLOW_RUN):
+        for name in (CHECKPOINTS, ENCODED, "data", METRICS, PLOT, MLFLOW_RUN):
             self.storage.delete(name)
 
     def save_record(self) -> None:
@@ -68,7 +91,7 @@ class Run:
         """Refuse `out` unless it is empty, or holds a model that this run may replace."""
         if not out.exists() or (out.is_dir() and not any(out.iterdir())):
             return
-        is_model = (out / MANIFEST).exists() and (out / CONFIG).exists()
+        is_model = (out / MANIFEST).exists() and ((out / CONFIG).exists() or is_adapter(out))
         advice = "Choose another folder"
         if not is_model or any(map(Path.is_dir, out.iterdir())):
             raise invalid_setting(f"out={out} holds files that are not a trained model's. {advice}")
@@ -91,7 +114,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
         raise invalid_setting("out is a folder on this machine. Checkpoints go to storage=URI")
     corpus, out = Corpus(recipe.corpus), Path(recipe.out).resolve()
     base = locate_model(recipe.model) if recipe.model else None
-    if base and base.path.resolve() == out:
+    if base and out in (base.path.resolve(), base_of(base).path.resolve()):
         raise invalid_setting("out must not be the model that training starts from")
     identity = recipe.model_dump(include=set(LearningKeys.model_fields))
     identity |= {"corpus": corpus.fingerprint, "model": base and base.version().rpartition("@")[2]}
@@ -113,6 +136,7 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
             record = earlier or RunRecord(id=secrets.token_hex(8), identity=identity)
             run = Run(recipe, corpus, storage, out, record, overwrite)
             run.require_replaceable(out)
+            delete_staged(out)
             yield run
 
 
@@ -127,14 +151,14 @@ def _earlier(
         return None
     try:
         record = _record_in(storage)
-        reached = Checkpoints(storage).last_step()
+        reached = max(Checkpoints(storage).last_step(), record.finished_at)
     except HeadsmithError:
         if overwrite:
             return None
         raise
     changes = [
         f"{key} was {shorten(was, 40)} and is now {shorten(identity.get(key), 40)}"
-        for key, was in record.identity.items()
+        for key, was in ({"rank": None} | record.identity).items()  # An older record has no rank.
         if was != identity.get(key)
     ]
     if not changes:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ import torch
 from safetensors.torch import save_file
 
 from headsmith_shared.errors import invalid_setting
+from headsmith_shared.model_store.adapter_folder import BASE_WEIGHTS
 from headsmith_shared.model_store.folder import (
+    ADAPTER_CONFIG,
     CONFIG,
     DESCRIPTION,
     MANIFEST,
@@ -18,7 +21,9 @@ from headsmith_shared.model_store.folder import (
     WEIGHTS,
     read_json,
     unusable,
+    weights_hash,
 )
+from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import (
     ARTICLE,
     BRAND,
@@ -27,7 +32,7 @@ from headsmith_shared.model_store.manifest import (
     PromptSpec,
 )
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, NewModel
-from headsmith_shared.models.loader import LoadedModel, empty_network, load_model
+from headsmith_shared.models.loader import LoadedModel, empty_network, load_model, open_model
 from headsmith_shared.models.pointer.model import MODEL_TYPE as POINTER
 from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.vocabulary import Vocabulary
@@ -36,6 +41,7 @@ from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data import bpe
 from headsmith_trainer.data.word2vec import start_from_word2vec
 from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.runs.new_adapter import attach_adapter
 from headsmith_trainer.runs.new_pointer import new_pointer, pointer_config
 
 _TOKENIZER_ARTICLES = 500_000  # More would cost memory and change little.
@@ -46,14 +52,20 @@ def starting_model(
     recipe: Recipe, corpus: Corpus, scratch: Path
 ) -> tuple[LoadedModel, dict[str, bytes]]:
     """Return the model with the prompt that it will learn, and its files other than the weights."""
-    model = load_model(recipe.model) if recipe.model else _new_model(recipe, corpus, scratch)
+    if recipe.rank:
+        model = open_model(str(recipe.model))
+        (model.base or model).with_weights()
+    else:
+        model = load_model(recipe.model) if recipe.model else _new_model(recipe, corpus, scratch)
     _require_own_tokenizer(model, recipe)
     require_suited(model.network, recipe)
 
     prompt = _prompt(recipe, corpus, model) if recipe.stage != "pretrain" else model.manifest.prompt
     decoding = dict(model.manifest.decoding)
     if recipe.stage == "finetune":
-        decoding["max_tokens"] = recipe.headline_tokens
+        # An adapter keeps its base's limit, for which a server has sized the KV cache.
+        kept = decoding.get("max_tokens") if recipe.rank else None
+        decoding["max_tokens"] = min(recipe.headline_tokens, kept or recipe.headline_tokens)
     seen = (model.manifest.trained_through, corpus.latest_date())
     manifest = Manifest(
         prompt=prompt,
@@ -61,18 +73,23 @@ def starting_model(
         ranking=model.manifest.ranking,
         languages=tuple(_languages(corpus) if recipe.languages is None else recipe.languages),
         source={
-            "base": model.version if recipe.model else None,
+            "base": (model.base or model).version if recipe.model else None,
             "tokenizer": model.vocabulary.fingerprint,
             TRAINED_THROUGH: max((each.isoformat() for each in seen if each), default=None),
         },
     )
-    paths = [model.folder / name for name in DESCRIPTION]
-    files = {path.name: path.read_bytes() for path in paths if path.exists()}
-    config = read_json(model.folder / CONFIG)
-    without_dtype = {key: value for key, value in config.items() if "dtype" not in key}
-    files[CONFIG] = json.dumps(without_dtype, indent=2).encode()
+    if recipe.rank:
+        manifest.source[BASE_WEIGHTS] = weights_hash(model.folder)
+        adapter = attach_adapter(model.network, locate_model(str(recipe.model)), recipe)
+        files = {ADAPTER_CONFIG: adapter.model_dump_json(indent=2, exclude_none=True).encode()}
+    else:
+        paths = [model.folder / name for name in DESCRIPTION if name != ADAPTER_CONFIG]
+        files = {path.name: path.read_bytes() for path in paths if path.exists()}
+        config = read_json(model.folder / CONFIG)
+        without_dtype = {key: value for key, value in config.items() if "dtype" not in key}
+        files[CONFIG] = json.dumps(without_dtype, indent=2).encode()
     files[MANIFEST] = manifest.model_dump_json(indent=2, exclude_none=True).encode()
-    return model.prompted(prompt), files
+    return replace(model.prompted(prompt), manifest=manifest), files
 
 
 def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], HeadlineModel]:
@@ -176,6 +193,8 @@ def _prompt(recipe: Recipe, corpus: Corpus, model: LoadedModel) -> PromptSpec:
         template=template,
         article_tokens=recipe.article_tokens or own.article_tokens,
         sentences=recipe.sentences or own.sentences,
+        # An adapter reads what its base reads, so that the two can share a prefill.
+        news_characters=own.news_characters if recipe.rank else None,
         brands=tuple(sorted(brands.values())),
     )
 

@@ -7,7 +7,8 @@ is complete.
 
 import errno
 import re
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel
 from safetensors import SafetensorError
@@ -15,14 +16,20 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from headsmith_shared.errors import HeadsmithError, shorten, unreadable
-from headsmith_shared.model_store.folder import DESCRIPTION, WEIGHTS
+from headsmith_shared.model_store.adapter_folder import base_of
+from headsmith_shared.model_store.folder import ADAPTER_WEIGHTS, DESCRIPTION, WEIGHTS, is_adapter
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.models.adapter_files import adapter_tensors
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.loader import LoadedModel, load_model
+from headsmith_shared.models.lora import Adapter
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import parse_versioned
 from headsmith_trainer.training.schedule import Schedule
 
 CHECKPOINTS = "checkpoints"
+BASE = "data/base"  # A copy of an adapter's base, for the workers of a cluster.
+ENCODED = "encoded"
 KEPT = 3
 STATE = "state.json"
 _WITHOUT_IT = "To go on without that checkpoint, delete its folder"
@@ -66,8 +73,15 @@ class Checkpoints:
             raise HeadsmithError(error.reason, f"{error}. {_WITHOUT_IT}") from None
 
     def load(self, state: State) -> LoadedModel:
+        """Its `folder` is the checkpoint's, and its adapter, if any, is ready to be trained."""
         try:
-            return load_model(str(self._storage.local(state.folder)))
+            if not is_adapter(folder := self._storage.local(state.folder)):
+                return load_model(str(folder))
+            source, has_copy = locate_model(str(folder)), self._storage.exists(BASE)
+            base = load_model(str(self._storage.local(BASE) if has_copy else base_of(source).path))
+            model = base.adapted(source)
+            model.network.adapters.attach(cast(Adapter, model.adapter))
+            return replace(model, folder=folder)
         except HeadsmithError as error:
             raise self.damaged(state, error.message.partition(": ")[2]) from None
 
@@ -90,7 +104,10 @@ class Checkpoints:
     def write_model(
         self, state: State, network: HeadlineModel, description: dict[str, bytes]
     ) -> None:
-        self.write_tensors(state, WEIGHTS, network.checkpoint_tensors())
+        if adapter := network.adapters.attached:
+            self.write_tensors(state, ADAPTER_WEIGHTS, adapter_tensors(adapter))
+        else:
+            self.write_tensors(state, WEIGHTS, network.checkpoint_tensors())
         for name, content in description.items():
             self._storage.write(f"{state.folder}/{name}", content)
 

@@ -10,10 +10,12 @@ from typing import Any
 
 from safetensors import SafetensorError
 
+from headsmith_shared.model_store.adapter_folder import BASE_WEIGHTS
 from headsmith_shared.storage.filesystem import Storage
+from headsmith_trainer.data.encoder_cache import EncoderCache, has_frozen_encoder
 from headsmith_trainer.data.rows import open_rows
 from headsmith_trainer.recipes.recipe import Recipe
-from headsmith_trainer.training.checkpoints import Checkpoints, State
+from headsmith_trainer.training.checkpoints import ENCODED, Checkpoints, State
 from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.reference import set_reference
 from headsmith_trainer.training.step import Learner, diverged
@@ -34,13 +36,14 @@ class Job:
 
 def run_worker(job: Job, group: ProcessGroup, post: Post) -> None:
     with TemporaryDirectory(prefix="headsmith-") as scratch:
-        _Worker(job, group, post, Storage(job.storage, Path(scratch))).run()
+        _Worker(job, group, post, Path(scratch)).run()
 
 
 class _Worker:
     """One process's part in a run: it takes steps, validates, and saves checkpoints."""
 
-    def __init__(self, job: Job, group: ProcessGroup, post: Post, storage: Storage) -> None:
+    def __init__(self, job: Job, group: ProcessGroup, post: Post, scratch: Path) -> None:
+        storage = Storage(job.storage, scratch)
         self._job, self._group, self._post, recipe = job, group, post, job.recipe
         self._storage, self._checkpoints = storage, Checkpoints(storage)
         self._first = first = self._checkpoints.states()[-1]
@@ -55,9 +58,12 @@ class _Worker:
             raise self._checkpoints.damaged(first, f"its optimizer is damaged ({error})") from None
         if first.scaler:
             self._learner.scaler.load_state_dict(first.scaler)
-        network = self._model.network
-        self._train = open_rows(storage.local("data/train"), recipe, network)
-        self._held_out = open_rows(storage.local("data/validation"), recipe, network)
+        network, cache = self._model.network, None
+        if has_frozen_encoder(network):
+            caches = Path(recipe.encoder_cache or (storage.folder or scratch) / ENCODED)
+            cache = EncoderCache(caches / self._model.manifest.source[BASE_WEIGHTS])
+        self._train = open_rows(storage.local("data/train"), recipe, network, cache)
+        self._held_out = open_rows(storage.local("data/validation"), recipe, network, cache)
 
     def run(self) -> None:
         recipe, step, steps = self._job.recipe, self._first.step, self._job.steps
@@ -95,7 +101,8 @@ class _Worker:
         return scores
 
     def _require_finite(self, step: int) -> None:
-        if not all(each.isfinite().all() for each in self._model.network.parameters()):
+        trained = (each for each in self._model.network.parameters() if each.requires_grad)
+        if not all(each.isfinite().all() for each in trained):
             raise diverged("a weight", step)
 
     def _save(self, step: int, scores: dict[str, Any]) -> None:

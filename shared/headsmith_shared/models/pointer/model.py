@@ -124,13 +124,13 @@ class PointerState:
 
     def prefill(self, prefills: Sequence[Prefill]) -> Iterator[None]:
         model = self._model
-        for slot, prompt, _ in prefills:
+        for slot, prompt, *_ in prefills:
             nothing = torch.zeros(1, len(prompt), device=model.device)
             state = model.embedding.weight.new_zeros(1, 1, model.width)
             self._beams[slot] = _Beams(-1, nothing, nothing, state)
 
         def articles() -> Iterator[None]:
-            for slot, prompt, _ in prefills:
+            for slot, prompt, *_ in prefills:
                 if slot in self._beams:  # Or it has been released meanwhile.
                     self._memories[slot] = model.read([prompt], [model.encode(prompt)])
                 yield

@@ -22,6 +22,7 @@ class T5(CachedModel):
     config: T5Config
     config_class = T5Config
     has_encoder = True
+    takes_adapters = True
     usual_rate = 5e-4
     half_precisions = (torch.bfloat16, torch.float16)
     redundant_tensors = ("embed_tokens.weight", "EncDecAttention.relative_attention_bias.weight")
@@ -81,6 +82,9 @@ class T5(CachedModel):
         }.get(part, [part])
         return [f"{sublayer}.{module}.{matrix}.weight" for matrix in matrices]
 
+    def is_in_prefill(self, layer: str) -> bool:
+        return layer.startswith("encoder.") or layer.endswith(".kv")
+
     def set_precision(self, dtype: torch.dtype) -> None:
         # The feed-forward output overflows float16, so its matrix is left as it is.
         wide = [each.contract for each in self.modules() if isinstance(each, FeedForward)]
@@ -103,14 +107,23 @@ class T5(CachedModel):
         return unscaled_attention(queries, keys, values, mask, dropout)
 
     def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
-        source, real = padded(prompts, self.device)
-        real = real[:, None, None, :]
-        spread = self.encoder.position_bias.square(source.size(1)).masked_fill(~real, -torch.inf)
-        encoded = self.encoder(
-            self.embedding(source), lambda _, *qkv: self.attend(*qkv, mask=spread)
-        )
-        memory = [each.keys_and_values(encoded) for each in self._cross_attention]
+        return self.decode(*self.encode(prompts), headlines)
 
+    def encode(self, prompts: TokenLists) -> tuple[Tensor, Tensor]:
+        """The encoder's output [prompts, longest, width], and where it is not padding."""
+        source, real = padded(prompts, self.device)
+        bias = self.encoder.position_bias.square(source.size(1))
+        bias = bias.masked_fill(~real[:, None, None, :], -torch.inf)
+        encoded = self.encoder(self.embedding(source), lambda _, *qkv: self.attend(*qkv, mask=bias))
+        return encoded, real
+
+    def decode(self, encoded: Tensor, real: Tensor, headlines: TokenLists) -> Tensor:
+        """As `forward`, from what `encode` returned. Further headlines reuse prompts in turn."""
+        real = real[:, None, None, :]
+        memory = [each.keys_and_values(encoded) for each in self._cross_attention]
+        if (copies := len(headlines) // len(encoded)) > 1:
+            real = torch.cat([real] * copies)
+            memory = [(torch.cat([k] * copies), torch.cat([v] * copies)) for k, v in memory]
         start = self.config.decoder_start_token_id
         tokens, _ = padded([[start, *headline[:-1]] for headline in headlines], self.device)
         bias = self.decoder.position_bias.square(tokens.size(1))

@@ -48,9 +48,26 @@ class AttentionTask(Structure):
     )
 
 
+class LowRankMatrices(Structure):
+    """One low-rank update, as kernels.h declares it."""
+
+    _fields_ = (
+        *((name, c_void_p) for name in ("down", "up")),
+        *sizes("rank", "first_output", "outputs"),
+        ("scale", c_float),
+    )
+
+
+class Updates(Structure):
+    """All that one adapter adds to one layer, as kernels.h declares it."""
+
+    _fields_ = (("each", POINTER(LowRankMatrices)), *sizes("count"))
+
+
 _ARGUMENTS: dict[str, list[type]] = {  # Each function also takes the number of threads.
     "pack": [POINTER(Layer), c_void_p],
     "multiply": [POINTER(Layer), c_void_p, c_int64, c_void_p, c_void_p],
+    "adapt": [POINTER(Layer), c_void_p, c_int64, c_void_p, c_void_p],
     "rms_norm": [c_void_p, c_int64, c_int64, c_void_p, c_float, c_void_p],
     "activate": [c_void_p, c_int64, c_int64, c_int64, c_int64, c_void_p],
     "attend": [POINTER(AttentionTask)],

@@ -1,14 +1,16 @@
 """T5's decode step as one call to kernels/t5.c, whose structures are repeated here."""
 
-from ctypes import CDLL, POINTER, Structure, c_float, c_void_p, pointer
+from ctypes import CDLL, POINTER, Array, Structure, c_float, c_void_p, pointer
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from headsmith_generator.engine.cpu.layers import bias_by_key, checked_rows
-from headsmith_generator.engine.cpu.library import Layer, Matrices, sizes
+from headsmith_generator.engine.cpu.library import Layer, LowRankMatrices, Matrices, Updates, sizes
 from headsmith_shared.models.decode_step import ExactStep, Step
+from headsmith_shared.models.lora import Adapter, LowRank
 from headsmith_shared.models.t5.config import T5Config
 from headsmith_shared.models.t5.layers import DecoderStep, Stack
 
@@ -16,7 +18,12 @@ from headsmith_shared.models.t5.layers import DecoderStep, Stack
 class _Sublayer(Structure):
     """A norm and the two linear layers around one attention or activation."""
 
-    _fields_ = (("norm", c_void_p), ("in", POINTER(Layer)), ("out", POINTER(Layer)))
+    _fields_ = (
+        ("norm", c_void_p),
+        ("in", POINTER(Layer)),
+        ("out", POINTER(Layer)),
+        *sizes("number"),
+    )
 
 
 class _Decoder(Structure):
@@ -46,13 +53,20 @@ class _Article(Structure):
     )
 
 
+class _Adapted(Structure):
+    """The rows of an article that has an adapter, with its updates to each linear layer."""
+
+    _fields_ = (*sizes("first_row", "rows"), ("by_layer", POINTER(Updates)))
+
+
 class _Step(Structure):
     """All the arguments of one decode step."""
 
     _fields_ = (
         ("decoder", POINTER(_Decoder)),
         ("articles", POINTER(_Article)),
-        *sizes("article_count", "rows"),
+        ("adapted", POINTER(_Adapted)),
+        *sizes("article_count", "adapted_count", "rows"),
         *((name, c_void_p) for name in ("hidden", "made", "fed", "scratch")),
     )
 
@@ -64,6 +78,7 @@ class NativeDecoderStep(DecoderStep):
         super().__init__(decoder_step.config)
         self._run, self._panel = kernels.t5_step, kernels.panel_width()
         self._decoder: _Decoder | None = None
+        self._updates = WeakKeyDictionary[Adapter, Array[Updates]]()
 
     def forward(self, decoder: Stack, embedded: Tensor, step: Step) -> Tensor:
         if not isinstance(step, ExactStep):
@@ -77,6 +92,10 @@ class NativeDecoderStep(DecoderStep):
             stored = _stored(own, tree.newest.stop), _stored(prompt, prompt.size(4))
             articles.append(_Article(tree.rows.start, len(tree.distances), *stored, by_key))
             biases.append(held)
+        adapted = [
+            _Adapted(rows.start, rows.stop - rows.start, self._updates_of(adapter))
+            for rows, adapter in step.adapters
+        ]
 
         rows = hidden.size(1)
         widest = max(config.d_model, 3 * config.num_heads * config.d_kv, 2 * config.d_ff)
@@ -87,25 +106,52 @@ class NativeDecoderStep(DecoderStep):
         task = _Step(
             pointer(self._decoder),
             (_Article * len(articles))(*articles),
-            *(len(articles), rows),
+            (_Adapted * len(adapted))(*adapted),
+            *(len(articles), len(adapted), rows),
             *map(Tensor.data_ptr, (hidden, made, fed, scratch)),
         )
         self._run(pointer(task), threads)
         output: Tensor = decoder.norm(hidden)
         return output
 
+    def _updates_of(self, adapter: Adapter) -> Array[Updates]:
+        if adapter not in self._updates:
+            found = [
+                _updates(adapter.by_layer.get(f"decoder.{sublayer}.{name}", []))
+                for sublayer, names in _sublayers(self.config)
+                for name in names
+            ]
+            self._updates[adapter] = (Updates * len(found))(*found)
+        return self._updates[adapter]
+
+
+def _sublayers(config: T5Config) -> list[tuple[str, tuple[str, str]]]:
+    """The name of each of the decoder's sublayers, and of its two linear layers, as C has them."""
+    kinds = {
+        "self_attention": ("qkv", "o"),
+        "cross_attention": ("q", "o"),
+        "feed_forward": ("expand", "contract"),
+    }
+    return [(f"{kind}.{at}", kinds[kind]) for at in range(config.decoder_layers) for kind in kinds]
+
+
+def _updates(updates: list[LowRank]) -> Updates:
+    described = [
+        LowRankMatrices(
+            *(checked_rows(matrix).data_ptr() for matrix in (each.down, each.up)),
+            *(len(each.up), each.columns.start, each.up.size(1), each.scale),
+        )
+        for each in updates
+    ]
+    return Updates((LowRankMatrices * len(described))(*described), len(described))
+
 
 def _described(decoder: Any, config: T5Config) -> _Decoder:
-    layers = zip(decoder.self_attention, decoder.cross_attention, decoder.feed_forward, strict=True)
-    sublayers = [
-        _Sublayer(norm.weight.data_ptr(), pointer(first.layer), pointer(second.layer))
-        for own, cross, feed in layers
-        for norm, first, second in (
-            (own.norm, own.qkv, own.o),
-            (cross.norm, cross.q, cross.o),
-            (feed.norm, feed.expand, feed.contract),
-        )
-    ]
+    sublayers = []
+    for at, (name, linears) in enumerate(_sublayers(config)):
+        sublayer = decoder.get_submodule(name)
+        first, second = (pointer(getattr(sublayer, each).layer) for each in linears)
+        sublayers.append(_Sublayer(sublayer.norm.weight.data_ptr(), first, second, 2 * at))
     activation = decoder.feed_forward[0].activation
     return _Decoder(
         (_Sublayer * len(sublayers))(*sublayers),

@@ -98,6 +98,8 @@ class GraphState(KVCacheState):
     def _bucket_for(self, trees: Mapping[int, TokenTree]) -> Bucket | None:
         if any(cache.overflow & trees.keys() for cache in self._context.caches):
             return None
+        if self._adapters.keys() & trees.keys():  # The graphs hold the base's layers alone.
+            return None
         rows, tokens = np.max([tree.distances.shape for tree in trees.values()], axis=0)
         needs = zip((max(trees) + 1, rows, tokens), self._sizes, strict=True)
         sizes = [next((size for size in sizes if size >= need), 0) for need, sizes in needs]

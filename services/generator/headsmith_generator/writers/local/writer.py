@@ -3,11 +3,12 @@
 import asyncio
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.news import news_of
 from headsmith_generator.engine.job import Job
-from headsmith_generator.engine.running_model import RunningModel
+from headsmith_generator.engine.running_model import RunningModel, default_settings
 from headsmith_generator.options import Limits
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.worker_pool import WorkerPool
@@ -21,8 +22,9 @@ from headsmith_generator.writers.local.token_index import TokenIndex
 from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_generator.writers.local.tokenised_rules import TokenisedRules
 from headsmith_shared.decoding.constraint import Constraint
-from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis
+from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis, SearchResult
 from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.models.transliteration import transliterate
@@ -31,6 +33,8 @@ from headsmith_shared.text.words import fold
 
 _MOST_DRAFTS = 128
 _RETRY_WIDENING = 2  # A retry has this many times as many beam groups.
+# What the writers of one base model share, since they have the same vocabulary and engine.
+_BY_BASE = WeakKeyDictionary[RunningModel, tuple[TokenMasks, TokenIndex, WorkerPool]]()
 
 
 class LocalWriter:
@@ -38,30 +42,37 @@ class LocalWriter:
 
     has_search = True
 
-    def __init__(self, running: RunningModel, limits: Limits) -> None:
+    def __init__(
+        self, running: RunningModel, limits: Limits, adapted: LoadedModel | None = None
+    ) -> None:
+        """With `adapted`, it writes as that adapter of the running model."""
         self.running, self._limits = running, limits
-        self._model = model = running.model
+        self._model = model = adapted or running.model
+        if model.adapter:
+            model.adapter.to(running.model.network.device)
         self.version, self.languages = model.version, model.languages
-        self.defaults, self.ranking = running.defaults, model.manifest.ranking_weights
+        self.defaults = default_settings(model, limits)
+        self.ranking = model.manifest.ranking_weights
         self.is_lower_case, self.is_chat = model.vocabulary.is_lower_case, bool(model.chat)
         self.details: dict[str, Any] = {
             "family": model.family,
             "parameters": model.parameters,
             "window_tokens": model.network.window,
-            "device": str(model.network.device),
+            "device": str(running.model.network.device),
             "precision": running.precision,
         }
         self._only_copies = isinstance(model.network, Pointer)
-        self._masks = TokenMasks(model.vocabulary, model.network)
-        self._tokens = TokenIndex(self._masks.pieces)
-        self._tokenisers = WorkerPool("tokenise")
+        if running not in _BY_BASE:
+            masks = TokenMasks(model.vocabulary, running.model.network)
+            _BY_BASE[running] = masks, TokenIndex(masks.pieces), WorkerPool("tokenise")
+        self._masks, self._tokens, self._tokenisers = _BY_BASE[running]
 
     def require_capacity(self, deadline: float, also_waiting: int) -> None:
         self.running.engine.require_capacity(deadline, 0, also_waiting + self._tokenisers.pending)
 
     async def write(self, task: WritingTask) -> Written:
         prompt, job = await self._tokenisers.run(lambda: self._job_for(task))
-        result = await self.running.run(job)
+        result = await self._run(job)
         hypotheses = (result.results + result.spares)[:_MOST_DRAFTS]
         drafts = await asyncio.to_thread(self._drafts, hypotheses, prompt, task.rules)
         if self._only_copies:
@@ -77,7 +88,7 @@ class LocalWriter:
         template, room = self._model.prompts, self._model.network.prompt_room(settings.max_tokens)
         prompt = await self._tokenisers.run(lambda: build_prompt(template, text, room, brand))
         job = Job(prompt.tokens, settings, (self._model.network.end_token,), None, deadline)
-        results = (await self.running.run(job)).results
+        results = (await self._run(job)).results
         drafts = [replace(self._draft(each), token_ids=each.tokens) for each in results]
         return Written(drafts, prompt.truncated, tuple(prompt.tokens))
 
@@ -99,8 +110,11 @@ class LocalWriter:
         forced = ForcedDecoding(self._masks, tuple(tokens))
         settings = SearchSettings(max_tokens=length)
         job = Job(prompt.tokens, settings, self._masks.end_tokens, forced, deadline)
-        [hypothesis] = (await self.running.run(job)).results
+        [hypothesis] = (await self._run(job)).results
         return Written([self._draft(hypothesis)], prompt.truncated)
+
+    async def _run(self, job: Job) -> SearchResult:
+        return await self.running.run(replace(job, adapter=self._model.adapter))
 
     def _prompt(
         self, article: ArticleIndex, brand: str, headline_tokens: int, prefix: str = ""

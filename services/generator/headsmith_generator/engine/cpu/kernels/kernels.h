@@ -28,6 +28,22 @@ typedef struct {
     float *scratch;  // For each thread, (2 × head_size + key_count) × panel_width.
 } Attention;
 
+typedef struct {
+    const float *down, *up;  // [rank, the layer's inputs] and [rank, outputs].
+    size rank, first_output, outputs;
+    float scale;
+} LowRank;
+
+typedef struct {  // All that one adapter adds to one layer.
+    const LowRank *each;
+    size count;
+} Updates;
+
+typedef struct {
+    size first_row, rows;
+    Updates updates;
+} Segment;
+
 // One kernel's call to another must not reach some other library's function of the same name.
 #pragma GCC visibility push(protected)
 
@@ -39,6 +55,10 @@ void pack(const Layer *layer, const float *weights, size threads);
 // `scratch` has room for rows × (depth + 4) bytes.
 void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch, float *output,
               size threads);
+
+// Adds to the `output` of `multiply` what the adapter of each segment of rows changes.
+void adapt(const Layer *layer, const Segment *segments, size count, const float *input,
+           float *output, size threads);
 
 void rms_norm(const float *input, size rows, size width, const float *weight, float epsilon,
               float *output, size threads);

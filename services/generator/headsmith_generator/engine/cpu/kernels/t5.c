@@ -1,11 +1,13 @@
 // A decoding step through all of T5's layers. It makes the calls that t5/layers.py would make, and
-// gives the same bits. For a step's few rows, the Python between them takes about 30% of the time.
+// gives the same bits, but for an adapter's rounding. For a step's few rows, the Python between
+// them takes about 30% of the time.
 
 #include "kernels.h"
 
 typedef struct {
     const float *norm;
     const Layer *in, *out;
+    size number;  // Of `in`, among the decoder's linear layers. `out` has the next.
 } Sublayer;
 
 typedef struct {
@@ -31,9 +33,15 @@ typedef struct {
 } Article;
 
 typedef struct {
+    size first_row, rows;
+    const Updates *by_layer;
+} Adapted;
+
+typedef struct {
     const Decoder *decoder;
     const Article *articles;
-    size article_count, rows;
+    const Adapted *adapted;
+    size article_count, adapted_count, rows;
     float *hidden;      // [rows, width], which the step adds to.
     float *made, *fed;  // What a linear layer makes, and what the next is fed. Either holds any.
     void *scratch;      // Enough for any product or attention.
@@ -78,13 +86,23 @@ static void consult(const Step *s, const Article *a, size parts, const Stored *s
     attend(&task, threads);
 }
 
+static void linear(const Step *s, const Layer *layer, size number, size threads) {
+    multiply(layer, s->fed, s->rows, s->scratch, s->made, threads);
+    Segment segments[s->adapted_count + 1];
+    for (size at = 0; at < s->adapted_count; at++) {
+        const Adapted *a = s->adapted + at;
+        segments[at] = (Segment){a->first_row, a->rows, a->by_layer[number]};
+    }
+    adapt(layer, segments, s->adapted_count, s->fed, s->made, threads);
+}
+
 static void enter(const Step *s, const Sublayer *part, size threads) {
     rms_norm(s->hidden, s->rows, part->in->inputs, part->norm, s->decoder->epsilon, s->fed, threads);
-    multiply(part->in, s->fed, s->rows, s->scratch, s->made, threads);
+    linear(s, part->in, part->number, threads);
 }
 
 static void leave(const Step *s, const Sublayer *part, size threads) {
-    multiply(part->out, s->fed, s->rows, s->scratch, s->made, threads);
+    linear(s, part->out, part->number + 1, threads);
     for (size i = 0; i < s->rows * part->out->outputs; i++) s->hidden[i] += s->made[i];
 }
 

@@ -1,13 +1,15 @@
 """The records of a retrain: the round in progress, and the verdicts of finished rounds."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from headsmith_evaluator.scoring.gate import Check
+from headsmith_evaluator.retraining.gate import Check, Finding
 from headsmith_shared.model_store.pointers import Pointers
+from headsmith_shared.model_store.seen import Seen
 from headsmith_shared.model_store.store import ModelStore
 
 _VERDICTS = "retrains"
@@ -18,6 +20,8 @@ class Round(BaseModel):
 
     format_version: Literal[1] = 1
     id: str
+    brand: str = ""  # Empty for the default model.
+    serves: list[str] = []  # The brands that are known to get the default model.
     current: str
     settings: dict[str, Any]
     through: datetime  # The time of its newest data.
@@ -37,18 +41,35 @@ class Verdict(Round):
 
     challenger: str
     passed: bool
+    finding: Finding | None = None  # The first release's verdicts have none.
+    articles_needed: int | None = None  # About how many test articles would settle it.
     share: float | None
     last_change: datetime  # When the store's pointers had last changed, at the time of the verdict.
     reasons: list[str]
     checks: list[Check]
     examples: list[Example]
 
-    def applied_to(self, now: Pointers) -> Pointers:
+    @property
+    def result(self) -> str:
+        return self.finding or ("passed" if self.passed else "failed")
+
+    @property
+    def new_articles_needed(self) -> int | None:
+        """About how many a round would need in all, since it tests on only some. Two digits."""
+        if not self.articles_needed:
+            return None
+        needed = math.ceil(self.articles_needed * self.counts["new"] / self.counts["test"])
+        step: int = 10 ** max(0, len(str(needed)) - 2)
+        return math.ceil(needed / step) * step
+
+    def applied_to(self, now: Pointers, default: str | None = None) -> Pointers:
         """Return the pointers with this verdict applied, or `now` itself if it does not apply.
 
         A verdict expires at the next change of the pointers, so it can never undo a rollback.
+        `default` is the version that a brand with none of its own is served.
         """
-        if not self.passed or (now.current, now.time) != (self.current, self.last_change):
+        is_unchanged = now.time == self.last_change or not now.change
+        if not (self.passed and is_unchanged and (now.current or default) == self.current):
             return now
         if self.share:
             return now.on_trial(self.challenger, self.share)
@@ -62,7 +83,10 @@ class Verdict(Round):
 
 @dataclass(frozen=True)
 class VerdictLog:
-    """Keeps verdicts in the model store, so that they outlast the machine that reached them."""
+    """Keeps verdicts in the model store, so that they outlast the machine that reached them.
+
+    It lists those of all brands, and promotes for the brand of its `store`.
+    """
 
     store: ModelStore
 
@@ -73,17 +97,28 @@ class VerdictLog:
     def path_of(self, verdict: Verdict) -> str:
         return f"{self.store}/{_VERDICTS}/{verdict.id}.json"
 
-    def write(self, verdict: Verdict) -> None:
+    def write(self, verdict: Verdict, articles: Seen) -> None:
+        self.store.write(f"{_VERDICTS}/{verdict.id}.articles", articles)
         self.store.write(f"{_VERDICTS}/{verdict.id}.json", verdict)
+
+    def articles_of(self, verdict: Verdict) -> Seen:
+        """The articles that were new at the time of a round."""
+        if not verdict.finding:
+            return Seen(through=verdict.through)
+        return self.store.read(f"{_VERDICTS}/{verdict.id}.articles", Seen)
 
     def is_pending(self, verdict: Verdict) -> bool:
         """Whether the challenger passed, but the round died before promoting it."""
         now = self.store.pointers()
-        return verdict.applied_to(now) is not now and verdict.challenger in self.store.ids()
+        applies = verdict.applied_to(now, self.store.current()) is not now
+        return applies and verdict.challenger in self.store.ids()
 
     def promote(self, verdict: Verdict) -> bool:
         """Apply the verdict, and return whether the challenger is now current, or the candidate."""
-        reason = f"passed the gate of retrain {verdict.id}"
-        now = self.store.promote(verdict.challenger, verdict.applied_to, reason)
+        now = self.store.promote(
+            verdict.challenger,
+            lambda now: verdict.applied_to(now, self.store.current()),
+            f"passed the gate of retrain {verdict.id}",
+        )
         holder = now.candidate if verdict.share else now.current
         return verdict.passed and holder == verdict.challenger

@@ -2,8 +2,8 @@ import random
 from dataclasses import replace
 
 from headsmith_evaluator.options import Margins
+from headsmith_evaluator.retraining.gate import gate
 from headsmith_evaluator.scoring.articles import key_of
-from headsmith_evaluator.scoring.gate import gate
 from headsmith_evaluator.scoring.predictions import Headline, Prediction, System
 from headsmith_shared.text.article import Article
 

@@ -1,0 +1,56 @@
+"""A retrain's rounds in a terminal."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from headsmith_cli.terminal import print_json, printable, report
+from headsmith_workflows.options import Plan, RetrainResult
+
+_TRAINING = {"adapter": "Training an adapter", "full": "Fine-tuning all the weights"}
+
+
+def show_retrain(result: RetrainResult, as_json: bool) -> None:
+    if as_json:
+        print_json(_fields(result) | {"rounds": list(map(_fields, result.rounds))})
+    for at, each in enumerate(result.rounds):
+        if not as_json:
+            print(end="\n" * bool(at))
+            _show_round(each)
+        if each.verdict:
+            report(f"wrote {each.verdict_path}")
+
+
+def _fields(result: RetrainResult) -> dict[str, Any]:
+    fields = {
+        name: getattr(result, name) for name in ("outcome", "brand", "reasons", "verdict_path")
+    }
+    verdict = result.verdict.model_dump(mode="json") if result.verdict else {}
+    return fields | verdict | (asdict(result.plan) if result.plan else {})
+
+
+def _show_round(result: RetrainResult) -> None:
+    from headsmith_cli.views.document import show
+    from headsmith_evaluator.retraining.document import verdict_document
+
+    if result.verdict:
+        show(verdict_document(result.verdict, result.outcome))
+    elif result.plan:
+        _show_plan(result.brand, result.plan)
+    else:
+        whose = f" for {result.brand}" if result.brand else ""
+        print(printable(f"Too little new data{whose}, so nothing was done: {result.reasons[0]}."))
+
+
+def _show_plan(brand: str, plan: Plan) -> None:
+    from headsmith_evaluator.retraining.document import data_text
+
+    print(printable(f"A round for {brand or 'the default model'} would start from {plan.current}."))
+    print(data_text(plan.counts))
+    training = f"{_TRAINING.get(plan.training)} would take {_minutes(plan.training_seconds)}. "
+    gate = f"The gate would take {_minutes(plan.gate_seconds)} on this machine."
+    print(training * (plan.training in _TRAINING) + gate)
+
+
+def _minutes(seconds: int) -> str:
+    return f"about {math.ceil(seconds / 60):,} min"

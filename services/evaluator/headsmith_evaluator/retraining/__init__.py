@@ -1,0 +1,1 @@
+"""The gate that a retrained model must pass, and the records of retrains."""

@@ -1,0 +1,218 @@
+"""Whether a challenger may replace the current model. docs/retraining.md gives the reasons."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from headsmith_evaluator.options import Margins
+from headsmith_evaluator.scoring.articles import key_of, positions_by_brand
+from headsmith_evaluator.scoring.measures import MEASURES, label, measure
+from headsmith_evaluator.scoring.overlap import rouge_l
+from headsmith_evaluator.scoring.predictions import Prediction, System, first_sentences
+from headsmith_evaluator.stats.bootstrap import means
+from headsmith_evaluator.stats.estimate import Estimate, Floats
+from headsmith_shared.text.article import Article
+from headsmith_shared.text.words import words_of
+
+Finding = Literal["better", "worse", "too few to tell"]
+
+MIN_ARTICLES = 20  # With fewer, a bootstrap's interval is too narrow.
+_MIN_BRAND_ARTICLES = 5
+_SEVERE_LOSS = 3  # A loss of this many margins fails, even if its interval includes zero.
+_SUGGESTIONS_MARGIN = 0.5
+_PICKS_MARGIN = 5
+_AGAINST_PUBLISHED = ("rougeL", "best_rougeL", "likelihood")
+_LABELS = {
+    "unsupported": "Unsupported suggestions, %",
+    "picks": "Picks predicted, %",
+    "likelihood": "Published headline's log-probability a word",
+}
+
+
+class Check(BaseModel):
+    """The result of comparing the challenger with the current model on one measure."""
+
+    measure: str
+    brand: str | None  # None for all brands together.
+    articles: int
+    current: float | None = None
+    challenger: float | None = None
+    difference: Estimate = Estimate(undefined="too few articles")
+    margin: float
+    passed: bool | None = None  # None if it was not judged, which holds nothing back.
+    # If true, the first-sentence baseline stands in for the current model.
+    against_first_sentence: bool = False
+    finding: Finding | Literal["no worse", "no clear loss"] | None = None
+    articles_needed: int | None = None  # About how many would settle it, or show its gain.
+
+    @property
+    def name(self) -> str:
+        name = _LABELS.get(self.measure) or label(self.measure)
+        return name + ", against the first sentence" * self.against_first_sentence
+
+    def __str__(self) -> str:
+        what = self.name + (f", for {self.brand}" if self.brand else "")
+        if self.difference.value is None:
+            return f"{what}: only {self.articles} articles to tell by"
+        margin = f", with a margin of {self.margin:g}" if self.measure != "likelihood" else ""
+        return f"{what}: {self.difference.text(signed=True)} on {self.articles:,} articles{margin}"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the checks add up to. Only a model that is better passes."""
+
+    finding: Finding
+    reasons: list[str]
+    articles_needed: int | None = None  # To test on, in all. None if no number would do.
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """How much worse the challenger may be on one measure."""
+
+    measure: str
+    margin: float
+    sign: int = 1  # -1 if less is better.
+    # If true, it must prove non-inferiority. Otherwise it fails only on evidence of a loss.
+    must_prove: bool = False
+    # If true, any significant loss fails, since small ones would add up from round to round.
+    is_strict: bool = False
+    is_aim: bool = False  # Whether a significant gain makes the model a better one.
+
+    def check(self, pairs: Floats, brand: str | None) -> Check:
+        """`pairs` is [articles, 2]: the current model's values and the challenger's."""
+        pairs = pairs[~np.isnan(pairs).any(1)]
+        check = Check(measure=self.measure, brand=brand, articles=len(pairs), margin=self.margin)
+        must_prove = self.must_prove and not brand  # A brand seldom has the articles to prove it.
+        if len(pairs) < (_MIN_BRAND_ARTICLES if brand else MIN_ARTICLES):
+            check.finding, check.passed = "too few to tell", False if must_prove else None
+            check.articles_needed = MIN_ARTICLES if must_prove else None
+            return check
+        check.current, check.challenger = pairs.mean(0).tolist()
+        [check.difference] = means(np.diff(pairs), "")
+        gap = check.difference.message()
+        worst, gain, best = sorted(self.sign * each for each in (gap.low, gap.value, gap.high))
+
+        def needed(distance: float) -> int | None:
+            """An interval narrows with the square root of the articles."""
+            ratio = (best - worst) / 2 / distance if distance > 0 else None
+            return None if ratio is None else max(len(pairs) + 1, math.ceil(len(pairs) * ratio**2))
+
+        is_severe = len(pairs) >= MIN_ARTICLES and gain < -_SEVERE_LOSS * self.margin
+        is_loss = best < 0 and (gain < -self.margin or (self.is_strict and not brand))
+        if self.measure != "likelihood" and (is_severe or is_loss):
+            check.finding = "worse"
+        elif worst > 0:
+            check.finding = "better"
+        elif worst < -self.margin and must_prove:
+            check.finding = "too few to tell"
+            check.articles_needed = needed(max(gain + self.margin, -gain * (gain < -self.margin)))
+        else:
+            check.finding = "no worse" if worst >= -self.margin else "no clear loss"
+            check.articles_needed = needed(gain) if self.is_aim else None
+        check.passed = check.finding not in ("worse", "too few to tell")
+        return check
+
+
+def gate(
+    current: System,
+    challenger: System,
+    articles: list[Article],
+    suggested_ids: Collection[str],
+    margins: Margins,
+    brands: Collection[str] = (),
+) -> list[Check]:
+    """Compare the challenger with the current model, overall and for each brand.
+
+    `suggested_ids` are the ids of the articles whose published headline came from a suggestion.
+    Each of `brands`, which the model would serve, is named even if it has no article here.
+    """
+    articles = [each for each in articles if key_of(each) not in current.failures]
+    refused = dict.fromkeys(challenger.failures, Prediction(suggestions=[]))
+    challenger = replace(challenger, predictions=challenger.predictions | refused)
+    values = np.stack([_measure(each, articles) for each in (current, challenger)], axis=-1)
+    pairs = {name: values[:, at] for at, name in enumerate((*MEASURES, *_LABELS))}  # [articles, 2]
+
+    # Do not score against headlines that the current model suggested, if enough others remain. It
+    # would score 100 on them, which no challenger could equal.
+    is_suggested = np.array([each.id in suggested_ids for each in articles], bool)
+    if (~is_suggested).sum() >= MIN_ARTICLES:
+        for name in _AGAINST_PUBLISHED:
+            pairs[name][is_suggested] = np.nan
+
+    first = _Rule("rougeL", margins.rouge_margin, must_prove=True, is_strict=True, is_aim=True)
+    best = _Rule("best_rougeL", margins.rouge_margin)
+    warnings = _Rule("flagged", margins.warning_margin, -1)
+    count = _Rule("suggestions", _SUGGESTIONS_MARGIN, must_prove=True)
+    unsupported = _Rule("unsupported", margins.warning_margin, -1, must_prove=True)
+    picks = _Rule("picks", _PICKS_MARGIN, is_aim=True)
+    likelihood = _Rule("likelihood", 0, is_aim=True)
+    # These need a verifier, picks, or a model that scores headlines.
+    optional = [e for e in (unsupported, picks, likelihood) if np.isfinite(pairs[e.measure]).any()]
+    checks = [e.check(pairs[e.measure], None) for e in (first, best, warnings, count, *optional)]
+
+    tested = positions_by_brand(each.brand for each in articles)
+    for brand, rows in tested.items() if len(tested) > 1 else ():
+        rules = (first, warnings, count, *({unsupported} & set(optional)))
+        own = [rule.check(pairs[rule.measure][rows], brand) for rule in rules]
+        suggested = [articles[at] for at in rows if is_suggested[at]]
+        if own[0].articles < MIN_ARTICLES and len(suggested) >= _MIN_BRAND_ARTICLES:
+            own.append(_against_first_sentence(first, challenger, suggested, brand))
+        checks += own
+    known = set(map(str.casefold, tested))
+    missing = (each for each in positions_by_brand(brands) if each.casefold() not in known)
+    return checks + [first.check(np.empty((0, 2)), each) for each in missing]
+
+
+def decide(checks: list[Check]) -> Decision:
+    if worse := [each for each in checks if each.finding == "worse"]:
+        return Decision("worse", list(map(str, worse)))
+    if unsettled := [each for each in checks if each.passed is False]:
+        needs = [_in_all(each, checks) for each in unsettled]
+        most = None if None in needs else max(filter(None, needs))
+        return Decision("too few to tell", list(map(str, unsettled)), most)
+    overall = [each for each in checks if not each.brand]
+    aims = [each for each in overall if each.measure in ("rougeL", "picks", "likelihood")]
+    if any(each.finding == "better" for each in aims):
+        return Decision("better", list(map(str, overall)))
+    fewest = min(filter(None, (_in_all(each, checks) for each in aims)), default=None)
+    return Decision("too few to tell", [f"no clear gain in {each}" for each in aims], fewest)
+
+
+def _in_all(check: Check, checks: list[Check]) -> int | None:
+    """The articles that a check needs, with those that its measure does not apply to."""
+    if not (check.articles_needed and check.articles):
+        return check.articles_needed
+    return math.ceil(check.articles_needed * max(e.articles for e in checks) / check.articles)
+
+
+def _measure(system: System, articles: list[Article]) -> Floats:
+    """[articles, MEASURES and then the gate's own], with NaN where a measure does not apply."""
+    own = []
+    for each in (system.predictions[key_of(article)] for article in articles):
+        verified = [e.unsupported for e in each.suggestions if e.unsupported is not None]
+        unsupported = 100 * np.mean(verified) if verified else None
+        own.append([unsupported, each.picks_predicted, each.published_log_probability])
+    usual = measure(system, articles).reshape(len(articles), len(MEASURES))
+    return np.hstack([usual, np.array(own, float).reshape(len(articles), len(_LABELS))])
+
+
+def _against_first_sentence(
+    rule: _Rule, challenger: System, articles: list[Article], brand: str
+) -> Check:
+    """Check the challenger's ROUGE-L against the first-sentence baseline's.
+
+    This covers a brand whose editors mostly publish suggestions, which leaves too few independent
+    headlines for a comparison with the current model.
+    """
+    scores = [
+        [rouge_l(words_of(system.first_suggestion(a)), words_of(a.title)) for a in articles]
+        for system in (first_sentences(articles), challenger)
+    ]
+    check = rule.check(np.stack(scores, axis=-1), brand)
+    return check.model_copy(update={"against_first_sentence": True})

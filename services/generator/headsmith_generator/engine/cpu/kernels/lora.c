@@ -1,0 +1,70 @@
+// Adds each article's low-rank updates to the output of a linear layer, in float32. A row's result
+// depends neither on the other rows nor on the number of threads.
+
+#include "kernels.h"
+
+#define ROWS 4  // Rows that share one pass over an update's weights.
+
+typedef struct {
+    const Layer *layer;
+    const Segment *segments;
+    const float *input;
+    float *output;
+    size tiles;  // Of ROWS rows, in the longest segment.
+    Pile work;
+} Task;
+
+INLINE void add_tile(const Layer *layer, const LowRank *update, const float *input, float *output,
+                     const int rows) {
+    size inputs = layer->inputs, outputs = update->outputs;
+    float low[update->rank][ROWS];
+    for (size k = 0; k < update->rank; k++) {
+        floats sums[ROWS] = {0};
+        for (size i = 0; i < inputs; i += LANES) {
+            floats down = load(update->down + k * inputs + i, inputs - i);
+            UNROLL for (int r = 0; r < rows; r++)
+                sums[r] += down * load(input + r * inputs + i, inputs - i);
+        }
+        UNROLL for (int r = 0; r < rows; r++) {
+            float sum = 0;
+            for (int i = 0; i < LANES; i++) sum += sums[r][i];
+            low[k][r] = sum * update->scale;
+        }
+    }
+    output += update->first_output;
+    for (size i = 0; i < outputs; i += LANES) {
+        floats sums[ROWS] = {0};
+        for (size k = 0; k < update->rank; k++) {
+            floats up = load(update->up + k * outputs + i, outputs - i);
+            UNROLL for (int r = 0; r < rows; r++) sums[r] += up * low[k][r];
+        }
+        UNROLL for (int r = 0; r < rows; r++) {
+            float *at = output + r * layer->outputs + i;
+            store(at, outputs - i, load(at, outputs - i) + sums[r]);
+        }
+    }
+}
+
+static void adapt_share(void *task) {
+    Task *t = task;
+    for (Share my; my = take(&t->work), my.first < my.end;) {
+        const Segment *segment = t->segments + my.first / t->tiles;
+        size start = my.first % t->tiles * ROWS, rows = least(ROWS, segment->rows - start);
+        const float *input = t->input + (segment->first_row + start) * t->layer->inputs;
+        float *output = t->output + (segment->first_row + start) * t->layer->outputs;
+        for (size at = 0; rows > 0 && at < segment->updates.count; at++) {
+            const LowRank *update = segment->updates.each + at;
+            UNROLL for (int count = 1; count <= ROWS; count++)
+                if (rows == count) add_tile(t->layer, update, input, output, count);
+        }
+    }
+}
+
+void adapt(const Layer *layer, const Segment *segments, size count, const float *input,
+           float *output, size threads) {
+    Task task = {layer, segments, input, output};
+    for (size at = 0; at < count; at++)
+        while (task.tiles * ROWS < segments[at].rows) task.tiles++;
+    task.work = (Pile){count * task.tiles, 1};
+    if (count) GOMP_parallel(adapt_share, &task, threads, 0);
+}

@@ -1,0 +1,205 @@
+"""A whole retrain: which brands get a round of their own, and which share the default model's."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock, Timeout
+
+from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
+from headsmith_evaluator.scoring.articles import digest
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
+from headsmith_shared.model_store.folder import is_adapter
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.pointers import brand_key
+from headsmith_shared.model_store.seen import Seen, seen_by
+from headsmith_shared.model_store.store import ModelStore, brand_folder
+from headsmith_shared.storage.home import home
+from headsmith_trainer import Stopped
+from headsmith_trainer.child_process import Caller
+from headsmith_trainer.corpus.mix import Mix
+from headsmith_trainer.corpus.sources import Sources
+from headsmith_workflows.dry_run import plan_of
+from headsmith_workflows.options import RetrainOptions, RetrainResult, store_or_default
+from headsmith_workflows.round import RoundJob
+from headsmith_workflows.round_data import Gathered, TooLittleData, gather
+from headsmith_workflows.stages import checked_settings
+
+_BY_IMPORTANCE = ("promoted", "candidate", "overtaken", "refused", "dry run", "too little data")
+
+
+class RetrainJob:
+    """Runs a retrain's rounds one after another, in the child process that `api.retrain` starts."""
+
+    def __init__(self, archive: Sources, options: RetrainOptions, caller: Caller) -> None:
+        self._archive, self._options, self._caller = archive, options, caller
+        self._store = ModelStore(store_or_default(options.store))
+        self._settings = checked_settings(archive, options)
+        self._challenger = locate_model(str(options.challenger)) if options.challenger else None
+        is_whole_model = self._challenger and not is_adapter(self._challenger.path)
+        self._is_together = options.together or bool(is_whole_model and not options.only)
+        self._seen = cache(self._seen_by)
+        self._faults: dict[str, Exception] = {}  # By brand.
+
+    def run(self) -> RetrainResult:
+        with self._work_folder() as folder:
+            if not self._store.current():
+                advice = "Run: headsmith models add MODEL --promote"
+                raise invalid_setting(f"{self._store} has no current model to improve on. {advice}")
+            results = self._finish_pending(folder) or self._run_rounds(folder)
+            if self._faults:
+                raise self._failure(results)
+            shutil.rmtree(folder, ignore_errors=True)
+        first = min(results, key=lambda each: _BY_IMPORTANCE.index(each.outcome))
+        return replace(first, rounds=results)
+
+    def _finish_pending(self, folder: Path) -> list[RetrainResult]:
+        latest = {brand_key(each.brand): each for each in VerdictLog(self._store).verdicts()}
+        results = []
+        for verdict in () if self._options.dry_run else latest.values():
+            job = self._job(folder, verdict.brand)
+            if VerdictLog(job.store).is_pending(verdict):
+                self._caller.note("finishing an earlier retrain, stopped just before promoting")
+                results.append(job.apply(verdict))
+        return results
+
+    def _run_rounds(self, folder: Path) -> list[RetrainResult]:
+        data = gather(self._archive, self._options, self._new_mix, self._caller)
+        own, shared = self._divided(data)
+        results = []
+        for mixes in (*([each] for each in own), shared):
+            brand = "" if mixes is shared else mixes[0].brand
+            if brand in self._faults or (mixes is shared and own and not shared):
+                continue
+            with self._noting_faults(brand):
+                results.append(self._round(self._job(folder, brand), mixes, data))
+        return results
+
+    def _divided(self, data: Gathered) -> tuple[list[Mix], list[Mix]]:
+        """The brands that get a round each, and those that share the default model's."""
+        if only := self._options.only:
+            return [data.mixes.get(brand_key(each)) or self._new_mix(each) for each in only], []
+        pointers = self._store.all_pointers()[1:]
+        with_own = {brand_key(each.brand) for each in pointers if each.current or each.candidate}
+        own, shared = list[Mix](), list[Mix]()
+        for key, mix in sorted(data.mixes.items()):
+            is_large = len(mix.new) >= self._options.min_new or mix.brand in self._faults
+            is_own = key and not self._is_together and (key in with_own or is_large)
+            (own if is_own else shared).append(mix)
+        return own, shared
+
+    def _round(self, job: RoundJob, mixes: list[Mix], data: Gathered) -> RetrainResult:
+        brand = job.store.brand
+        if this := job.unfinished():
+            self._caller.note(f"resuming retrain {this.id}")
+            return job.finish(this)
+        mix = self._new_mix(brand)
+        for each in mixes:
+            mix.absorb(each)
+        if waiting := self._waiting(job, mix, mixes):
+            return waiting
+        known = self._store.manifest(str(job.store.current())).prompt.brands
+        served = [] if brand else [*(each.brand for each in mixes if each.brand), *known]
+        try:
+            this = job.start(mix, data.feedback, served)
+        except TooLittleData as cause:
+            return RetrainResult("too little data", [str(cause)], brand=brand)
+        if self._options.dry_run:
+            return RetrainResult("dry run", [], brand=brand, plan=plan_of(job, this))
+        self._caller.note(f"{brand or 'the default model'}: {this.counts['new']:,} new articles")
+        return job.finish(this)
+
+    def _waiting(self, job: RoundJob, mix: Mix, parts: list[Mix]) -> RetrainResult | None:
+        """The result of a round that must wait for more articles."""
+        log, least = VerdictLog(job.store), self._options.min_new
+        past = [each for each in log.verdicts() if self._used_up(each, job.store)]
+        tried = Seen()
+        for each in past:
+            tried |= log.articles_of(each)
+        count, path = mix.count_not_in(tried), None
+        if past and not past[-1].passed and count < len(mix.new):
+            last, path = past[-1], log.path_of(past[-1])
+            least = min(least, max(1, (last.new_articles_needed or 2**62) - last.counts["new"]))
+            reason = (
+                f"retrain {last.id} refused a model on these articles ({last.result}): see "
+                f"`headsmith models show {last.challenger}`. {count:,} have come since, "
+                f"and another try needs {least:,} or other settings"
+            )
+        else:
+            each_brand = (f"{e.brand or 'no brand'} has {e.count_not_in(tried):,}" for e in parts)
+            named = any(each.brand for each in parts) and not job.store.brand
+            detail = f" ({shorten(', '.join(each_brand), 1000)})" * named
+            reason = f"{count:,} new articles{detail}, and --min-new is {least:,}"
+        if count >= least:
+            return None
+        return RetrainResult("too little data", [reason], None, path, job.store.brand)
+
+    def _used_up(self, earlier: Verdict, store: ModelStore) -> bool:
+        """Whether an earlier round's data no longer counts as new to the brand's current model.
+
+        Data that failed the gate may be tried again with other settings. Data that passed may not.
+        """
+        if store.current() not in (earlier.current, earlier.challenger):
+            return False
+        if not earlier.passed:
+            is_same_round = brand_key(earlier.brand) == brand_key(store.brand)
+            return is_same_round and earlier.settings == self._settings
+        both_train = not (self._challenger or earlier.settings["challenger"])
+        return both_train or earlier.settings == self._settings
+
+    def _new_mix(self, brand: str) -> Mix:
+        store, seen = self._store.for_brand("" if self._is_together else brand), Seen()
+        with self._noting_faults(brand):
+            seen = self._seen(str(store.current()))
+        most = self._options.test_articles if self._challenger else self._options.max_new
+        return Mix(seen, most, self._options.archive_ratio, brand)
+
+    def _seen_by(self, version: str) -> Seen:
+        seen = self._store.seen_by(version)
+        seen |= seen_by(self._challenger) if self._challenger else Seen()
+        return Seen(keys=seen.keys) if self._options.back_catalogue else seen
+
+    def _job(self, folder: Path, brand: str) -> RoundJob:
+        store, own = self._store.for_brand(brand), folder / brand_folder(brand)
+        return RoundJob(store, own, self._options, self._settings, self._caller)
+
+    @contextmanager
+    def _noting_faults(self, brand: str) -> Iterator[None]:
+        """One brand's failure must hold back no other."""
+        try:
+            yield
+        except Stopped:
+            raise
+        except Exception as error:
+            self._faults[brand] = error
+
+    def _failure(self, results: list[RetrainResult]) -> Exception:
+        first = next(iter(self._faults.values()))
+        if not results and len(self._faults) == 1:
+            return first
+        parts = [f"{brand or 'the default model'} failed: {e}" for brand, e in self._faults.items()]
+        parts += [f"{each.brand or 'the default model'}: {each.outcome}" for each in results]
+        reason = first.reason if isinstance(first, HeadsmithError) else Reason.INTERNAL
+        return HeadsmithError(reason, ". ".join(parts))
+
+    @contextmanager
+    def _work_folder(self) -> Iterator[Path]:
+        if self._options.dry_run:
+            with TemporaryDirectory(prefix="headsmith-") as scratch:
+                yield Path(scratch, "rounds")
+            return
+        work = (self._options.work or home() / "retrain").expanduser()
+        # The folder is named after the store, so that nothing else in `work` is ever deleted.
+        folder = work.resolve() / f"round-{digest(str(self._store))}"
+        try:
+            lock = FileLock(f"{folder}.lock", blocking=False).acquire()
+        except Timeout:
+            raise invalid_setting(f"another retrain is still running in {work}") from None
+        except OSError as error:
+            raise invalid_setting(f"--work {work}: {error.strerror}") from None
+        with lock:
+            yield folder
