@@ -1,30 +1,24 @@
-"""A simulation: do editors who prefer a style get more of it after a retrain?
+"""A simulation: do editors who prefer a style take more first suggestions, round after round?
 
-It plays real articles through `headsmith up` to simulated editors, runs `headsmith retrain`, and
-asks both models about articles that played no part. Then it trains a model on shuffled headlines,
-and puts that through the gate.
+It plays real articles through `headsmith up` to simulated editors, and runs `headsmith retrain`
+between the rounds. It also trains on shuffled headlines, and puts that model through the gate.
 """
 
 import argparse
 import asyncio
 import json
 import random
-from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
-
-from scipy.stats import binomtest
 
 from benchmarks.news import sample
 from headsmith.v1.evaluator_pb2 import RecordRequest
 from headsmith.v1.events_pb2 import EditorPick, Event
 from headsmith.v1.generator_pb2 import Decoding, GenerateResponse
-from headsmith_cli.flags import Remote, Target
-from headsmith_cli.tasks.connect import connect
 from headsmith_cli.tasks.steps import run_step
-from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.bulk_client import BATCHABLE, BulkRequest, in_order
+from headsmith_shared.client import AsyncClient
 from headsmith_shared.text.article import Article
 from headsmith_workflows.evaluator_calls import open_evaluator
 from headsmith_workflows.options import EvaluatorAddress
@@ -52,40 +46,34 @@ def pick_for(article: Article, answer: GenerateResponse, dice: random.Random) ->
     return pick
 
 
-async def answers(target: Target, articles: list[Article], purpose: str) -> list[GenerateResponse]:
-    request = BulkRequest(None, Decoding(), allow_any_language=True, timeout=600, purpose=purpose)
-    async with connect(target) as client:
+async def answers(address: str, articles: list[Article]) -> list[GenerateResponse]:
+    request = BulkRequest(
+        None, Decoding(), allow_any_language=True, timeout=600, purpose="editorial"
+    )
+    async with AsyncClient(address) as client:
         found = in_order(articles, lambda each: request.generate(client, each), BATCHABLE)
         return [
             a if isinstance(a, GenerateResponse) else GenerateResponse() async for _, a in found
         ]
 
 
-def edit(articles: list[Article], paths: list[str]) -> None:
-    dice = random.Random(0)
-    with server_process(
-        *paths, "--publish-text", "--verifier=none", drain_log=True, serve=["up"]
-    ) as server:
-        remote = Remote(server.grpc, None, False, None)
-        given = zip(articles, asyncio.run(answers(remote, articles, "editorial")), strict=True)
-        events = [
-            Event(
-                id=f"pick-{each.id}", article_id=each.id, editor_pick=pick_for(each, answer, dice)
-            )
-            for each, answer in given
-        ]
+def edit(articles: list[Article], paths: list[str], dice: random.Random) -> float:
+    """Return the share of the articles for which the editors took the first suggestion."""
+    flags = (*paths, "--publish-text", "--verifier=none")
+    with server_process(*flags, drain_log=True, serve=["up"]) as server:
+        events, firsts = [], 0
+        for each, answer in zip(articles, asyncio.run(answers(server.grpc, articles)), strict=True):
+            pick = pick_for(each, answer, dice)
+            firsts += any(pick.suggestion_id == first.id for first in answer.suggestions[:1])
+            events.append(Event(id=f"pick-{each.id}", article_id=each.id, editor_pick=pick))
         with open_evaluator(EvaluatorAddress(evaluator=server.grpc), print) as call:
             call(RecordRequest(events=events))
         server.process.terminate()  # So that its last events are stored.
         server.process.wait()
+    return firsts / len(articles)
 
 
-def follows(model: Path, articles: list[Article], style: Callable[[str], bool]) -> list[bool]:
-    given = asyncio.run(answers(GeneratorOptions(str(model)), articles, "evaluation"))
-    return [any(style(each.text) for each in answer.suggestions[:1]) for answer in given]
-
-
-def train_on_shuffled(articles: list[Article], model: Path, out: Path, keys: list[str]) -> Path:
+def train_on_shuffled(articles: list[Article], model: Path, out: Path) -> Path:
     titles = random.Random(0).sample([each.title for each in articles], len(articles))
     rows = ({"title": t, "body": each.text} for each, t in zip(articles, titles, strict=True))
     (archive := out / "shuffled.jsonl").write_text(
@@ -93,49 +81,41 @@ def train_on_shuffled(articles: list[Article], model: Path, out: Path, keys: lis
     )
     corpus, trained = out / "shuffled-corpus", out / "shuffled"
     run_step("corpus", "prepare", str(archive), f"--out={corpus}")
-    run_step("train", "finetune", f"model={model}", f"corpus={corpus}", f"out={trained}", *keys)
+    run_step("train", "adapter", f"model={model}", f"corpus={corpus}", f"out={trained}")
     return trained
 
 
-def summary(verdict: dict[str, Any]) -> dict[str, Any]:
-    return {key: verdict.get(key) for key in ("outcome", "reasons", "counts")}
+def show(name: str, output: str) -> None:
+    verdict = json.loads(output)
+    kept = {key: verdict.get(key) for key in ("outcome", "finding", "reasons", "counts")}
+    print(name, json.dumps(kept), flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to retrain.")
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--out", type=Path, required=True, help="a new folder")
     parser.add_argument("--model", default="google/flan-t5-small")
-    parser.add_argument("--articles", type=int, default=600, help="for the editors")
-    parser.add_argument("--unseen", type=int, default=200)
-    parser.add_argument("--set", action="append", default=[], dest="keys", metavar="KEY=VALUE")
-    flags = parser.parse_args()
+    parser.add_argument(
+        "--articles", type=int, nargs="+", default=[600, 200, 200, 200, 200], help="in each round"
+    )
+    flags, others = parser.parse_known_args()
 
-    out, drawn = flags.out, sample(flags.files, flags.unseen + flags.articles)
-    drawn = [replace(each, id=f"story-{number}") for number, each in enumerate(drawn)]
-    unseen, edited = drawn[: flags.unseen], drawn[flags.unseen :]
+    out, drawn, dice = flags.out, sample(flags.files, sum(flags.articles)), random.Random(0)
+    stories = (replace(each, id=f"story-{number}") for number, each in enumerate(drawn))
     out.mkdir(parents=True)
     paths = [f"--store={out / 'store'}", f"--database={out / 'events.db'}"]
-    retrain = ["retrain", *paths, f"--work={out}", "--min-new=100"]
+    retrain = ["retrain", *paths, f"--work={out}", "--min-new=150", "--verifier=none", *others]
 
     first = json.loads(run_step("models", "add", flags.model, "--promote", paths[0]))["id"]
-    edit(edited, paths)
-    before = out / "store/versions" / first
-    shuffled = train_on_shuffled(edited[: len(edited) // 2], before, out, flags.keys)
-    refusal = json.loads(run_step(*retrain, f"--challenger={shuffled}"))
-    verdict = json.loads(run_step(*retrain, *(f"--set={each}" for each in flags.keys)))
-
-    after = before.with_name(verdict["challenger"])
-    old, new = (follows(each, unseen, in_title_case) for each in (before, after))
-    gained = sum(now > was for was, now in zip(old, new, strict=True))
-    lost = sum(now < was for was, now in zip(old, new, strict=True))
-    style = {"articles": len(unseen), "before": sum(old), "after": sum(new)}
-    # McNemar's exact test.
-    p_value = binomtest(gained, gained + lost).pvalue if gained + lost else 1
-    print(f"First suggestions in title case: {sum(old)}, then {sum(new)}, p = {p_value:.2g}")
-    print(f"The retrained model was {verdict['outcome']}, and the shuffled {refusal['outcome']}")
-    results = {"retrained": summary(verdict), "shuffled": summary(refusal)}
-    print(json.dumps({"in_style": style | {"p_value": p_value}} | results))
+    for number, count in enumerate(flags.articles, 1):
+        taken = edit(edited := list(islice(stories, count)), paths, dice)
+        print(f"Round {number}: {taken:.1%} of {count} first suggestions were taken", flush=True)
+        if number == 1:
+            shuffled = train_on_shuffled(edited[:200], out / "store/versions" / first, out)
+            show("Shuffled", run_step(*retrain, f"--challenger={shuffled}", "--test-articles=100"))
+        if number < len(flags.articles):
+            show("Retrain", run_step(*retrain))
 
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ groups:
           summary: "The last retrain ended with an error. The Models page shows it."
 
       - alert: HeadsmithRetrainOverdue
-        expr: time() - max(headsmith_retrain_ended_timestamp_seconds > 0) > 8 * 86400
+        expr: time() - max(headsmith_retrain_ended_timestamp_seconds != 0) > 8 * 86400
         labels: {severity: warning}
         annotations:
           summary: "No retrain has ended for eight days."

@@ -12,6 +12,7 @@ import pytest
 
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.retraining.runs import last_run
 from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
@@ -35,7 +36,7 @@ SHAPE = [
 ]
 
 
-def write_archive(path, days, *, shuffled=False):
+def write_archive(path, days, *, shuffled=False, brand=""):
     subjects = [" and ".join(random.Random(day).sample(SUBJECTS, 2)) for day in days]
     titles = random.Random(0).sample(subjects, len(days)) if shuffled else subjects
     with path.open("w") as file:
@@ -46,6 +47,7 @@ def write_archive(path, days, *, shuffled=False):
                 json.dumps(
                     {
                         "id": day,
+                        "brand": brand,
                         "date": date.isoformat(),
                         "title": f"The {title} is news",
                         "body": body,
@@ -116,8 +118,10 @@ def test_a_model_trained_on_shuffled_headlines_is_refused_and_the_reason_is_kept
     assert newsroom.store.pointers().current == sound
     [verdict] = VerdictLog(newsroom.store).verdicts()
     assert verdict.reasons[0].startswith("ROUGE-L, first: -")
-    assert (verdict.counts["new"], verdict.counts["older"], verdict.counts["test"]) == (210, 90, 52)
-    assert "Too little new data" in newsroom.retrain("--challenger", models / "shuffled").stdout
+    assert (verdict.counts["new"], verdict.counts["older"], verdict.counts["test"]) == (210, 0, 210)
+    assert (verdict.finding, "for training" in done.stdout) == ("worse", False)
+    again = newsroom.retrain("--challenger", models / "shuffled").stdout
+    assert f"retrain {verdict.id} refused a model on these articles (worse)" in again
     stricter = ("--challenger", models / "shuffled", "--rouge-margin=1", "--fail-if-refused")
     assert newsroom.retrain(*stricter).returncode == 3
 
@@ -148,7 +152,7 @@ async def test_the_library_call_stops_resumes_and_promotes_in_silence(newsroom, 
     folder, stop, notes = newsroom.folder, Event(), []
     archive = folder / "fresh.jsonl"
     options = {"store": folder / "store", "database": folder / "events.db", "work": folder / "work"}
-    options |= {"min_new": 100, "challenger": models / "sound"}
+    options |= {"min_new": 100, "challenger": models / "sound", "verifier": "none"}
     capfd.readouterr()
 
     def stop_in_the_gate(progress):
@@ -165,6 +169,44 @@ async def test_the_library_call_stops_resumes_and_promotes_in_silence(newsroom, 
     assert VerdictLog(newsroom.store).verdicts()[0].reasons == result.reasons
     assert result.verdict_path == f"{newsroom.store}/retrains/{result.verdict.id}.json"
     assert capfd.readouterr() == ("", "")
+
+
+def test_each_brand_gets_its_own_round_and_one_that_fails_holds_back_no_other(newsroom, models):
+    store, folder = newsroom.store, newsroom.folder
+    default = newsroom.serve(models / "shuffled")
+    own = store.add(locate_model(str(models / "shuffled")), "broken").id
+    store.for_brand("Broken").change(lambda now: now.promoted(own))
+    (folder / "store/versions" / own / "model.safetensors").write_bytes(b"half")
+    days = {"Broken": range(1000, 1120), "Post": range(400, 640), "Small": range(700, 750)}
+    archives = [write_archive(folder / f"{k}.jsonl", v, brand=k) for k, v in days.items()]
+    options = {
+        "store": folder / "store",
+        "work": folder / "work",
+        "min_new": 100,
+        "verifier": "none",
+    }
+    options |= {"overrides": ["max_steps=250", "learning_rate=0.005"]}
+
+    planned = retrain(archives[1:], dry_run=True, **options)
+    assert (planned.brand, planned.plan.training, planned.plan.counts["test"]) == (
+        "Post",
+        "full",
+        60,
+    )
+    assert planned.plan.training_seconds > 0
+    assert planned.rounds[1].reasons == ["50 new articles (Small has 50), and --min-new is 100"]
+    assert (len(store.ids()), last_run(store)) == (2, None)
+
+    with pytest.raises(
+        HeadsmithError, match=r"Broken failed: .*not as it was stored.*Post: promoted"
+    ):
+        retrain(archives, **options)
+    assert "Broken failed" in last_run(store).error
+    assert (store.current(), store.for_brand("post").current()[:5]) == (default, "post-")
+
+    earlier = write_archive(folder / "back.jsonl", range(200, 320), brand="Post")
+    again, more = (retrain([archives[1], *e], dry_run=True, **options) for e in ([], [earlier]))
+    assert (again.outcome, more.plan.counts["new"]) == ("too little data", 120 + 60)
 
 
 @pytest.mark.parametrize(

@@ -164,6 +164,9 @@ def test_each_alert_is_quiet_in_health_and_fires_on_its_fault(tmp_path):
         "KafkaDown": ("headsmith_kafka_connected", "1x60", steady),
         "EventsLate": ("headsmith_consumer_lag", "50x60", "20000x60"),
         "BadEvents": ('headsmith_events_total{result="set_aside"}', "3x60", rising),
+        "RetrainFailed": ("headsmith_retrain_failed", steady, "1x60"),
+        # The test's clock starts at 0, so a retrain that is overdue ended before that.
+        "RetrainOverdue": ("headsmith_retrain_ended_timestamp_seconds", steady, "-700000x60"),
     }
     assert [f"Headsmith{name}" for name in faults] == [each["alert"] for each in alerts()]
     always = {generate % "OK": rising, bucket % "8": rising, bucket % "+Inf": rising}

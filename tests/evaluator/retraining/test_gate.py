@@ -2,7 +2,7 @@ import random
 from dataclasses import replace
 
 from headsmith_evaluator.options import Margins
-from headsmith_evaluator.retraining.gate import gate
+from headsmith_evaluator.retraining.gate import decide, gate
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.predictions import Headline, Prediction, System
 from headsmith_shared.text.article import Article
@@ -28,8 +28,64 @@ def failed(challenger, current=None, articles=ARTICLES, suggested=()):
     return {(each.measure, each.brand) for each in checks if each.passed is False}
 
 
-def test_an_equal_or_better_model_passes():
-    assert failed(system()) == failed(system(lambda each: each.title)) == set()
+def decision(challenger, current=None, articles=ARTICLES):
+    return decide(gate(current or system(), challenger, articles, (), Margins()))
+
+
+def changed(change, **options):
+    made = system(**options)
+    for number, each in enumerate(made.predictions.values()):
+        change(number, each)
+    return made
+
+
+def test_only_a_model_that_gains_something_is_better():
+    assert decision(system(lambda each: each.title)).finding == "better"
+    assert (decision(system()).finding, decision(system()).articles_needed) == (
+        "too few to tell",
+        None,
+    )
+    guessing, knowing = (
+        changed(
+            lambda n, each, every=every: setattr(each, "picks_predicted", 100 * bool(n % every))
+        )
+        for every in (2, 4)
+    )
+    assert decision(knowing, guessing).finding == "better"
+    assert decision(guessing, knowing).reasons[0].startswith("Picks predicted, %: -25.0")
+
+
+def test_a_gain_in_rouge_does_not_buy_more_unsupported_headlines():
+    true, false = (
+        changed(
+            lambda n, each, k=k: setattr(each.suggestions[0], "unsupported", n % 10 < k), **more
+        )
+        for k, more in ((1, {}), (2, {"write": lambda each: each.title}))
+    )
+    assert decision(false, true).finding == "worse"
+    assert decision(false, true).reasons[0].startswith("Unsupported suggestions, %: +10.0")
+
+
+def test_the_articles_that_it_asks_for_do_settle_it():
+    def noisy(each):  # Of ten, four gain 25 points and three lose as much.
+        return each.title[: (None, -1, -1, None, -6, None, -6, -1, None, -6)[int(each.id) % 10]]
+
+    articles = [
+        replace(each, title=f"a{n:03} b{n:03} c{n:03} d{n:03}") for n, each in enumerate(ARTICLES)
+    ]
+    current, challenger = system(), system()
+    for each in articles:
+        current.predictions[key_of(each)] = Prediction.of_texts([each.title[:-1]])
+        challenger.predictions[key_of(each)] = Prediction.of_texts([noisy(each)])
+    early = decision(challenger, current, articles[10:50])
+    assert (early.finding, 40 < early.articles_needed < 150) == ("too few to tell", True)
+    later = gate(current, challenger, articles[10 : 20 + early.articles_needed], (), Margins())
+    assert later[0].passed
+
+
+def test_a_brand_without_test_articles_is_named():
+    checks = gate(system(), system(), ARTICLES[6:], (), Margins(), ["large", "Absent"])
+    assert [(each.brand, each.articles) for each in checks if each.brand] == [("Absent", 0)]
 
 
 def test_each_way_of_being_worse_is_refused():
@@ -57,8 +113,11 @@ def test_an_article_that_only_the_challenger_refuses_counts_against_it():
 
 
 def test_too_few_articles_pass_nothing():
-    assert len(failed(system(), articles=ARTICLES[10:29])) == 4
-    assert len(failed(system(), articles=[])) == 4
+    for articles in (ARTICLES[10:29], []):
+        assert (
+            decision(system(lambda each: each.title), articles=articles).finding
+            == "too few to tell"
+        )
 
 
 def test_a_model_gains_nothing_from_headlines_that_were_its_own():

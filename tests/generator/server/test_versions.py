@@ -21,6 +21,7 @@ from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
+from tests.support.adapters import T5_DECODER, save_adapter
 from tests.support.places import ARTICLE
 from tests.support.serving import eventually
 
@@ -120,10 +121,10 @@ async def test_a_share_goes_to_the_canary_and_its_events_say_so(newsroom):
             newsroom.b,
             0.5,
         )
-        assert newsroom.metric("model_share", role="candidate", version=newsroom.b) == 0.5
+        assert newsroom.metric("model_share", brand="", role="candidate", version=newsroom.b) == 0.5
 
         newsroom.store.change(Pointers.rolled_back)
-        await eventually(lambda: not newsroom.router.canary)
+        await eventually(lambda: not newsroom.router.route_of("").canary)
         assert set(await versions(ARTICLE[:200])) == {newsroom.a}
     trials = [
         (each.generation.trial.current, each.generation.trial.candidate) for each in newsroom.events
@@ -162,6 +163,36 @@ async def test_a_server_starts_on_the_version_before_a_damaged_one(newsroom):
     with pytest.raises(HeadsmithError, match=r"no promoted version loads: .*not as it was stored"):
         async with newsroom.serving():
             pass
+
+
+async def test_brands_get_their_adapters_on_one_engine_and_the_base_goes_on_verifying(
+    newsroom, tmp_path
+):
+    model = verifying_copy(newsroom.options.model, tmp_path / "base")
+    newsroom.promote(base := newsroom.store.add(model).id)
+    made = (save_adapter(model.path, tmp_path / f"brand{n}", n, T5_DECODER) for n in range(2))
+    one, other = (newsroom.store.add(locate_model(str(each))).id for each in made)
+    post = newsroom.store.for_brand("Post")
+    async with newsroom.serving() as client:
+
+        async def answer(brand):
+            given = await client.generate(Article(body=ARTICLE, brand=brand))
+            scores = [(each.text, each.log_probability) for each in given.suggestions]
+            return given.model_version, given.verifier_version, scores
+
+        before = await answer("Courier")
+        post.change(lambda now: now.promoted(one).on_trial(other, 1e-9))
+        await eventually(lambda: newsroom.router.route_of("post").canary)
+        own, unchanged = await asyncio.gather(answer(" POST"), answer("Courier"))
+        assert (unchanged, own[:2]) == (before, (one, base))
+        assert own[2] != before[2]
+        assert (await client.get_model()).brand_versions == {"post": one}
+        current, canary, _ = newsroom.router.route_of("post")
+        assert current.running is canary.running is newsroom.router.current.running
+
+        post.change(lambda now: now.rolled_back().rolled_back())
+        await eventually(lambda: not newsroom.router.routes.get("post"))
+        assert await answer("Post") == before
 
 
 def verifying_copy(model, folder):

@@ -1,8 +1,9 @@
 from datetime import UTC, datetime, timedelta
 
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_shared.model_store.seen import Seen, article_key
 from headsmith_shared.text.article import Article
-from headsmith_trainer.corpus.mix import NEVER, Mix
+from headsmith_trainer.corpus.mix import Mix, mixes_by_brand
 
 
 def day(number):
@@ -25,53 +26,69 @@ def archived(name, number, brand="Post"):
     return Article(f"Archived {name}", "", "Filed", name, brand, date=number and day(number))
 
 
-def mixed(feedback, archive, since=None, held_out=()):
-    mix = Mix(since or day(10), day(30))
-    mix.add_feedback(feedback)
-    mix.add_archive((each, each.id not in held_out) for each in archive)
-    return mix
+def mixed(feedback, archive, seen=None, held_out=(), most=100, ratio=3):
+    seen = seen or Seen(through=day(10))
+    marked = ((each, each.id not in held_out) for each in archive)
+    return mixes_by_brand(feedback, marked, lambda brand: Mix(seen, most, ratio, brand), day(30))
+
+
+def new_ids(mix):
+    return [each.id for each in mix.articles()[0]]
 
 
 def test_the_archive_supplies_text_by_id_and_adds_what_nobody_asked_about():
-    feedback = [
-        picked("kept", 20, "Stored"),
-        picked("expired", 21),
-        picked("lost", 22),
+    feedback = [picked("kept", 20, "Stored"), picked("expired", 21), picked("lost", 22)]
+    feedback += [
         picked("twin", 22),
+        picked("kept", 20, chooser=pb.CHOOSER_READERS, headline="Winner"),
     ]
-    feedback += [picked("kept", 20, chooser=pb.CHOOSER_READERS, headline="Winner")]
     archive = [archived("kept", 19), archived("expired", 23), archived("twin", 24, "Courier")]
     archive += [archived("unasked", 25), archived("unasked", 25), archived("misdated", 9999)]
-    mix = mixed(feedback, archive, held_out={"expired"})
-    new, older = mix.articles(1)
+    mixes = mixed(feedback, archive, held_out={"expired"})
+    new, older = (mix := mixes["post"]).articles()
     assert [(each.id, each.text, each.title, each.date) for each in new] == [
         ("kept", "Stored", "Picked", day(19)),
         ("expired", "Archived expired", "Picked", day(21)),
-        ("twin", "Archived twin", "Filed", day(24)),
         ("unasked", "Archived unasked", "Filed", day(25)),
     ]
+    assert new_ids(mixes["courier"]) == ["twin"]
     assert [(each.id, each.date) for each in older] == [("misdated", None)]
-    assert (mix.without_text, mix.through, mix.count_after(day(21))) == (2, day(25), 2)
+    assert (mix.without_text, mix.through, mix.count_not_in(Seen(through=day(21)))) == (
+        2,
+        day(25),
+        1,
+    )
 
 
 def test_older_articles_are_a_sample_that_ignores_the_order_and_spares_a_test_split():
     feedback = [picked(f"new{n}", 20, f"Text {n}") for n in range(10)]
     archive = [archived(str(n), n % 10) for n in range(200)]
     held_out = {str(n) for n in range(100)}
-    older = mixed(feedback, archive, held_out=held_out).articles(3)[1]
-    assert len(older) == 30
-    assert not held_out & {each.id for each in older}
-    assert mixed(feedback, archive[::-1], held_out=held_out).articles(3)[1] == older
-    assert mixed(feedback, archive, day(11), held_out).articles(3)[1] != older
+
+    def older(archive, seen=None):
+        return mixed(feedback, archive, seen, held_out, most=10)["post"].articles()[1]
+
+    assert len(older(archive)) == 30
+    assert not held_out & {each.id for each in older(archive)}
+    assert older(archive[::-1]) == older(archive) != older(archive, Seen(through=day(11)))
 
 
 def test_a_late_result_is_learned_but_its_article_keeps_its_date():
-    [late], _ = mixed([picked("old", 5, "Text", choice_time=day(20))], []).articles(1)
+    [late], _ = mixed([picked("old", 5, "Text", choice_time=day(20))], [])["post"].articles()
     assert late.date == day(5)
 
 
-def test_to_a_model_that_was_never_trained_the_whole_archive_is_not_new():
-    archive = [archived("before", 5), archived("since", 25)]
-    new, older = mixed([picked("a", 20, "Text")], archive, NEVER).articles(1)
-    assert ([each.id for each in new], [each.id for each in older]) == (["a", "since"], ["before"])
-    assert mixed([], archive, NEVER).count_after(NEVER) == 0
+def test_what_was_not_trained_on_is_new_whatever_its_date_and_the_other_brands():
+    trained = [archived("early", 5), archived("late", 28, "Courier")]
+    unseen = [archived("since", 6), archived("back catalogue", 1), archived("undated", None)]
+    mixes = mixed([], trained + unseen, Seen(keys={article_key(each.text) for each in trained}))
+    assert new_ids(mixes["post"]) == ["undated", "back catalogue", "since"]
+    assert not mixes["courier"].new
+
+
+def test_only_the_latest_of_a_large_archive_are_held_when_brands_are_pooled():
+    archive = [archived(str(n), n, ("Post", "Courier")[n % 2]) for n in range(11, 29)]
+    pooled = Mix(Seen(), 3, 1)
+    for each in mixed([], archive, most=3).values():
+        pooled.absorb(each)
+    assert (new_ids(pooled), len(pooled.new)) == (["26", "27", "28"], 18)

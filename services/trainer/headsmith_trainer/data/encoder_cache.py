@@ -32,7 +32,7 @@ class EncoderCache:
         folder.mkdir(parents=True, exist_ok=True)
 
     def encode(self, network: T5, prompts: TokenLists) -> tuple[Tensor, Tensor]:
-        """As `T5.encode` without dropout, rounded to float16 whether it was stored or not."""
+        """As `T5.encode`, but rounded to float16 whether it was stored or not."""
         encoded = pad_sequence([self._one(network, each) for each in prompts], batch_first=True)
         return encoded.to(network.device).float(), padded(prompts, network.device)[1]
 
@@ -41,9 +41,7 @@ class EncoderCache:
         path = self._folder / hashlib.sha256(repr(list(prompt)).encode()).hexdigest()[:32]
         with suppress(FileNotFoundError):
             return load(path.read_bytes())["encoded"]
-        was_training = network.training
-        encoded = network.eval().encode([prompt])[0][0].to("cpu", torch.float16)
-        network.train(was_training)
+        encoded = network.encode([prompt])[0][0].to("cpu", torch.float16)
         if shutil.disk_usage(self._folder).free > _SPARE_BYTES:
             write_atomically(path, save({"encoded": encoded}))
         return encoded

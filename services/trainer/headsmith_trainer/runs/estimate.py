@@ -29,6 +29,7 @@ from headsmith_trainer.training.schedule import steps_for
 from headsmith_trainer.training.step import wrap_layers
 
 _SAMPLE = 4000
+_CHARACTERS_A_TOKEN = 4
 _RUNTIME_BYTES = 10**9  # The overhead of torch or of the CUDA context.
 
 
@@ -58,6 +59,7 @@ def estimate(recipe: Recipe) -> Estimate:
     length = recipe.row_tokens
     if recipe.stage != "pretrain":
         most = recipe.article_tokens or network.usual_article_tokens or network.window
+        most = min(most, (recipe.opening_characters or 2**31) // _CHARACTERS_A_TOKEN)
         length = min(network.prompt_room(recipe.headline_tokens), most)
 
     rows = _rows(recipe, Corpus(recipe.corpus), folder) if recipe.corpus else None

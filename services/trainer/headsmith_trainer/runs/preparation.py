@@ -140,7 +140,13 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
         preferences = Preferences(Path(recipe.preferences)) if recipe.preferences else None
         most, training = recipe.headline_tokens, split == "train"
         encoded = examples.pairs(
-            batches(), model, most, skipped, training=training, preferences=preferences
+            batches(),
+            model,
+            most,
+            skipped,
+            training=training,
+            preferences=preferences,
+            characters=recipe.opening_characters,
         )
     write_shards(folder, encoded)
     rows = open_rows(folder, recipe, model.network)

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +88,7 @@ def starting_model(
         without_dtype = {key: value for key, value in config.items() if "dtype" not in key}
         files[CONFIG] = json.dumps(without_dtype, indent=2).encode()
     files[MANIFEST] = manifest.model_dump_json(indent=2, exclude_none=True).encode()
-    return replace(model.prompted(prompt), manifest=manifest), files
+    return model.prompted(prompt), files
 
 
 def new_network(recipe: Recipe, **tokens: int) -> tuple[dict[str, Any], HeadlineModel]:

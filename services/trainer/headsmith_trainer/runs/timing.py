@@ -29,7 +29,8 @@ def seconds_for_a_headline(recipe: Recipe) -> tuple[float, float]:
     with TemporaryDirectory(prefix="headsmith-") as scratch:
         model, _ = starting_model(recipe, corpus, folder := Path(scratch))
         sample = [list(corpus.sample(4 * _ROWS))]
-        pairs = examples.pairs(sample, model, recipe.headline_tokens, Counter(), training=True)
+        most, characters = recipe.headline_tokens, recipe.opening_characters
+        pairs = examples.pairs(sample, model, most, Counter(), training=True, characters=characters)
         write_shards(folder / "rows", islice(pairs, _ROWS + 1))
         cache = EncoderCache(folder / "encoded") if has_frozen_encoder(model.network) else None
         if not (rows := PairRows(open_shards(folder / "rows"), cache)):

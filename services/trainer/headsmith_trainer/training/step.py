@@ -56,10 +56,12 @@ class Learner:
         Each worker gets them all, and takes its share.
         """
         group, recipe = self.group, self.recipe
-        # DPO runs without dropout, which would look like a change from the reference model. An RNN
-        # stays in training mode, because cuDNN has no backward pass otherwise.
+        # DPO runs without dropout, which would look like a change from the reference model. So
+        # does an adapter, which then learns more from few articles. An RNN stays in training mode,
+        # because cuDNN has no backward pass otherwise.
+        has_dropout = recipe.stage != "preferences" and not recipe.rank
         for module in self.network.modules():
-            module.training = recipe.stage != "preferences" or isinstance(module, nn.RNNBase)
+            module.training = has_dropout or isinstance(module, nn.RNNBase)
         parts = cut(numbers, min(recipe.micro_batch_size, math.ceil(len(numbers) / group.size)))
         mine = {at: rows.batch(parts[at]) for at in range(group.rank, len(parts), group.size)}
         targets, tokens = group.sum(
