@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path, help="With none, make or read the sheets.")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--model", default="google/flan-t5-base")
-    parser.add_argument("--articles", type=int, default=690, help="of which 70%% are trained on")
+    parser.add_argument("--articles", type=int, default=680, help="of which 70%% are trained on")
     parser.add_argument("--labelled", type=int, default=100, help="of each publisher")
     flags = parser.parse_args()
     if not flags.files:

@@ -5,8 +5,10 @@ import time
 from pathlib import Path
 
 from headsmith_evaluator.retraining.verdicts import Round
+from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.recipes.loader import load_recipe
+from headsmith_trainer.runs.estimate import count_rows
 from headsmith_trainer.runs.timing import seconds_for_a_headline
 from headsmith_trainer.training.schedule import steps_for
 from headsmith_workflows import round_data
@@ -31,8 +33,9 @@ def plan_of(job: RoundJob, this: Round) -> Plan:
     words = (stage_words(stage, current, job.folder, job.options) for stage in STAGES)
     headlines, pairs = (load_recipe(name, keys) for name, *keys in words)
     first, again = seconds_for_a_headline(headlines)
-    rows = steps_for(headlines, counts["train"]) * min(headlines.batch_size, counts["train"])
-    met = min(rows, counts["train"]) + counts["validation"]
+    kept = count_rows(headlines, Corpus(str(headlines.corpus)), None)
+    rows = steps_for(headlines, kept) * min(headlines.batch_size, kept)
+    met = min(rows, kept) + counts["validation"]
     seconds = _STARTING_SECONDS + met * (first - again) + (rows + counts["validation"]) * again
     if counts["pairs"] >= MIN_PAIRS:
         # A pair has two headlines, and scoring it for the reference takes half as long as a step.

@@ -29,7 +29,6 @@ def stage_words(stage: str, model: Path, folder: Path, options: RetrainOptions) 
     # The new model keeps the current one's languages, even any that are rare in this data.
     words = ["adapter" if is_adapter else stage, f"languages={json.dumps(opened.languages)}"]
     words += [f"encoder_cache={folder / 'encoded'}"] * is_adapter
-    words += ["epochs=1"] * (stage == "preferences")  # Each article has several pairs.
     words += [*_overrides_for(stage, options), f"model={model}"]
     words += [f"corpus={folder / round_data.CORPUS}", f"out={folder / stage}"]
     return words + [f"preferences={folder / round_data.PREFERENCES}"] * (stage == "preferences")

@@ -29,9 +29,19 @@ def store_with_a_refusal(folder):
     gain = Check(measure="rougeL", brand=None, articles=100, margin=2, finding="too few to tell")
     gain.difference = Estimate(0.5, -2.5, 3.5)
     verdict = Verdict(
-        **{"id": "1", "brand": MARKUP, "current": "base@1", "challenger": "post@2", "settings": {}},
-        **{"through": now, "last_change": now, "share": None, "reasons": [], "checks": [gain]},
-        **{"passed": False, "finding": "too few to tell", "articles_needed": 144},
+        id="1",
+        brand=MARKUP,
+        current="base@1",
+        challenger="post@2",
+        settings={},
+        through=now,
+        last_change=now,
+        share=None,
+        reasons=[],
+        checks=[gain],
+        passed=False,
+        finding="too few to tell",
+        articles_needed=144,
         counts={"new": 400, "older": 0, "train": 280, "pairs": 0, "test": 100},
         examples=[Example(published=MARKUP, current=["Bridge to close"], challenger=[])],
     )

@@ -21,7 +21,10 @@ PROMPT, HEADLINE = [5, 9, 77, 300, 8], [40, 41, 42]
 
 @pytest.fixture
 def keys(tiny_models, small_corpus):
-    return {"model": tiny_models["t5-1.1"], "corpus": small_corpus, "learning_rate": 0.01}
+    return {"model": tiny_models["t5-1.1"], "corpus": small_corpus, "learning_rate": 0.01} | {
+        "min_overlap": 0,
+        "epochs": 2,
+    }
 
 
 @pytest.fixture
@@ -136,3 +139,14 @@ def test_a_finished_run_frees_its_space_and_can_still_be_repeated_or_extended(ke
             assert run.is_published() == (steps == 2)
     train_here("adapter", **keys, max_steps=3)
     assert steps_of(tmp_path / "out", "step") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize(("odd", "kept"), [(8, 32), (36, 40)])
+def test_headlines_that_say_more_than_the_opening_are_left_out_but_never_most(
+    keys, tmp_path, odd, kept
+):
+    titles = iter(["Zebras quit"] * odd + [None] * 99)
+    corpus = corpus_of(tmp_path / "corpus", 40, 2, title=lambda body: next(titles) or body[:25])
+    keys |= {"corpus": corpus, "min_overlap": 0.7, "out": tmp_path / "out"}
+    train_here("adapter", **keys, max_steps=1)
+    assert json.loads((tmp_path / "out.run/run.json").read_text())["rows"] == kept

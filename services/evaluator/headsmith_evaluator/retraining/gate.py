@@ -78,8 +78,9 @@ class _Rule:
     measure: str
     margin: float
     sign: int = 1  # -1 if less is better.
-    # If true, it must prove non-inferiority. Otherwise it fails only on evidence of a loss.
-    must_prove: bool = False
+    # It must prove that it loses less than this many margins, and its estimate must be within one.
+    # With 0, it fails only on evidence of a loss.
+    must_prove: int = 0
     # If true, any significant loss fails, since small ones would add up from round to round.
     is_strict: bool = False
     is_aim: bool = False  # Whether a significant gain makes the model a better one.
@@ -88,7 +89,7 @@ class _Rule:
         """`pairs` is [articles, 2]: the current model's values and the challenger's."""
         pairs = pairs[~np.isnan(pairs).any(1)]
         check = Check(measure=self.measure, brand=brand, articles=len(pairs), margin=self.margin)
-        must_prove = self.must_prove and not brand  # A brand seldom has the articles to prove it.
+        must_prove = 0 if brand else self.must_prove  # A brand seldom has the articles for that.
         if len(pairs) < (_MIN_BRAND_ARTICLES if brand else MIN_ARTICLES):
             check.finding, check.passed = "too few to tell", False if must_prove else None
             check.articles_needed = MIN_ARTICLES if must_prove else None
@@ -109,9 +110,10 @@ class _Rule:
             check.finding = "worse"
         elif worst > 0:
             check.finding = "better"
-        elif worst < -self.margin and must_prove:
+        elif must_prove and (gain < -self.margin or worst < -must_prove * self.margin):
             check.finding = "too few to tell"
-            check.articles_needed = needed(max(gain + self.margin, -gain * (gain < -self.margin)))
+            to_settle = -gain if gain < -self.margin else gain + must_prove * self.margin
+            check.articles_needed = needed(to_settle)
         else:
             check.finding = "no worse" if worst >= -self.margin else "no clear loss"
             check.articles_needed = needed(gain) if self.is_aim else None
@@ -145,11 +147,13 @@ def gate(
         for name in _AGAINST_PUBLISHED:
             pairs[name][is_suggested] = np.nan
 
-    first = _Rule("rougeL", margins.rouge_margin, must_prove=True, is_strict=True, is_aim=True)
-    best = _Rule("best_rougeL", margins.rouge_margin)
-    warnings = _Rule("flagged", margins.warning_margin, -1)
-    count = _Rule("suggestions", _SUGGESTIONS_MARGIN, must_prove=True)
-    unsupported = _Rule("unsupported", margins.warning_margin, -1, must_prove=True)
+    first = _Rule("rougeL", margins.rouge_margin, must_prove=1, is_strict=True, is_aim=True)
+    best = _Rule("best_rougeL", margins.rouge_margin, must_prove=2)
+    count = _Rule("suggestions", _SUGGESTIONS_MARGIN, must_prove=1)
+    unsupported = _Rule("unsupported", margins.warning_margin, -1, must_prove=2)
+    # Without a verifier, the warnings of word matching are all that guards the facts.
+    is_verified = np.isfinite(pairs["unsupported"]).any()
+    warnings = _Rule("flagged", margins.warning_margin, -1, must_prove=0 if is_verified else 2)
     picks = _Rule("picks", _PICKS_MARGIN, is_aim=True)
     likelihood = _Rule("likelihood", 0, is_aim=True)
     # These need a verifier, picks, or a model that scores headlines.

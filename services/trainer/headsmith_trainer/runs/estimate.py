@@ -21,6 +21,7 @@ from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
 from headsmith_trainer.data.bpe import train_bpe
 from headsmith_trainer.data.encoder_cache import has_frozen_encoder
 from headsmith_trainer.data.preferences import Preferences
+from headsmith_trainer.data.support import least_overlap, overlap
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.new_adapter import attach_adapter
 from headsmith_trainer.runs.starting_model import new_network, require_suited
@@ -62,7 +63,7 @@ def estimate(recipe: Recipe) -> Estimate:
         most = min(most, (recipe.opening_characters or 2**31) // _CHARACTERS_A_TOKEN)
         length = min(network.prompt_room(recipe.headline_tokens), most)
 
-    rows = _rows(recipe, Corpus(recipe.corpus), folder) if recipe.corpus else None
+    rows = count_rows(recipe, Corpus(recipe.corpus), folder) if recipe.corpus else None
     steps = steps_for(recipe, rows) if rows else recipe.max_steps
     shards = (rows or 0) * length * (2 if network.vocabulary_size <= 2**16 else 4)
     shards += (rows or 0) * length * network.width * 2 * has_frozen_encoder(network)
@@ -89,12 +90,14 @@ def _counts(network: HeadlineModel) -> tuple[int, int]:
     return sum(size for size, _ in sizes), sum(size for size, is_trained in sizes if is_trained)
 
 
-def _rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
+def count_rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
     """Estimate the number of training rows from a sample of the corpus."""
     sample = list(corpus.sample(_SAMPLE))
     scale = corpus.sizes["train"] / len(sample)
     if recipe.stage == "finetune":
-        return round(scale * sum(each.has_headline for each in sample))
+        opening = recipe.opening_characters
+        least = least_overlap(sample, opening, recipe.min_overlap)
+        return round(scale * sum(e.has_headline and overlap(e, opening) >= least for e in sample))
     if recipe.stage == "preferences":
         pairs_for = Preferences(Path(recipe.preferences or os.devnull)).pairs_for
         return round(scale * sum(len(pairs_for(each)) for each in sample))

@@ -21,6 +21,7 @@ from headsmith_trainer.data import examples
 from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.data.rows import ExtractRows, Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
+from headsmith_trainer.data.support import least_overlap, overlap
 from headsmith_trainer.ray_session import LOCAL
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.estimate import disk_bytes
@@ -33,6 +34,7 @@ from headsmith_trainer.training.schedule import Schedule, steps_for
 
 Notify = Callable[[str], None]
 _FEW_EXTRACTS = 1000
+_UNSUPPORTED = "whose opening has too little of the headline"
 _ADAPTER_RATE = 1e-3
 _OF_THE_USUAL_RATE = 0.2  # Preference training only adjusts a model, so its rate is lower.
 
@@ -124,13 +126,20 @@ def _try_float16(model: LoadedModel, rows: Rows) -> None:
 def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: Notify) -> Rows:
     """Write the shards of the split that `folder` is named after, and open them as rows."""
     split, recipe, skipped = folder.name, run.recipe, Counter[str]()
+    opening, least = recipe.opening_characters, 0.0
+    if (recipe.stage, split) == ("finetune", "train"):
+        least = least_overlap(run.corpus.sample(1000), opening, recipe.min_overlap)
 
     def batches() -> Iterator[list[Article]]:
         done = 0
         for batch in run.corpus.batches(split):
             status(f"Tokenising {split}: {done:,} of {run.corpus.sizes[split]:,} articles")
             done += len(batch)
-            yield batch
+            kept = [
+                e for e in batch if not (least and e.has_headline and overlap(e, opening) < least)
+            ]
+            skipped.update([_UNSUPPORTED] * (len(batch) - len(kept)))
+            yield kept
 
     if recipe.stage == "pretrain":
         encoded = examples.texts(batches(), model)
@@ -146,7 +155,7 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
             skipped,
             training=training,
             preferences=preferences,
-            characters=recipe.opening_characters,
+            characters=opening,
         )
     write_shards(folder, encoded)
     rows = open_rows(folder, recipe, model.network)
