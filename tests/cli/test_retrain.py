@@ -18,7 +18,8 @@ from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.model_store.pointers import Pointers
-from headsmith_shared.model_store.store import ModelStore, Version
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.model_store.version import Version
 from headsmith_workflows import Stopped, retrain
 from tests.support.newsroom import bridge_story
 from tests.support.processes import headsmith

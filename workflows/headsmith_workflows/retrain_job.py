@@ -50,7 +50,8 @@ class RetrainJob:
             if not self._store.current():
                 advice = "Run: headsmith models add MODEL --promote"
                 raise invalid_setting(f"{self._store} has no current model to improve on. {advice}")
-            results = self._finish_pending(folder) or self._run_rounds(folder)
+            results = self._finish_pending(folder)
+            results += self._run_rounds(folder, {brand_key(each.brand) for each in results})
             if self._faults:
                 raise self._failure(results)
             shutil.rmtree(folder, ignore_errors=True)
@@ -67,16 +68,18 @@ class RetrainJob:
                 results.append(job.apply(verdict))
         return results
 
-    def _run_rounds(self, folder: Path) -> list[RetrainResult]:
+    def _run_rounds(self, folder: Path, done: set[str]) -> list[RetrainResult]:
         data = gather(self._archive, self._options, self._new_mix, self._caller)
         own, shared = self._divided(data)
+        rounds = [(each.brand, [each]) for each in own] + [("", shared)] * bool(shared or not own)
         results = []
-        for mixes in (*([each] for each in own), shared):
-            brand = "" if mixes is shared else mixes[0].brand
-            if brand in self._faults or (mixes is shared and own and not shared):
-                continue
-            with self._noting_faults(brand):
-                results.append(self._round(self._job(folder, brand), mixes, data))
+        for brand, parts in rounds:
+            mix = self._new_mix(brand)
+            for each in parts:
+                mix.absorb(each)
+            if brand not in self._faults and brand_key(brand) not in done:
+                with self._noting_faults(brand):
+                    results.append(self._round(self._job(folder, brand), mix, parts, data))
         return results
 
     def _divided(self, data: Gathered) -> tuple[list[Mix], list[Mix]]:
@@ -92,18 +95,15 @@ class RetrainJob:
             (own if is_own else shared).append(mix)
         return own, shared
 
-    def _round(self, job: RoundJob, mixes: list[Mix], data: Gathered) -> RetrainResult:
+    def _round(self, job: RoundJob, mix: Mix, parts: list[Mix], data: Gathered) -> RetrainResult:
         brand = job.store.brand
         if this := job.unfinished():
             self._caller.note(f"resuming retrain {this.id}")
             return job.finish(this)
-        mix = self._new_mix(brand)
-        for each in mixes:
-            mix.absorb(each)
-        if waiting := self._waiting(job, mix, mixes):
+        if waiting := self._waiting(job, mix, parts):
             return waiting
         known = self._store.manifest(str(job.store.current())).prompt.brands
-        served = [] if brand else [*(each.brand for each in mixes if each.brand), *known]
+        served = [] if brand else [*(each.brand for each in parts if each.brand), *known]
         try:
             this = job.start(mix, data.feedback, served)
         except TooLittleData as cause:
@@ -153,8 +153,10 @@ class RetrainJob:
 
     def _new_mix(self, brand: str) -> Mix:
         store, seen = self._store.for_brand("" if self._is_together else brand), Seen()
-        with self._noting_faults(brand):
-            seen = self._seen(str(store.current()))
+        only = set(map(brand_key, self._options.only))
+        if not only or brand_key(brand) in only:
+            with self._noting_faults(brand):
+                seen = self._seen(str(store.current()))
         most = self._options.test_articles if self._challenger else self._options.max_new
         return Mix(seen, most, self._options.archive_ratio, brand)
 

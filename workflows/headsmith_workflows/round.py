@@ -20,7 +20,8 @@ from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.predictions import System
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.model_store.seen import Seen
-from headsmith_shared.model_store.store import ModelStore, brand_label
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.model_store.version import safe_name
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.storage.filesystem import without_secrets
 from headsmith_shared.storage.versioned import read_versioned
@@ -85,7 +86,7 @@ class RoundJob:
         if given := self.options.challenger:
             challenger = self.store.add(locate_model(str(given)))
         else:
-            name = f"{brand_label(this.brand) or 'retrained'}-{this.id[:8]}"
+            name = f"{safe_name(this.brand.casefold()) or 'retrained'}-{this.id[:8]}"
             challenger = self.store.add(self._train(this, current), name)
         verdict = self._run_gate(this, current, challenger.id)
         VerdictLog(self.store).write(verdict, read_versioned(self.folder / "new.json", Seen))

@@ -7,57 +7,36 @@ import hashlib
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
-from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
-from headsmith_shared.model_store.adapter_folder import base_of, copy_config
+from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import (
-    ADAPTER_WEIGHTS,
     CHECKSUMS,
     CONFIG,
-    DESCRIPTION,
     MANIFEST,
-    SHARD_INDEX,
     TOKENIZER,
-    WEIGHTS,
-    content_hash,
     is_adapter,
     sha256_of,
     unusable,
     weight_files,
 )
 from headsmith_shared.model_store.locate import ModelFolder
-from headsmith_shared.model_store.manifest import Manifest, manifest_of, read_manifest
+from headsmith_shared.model_store.manifest import Manifest
 from headsmith_shared.model_store.pointers import Pointers, brand_key
 from headsmith_shared.model_store.seen import SEEN, Seen
-from headsmith_shared.storage.atomic import write_json
+from headsmith_shared.model_store.version import ID, Version, model_files, safe_name, stage_version
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import Stored, parse_versioned
 
 _VERSIONS, _HISTORY, _BRANDS = "versions", "history", "brands"
 _ENTRY = re.compile(r"\d{8}-\w+\.json")
-_ID = re.compile(r".+@[0-9a-f]{12}")
-_NOT_OF_A_NAME = re.compile(r"[^A-Za-z0-9._-]+")
-_KEPT = (*DESCRIPTION, SHARD_INDEX, SEEN, "recipe.toml")  # Not the metrics: they quote the corpus.
-
-
-class Version(BaseModel):
-    """The record of one stored model, with a checksum for each of its files."""
-
-    format_version: Literal[1] = 1
-    id: str
-    added: datetime
-    source: dict[str, Any]
-    sha256: dict[Annotated[str, Field(pattern=r"^[^/\\]+$")], str]  # By file name.
-    base: str | None = None  # The version that an adapter belongs to.
 
 
 class ModelStore:
@@ -88,15 +67,7 @@ class ModelStore:
             # An object store needs none: two uploads of one version write the same bytes.
             self._storage.locked() if self._storage.folder else nullcontext(),
         ):
-            _link_files(model, folder := Path(scratch, "model"), base)
-            label = _NOT_OF_A_NAME.sub("-", name or Path(model.name).name.partition("@")[0])
-            version = Version(
-                id=f"{label.strip('.-')[:64] or 'model'}@{content_hash(folder)[:12]}",
-                added=datetime.now(UTC),
-                source=read_manifest(folder).source,
-                sha256={path.name: sha256_of(path).hex() for path in sorted(folder.iterdir())},
-                base=base,
-            )
+            version = stage_version(model, name, base, folder := Path(scratch, "model"))
             with suppress(HeadsmithError):
                 self.fetch_alone(version.id, Path(scratch))
                 return self.version(version.id)
@@ -104,7 +75,7 @@ class ModelStore:
             # Nothing is deleted before the copy, since the model may be that very folder.
             with self._storage.writing(place := f"{_VERSIONS}/{version.id}") as new:
                 shutil.copytree(folder, new)
-            for stray in _model_files(self._storage.names_in(place)) - version.sha256.keys():
+            for stray in model_files(self._storage.names_in(place)) - version.sha256.keys():
                 self._storage.delete(f"{place}/{stray}")
             self.write(f"{place}/{CHECKSUMS}", version)  # Now it is whole.
         return version
@@ -157,7 +128,7 @@ class ModelStore:
         with self._reporting_io_errors():
             folder = Storage(self._location, scratch).local(place)
             present = {path.name for path in folder.iterdir()}
-            for name in sorted(_model_files(present) | expected.keys()):
+            for name in sorted(model_files(present) | expected.keys()):
                 if name not in present or sha256_of(folder / name).hex() != expected.get(name):
                     cause = "is not as it was stored" if name in present else "is missing"
                     raise unusable(f"{self}/{place}/{name}", cause)
@@ -226,7 +197,7 @@ class ModelStore:
             with self._reporting_io_errors(), self._storage.locked():
                 self._storage.delete_partial(_VERSIONS)
                 for name in set(self.names_in(_VERSIONS)) - set(self.ids()):
-                    if _ID.fullmatch(name) and name not in self.roles():
+                    if ID.fullmatch(name) and name not in self.roles():
                         self._storage.delete(f"{_VERSIONS}/{name}")
 
     def current(self) -> str | None:
@@ -340,34 +311,10 @@ class ModelStore:
 def brand_folder(brand: str) -> str:
     """A name that is safe in any file system, and the same for every spelling of the brand."""
     digest = hashlib.sha256(brand_key(brand).encode(errors="replace")).hexdigest()[:8]
-    return f"{brand_label(brand)}-{digest}".lstrip("-")
-
-
-def brand_label(brand: str) -> str:
-    return _NOT_OF_A_NAME.sub("-", brand_key(brand))[:40].strip(".-")
+    return f"{safe_name(brand_key(brand))}-{digest}".lstrip("-")
 
 
 def _undamaged(read: Callable[[str], Stored], names: list[str]) -> Iterator[Stored]:
     for name in names:
         with suppress(HeadsmithError):
             yield read(name)
-
-
-def _model_files(names: Iterable[str]) -> set[str]:
-    """The names that are a model's files, and not someone's notes beside them."""
-    return {each for each in names if each in _KEPT or each in (WEIGHTS, ADAPTER_WEIGHTS)}
-
-
-def _link_files(model: ModelFolder, folder: Path, base: str | None) -> None:
-    """A download gets the manifest that it is served with, so its copy answers just the same."""
-    folder.mkdir()
-    for path in [*(model.path / each for each in _KEPT), *weight_files(model.path)]:
-        if path.exists() and not (model.commit and path.name == MANIFEST):
-            (folder / path.name).symlink_to(path.resolve())
-    if model.commit:
-        content = manifest_of(model).model_dump(exclude_none=True)
-        content["source"].setdefault("base", model.version())
-        write_json(folder / MANIFEST, content)
-    if base:  # This replaces the links, and not the files behind them.
-        write_json(folder / MANIFEST, manifest_of(model).model_dump(exclude_none=True))
-        copy_config(model.path, folder, {"base_model_name_or_path": f"../{base}", "revision": None})

@@ -10,7 +10,8 @@ from headsmith_evaluator.retraining.verdicts import Example, Verdict, VerdictLog
 from headsmith_evaluator.service import EvaluatorService
 from headsmith_evaluator.stats.estimate import Estimate
 from headsmith_shared.model_store.seen import Seen
-from headsmith_shared.model_store.store import ModelStore, Version
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.model_store.version import Version
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 from tests.support.browser import browser_page

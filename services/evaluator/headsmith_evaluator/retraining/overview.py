@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
-from headsmith_shared.model_store.store import ModelStore, Version
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.model_store.version import Version
 
 
 @dataclass(frozen=True)
