@@ -16,7 +16,10 @@ def show_version(store: ModelStore, version_id: str, as_json: bool) -> None:
         print_json(version_fields(summary))
         return
     version = summary.version
-    facts = {"Role": summary.role or "none", "Added": f"{version.added:%Y-%m-%d %H:%M} UTC"}
+    facts: dict[str, object] = {
+        "Role": summary.role or "none",
+        "Added": f"{version.added:%Y-%m-%d %H:%M} UTC",
+    }
     facts |= {"Size": size_text(summary.size), "Adapter of": version.base, **version.source}
     print(printable(version_id))
     for name, value in facts.items():

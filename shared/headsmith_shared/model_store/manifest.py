@@ -141,7 +141,7 @@ def manifest_of(model: ModelFolder) -> Manifest:
         if model.commit:
             return shipped_manifest(model.name)
         if is_adapter(model.path):  # One that PEFT trained.
-            as_trained = {"can_verify": None, "support": None, "source": {}}
+            as_trained: dict[str, Any] = {"can_verify": None, "support": None, "source": {}}
             return manifest_of(base_of(model)).model_copy(update=as_trained)
     return read_manifest(model.path)
 

@@ -62,7 +62,7 @@ def read_adapter(network: HeadlineModel, folder: Path) -> Adapter:
 
 
 def adapter_tensors(adapter: Adapter) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name, each in adapter.updates.items():
         tensors |= {_DOWN.format(name): each.down, _UP.format(name): each.up.T}
     return {name: each.detach().cpu().contiguous() for name, each in tensors.items()}

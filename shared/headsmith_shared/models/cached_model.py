@@ -116,7 +116,7 @@ class KVCacheState:
                 with model.adapters.applied(segments):  # Decode steps between layers have others.
                     if next(remaining, StopIteration) is StopIteration:
                         break
-                yield
+                yield None
             self._cached_prompts |= lasting
 
         return layers()

@@ -60,7 +60,7 @@ class ModelPool:
         self._watched = WeakSet[RunningModel]()
         self.failed = asyncio.get_running_loop().create_future()  # Gets a dead engine's error.
 
-    async def load_writer(self, load: Callable[[], LoadedModel]) -> Writer:
+    async def load_writer(self, load: Callable[[], LoadedModel]) -> LocalWriter:
         """Load a model and warm it up. It gets no calls until the router is given it."""
         model = await in_daemon_thread(load)
         running, adapted = await self._start(model.base or model), model if model.base else None

@@ -22,7 +22,6 @@ from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.data.rows import ExtractRows, Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
 from headsmith_trainer.data.support import least_overlap, overlap
-from headsmith_trainer.ray_session import LOCAL
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.estimate import disk_bytes
 from headsmith_trainer.runs.run import Run, run_id
@@ -55,7 +54,7 @@ def prepare(run: Run, status: Notify, note: Notify) -> Job:
     else:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
             _first_checkpoint(run, Path(scratch), status, note)
-    if run.recipe.rank and run.recipe.ray_address != LOCAL and not run.record.has_base:
+    if run.recipe.rank and run.recipe.ray_address != "local" and not run.record.has_base:
         _share_base(run, status)
     return Job(run.recipe, run.storage.location, steps_for(run.recipe, run.record.rows))
 
