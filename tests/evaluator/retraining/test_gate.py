@@ -75,8 +75,9 @@ def test_the_articles_that_it_asks_for_do_settle_it():
     ]
     current, challenger = system(), system()
     for each in articles:
-        current.predictions[key_of(each)] = Prediction.of_texts([each.title[:-1]])
-        challenger.predictions[key_of(each)] = Prediction.of_texts([noisy(each)])
+        for made, text in ((current, each.title[:-1]), (challenger, noisy(each))):
+            offered = [Headline(text=text, warnings=[])]
+            made.predictions[key_of(each)] = Prediction(suggestions=offered)
     early = decision(challenger, current, articles[10:50])
     assert (early.finding, 40 < early.articles_needed < 150) == ("too few to tell", True)
     later = gate(current, challenger, articles[10 : 20 + early.articles_needed], (), Margins())
