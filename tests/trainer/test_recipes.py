@@ -25,7 +25,7 @@ def test_overrides_are_read_by_each_keys_type():
         ("finetune corpus", "is not KEY=VALUE"),
         ("finetune-published", "needs model="),
         ("finetune-published model=x learning_rate=1", "takes no rate"),
-        ("huge", "The recipes that ship: finetune"),
+        ("huge", "The recipes that ship: adapter"),
         ("tiny shape.n_layers=3", "shape.n_layers cannot be set"),
         ("tiny shape.n_head=3", "multiple of n_head"),
         ("tiny shape.n_positions=64", "over the model's window"),
