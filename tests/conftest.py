@@ -15,6 +15,10 @@ def pytest_collection_finish():
     gc.freeze()  # Or each model that is loaded would set off a walk over every library.
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Or triton would report its objects as leaks.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory):
     """Keeps the developer's own config.toml out of the tests."""

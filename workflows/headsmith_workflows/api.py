@@ -65,7 +65,7 @@ def _record(options: RetrainOptions, **ending: Any) -> None:
 
     with suppress(HeadsmithError):  # Then the alert for an overdue retrain will fire.
         store = ModelStore(store_or_default(options.store))
-        if not options.dry_run and store.names_in("history"):
+        if not (options.dry_run or options.challenger) and store.names_in("history"):
             record_run(store, RunEnding(**ending))
 
 

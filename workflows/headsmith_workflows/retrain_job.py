@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -54,18 +54,21 @@ class RetrainJob:
             results += self._run_rounds(folder, {brand_key(each.brand) for each in results})
             if self._faults:
                 raise self._failure(results)
-            shutil.rmtree(folder, ignore_errors=True)
+            if not (self._options.only or self._challenger):  # Else others' rounds may resume.
+                shutil.rmtree(folder, ignore_errors=True)
         first = min(results, key=lambda each: _BY_IMPORTANCE.index(each.outcome))
         return replace(first, rounds=results)
 
     def _finish_pending(self, folder: Path) -> list[RetrainResult]:
-        latest = {brand_key(each.brand): each for each in VerdictLog(self._store).verdicts()}
+        verdicts = VerdictLog(self._store).verdicts(self._caller.note)
+        latest = {brand_key(each.brand): each for each in verdicts}
         results = []
         for verdict in () if self._options.dry_run else latest.values():
             job = self._job(folder, verdict.brand)
-            if VerdictLog(job.store).is_pending(verdict):
-                self._caller.note("finishing an earlier retrain, stopped just before promoting")
-                results.append(job.apply(verdict))
+            with suppress(HeadsmithError):  # If it lasts, the brand's own round will report it.
+                if VerdictLog(job.store).is_pending(verdict):
+                    self._caller.note("finishing an earlier retrain, stopped just before promoting")
+                    results.append(job.apply(verdict))
         return results
 
     def _run_rounds(self, folder: Path, done: set[str]) -> list[RetrainResult]:
@@ -85,15 +88,20 @@ class RetrainJob:
     def _divided(self, data: Gathered) -> tuple[list[Mix], list[Mix]]:
         """The brands that get a round each, and those that share the default model's."""
         if only := self._options.only:
+            if absent := [each for each in only if brand_key(each) not in data.mixes]:
+                found = shorten(", ".join(each.brand for each in data.mixes.values()), 400)
+                self._caller.note(f"no article is of {' or '.join(absent)}. The brands: {found}")
             return [data.mixes.get(brand_key(each)) or self._new_mix(each) for each in only], []
-        pointers = self._store.all_pointers()[1:]
-        with_own = {brand_key(each.brand) for each in pointers if each.current or each.candidate}
-        own, shared = list[Mix](), list[Mix]()
+        with_own, own, shared = self._brands_with_a_version(), list[Mix](), list[Mix]()
         for key, mix in sorted(data.mixes.items()):
             is_large = len(mix.new) >= self._options.min_new or mix.brand in self._faults
-            is_own = key and not self._is_together and (key in with_own or is_large)
-            (own if is_own else shared).append(mix)
+            is_own = key in with_own or is_large or self._challenger
+            (own if key and is_own and not self._is_together else shared).append(mix)
         return own, shared
+
+    def _brands_with_a_version(self) -> set[str]:
+        pointers = self._store.all_pointers(damaged={})[1:]
+        return {brand_key(each.brand) for each in pointers if each.current or each.candidate}
 
     def _round(self, job: RoundJob, mix: Mix, parts: list[Mix], data: Gathered) -> RetrainResult:
         brand = job.store.brand
@@ -103,7 +111,9 @@ class RetrainJob:
         if waiting := self._waiting(job, mix, parts):
             return waiting
         known = self._store.manifest(str(job.store.current())).prompt.brands
-        served = [] if brand else [*(each.brand for each in parts if each.brand), *known]
+        brands = () if brand else (*(each.brand for each in data.mixes.values()), *known)
+        with_own = self._brands_with_a_version()
+        served = [each for each in brands if each and brand_key(each) not in with_own]
         try:
             this = job.start(mix, data.feedback, served)
         except TooLittleData as cause:
@@ -120,7 +130,10 @@ class RetrainJob:
         tried = Seen()
         for each in past:
             tried |= log.articles_of(each)
+        tried = Seen(keys=tried.keys) if self._options.back_catalogue else tried
         count, path = mix.count_not_in(tried), None
+        if past and past[-1].passed and past[-1].challenger == job.store.current():
+            count = min(len(mix.new), count + past[-1].counts.get("left_for_later", 0))
         if past and not past[-1].passed and count < len(mix.new):
             last, path = past[-1], log.path_of(past[-1])
             least = min(least, max(1, (last.new_articles_needed or 2**62) - last.counts["new"]))
@@ -143,13 +156,23 @@ class RetrainJob:
 
         Data that failed the gate may be tried again with other settings. Data that passed may not.
         """
-        if store.current() not in (earlier.current, earlier.challenger):
+        # What a brand rolled back must not return just because the default got a new adapter.
+        is_own = (
+            earlier.passed and store.brand and brand_key(earlier.brand) == brand_key(store.brand)
+        )
+        is_same_base = is_own and self._base_of(store.current()) == self._base_of(earlier.current)
+        if not (is_same_base or store.current() in (earlier.current, earlier.challenger)):
             return False
         if not earlier.passed:
             is_same_round = brand_key(earlier.brand) == brand_key(store.brand)
             return is_same_round and earlier.settings == self._settings
         both_train = not (self._challenger or earlier.settings["challenger"])
         return both_train or earlier.settings == self._settings
+
+    def _base_of(self, version: str | None) -> str | None:
+        with suppress(HeadsmithError):  # It may have been removed.
+            return self._store.version(str(version)).base or version
+        return version
 
     def _new_mix(self, brand: str) -> Mix:
         store, seen = self._store.for_brand("" if self._is_together else brand), Seen()

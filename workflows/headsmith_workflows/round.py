@@ -128,8 +128,6 @@ class RoundJob:
             raise Stopped
         suggested = set(json.loads((self.folder / round_data.SUGGESTED).read_bytes()))
         checks = gate(old, new, articles, suggested, self.options.margins, this.serves)
-        if not any(each.measure == "unsupported" for each in checks):
-            self.caller.note("no verifier answered, so only word matching has checked the facts")
         decision = decide(checks)
         if challenger == this.current:
             decision = Decision("too few to tell", ["it is the current model"])

@@ -9,7 +9,7 @@ from headsmith_cli.server_flags import Store
 from headsmith_cli.terminal import printable, report
 from headsmith_cli.views.models import show_pointers
 from headsmith_evaluator.reports.phrases import size_text
-from headsmith_shared.errors import needing_extra
+from headsmith_shared.errors import invalid_setting, needing_extra
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.storage.home import home
 from headsmith_workflows.options import store_or_default
@@ -44,6 +44,8 @@ def add(
     with needing_extra("all"):
         from headsmith_shared.models.loader import load_model
 
+    if brand and not and_promote:
+        raise invalid_setting("--brand needs --promote, since a version belongs to no brand")
     opened = _open(store, brand)
     with Console(stderr=True).status("Checking and copying"):
         load_model(model)  # Refuses a model that no server could load.
@@ -80,6 +82,8 @@ def promote(
     """
     opened = _open(store, brand)
     opened.require_whole(found := opened.resolve(version))
+    if share is not None and found == opened.current():
+        raise invalid_setting(f"a trial of {found} needs another version to be current")
     pointers = opened.promote(
         found,
         lambda now: now.promoted(found) if share is None else now.on_trial(found, share),

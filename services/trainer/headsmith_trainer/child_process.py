@@ -182,4 +182,5 @@ def main(descriptor: int) -> None:
     caller.send(outcome)
     if any_still_running():
         os._exit(0)
-    gc.freeze()  # Otherwise the exit would first collect every library's objects.
+    if "triton" not in sys.modules:  # It would report its frozen objects as leaks.
+        gc.freeze()  # Otherwise the exit would first collect every library's objects.

@@ -84,7 +84,7 @@ class ModelStore:
         files = (base.path / CONFIG, base.path / TOKENIZER, *weight_files(base.path))
         wanted = {path.name: sha256_of(path).hex() for path in files}
         same = [each.id for each in self.versions() if wanted.items() <= each.sha256.items()]
-        served = {each.current for each in self.all_pointers()}
+        served = {each.current for each in self.all_pointers(damaged={})}
         # Of several copies, a served one saves the generators from loading a second.
         return max(same, key=served.__contains__) if same else self.add(base).id
 
@@ -157,8 +157,11 @@ class ModelStore:
         with self._reporting_io_errors():
             return self._storage.size_of(f"{_VERSIONS}/{version_id}")
 
-    def roles(self) -> dict[str, str]:
-        """What each version that must not be removed is needed as."""
+    def roles(self, check: bool = False) -> dict[str, str]:
+        """What each version that must not be removed is needed as.
+
+        With `check`, a rollback's target is the one that it would take, which must be whole.
+        """
         ids, needed = self.ids(), dict[str | None, str]()
         for now in reversed(self.all_pointers()):
             earlier = [
@@ -169,7 +172,8 @@ class ModelStore:
                 needed.setdefault(
                     next(filter(self._can_verify, earlier), None), "the stand-in verifier"
                 )
-            needed.setdefault(next(iter(earlier), None), f"the rollback target{whose}")
+            for target in (earlier, filter(self._is_whole, earlier) if check else ()):
+                needed.setdefault(next(iter(target), None), f"the rollback target{whose}")
             needed |= {now.candidate: f"the candidate{whose}", now.current: f"current{whose}"}
         for each in self.versions():
             if each.id in needed:
@@ -179,14 +183,14 @@ class ModelStore:
     def remove(self, version_id: str) -> None:
         with self._reporting_io_errors(), self._storage.locked():
             bases = {each.base: f"the base of {each.id}" for each in self.versions()}
-            if role := self.roles().get(version_id) or bases.get(version_id):
+            if role := self.roles(check=True).get(version_id) or bases.get(version_id):
                 raise invalid_setting(f"{version_id} is {role}, so it was not removed")
             self._storage.delete(f"{_VERSIONS}/{version_id}/{CHECKSUMS}")  # Now it is no version.
             self._storage.delete(f"{_VERSIONS}/{version_id}")
 
     def unneeded(self, keep: int) -> list[str]:
         """The versions that have no role, but for the newest `keep`. Adapters come first."""
-        roles, versions = self.roles(), self.versions()
+        roles, versions = self.roles(check=True), self.versions()
         spare = [each for each in reversed(versions) if each.id not in roles][keep:]
         bases = {each.base for each in versions if each not in spare}
         return [e.id for e in sorted(spare, key=lambda each: not each.base) if e.id not in bases]
@@ -207,10 +211,20 @@ class ModelStore:
     def pointers(self) -> Pointers:
         return self._latest(self._history) or Pointers(brand=self.brand)
 
-    def all_pointers(self) -> list[Pointers]:
-        """The default ones, and then those of each brand that has ever had any."""
-        of_brands = (self._latest(f"{_BRANDS}/{each}") for each in self.names_in(_BRANDS))
-        return [self._latest(_HISTORY) or Pointers(), *filter(None, of_brands)]
+    def all_pointers(self, damaged: dict[str, HeadsmithError] | None = None) -> list[Pointers]:
+        """The default ones, and then those of each brand that has ever had any.
+
+        A brand whose history is damaged is an error, or is put in `damaged` by its `brand_folder`.
+        """
+        every = [self._latest(_HISTORY) or Pointers()]
+        for folder in self.names_in(_BRANDS):
+            try:
+                every += filter(None, [self._latest(f"{_BRANDS}/{folder}")])
+            except HeadsmithError as error:
+                if damaged is None:
+                    raise
+                damaged[folder] = error
+        return every
 
     def history(self) -> list[Pointers]:
         """Oldest first. An entry that is damaged is left out."""
@@ -281,6 +295,12 @@ class ModelStore:
             if not self._storage.exists(name := f"{_VERSIONS}/{version_id}/{CHECKSUMS}"):
                 raise unusable(f"{self}/{name}", "is missing")
         return self.read(name, Version)
+
+    def _is_whole(self, version_id: str) -> bool:
+        with suppress(HeadsmithError):
+            self.require_whole(version_id)
+            return True
+        return False
 
     def _can_verify(self, version_id: str) -> bool:
         with suppress(HeadsmithError):

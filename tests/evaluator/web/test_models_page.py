@@ -69,10 +69,10 @@ async def test_the_pages_and_metrics_show_versions_verdicts_and_a_failed_retrain
         await eventually(lambda: server.registry.get_sample_value("headsmith_retrain_failed"))
         async with aiohttp.ClientSession(f"http://{server.http_address}") as http:
             unknown = lxml.html.fromstring(await (await http.get("/model?id=absent")).text())
-            assert "is not there" in unknown.text_content()
+            assert "no such version" in unknown.text_content()
         listed, shown = await asyncio.to_thread(read_in_a_browser, server.http_address)
     assert f"{MARKUP} failed" in listed
-    assert f"too few to tell for {MARKUP}, ROUGE-L +0.5 (-2.5 to +3.5)" in listed
+    assert f"too few to tell for {MARKUP}. ROUGE-L, first: +0.5 (-2.5 to +3.5)" in listed
     assert "validation loss 2.00, from 2.50" in listed
     assert "About 580 new ones in all would settle it" in shown
     assert "Bridge to close" in shown

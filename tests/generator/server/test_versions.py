@@ -195,6 +195,20 @@ async def test_brands_get_their_adapters_on_one_engine_and_the_base_goes_on_veri
         assert await answer("Post") == before
 
 
+async def test_one_brands_damage_leaves_it_a_model_and_holds_back_no_other(newsroom):
+    post = newsroom.store.for_brand("Post")
+    broken = newsroom.store.add(locate_model(newsroom.options.model), "broken").id
+    newsroom.promote(newsroom.a)
+    post.change(lambda now: now.promoted(newsroom.b).promoted(broken))
+    newsroom.damage(broken)
+    async with newsroom.serving():
+        assert newsroom.router.route_of("post").current.version == newsroom.b
+        next(newsroom.folder.glob("brands/*/*.json")).write_text("{")
+        newsroom.promote(newsroom.b)
+        await eventually(lambda: newsroom.router.current.version == newsroom.b)
+        assert ("post" in newsroom.router.routes, newsroom.metric("model_behind")) == (True, 1)
+
+
 def verifying_copy(model, folder):
     shutil.copytree(model, folder)
     manifest = read_manifest(folder).model_dump(exclude_none=True) | {"can_verify": True}

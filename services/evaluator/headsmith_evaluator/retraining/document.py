@@ -37,6 +37,8 @@ def _document(verdict: Verdict, title: str) -> Document:
     columns = ["Brand", "Measure", "Gate", "Articles", "Current", "New", "Difference"]
     summary = [finding_text(verdict), *(() if verdict.passed else verdict.reasons)]
     summary.append(data_text(verdict.counts))
+    if not any(each.measure == "unsupported" for each in verdict.checks):
+        summary.append("No verifier answered, so only word matching has checked the facts.")
     if missing := [each.brand for each in verdict.checks if each.brand and not each.articles]:
         summary.append(f"No article tested it for {', '.join(dict.fromkeys(missing))}.")
     return Document(title, summary, [Table("The gate", columns, rows, labels=3, signed=True)])
@@ -54,7 +56,7 @@ def data_text(counts: dict[str, int]) -> str:
     text = "Data: {new:,} new articles, and {test:,} of them for the gate."
     if counts["train"]:
         text = (
-            "Data: {new:,} new articles and {older:,} older ones. {train:,} for training, "
+            "Data: {new:,} new articles and {older:,} older ones. Up to {train:,} for training, "
             "with {pairs:,} preference pairs, and the latest {test:,} for the gate."
         )
     if counts.get("left_for_later"):

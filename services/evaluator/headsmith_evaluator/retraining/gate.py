@@ -29,7 +29,7 @@ _AGAINST_PUBLISHED = ("rougeL", "best_rougeL", "likelihood")
 _LABELS = {
     "unsupported": "Unsupported suggestions, %",
     "picks": "Picks predicted, %",
-    "likelihood": "Published headline's log-probability a word",
+    "likelihood": "Published headline's log-probability, per 10 words",
 }
 
 
@@ -46,7 +46,7 @@ class Check(BaseModel):
     passed: bool | None = None  # None if it was not judged, which holds nothing back.
     # If true, the first-sentence baseline stands in for the current model.
     against_first_sentence: bool = False
-    finding: Finding | Literal["no worse", "no clear loss"] | None = None
+    finding: Finding | Literal["no worse", "no clear loss", "tolerated loss"] | None = None
     articles_needed: int | None = None  # About how many would settle it, or show its gain.
 
     @property
@@ -114,6 +114,8 @@ class _Rule:
             check.finding = "too few to tell"
             to_settle = -gain if gain < -self.margin else gain + must_prove * self.margin
             check.articles_needed = needed(to_settle)
+        elif best < 0:
+            check.finding = "tolerated loss"
         else:
             check.finding = "no worse" if worst >= -self.margin else "no clear loss"
             check.articles_needed = needed(gain) if self.is_aim else None
@@ -201,7 +203,8 @@ def _measure(system: System, articles: list[Article]) -> Floats:
     for each in (system.predictions[key_of(article)] for article in articles):
         verified = [e.unsupported for e in each.suggestions if e.unsupported is not None]
         unsupported = 100 * np.mean(verified) if verified else None
-        own.append([unsupported, each.picks_predicted, each.published_log_probability])
+        likelihood = each.published_log_probability
+        own.append([unsupported, each.picks_predicted, likelihood and 10 * likelihood])
     usual = measure(system, articles).reshape(len(articles), len(MEASURES))
     return np.hstack([usual, np.array(own, float).reshape(len(articles), len(_LABELS))])
 

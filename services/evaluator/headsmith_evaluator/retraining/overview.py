@@ -38,8 +38,10 @@ class VersionSummary:
         if not self.verdicts:
             return ""
         last = self.verdicts[-1]
-        gains = (each.difference for each in last.checks if each.measure == "rougeL")
-        gain = "".join(f", ROUGE-L {each.text(signed=True)}" for each in list(gains)[:1])
+        deciding = [each for each in last.checks if each.finding == last.finding]
+        gain = "".join(
+            f". {e.name}: {e.difference.text(signed=True)}" for e in (deciding or last.checks)[:1]
+        )
         return last.result + f" for {last.brand}" * bool(last.brand) + gain
 
 

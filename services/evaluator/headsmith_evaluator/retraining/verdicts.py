@@ -1,6 +1,7 @@
 """The records of a retrain: the round in progress, and the verdicts of finished rounds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from headsmith_evaluator.retraining.gate import Check, Finding
+from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.seen import Seen
 from headsmith_shared.model_store.store import ModelStore
@@ -90,9 +92,15 @@ class VerdictLog:
 
     store: ModelStore
 
-    def verdicts(self) -> list[Verdict]:
-        names = (each for each in self.store.names_in(_VERDICTS) if each.endswith(".json"))
-        return [self.store.read(f"{_VERDICTS}/{each}", Verdict) for each in names]
+    def verdicts(self, report: Callable[[str], None] = lambda _: None) -> list[Verdict]:
+        """Oldest first. One that is damaged is reported and left out."""
+        found = []
+        for name in (each for each in self.store.names_in(_VERDICTS) if each.endswith(".json")):
+            try:
+                found.append(self.store.read(f"{_VERDICTS}/{name}", Verdict))
+            except HeadsmithError as error:
+                report(f"passing over {error}")
+        return found
 
     def path_of(self, verdict: Verdict) -> str:
         return f"{self.store}/{_VERDICTS}/{verdict.id}.json"

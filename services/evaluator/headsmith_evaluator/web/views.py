@@ -9,7 +9,7 @@ from headsmith_evaluator.retraining.overview import summaries_of
 from headsmith_evaluator.retraining.runs import last_run
 from headsmith_evaluator.store import ab_reports, dead_letters, pick_summaries, summaries
 from headsmith_evaluator.store.database import Database
-from headsmith_shared.errors import invalid_setting
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.model_store.store import ModelStore
 
 TESTS_A_PAGE = 25
@@ -52,7 +52,9 @@ def models(store: ModelStore, _query: Query) -> dict[str, Any]:
 
 
 def model(store: ModelStore, query: Query) -> dict[str, Any]:
-    [summary] = summaries_of(store, [store.resolve(query.get("id", ""))])
+    if (wanted := query.get("id", "")) not in store.ids():
+        raise HeadsmithError(Reason.UNKNOWN_MODEL, "the store has no such version", "NOT_FOUND")
+    [summary] = summaries_of(store, [wanted])
     verdicts = [(each, past_document(each)) for each in reversed(summary.verdicts)]
     return {"model": summary, "verdicts": verdicts}
 

@@ -16,7 +16,7 @@ from headsmith_generator.writers.base import Writer
 from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import Pointers, brand_key
-from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.model_store.store import ModelStore, brand_folder
 from headsmith_shared.models.loader import LoadedModel, load_model
 from headsmith_shared.threads import in_daemon_thread
 
@@ -73,8 +73,10 @@ class StoreWatcher:
             await self._pool.unload_unused(self._router.is_using)
 
     async def catch_up(self) -> None:
+        damaged: dict[str, HeadsmithError] = {}
         try:
-            default, *of_brands = every = await in_daemon_thread(self._store.all_pointers)
+            every = await in_daemon_thread(partial(self._store.all_pointers, damaged))
+            default, *of_brands = every
             if self._pointers[0].current and not default.current:
                 raise HeadsmithError(Reason.UNREADABLE_FILE, f"{self._store} has lost its history")
         except HeadsmithError as error:
@@ -86,11 +88,10 @@ class StoreWatcher:
         routes = {"": await self._route_for(default, self._router.current)}
         for each in of_brands:
             if each.current or each.candidate:
-                # While its own version fails to load, a brand keeps what it was served.
-                served = self._router.routes.get(brand_key(each.brand)) if each.current else None
-                routes[brand_key(each.brand)] = await self._route_for(
-                    each, (served or routes[""]).current
-                )
+                routes[brand_key(each.brand)] = await self._brands_route(each, routes[""].current)
+        for brand, route in self._router.routes.items():
+            if brand_folder(brand) in damaged:
+                routes[brand] = route
         for brand, (current, canary, share) in routes.items():
             if routes[brand] != self._router.routes.get(brand):
                 versions = {"current": current.version, "candidate": canary and canary.version}
@@ -99,6 +100,17 @@ class StoreWatcher:
             self._router.switch(routes)
         wanted = {version for each in every for version in (each.current, each.candidate)}
         self._behind.set(bool(self._failed_at.keys() & wanted))
+        if damaged:
+            self._log_fault("cannot read a brand's history", next(iter(damaged.values())))
+
+    async def _brands_route(self, pointers: Pointers, default: Writer) -> Route:
+        """While its version fails to load, a brand keeps what it had, or gets its previous one."""
+        if pointers.current and (served := self._router.routes.get(brand_key(pointers.brand))):
+            return await self._route_for(pointers, served.current)
+        for version in (pointers.current, *reversed(pointers.earlier)) if pointers.current else ():
+            if writer := await self._writer_for(version):
+                return await self._route_for(pointers, writer)
+        return await self._route_for(pointers, default)
 
     async def _route_for(self, pointers: Pointers, otherwise: Writer) -> Route:
         current = await self._writer_for(pointers.current) or otherwise
