@@ -9,9 +9,10 @@ PROTOS := $(wildcard protos/headsmith/v1/*.proto)
 KERNELS := $(wildcard $(addprefix services/generator/headsmith_generator/engine/cpu/kernels/*.,c h toml))
 PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
-generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS)
+generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS) \
+	--include_source_info --descriptor_set_out=$(1)/headsmith/v1/descriptors.binpb
 
-.PHONY: run test test-system install lint examples check-install bench bench-corpus bench-evaluator bench-training gpu-kit gpu-check protos constraints pin-release
+.PHONY: run test test-system install lint lint-web wordpress examples check-install bench bench-corpus bench-evaluator bench-training gpu-kit gpu-check protos constraints pin-release
 
 run: .venv/can-suggest
 	@$(BIN)/headsmith suggest examples/article.txt
@@ -24,7 +25,7 @@ test-system: install
 
 install: .venv/installed
 
-lint: install
+lint: install lint-web
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -34,6 +35,19 @@ lint: install
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(call generate,$$fresh) && \
 	diff -r -x '*.proto' -x '__*' "$$fresh/headsmith/v1" protos/headsmith/v1 || \
 	{ echo "The generated code is out of date: run make protos" >&2; exit 1; }
+
+lint-web: .ci/eslint/node_modules
+	$</.bin/eslint --config .ci/eslint/eslint.config.js $$(git ls-files '*.js')
+	find integrations -name '*.php' -print0 | xargs -0 -n 1 php -l >/dev/null
+	phpcs --standard=PSR12 --extensions=php integrations
+
+.ci/eslint/node_modules: .ci/eslint/package-lock.json
+	cd .ci/eslint && npm ci --no-audit --no-fund
+
+# The plug-in, as WordPress's "Upload Plugin" takes it.
+wordpress:
+	mkdir -p dist
+	cd integrations/wordpress && $(PYTHON) -m zipfile --create $(CURDIR)/dist/headsmith.zip headsmith
 
 examples:
 	cd examples/cms-go && $(BUF) generate && go build

@@ -68,7 +68,8 @@ def search_all(model: str, articles: list[Article], cache: Path) -> None:
             request = pb.GenerateRequest(
                 article=pb.Article(body=each.text), allow_any_language=True
             )
-            article, rules = prepare(request, HouseStyle(), writer.languages)
+            article, by_slot = prepare(request, HouseStyle(), writer.languages)
+            rules = by_slot[""]
             task = WritingTask(article, "", rules, 4, writer.defaults, math.inf)
             passed = filter_drafts(asyncio.run(writer.write(task)).drafts, task, writer).passed
             found = [(draft.text, draft.mean_log_probability) for draft in passed]

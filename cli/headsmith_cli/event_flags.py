@@ -75,5 +75,8 @@ class FilterFlags:
     since: Annotated[str, Option(metavar="YYYY-MM-DD", help="The first day, in UTC.")] = ""
     until: Annotated[str, Option(metavar="YYYY-MM-DD", help="The last day, in UTC.")] = ""
 
-    def message(self) -> Filter:
-        return Filter(brand=self.brand, since=self.since, until=self.until)
+    def message(self, slot: str = "") -> Filter:
+        return Filter(brand=self.brand, since=self.since, until=self.until, slot=slot)
+
+
+PickSlot = Annotated[str, Option(metavar="NAME", help="Only the picks for this slot.")]

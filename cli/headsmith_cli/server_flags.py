@@ -11,8 +11,9 @@ from headsmith_cli.groups import options_from
 from headsmith_cli.settings import highest_precedence
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.options import GeneratorOptions, Limits, PublishOptions
-from headsmith_shared.errors import invalid_setting
+from headsmith_shared.errors import HeadsmithError, invalid_setting
 from headsmith_shared.events.kafka import KafkaOptions
+from headsmith_shared.rpc.grants import parse_token_line
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.storage.files import read_bytes
 from headsmith_workflows.options import database_or_default, store_or_default
@@ -32,13 +33,19 @@ class ListenFlags:
         list[str] | None,
         Option(help="A bearer token to accept. Prefer HEADSMITH_TOKEN: `ps` shows flags."),
     ] = None
-    token_file: Annotated[Path | None, Option(help="Bearer tokens to accept, one a line.")] = None
+    token_file: Annotated[
+        Path | None, Option(help="Tokens to accept, one a line: TOKEN [SCOPE,…] [brands=NAME,…].")
+    ] = None
     allow_unauthenticated: Annotated[
         bool, Option("--allow-unauthenticated", help="Listen beyond loopback with no token.")
     ] = False
     allowed_host: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="A name by which HTTP clients know this server."),
+    ] = None
+    allowed_origin: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="A site whose pages may call the HTTP API from a browser."),
     ] = None
     tls_cert: Annotated[Path | None, Option(help="PEM certificate chain for both ports.")] = None
     tls_key: Annotated[Path | None, Option(help="PEM private key.")] = None
@@ -55,9 +62,14 @@ class ListenFlags:
 
     def options(self, port: int, http_port: int) -> ServerOptions:
         tokens = (*(self.token or ()), *_read_tokens(self.token_file))
-        hosts = tuple(self.allowed_host or ())
         return options_from(
-            self, ServerOptions, port=port, http_port=http_port, tokens=tokens, allowed_hosts=hosts
+            self,
+            ServerOptions,
+            port=port,
+            http_port=http_port,
+            tokens=tokens,
+            allowed_hosts=tuple(self.allowed_host or ()),
+            allowed_origins=tuple(self.allowed_origin or ()),
         )
 
 
@@ -197,7 +209,14 @@ def _read_tokens(path: Path | None) -> list[str]:
     if path is None:
         return []
     lines = read_bytes(path).decode("utf-8-sig", errors="replace").splitlines()
-    tokens = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
+    tokens = []
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line and not line.startswith("#"):
+            try:
+                parse_token_line(line)
+            except HeadsmithError as error:
+                raise invalid_setting(f"{path}:{number}: {error}") from None
+            tokens.append(line)
     if not tokens:  # An empty secret must not quietly turn authentication off.
         raise invalid_setting(f"{path}: has no token")
     return tokens

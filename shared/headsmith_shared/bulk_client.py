@@ -47,6 +47,7 @@ class BulkRequest:
     slot: str = ""
     deep_check: bool = False
     recent_headlines: tuple[str, ...] = ()
+    slots: tuple[str, ...] = ()
 
     async def generate(
         self, client: "AsyncClient", article: Article
@@ -58,6 +59,7 @@ class BulkRequest:
             decoding=self.decoding,
             purpose=self.purpose,
             recent_headlines=self.recent_headlines,
+            slots=self.slots,
         )
 
     async def check(

@@ -1,4 +1,4 @@
-"""The Python client of the generator. It imports no torch.
+"""The Python client. It needs only gRPC, and is also the distribution headsmith-client.
 
 with Client("127.0.0.1:50051") as client:
     for suggestion in client.generate(body).suggestions:
@@ -6,10 +6,20 @@ with Client("127.0.0.1:50051") as client:
 """
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from uuid import uuid4
 
+from headsmith.v1.evaluator_pb2 import (
+    GetWeightsRequest,
+    GetWeightsResponse,
+    RecordRequest,
+    RecordResponse,
+)
+from headsmith.v1.evaluator_pb2_grpc import EvaluatorServiceStub
+from headsmith.v1.events_pb2 import COUNTING_INCREMENT, COUNTING_TOTAL, Event
 from headsmith.v1.generator_pb2 import (
     Article,
     CheckRequest,
@@ -31,7 +41,7 @@ __all__ = ["Article", "AsyncClient", "Client", "Decoding", "HeadsmithError", "Ru
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT_SECONDS = 60.0
 
-Request = TypeVar("Request", GenerateRequest, CheckRequest)
+Request = TypeVar("Request")
 Response = TypeVar("Response")
 Arguments = ParamSpec("Arguments")
 
@@ -41,6 +51,7 @@ class Client:
 
     `tls` trusts the system's certificate authorities; `tls_ca` trusts those in a PEM file.
     `timeout` is each call's deadline in seconds, unless the call gives its own.
+    `evaluator` is where picks and outcomes go, if that is not `address`, as it is for `up`.
     """
 
     def __init__(
@@ -51,10 +62,14 @@ class Client:
         tls: bool = False,
         tls_ca: str | Path | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        evaluator: str | None = None,
     ) -> None:
-        self._connection = Connection("a generator", address, token, tls, tls_ca, timeout)
-        self._channel = self._connection.open()
-        self._stub = GeneratorServiceStub(self._channel)
+        settings = (token, tls, tls_ca, timeout)
+        self._generator = Connection("a generator", address, *settings)
+        self._evaluator = Connection("an evaluator", evaluator or address, *settings)
+        self._channels = [each.open() for each in (self._generator, self._evaluator)]
+        self._stub = GeneratorServiceStub(self._channels[0])
+        self._evaluator_stub = EvaluatorServiceStub(self._channels[1])
 
     def generate(
         self,
@@ -64,6 +79,7 @@ class Client:
         decoding: Decoding | None = None,
         rules: Rules | None = None,
         slot: str = "",
+        slots: Sequence[str] = (),
         deep_check: bool = False,
         allow_any_language: bool = False,
         purpose: str = "editorial",
@@ -85,8 +101,9 @@ class Client:
             deep_check=deep_check,
             purpose=f"PURPOSE_{purpose.upper()}",
             recent_headlines=recent_headlines,
+            slots=[slots] if isinstance(slots, str) else slots,
         )
-        return self._call(self._stub.Generate, request, timeout)
+        return self._call(self._generator, self._stub.Generate, request, timeout)
 
     def check(
         self,
@@ -113,13 +130,80 @@ class Client:
             skip_scores=skip_scores,
             verify=verify,
         )
-        return self._call(self._stub.Check, request, timeout)
+        return self._call(self._generator, self._stub.Check, request, timeout)
 
     def get_model(self, *, timeout: float | None = None) -> GetModelResponse:
-        return self._call(self._stub.GetModel, GetModelRequest(), timeout)
+        return self._call(self._generator, self._stub.GetModel, GetModelRequest(), timeout)
+
+    def record_pick(
+        self,
+        generation_id: str = "",
+        *,
+        suggestion_id: str = "",
+        published_headline: str = "",
+        slot: str = "",
+        shown_suggestion_ids: Sequence[str] = (),
+        article_id: str | int = "",
+        brand: str = "",
+        event_id: str = "",
+        timeout: float | None = None,
+    ) -> RecordResponse:
+        """Report what an editor published. Leave out `suggestion_id` if they took no suggestion."""
+        pick = {
+            "generation_id": generation_id,
+            "suggestion_id": suggestion_id,
+            "published_headline": published_headline,
+            "slot": slot,
+            "shown_suggestion_ids": shown_suggestion_ids,
+        }
+        request = _one_event(event_id, article_id, brand, editor_pick=pick)
+        return self._call(self._evaluator, self._evaluator_stub.Record, request, timeout)
+
+    def record_outcome(
+        self,
+        test_id: str,
+        arm_id: str,
+        *,
+        impressions: int,
+        clicks: int,
+        headline: str = "",
+        is_total: bool = False,
+        period_start: datetime | None = None,
+        period_end: datetime | None = None,
+        article_id: str | int = "",
+        brand: str = "",
+        event_id: str = "",
+        timeout: float | None = None,
+        **fields: Any,
+    ) -> RecordResponse:
+        """Report new counts for an arm of an A/B test, or with `is_total` its running totals.
+
+        If you may repeat the call, give an `event_id`, so that the counts are added only once.
+        `fields` are the other fields of `AbOutcome`, such as `adaptive`.
+        """
+        outcome = {
+            "test_id": test_id,
+            "arm_id": arm_id,
+            "impressions": impressions,
+            "clicks": clicks,
+            "headline": headline,
+            "counting": COUNTING_TOTAL if is_total else COUNTING_INCREMENT,
+            "period_start": period_start,
+            "period_end": period_end,
+        }
+        request = _one_event(event_id, article_id, brand, ab_outcome=outcome | fields)
+        return self._call(self._evaluator, self._evaluator_stub.Record, request, timeout)
+
+    def get_weights(
+        self, test_id: str, *, exploration: float | None = None, timeout: float | None = None
+    ) -> GetWeightsResponse:
+        """How to divide a test's traffic between its arms."""
+        request = _message(GetWeightsRequest, test_id=test_id, exploration=exploration)
+        return self._call(self._evaluator, self._evaluator_stub.GetWeights, request, timeout)
 
     def close(self) -> None:
-        self._channel.close()
+        for each in self._channels:
+            each.close()
 
     def __enter__(self) -> Self:
         return self
@@ -128,10 +212,10 @@ class Client:
         self.close()
 
     def _call(
-        self, rpc: Callable[..., Response], request: object, timeout: float | None
+        self, to: Connection, rpc: Callable[..., Response], request: object, timeout: float | None
     ) -> Response:
-        with self._connection.call(timeout) as arguments:
-            return rpc(request, **arguments)
+        with to.call(timeout) as arguments:
+            return _unless_set_aside(rpc(request, **arguments))
 
 
 def _as_coroutine(
@@ -157,17 +241,25 @@ class AsyncClient:
         tls: bool = False,
         tls_ca: str | Path | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        evaluator: str | None = None,
     ) -> None:
-        self._connection = Connection("a generator", address, token, tls, tls_ca, timeout)
-        self._channel = self._connection.open_async()
-        self._stub = GeneratorServiceStub(self._channel)
+        settings = (token, tls, tls_ca, timeout)
+        self._generator = Connection("a generator", address, *settings)
+        self._evaluator = Connection("an evaluator", evaluator or address, *settings)
+        self._channels = [each.open_async() for each in (self._generator, self._evaluator)]
+        self._stub = GeneratorServiceStub(self._channels[0])
+        self._evaluator_stub = EvaluatorServiceStub(self._channels[1])
 
     generate = _as_coroutine(Client.generate)
     check = _as_coroutine(Client.check)
     get_model = _as_coroutine(Client.get_model)
+    record_pick = _as_coroutine(Client.record_pick)
+    record_outcome = _as_coroutine(Client.record_outcome)
+    get_weights = _as_coroutine(Client.get_weights)
 
     async def close(self) -> None:
-        await self._channel.close()
+        for each in self._channels:
+            await each.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -175,18 +267,36 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _call(self, rpc: Callable[..., Any], request: object, timeout: float | None) -> Any:
-        with self._connection.call(timeout) as arguments:
-            return await rpc(request, **arguments)
+    async def _call(
+        self, to: Connection, rpc: Callable[..., Any], request: object, timeout: float | None
+    ) -> Any:
+        with to.call(timeout) as arguments:
+            return _unless_set_aside(await rpc(request, **arguments))
 
 
 def _request(
     kind: type[Request], article: str | Article, allow_any_language: bool, **fields: Any
 ) -> Request:
+    given = {"body": article} if isinstance(article, str) else article
+    return _message(kind, article=given, allow_any_language=allow_any_language, **fields)
+
+
+def _one_event(event_id: str, article_id: str | int, brand: str, **kind: Any) -> RecordRequest:
+    ids = {"id": event_id or str(uuid4()), "article_id": str(article_id or "")}
+    return RecordRequest(events=[_message(Event, **ids, brand=brand, **kind)])
+
+
+def _message(kind: type[Request], **fields: Any) -> Request:
     try:
-        message = Article(body=article) if isinstance(article, str) else article
-        return kind(article=message, allow_any_language=allow_any_language, **fields)
+        return kind(**fields)
     except UnicodeError:
         raise HeadsmithError(Reason.NOT_TEXT, "the text is not valid Unicode") from None
     except (TypeError, ValueError) as error:
         raise HeadsmithError(Reason.MALFORMED_REQUEST, f"not a request: {shorten(error)}") from None
+
+
+def _unless_set_aside(response: Response) -> Response:
+    if isinstance(response, RecordResponse) and response.set_aside:
+        message = f"the event was set aside: {response.set_aside[0].cause}"
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, message)
+    return response

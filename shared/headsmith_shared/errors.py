@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # headsmith-client has this module, but not pydantic.
+    from pydantic import ValidationError
 
 
 class Reason(StrEnum):
@@ -23,6 +25,8 @@ class Reason(StrEnum):
     PORT_UNAVAILABLE = "PORT_UNAVAILABLE"
     BAD_TOKEN = "BAD_TOKEN"
     FOREIGN_REQUEST = "FOREIGN_REQUEST"
+    NOT_ALLOWED = "NOT_ALLOWED"
+    UNKNOWN_ROUTE = "UNKNOWN_ROUTE"
     UNKNOWN_TEST = "UNKNOWN_TEST"
     DATABASE_UNAVAILABLE = "DATABASE_UNAVAILABLE"
     OVERLOADED = "OVERLOADED"
@@ -37,6 +41,8 @@ class Reason(StrEnum):
 _CODES: dict[str, str] = {
     Reason.BAD_TOKEN: "UNAUTHENTICATED",
     Reason.FOREIGN_REQUEST: "PERMISSION_DENIED",
+    Reason.NOT_ALLOWED: "PERMISSION_DENIED",
+    Reason.UNKNOWN_ROUTE: "NOT_FOUND",
     Reason.UNKNOWN_TEST: "NOT_FOUND",
     Reason.DATABASE_UNAVAILABLE: "UNAVAILABLE",
     Reason.OVERLOADED: "RESOURCE_EXHAUSTED",
@@ -68,6 +74,8 @@ def invalid_setting(message: str) -> HeadsmithError:
 @contextmanager
 def validating(prefix: str = "") -> Iterator[None]:
     """Turn pydantic's error into an invalid setting that names the first fault."""
+    from pydantic import ValidationError
+
     try:
         yield
     except ValidationError as error:
@@ -94,7 +102,7 @@ def shorten(cause: object, limit: int = 200) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: "ValidationError") -> str:
     """The first fault that pydantic found, as "field: cause"."""
     problem = error.errors()[0]
     cause = problem["msg"].removeprefix("Value error, ")

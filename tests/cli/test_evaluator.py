@@ -47,7 +47,7 @@ def test_an_editor_picks_by_keyboard_on_a_phone_and_finds_it_on_the_dashboard(tm
             article = page.get_by_label("Article", exact=True)
             article.fill("12345")
             page.keyboard.press("Control+Enter")
-            expect(page.get_by_role("status")).to_have_text("The article has no words")
+            expect(page.locator("#suggesting")).to_have_text("The article has no words.")
             article.fill(ARTICLE)
             page.keyboard.press("Control+Enter")
             expect(page.get_by_role("radio").first).to_be_focused(timeout=60_000)
@@ -67,7 +67,10 @@ def test_an_editor_picks_by_keyboard_on_a_phone_and_finds_it_on_the_dashboard(tm
             page.keyboard.type("<b>now</b>")
             expect(page.locator("#length")).to_contain_text(f"{len(second) + 11} characters")
             page.keyboard.press("Enter")
-            expect(page.get_by_role("status")).to_have_text(f"Recorded: {second} <b>now</b>")
+            page.get_by_role("button", name="Record it anyway").press(
+                "Enter"
+            )  # The article has no "b".
+            expect(page.locator("#recording")).to_have_text(f"Recorded: {second} <b>now</b>")
 
             page.get_by_role("button", name="Show others").press("Enter")
             expect(page.get_by_role("radio").first).to_be_focused(timeout=60_000)

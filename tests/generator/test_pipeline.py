@@ -13,7 +13,7 @@ from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.verifiers.lexical import LexicalVerifier
 from headsmith_generator.writers.base import Draft, Written
 from headsmith_shared.decoding.settings import PAPER
-from headsmith_shared.errors import invalid_setting
+from headsmith_shared.errors import HeadsmithError, invalid_setting
 from headsmith_shared.model_store.manifest import Manifest
 from tests.support.places import ARTICLE
 
@@ -132,3 +132,37 @@ async def test_a_headline_is_over_100_characters_only_if_the_request_allows_it()
     assert (list(refused.suggestions), "raise max_chars" in refused.shortfall) == ([], True)
     [allowed] = (await answer(writer, count=1, rules=pb.Rules(max_chars=120))).suggestions
     assert allowed.text == long
+
+
+async def test_each_slot_gets_what_it_would_get_alone_and_a_headline_is_verified_once():
+    long = "Council to run a free ferry while the Harbour Bridge is closed to cars"
+    writer = ListWriter([long, "Free ferry", "Council to run a free ferry every ten minutes"])
+    batches = []
+
+    class Counting(FerryVerifier):
+        async def verify(self, article, headlines, deadline):
+            batches.append(sorted(headlines))
+            return await super().verify(article, headlines, deadline)
+
+    together = await answer(writer, Counting(), slots=["PUSH", "web"], count=3)
+    assert list(map(len, batches)) == [3]
+    alone = [await answer(writer, Counting(), slot=each, count=3) for each in ("PUSH", "web")]
+    offered = [(each.slot, each.text) for each in together.suggestions]
+    assert offered == [(each.slot, each.text) for one in alone for each in one.suggestions]
+    assert [slot for slot, _ in offered] == ["PUSH"] * 2 + ["web"] * 3
+    assert together.shortfall.startswith("PUSH: found 2 of 3")
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"slot": "web", "slots": ["seo"]}, "not both"),
+        ({"slots": ["web", "Web"]}, "one name twice"),
+        ({"slots": [""]}, "an empty name"),
+        ({"slots": ["web", "print"]}, "no slot 'print': this brand's are web, seo, push"),
+        ({"slots": list("abcdefghi")}, "the limit is 8"),
+    ],
+)
+async def test_bad_slots_are_refused(fields, cause):
+    with pytest.raises(HeadsmithError, match=cause):
+        await answer(ListWriter(["Free ferry"]), **fields)

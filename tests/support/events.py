@@ -4,6 +4,7 @@ import random
 import uuid
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import cycle
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -27,16 +28,20 @@ def at(seconds):
 
 def generation(name, article="a1", time=0, brand="", headlines=HEADLINES, model="m1", **fields):
     suggestions = [Suggestion(id=f"{name}.{n}", text=text) for n, text in enumerate(headlines, 1)]
+    if slots := fields.get("slots"):  # The headlines are dealt out among them.
+        for suggestion, slot in zip(suggestions, cycle(slots)):
+            suggestion.slot = slot
     made = Generation(generation_id=name, model_version=model, suggestions=suggestions, **fields)
     return Event(id=name, time=at(time), article_id=article, brand=brand, generation=made)
 
 
-def pick(name, suggestion="", headline="", article="a1", time=60, shown=()):
+def pick(name, suggestion="", headline="", article="a1", time=60, shown=(), slot=""):
     picked = EditorPick(
         generation_id=name,
         suggestion_id=suggestion,
         published_headline=headline,
         shown_suggestion_ids=shown,
+        slot=slot,
     )
     return Event(id=uuid.uuid4().hex, time=at(time), article_id=article, editor_pick=picked)
 

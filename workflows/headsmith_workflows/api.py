@@ -34,11 +34,11 @@ def retrain(
             KeyboardInterrupt, or the end of the calling process, also saves one.
         options: The command's flags, with the same defaults. `store`, `work` and `database` say
             where things are, or `evaluator`, `token`, `tls` and `tls_ca` name a running evaluator.
-            `min_new`, `max_new`, `back_catalogue`, `archive_ratio` and `test_articles` choose the
-            data, and `only` and `together` the brands. `full` trains all the weights, `overrides`
-            is the list of `--set` strings, and `ray_address` the cluster. `rouge_margin`,
-            `warning_margin`, `style`, `verifier`, `share` and `challenger` set up the gate.
-            `dry_run` only fills in each round's `plan`.
+            `min_new`, `max_new`, `back_catalogue`, `learn_slot`, `archive_ratio` and
+            `test_articles` choose the data, and `only` and `together` the brands. `full` trains all
+            the weights, `overrides` is the list of `--set` strings, and `ray_address` the cluster.
+            `rouge_margin`, `warning_margin`, `style`, `verifier`, `share` and `challenger` set up
+            the gate. `dry_run` only fills in each round's `plan`.
 
     Raises:
         HeadsmithError: An option is wrong, or a step failed, in which case the other brands have

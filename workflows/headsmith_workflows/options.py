@@ -39,6 +39,7 @@ class RetrainOptions(EvaluatorAddress):
     back_catalogue: bool = False  # Whether articles count as new whatever their date.
     only: Sequence[str] = ()  # The brands to retrain, if not all.
     together: bool = False  # Whether all brands share one round, for the default model.
+    learn_slot: str | None = None  # Whose picks are headlines to learn from.
     full: bool = False  # Whether to train all the weights, and not an adapter.
     archive_ratio: Annotated[float, Field(ge=0, le=1000)] = 1
     test_articles: Annotated[int, Field(ge=20)] = 1000

@@ -14,7 +14,7 @@ from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.text.article import Article
 from headsmith_trainer.child_process import Caller
-from headsmith_trainer.corpus.mix import Mix, mixes_by_brand
+from headsmith_trainer.corpus.mix import Mix, mixes_by_brand, of_one_slot
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.prepare import prepare_corpus
 from headsmith_trainer.corpus.reader import Corpus
@@ -48,7 +48,10 @@ def gather(
     if is_named or not archive.files or Path(database_or_default(None)).exists():
         caller.status("Exporting feedback")
         with open_evaluator(options, caller.status) as call:
-            feedback = list(all_feedback(call, pb.Filter()))
+            exported = list(all_feedback(call, pb.Filter()))
+        feedback = of_one_slot(exported, options.learn_slot)
+        if count := len(exported) - len(feedback):
+            caller.note(f"left out {count:,} picks for other slots: see --learn-slot")
     mixes = mixes_by_brand(feedback, _archived(archive, caller), new_mix, datetime.now(UTC))
     for each in feedback:
         each.article_text = ""

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags
+from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags, PickSlot
 from headsmith_cli.flags import AsJson
 from headsmith_cli.server_flags import KafkaFlags
 from headsmith_cli.settings import highest_precedence
@@ -87,7 +87,9 @@ def list_(
         report("no event is set aside")
 
 
-def export(context: typer.Context, store: EvaluatorFlags, wanted: FilterFlags) -> None:
+def export(
+    context: typer.Context, store: EvaluatorFlags, wanted: FilterFlags, slot: PickSlot = ""
+) -> None:
     """Print what a model can learn from picks and decided tests, as JSON Lines.
 
     Example: headsmith events export --since 2026-01-01 > feedback.jsonl
@@ -96,7 +98,7 @@ def export(context: typer.Context, store: EvaluatorFlags, wanted: FilterFlags) -
         from headsmith_trainer.data.preferences import line_of
         from headsmith_workflows.evaluator_calls import all_feedback
 
-        for each in all_feedback(call, wanted.message()):
+        for each in all_feedback(call, wanted.message(slot)):
             print(line_of(each))
 
 

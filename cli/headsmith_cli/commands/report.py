@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from typer import Argument, Option
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags
+from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags, PickSlot
 from headsmith_cli.flags import AsJson
 from headsmith_cli.terminal import BAD_INPUT
 from headsmith_shared.errors import needing_extra
@@ -28,13 +28,14 @@ def picks(
     store: EvaluatorFlags,
     wanted: FilterFlags,
     files: Files = None,
+    slot: PickSlot = "",
     as_json: AsJson = False,
 ) -> None:
     """What editors did with the suggestions.
 
     Example: headsmith report picks --since 2026-01-01
     """
-    request = pb.GetPickReportRequest(filter=wanted.message())
+    request = pb.GetPickReportRequest(filter=wanted.message(slot))
     with _first_response(context, store, files, ExportFlags(), request) as (_, response):
         from headsmith_cli.views.document import show
         from headsmith_evaluator.picks.document import picks_document

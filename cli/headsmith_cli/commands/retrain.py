@@ -33,6 +33,10 @@ class DataFlags:
     together: Annotated[
         bool, Option("--together", help="Train the default model on all brands at once.")
     ] = False
+    learn_slot: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Learn from this slot's picks. Default: web, or the busiest."),
+    ] = None
     archive_ratio: Annotated[
         float, Option(min=0, max=1000, help="Older articles to mix in for each new one.")
     ] = RetrainOptions.archive_ratio

@@ -19,7 +19,9 @@ from headsmith_cli.server_flags import (
 )
 from headsmith_shared.errors import invalid_setting, needing_extra
 
-PeerToken = Annotated[str | None, Option(help="Its bearer token. Default: this server's first.")]
+PeerToken = Annotated[
+    str | None, Option(help="Its bearer token. Default: this server's first bare one.")
+]
 PeerAuthorities = Annotated[
     Path | None, Option(help="Reach it over TLS, and trust the authorities in this PEM file.")
 ]

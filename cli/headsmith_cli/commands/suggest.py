@@ -41,6 +41,9 @@ def suggest(
         Literal["editorial", "evaluation"],
         Option(help="With --server, only editorial requests count in the reports on picks."),
     ] = "editorial",
+    slots: Annotated[
+        str, Option(metavar="NAME,NAME", help="Fill several slots at once, such as web,seo,push.")
+    ] = "",
     recent_headline: Annotated[
         list[str] | None,
         Option(metavar="HEADLINE", help="With --writer-url, an example of the brand's style."),
@@ -61,6 +64,7 @@ def suggest(
         decoding.sampling.CopyFrom(sampling)
     request = editorial.applied_to(generator.request(count, decoding))
     request = replace(request, purpose=purpose, recent_headlines=tuple(recent_headline or ()))
+    request = replace(request, slots=tuple(slots.replace(",", " ").split()))
     entries = reading.sources(files).entries(limit)
     lines = partial(suggested_lines, with_evidence=evidence)
     answering = answer_each(

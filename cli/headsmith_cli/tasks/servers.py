@@ -11,6 +11,7 @@ from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink, Sink
 from headsmith_shared.logs import configure_logs
 from headsmith_shared.rpc.channel import Connection
 from headsmith_shared.rpc.evaluator_client import EvaluatorClient
+from headsmith_shared.rpc.grants import Grant, parse_token_line
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 from headsmith_shared.rpc.service import Service
@@ -19,8 +20,12 @@ from headsmith_shared.rpc.service import Service
 def peer(
     name: str, address: str | None, token: str | None, tls_ca: Path | None, server: ServerOptions
 ) -> Connection | None:
-    """Describe the way to the other service. By default it is sent this server's first token."""
-    token = token or next(iter(server.tokens), None)
+    """Describe the way to the other service.
+
+    By default it is sent the first of this server's tokens that has no limits, or else the first.
+    """
+    own = sorted(map(parse_token_line, server.tokens), key=lambda each: each[1] != Grant())
+    token = token or (own[0][0] if own else None)
     return Connection(name, address, token, False, tls_ca, timeout=60) if address else None
 
 

@@ -1,5 +1,7 @@
 """Suggestions and checked headlines in a terminal."""
 
+from itertools import groupby
+
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.errors import shorten
 
@@ -7,10 +9,12 @@ _EVIDENCE_CHARACTERS = 300
 
 
 def suggested_lines(response: pb.GenerateResponse, *, with_evidence: bool = False) -> list[str]:
-    lines = []
-    for number, suggestion in enumerate(response.suggestions, 1):
-        lines.append(f"  {number}. {suggestion.text}")
-        lines += _findings(suggestion, with_evidence)
+    lines, has_several = [], len({each.slot for each in response.suggestions}) > 1
+    for slot, suggestions in groupby(response.suggestions, lambda each: each.slot):
+        lines += [f"  {slot}:"] * has_several
+        for number, suggestion in enumerate(suggestions, 1):
+            lines.append(f"  {number}. {suggestion.text}")
+            lines += _findings(suggestion, with_evidence)
     return lines + [f"  ({response.shortfall})"] * bool(response.shortfall) + _verifier(response)
 
 

@@ -176,22 +176,26 @@ class Filter(_message.Message):
     BRAND_FIELD_NUMBER: _builtins.int
     SINCE_FIELD_NUMBER: _builtins.int
     UNTIL_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
     brand: _builtins.str
     """In any letter case. Default: all."""
     since: _builtins.str
     """The first day, as YYYY-MM-DD. Default: the earliest."""
     until: _builtins.str
     """The last day, as YYYY-MM-DD. Default: the latest."""
+    slot: _builtins.str
+    """Only the picks for this slot, in any letter case. It does not filter tests. Default: all."""
     def __init__(
         self,
         *,
         brand: _builtins.str = ...,
         since: _builtins.str = ...,
         until: _builtins.str = ...,
+        slot: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand", b"brand", "since", b"since", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand", b"brand", "since", b"since", "slot", b"slot", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -253,7 +257,7 @@ Global___GetPickReportRequest: _TypeAlias = GetPickReportRequest  # noqa: Y015
 
 @_typing.final
 class GetPickReportResponse(_message.Message):
-    """Each article that had editorial suggestions counts once, by its latest pick."""
+    """Each article that had editorial suggestions counts once for each slot, by its latest pick."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -264,6 +268,7 @@ class GetPickReportResponse(_message.Message):
     BY_POSITION_FIELD_NUMBER: _builtins.int
     PICKS_WITHOUT_GENERATION_FIELD_NUMBER: _builtins.int
     TRIALS_FIELD_NUMBER: _builtins.int
+    BY_SLOT_FIELD_NUMBER: _builtins.int
     picks_without_generation: _builtins.int
     """Articles whose latest pick is of a generation that has not arrived. They are in no share."""
     @_builtins.property
@@ -290,6 +295,10 @@ class GetPickReportResponse(_message.Message):
     def trials(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrialReport]:
         """Latest first."""
 
+    @_builtins.property
+    def by_slot(self) -> _containers.RepeatedCompositeFieldContainer[Global___PickShares]:
+        """Largest group first. Slots are in lower case, and the group "" has the articles without one."""
+
     def __init__(
         self,
         *,
@@ -300,10 +309,11 @@ class GetPickReportResponse(_message.Message):
         by_position: _abc.Iterable[Global___PositionShares] | None = ...,
         picks_without_generation: _builtins.int = ...,
         trials: _abc.Iterable[Global___TrialReport] | None = ...,
+        by_slot: _abc.Iterable[Global___PickShares] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["overall", b"overall"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_brand", b"by_brand", "by_day", b"by_day", "by_model_version", b"by_model_version", "by_position", b"by_position", "overall", b"overall", "picks_without_generation", b"picks_without_generation", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_brand", b"by_brand", "by_day", b"by_day", "by_model_version", b"by_model_version", "by_position", b"by_position", "by_slot", b"by_slot", "overall", b"overall", "picks_without_generation", b"picks_without_generation", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -394,7 +404,7 @@ class PickShares(_message.Message):
     MEAN_CHANGE_FIELD_NUMBER: _builtins.int
     CHANGE_BANDS_FIELD_NUMBER: _builtins.int
     group: _builtins.str
-    """The model version, brand or day."""
+    """The model version, brand, slot or day."""
     articles: _builtins.int
     """Articles in the group."""
     @_builtins.property
@@ -958,7 +968,7 @@ class ExportFeedbackResponse(_message.Message):
     """Empty on the last page."""
     @_builtins.property
     def feedback(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feedback]:
-        """An article has one for its pick and one for each of its decided tests."""
+        """An article has one for each slot's pick and one for each of its decided tests."""
 
     def __init__(
         self,
@@ -989,8 +999,9 @@ class Feedback(_message.Message):
     SUGGESTED_FIELD_NUMBER: _builtins.int
     PASSED_OVER_FIELD_NUMBER: _builtins.int
     ARTICLE_TEXT_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
     article_id: _builtins.str
-    """The CMS's id for the article, or one made from its generation's if it never gave one."""
+    """The CMS's id for the article, or one made from its draft's or generation's if it gave none."""
     brand: _builtins.str
     """In lower case."""
     chooser: Global___Chooser.ValueType
@@ -1001,6 +1012,8 @@ class Feedback(_message.Message):
     """True if the headline is a suggestion, edited or not."""
     article_text: _builtins.str
     """The cleaned text of its latest generation that has any. Empty if none was sent, or it expired."""
+    slot: _builtins.str
+    """The slot of an editor's pick, in lower case. Empty if it had none, and for a test."""
     @_builtins.property
     def article_time(self) -> _timestamp_pb2.Timestamp:
         """When the article's first event happened."""
@@ -1027,10 +1040,11 @@ class Feedback(_message.Message):
         suggested: _builtins.bool = ...,
         passed_over: _abc.Iterable[_builtins.str] | None = ...,
         article_text: _builtins.str = ...,
+        slot: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["article_time", b"article_time", "choice_time", b"choice_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "article_text", b"article_text", "article_time", b"article_time", "brand", b"brand", "choice_time", b"choice_time", "chooser", b"chooser", "headline", b"headline", "passed_over", b"passed_over", "suggested", b"suggested"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "article_text", b"article_text", "article_time", b"article_time", "brand", b"brand", "choice_time", b"choice_time", "chooser", b"chooser", "headline", b"headline", "passed_over", b"passed_over", "slot", b"slot", "suggested", b"suggested"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

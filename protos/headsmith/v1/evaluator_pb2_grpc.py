@@ -30,6 +30,9 @@ class EvaluatorServiceStub:
 
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
+
+    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
+    "read" for the rest. GetWeights takes "record" too.
     """
 
     def __init__(self, channel):
@@ -95,6 +98,9 @@ class EvaluatorServiceServicer:
 
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
+
+    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
+    "read" for the rest. GetWeights takes "record" too.
     """
 
     def Record(self, request, context):
@@ -140,7 +146,8 @@ class EvaluatorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ExportFeedback(self, request, context):
-        """Lists what a model can learn from: each article's latest pick, then each test that has a winner.
+        """Lists what a model can learn from: the latest pick for each article and slot, then each test
+        that has a winner.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -234,6 +241,9 @@ class EvaluatorService:
 
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
+
+    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
+    "read" for the rest. GetWeights takes "record" too.
     """
 
     @staticmethod

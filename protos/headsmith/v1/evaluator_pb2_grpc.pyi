@@ -31,6 +31,9 @@ class EvaluatorServiceStub:
 
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
+
+    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
+    "read" for the rest. GetWeights takes "record" too.
     """
 
     @_typing.overload
@@ -50,7 +53,9 @@ class EvaluatorServiceStub:
     GetWeights: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.GetWeightsRequest, _evaluator_pb2.GetWeightsResponse]
     """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet."""
     ExportFeedback: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ExportFeedbackRequest, _evaluator_pb2.ExportFeedbackResponse]
-    """Lists what a model can learn from: each article's latest pick, then each test that has a winner."""
+    """Lists what a model can learn from: the latest pick for each article and slot, then each test
+    that has a winner.
+    """
     ListSetAside: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ListSetAsideRequest, _evaluator_pb2.ListSetAsideResponse]
     """Lists the events that could not be stored, oldest first."""
     ReplaySetAside: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ReplaySetAsideRequest, _evaluator_pb2.ReplaySetAsideResponse]
@@ -66,6 +71,9 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
 
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
+
+    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
+    "read" for the rest. GetWeights takes "record" too.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -82,7 +90,9 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     GetWeights: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.GetWeightsRequest, _evaluator_pb2.GetWeightsResponse]  # type: ignore[assignment]
     """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet."""
     ExportFeedback: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ExportFeedbackRequest, _evaluator_pb2.ExportFeedbackResponse]  # type: ignore[assignment]
-    """Lists what a model can learn from: each article's latest pick, then each test that has a winner."""
+    """Lists what a model can learn from: the latest pick for each article and slot, then each test
+    that has a winner.
+    """
     ListSetAside: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ListSetAsideRequest, _evaluator_pb2.ListSetAsideResponse]  # type: ignore[assignment]
     """Lists the events that could not be stored, oldest first."""
     ReplaySetAside: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ReplaySetAsideRequest, _evaluator_pb2.ReplaySetAsideResponse]  # type: ignore[assignment]
@@ -97,6 +107,9 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
 
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
+
+    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
+    "read" for the rest. GetWeights takes "record" too.
     """
 
     @_abc_1.abstractmethod
@@ -153,7 +166,9 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _evaluator_pb2.ExportFeedbackRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_evaluator_pb2.ExportFeedbackResponse, _abc.Awaitable[_evaluator_pb2.ExportFeedbackResponse]]:
-        """Lists what a model can learn from: each article's latest pick, then each test that has a winner."""
+        """Lists what a model can learn from: the latest pick for each article and slot, then each test
+        that has a winner.
+        """
 
     @_abc_1.abstractmethod
     def ListSetAside(

@@ -127,6 +127,8 @@ class Generation(_message.Message):
     ARTICLE_TEXT_FIELD_NUMBER: _builtins.int
     ARTICLE_TEXT_CUT_FIELD_NUMBER: _builtins.int
     TRIAL_FIELD_NUMBER: _builtins.int
+    SLOTS_FIELD_NUMBER: _builtins.int
+    DRAFT_ID_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """As in the GenerateResponse. Required."""
     model_version: _builtins.str
@@ -137,6 +139,8 @@ class Generation(_message.Message):
     """The cleaned lead and body. Empty unless the generator is set to publish text."""
     article_text_cut: _builtins.bool
     """True if the end of `article_text` was cut off to fit the event."""
+    draft_id: _builtins.str
+    """The article's `draft_id`, or a hash of its brand and text if it had no id of either kind."""
     @_builtins.property
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[_generator_pb2.Suggestion]:
         """In the order returned."""
@@ -144,6 +148,10 @@ class Generation(_message.Message):
     @_builtins.property
     def trial(self) -> Global___Trial:
         """Set if chance decided which of two models got the article."""
+
+    @_builtins.property
+    def slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The slots that were asked for, at most 8. Empty if the request named none."""
 
     def __init__(
         self,
@@ -155,10 +163,12 @@ class Generation(_message.Message):
         article_text: _builtins.str = ...,
         article_text_cut: _builtins.bool = ...,
         trial: Global___Trial | None = ...,
+        slots: _abc.Iterable[_builtins.str] | None = ...,
+        draft_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["trial", b"trial"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_text", b"article_text", "article_text_cut", b"article_text_cut", "generation_id", b"generation_id", "model_version", b"model_version", "purpose", b"purpose", "suggestions", b"suggestions", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_text", b"article_text", "article_text_cut", b"article_text_cut", "draft_id", b"draft_id", "generation_id", b"generation_id", "model_version", b"model_version", "purpose", b"purpose", "slots", b"slots", "suggestions", b"suggestions", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -192,7 +202,7 @@ Global___Trial: _TypeAlias = Trial  # noqa: Y015
 
 @_typing.final
 class EditorPick(_message.Message):
-    """What an editor did with the suggestions. Of an article's picks, the latest counts."""
+    """What an editor did with the suggestions. Of an article's picks for one slot, the latest counts."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -200,6 +210,7 @@ class EditorPick(_message.Message):
     SHOWN_SUGGESTION_IDS_FIELD_NUMBER: _builtins.int
     SUGGESTION_ID_FIELD_NUMBER: _builtins.int
     PUBLISHED_HEADLINE_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """The generation that the editor saw. Default: the article's generation that holds the suggestion
     or the headline, or else its latest.
@@ -208,10 +219,14 @@ class EditorPick(_message.Message):
     """The suggestion that the editor took, whether or not they then edited it. Empty for none."""
     published_headline: _builtins.str
     """The headline as published. Default: the suggestion as offered."""
+    slot: _builtins.str
+    """The slot that the headline fills, in any letter case. Default: that of the suggestion, or else
+    "web" if the generation has it, or else the generation's first.
+    """
     @_builtins.property
     def shown_suggestion_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the suggestions, from the top of the editor's screen. At most 64. Default: all of
-        the generation's, in its order.
+        the generation's for the slot, in its order.
         """
 
     def __init__(
@@ -221,10 +236,11 @@ class EditorPick(_message.Message):
         shown_suggestion_ids: _abc.Iterable[_builtins.str] | None = ...,
         suggestion_id: _builtins.str = ...,
         published_headline: _builtins.str = ...,
+        slot: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["generation_id", b"generation_id", "published_headline", b"published_headline", "shown_suggestion_ids", b"shown_suggestion_ids", "suggestion_id", b"suggestion_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generation_id", b"generation_id", "published_headline", b"published_headline", "shown_suggestion_ids", b"shown_suggestion_ids", "slot", b"slot", "suggestion_id", b"suggestion_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

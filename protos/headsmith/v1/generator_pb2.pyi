@@ -143,6 +143,7 @@ class Article(_message.Message):
     LEAD_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
     BRAND_FIELD_NUMBER: _builtins.int
+    DRAFT_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The caller's id for the article, echoed in the response and logged. At most 256 characters."""
     lead: _builtins.str
@@ -153,6 +154,11 @@ class Article(_message.Message):
     """The publication that the article is for, in any letter case. A model that was trained on
     several writes in its voice. At most 256 characters.
     """
+    draft_id: _builtins.str
+    """Any key that stays the same for a draft that has no `id` yet. Requests that share one count as
+    one article, which takes the first id that a request or a pick gives it. At most 256
+    characters. Default: requests with no `id` are one article if their brand and text are the same.
+    """
     def __init__(
         self,
         *,
@@ -160,10 +166,11 @@ class Article(_message.Message):
         lead: _builtins.str = ...,
         body: _builtins.str = ...,
         brand: _builtins.str = ...,
+        draft_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "brand", b"brand", "id", b"id", "lead", b"lead"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "brand", b"brand", "draft_id", b"draft_id", "id", b"id", "lead", b"lead"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -184,8 +191,9 @@ class GenerateRequest(_message.Message):
     RULES_FIELD_NUMBER: _builtins.int
     DEEP_CHECK_FIELD_NUMBER: _builtins.int
     RECENT_HEADLINES_FIELD_NUMBER: _builtins.int
+    SLOTS_FIELD_NUMBER: _builtins.int
     count: _builtins.int
-    """How many suggestions to return, 1 to 16. Default 4, or 1 with the greedy preset."""
+    """How many suggestions each slot gets, 1 to 16. Default 4, or 1 with the greedy preset."""
     allow_any_language: _builtins.bool
     """Answer even if the article is clearly in a language that the model does not declare.
     Default false: such an article is refused with the reason UNSUPPORTED_LANGUAGE.
@@ -217,6 +225,12 @@ class GenerateRequest(_message.Message):
         most 1,000 characters each.
         """
 
+    @_builtins.property
+    def slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Several slots to fill in one call, in place of `slot`, such as "web", "seo" and "push". The
+        article is read once, and `rules` hold for all of them. At most 8.
+        """
+
     def __init__(
         self,
         *,
@@ -229,10 +243,11 @@ class GenerateRequest(_message.Message):
         rules: Global___Rules | None = ...,
         deep_check: _builtins.bool = ...,
         recent_headlines: _abc.Iterable[_builtins.str] | None = ...,
+        slots: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "article", b"article", "count", b"count", "decoding", b"decoding", "rules", b"rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "deep_check", b"deep_check", "purpose", b"purpose", "recent_headlines", b"recent_headlines", "rules", b"rules", "slot", b"slot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "deep_check", b"deep_check", "purpose", b"purpose", "recent_headlines", b"recent_headlines", "rules", b"rules", "slot", b"slot", "slots", b"slots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
@@ -514,7 +529,8 @@ class GenerateResponse(_message.Message):
     @_builtins.property
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
         """At most `count` headlines, the likeliest pick first and those with warnings last. No two are
-        the same after folding case and punctuation.
+        the same after folding case and punctuation. With `slots`, that holds for each slot, and the
+        slots follow each other in the request's order.
         """
 
     @_builtins.property
@@ -558,6 +574,7 @@ class Suggestion(_message.Message):
     SUPPORT_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique across all generations."""
     text: _builtins.str
@@ -576,6 +593,8 @@ class Suggestion(_message.Message):
     """How well the article backs it, 0 to 1. After a verifier, it is about the chance that the
     headline is true. It is no proof. 0 under `raw`.
     """
+    slot: _builtins.str
+    """The slot that it was written for, as the request spelled it. Empty if it named none."""
     @_builtins.property
     def token_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The generated tokens, with the end token if the headline reached it. Only under `raw`."""
@@ -603,10 +622,11 @@ class Suggestion(_message.Message):
         support: _builtins.float = ...,
         evidence: _abc.Iterable[_builtins.str] | None = ...,
         warnings: _abc.Iterable[Global___Warning] | None = ...,
+        slot: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entropy", b"entropy", "evidence", b"evidence", "id", b"id", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "score", b"score", "support", b"support", "text", b"text", "token_ids", b"token_ids", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entropy", b"entropy", "evidence", b"evidence", "id", b"id", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "score", b"score", "slot", b"slot", "support", b"support", "text", b"text", "token_ids", b"token_ids", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -816,6 +836,7 @@ class GetModelResponse(_message.Message):
     CANDIDATE_SHARE_FIELD_NUMBER: _builtins.int
     EXTRA_MODELS_FIELD_NUMBER: _builtins.int
     BRAND_VERSIONS_FIELD_NUMBER: _builtins.int
+    BRANDS_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The same value as GenerateResponse.model_version."""
     family: _builtins.str
@@ -850,7 +871,7 @@ class GetModelResponse(_message.Message):
 
     @_builtins.property
     def slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The slots of the house style, over all brands."""
+        """The slots of the house style, over all brands, or else "web", "seo" and "push"."""
 
     @_builtins.property
     def extra_models(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetModelResponse]:
@@ -859,6 +880,10 @@ class GetModelResponse(_message.Message):
     @_builtins.property
     def brand_versions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The current version of each brand that has its own, by the brand's name in lower case."""
+
+    @_builtins.property
+    def brands(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The brands that have their own house style or version, or that the model was trained on."""
 
     def __init__(
         self,
@@ -879,10 +904,11 @@ class GetModelResponse(_message.Message):
         candidate_share: _builtins.float = ...,
         extra_models: _abc.Iterable[Global___GetModelResponse] | None = ...,
         brand_versions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        brands: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "brands", b"brands", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -30,7 +30,7 @@ class GeneratorServiceStub:
 
     A failed call has a canonical code, a message for people, and a google.rpc.ErrorInfo detail
     whose domain is "headsmith" and whose reason is stable. The limits quoted here are defaults that
-    an operator can change; GetModel returns those in force.
+    an operator can change; GetModel returns those in force. A token needs the scope "suggest".
     """
 
     def __init__(self, channel):
@@ -61,7 +61,7 @@ class GeneratorServiceServicer:
 
     A failed call has a canonical code, a message for people, and a google.rpc.ErrorInfo detail
     whose domain is "headsmith" and whose reason is stable. The limits quoted here are defaults that
-    an operator can change; GetModel returns those in force.
+    an operator can change; GetModel returns those in force. A token needs the scope "suggest".
     """
 
     def Generate(self, request, context):
@@ -117,7 +117,7 @@ class GeneratorService:
 
     A failed call has a canonical code, a message for people, and a google.rpc.ErrorInfo detail
     whose domain is "headsmith" and whose reason is stable. The limits quoted here are defaults that
-    an operator can change; GetModel returns those in force.
+    an operator can change; GetModel returns those in force. A token needs the scope "suggest".
     """
 
     @staticmethod

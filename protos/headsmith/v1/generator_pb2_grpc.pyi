@@ -31,7 +31,7 @@ class GeneratorServiceStub:
 
     A failed call has a canonical code, a message for people, and a google.rpc.ErrorInfo detail
     whose domain is "headsmith" and whose reason is stable. The limits quoted here are defaults that
-    an operator can change; GetModel returns those in force.
+    an operator can change; GetModel returns those in force. A token needs the scope "suggest".
     """
 
     @_typing.overload
@@ -53,7 +53,7 @@ class GeneratorServiceAsyncStub(GeneratorServiceStub):
 
     A failed call has a canonical code, a message for people, and a google.rpc.ErrorInfo detail
     whose domain is "headsmith" and whose reason is stable. The limits quoted here are defaults that
-    an operator can change; GetModel returns those in force.
+    an operator can change; GetModel returns those in force. A token needs the scope "suggest".
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -71,7 +71,7 @@ class GeneratorServiceServicer(metaclass=_abc_1.ABCMeta):
 
     A failed call has a canonical code, a message for people, and a google.rpc.ErrorInfo detail
     whose domain is "headsmith" and whose reason is stable. The limits quoted here are defaults that
-    an operator can change; GetModel returns those in force.
+    an operator can change; GetModel returns those in force. A token needs the scope "suggest".
     """
 
     @_abc_1.abstractmethod

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.access import SCOPES, call_as
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest.consumer import Consumer
 from headsmith_evaluator.options import EvaluatorOptions
@@ -45,8 +46,8 @@ class EvaluatorService(Service):
         self._stop = threading.Event()
         self._workers: list[asyncio.Task[None]] = []
         self.methods = {
-            each.name: Method(self, each.name, getattr(pb, each.input_type.name), self._call)
-            for each in self.descriptor.methods
+            name: Method(self, name, getattr(pb, each.input_type.name), self._call, SCOPES[name])
+            for name, each in self.descriptor.methods_by_name.items()
         }
 
     @property
@@ -79,8 +80,8 @@ class EvaluatorService(Service):
     def _in_background(self, run: Callable[[threading.Event], None]) -> None:
         self._workers.append(asyncio.create_task(in_daemon_thread(lambda: run(self._stop))))
 
-    async def _call(self, request: Message, _call: Call) -> Any:
-        return await asyncio.to_thread(self.evaluator.call, request)
+    async def _call(self, request: Message, call: Call) -> Any:
+        return await asyncio.to_thread(call_as, call.grant, self.evaluator, request)
 
     async def _close(self) -> None:
         self._stop.set()

@@ -5,9 +5,9 @@ validate -> prepare -> write -> filter -> verify -> rank -> respond
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
@@ -24,7 +24,7 @@ from headsmith_generator.validation import (
     validate_check,
     validate_generate,
 )
-from headsmith_generator.verification import verify_all, verify_best
+from headsmith_generator.verification import SlotDrafts, verify_all, verify_best
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
@@ -79,34 +79,31 @@ class Pipeline:
         if request.decoding.raw:
             return await self._generate_raw(request, writer, settings, deadline)
         # Prepare.
-        article, rules = await self._admit(
+        article, by_slot = await self._admit(
             writer, deadline, lambda: prepare(request, self.house, writer.languages)
         )
         brand, recent = request.article.brand, tuple(request.recent_headlines)
-        task = WritingTask(article, brand, rules, count, settings, deadline, recent)
-        # Write.
-        written = await writer.write(task)
-        # Filter.
-        filtered = await asyncio.to_thread(filter_drafts, written.drafts, task, writer)
-        # Verify by words, and write once more if too few headlines have only the article's names.
-        candidates, refusal = await verify_all(self.lexical, task, filtered.distinct), ""
-        inventions = sum(each.invents_a_name for each in candidates)
-        if len(candidates) - inventions < count and not sets_the_width(request.decoding):
-            again = replace(task, is_retry=True, only_own_names=2 * inventions > len(candidates))
-            filtered, refusal = await _retry(again, writer, written, filtered)
-            candidates = await verify_all(self.lexical, task, filtered.distinct)
+        several, may_retry = len(by_slot) > 1, not sets_the_width(request.decoding)
+        tasks = [
+            WritingTask(article, brand, rules, count, settings, deadline, recent, slot, several)
+            for slot, rules in by_slot.items()
+        ]
+        # Write and filter. The slots share the engine's batch, and the article's prefill.
+        slots = await _all_or_none(self._write(each, writer, may_retry) for each in tasks)
         # Verify the best by the verifier's model.
-        reranker = Reranker(writer.ranking, rules, filtered.passed)
         verified = await self._with_verifier(
-            request, article, deadline, lambda each: verify_best(each, task, reranker, candidates)
+            request, article, deadline, lambda verifier: verify_best(verifier, slots)
         )
-        # Rank.
-        chosen = await asyncio.to_thread(reranker.rerank, verified.result or candidates, count)
-        # Respond.
-        suggestions = [suggestion(each.draft, each.findings) for each in chosen]
-        response = generate_response(request, writer, written, suggestions)
-        if len(chosen) < count:
-            response.shortfall = filtered.shortfall(task, writer, len(chosen)) + refusal
+        # Rank and respond.
+        response, shortfalls = generate_response(request, writer, slots[0].written, ()), []
+        for at, slot in enumerate(slots):
+            among = verified.result[at] if verified.result else None
+            chosen, name = await asyncio.to_thread(slot.best, count, among), slot.task.slot
+            response.suggestions.extend(suggestion(e.draft, e.findings, name) for e in chosen)
+            if len(chosen) < count:
+                cause = slot.filtered.shortfall(slot.task, writer, len(chosen)) + slot.refusal
+                shortfalls.append(f"{name}: {cause}" if several else cause)
+        response.shortfall = ". ".join(shortfalls)
         response.verifier_version, response.unverified = verified.version, verified.why_not
         return Generation(response, article.text)
 
@@ -117,9 +114,10 @@ class Pipeline:
         headline = validate_check(request, self.limits)
         self._require_verifier(request)
         languages = writer.languages if writer else ("en",)
-        article, rules = await self._admit(
+        article, by_slot = await self._admit(
             writer, deadline, lambda: prepare(request, self.house, languages)
         )
+        rules = by_slot[request.slot]
         scored: Written | str = "the request asked for no scores"
         if writer and not request.skip_scores:
             allow_any, brand = request.allow_any_language, request.article.brand
@@ -165,6 +163,19 @@ class Pipeline:
             **writer.details,
         )
 
+    async def _write(self, task: WritingTask, writer: Writer, may_retry: bool) -> SlotDrafts:
+        """Write once more if too few of the filtered headlines have only the article's names."""
+        written = await writer.write(task)
+        filtered = await asyncio.to_thread(filter_drafts, written.drafts, task, writer)
+        candidates, refusal = await verify_all(self.lexical, task, filtered.distinct), ""
+        inventions = sum(each.invents_a_name for each in candidates)
+        if len(candidates) - inventions < task.count and may_retry:
+            again = replace(task, is_retry=True, only_own_names=2 * inventions > len(candidates))
+            filtered, refusal = await _retry(again, writer, written, filtered)
+            candidates = await verify_all(self.lexical, task, filtered.distinct)
+        reranker = Reranker(writer.ranking, task.rules, filtered.passed)
+        return SlotDrafts(task, written, filtered, candidates, reranker, refusal)
+
     async def _generate_raw(
         self, request: pb.GenerateRequest, writer: Writer, settings: SearchSettings, deadline: float
     ) -> Generation:
@@ -203,6 +214,16 @@ class Pipeline:
             if request.deep_check or error.reason not in _DO_WITHOUT:
                 raise
             return _Verified(why_not=error.message)
+
+
+async def _all_or_none(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first failure cancels the rest."""
+    tasks = list(map(asyncio.create_task, work))
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for each in tasks:
+            each.cancel()
 
 
 def _needs_a_verifier(why_none: str) -> HeadsmithError:

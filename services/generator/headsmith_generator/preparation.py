@@ -15,9 +15,16 @@ from headsmith_shared.text.language import foreign_language, language_given
 
 def prepare(
     request: pb.GenerateRequest | pb.CheckRequest, house: HouseStyle, languages: tuple[str, ...]
-) -> tuple[ArticleIndex, ResolvedRules]:
-    rules = resolve_rules(house, request.article.brand, request.slot, request.rules)
+) -> tuple[ArticleIndex, dict[str, ResolvedRules]]:
+    """The indexed article, and the rules of each slot. A request that names none has one, ""."""
+    brand, slots = request.article.brand, slots_of(request) or [""]
+    rules = {slot: resolve_rules(house, brand, slot, request.rules) for slot in slots}
     return ArticleIndex(article_text(request, languages), languages), rules
+
+
+def slots_of(request: pb.GenerateRequest | pb.CheckRequest) -> list[str]:
+    several = request.slots if isinstance(request, pb.GenerateRequest) else ()
+    return [request.slot] if request.slot else list(several)
 
 
 def article_text(request: pb.GenerateRequest | pb.CheckRequest, languages: tuple[str, ...]) -> str:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass
+from hashlib import sha256
 
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge
@@ -11,6 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from headsmith.v1 import events_pb2
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.options import PublishOptions
+from headsmith_generator.preparation import slots_of
 from headsmith_shared.errors import shorten
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
 from headsmith_shared.events.sinks import SerialisedEvent, Sink, batches
@@ -46,6 +48,8 @@ def generation_event(
             purpose=request.purpose or pb.PURPOSE_EDITORIAL,
             suggestions=response.suggestions,
             trial=trial,
+            slots=slots_of(request),
+            draft_id=_draft_id(request.article),
         ),
     )
     event.time.GetCurrentTime()
@@ -53,6 +57,13 @@ def generation_event(
     event.generation.article_text = encoded[:room].decode(errors="ignore")
     event.generation.article_text_cut = len(encoded) > room
     return event
+
+
+def _draft_id(article: pb.Article) -> str:
+    if article.id or article.draft_id:
+        return article.draft_id
+    words = f"{article.lead} {article.body}".split()
+    return sha256(f"{article.brand.casefold()}\n{' '.join(words)}".encode()).hexdigest()[:32]
 
 
 class Publisher:

@@ -26,9 +26,13 @@ def generate_response(
     )
 
 
-def suggestion(draft: Draft, findings: Findings | None = None) -> pb.Suggestion:
+def suggestion(draft: Draft, findings: Findings | None = None, slot: str = "") -> pb.Suggestion:
     message = pb.Suggestion(
-        id=str(uuid.uuid4()), text=draft.text, score=draft.score, token_ids=draft.token_ids
+        id=str(uuid.uuid4()),
+        text=draft.text,
+        score=draft.score,
+        token_ids=draft.token_ids,
+        slot=slot,
     )
     _add_scores(message, draft)
     if findings:

@@ -28,6 +28,8 @@ from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
 
 log = structlog.get_logger()
 
+_SUGGEST = ("suggest",)
+
 
 class GeneratorService(Service):
     """Serves Generate, Check and GetModel, over gRPC and HTTP."""
@@ -50,14 +52,15 @@ class GeneratorService(Service):
         self._failures: list[asyncio.Future[None]] = []
         self.max_message_bytes = options.limits.max_message_bytes
         self.methods = {
-            "Generate": Method(self, "Generate", pb.GenerateRequest, self._generate),
-            "Check": Method(self, "Check", pb.CheckRequest, self._check),
-            "GetModel": Method(self, "GetModel", pb.GetModelRequest, self._get_model),
+            "Generate": Method(self, "Generate", pb.GenerateRequest, self._generate, _SUGGEST),
+            "Check": Method(self, "Check", pb.CheckRequest, self._check, _SUGGEST),
+            "GetModel": Method(self, "GetModel", pb.GetModelRequest, self._get_model, _SUGGEST),
         }
 
     def add_routes(self, http: HttpPort) -> None:
         http.expose("POST", "/v1/generate", self.methods["Generate"])
         http.expose("POST", "/v1/check", self.methods["Check"])
+        http.expose("GET", "/v1/model", self.methods["GetModel"])
 
     async def start(self, registry: CollectorRegistry, on_close: AsyncExitStack) -> None:
         self.router = VersionRouter(registry)
@@ -111,6 +114,7 @@ class GeneratorService(Service):
 
     async def _generate(self, request: pb.GenerateRequest, call: Call) -> pb.GenerateResponse:
         _log_article(request.article, call)
+        request.article.brand = call.grant.brand_for(request.article.brand)
         # An evaluation needs the same model for all of its articles.
         router, allow_canary, trial = self.router, request.purpose != pb.PURPOSE_EVALUATION, None
         current, canary, _ = router.route_of(request.article.brand)
@@ -127,18 +131,23 @@ class GeneratorService(Service):
 
     async def _check(self, request: pb.CheckRequest, call: Call) -> pb.CheckResponse:
         _log_article(request.article, call)
+        request.article.brand = call.grant.brand_for(request.article.brand)
         with self.router.route(request.article) as main:
             writer = await self._pipeline.choose_writer(request, (main, *self.router.extras))
             return await self._pipeline.check(request, writer, call.deadline)
 
-    async def _get_model(self, _request: pb.GetModelRequest, _call: Call) -> pb.GetModelResponse:
+    async def _get_model(self, _request: pb.GetModelRequest, call: Call) -> pb.GetModelResponse:
         current, canary, share = self.router.route_of("")
         about = self._pipeline.describe(current)
         if canary:
             about.candidate_version, about.candidate_share = canary.version, share
-        routes = self.router.routes.items()
-        about.brand_versions.update({key: each.current.version for key, each in routes if key})
+        for key, route in self.router.routes.items():
+            if key and call.grant.covers(key):
+                about.brand_versions[key] = route.current.version
         about.extra_models.extend(map(self._pipeline.describe, self.router.extras))
+        for each in (about, *about.extra_models):
+            known = (*about.brand_versions, *each.brands, *self._pipeline.house.brands)
+            each.brands[:] = call.grant.listed_brands(known)
         return about
 
 

@@ -10,7 +10,7 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.options import Limits
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, validating
-from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS
+from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS, MAX_SLOTS
 
 DEFAULT_COUNT = 4
 _PLAIN_BEAMS = 8
@@ -26,7 +26,9 @@ def validate_generate(
     settings = search_settings(request.decoding, count, defaults, limits)
     check_size(request.article, limits)
     _check_recent_headlines(request.recent_headlines)
-    if request.decoding.raw and (request.rules.ListFields() or request.slot or request.deep_check):
+    _check_slots(request)
+    has_rules = request.rules.ListFields() or request.slot or request.slots
+    if request.decoding.raw and (has_rules or request.deep_check):
         raise invalid_setting("raw is the bare search: it takes no rules, slot or deep check")
     return count, settings
 
@@ -100,6 +102,15 @@ def _set_fields(message: Message) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name not in ("preset", "raw")}
 
 
+def _check_slots(request: pb.GenerateRequest) -> None:
+    if request.slot and request.slots:
+        raise invalid_setting("give slot or slots, not both")
+    if len(request.slots) > MAX_SLOTS:
+        raise invalid_setting(f"slots has {len(request.slots):,} entries; the limit is {MAX_SLOTS}")
+    if len({each.casefold() for each in request.slots if each}) < len(request.slots):
+        raise invalid_setting("slots has an empty name, or one name twice")
+
+
 def _check_recent_headlines(headlines: Sequence[str]) -> None:
     if len(headlines) > _MOST_RECENT or any(len(h) > MAX_HEADLINE_CHARACTERS for h in headlines):
         limit = f"{_MOST_RECENT} headlines of at most {MAX_HEADLINE_CHARACTERS:,} characters"
@@ -107,8 +118,8 @@ def _check_recent_headlines(headlines: Sequence[str]) -> None:
 
 
 def check_size(article: pb.Article, limits: Limits) -> None:
-    for name, value in (("id", article.id), ("brand", article.brand)):
-        if len(value) > MAX_LABEL_CHARACTERS:
+    for name in ("id", "brand", "draft_id"):
+        if len(value := getattr(article, name)) > MAX_LABEL_CHARACTERS:
             raise HeadsmithError(
                 Reason.MALFORMED_REQUEST,
                 f"article.{name} has {len(value)} characters; the limit is {MAX_LABEL_CHARACTERS}",

@@ -1,54 +1,60 @@
 """Authentication by bearer token, and TLS."""
 
 import hmac
-import re
 import ssl
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import grpc
 
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
+from headsmith_shared.rpc.grants import Grant, parse_token_line
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.wire import is_loopback
+
+
+class Credentials(NamedTuple):
+    """What a caller shows: an `authorization` header, or the cookie from signing in."""
+
+    authorization: str
+    cookie: str = ""
 
 
 class BearerTokens:
     """The tokens that a server accepts, and the cookies of browsers that signed in with one."""
 
     def __init__(self, options: ServerOptions) -> None:
-        if not all(re.fullmatch("[!-~]+", token) for token in options.tokens):
-            raise invalid_setting("a token is ASCII without spaces, and not empty")
+        self._grants: dict[str, Grant] = {}
+        for token, grant in map(parse_token_line, options.tokens):
+            if self._grants.setdefault(token, grant) != grant:
+                raise invalid_setting("a token is listed twice, with different scopes or brands")
         if not (options.tokens or options.allow_unauthenticated or is_loopback(options.host)):
             raise invalid_setting(
                 f"listening on {options.host!r} would let anyone on the network call: set a bearer "
                 "token (HEADSMITH_TOKEN or --token-file), or pass --allow-unauthenticated"
             )
-        self._tokens = [token.encode() for token in options.tokens]
+        self.are_needed = bool(self._grants)
 
-    def check(self, authorization: str) -> None:
-        if not self._tokens:
-            return
-        scheme, _, offered = authorization.strip().partition(" ")
-        if scheme.lower() != "bearer":
+    def grant_for(self, credentials: Credentials) -> Grant:
+        if not self.are_needed:
+            return Grant()
+        scheme, _, offered = credentials.authorization.strip().partition(" ")
+        bearer = offered.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
+        cookie = credentials.cookie.encode(errors="replace")
+        for token, grant in self._grants.items():
+            if hmac.compare_digest(
+                bearer or cookie, (token if bearer else pass_for(token)).encode()
+            ):
+                return grant
+        if not bearer:
             raise HeadsmithError(Reason.BAD_TOKEN, "send the header 'authorization: Bearer TOKEN'")
-        candidate = offered.strip().encode(errors="replace")
-        if not any(hmac.compare_digest(candidate, token) for token in self._tokens):
-            raise HeadsmithError(Reason.BAD_TOKEN, "the bearer token is not one of this server's")
-
-    def pass_for(self, token: str) -> str:
-        """What a browser keeps after signing in. It opens the pages until the token is retired."""
-        self.check(f"Bearer {token}")
-        return _pass(token.strip().encode())
-
-    def admits(self, offered_pass: str) -> bool:
-        offered = offered_pass.encode(errors="replace")
-        return not self._tokens or any(
-            hmac.compare_digest(offered, _pass(token).encode()) for token in self._tokens
-        )
+        raise HeadsmithError(Reason.BAD_TOKEN, "the bearer token is not one of this server's")
 
 
-def _pass(token: bytes) -> str:
-    return hmac.new(token, b"headsmith pages", "sha256").hexdigest()
+def pass_for(token: str) -> str:
+    """What a browser keeps after signing in. It stands for the token until that is retired."""
+    key = token.strip().encode(errors="replace")
+    return hmac.new(key, b"headsmith pages", "sha256").hexdigest()
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.metrics import SECONDS
-from headsmith_shared.rpc.auth import BearerTokens
+from headsmith_shared.rpc.auth import BearerTokens, Credentials
+from headsmith_shared.rpc.grants import Grant
 
 log = structlog.get_logger()
 
@@ -35,6 +36,7 @@ class Call:
 
     deadline: float  # On the clock of `time.monotonic`.
     logged: dict[str, Any]  # A handler may add to the call's log line, but never an article's text.
+    grant: Grant  # Its scopes have been checked, and a handler must check its brands.
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Method:
     name: str
     request_type: type[Message]
     run: Callable[[Any, Call], Awaitable[Any]]
+    scopes: tuple[str, ...]  # A token needs one of them.
 
 
 class CallTracker:
@@ -69,24 +72,21 @@ class CallTracker:
 
     @contextmanager
     def begin(
-        self, method: Method, authorization: str | None, seconds_left: float | None = None
+        self, method: Method, credentials: Credentials, seconds_left: float | None = None
     ) -> Iterator[Call]:
-        """Whatever goes wrong inside comes out as a `HeadsmithError`, cancellation aside.
-
-        `authorization` is None for a caller who has been let in already.
-        """
+        """Whatever goes wrong inside comes out as a `HeadsmithError`, cancellation aside."""
         began = time.monotonic()
         deadline = math.inf if seconds_left is None else began + seconds_left
         logged: dict[str, Any] = {"method": method.name, "code": "OK"}
         self._in_flight += 1
         self.idle.clear()
         try:
-            if authorization is not None:
-                self.tokens.check(authorization)
+            grant = self.tokens.grant_for(credentials)
+            grant.require(method.scopes)
             if not method.service.started:
                 message = f"the {method.service.name} is starting or stopping"
                 raise HeadsmithError(Reason.NOT_SERVING, message)
-            yield Call(deadline, logged)
+            yield Call(deadline, logged, grant)
         except HeadsmithError as error:
             # Not the message: it may quote the request.
             logged |= {"code": error.code, "reason": error.reason}
@@ -98,9 +98,7 @@ class CallTracker:
         except Exception as error:
             logged["code"] = "INTERNAL"
             log.exception("call failed", method=method.name)
-            message = (
-                f"{type(error).__name__} in the {method.service.name}; its log has the details"
-            )
+            message = f"the {method.service.name} failed on this request; its log has the details"
             raise HeadsmithError(Reason.INTERNAL, message) from error
         finally:
             self._end(logged, time.monotonic() - began)

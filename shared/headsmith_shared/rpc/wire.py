@@ -2,20 +2,18 @@
 
 import ipaddress
 import json
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 
-from headsmith_shared.errors import HeadsmithError, shorten
+from headsmith_shared.errors import HeadsmithError
 
 ERROR_DOMAIN = "headsmith"
 STATUS_DETAILS_KEY = "grpc-status-details-bin"
 _ONLY_IF_RAW = ("prompt_ids", "token_ids")
-_NULL_IF_UNSET = ("winner", "winner_arm_id")
-
-Parsed = TypeVar("Parsed", bound=Message)
+NULL_IF_UNSET = ("winner", "winner_arm_id")
 
 
 def to_status(error: HeadsmithError) -> status_pb2.Status:
@@ -46,7 +44,7 @@ def _plainer(content: Any, message: Any) -> Any:
         name, value = field.name, content.get(field.name)
         if name in _ONLY_IF_RAW and not value:
             del content[name]
-        elif name in _NULL_IF_UNSET:
+        elif name in NULL_IF_UNSET:
             content[name] = value
         elif field.type == field.TYPE_INT64 and isinstance(value, str):
             content[name] = int(value)
@@ -54,27 +52,6 @@ def _plainer(content: Any, message: Any) -> Any:
             for item in (value or []) if field.is_repeated else [value]:
                 _plainer(item, field.message_type)
     return content
-
-
-def from_json(text: bytes, kind: type[Parsed]) -> Parsed:
-    """An unknown field is a fault too. Raises `ValueError` with a short cause."""
-    try:
-        content = json.loads(text)
-        _require_objects(content, kind.DESCRIPTOR, "it")
-        return json_format.ParseDict(content, kind())
-    except Exception as error:  # protobuf raises many kinds, even SystemError, for odd JSON.
-        raise ValueError(shorten(error)) from None
-
-
-def _require_objects(content: object, message: Any, name: str) -> None:
-    """Given a string for a message, protobuf takes its first letter for a field's name."""
-    if not isinstance(content, dict):
-        raise TypeError(f"{name} must be an object")
-    for field in message.fields:
-        value = content.get(field.name, content.get(field.json_name))
-        kind = field.message_type
-        if value is not None and kind and not field.is_repeated and kind.name != "Timestamp":
-            _require_objects(value, kind, field.name)
 
 
 def is_loopback(host: str) -> bool:

@@ -4,9 +4,11 @@ import json
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import select
+from sqlalchemy import MetaData, Table, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
@@ -181,8 +183,19 @@ def test_a_database_of_the_first_revision_opens_whole(evaluator, location):
     record(evaluator, generation("g1"), pick("g1", "g1.2"))
     before = evaluator.call(pb.GetPickReportRequest())
     with evaluator.database.writing() as connection:
-        connection.exec_driver_sql("ALTER TABLE articles DROP COLUMN rival")
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0001'")
+        rows = {
+            each: connection.execute(each.select()).all() for each in schema.metadata.sorted_tables
+        }
+        schema.metadata.drop_all(connection)
+        connection.exec_driver_sql("DROP TABLE alembic_version")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "headsmith_evaluator.store:migrations")
+        command.upgrade(config, "0001")
+        for table, its in rows.items():
+            first = Table(table.name, MetaData(), autoload_with=connection)
+            connection.execute(first.delete())
+            for row in its:  # Later revisions only added columns at the end.
+                connection.execute(first.insert().values(row[: len(first.c)]))
     with closing(Evaluator(EvaluatorOptions(location))) as upgraded:
         assert upgraded.call(pb.GetPickReportRequest()) == before
         record(upgraded, pick("g1", headline="Ours after all", time=90))

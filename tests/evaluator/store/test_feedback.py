@@ -8,6 +8,7 @@ from headsmith_evaluator.picks.document import picks_document
 from headsmith_evaluator.web import views
 from headsmith_evaluator.web.renderer import render
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.rpc.grants import Grant
 from headsmith_workflows.evaluator_calls import all_feedback, pages
 from tests.support.events import DAY, HEADLINES, at, generation, outcome, pick, record
 
@@ -100,7 +101,7 @@ def test_a_trial_compares_only_the_articles_that_were_divided(evaluator):
         in picks_document(evaluator.call(pb.GetPickReportRequest())).blocks[1].note
     )
     assert "has had no article yet" in render(
-        "dashboard", **views.dashboard(evaluator.database, {})
+        "dashboard", **views.dashboard(evaluator.database, {}, Grant())
     )
     articles(trial.candidate, 21, 15, trial=trial, time=DAY)
     evaluator.call(pb.DeleteArticleRequest(article_id=f"{trial.candidate}202"))
@@ -115,5 +116,5 @@ def test_a_trial_compares_only_the_articles_that_were_divided(evaluator):
     assert (gap.low, gap.high) == pytest.approx(
         confint_proportions_2indep(15, 20, 10, 40, "newcomb")
     )
-    page = render("dashboard", **views.dashboard(evaluator.database, {}))
+    page = render("dashboard", **views.dashboard(evaluator.database, {}, Grant()))
     assert "of &lt;b&gt;new&lt;/b&gt;@2 more often: +50 points" in page

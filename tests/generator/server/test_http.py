@@ -37,7 +37,8 @@ async def test_generate_in_json_equals_grpc_and_is_measured(http, client):
     ("body", "reason"),
     [
         (b"", "MALFORMED_REQUEST"),
-        (b"[]", "MALFORMED_REQUEST"),
+        (b"[]", "EMPTY_ARTICLE"),
+        (b"[1]", "MALFORMED_REQUEST"),
         (b"[" * 100_000, "MALFORMED_REQUEST"),
         (b'{"article": "text"}', "MALFORMED_REQUEST"),
         (b'{"article": {"body": "\xff"}}', "MALFORMED_REQUEST"),
@@ -69,3 +70,39 @@ async def test_a_caller_who_hangs_up_stops_costing_compute(model, server, http):
     model.network.gate.set()
     await eventually(lambda: server.registry.get_sample_value("headsmith_running_requests") == 0)
     assert len(model.network.steps) == 1
+
+
+async def test_what_php_sends_is_understood(http):
+    body = {"article": {"id": 17, "body": ARTICLE}, "rules": [], "decoding": [], "slot": None}
+    assert (await (await http.post("/v1/generate", json=body)).json())["article_id"] == "17"
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"{'a': 1}", "its syntax fails at line 1, column 2"),
+        (b'{"article": {"body": "\xff"}}', "it is not in UTF-8"),
+        (b'{"article": {"body": 5}}', "article.body must be text in valid Unicode"),
+        (b'{"article": {"id": 1.5}}', "article.id must be text in valid Unicode"),
+        (b'{"article": {"id": true}}', "article.id must be text in valid Unicode"),
+        (b'{"article": {"title": ""}}', 'article has no field "title". Its fields: id, lead, body'),
+        (b'{"count": "four"}', "count must be a whole number of 32 bits"),
+        (b'{"count": {}}', "count must be a whole number of 32 bits"),
+        (b'{"rules": {"ban": "slam"}}', "rules.ban must be a list"),
+        (b'{"rules": {"ban": [null]}}', "rules.ban must hold only text in valid Unicode"),
+        (b'{"purpose": "fun"}', "purpose must be one of PURPOSE_UNSPECIFIED, PURPOSE_EDITORIAL"),
+        (b'{"deep_check": 1}', "deep_check must be true or false"),
+        (b'{"deep_check": true, "deepCheck": true}', "deep_check is given twice"),
+    ],
+)
+async def test_a_malformed_field_is_named_in_plain_words(http, body, cause):
+    message = (await (await http.post("/v1/generate", data=body)).json())["message"]
+    assert message.startswith(f"the body is not a GenerateRequest in JSON: {cause}")
+
+
+async def test_the_model_is_described_and_an_unknown_route_gets_a_status(http):
+    assert (await (await http.get("/v1/model")).json())["slots"] == ["web", "seo", "push"]
+    for path, status in (("/v1/generate", 405), ("/v1/nothing", 404)):
+        response = await http.get(path)
+        reason = (await response.json())["details"][0]["reason"]
+        assert (response.status, reason) == (status, "UNKNOWN_ROUTE")

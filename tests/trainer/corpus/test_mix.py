@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.model_store.seen import Seen, article_key
 from headsmith_shared.text.article import Article
-from headsmith_trainer.corpus.mix import Mix, mixes_by_brand
+from headsmith_trainer.corpus.mix import Mix, mixes_by_brand, of_one_slot
 
 
 def day(number):
@@ -92,3 +92,15 @@ def test_only_the_latest_of_a_large_archive_are_held_when_brands_are_pooled():
     for each in mixed([], archive, most=3).values():
         pooled.absorb(each)
     assert (new_ids(pooled), len(pooled.new)) == (["26", "27", "28"], 18)
+
+
+def test_each_brand_learns_from_one_slot():
+    slots = {"post": ["push", "push", "web", ""], "mail": ["home", "home", "push"]}
+    feedback = [
+        pb.Feedback(brand=brand, slot=slot, chooser=pb.CHOOSER_EDITOR)
+        for brand, names in slots.items()
+        for slot in names
+    ]
+    feedback.append(pb.Feedback(brand="mail", chooser=pb.CHOOSER_READERS))
+    assert [e.slot for e in of_one_slot(feedback, None)] == ["web", "", "home", "home", ""]
+    assert [e.slot for e in of_one_slot(feedback, "Push")] == ["push", "push", "", "push", ""]

@@ -11,8 +11,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from headsmith.v1.events_pb2 import AbOutcome, Counting, EditorPick, Event, Generation
 from headsmith_evaluator.times import DAY, microseconds, now, timestamp
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
-from headsmith_shared.rpc.wire import from_json
-from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS
+from headsmith_shared.rpc.json_input import BadJson, from_json
+from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS, MAX_SLOTS
 
 _MAX_COUNT = 10**12
 _MAX_SUGGESTIONS = 1024
@@ -84,7 +84,7 @@ def decode(payload: bytes) -> Event:
         raise BadEvent("it is neither an Event in protobuf nor a JSON object")
     try:
         return from_json(payload, Event)
-    except ValueError as error:
+    except BadJson as error:
         raise BadEvent(f"it is not an Event in JSON: {error}") from None
 
 
@@ -120,11 +120,17 @@ def _check_generation(generation: Generation) -> None:
     _check_label("model_version", generation.model_version)
     _check_label("trial.current", generation.trial.current)
     _check_label("trial.candidate", generation.trial.candidate)
+    _check_label("draft_id", generation.draft_id)
+    if len(generation.slots) > MAX_SLOTS:
+        raise BadEvent(f"it has over {MAX_SLOTS} slots")
+    for slot in generation.slots:
+        _check_label("a slot", slot)
     if len(generation.suggestions) > _MAX_SUGGESTIONS:
         raise BadEvent(f"it has over {_MAX_SUGGESTIONS:,} suggestions")
     for suggestion in generation.suggestions:
         _check_label("a suggestion's id", suggestion.id, required=True)
         _check_headline("a suggestion's text", suggestion.text)
+        _check_label("a suggestion's slot", suggestion.slot)
 
 
 def _check_pick(pick: EditorPick, article_id: str) -> None:
@@ -132,6 +138,7 @@ def _check_pick(pick: EditorPick, article_id: str) -> None:
         raise BadEvent("a pick needs an article_id or a generation_id")
     _check_label("generation_id", pick.generation_id)
     _check_label("suggestion_id", pick.suggestion_id)
+    _check_label("slot", pick.slot)
     _check_headline("published_headline", pick.published_headline)
     if len(pick.shown_suggestion_ids) > _MAX_SHOWN:
         raise BadEvent(f"it has over {_MAX_SHOWN} shown_suggestion_ids")

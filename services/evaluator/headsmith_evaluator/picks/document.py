@@ -18,6 +18,8 @@ from headsmith_evaluator.stats.estimate import Estimate
 def picks_document(report: pb.GetPickReportResponse) -> Document:
     overall = report.overall
     lines = [f"Articles: {overall.articles:,}. Shares are percentages, with 95% intervals."]
+    if has_slots := any(each.group for each in report.by_slot):
+        lines.append("An article counts once for each of its slots.")
     if not overall.articles:
         lines = [
             "No article has had suggestions. A generator needs --kafka or --evaluator to say so."
@@ -38,6 +40,7 @@ def picks_document(report: pb.GetPickReportResponse) -> Document:
             *map(_trial_table, report.trials),
             _table("By model", "Model", report.by_model_version),
             _table("By brand", "Brand", report.by_brand),
+            _table("By slot", "Slot", report.by_slot if has_slots else []),
             _table("By day", "Day", report.by_day),
             Table("By position", ["Position", "Shown", "Used", "As offered", "Edited"], positions),
             Table("Edited headlines, by characters changed", CHANGE_BANDS, changes, mean, labels=0),

@@ -4,17 +4,20 @@ from collections.abc import Iterable, Sequence
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.picks.outcomes import latest_choice
+from headsmith_evaluator.picks.outcomes import latest_choices
 from headsmith_evaluator.times import microseconds
 from headsmith_shared.text.words import fold
 
 
-def from_pick(article_id: str, events: Sequence[Event]) -> pb.Feedback | None:
-    choice, generations = latest_choice(events)
-    if not (choice and choice.published):
+def from_pick(article_id: str, slot: str, events: Sequence[Event]) -> pb.Feedback | None:
+    choices, generations = latest_choices(events)
+    if not ((choice := choices.get(slot)) and choice.published):
         return None
     offered = {each.id: each.text for made in generations for each in made.generation.suggestions}
     seen = (offered[each] for each in choice.shown_ids if each in offered)
+    # What was published in any slot was not passed over. Case is compared too, because an editor
+    # who only corrects capitals has shown a preference.
+    published = [each.published.split() for each in choices.values()]
     return pb.Feedback(
         article_id=article_id,
         brand=((choice.source or choice.pick).brand or choice.pick.brand).casefold(),
@@ -23,10 +26,8 @@ def from_pick(article_id: str, events: Sequence[Event]) -> pb.Feedback | None:
         chooser=pb.CHOOSER_EDITOR,
         headline=choice.published,
         suggested=bool(choice.taken or choice.pick.editor_pick.suggestion_id),
-        # Case is compared too, because an editor who only corrects capitals has shown a preference.
-        passed_over=[
-            each for each in dict.fromkeys(seen) if each.split() != choice.published.split()
-        ],
+        passed_over=[each for each in dict.fromkeys(seen) if each.split() not in published],
+        slot=slot,
     )
 
 

@@ -13,6 +13,7 @@ from rapidfuzz.distance import Levenshtein
 from headsmith.v1.events_pb2 import EditorPick, Event
 from headsmith.v1.generator_pb2 import PURPOSE_EDITORIAL, PURPOSE_UNSPECIFIED, Suggestion
 from headsmith_evaluator.times import day_of, microseconds
+from headsmith_shared.text.article import MAIN_SLOT
 from headsmith_shared.text.words import fold
 
 CHANGE_BANDS = (0.1, 0.25, 0.5)
@@ -31,7 +32,7 @@ class Outcome(StrEnum):
 
 
 class PickSummary(NamedTuple):
-    """One article's outcome, as a row of the `articles` table."""
+    """One article's outcome in one slot, as a row of the `articles` table."""
 
     day: date
     brand: str
@@ -43,6 +44,12 @@ class PickSummary(NamedTuple):
     headline: str = ""
     picked_at: int | None = None
     rival: str = ""  # In a trial, the other model's role, a space, and its version.
+    slot: str = ""
+
+    @property
+    def group(self) -> tuple[date, str, str, str]:
+        """The key of the tally that it counts in."""
+        return self.day, self.brand, self.model_version, self.slot
 
     def add_to(self, tally: Counter[str], sign: int) -> None:
         """Add this article to a tally if `sign` is 1, or take it out again if `sign` is -1."""
@@ -68,13 +75,19 @@ class Choice(NamedTuple):
     taken: Suggestion | None
 
     @property
+    def slot(self) -> str:
+        named = self.pick.editor_pick.slot or (self.taken and self.taken.slot)
+        slots = _slots(self.source) if self.source else [""]
+        return slot_key(named or (MAIN_SLOT if MAIN_SLOT in slots else slots[0]))
+
+    @property
     def published(self) -> str:
         offered = self.taken.text if self.taken else ""
         return _normalised(self.pick.editor_pick.published_headline) or _normalised(offered)
 
     @property
     def shown_ids(self) -> list[str]:
-        offered = self.source.generation.suggestions if self.source else ()
+        offered = _offered(self.source, self.slot) if self.source else ()
         return list(self.pick.editor_pick.shown_suggestion_ids) or [each.id for each in offered]
 
 
@@ -84,16 +97,27 @@ def is_editorial(event: Event) -> bool:
     return event.HasField("generation") and event.generation.purpose in purposes
 
 
-def summarise_picks(events: Sequence[Event]) -> PickSummary | None:
-    """Summarise one article's events. Returns None if no editor requested or picked a headline."""
-    choice, generations = latest_choice(events)
-    if choice:
-        return _summarise_choice(choice)
-    return _base_summary(generations[0], Outcome.UNREPORTED) if generations else None
+def slot_key(name: str) -> str:
+    return name.strip().casefold()
 
 
-def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
-    """The article's latest pick, and its editorial generations from the latest to the earliest."""
+def summarise_picks(events: Sequence[Event]) -> list[PickSummary]:
+    """Summarise one article's events, for each slot that was asked for or picked."""
+    choices, generations = latest_choices(events)
+    by_slot = {slot: _summarise_choice(choice) for slot, choice in choices.items()}
+    for event in generations:
+        for slot in _slots(event):
+            if slot not in by_slot:
+                by_slot[slot] = _base_summary(event, Outcome.UNREPORTED)
+    if (
+        len(by_slot) > 1 and "" not in choices
+    ):  # Suggestions for no slot await no pick of their own.
+        by_slot.pop("", None)
+    return [summary._replace(slot=slot) for slot, summary in by_slot.items()]
+
+
+def latest_choices(events: Sequence[Event]) -> tuple[dict[str, Choice], list[Event]]:
+    """The article's latest pick in each slot, and its editorial generations, the latest first."""
     generations, picks, measurements = [], [], set()
     for event in sorted(events, key=lambda each: (microseconds(each.time), each.id), reverse=True):
         if event.HasField("editor_pick"):
@@ -102,10 +126,15 @@ def latest_choice(events: Sequence[Event]) -> tuple[Choice | None, list[Event]]:
             generations.append(event)
         else:
             measurements.add(event.generation.generation_id)
+    choices: dict[str, Choice] = {}
+    has_slots = any(each.generation.slots for each in generations)
     for pick in picks:
-        if pick.editor_pick.generation_id not in measurements:
-            return Choice(pick, *_source(pick.editor_pick, generations)), generations
-    return None, generations
+        named = slot_key(pick.editor_pick.slot)
+        is_replaced = named in choices and (named or not has_slots)
+        if not is_replaced and pick.editor_pick.generation_id not in measurements:
+            choice = Choice(pick, *_source(pick.editor_pick, generations))
+            choices.setdefault(choice.slot, choice)
+    return choices, generations
 
 
 def _summarise_choice(choice: Choice) -> PickSummary:
@@ -131,15 +160,31 @@ def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, S
     `generations` must be sorted with the latest first.
     """
     named = [each for each in generations if each.generation.generation_id == pick.generation_id]
+    slot = slot_key(pick.slot)
     # An editor may retype or paste a suggestion, and the CMS then knows only the text.
     words = "" if pick.suggestion_id else fold(pick.published_headline)
     for event in named + generations if pick.suggestion_id or words else ():
-        for each in event.generation.suggestions:
+        for each in _offered(event, slot if words else ""):
             if fold(each.text) == words if words else each.id == pick.suggestion_id:
                 return event, each
     if pick.suggestion_id:
         return None, None
-    return next(iter(named if pick.generation_id else generations), None), None
+    if pick.generation_id:
+        seen = [each for each in named if not slot or {slot, ""}.intersection(_slots(each))]
+    else:
+        wanted = {MAIN_SLOT, ""} if slot in (MAIN_SLOT, "") else {slot}
+        seen = [each for each in generations if wanted.intersection(_slots(each))]
+        seen += [] if slot else generations
+    return next(iter(seen), None), None
+
+
+def _slots(event: Event) -> list[str]:
+    return list(map(slot_key, event.generation.slots)) or [""]
+
+
+def _offered(event: Event, slot: str) -> list[Suggestion]:
+    """A generation's suggestions for a slot. Having no slot, on either side, matches any."""
+    return [e for e in event.generation.suggestions if not slot or slot_key(e.slot) in (slot, "")]
 
 
 def _base_summary(event: Event, outcome: Outcome) -> PickSummary:

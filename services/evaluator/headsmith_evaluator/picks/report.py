@@ -15,22 +15,24 @@ from headsmith_evaluator.stats.rates import newcombe, wilson
 COUNTED = (Outcome.AS_OFFERED, Outcome.EDITED, Outcome.REJECTED, Outcome.UNREPORTED)
 
 Tally = Counter[str]
-Row = tuple[date, str, str, dict[str, int]]  # A day, a brand, a model version and their tally.
+Row = tuple[date, str, str, dict[str, int], str]  # Day, brand, model version, tally and slot.
 Group = TypeVar("Group")
 
 
 def pick_report(rows: Sequence[Row], days: int | None = None) -> pb.GetPickReportResponse:
     """Build the report. If `days` is given, `by_day` has only that many of the latest days."""
     listed = set(sorted({day for day, *_ in rows}, reverse=True)[:days])
-    by_day = _sums((day.isoformat(), tally) for day, _, _, tally in rows if day in listed)
-    by_pair = _sums(((brand, version), tally) for _, brand, version, tally in rows)
-    by_brand = _sums((brand, tally) for (brand, _), tally in by_pair.items())
-    by_version = _sums((version, tally) for (_, version), tally in by_pair.items())
+    by_day = _sums((day.isoformat(), tally) for day, _, _, tally, _ in rows if day in listed)
+    sums = _sums(((brand, version, slot), tally) for _, brand, version, tally, slot in rows)
+    by_brand, by_version, by_slot = (
+        _sums((key[at], tally) for key, tally in sums.items()) for at in range(3)
+    )
     overall = sum(by_version.values(), Tally())
     return pb.GetPickReportResponse(
         overall=_shares("", overall),
         by_model_version=sorted(_groups(by_version), key=lambda each: -each.articles),
         by_brand=sorted(_groups(by_brand), key=lambda each: -each.articles),
+        by_slot=sorted(_groups(by_slot), key=lambda each: -each.articles),
         by_day=_groups(by_day),
         by_position=_positions(overall),
         picks_without_generation=overall[Outcome.WITHOUT_GENERATION],
@@ -42,7 +44,7 @@ def _trials(rows: Sequence[Row]) -> list[pb.TrialReport]:
     """Compare the two models of each canary trial, from the tallies that name a rival."""
     sides = defaultdict[tuple[str, str], dict[str, Tally]](lambda: defaultdict(Tally))
     last_days: dict[tuple[str, str], date] = {}
-    for day, _, version, tally in rows:
+    for day, _, version, tally, _ in rows:
         for key in (key for key in tally if " " in key):
             role, _, rest = key.partition(" ")
             rival, _, name = rest.rpartition(" ")

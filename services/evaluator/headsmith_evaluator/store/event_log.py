@@ -100,7 +100,8 @@ def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None
                 texts.append((number, microseconds(event.time), text.encode()))
                 event = _without_text(event)
         payload = event.SerializeToString() if is_kept else None
-        rows.append((number, event.id, int(kind), event.article_id or None, subject, payload))
+        article_id, draft = event.article_id or None, event.generation.draft_id or None
+        rows.append((number, event.id, int(kind), article_id, subject, payload, draft))
     insert(connection, events, rows)
     insert(connection, article_texts, texts)
 

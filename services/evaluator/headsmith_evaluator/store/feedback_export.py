@@ -1,8 +1,9 @@
 """Exporting feedback in pages: first editors' picks by article id, then the tests' winners."""
 
+import json
 from collections.abc import Collection
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, tuple_
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.picks.feedback import from_pick, from_test
@@ -16,13 +17,13 @@ from headsmith_shared.errors import invalid_setting
 _PAGE = 200
 _PAGE_BYTES = 3 * 1024 * 1024  # Under the 4 MiB that a gRPC client accepts by default.
 
-FeedbackById = dict[str, pb.Feedback | None]  # By the id of the article or the test.
+FeedbackById = dict[str, pb.Feedback | None]  # By a test's id, or an article's and its slot.
 
 
 def feedback_page(
     connection: Connection, wanted: pb.Filter, token: str
 ) -> pb.ExportFeedbackResponse:
-    kind, _, after = storable("page_token", token or "articles:").partition(":")
+    kind, _, after = storable("page_token", token or 'articles:["", ""]').partition(":")
     if kind not in ("articles", "tests"):
         raise invalid_setting("page_token is not from an earlier response")
     found = (_of_articles if kind == "articles" else _of_tests)(connection, wanted, after)
@@ -44,13 +45,19 @@ def feedback_page(
 
 
 def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> FeedbackById:
-    column = articles.c.article_id
-    query = select(column).where(
-        column > after, articles.c.picked_at.is_not(None), *matching(articles, wanted)
+    try:
+        article_id, slot = (storable("page_token", each) for each in map(str, json.loads(after)))
+    except (TypeError, ValueError, RecursionError):
+        raise invalid_setting("page_token is not from an earlier response") from None
+    key = (articles.c.article_id, articles.c.slot)
+    query = select(*key).where(
+        tuple_(*key) > (article_id, slot),
+        articles.c.picked_at.is_not(None),
+        *matching(articles, wanted),
     )
-    ids = connection.scalars(query.order_by(column).limit(_PAGE)).all()
-    by_article = events_by_article(connection, ids)
-    return {each: from_pick(each, by_article[each]) for each in ids}
+    rows = connection.execute(query.order_by(*key).limit(_PAGE)).all()
+    by_article = events_by_article(connection, {each for each, _ in rows})
+    return {json.dumps([at, slot]): from_pick(at, slot, by_article[at]) for at, slot in rows}
 
 
 def _of_tests(connection: Connection, wanted: pb.Filter, after: str) -> FeedbackById:

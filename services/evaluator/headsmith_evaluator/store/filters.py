@@ -5,6 +5,7 @@ from datetime import date
 from sqlalchemy import ColumnElement, Table
 
 from headsmith.v1.evaluator_pb2 import Filter
+from headsmith_evaluator.picks.outcomes import slot_key
 from headsmith_shared.errors import invalid_setting, shorten
 
 
@@ -12,6 +13,8 @@ def matching(table: Table, wanted: Filter) -> list[ColumnElement[bool]]:
     conditions = []
     if wanted.brand:
         conditions.append(table.c.brand == storable("brand", wanted.brand).casefold())
+    if wanted.slot and "slot" in table.c:
+        conditions.append(table.c.slot == slot_key(storable("slot", wanted.slot)))
     if wanted.since:
         conditions.append(table.c.day >= _day("since", wanted.since))
     if wanted.until:

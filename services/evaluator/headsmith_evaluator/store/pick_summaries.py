@@ -1,4 +1,4 @@
-"""Summaries of picks: a row for each article, and a tally for each day, brand and model version."""
+"""Summaries of picks: a row for each article and slot, and daily tallies of those rows."""
 
 import json
 from collections import Counter, defaultdict
@@ -35,15 +35,15 @@ def events_by_article(
 
 def summarise_articles(connection: Connection, article_ids: Collection[str]) -> None:
     by_article = events_by_article(connection, article_ids)
-    changes = defaultdict[tuple[date, str, str], Counter[str]](Counter)
+    changes = defaultdict[tuple[date, str, str, str], Counter[str]](Counter)
     these = among(connection, articles.c.article_id, article_ids)
     for row in connection.execute(delete(articles).where(these).returning(*_SUMMARY_COLUMNS)).all():
         old = PickSummary(*row)
-        old.add_to(changes[old[:3]], -1)
+        old.add_to(changes[old.group], -1)
     rows = []
     for article_id, its_events in by_article.items():
-        if new := summarise_picks(its_events):
-            new.add_to(changes[new[:3]], +1)
+        for new in summarise_picks(its_events):
+            new.add_to(changes[new.group], +1)
             rows.append((article_id, new.day.isoformat(), *new[1:3], str(new.outcome), *new[4:]))
     insert(connection, articles, rows)
     _add_to_tallies(connection, changes)
@@ -56,6 +56,10 @@ def read_pick_report(
     return pick_report(list(map(tuple, connection.execute(query).all())), days)
 
 
+def brands_with_picks(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(pick_tallies.c.brand).distinct()))
+
+
 def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[PickSummary]:
     query = select(*_SUMMARY_COLUMNS).where(
         articles.c.picked_at.is_not(None), *matching(articles, wanted)
@@ -65,16 +69,16 @@ def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[
 
 
 def _add_to_tallies(
-    connection: Connection, changes: dict[tuple[date, str, str], Counter[str]]
+    connection: Connection, changes: dict[tuple[date, str, str, str], Counter[str]]
 ) -> None:
     """Apply the changes, by deleting the affected days' tallies and inserting new ones."""
-    days = pick_tallies.c.day.in_({day for day, _, _ in changes})
+    days = pick_tallies.c.day.in_({day for day, *_ in changes})
     taken = connection.execute(delete(pick_tallies).where(days).returning(pick_tallies))
-    for day, brand, version, tally in taken.all():
-        changes[day, brand, version].update(tally)
+    for day, brand, version, tally, slot in taken.all():
+        changes[day, brand, version, slot].update(tally)
     rows = [
-        (day.isoformat(), brand, version, json.dumps(+tally))
-        for (day, brand, version), tally in changes.items()
+        (day.isoformat(), brand, version, json.dumps(+tally), slot)
+        for (day, brand, version, slot), tally in changes.items()
         if +tally
     ]
     insert(connection, pick_tallies, rows)

@@ -16,11 +16,13 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    text,
 )
 
 metadata = MetaData()
 # On SQLite, only an INTEGER column can be the rowid.
 _Number = BigInteger().with_variant(Integer, "sqlite")
+_HAS_DRAFT = text("draft IS NOT NULL")
 
 
 class Kind(IntEnum):
@@ -50,6 +52,8 @@ events = Table(
     Column("article_id", Text, index=True),  # Set for events that lack one by article_keys.py.
     _value("subject", index=True),  # The generation's id, or the test's.
     Column("payload", LargeBinary),  # The Event, less the article's text. NULL once erased.
+    Column("draft", Text),  # A generation's draft id, if it has one.
+    Index("ix_events_draft", "draft", sqlite_where=_HAS_DRAFT, postgresql_where=_HAS_DRAFT),
     Index("ix_events_id", "id", unique=True),
 )
 article_texts = Table(
@@ -96,6 +100,7 @@ articles = Table(
     _value("headline"),
     Column("picked_at", BigInteger, index=True),
     Column("rival", Text, nullable=False, server_default=""),
+    _key("slot"),
 )
 pick_tallies = Table(
     "pick_tallies",
@@ -104,6 +109,7 @@ pick_tallies = Table(
     _key("brand"),
     _key("model_version"),
     _value("tally", JSON),
+    _key("slot"),
 )
 tests = Table(
     "tests",

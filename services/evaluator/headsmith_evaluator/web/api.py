@@ -2,15 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any
 
 from aiohttp import web
-from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.documents import split_document
-from headsmith_shared.errors import HeadsmithError, Reason, shorten
+from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc.calls import Method
 from headsmith_shared.rpc.http_port import HttpPort, read_body
 
@@ -31,19 +29,7 @@ def add_routes(http: HttpPort, methods: Mapping[str, Method]) -> None:
     http.expose("POST", "/v1/set-aside/replay", methods["ReplaySetAside"])
     http.expose("POST", "/v1/articles/delete", methods["DeleteArticle"])
     for path, name in _READS.items():
-        http.expose("GET", path, methods[name], _read_query)
-
-
-async def _read_query(http: web.Request, request_type: type[Message]) -> Message:
-    """Build a request from a query string, in which a filter's fields are top-level parameters."""
-    fields: dict[str, Any] = dict(http.query)
-    if "filter" in request_type.DESCRIPTOR.fields_by_name:
-        names = fields.keys() & pb.Filter.DESCRIPTOR.fields_by_name.keys()
-        fields["filter"] = {name: fields.pop(name) for name in names}
-    try:
-        return json_format.ParseDict(fields, request_type())
-    except json_format.ParseError as error:
-        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"the query: {shorten(error)}") from None
+        http.expose("GET", path, methods[name])
 
 
 async def _read_events(http: web.Request, _: type[Message]) -> Message:

@@ -10,7 +10,7 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.evaluator_pb2 import Filter
 from headsmith.v1.generator_pb2_grpc import GeneratorServiceStub
 from headsmith_evaluator.store.database import Database
-from headsmith_evaluator.store.pick_summaries import latest_picks
+from headsmith_evaluator.store.pick_summaries import brands_with_picks, latest_picks
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc.calls import Call, Method
 from headsmith_shared.rpc.channel import Connection
@@ -30,39 +30,59 @@ _RECENT_HEADLINES = 8
 def add_routes(
     http: HttpPort, evaluator: Service, generator: Generator, database: Database
 ) -> None:
+    additions: dict[str, Any] = {"Generate": _with_recent_headlines, "GetModel": _with_used_brands}
     for path, (name, request_type) in _ROUTES.items():
         if isinstance(generator, Service):
             method = generator.methods[name]
         else:
-            method = Method(evaluator, name, request_type, partial(_forward, generator, name))
-        if name == "Generate":
-            method = replace(method, run=partial(_with_recent_headlines, database, method))
+            forward = partial(_forward, generator, name)
+            method = Method(evaluator, name, request_type, forward, ("suggest",))
+        if name in additions:
+            method = replace(method, run=partial(additions[name], database, method))
         http.expose("POST", path, method)
 
 
 async def _with_recent_headlines(
     database: Database, generate: Method, request: pb.GenerateRequest, call: Call
 ) -> Any:
-    """Add the headlines that the brand's editors published last, as a CMS would."""
+    """Add the headlines that the brand's editors published last in the slot, as a CMS would."""
 
     def published() -> list[str]:
         with database.reading() as connection:
-            picks = latest_picks(connection, Filter(brand=brand), _RECENT_HEADLINES)
+            wanted = Filter(brand=brand, slot=request.slot)
+            picks = latest_picks(connection, wanted, _RECENT_HEADLINES)
         return [each.headline for each in picks if each.headline]
 
-    if (brand := request.article.brand) and not request.recent_headlines:
+    if (brand := call.grant.brand_for(request.article.brand)) and not request.recent_headlines:
         with suppress(HeadsmithError):  # The desk can suggest while the database is down.
             request.recent_headlines.extend(await asyncio.to_thread(published))
     return await generate.run(request, call)
 
 
-async def _forward(connection: Connection, name: str, request: Any, _call: Call) -> Any:
+async def _with_used_brands(
+    database: Database, get_model: Method, request: pb.GetModelRequest, call: Call
+) -> Any:
+    """Answer only with the slots and brands, and add the brands that editors have used."""
+
+    def used() -> list[str]:
+        with suppress(HeadsmithError), database.reading() as connection:
+            return brands_with_picks(connection)
+        return []
+
+    model = await get_model.run(request, call)
+    brands = call.grant.listed_brands([*await asyncio.to_thread(used), *model.brands])
+    return pb.GetModelResponse(slots=model.slots, brands=brands)
+
+
+async def _forward(connection: Connection, name: str, request: Any, call: Call) -> Any:
+    if name != "GetModel":  # The generator sees the evaluator's token, and not the editor's.
+        request.article.brand = call.grant.brand_for(request.article.brand)
     try:
         async with connection.open_async() as channel:
             with connection.call() as arguments:
                 return await getattr(GeneratorServiceStub(channel), name)(request, **arguments)
     except HeadsmithError as error:
-        if error.reason != Reason.BAD_TOKEN:
+        if error.reason not in (Reason.BAD_TOKEN, Reason.NOT_ALLOWED):
             raise
         # Passed on unchanged, this error would tell the editor to sign in again.
         message = "the generator refuses the evaluator's token: see --generator-token"

@@ -1,4 +1,4 @@
-"""The pages' routes, and signing in."""
+"""The pages' routes, and signing in and out."""
 
 import asyncio
 import re
@@ -12,8 +12,10 @@ from aiohttp import web
 from headsmith_evaluator.store.database import Database
 from headsmith_evaluator.web import views
 from headsmith_evaluator.web.renderer import compile_templates, render
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.rpc.auth import Credentials, pass_for
+from headsmith_shared.rpc.grants import Grant
 from headsmith_shared.rpc.http_port import PASS_COOKIE, HttpPort, status_of
 
 _HEADERS = {
@@ -28,7 +30,7 @@ _HEADERS = {
 _OWN_PATH = re.compile(r"/(tests?|models?|desk)?(\?[!-~]*)?")
 _STAY_SIGNED_IN_SECONDS = 30 * 86_400
 
-View = Callable[[views.Query], dict[str, Any]]
+View = Callable[[views.Query, Grant], dict[str, Any]]
 
 
 class Pages:
@@ -54,34 +56,51 @@ class Pages:
             router.add_get(path, partial(self._page, name, view))
         desk = {"has_generator": self._has_generator}
         router.add_get("/desk", partial(self._page, "desk", lambda *_: desk))
+        router.add_get("/sign-in", self._sign_in_page)
         router.add_post("/sign-in", self._sign_in)
+        router.add_post("/sign-out", self._sign_out)
         router.add_static("/static", Path(__file__).parent / "static")
 
     async def _page(self, name: str, view: View, http: web.Request) -> web.Response:
+        tokens = self._http.calls.tokens
+        try:
+            grant = tokens.grant_for(self._http.credentials(http))
+        except HeadsmithError:
+            return _html("sign_in", 401, destination=http.raw_path, refused=False)
+        visitor = {"grant": grant, "is_signed_in": tokens.are_needed}
+
         def build() -> web.Response:
-            return _html(name, 200, **view(http.query))
+            return _html(name, 200, **visitor, **view(http.query, grant))
 
         try:
-            if (authorization := self._http.authorization(http)) is not None:
-                self._http.calls.tokens.check(authorization)
+            grant.require(["suggest" if name == "desk" else "read"])
             return await asyncio.to_thread(build)
         except HeadsmithError as error:
-            if error.reason == Reason.BAD_TOKEN:
-                return _html("sign_in", 401, destination=http.raw_path, refused=False)
-            return _html("error", status_of(error), error=error)
+            return _html("error", status_of(error), **visitor, error=error)
+
+    async def _sign_in_page(self, _: web.Request) -> web.Response:
+        is_open = not self._http.calls.tokens.are_needed
+        return _html("sign_in", 200, destination="/", refused=False, is_open=is_open)
+
+    async def _sign_out(self, _: web.Request) -> web.Response:
+        response = web.Response(status=303, headers={"Location": "/sign-in"})
+        response.del_cookie(PASS_COOKIE)
+        return response
 
     async def _sign_in(self, http: web.Request) -> web.Response:
         form = await http.post()
-        destination = str(form.get("destination"))
+        destination, token = str(form.get("destination")), str(form.get("token", ""))
         try:
-            admitted = self._http.calls.tokens.pass_for(str(form.get("token", "")))
+            grant = self._http.calls.tokens.grant_for(Credentials(f"Bearer {token}"))
         except HeadsmithError:
             return _html("sign_in", 401, destination=destination, refused=True)
         location = destination if _OWN_PATH.fullmatch(destination) else "/"
+        if location == "/" and not grant.has("read"):
+            location = "/desk"
         response = web.Response(status=303, headers={"Location": location})
         response.set_cookie(
             PASS_COOKIE,
-            admitted,
+            pass_for(token),
             max_age=_STAY_SIGNED_IN_SECONDS,
             httponly=True,
             samesite="Lax",

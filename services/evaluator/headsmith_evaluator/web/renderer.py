@@ -13,6 +13,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.reports import phrases
 from headsmith_evaluator.reports.page import template_environment
 from headsmith_evaluator.times import timestamp
+from headsmith_shared.rpc.grants import Grant
 
 _MAX_DAYS = 90
 
@@ -55,6 +56,7 @@ def _last_days(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:
 
 _templates = template_environment("headsmith_evaluator.web", "templates")
 _templates.globals |= {"phrases": phrases, "link": _link, "Axis": Axis, "last_days": _last_days}
+_templates.globals |= {"grant": Grant(), "is_signed_in": False, "is_open": False}
 _templates.filters |= {
     "percent": phrases.percent,
     "interval": phrases.interval,

@@ -11,6 +11,7 @@ from headsmith_evaluator.store import ab_reports, dead_letters, pick_summaries, 
 from headsmith_evaluator.store.database import Database
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.rpc.grants import Grant
 
 TESTS_A_PAGE = 25
 _TESTS_ON_THE_DASHBOARD = 6
@@ -27,9 +28,9 @@ _VERDICTS = {
 Query = Mapping[str, str]
 
 
-def dashboard(database: Database, query: Query) -> dict[str, Any]:
+def dashboard(database: Database, query: Query, grant: Grant) -> dict[str, Any]:
     _clear_small_backlog(database)
-    wanted = _filter(query)
+    wanted = _filter(query, grant)
     with database.reading() as connection:
         return {
             "filter": wanted,
@@ -42,7 +43,8 @@ def dashboard(database: Database, query: Query) -> dict[str, Any]:
         }
 
 
-def models(store: ModelStore, _query: Query) -> dict[str, Any]:
+def models(store: ModelStore, _query: Query, grant: Grant) -> dict[str, Any]:
+    grant.require_all_brands()
     served = [each for each in store.all_pointers() if each.current or each.candidate]
     return {
         "served": served[1:] + served[:1],
@@ -51,7 +53,8 @@ def models(store: ModelStore, _query: Query) -> dict[str, Any]:
     }
 
 
-def model(store: ModelStore, query: Query) -> dict[str, Any]:
+def model(store: ModelStore, query: Query, grant: Grant) -> dict[str, Any]:
+    grant.require_all_brands()
     if (wanted := query.get("id", "")) not in store.ids():
         raise HeadsmithError(Reason.UNKNOWN_MODEL, "the store has no such version", "NOT_FOUND")
     [summary] = summaries_of(store, [wanted])
@@ -59,8 +62,8 @@ def model(store: ModelStore, query: Query) -> dict[str, Any]:
     return {"model": summary, "verdicts": verdicts}
 
 
-def tests(database: Database, query: Query) -> dict[str, Any]:
-    wanted, verdict, page = _filter(query), query.get("verdict", ""), query.get("page", "1")
+def tests(database: Database, query: Query, grant: Grant) -> dict[str, Any]:
+    wanted, verdict, page = _filter(query, grant), query.get("verdict", ""), query.get("page", "1")
     if verdict not in _VERDICTS or not (page.isdecimal() and len(page) < 8 and int(page)):
         raise invalid_setting("there is no such verdict or page")
     _clear_small_backlog(database)
@@ -78,14 +81,18 @@ def tests(database: Database, query: Query) -> dict[str, Any]:
     }
 
 
-def test(database: Database, query: Query) -> dict[str, Any]:
+def test(database: Database, query: Query, grant: Grant) -> dict[str, Any]:
     with database.reading() as connection:
         report = ab_reports.fresh_report(connection, query.get("id", ""))
+        grant.require_brands([report.brand])
         return {"test": ab_reports.with_shrunk_lifts(connection, [report])[0]}
 
 
-def _filter(query: Query) -> pb.Filter:
-    return pb.Filter(**{name: query.get(name, "").strip() for name in ("brand", "since", "until")})
+def _filter(query: Query, grant: Grant) -> pb.Filter:
+    """A token for several brands starts with its first."""
+    given = {name: query.get(name, "").strip() for name in pb.Filter.DESCRIPTOR.fields_by_name}
+    brand = grant.brand_for(given["brand"] or next(iter(grant.brands), ""))
+    return pb.Filter(**given | {"brand": brand})
 
 
 def _clear_small_backlog(database: Database) -> None:

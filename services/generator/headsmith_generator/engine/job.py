@@ -21,6 +21,8 @@ class Job:
     constraint: Constraint | None = None
     deadline: float = math.inf  # On the clock of `time.monotonic`.
     adapter: Adapter | None = None
+    # One of a request's several jobs, which must not be refused because of the others.
+    has_siblings: bool = False
 
     # It stays pending while the job runs, so that the caller can cancel it at any time.
     future: Future[SearchResult] = field(default_factory=Future)

@@ -14,7 +14,7 @@ from headsmith_generator.engine.runner import ModelRunner
 from headsmith_generator.engine.scheduler import Capacity, Scheduler
 from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import SearchSettings
-from headsmith_shared.errors import HeadsmithError, Reason, shorten
+from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.models.family import CacheLayout, HeadlineModel
 
 log = structlog.get_logger()
@@ -57,7 +57,8 @@ class Engine:
         with self._changed:
             if self._closed:
                 raise HeadsmithError(self._closed.reason, self._closed.message)
-            self.require_capacity(job.deadline, job.cost)
+            if not job.has_siblings:
+                self.require_capacity(job.deadline, job.cost)
             job.queued_at = time.monotonic()
             self._scheduler.enqueue(job)
             self._report_load()
@@ -75,9 +76,9 @@ class Engine:
                 while self._wait_for_work():
                     if not self._try_to_iterate():
                         self._recover()
-        except BaseException as cause:
+        except BaseException:
             log.exception("engine died")
-            error = HeadsmithError(Reason.ENGINE_FAILED, f"the engine died: {shorten(repr(cause))}")
+            error = HeadsmithError(Reason.ENGINE_FAILED, "the engine died; the log has the details")
             self._close(error)
             self.ended.set_exception(error)
         else:
@@ -169,8 +170,9 @@ class Engine:
                 continue
             except torch.OutOfMemoryError:
                 error = HeadsmithError(Reason.OVERLOADED, _OUT_OF_MEMORY)
-            except Exception as cause:
-                message = f"the model failed on this request: {shorten(repr(cause))}"
+            except Exception:
+                log.exception("request failed")
+                message = "the model failed on this request; the generator's log has the details"
                 error = HeadsmithError(Reason.INTERNAL, message)
             with suppress(torch.OutOfMemoryError):  # Not fatal: memory may be freed later.
                 self._run_alone(Job([0], SearchSettings(max_tokens=1), (0,)))

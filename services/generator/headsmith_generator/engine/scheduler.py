@@ -82,6 +82,8 @@ class Scheduler:
         """Give slots to the longest-waiting jobs that can join."""
         admitted: dict[int, Job] = {}
         while len(admitted) < self.capacity.prefill_batch and self._next_can_join(now):
+            if any(job.prompt == self.waiting[0].prompt for job in admitted.values()):
+                break  # In the next round, it can copy that job's prefill.
             job = self.waiting.popleft()
             slot = self._slot_for(job.prompt)
             admitted[slot] = self.running[slot] = job

@@ -101,7 +101,7 @@ def impossible(cause: str) -> HeadsmithError:
 def _slot(style: Style, name: str) -> Slot:
     slots = {each.casefold(): slot for each, slot in style.slots.items()}
     if name and name.casefold() not in slots:
-        known = f"this brand's are {', '.join(style.slots)}" if slots else "--style defines them"
+        known = f"this brand's are {', '.join(style.slots)}" if slots else "this brand has none"
         raise invalid_setting(f"there is no slot {shorten(name, 40)!r}: {shorten(known)}")
     return slots.get(name.casefold(), Slot()) if name else Slot()
 

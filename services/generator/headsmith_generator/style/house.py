@@ -42,6 +42,10 @@ class Slot(_Table):
         return self
 
 
+# For a house style that has none. Search results and lock screens cut off longer text.
+_USUAL_SLOTS = {"web": Slot(), "seo": Slot(max_chars=60), "push": Slot(max_chars=50)}
+
+
 class Style(_Table):
     """One brand's letter case, punctuation, word lists and slots."""
 
@@ -72,7 +76,8 @@ class HouseStyle(_Table):
     def of(self, brand: str) -> Style:
         wanted = brand.strip().casefold()
         own = (style for name, style in self.brands.items() if name.casefold() == wanted)
-        return next(own, Style()).over(self.default)
+        style = next(own, Style()).over(self.default)
+        return style if self._own_slots else style.model_copy(update={"slots": _USUAL_SLOTS})
 
     @property
     def version(self) -> str:
@@ -81,6 +86,10 @@ class HouseStyle(_Table):
 
     @property
     def slots(self) -> list[str]:
+        return self._own_slots or list(_USUAL_SLOTS)
+
+    @property
+    def _own_slots(self) -> list[str]:
         return sorted(
             {name for style in (self.default, *self.brands.values()) for name in style.slots}
         )

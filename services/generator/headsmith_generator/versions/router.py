@@ -58,7 +58,7 @@ class VersionRouter:
     def route(self, article: pb.Article, *, allow_canary: bool = True) -> Iterator[Writer]:
         """Yields the article's writer, which counts as in use until the block ends."""
         writer, canary, share = self.route_of(article.brand)
-        key = article.id or article.body
+        key = article.id or article.draft_id or article.body
         if allow_canary and canary and goes_to_canary(canary.version, share, key):
             writer = canary
         self._calls[writer.version] += 1

@@ -5,7 +5,7 @@ The older ones are replayed so that a week of news does not make the model forge
 
 import hashlib
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.model_store.pointers import brand_key
 from headsmith_shared.model_store.seen import Seen, article_key
-from headsmith_shared.text.article import Article
+from headsmith_shared.text.article import MAIN_SLOT, Article
 from headsmith_trainer.data.preferences import may_be_one_brand
 
 NEVER = datetime(1970, 1, 1, tzinfo=UTC)
@@ -92,6 +92,18 @@ class Mix:
         order = hashlib.sha256(f"{len(self.seen.keys)} {self.seen.through} {key}".encode()).digest()
         most = min(_MOST_OLDER, round(self.older_for_each_new * self.most_new))
         _push(self._older, (order, key, article), most)
+
+
+def of_one_slot(feedback: list[pb.Feedback], slot: str | None) -> list[pb.Feedback]:
+    """The feedback for one slot or for none, since a push alert is no example of a headline.
+
+    By default each brand keeps the main slot, or if it has none, the one with the most picks.
+    """
+    by_editors = (each for each in feedback if each.chooser == pb.CHOOSER_EDITOR)
+    picks, kept = Counter((e.brand, e.slot or MAIN_SLOT) for e in by_editors), dict[str, str]()
+    for brand, name in sorted(picks, key=lambda key: (key[1] != MAIN_SLOT, -picks[key], key)):
+        kept.setdefault(brand, name if slot is None else slot.strip().casefold())
+    return [each for each in feedback if not each.slot or each.slot == kept[each.brand]]
 
 
 def mixes_by_brand(

@@ -38,6 +38,7 @@ def line_of(feedback: pb.Feedback) -> str:
     )
     others = {
         "chooser": pb.Chooser.Name(feedback.chooser).removeprefix("CHOOSER_").lower(),
+        "slot": feedback.slot,
         "suggested": feedback.suggested,
         "date": feedback.article_time.ToDatetime(UTC).isoformat(),
         "body": feedback.article_text,

@@ -1,66 +1,96 @@
 // The desk page, where an editor gets suggestions and records a pick.
 // Whatever comes from an article or a model is set as text, never as HTML.
 
-import { element, findings, marked } from "./findings.js";
+import { post } from "./calls.js";
+import { button, element, findings, marked } from "./findings.js";
+import { checkNow, checkSoon } from "./live_check.js";
+import { cancelCall, clearStaleStatus, showStatus, waitFor } from "./status.js";
+import { forget, keep, keptStories, lastOpenStory, newId, newStory, onChangeInAnotherTab } from "./stories.js";
+import { isEditOf, lengthOf, oneLine, phrasesIn } from "./wording.js";
 
+const RULES = ["max_chars", "prefix", "require", "ban"];
+const FIELDS = ["body", "brand", "article_id", "slot", ...RULES];
 const MAX_AVOIDED = 64;
-const TYPING_PAUSE_MS = 400;
+const RETRY_MS = 2000;
 
-const [articleForm, pick, status, checked] = ["article", "pick", "status", "checked"].map((id) => document.getElementById(id));
-const { body, brand, article_id: articleId } = articleForm.elements;
+const byId = (id) => document.getElementById(id);
+const [articleForm, pick] = ["article", "pick"].map(byId);
 const { headline } = pick.elements;
-const letters = new Intl.Segmenter();
 
-let shown = null; // The generation on the screen, and the article that it is for.
-let ownId = newId(); // Repeated requests for a story, even an edited one, share this article id.
-let unsent = null; // A pick that is tried again keeps its id, so that it counts once.
-let pendingCheck = null;
+let story = lastOpenStory() ?? newStory();
 
-function newId() {
-  const bytes = crypto.getRandomValues(new Uint8Array(16)); // randomUUID needs HTTPS.
-  return `desk-${[...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("")}`;
+// The open story
+
+const work = () => (story.work[`slot ${story.fields.slot}`] ??= { shown: null, headline: "", basis: null, earlier: [] });
+
+function request() {
+  const { body, brand, article_id, slot, max_chars, prefix, require, ban } = story.fields;
+  return {
+    article: { id: article_id.trim(), draft_id: story.key, brand: brand.trim(), body },
+    slot,
+    rules: { max_chars: Number(max_chars) || null, prefix, require: phrasesIn(require), ban: phrasesIn(ban) },
+  };
 }
 
-function lengthOf(text) {
-  const count = [...letters.segment(text)].length;
-  return `${count} character${count === 1 ? "" : "s"}`;
+// A pick counts for the article that its suggestions were asked for.
+const isForThisId = (seen) => ["", request().article.id].includes(seen.article_id);
+const seenIn = ({ generation_id, article_id, suggestions }) => ({ generation_id, article_id, ids: suggestions.map(({ id }) => id) });
+const isTyped = () => ![work().basis?.suggestion.text, ""].includes(oneLine(work().headline));
+
+// The suggestion that the headline is, or is an edit of. A wholly new headline has none.
+function taken() {
+  const { basis, headline: text } = work();
+  return basis && isForThisId(basis) && isEditOf(text, basis.suggestion.text) ? basis : null;
 }
 
-const oneLine = (text) => text.trim().replace(/\s+/g, " ");
-
-function showStatus(message, isFault = false) {
-  status.textContent = message && message[0].toUpperCase() + message.slice(1);
-  status.className = isFault ? "notice" : "";
+// A suggestion came with its findings, which hold until the article or the rules change.
+function isAsOffered() {
+  const { basis, shown } = work();
+  return !isTyped() && basis?.generation_id === shown.generation_id && shown.request === JSON.stringify(request());
 }
 
-const showError = (error) => showStatus(error.message, true);
-
-async function post(path, content) {
-  const response = await fetch(path, { method: "POST", body: JSON.stringify(content) }).catch(() => {
-    throw new Error("Headsmith cannot be reached. Your text is still here, so try again.");
-  });
-  if (response.status === 401) throw new Error("Sign in again in another tab, then try again.");
-  const answer = await response.json().catch(() => ({ message: response.statusText }));
-  if (!response.ok) throw new Error(answer.message);
-  return answer;
+function save() {
+  byId("unsaved").hidden = keep(story);
 }
 
-async function whileBusy(form, work) {
-  if (form.ariaBusy === "true") return;
-  form.ariaBusy = "true";
-  await work().catch(showError);
-  form.ariaBusy = "false";
+function open(next) {
+  cancelCall();
+  if (next.key !== story.key && !story.fields.body.trim() && !story.asked) forget(story);
+  story = next;
+  for (const name of FIELDS) articleForm.elements[name].value = story.fields[name] ??= "";
+  offerSlots([story.fields.slot]);
+  byId("rules").open ||= RULES.some((name) => story.fields[name]);
+  showStories();
+  showWork();
 }
 
-function onSubmit(form, work) {
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    whileBusy(form, work);
-  });
+// The form's text becomes a new story, and the old one gets back the text that it was asked with.
+function splitOff() {
+  const { id, body } = story.asked;
+  const next = newStory({ ...story.fields, article_id: request().article.id === id ? "" : story.fields.article_id });
+  Object.assign(story.fields, { body, article_id: id });
+  save();
+  open(next);
+}
+
+// What is on the screen
+
+function showStories() {
+  const titleOf = ({ fields }) => [fields.article_id, oneLine(fields.body.slice(0, 60))].filter(Boolean).join(" · ");
+  const others = keptStories().filter(({ key, fields, asked }) => key !== story.key && (fields.body || asked));
+  byId("stories").replaceChildren(...[story, ...others].map((each) => new Option(titleOf(each) || "A new article", each.key)));
+}
+
+function offerSlots(names) {
+  const { slot } = articleForm.elements;
+  const offered = [...slot.options].map(({ value }) => value);
+  slot.append(...names.filter((name) => !offered.includes(name)).map((name) => new Option(name, name)));
+  slot.value = story.fields.slot;
+  byId("slots").hidden = slot.options.length < 2;
 }
 
 function choiceFor(suggestion) {
-  const choice = document.getElementById("suggestion").content.cloneNode(true);
+  const choice = byId("suggestion").content.cloneNode(true);
   choice.querySelector("input").value = suggestion.id;
   choice.querySelector(".headline").append(...marked(suggestion.text, suggestion.warnings));
   choice.querySelector("small").textContent = lengthOf(suggestion.text);
@@ -68,104 +98,187 @@ function choiceFor(suggestion) {
   return choice;
 }
 
-const chosenId = () => pick.querySelector(":checked").value;
-
-function showLength() {
-  document.getElementById("length").textContent = lengthOf(oneLine(headline.value));
+function remarksOn({ suggestions, shortfall, unverified, truncated }) {
+  const remarks = [
+    shortfall && `Headsmith found no ${suggestions.length ? "more good headlines" : "good headline within these rules"}.`,
+    unverified && "Only words, names, numbers and quotes were checked.",
+    truncated && "Headsmith read only a part of this article.",
+  ];
+  return remarks.filter(Boolean).join(" ");
 }
 
-function takeChoice() {
-  headline.value = shown.suggestions.find(({ id }) => id === chosenId())?.text ?? "";
-  checked.replaceChildren();
-  showLength();
+function showWork() {
+  const { shown } = work();
+  byId("waiting").hidden = Boolean(shown);
+  pick.hidden = !shown;
+  byId("suggestions").replaceChildren(...(shown?.suggestions ?? []).map(choiceFor));
+  byId("remarks").textContent = shown ? remarksOn(shown) : "";
+  showHeadline();
 }
 
-async function checkHeadline() {
-  const text = oneLine(headline.value);
-  const isSuggestion = shown.suggestions.some((each) => each.id === chosenId() && each.text === text);
-  if (!text || isSuggestion) return checked.replaceChildren();
-  const { article, slot, rules } = shown.request;
-  const answer = await post("/desk/check", { article, slot, rules, headline: text, skip_scores: true, verify: true });
-  if (text !== oneLine(headline.value)) return; // The headline has changed since this check began.
-  const flagged = answer.warnings.length ? [element("p", "headline", ...marked(text, answer.warnings))] : [];
-  checked.replaceChildren(...flagged, ...findings(answer));
+function showHeadline() {
+  const { headline: text, earlier, shown } = work();
+  if (headline.value !== text) headline.value = text;
+  byId("length").textContent = lengthOf(oneLine(text));
+  const id = taken()?.suggestion.id ?? "";
+  for (const choice of pick.querySelectorAll("[name=choice]")) choice.checked = choice.value === id;
+  const itemFor = (each) => element("li", "", element("span", "headline", each.headline), button("Restore", () => restore(each)));
+  byId("earlier").hidden = !earlier.length;
+  byId("earlier").querySelector("ul").replaceChildren(...earlier.map(itemFor));
+  const needsCheck = shown && oneLine(text) && !isAsOffered();
+  checkSoon(needsCheck ? { ...request(), headline: oneLine(text), skip_scores: true, verify: true } : null);
 }
 
-function requestInForm() {
-  const { slot, max_chars, prefix, require, ban } = articleForm.elements;
-  const listed = (input) => input.value.split(",").map(oneLine).filter(Boolean);
-  return {
-    article: { id: articleId.value.trim() || ownId, brand: brand.value.trim(), body: body.value },
-    slot: slot.value,
-    rules: { max_chars: max_chars.valueAsNumber || null, prefix: prefix.value, require: listed(require), ban: listed(ban) },
+// The headline
+
+// Typed wording is never overwritten without being kept.
+function replaceHeadline(text, basis) {
+  const now = work();
+  const kept = isTyped() ? [{ headline: now.headline, basis: now.basis }] : [];
+  const earlier = [...kept, ...now.earlier.filter((each) => each.headline !== now.headline)];
+  Object.assign(now, { headline: text, basis, earlier: earlier.filter((each) => each.headline !== text) });
+}
+
+function choose(id) {
+  const suggestion = work().shown.suggestions.find((each) => each.id === id);
+  replaceHeadline(suggestion?.text ?? "", suggestion ? { ...seenIn(work().shown), suggestion } : null);
+}
+
+function restore({ headline: text, basis }) {
+  replaceHeadline(text, basis);
+  edited();
+  headline.focus();
+}
+
+function edited() {
+  clearStaleStatus();
+  save();
+  showHeadline();
+}
+
+// Calls
+
+// Nothing is asked or recorded for a story that may have been pasted over.
+function forThisArticle(place, task) {
+  const [was, now] = [story.asked, request().article];
+  if (!was || (["", now.id].includes(was.id) && isEditOf(now.body, was.body))) return task();
+  const actions = {
+    "Yes, another article": () => {
+      splitOff();
+      suggest("suggesting", []);
+    },
+    "No, the same one": () => {
+      story.asked = now;
+      task();
+    },
   };
+  cancelCall();
+  showStatus(place, "The text or the id is not what it was. Is this another article?", { isFault: true, actions });
 }
 
-async function suggest(request) {
-  showStatus("Writing headlines…");
-  shown = { ...(await post("/desk/generate", request)), request, article: request.article };
-  document.getElementById("suggestions").replaceChildren(...shown.suggestions.map(choiceFor));
-  document.getElementById("waiting").hidden = true;
-  pick.hidden = false;
-  const first = pick.querySelector("[name=choice]");
-  first.checked = true;
-  first.focus();
-  takeChoice();
-  const unverified = shown.unverified && `Only words, names, numbers and quotes were checked: ${shown.unverified}`;
-  showStatus([shown.shortfall, unverified, shown.truncated && "The model read only a part of this article."].filter(Boolean).join(". "));
+function suggest(place, avoid) {
+  const asked = request();
+  save();
+  waitFor(place, "Writing headlines…", async (signal) => {
+    const answer = await post("/desk/generate", { ...asked, rules: { ...asked.rules, avoid } }, signal);
+    story.asked = asked.article;
+    work().shown = { ...answer, avoid, request: JSON.stringify(asked) };
+    if (!isTyped()) choose(answer.suggestions[0]?.id);
+    save();
+    showStories();
+    showWork();
+    // An editor who has gone on typing keeps the cursor.
+    const isTyping = document.activeElement === headline || work().shown.request !== JSON.stringify(request());
+    if (!isTyping) (pick.querySelector(":checked") ?? pick.querySelector("[name=choice]")).focus();
+  });
 }
 
-async function showGeneratorOptions() {
-  const { slots } = await post("/desk/model", {});
-  articleForm.elements.slot.append(...slots.map((name) => new Option(name, name)));
-  document.getElementById("slots").hidden = !slots.length;
+function record({ despiteWarnings = false } = {}) {
+  const stateNow = () => JSON.stringify([request(), work().headline]);
+  const state = stateNow();
+  waitFor("recording", "Checking and recording…", async (signal) => {
+    if (!oneLine(work().headline)) throw new Error("Write a headline first.");
+    if (!isForThisId(work().shown)) throw new Error("These suggestions are for another article id. Ask for new ones first.");
+    const warnings = despiteWarnings ? [] : isAsOffered() ? work().basis.suggestion.warnings : await checkNow();
+    signal.throwIfAborted();
+    if (state !== stateNow()) throw new Error("Not recorded, because you made a change meanwhile.");
+    if (warnings?.length === 0) return { message: `Recorded: ${await sendPick(signal)}` };
+    const actions = { "Record it anyway": () => record({ despiteWarnings: true }) };
+    return { message: `Not recorded yet. ${warnings?.[0].message ?? "It could not be checked."}`, isFault: true, actions };
+  });
 }
 
-onSubmit(articleForm, () => suggest(requestInForm()));
-
-document.getElementById("more").addEventListener("click", () =>
-  whileBusy(pick, () => {
-    const { rules } = shown.request;
-    const avoid = [...(rules.avoid ?? []), ...shown.suggestions.map(({ text }) => text)].slice(-MAX_AVOIDED);
-    return suggest({ ...shown.request, rules: { ...rules, avoid } });
-  }),
-);
-
-onSubmit(pick, async () => {
+async function sendPick(signal) {
+  const { article, slot } = request();
+  const source = taken() ?? seenIn(work().shown);
   const editor_pick = {
-    generation_id: shown.generation_id,
-    shown_suggestion_ids: shown.suggestions.map(({ id }) => id),
-    suggestion_id: chosenId(),
-    published_headline: oneLine(headline.value),
+    generation_id: source.generation_id,
+    shown_suggestion_ids: source.ids,
+    suggestion_id: source.suggestion?.id,
+    published_headline: oneLine(work().headline),
+    slot,
   };
-  if (JSON.stringify(editor_pick) !== JSON.stringify(unsent?.editor_pick)) {
-    unsent = { id: newId(), article_id: shown.article.id, brand: shown.article.brand, editor_pick };
-  }
-  const answer = await post("/v1/events", unsent);
-  unsent = null;
-  if (answer.set_aside.length) throw new Error(`Not recorded: ${answer.set_aside[0].cause}`);
-  if (answer.dropped) throw new Error("Not recorded: this article has been deleted.");
-  showStatus(`Recorded: ${editor_pick.published_headline}`);
-});
+  const answer = await post("/v1/events", { id: newId(), article_id: article.id, brand: article.brand, editor_pick }, signal);
+  if (answer.set_aside.length) throw new Error("Not recorded, because it has a character that cannot be stored.");
+  if (answer.dropped) throw new Error("Not recorded, because this article has been deleted.");
+  return editor_pick.published_headline;
+}
 
-// Replacing all of the text starts another article.
-body.addEventListener("beforeinput", () => {
-  if (body.selectionEnd - body.selectionStart < body.value.trim().length) return;
-  ownId = newId();
-  if (articleId.value.trim() === shown?.article.id) articleId.value = "";
+// The model may still be loading, so this asks until it is answered.
+async function offerSlotsAndBrands() {
+  const model = await post("/desk/model", {}).catch(() => null);
+  if (!model) return setTimeout(offerSlotsAndBrands, RETRY_MS);
+  offerSlots(model.slots);
+  byId("brands").replaceChildren(...model.brands.map((name) => new Option(name, name)));
+}
+
+// Events
+
+function onSubmit(form, place, task) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    forThisArticle(place, task);
+  });
+}
+
+onSubmit(articleForm, "suggesting", () => suggest("suggesting", []));
+onSubmit(pick, "recording", record);
+byId("more").addEventListener("click", () => {
+  const { avoid, suggestions } = work().shown;
+  forThisArticle("showing", () => suggest("showing", [...avoid, ...suggestions.map(({ text }) => text)].slice(-MAX_AVOIDED)));
 });
+byId("new").addEventListener("click", () => {
+  open(newStory({ brand: story.fields.brand, slot: story.fields.slot }));
+  save();
+  articleForm.elements.body.focus();
+});
+byId("stories").addEventListener("change", ({ target }) => {
+  open(keptStories().find(({ key }) => key === target.value) ?? story);
+  save();
+});
+articleForm.addEventListener("input", ({ target }) => {
+  story.fields[target.name] = target.value;
+  if (target.name === "slot") open(story);
+  edited();
+});
+articleForm.addEventListener("change", showStories);
 articleForm.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) articleForm.requestSubmit();
 });
-pick.addEventListener("change", (event) => event.target.name === "choice" && takeChoice());
+pick.addEventListener("change", ({ target }) => {
+  if (target.name !== "choice") return;
+  choose(target.value);
+  edited();
+});
 headline.addEventListener("input", () => {
-  showLength();
-  clearTimeout(pendingCheck);
-  pendingCheck = setTimeout(() => checkHeadline().catch(showError), TYPING_PAUSE_MS);
+  work().headline = headline.value;
+  edited();
 });
 headline.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.isComposing) return;
   event.preventDefault();
   pick.requestSubmit();
 });
-showGeneratorOptions().catch(showError);
+onChangeInAnotherTab((changed) => (changed.key === story.key ? open(changed) : showStories()));
+open(story);
+offerSlotsAndBrands();

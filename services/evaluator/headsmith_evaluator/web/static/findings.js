@@ -1,8 +1,14 @@
-// Builds the DOM nodes that show a headline's warnings and evidence.
+// Builds the desk's DOM nodes, such as those that show a headline's warnings and evidence.
 
 export function element(tag, className, ...content) {
   const node = Object.assign(document.createElement(tag), { className, dir: "auto" });
   node.append(...content);
+  return node;
+}
+
+export function button(label, onClick) {
+  const node = Object.assign(element("button", "", label), { type: "button" });
+  node.addEventListener("click", onClick);
   return node;
 }
 

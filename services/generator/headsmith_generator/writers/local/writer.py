@@ -60,6 +60,7 @@ class LocalWriter:
             "window_tokens": model.network.window,
             "device": str(running.model.network.device),
             "precision": running.precision,
+            "brands": model.manifest.prompt.brands,
         }
         self._only_copies = isinstance(model.network, Pointer)
         if running not in _BY_BASE:
@@ -72,7 +73,8 @@ class LocalWriter:
 
     async def write(self, task: WritingTask) -> Written:
         prompt, job = await self._tokenisers.run(lambda: self._job_for(task))
-        result = await self._run(job)
+        has_siblings = task.has_siblings and not task.is_retry
+        result = await self._run(replace(job, has_siblings=has_siblings))
         hypotheses = (result.results + result.spares)[:_MOST_DRAFTS]
         drafts = await asyncio.to_thread(self._drafts, hypotheses, prompt, task.rules)
         if self._only_copies:

@@ -1,0 +1,36 @@
+// Checks the editor's headline as they type, and shows the findings under it.
+
+import { post } from "./calls.js";
+import { element, findings, marked } from "./findings.js";
+
+const TYPING_PAUSE_MS = 400;
+
+const shown = document.getElementById("checked");
+let check = null; // Its request, its controller, its timer and, once it is sent, its `warnings`.
+
+// A request of null shows nothing.
+export function checkSoon(request) {
+  if (request && JSON.stringify(request) === JSON.stringify(check?.request)) return;
+  clearTimeout(check?.timer);
+  check?.controller.abort();
+  check = request && { request, controller: new AbortController(), timer: setTimeout(checkNow, TYPING_PAUSE_MS) };
+  shown.replaceChildren(...(request ? [element("p", "note", "Checking…")] : []));
+}
+
+// Resolves to the headline's warnings, or to null if it could not be checked.
+export function checkNow() {
+  const own = check;
+  const { request, controller, timer } = own;
+  clearTimeout(timer);
+  const show = (answer) => {
+    const flagged = answer.warnings.length ? [element("p", "headline", ...marked(request.headline, answer.warnings))] : [];
+    shown.replaceChildren(...flagged, ...findings(answer));
+    return answer.warnings;
+  };
+  const fail = (error) => {
+    own.warnings = null; // So that it is tried again.
+    if (own === check) shown.replaceChildren(element("p", "warning", `Not checked. ${error.message}`));
+    return null;
+  };
+  return (own.warnings ??= post("/desk/check", request, controller.signal).then(show, fail));
+}

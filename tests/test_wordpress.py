@@ -1,0 +1,192 @@
+"""The plug-in's zip, on real WordPress in a real browser. The tests share one site, in order."""
+
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import browser_page
+from tests.support.llm_stub import HEADLINES, llm_stub
+from tests.support.places import ARTICLE, ROOT
+from tests.support.processes import free_port, server_process, until
+from tests.support.wordpress import PASSWORD, wordpress
+
+pytestmark = pytest.mark.system
+expect.set_options(timeout=30_000)
+
+TOKEN, SETTINGS = "the-plugins-secret", "/wp-admin/options-general.php?page=headsmith"
+TITLE = "() => wp.data.select('core/editor').getEditedPostAttribute('title')"
+CALL = """([id, nonce]) => fetch(`/?rest_route=/headsmith/v1/posts/${id}/suggest`, {
+    method: 'POST', headers: nonce ? {'X-WP-Nonce': nonce} : {},
+    body: new URLSearchParams({content: 'The bridge will close.'}),
+}).then((response) => response.status)"""
+
+
+@pytest.fixture(scope="module")
+def llm():
+    with llm_stub() as stub:
+        yield stub
+
+
+@pytest.fixture(scope="module")
+def headsmith_up(llm, tmp_path_factory):
+    """Starts Headsmith, always on the same port and database."""
+    folder, port = tmp_path_factory.mktemp("headsmith"), free_port()
+    (folder / "tokens").write_text(f"analyst\n{TOKEN} suggest,record brands=Courier\n")
+    flags = (f"--database={folder / 'db'}", f"--token-file={folder / 'tokens'}", *llm.flags)
+
+    def start():
+        return server_process(*flags, f"--http-port={port}", serve=["up"], drain_log=True)
+
+    start.url = f"http://127.0.0.1:{port}"
+    return start
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, headsmith_up):
+    subprocess.run(["make", "wordpress"], cwd=ROOT, check=True, capture_output=True)
+    with wordpress(tmp_path_factory.mktemp("wordpress")) as running:
+        with signed_in(running, "administrator") as page:
+            page.goto("/wp-admin/plugin-install.php?tab=upload")
+            page.set_input_files("#pluginzip", ROOT / "dist/headsmith.zip")
+            page.get_by_role("button", name="Install Now").click()
+            page.get_by_role("link", name="Activate Plugin").click()
+            page.locator("[data-slug=headsmith]").get_by_role("link", name="Settings").click()
+            page.get_by_label("Address", exact=True).fill(headsmith_up.url)
+            page.get_by_label("Token").fill(TOKEN)
+            page.get_by_role("button", name="Save Changes").click()
+            expect(page.get_by_text("Settings saved")).to_be_visible()
+        yield running
+        assert "plugins/headsmith" not in (running.log.read_text() if running.log.exists() else "")
+
+
+@contextmanager
+def signed_in(site, user):
+    with browser_page(site.address) as page:
+        page.set_default_timeout(60_000)
+        page.request.post("/wp-login.php", form={"log": user, "pwd": PASSWORD}, max_redirects=0)
+        yield page
+
+
+def suggest_for_a_new_draft(page):
+    page.goto("/wp-admin/post-new.php")
+    page.get_by_role("textbox", name="Add title").fill("Working title")
+    page.keyboard.press("Enter")
+    page.keyboard.insert_text(" ".join(ARTICLE.split()))
+    if not page.locator(".headsmith").is_visible():
+        page.get_by_role("button", name="Headsmith", exact=True).click()
+    page.get_by_role("button", name="Suggest headlines").click()
+
+
+def use(page, text):
+    page.locator(".headsmith-headline", has_text=text).get_by_role("button").click()
+
+
+def publish(page):
+    page.get_by_role("button", name="Publish", exact=True).click()
+    page.locator(".editor-post-publish-panel").get_by_role("button", name="Publish").first.click()
+    expect(page.get_by_text("is now live")).to_be_visible()
+    return page.evaluate("wp.data.select('core/editor').getCurrentPost()")
+
+
+def feedback_on(page, server, post):
+    answer = page.request.get(
+        f"http://{server.http}/v1/feedback", headers={"Authorization": "Bearer analyst"}
+    )
+    found = [each for each in answer.json()["feedback"] if each["article_id"] == str(post["id"])]
+    return found and found[0]
+
+
+def test_a_suggestion_for_an_unsaved_draft_is_published_and_reaches_the_dashboard(
+    site, headsmith_up, llm
+):
+    with headsmith_up() as server, signed_in(site, "author") as page:
+        answers = []
+        page.on("requestfinished", lambda request: answers.append(request.response()))
+        suggest_for_a_new_draft(page)
+        last = page.locator(".headsmith-headline").nth(3)
+        expect(last.locator("mark")).to_have_text("77")
+        expect(last.locator(".headsmith-warning")).to_contain_text("77")
+        last.get_by_text("Evidence").click()
+        expect(last.locator("blockquote").first).to_contain_text("Bridge")
+
+        use(page, HEADLINES[2])
+        assert page.evaluate(TITLE) == HEADLINES[2]
+        page.get_by_role("button", name="Undo: back to").click()
+        assert page.evaluate(TITLE) == "Working title"
+        page.get_by_role("textbox", name="Add title").fill("Bridge shuts for 99 years")
+        page.get_by_role("button", name="Check my title").click()
+        expect(page.locator(".headsmith mark", has_text="99")).to_be_visible()
+
+        use(page, HEADLINES[1])
+        llm.headlines = [*HEADLINES, "Harbour Bridge will close"]
+        page.get_by_role("button", name="Show others").click()
+        expect(page.locator(".headsmith-text")).to_have_text(["Harbour Bridge will close"])
+        llm.reset()
+        post = publish(page)
+        sent = [
+            each.text() for each in answers if "headsmith" in each.url or "post-new" in each.url
+        ]
+        assert len(sent) > 3
+        assert TOKEN not in "".join(sent)
+
+        found = until(lambda: feedback_on(page, server, post))
+        assert (found["headline"], found["brand"]) == (HEADLINES[1], "courier")
+        page.set_extra_http_headers({"Authorization": "Bearer analyst"})
+        page.goto(f"http://{server.http}/")
+        expect(page.get_by_role("region", name="Latest picks")).to_contain_text(HEADLINES[1])
+        expect(page.locator(".tiles .as_offered")).to_contain_text("1 of 1 article")
+
+
+def test_publishing_goes_on_without_headsmith_and_the_pick_is_sent_later(site, headsmith_up):
+    with signed_in(site, "administrator") as page:
+        with headsmith_up() as server:
+            suggest_for_a_new_draft(page)
+            use(page, HEADLINES[0])
+            server.process.terminate()  # So that it stores the generation.
+            server.process.wait()
+        page.get_by_role("textbox", name="Add title").fill(edited := f"{HEADLINES[0]} \\ “now”")
+        page.get_by_role("button", name="Show others").click()
+        expect(page.locator(".headsmith .components-notice")).to_contain_text("still publish")
+        post = publish(page)
+        until(lambda: site.php("echo get_option('headsmith_last_failure');"))
+        page.goto(SETTINGS)
+        page.get_by_role("button", name="Test the saved settings").click()
+        expect(page.locator(".notice-error")).to_have_count(2)
+        expect(page.locator(".notice-warning")).to_contain_text("1 pick waits to be sent")
+
+        with headsmith_up() as server:
+            sooner = """$hook = 'headsmith_send_picks';
+                wp_unschedule_event(wp_next_scheduled($hook), $hook) or exit(1);
+                wp_schedule_single_event(time(), $hook);"""
+            site.php(sooner)  # As if the minute until the next attempt had passed.
+            found = until(lambda: page.request.get("/") and feedback_on(page, server, post))
+            assert (found["headline"], found["suggested"]) == (edited, True)
+            page.get_by_role("button", name="Test the saved settings").click()
+            expect(page.locator(".notice-success")).to_have_count(2)
+            expect(page.locator(".notice-warning")).to_have_count(0)
+            assert TOKEN not in page.content() + page.request.get("/wp-admin/options.php").text()
+
+
+def test_markup_stays_text_and_only_those_who_may_edit_a_post_can_ask(site, headsmith_up, llm):
+    llm.headlines = [text := "Bridge <script>window.ran = 1</script> &amp; ferry to close"]
+    with headsmith_up() as server:
+        with signed_in(site, "administrator") as page:  # WordPress does not filter their HTML.
+            suggest_for_a_new_draft(page)
+            shown = page.locator(".headsmith-text").inner_text()
+            assert "<script>" in shown, text
+            use(page, "Bridge")
+            post = publish(page)
+            assert until(lambda: feedback_on(page, server, post))["headline"] == shown
+            assert page.evaluate("window.ran") is None
+            page.goto(post["link"])
+            expect(page.locator("h1.wp-block-post-title")).to_have_text(shown)
+            assert page.evaluate("window.ran") is None
+            nonce = page.request.get("/wp-admin/admin-ajax.php?action=rest-nonce").text()
+            assert [page.evaluate(CALL, [post["id"], each]) for each in (nonce, "")] == [200, 401]
+        for user in ("subscriber", "author"):
+            with signed_in(site, user) as page:
+                assert page.goto(SETTINGS).status == 403
+                nonce = page.request.get("/wp-admin/admin-ajax.php?action=rest-nonce").text()
+                assert page.evaluate(CALL, [post["id"], nonce]) == 403
