@@ -45,7 +45,7 @@ evaluator = api.EvaluatorApi(
     api.ApiClient(api.Configuration(f"http://{sys.argv[1]}", access_token="all"))
 )
 pick = api.EditorPick(suggestion_id=sys.stdin.read(), slot="web")
-now = datetime.datetime.now(datetime.UTC)
+now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
 outcome = api.AbOutcome(test_id="generated", arm_id="a", impressions=10**10, period_end=now)
 events = [api.Event(id="p", article_id="generated", editor_pick=pick)]
 events += [api.Event(id="o", ab_outcome=outcome)]
