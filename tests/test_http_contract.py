@@ -123,6 +123,7 @@ def test_a_brands_token_reaches_no_other_brands_articles_or_tests(servers):
     with client_of(servers, "all") as client:
         client.record_pick(article_id="theirs", brand="Mail", published_headline="Theirs")
         client.record_outcome("their-test", "a", impressions=9, clicks=1, brand="Mail")
+        client.record_pick(article_id="nobody's", published_headline="Theirs")
     ours = {"id": 1, "article_id": 2, "editor_pick": pick}
     assert call(evaluator, "courier", "/v1/events", ours)["stored"] == 1
     [found] = call(evaluator, "courier", "/v1/feedback")["feedback"]
@@ -136,6 +137,7 @@ def test_a_brands_token_reaches_no_other_brands_articles_or_tests(servers):
         ("/desk/check", theirs | {"headline": "Any"}),
         ("/v1/events", ours | {"id": 3, "brand": "Mail"}),
         ("/v1/events", ours | {"id": 4, "article_id": "theirs"}),
+        ("/v1/events", ours | {"id": 4, "article_id": "nobody's"}),
         ("/v1/events", {"id": 5, "ab_outcome": {"test_id": "their-test", "arm_id": "b"}}),
         ("/v1/articles/delete", {"article_id": "theirs"}),
         ("/v1/articles/delete", {"article_id": "not yet known"}),
@@ -187,6 +189,8 @@ async def test_the_client_reports_outcomes_and_gets_weights(servers):
         assert (await client.get_weights("t", exploration=0)).weights["b"] > 0.99
         with pytest.raises(HeadsmithError, match="set aside: it has more clicks"):
             await client.record_outcome("t", "a", impressions=1, clicks=2)
+        with pytest.raises(HeadsmithError, match=r"ab_outcome\.clicks is unknown or has a wrong"):
+            await client.record_outcome("t", "a", impressions=1, clicks="many")
 
 
 def test_only_an_allowed_origins_page_can_call_from_a_browser(servers):

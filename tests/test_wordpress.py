@@ -113,8 +113,10 @@ def test_a_suggestion_for_an_unsaved_draft_is_published_and_reaches_the_dashboar
 
         use(page, HEADLINES[2])
         assert page.evaluate(TITLE) == HEADLINES[2]
+        page.get_by_role("textbox", name="Add title").fill("Typed by hand")
         page.get_by_role("button", name="Undo: back to").click()
         assert page.evaluate(TITLE) == "Working title"
+        expect(page.get_by_role("button", name="back to “Typed by hand”")).to_be_visible()
         page.get_by_role("textbox", name="Add title").fill("Bridge shuts for 99 years")
         page.get_by_role("button", name="Check my title").click()
         expect(page.locator(".headsmith mark", has_text="99")).to_be_visible()
@@ -143,10 +145,11 @@ def test_publishing_goes_on_without_headsmith_and_the_pick_is_sent_later(site, h
     with signed_in(site, "administrator") as page:
         with headsmith_up() as server:
             suggest_for_a_new_draft(page)
-            use(page, HEADLINES[0])
+            with page.expect_response(lambda response: "apply" in response.url):
+                use(page, HEADLINES[0])
             server.process.terminate()  # So that it stores the generation.
             server.process.wait()
-        page.get_by_role("textbox", name="Add title").fill(edited := f"{HEADLINES[0]} \\ “now”")
+        page.get_by_role("textbox", name="Add title").fill(edited := f"{HEADLINES[0]} \\ <2 “now”")
         page.get_by_role("button", name="Show others").click()
         expect(page.locator(".headsmith .components-notice")).to_contain_text("still publish")
         post = publish(page)
@@ -160,9 +163,16 @@ def test_publishing_goes_on_without_headsmith_and_the_pick_is_sent_later(site, h
             sooner = """$hook = 'headsmith_send_picks';
                 wp_unschedule_event(wp_next_scheduled($hook), $hook) or exit(1);
                 wp_schedule_single_event(time(), $hook);"""
+            refused = (
+                "['id' => 'x', 'article_id' => '1', 'brand' => 'Not ours', 'editor_pick' => []]"
+            )
+            site.php(
+                f"add_post_meta(1, '_headsmith_unsent', {refused});"
+            )  # It holds back no other.
             site.php(sooner)  # As if the minute until the next attempt had passed.
             found = until(lambda: page.request.get("/") and feedback_on(page, server, post))
             assert (found["headline"], found["suggested"]) == (edited, True)
+            site.php("delete_post_meta(1, '_headsmith_unsent');")
             page.get_by_role("button", name="Test the saved settings").click()
             expect(page.locator(".notice-success")).to_have_count(2)
             expect(page.locator(".notice-warning")).to_have_count(0)

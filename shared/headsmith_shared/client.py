@@ -33,7 +33,7 @@ from headsmith.v1.generator_pb2 import (
     Sampling,
 )
 from headsmith.v1.generator_pb2_grpc import GeneratorServiceStub
-from headsmith_shared.errors import HeadsmithError, Reason, shorten
+from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc.channel import Connection
 
 __all__ = ["Article", "AsyncClient", "Client", "Decoding", "HeadsmithError", "Rules", "Sampling"]
@@ -291,8 +291,21 @@ def _message(kind: type[Request], **fields: Any) -> Request:
         return kind(**fields)
     except UnicodeError:
         raise HeadsmithError(Reason.NOT_TEXT, "the text is not valid Unicode") from None
-    except (TypeError, ValueError) as error:
-        raise HeadsmithError(Reason.MALFORMED_REQUEST, f"not a request: {shorten(error)}") from None
+    except (TypeError, ValueError):
+        message = f"not a request: {_wrong_field(kind, fields)} is unknown or has a wrong value"
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, message) from None
+
+
+def _wrong_field(make: Callable[..., object], fields: dict[str, Any]) -> str:
+    """protobuf's own errors name no field."""
+    for name, value in fields.items():
+        try:
+            make(**{name: value})
+        except (TypeError, ValueError):
+            if not isinstance(value, dict):
+                return name
+            return f"{name}.{_wrong_field(lambda _at=name, **inner: make(**{_at: inner}), value)}"
+    return "a field"
 
 
 def _unless_set_aside(response: Response) -> Response:

@@ -8,7 +8,6 @@
   const { PluginSidebar, PluginSidebarMoreMenuItem } = editor?.PluginSidebar ? editor : editPost;
 
   const post = () => data.select("core/editor");
-  const edit = (fields) => data.dispatch("core/editor").editPost(fields);
 
   // A title is HTML, which themes print as it is. A lone "&" is safe, and reads better unescaped.
   const asTitle = (text) => text.replace(/&(?=#?\w+;)/g, "&amp;").replace(/</g, "&lt;");
@@ -68,21 +67,24 @@
   function useSuggestions(title) {
     const [answer, setAnswer] = useState(window.headsmithLatest);
     const [seen, setSeen] = useState([]);
-    const [earlier, setEarlier] = useState([]); // The titles that suggestions have replaced.
+    const [isExhausted, setExhausted] = useState(false);
+    const [earlier, setEarlier] = useState([]); // The titles that this panel has replaced, the latest first.
     const { run, status, button } = useCall();
 
     const suggest = (avoid) =>
       run("suggest", { avoid }, (given) => {
+        setExhausted(Boolean(given.shortfall));
+        if (!given.suggestions.length) return;
         setAnswer(given);
         setSeen(avoid);
       });
-    function apply({ id, text }) {
-      setEarlier([...earlier, { title, headsmith_applied: post().getEditedPostAttribute("headsmith_applied") ?? "" }]);
-      edit({ title: asTitle(text), headsmith_applied: id });
+    function setTitle(next) {
+      setEarlier([...new Set([title, ...earlier])]);
+      data.dispatch("core/editor").editPost({ title: next });
     }
-    function undo() {
-      edit(earlier.at(-1));
-      setEarlier(earlier.slice(0, -1));
+    function apply({ id, text }) {
+      setTitle(asTitle(text));
+      ask("apply", { suggestion: id, content: "" }).catch(() => {}); // Without it, an edit counts as the editor's own.
     }
     function itemFor(suggestion) {
       const isInUse = asTitle(suggestion.text) === title;
@@ -93,8 +95,13 @@
 
     const others = () => suggest([...seen, ...answer.suggestions.map(({ text }) => text)]);
     const note = (isShown, text) => Boolean(isShown) && h("p", { className: "headsmith-note" }, text);
-    /* translators: %s is the title that a suggestion replaced. */
-    const undoLabel = earlier.at(-1)?.title ? sprintf(__("Undo: back to “%s”", "headsmith"), earlier.at(-1).title) : __("Undo", "headsmith");
+    const offered = [...seen, ...(answer?.suggestions ?? []).map(({ text }) => text)].map(asTitle);
+    const waysBack = earlier.filter((each, at) => each !== title && (at === 0 || (each && !offered.includes(each))));
+    function wayBackTo(each) {
+      /* translators: %s is an earlier title. */
+      const label = each ? sprintf(__("Undo: back to “%s”", "headsmith"), each) : __("Undo", "headsmith");
+      return h(Button, { key: each, variant: "link", className: "headsmith-undo", onClick: () => setTitle(each) }, label);
+    }
     return h(
       PanelBody,
       { title: __("Suggestions", "headsmith") },
@@ -105,9 +112,9 @@
         answer && button("secondary", __("Show others", "headsmith"), others),
       ),
       status,
-      earlier.length > 0 && h(Button, { variant: "link", className: "headsmith-undo", onClick: undo }, undoLabel),
+      note(isExhausted, __("Headsmith found no more good headlines.", "headsmith")),
+      waysBack.map(wayBackTo),
       answer?.suggestions.map(itemFor),
-      note(answer?.shortfall, __("Headsmith found no more good headlines.", "headsmith")),
       note(answer?.unverified, __("Only words, names, numbers and quotes were checked.", "headsmith")),
       note(answer, __("A headline without a warning can still be wrong. Read it against the article.", "headsmith")),
     );

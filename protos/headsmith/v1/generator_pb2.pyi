@@ -155,8 +155,9 @@ class Article(_message.Message):
     several writes in its voice. At most 256 characters.
     """
     draft_id: _builtins.str
-    """Any key that stays the same for a draft that has no `id` yet. Requests that share one count as
-    one article, which takes the first id that a request or a pick gives it. At most 256
+    """A key for a draft that has no `id` yet, such as a UUID. Keep it while the draft is edited, and
+    never use it for another. A brand's requests that share one count as one article, which takes
+    the latest id that one of them, or a pick that names its generation, gives. At most 256
     characters. Default: requests with no `id` are one article if their brand and text are the same.
     """
     def __init__(

@@ -65,7 +65,7 @@ def _keep_events_to(grant: Grant, database: Database, request: pb.RecordRequest)
 def _stored_brands(
     database: Database, article_ids: Collection[str], subjects: Collection[str]
 ) -> set[str]:
-    """The brands that the first events of these articles, generations and tests named."""
+    """The brands that the first events of these articles, generations and tests named, or "" for none."""
     brands = set()
     with database.reading() as connection:
         for column, ids in ((events.c.article_id, article_ids), (events.c.subject, subjects)):
@@ -74,5 +74,5 @@ def _stored_brands(
             payloads = connection.scalars(
                 select(events.c.payload).where(events.c.number.in_(firsts))
             )
-            brands |= {Event.FromString(each or b"").brand for each in payloads}
-    return brands - {""}
+            brands |= {Event.FromString(each).brand for each in payloads if each}
+    return brands

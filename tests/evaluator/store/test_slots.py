@@ -62,8 +62,13 @@ WEB_THEN_PUSH = [generation("w", slots=["web"]), generation("p", slots=["push"],
         ([*WEB_THEN_PUSH, pick("", headline="Own")], {"web": "rejected", "push": "unreported"}),
         (
             [generation("w", slots=["web"]), pick("w", headline=PUSH, slot="push")],
-            {"web": "unreported", "push": "without_generation"},
+            {"web": "unreported", "push": "not_asked"},
         ),
+        (
+            [generation("g"), pick("g"), pick("g", "g.1", slot="web", time=90)],
+            {"web": "as_offered"},
+        ),
+        ([generation("g"), pick("", headline=PUSH, slot="push")], {"push": "not_asked"}),
         ([generation("g"), pick("g", "g.1"), pick("g", headline=PUSH, time=90)], {"": "rejected"}),
     ],
 )
@@ -102,3 +107,20 @@ def test_two_articles_with_one_text_keep_their_own_picks_in_any_order(tmp_path, 
             ("two", B),
         ]
         assert report(evaluator).overall.articles == 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_drafts_latest_id_holds_and_another_brands_draft_is_apart(evaluator, order):
+    events = [
+        generation("ours", "", brand="Post", draft_id="7", slots=["web"]),
+        generation("theirs", "", 5, "Mail", draft_id="7", article_text="Their copy"),
+        pick("ours", "ours.1", article="typo"),
+        pick("ours", headline=PUSH, article="right", slot="push", time=90),
+    ]
+    for each in events[::order]:
+        record(evaluator, each)
+        evaluator.catch_up()
+    feedback = all_feedback(evaluator.call, pb.Filter())
+    assert [(e.article_id, e.brand, e.article_text) for e in feedback] == [
+        ("right", "post", "")
+    ] * 2

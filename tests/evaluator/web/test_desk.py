@@ -11,7 +11,7 @@ from tests.support.llm_stub import HEADLINES, llm_stub
 from tests.support.places import ARTICLE, ROOT
 from tests.support.processes import server_process, until
 
-OTHER = "Firefighters rescued twelve horses when a barn burned near Oakfield late on Sunday night."
+OTHER = "The mayor said on Tuesday that the city will open a library in the old town in March."
 OWN = "Drivers face a detour"
 
 
@@ -106,7 +106,11 @@ def test_a_reload_keeps_everything(desk):
 def test_typed_wording_outlasts_suggesting_choosing_and_another_slot(desk):
     desk.suggest()
     desk.headline.fill(OWN)
-    for button in ("Show others", "Suggest headlines"):
+    for button, written in (
+        ("Show others", ["Bridge will shut"]),
+        ("Suggest headlines", HEADLINES),
+    ):
+        desk.llm.headlines = written
         desk.suggest(button)
         expect(desk.headline).to_have_value(OWN)
     desk.choose(HEADLINES[2])
@@ -138,17 +142,48 @@ def test_a_text_that_is_pasted_over_a_story_does_not_overwrite_it(desk):
     desk.record()
     first = desk.headline.input_value()
     desk.article.fill(OTHER)
-    desk.llm.headlines = ["Twelve horses rescued"]
+    desk.llm.headlines = ["City to open a library"]
     for button in ("Record this headline", "Suggest headlines"):
         desk.press(button)
         desk.says("Is this another article?")
     desk.suggest("Yes, another article")
     desk.record()
     picks = desk.picks()
-    assert (picks[first], picks["Twelve horses rescued"][:6]) == ("bridge", "draft:")
+    assert (picks[first], picks["City to open a library"][:6]) == ("bridge", "draft:")
     desk.page.get_by_label("Open story").select_option(index=1)
     expect(desk.article).to_have_value(ARTICLE)
     expect(desk.headline).to_have_value(first)
+
+
+def test_new_article_after_pasting_gives_the_old_story_its_text_back(desk):
+    desk.suggest()
+    desk.article.fill(OTHER)
+    desk.press("New article")
+    expect(desk.article).to_have_value(OTHER)
+    desk.page.get_by_label("Open story").select_option(index=1)
+    expect(desk.article).to_have_value(ARTICLE)
+
+
+def test_a_corrected_id_replaces_the_one_that_was_recorded(desk):
+    desk.suggest()
+    desk.page.get_by_label("Article id").fill("typo")
+    desk.record()
+    desk.page.get_by_label("Article id").fill("right")
+    desk.press("Record this headline")
+    desk.press("No, the same one")
+    desk.says("Recorded: ")
+    assert list(desk.picks().values()) == ["right"]
+
+
+def test_show_others_keeps_a_choice_and_the_list_if_it_finds_none(desk):
+    desk.suggest()
+    desk.choose(HEADLINES[2])
+    desk.press("Show others")
+    desk.says("found no others")
+    expect(desk.page.locator("#suggestions .headline")).to_have_count(4)
+    desk.llm.headlines = ["Harbour Bridge will close"]
+    desk.suggest("Show others")
+    expect(desk.headline).to_have_value(HEADLINES[2])
 
 
 def test_after_a_failed_suggest_there_is_no_earlier_story_to_record_against(desk):
@@ -169,6 +204,7 @@ def test_show_others_and_the_check_use_the_rules_as_they_now_stand(desk):
     desk.suggest()
     desk.page.get_by_label("Must have").fill("40,000, cars,port")
     expect(desk.page.locator("#checked")).to_contain_text("It lacks “40,000”")
+    desk.llm.headlines = ["Bridge to port shuts to 40,000 cars"]
     rules = desk.suggest("Show others")["rules"]
     assert (rules["require"], len(rules["avoid"])) == (["40,000", "cars", "port"], 4)
     desk.page.get_by_label("Must have").fill("a,b,c,d,e,f,g,h,i")
@@ -220,9 +256,11 @@ def test_slots_and_brands_appear_once_the_model_has_loaded(desk):
 
 
 def test_signing_out_ends_access_and_removes_the_copy(desk):
+    (other_tab := desk.page.context.new_page()).goto("/desk")
     desk.page.once("dialog", lambda dialog: dialog.accept())
     desk.press("Sign out")
     expect(desk.page.get_by_role("heading", name="Sign in")).to_be_visible()
+    expect(other_tab.get_by_role("heading", name="Sign in")).to_be_visible()
     assert desk.page.reload().status == 200
     assert desk.page.evaluate("localStorage.length") == 0
     assert desk.page.goto("/desk").status == 401

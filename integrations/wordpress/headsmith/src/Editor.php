@@ -22,6 +22,7 @@ final class Editor
         $others = [
             'suggest' => ['avoid' => ['type' => 'array', 'items' => ['type' => 'string'], 'default' => []]],
             'check' => ['title' => $text],
+            'apply' => ['suggestion' => ['type' => 'string', 'format' => 'uuid', 'required' => true]],
         ];
         foreach ($others as $name => $arguments) {
             // WordPress treats a request without a valid nonce as that of a visitor, who can edit nothing.
@@ -43,8 +44,16 @@ final class Editor
         if (is_wp_error($answer)) {
             return Api::inEditorsWords($answer);
         }
-        Picks::noteGeneration((int) $request['id'], $answer);
+        if ($answer['suggestions']) {
+            Picks::noteGeneration((int) $request['id'], $answer);
+        }
         return $answer;
+    }
+
+    public static function apply(WP_REST_Request $request): array
+    {
+        Picks::noteApplied((int) $request['id'], $request['suggestion']);
+        return [];
     }
 
     public static function check(WP_REST_Request $request)

@@ -36,7 +36,7 @@ final class Settings
             'url' => [
                 __('Address', 'headsmith'),
                 'url',
-                __('Of the HTTP port, as this site’s server reaches it, such as http://127.0.0.1:8080.', 'headsmith'),
+                __('Of the HTTP port (not gRPC’s), from this server, such as http://127.0.0.1:8080.', 'headsmith'),
             ],
             'evaluator_url' => [
                 __('Evaluator’s address', 'headsmith'),

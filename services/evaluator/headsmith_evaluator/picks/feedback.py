@@ -20,7 +20,7 @@ def from_pick(article_id: str, slot: str, events: Sequence[Event]) -> pb.Feedbac
     published = [each.published.split() for each in choices.values()]
     return pb.Feedback(
         article_id=article_id,
-        brand=((choice.source or choice.pick).brand or choice.pick.brand).casefold(),
+        brand=choice.brand,
         article_time=min((each.time for each in events), key=microseconds),
         choice_time=choice.pick.time,
         chooser=pb.CHOOSER_EDITOR,

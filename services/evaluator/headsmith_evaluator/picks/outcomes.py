@@ -29,6 +29,7 @@ class Outcome(StrEnum):
     REJECTED = "rejected"
     UNREPORTED = "unreported"
     WITHOUT_GENERATION = "without_generation"
+    NOT_ASKED = "not_asked"  # The article had suggestions, but none for this slot.
 
 
 class PickSummary(NamedTuple):
@@ -73,6 +74,12 @@ class Choice(NamedTuple):
     pick: Event
     source: Event | None  # The generation that was picked from, if it has arrived.
     taken: Suggestion | None
+    named: Event | None  # The generation that it names or else the latest, whatever its slots.
+
+    @property
+    def brand(self) -> str:
+        sources = filter(None, (self.source, self.pick, self.named))
+        return next((each.brand for each in sources if each.brand), "").casefold()
 
     @property
     def slot(self) -> str:
@@ -105,9 +112,9 @@ def summarise_picks(events: Sequence[Event]) -> list[PickSummary]:
     """Summarise one article's events, for each slot that was asked for or picked."""
     choices, generations = latest_choices(events)
     by_slot = {slot: _summarise_choice(choice) for slot, choice in choices.items()}
-    for event in generations:
+    for event in sorted(generations, key=lambda each: not each.generation.slots):
         for slot in _slots(event):
-            if slot not in by_slot:
+            if not any(_is_one_slot(slot, each) for each in by_slot):
                 by_slot[slot] = _base_summary(event, Outcome.UNREPORTED)
     if (
         len(by_slot) > 1 and "" not in choices
@@ -132,18 +139,21 @@ def latest_choices(events: Sequence[Event]) -> tuple[dict[str, Choice], list[Eve
         named = slot_key(pick.editor_pick.slot)
         is_replaced = named in choices and (named or not has_slots)
         if not is_replaced and pick.editor_pick.generation_id not in measurements:
-            choice = Choice(pick, *_source(pick.editor_pick, generations))
-            choices.setdefault(choice.slot, choice)
+            wanted = pick.editor_pick.generation_id
+            its = (each for each in generations if wanted in ("", each.generation.generation_id))
+            choice = Choice(pick, *_source(pick.editor_pick, generations), next(its, None))
+            if not any(_is_one_slot(choice.slot, each) for each in choices):
+                choices[choice.slot] = choice
     return choices, generations
 
 
 def _summarise_choice(choice: Choice) -> PickSummary:
-    (pick, source, taken), shown = choice, choice.shown_ids
-    outcome = Outcome.REJECTED if source else Outcome.WITHOUT_GENERATION
-    summary = _base_summary(source or pick, outcome)
+    (pick, source, taken, named), shown = choice, choice.shown_ids
+    has_arrived = named and not pick.editor_pick.suggestion_id
+    otherwise = Outcome.NOT_ASKED if has_arrived else Outcome.WITHOUT_GENERATION
+    summary = _base_summary(source or pick, Outcome.REJECTED if source else otherwise)
     summary = summary._replace(headline=choice.published, picked_at=microseconds(pick.time))
-    if source:
-        summary = summary._replace(brand=summary.brand or pick.brand.casefold(), shown=len(shown))
+    summary = summary._replace(brand=choice.brand, shown=len(shown) if source else 0)
     if taken:
         change = Levenshtein.normalized_distance(_normalised(taken.text), choice.published)
         summary = summary._replace(
@@ -176,6 +186,10 @@ def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, S
         seen = [each for each in generations if wanted.intersection(_slots(each))]
         seen += [] if slot else generations
     return next(iter(seen), None), None
+
+
+def _is_one_slot(one: str, other: str) -> bool:
+    return (one or MAIN_SLOT) == (other or MAIN_SLOT)
 
 
 def _slots(event: Event) -> list[str]:

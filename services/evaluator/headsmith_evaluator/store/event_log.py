@@ -8,6 +8,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, read_event
 from headsmith_evaluator.store import dead_letters
+from headsmith_evaluator.store.article_keys import draft_of
 from headsmith_evaluator.store.database import among, cause_of, insert, last_number
 from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
 from headsmith_evaluator.times import microseconds
@@ -100,7 +101,7 @@ def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None
                 texts.append((number, microseconds(event.time), text.encode()))
                 event = _without_text(event)
         payload = event.SerializeToString() if is_kept else None
-        article_id, draft = event.article_id or None, event.generation.draft_id or None
+        article_id, draft = event.article_id or None, draft_of(event)
         rows.append((number, event.id, int(kind), article_id, subject, payload, draft))
     insert(connection, events, rows)
     insert(connection, article_texts, texts)

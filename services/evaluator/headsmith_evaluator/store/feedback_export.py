@@ -1,7 +1,7 @@
 """Exporting feedback in pages: first editors' picks by article id, then the tests' winners."""
 
-import json
 from collections.abc import Collection
+from urllib.parse import quote, unquote
 
 from sqlalchemy import Connection, select, tuple_
 
@@ -23,7 +23,7 @@ FeedbackById = dict[str, pb.Feedback | None]  # By a test's id, or an article's 
 def feedback_page(
     connection: Connection, wanted: pb.Filter, token: str
 ) -> pb.ExportFeedbackResponse:
-    kind, _, after = storable("page_token", token or 'articles:["", ""]').partition(":")
+    kind, _, after = storable("page_token", token or "articles:").partition(":")
     if kind not in ("articles", "tests"):
         raise invalid_setting("page_token is not from an earlier response")
     found = (_of_articles if kind == "articles" else _of_tests)(connection, wanted, after)
@@ -45,19 +45,18 @@ def feedback_page(
 
 
 def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> FeedbackById:
-    try:
-        article_id, slot = (storable("page_token", each) for each in map(str, json.loads(after)))
-    except (TypeError, ValueError, RecursionError):
-        raise invalid_setting("page_token is not from an earlier response") from None
+    article_id, _, slot = after.rpartition("/") if "/" in after else (after, "", "")
     key = (articles.c.article_id, articles.c.slot)
     query = select(*key).where(
-        tuple_(*key) > (article_id, slot),
+        tuple_(*key) > (article_id, storable("page_token", unquote(slot))),
         articles.c.picked_at.is_not(None),
         *matching(articles, wanted),
     )
     rows = connection.execute(query.order_by(*key).limit(_PAGE)).all()
     by_article = events_by_article(connection, {each for each, _ in rows})
-    return {json.dumps([at, slot]): from_pick(at, slot, by_article[at]) for at, slot in rows}
+    return {
+        f"{at}/{quote(slot, safe='')}": from_pick(at, slot, by_article[at]) for at, slot in rows
+    }
 
 
 def _of_tests(connection: Connection, wanted: pb.Filter, after: str) -> FeedbackById:

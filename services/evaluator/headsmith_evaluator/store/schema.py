@@ -52,7 +52,7 @@ events = Table(
     Column("article_id", Text, index=True),  # Set for events that lack one by article_keys.py.
     _value("subject", index=True),  # The generation's id, or the test's.
     Column("payload", LargeBinary),  # The Event, less the article's text. NULL once erased.
-    Column("draft", Text),  # A generation's draft id, if it has one.
+    Column("draft", Text),  # A hash of a generation's brand and draft id, if it has one.
     Index("ix_events_draft", "draft", sqlite_where=_HAS_DRAFT, postgresql_where=_HAS_DRAFT),
     Index("ix_events_id", "id", unique=True),
 )

@@ -6,7 +6,7 @@ import { button, element, findings, marked } from "./findings.js";
 import { checkNow, checkSoon } from "./live_check.js";
 import { cancelCall, clearStaleStatus, showStatus, waitFor } from "./status.js";
 import { forget, keep, keptStories, lastOpenStory, newId, newStory, onChangeInAnotherTab } from "./stories.js";
-import { isEditOf, lengthOf, oneLine, phrasesIn } from "./wording.js";
+import { isEditOf, isSameArticle, lengthOf, oneLine, phrasesIn } from "./wording.js";
 
 const RULES = ["max_chars", "prefix", "require", "ban"];
 const FIELDS = ["body", "brand", "article_id", "slot", ...RULES];
@@ -32,21 +32,26 @@ function request() {
   };
 }
 
-// A pick counts for the article that its suggestions were asked for.
-const isForThisId = (seen) => ["", request().article.id].includes(seen.article_id);
-const seenIn = ({ generation_id, article_id, suggestions }) => ({ generation_id, article_id, ids: suggestions.map(({ id }) => id) });
+// A pick counts for the id and the brand that its suggestions were asked for, if they had any.
+const isForThisStory = (seen) => ["", request().article.id].includes(seen.article_id) && ["", request().article.brand].includes(seen.brand);
+const seenIn = ({ generation_id, article_id, brand, suggestions }) => ({ generation_id, article_id, brand, ids: suggestions.map(({ id }) => id) });
 const isTyped = () => ![work().basis?.suggestion.text, ""].includes(oneLine(work().headline));
 
 // The suggestion that the headline is, or is an edit of. A wholly new headline has none.
 function taken() {
   const { basis, headline: text } = work();
-  return basis && isForThisId(basis) && isEditOf(text, basis.suggestion.text) ? basis : null;
+  return basis && isForThisStory(basis) && isEditOf(text, basis.suggestion.text) ? basis : null;
 }
 
 // A suggestion came with its findings, which hold until the article or the rules change.
 function isAsOffered() {
   const { basis, shown } = work();
   return !isTyped() && basis?.generation_id === shown.generation_id && shown.request === JSON.stringify(request());
+}
+
+function seemsAnotherArticle() {
+  const [was, now] = [story.asked, request().article];
+  return was && !(["", now.id].includes(was.id) && isSameArticle(now.body, was.body));
 }
 
 function save() {
@@ -100,7 +105,7 @@ function choiceFor(suggestion) {
 
 function remarksOn({ suggestions, shortfall, unverified, truncated }) {
   const remarks = [
-    shortfall && `Headsmith found no ${suggestions.length ? "more good headlines" : "good headline within these rules"}.`,
+    shortfall && `Headsmith found no ${suggestions.length ? "more good headlines" : "good headline"}.`,
     unverified && "Only words, names, numbers and quotes were checked.",
     truncated && "Headsmith read only a part of this article.",
   ];
@@ -119,7 +124,7 @@ function showWork() {
 function showHeadline() {
   const { headline: text, earlier, shown } = work();
   if (headline.value !== text) headline.value = text;
-  byId("length").textContent = lengthOf(oneLine(text));
+  byId("length").textContent = lengthOf(oneLine(text)) + (oneLine(text) === work().recorded ? " · recorded" : "");
   const id = taken()?.suggestion.id ?? "";
   for (const choice of pick.querySelectorAll("[name=choice]")) choice.checked = choice.value === id;
   const itemFor = (each) => element("li", "", element("span", "headline", each.headline), button("Restore", () => restore(each)));
@@ -139,9 +144,10 @@ function replaceHeadline(text, basis) {
   Object.assign(now, { headline: text, basis, earlier: earlier.filter((each) => each.headline !== text) });
 }
 
-function choose(id) {
+// `isChosen` is false for the first suggestion, which is only filled in.
+function choose(id, isChosen = false) {
   const suggestion = work().shown.suggestions.find((each) => each.id === id);
-  replaceHeadline(suggestion?.text ?? "", suggestion ? { ...seenIn(work().shown), suggestion } : null);
+  replaceHeadline(suggestion?.text ?? "", suggestion ? { ...seenIn(work().shown), suggestion, isChosen } : null);
 }
 
 function restore({ headline: text, basis }) {
@@ -160,15 +166,14 @@ function edited() {
 
 // Nothing is asked or recorded for a story that may have been pasted over.
 function forThisArticle(place, task) {
-  const [was, now] = [story.asked, request().article];
-  if (!was || (["", now.id].includes(was.id) && isEditOf(now.body, was.body))) return task();
+  if (!seemsAnotherArticle()) return task();
   const actions = {
     "Yes, another article": () => {
       splitOff();
       suggest("suggesting", []);
     },
     "No, the same one": () => {
-      story.asked = now;
+      story.asked = request().article;
       task();
     },
   };
@@ -181,9 +186,10 @@ function suggest(place, avoid) {
   save();
   waitFor(place, "Writing headlines…", async (signal) => {
     const answer = await post("/desk/generate", { ...asked, rules: { ...asked.rules, avoid } }, signal);
+    if (avoid.length && !answer.suggestions.length) return { message: "Headsmith found no others." };
     story.asked = asked.article;
-    work().shown = { ...answer, avoid, request: JSON.stringify(asked) };
-    if (!isTyped()) choose(answer.suggestions[0]?.id);
+    work().shown = { ...answer, avoid, brand: asked.article.brand, request: JSON.stringify(asked) };
+    if (!isTyped() && !work().basis?.isChosen) choose(answer.suggestions[0]?.id);
     save();
     showStories();
     showWork();
@@ -198,7 +204,7 @@ function record({ despiteWarnings = false } = {}) {
   const state = stateNow();
   waitFor("recording", "Checking and recording…", async (signal) => {
     if (!oneLine(work().headline)) throw new Error("Write a headline first.");
-    if (!isForThisId(work().shown)) throw new Error("These suggestions are for another article id. Ask for new ones first.");
+    if (!isForThisStory(work().shown)) throw new Error("These suggestions are for another id or brand. Ask for new ones first.");
     const warnings = despiteWarnings ? [] : isAsOffered() ? work().basis.suggestion.warnings : await checkNow();
     signal.throwIfAborted();
     if (state !== stateNow()) throw new Error("Not recorded, because you made a change meanwhile.");
@@ -221,6 +227,10 @@ async function sendPick(signal) {
   const answer = await post("/v1/events", { id: newId(), article_id: article.id, brand: article.brand, editor_pick }, signal);
   if (answer.set_aside.length) throw new Error("Not recorded, because it has a character that cannot be stored.");
   if (answer.dropped) throw new Error("Not recorded, because this article has been deleted.");
+  story.asked = article;
+  work().recorded = editor_pick.published_headline;
+  save();
+  showHeadline();
   return editor_pick.published_headline;
 }
 
@@ -248,7 +258,8 @@ byId("more").addEventListener("click", () => {
   forThisArticle("showing", () => suggest("showing", [...avoid, ...suggestions.map(({ text }) => text)].slice(-MAX_AVOIDED)));
 });
 byId("new").addEventListener("click", () => {
-  open(newStory({ brand: story.fields.brand, slot: story.fields.slot }));
+  if (seemsAnotherArticle()) splitOff();
+  else open(newStory({ brand: story.fields.brand, slot: story.fields.slot }));
   save();
   articleForm.elements.body.focus();
 });
@@ -267,7 +278,7 @@ articleForm.addEventListener("keydown", (event) => {
 });
 pick.addEventListener("change", ({ target }) => {
   if (target.name !== "choice") return;
-  choose(target.value);
+  choose(target.value, true);
   edited();
 });
 headline.addEventListener("input", () => {

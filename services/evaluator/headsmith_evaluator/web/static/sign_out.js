@@ -1,10 +1,9 @@
 // Signing out removes unpublished copy from the browser, which others may use.
 
-import { forget, keptStories } from "./stories.js";
+import { forgetAll, keptStories } from "./stories.js";
 
 document.getElementById("sign-out").addEventListener("submit", (event) => {
-  const stories = keptStories();
-  const hasText = stories.some(({ fields }) => fields.body?.trim());
+  const hasText = keptStories().some(({ fields }) => fields.body?.trim());
   if (hasText && !confirm("Signing out removes the desk’s articles from this browser. Sign out?")) event.preventDefault();
-  else stories.forEach(forget);
+  else forgetAll();
 });

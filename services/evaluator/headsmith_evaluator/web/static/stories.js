@@ -6,6 +6,7 @@
 const PREFIX = "headsmith.story.";
 const OPEN = "headsmith.open"; // Each tab has its own open story.
 const MOST_KEPT = 30;
+const signOuts = new BroadcastChannel("headsmith.sign-out");
 
 export function newId() {
   const bytes = crypto.getRandomValues(new Uint8Array(16)); // randomUUID needs HTTPS.
@@ -48,6 +49,13 @@ export function forget(story) {
   attempt(() => localStorage.removeItem(PREFIX + story.key));
 }
 
+// The desk in any other tab closes too.
+export function forgetAll() {
+  attempt(() => localStorage.clear());
+  signOuts.postMessage(null);
+}
+
 export function onChangeInAnotherTab(listener) {
   addEventListener("storage", ({ key, newValue }) => key?.startsWith(PREFIX) && newValue && listener(JSON.parse(newValue)));
+  signOuts.addEventListener("message", () => location.assign("/sign-in"));
 }

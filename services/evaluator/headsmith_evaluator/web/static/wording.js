@@ -13,14 +13,17 @@ export function lengthOf(text) {
 // Commas divide phrases, except between digits, as in 40,000.
 export const phrasesIn = (text) => text.split(/(?<!\d),|,(?!\d)/).map(oneLine).filter(Boolean);
 
-function wordsOf(text) {
-  const found = [...words.segment(text.slice(0, 5000).toLowerCase())];
-  return new Set(found.filter((each) => each.isWordLike).map((each) => each.segment));
+const wordsOf = (text) => [...words.segment(text.slice(0, 5000).toLowerCase())].filter((each) => each.isWordLike).map((each) => each.segment);
+const pairsOf = (text) => wordsOf(text).map((word, at, all) => `${all[at - 1] ?? ""} ${word}`);
+
+function shareHalf(...lists) {
+  const [one, other] = lists.map((each) => new Set(each));
+  const shared = [...one].filter((each) => other.has(each)).length;
+  return shared > 0 && 2 * shared >= Math.min(one.size, other.size);
 }
 
-// One text is an edit of another if half of the shorter one's words are in both.
-export function isEditOf(text, original) {
-  const [one, other] = [wordsOf(text), wordsOf(original)];
-  const shared = [...one].filter((word) => other.has(word)).length;
-  return text === original || (shared > 0 && 2 * shared >= Math.min(one.size, other.size));
-}
+// One headline is an edit of another if half of the shorter one's words are in both.
+export const isEditOf = (text, original) => text === original || shareHalf(wordsOf(text), wordsOf(original));
+
+// Any two articles share many words, so they are compared by pairs of words.
+export const isSameArticle = (text, original) => text === original || shareHalf(pairsOf(text), pairsOf(original));
