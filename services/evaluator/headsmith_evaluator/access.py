@@ -65,7 +65,7 @@ def _keep_events_to(grant: Grant, database: Database, request: pb.RecordRequest)
 def _stored_brands(
     database: Database, article_ids: Collection[str], subjects: Collection[str]
 ) -> set[str]:
-    """The brands that the first events of these articles, generations and tests named, or "" for none."""
+    """The brands that the first events of these articles and subjects named, or "" for none."""
     brands = set()
     with database.reading() as connection:
         for column, ids in ((events.c.article_id, article_ids), (events.c.subject, subjects)):
