@@ -58,25 +58,26 @@ def locate_model(
 def _snapshot(name: str, revision: str | None, check_config: Callable[[Path], object]) -> Path:
     # The library reads this once, on import.
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
-    def fetch(files: list[str], *, cached: bool = False) -> Path:
+    def fetch(revision: str | None, *, cached: bool = False) -> Path:
         return Path(
             snapshot_download(
-                name, revision=revision, allow_patterns=files, local_files_only=cached
+                name, revision=revision, allow_patterns=_FILES, local_files_only=cached
             )
         )
 
     with suppress(OSError, ValueError):
-        folder = fetch(_FILES, cached=True)
+        folder = fetch(revision, cached=True)
         # Another program may have cached only the files that it needed.
         has_weights = (folder / WEIGHTS).exists() or (folder / SHARD_INDEX).exists()
         if has_weights and (folder / CONFIG).exists() and (folder / TOKENIZER).exists():
             return folder
 
     try:
-        check_config(fetch([CONFIG]))
-        return fetch(_FILES)
+        folder = Path(hf_hub_download(name, CONFIG, revision=revision)).parent
+        check_config(folder)
+        return fetch(folder.name)  # The rest must be of the commit whose config was checked.
     except HeadsmithError:
         raise
     except Exception as error:  # The library lets its HTTP clients' own errors through.
