@@ -3,7 +3,9 @@
 
 #include "kernels.h"
 
-#define ROWS 4  // Rows that share one pass over an update's weights.
+#define ROWS 8  // Rows that share one pass over an update's weights.
+// With many adapters in a batch, their weights come from memory. They are fetched this far ahead.
+#define AHEAD 1024
 
 typedef struct {
     const Layer *layer;
@@ -21,6 +23,8 @@ INLINE void add_tile(const Layer *layer, const LowRank *update, const float *inp
     for (size k = 0; k < update->rank; k++) {
         floats sums[ROWS] = {0};
         for (size i = 0; i < inputs; i += LANES) {
+            __builtin_prefetch(update->down + k * inputs + i + AHEAD);
+            __builtin_prefetch(update->up + k * outputs + least(i, outputs), 0, 2);
             floats down = load(update->down + k * inputs + i, inputs - i);
             UNROLL for (int r = 0; r < rows; r++)
                 sums[r] += down * load(input + r * inputs + i, inputs - i);
@@ -35,6 +39,7 @@ INLINE void add_tile(const Layer *layer, const LowRank *update, const float *inp
     for (size i = 0; i < outputs; i += LANES) {
         floats sums[ROWS] = {0};
         for (size k = 0; k < update->rank; k++) {
+            __builtin_prefetch(update->up + k * outputs + i + AHEAD / update->rank * 2);
             floats up = load(update->up + k * outputs + i, outputs - i);
             UNROLL for (int r = 0; r < rows; r++) sums[r] += up * low[k][r];
         }
