@@ -1,10 +1,12 @@
 """Options of the commands that send events and report on them."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
+from headsmith.v1 import events_pb2
 from headsmith.v1.evaluator_pb2 import Filter
 from headsmith_cli.flags import TrustedAuthorities, first_token
 from headsmith_cli.reading_flags import DateOrder
@@ -36,6 +38,39 @@ class EvaluatorFlags:
         return EvaluatorAddress(None, self.evaluator, token, self.tls, self.tls_ca)
 
 
+class Assigned(StrEnum):
+    """What an A/B system assigns to an arm."""
+
+    IMPRESSION = "impression"
+    READER = "reader"
+
+
+class Decider(StrEnum):
+    """What a test is decided on."""
+
+    CLICKS = "clicks"
+    ENGAGED_CLICKS = "engaged-clicks"
+
+
+AssignmentFlag = Annotated[
+    Assigned | None, Option(case_sensitive=False, help="What is assigned to an arm at random.")
+]
+MetricFlag = Annotated[
+    Decider | None, Option(case_sensitive=False, help="What a test is decided on.")
+]
+
+
+def design_of(
+    assignment: Assigned | None, metric: Decider | None
+) -> tuple[events_pb2.Assignment.ValueType, events_pb2.Metric.ValueType]:
+    return (
+        events_pb2.Assignment.Value(
+            f"ASSIGNMENT_{assignment.name if assignment else 'UNSPECIFIED'}"
+        ),
+        events_pb2.Metric.Value(f"METRIC_{metric.name if metric else 'UNSPECIFIED'}"),
+    )
+
+
 @dataclass(frozen=True)
 class ExportFlags:
     """The flags that say how to read a table of A/B outcomes."""
@@ -51,6 +86,15 @@ class ExportFlags:
         bool, Option("--adaptive", help="A table's tests moved traffic by their results.")
     ] = False
     date_order: DateOrder = None
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Only a table's rows that have this value."),
+    ] = None
+    test_id: Annotated[
+        str, Option(metavar="ID", help="For a table that has no column for the test.")
+    ] = ""
+    assignment: AssignmentFlag = None
+    metric: MetricFlag = None
 
     def options(self, brand: str = "") -> "ExportOptions":
         from headsmith_evaluator.ingest.export_cells import FIELDS
@@ -64,7 +108,13 @@ class ExportFlags:
                     f"--column is FIELD=NAME, unlike {shorten(typed, 60)!r}. "
                     f"The fields are {', '.join(FIELDS)}"
                 )
-        return ExportOptions(columns, self.running_totals, self.adaptive, brand, self.date_order)
+        where = {}
+        for typed in self.where or ():
+            name, _, where[name] = typed.partition("=")
+            if not (name and where[name]):
+                raise invalid_setting(f"--where is COLUMN=VALUE, unlike {shorten(typed, 60)!r}")
+        reading = (columns, self.running_totals, self.adaptive, brand, self.date_order, where)
+        return ExportOptions(*reading, self.test_id, *design_of(self.assignment, self.metric))
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,9 @@ _add(_study, study.create, study.import_, study.report_)
 _events = _group(
     "events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"
 )
-_add(_events, events.send, events.export, events.list_, events.replay, events.delete)
+_add(
+    _events, events.send, events.register, events.export, events.list_, events.replay, events.delete
+)
 _add(_group("report", "Analyse picks and A/B tests.", "tests"), reports.picks, reports.tests)
 
 

@@ -5,7 +5,7 @@ with Client("127.0.0.1:50051") as client:
         print(suggestion.text)
 """
 
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from datetime import datetime
 from functools import wraps
 from pathlib import Path
@@ -194,6 +194,31 @@ class Client:
         request = _one_event(event_id, article_id, brand, ab_outcome=outcome | fields)
         return self._call(self._evaluator, self._evaluator_stub.Record, request, timeout)
 
+    def register_test(
+        self,
+        test_id: str,
+        arms: Mapping[str, str],
+        *,
+        shares: Mapping[str, float] | None = None,
+        article_id: str | int = "",
+        brand: str = "",
+        timeout: float | None = None,
+        **fields: Any,
+    ) -> RecordResponse:
+        """Register an A/B test, so that it has weights before any outcome.
+
+        `arms` maps each arm's id to its headline, and `shares` to its planned share. `fields` are
+        the other fields of `AbTest`, such as `metric`.
+        """
+        shares = shares or {}
+        listed = [
+            {"arm_id": each, "headline": arms.get(each), "planned_share": shares.get(each)}
+            for each in {**arms, **shares}
+        ]
+        test = {"test_id": test_id, "arms": listed} | fields
+        request = _one_event("", article_id, brand, ab_test=test)
+        return self._call(self._evaluator, self._evaluator_stub.Record, request, timeout)
+
     def get_weights(
         self, test_id: str, *, exploration: float | None = None, timeout: float | None = None
     ) -> GetWeightsResponse:
@@ -255,6 +280,7 @@ class AsyncClient:
     get_model = _as_coroutine(Client.get_model)
     record_pick = _as_coroutine(Client.record_pick)
     record_outcome = _as_coroutine(Client.record_outcome)
+    register_test = _as_coroutine(Client.register_test)
     get_weights = _as_coroutine(Client.get_weights)
 
     async def close(self) -> None:

@@ -3,17 +3,27 @@
 import json
 from contextlib import AbstractContextManager, closing
 from typing import Annotated, Any
+from uuid import uuid4
 
 import typer
 from typer import Argument, Option
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags, PickSlot
+from headsmith.v1.events_pb2 import AbArm, AbTest, Event
+from headsmith_cli.event_flags import (
+    AssignmentFlag,
+    EvaluatorFlags,
+    ExportFlags,
+    FilterFlags,
+    MetricFlag,
+    PickSlot,
+    design_of,
+)
 from headsmith_cli.flags import AsJson
 from headsmith_cli.server_flags import KafkaFlags
 from headsmith_cli.settings import highest_precedence
 from headsmith_cli.terminal import BAD_INPUT, printable, report
-from headsmith_shared.errors import needing_extra
+from headsmith_shared.errors import invalid_setting, needing_extra, shorten
 
 
 def send(
@@ -59,6 +69,60 @@ def send(
     words = (f"{count:,} {name.replace('_', ' ')}" for name, count in shown.items())
     print(json.dumps(figures) if as_json else "Events: " + ", ".join(words))
     raise typer.Exit(BAD_INPUT if sender.faults.count else 0)
+
+
+def register(
+    context: typer.Context,
+    test_id: Annotated[str, Argument(metavar="TEST_ID", help="As in its outcomes.")],
+    store: EvaluatorFlags,
+    arm: Annotated[
+        list[str] | None, Option(metavar="ID[=HEADLINE]", help="An arm. Repeat it for each.")
+    ] = None,
+    share: Annotated[
+        list[str] | None, Option(metavar="ID=SHARE", help="An arm's planned share, as a=90%.")
+    ] = None,
+    adaptive: Annotated[bool, Option("--adaptive", help="Traffic follows the results.")] = False,
+    assignment: AssignmentFlag = None,
+    metric: MetricFlag = None,
+    article: Annotated[str, Option(metavar="ID", help="The article that it is for.")] = "",
+    brand: Annotated[str, Option(metavar="NAME", help="The article's brand.")] = "",
+) -> None:
+    """Register an A/B test, or correct the plan of one that has run. It prints the test.
+
+    Example: headsmith events register t9 --share a=90% --share b=10%
+    """
+    with needing_extra("evaluator"):
+        from headsmith_cli.views.ab_tests import show_test
+        from headsmith_cli.views.progress import Bar
+        from headsmith_evaluator.ingest import export_cells
+        from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, read_event
+        from headsmith_workflows.evaluator_calls import open_evaluator
+
+    test = AbTest(test_id=test_id, adaptive=adaptive)
+    test.assignment, test.metric = design_of(assignment, metric)
+    arms = {
+        name: AbArm(arm_id=name, headline=text)
+        for name, _, text in (e.partition("=") for e in arm or ())
+    }
+    for typed in share or ():
+        name, _, value = typed.rpartition("=")
+        try:
+            arms.setdefault(name, AbArm(arm_id=name)).planned_share = export_cells.share(value)
+        except ValueError:
+            raise invalid_setting(f"--share is ID=SHARE, unlike {shorten(typed, 60)!r}") from None
+    test.arms.extend(arms.values())
+    event = Event(id=str(uuid4()), article_id=article, brand=brand, ab_test=test)
+    try:  # A slip of typing should not become a dead letter.
+        read_event(RawEvent(event.SerializeToString(), 0))
+    except BadEvent as error:
+        raise invalid_setting(f"the test cannot be registered: {error}") from None
+    with open_evaluator(store.target(context), Bar().show, create=bool(arm)) as call:
+        if not arm:  # A mistyped id must not make a new test, or a new arm.
+            known = {each.arm_id for each in call(pb.GetTestRequest(test_id=test_id)).test.arms}
+            if unknown := arms.keys() - known:
+                raise invalid_setting(f"the test has no arm {min(unknown)!r}: add it with --arm")
+        call(pb.RecordRequest(events=[event]))
+        show_test(call(pb.GetTestRequest(test_id=test_id)).test)
 
 
 def list_(
@@ -137,6 +201,8 @@ def delete(
     """
     with _evaluator(context, store) as call:
         done = call(pb.DeleteArticleRequest(article_id=article_id))
+    if done.note:
+        report(done.note)
     figures = json.dumps({"events": done.events, "set_aside": done.set_aside})
     words = f"Events erased: {done.events:,} stored, {done.set_aside:,} set aside"
     print(figures if as_json else words)

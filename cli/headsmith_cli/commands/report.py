@@ -12,7 +12,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_cli.event_flags import EvaluatorFlags, ExportFlags, FilterFlags, PickSlot
 from headsmith_cli.flags import AsJson
 from headsmith_cli.terminal import BAD_INPUT
-from headsmith_shared.errors import needing_extra
+from headsmith_shared.errors import invalid_setting, needing_extra
 
 if TYPE_CHECKING:
     from headsmith_workflows.evaluator_calls import EvaluatorCall
@@ -54,6 +54,7 @@ def tests(
     export: ExportFlags,
     files: Files = None,
     test: Annotated[str | None, Option(metavar="ID", help="Only this test.")] = None,
+    article: Annotated[str, Option(metavar="ID", help="List only this article's tests.")] = "",
     summary: Annotated[
         bool, Option("--summary", help="Only the totals, and suggestions against people.")
     ] = False,
@@ -63,6 +64,8 @@ def tests(
 
     Example: headsmith report tests outcomes.csv --json
     """
+    if article and summary:
+        raise invalid_setting("--summary covers a brand's or a period's tests, not one --article")
     request = pb.GetTestSummaryRequest(filter=wanted.message())
     with _first_response(context, store, files, export, request) as (call, totals):
         from headsmith_cli.views.ab_tests import show_test
@@ -74,13 +77,13 @@ def tests(
         if test is not None:
             reports = iter([call(pb.GetTestRequest(test_id=test)).test])
         else:
-            listing = pb.ListTestsRequest(filter=request.filter)
+            listing = pb.ListTestsRequest(filter=request.filter, article_id=article)
             reports = (each for page in pages(call, listing) for each in page.tests)
         for each in () if summary else reports:
             print(to_json(each)) if as_json else show_test(each)
         if summary and as_json:
             print(to_json(totals))
-        elif not as_json and test is None:
+        elif not as_json and test is None and not article:
             show(summary_document(totals))
 
 

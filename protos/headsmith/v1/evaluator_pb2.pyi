@@ -35,6 +35,8 @@ class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.Value
     """One has. However often one looks, at most 5% of tests name an arm that is not the one best."""
     VERDICT_SAMPLE_RATIO_ALARM: _Verdict.ValueType  # 3
     """Traffic was not divided as planned, so the arms may not be comparable."""
+    VERDICT_OVERTURNED: _Verdict.ValueType  # 4
+    """An arm had won, but later data contradicts that. There is no winner."""
 
 class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper):
     """What a test has shown."""
@@ -47,6 +49,8 @@ VERDICT_WINNER: Verdict.ValueType  # 2
 """One has. However often one looks, at most 5% of tests name an arm that is not the one best."""
 VERDICT_SAMPLE_RATIO_ALARM: Verdict.ValueType  # 3
 """Traffic was not divided as planned, so the arms may not be comparable."""
+VERDICT_OVERTURNED: Verdict.ValueType  # 4
+"""An arm had won, but later data contradicts that. There is no winner."""
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
 class _Chooser:
@@ -531,6 +535,8 @@ class GetTestSummaryResponse(_message.Message):
     IMPRESSIONS_FIELD_NUMBER: _builtins.int
     CLICKS_FIELD_NUMBER: _builtins.int
     LIFTS_FIELD_NUMBER: _builtins.int
+    OVERTURNED_FIELD_NUMBER: _builtins.int
+    IMAGE_WINNERS_FIELD_NUMBER: _builtins.int
     tests: _builtins.int
     """How many there are."""
     winners: _builtins.int
@@ -541,6 +547,10 @@ class GetTestSummaryResponse(_message.Message):
     """Over all their arms."""
     clicks: _builtins.int
     """Over all their arms."""
+    overturned: _builtins.int
+    """Those whose winner was overturned."""
+    image_winners: _builtins.int
+    """Those of the winners whose arms differ in image, so that the headline may not be the cause."""
     @_builtins.property
     def lifts(self) -> _containers.RepeatedCompositeFieldContainer[Global___PooledLift]:
         """Most tests first."""
@@ -554,10 +564,12 @@ class GetTestSummaryResponse(_message.Message):
         impressions: _builtins.int = ...,
         clicks: _builtins.int = ...,
         lifts: _abc.Iterable[Global___PooledLift] | None = ...,
+        overturned: _builtins.int = ...,
+        image_winners: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "clicks", b"clicks", "impressions", b"impressions", "lifts", b"lifts", "tests", b"tests", "winners", b"winners"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "clicks", b"clicks", "image_winners", b"image_winners", "impressions", b"impressions", "lifts", b"lifts", "overturned", b"overturned", "tests", b"tests", "winners", b"winners"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -565,7 +577,7 @@ Global___GetTestSummaryResponse: _TypeAlias = GetTestSummaryResponse  # noqa: Y0
 
 @_typing.final
 class PooledLift(_message.Message):
-    """One model's headlines against people's, over the tests that had both and no alarm."""
+    """One model's headlines against people's, over the tests that had both, one image and no alarm."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -604,10 +616,13 @@ class ListTestsRequest(_message.Message):
     FILTER_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    ARTICLE_ID_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """1 to 1,000. Default 200."""
     page_token: _builtins.str
     """From the previous response. Default: the first page."""
+    article_id: _builtins.str
+    """Only this article's tests. Default: all."""
     @_builtins.property
     def filter(self) -> Global___Filter:
         """Default: everything."""
@@ -618,10 +633,11 @@ class ListTestsRequest(_message.Message):
         filter: Global___Filter | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        article_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "filter", b"filter", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -719,6 +735,14 @@ class TestReport(_message.Message):
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     ADAPTIVE_FIELD_NUMBER: _builtins.int
     OVERLAPPING_TOTALS_FIELD_NUMBER: _builtins.int
+    OVERTURNED_ARM_ID_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    ASSIGNMENT_FIELD_NUMBER: _builtins.int
+    DESIGN_EFFECT_FIELD_NUMBER: _builtins.int
+    DIFFERS_IN_IMAGE_FIELD_NUMBER: _builtins.int
+    UNDATED_FIELD_NUMBER: _builtins.int
+    MORE_IMPRESSIONS_FIELD_NUMBER: _builtins.int
+    TOO_CLOSE_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """As in its outcomes."""
     article_id: _builtins.str
@@ -737,6 +761,26 @@ class TestReport(_message.Message):
     """True if traffic was adaptive in some period."""
     overlapping_totals: _builtins.int
     """Totals left out because their periods overlap others that are counted."""
+    overturned_arm_id: _builtins.str
+    """The arm that had won, if the verdict is VERDICT_OVERTURNED."""
+    metric: _events_pb2.Metric.ValueType
+    """What the verdict, the lifts and `probability_best` are about."""
+    assignment: _events_pb2.Assignment.ValueType
+    """What the analysis takes to have been assigned at random."""
+    design_effect: _builtins.float
+    """How many impressions count as one independent impression, because readers return. At least 1."""
+    differs_in_image: _builtins.bool
+    """True if the arms that were shown differ in image."""
+    undated: _builtins.bool
+    """True if its counts are all totals without a period. `update_time` and `decide_time` then say
+    only when they were reported.
+    """
+    more_impressions: _builtins.int
+    """For an undecided test, about how many more impressions, over all arms, would separate the two
+    leading arms if their difference holds. Unset if that cannot be told, or with `too_close`.
+    """
+    too_close: _builtins.bool
+    """True for an undecided test whose two leading arms are very likely within 5% of each other."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmReport]:
         """In order of id."""
@@ -747,7 +791,7 @@ class TestReport(_message.Message):
 
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp:
-        """The end of the latest period."""
+        """The end of the latest period that had traffic."""
 
     def __init__(
         self,
@@ -764,15 +808,27 @@ class TestReport(_message.Message):
         update_time: _timestamp_pb2.Timestamp | None = ...,
         adaptive: _builtins.bool = ...,
         overlapping_totals: _builtins.int = ...,
+        overturned_arm_id: _builtins.str = ...,
+        metric: _events_pb2.Metric.ValueType = ...,
+        assignment: _events_pb2.Assignment.ValueType = ...,
+        design_effect: _builtins.float = ...,
+        differs_in_image: _builtins.bool = ...,
+        undated: _builtins.bool = ...,
+        more_impressions: _builtins.int | None = ...,
+        too_close: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "decide_time", b"decide_time", "update_time", b"update_time", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "decide_time", b"decide_time", "more_impressions", b"more_impressions", "update_time", b"update_time", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "adaptive", b"adaptive", "arms", b"arms", "article_id", b"article_id", "brand", b"brand", "decide_time", b"decide_time", "overlapping_totals", b"overlapping_totals", "sample_ratio_alarm", b"sample_ratio_alarm", "test_id", b"test_id", "update_time", b"update_time", "verdict", b"verdict", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "adaptive", b"adaptive", "arms", b"arms", "article_id", b"article_id", "assignment", b"assignment", "brand", b"brand", "decide_time", b"decide_time", "design_effect", b"design_effect", "differs_in_image", b"differs_in_image", "metric", b"metric", "more_impressions", b"more_impressions", "overlapping_totals", b"overlapping_totals", "overturned_arm_id", b"overturned_arm_id", "sample_ratio_alarm", b"sample_ratio_alarm", "test_id", b"test_id", "too_close", b"too_close", "undated", b"undated", "update_time", b"update_time", "verdict", b"verdict", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__more_impressions: _TypeAlias = _typing.Literal["more_impressions"]  # noqa: Y015
+    _WhichOneofArgType__more_impressions: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions"]  # noqa: Y015
     _WhichOneofReturnType__winner: _TypeAlias = _typing.Literal["winner"]  # noqa: Y015
     _WhichOneofArgType__winner: _TypeAlias = _typing.Literal["_winner", b"_winner"]  # noqa: Y015
     _WhichOneofReturnType__winner_arm_id: _TypeAlias = _typing.Literal["winner_arm_id"]  # noqa: Y015
     _WhichOneofArgType__winner_arm_id: _TypeAlias = _typing.Literal["_winner_arm_id", b"_winner_arm_id"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__more_impressions) -> _WhichOneofReturnType__more_impressions | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__winner) -> _WhichOneofReturnType__winner | None: ...
     @_typing.overload
@@ -798,6 +854,11 @@ class ArmReport(_message.Message):
     CHECKED_IMPRESSIONS_FIELD_NUMBER: _builtins.int
     SUGGESTED_FIELD_NUMBER: _builtins.int
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    ENGAGED_CLICKS_FIELD_NUMBER: _builtins.int
+    ENGAGED_RATE_FIELD_NUMBER: _builtins.int
+    READERS_FIELD_NUMBER: _builtins.int
+    PLANNED_SHARE_FIELD_NUMBER: _builtins.int
     arm_id: _builtins.str
     """As in its outcomes."""
     headline: _builtins.str
@@ -807,17 +868,29 @@ class ArmReport(_message.Message):
     clicks: _builtins.int
     """In all periods."""
     probability_best: _builtins.float
-    """The posterior chance that its click rate is the highest, 0 to 1. This is no verdict."""
+    """The posterior chance that its click rate is the highest, 0 to 1. This is no verdict. In an
+    overturned test, it comes from the periods after the decision.
+    """
     lift: _builtins.float
     """The observed relative change in click rate over the other arms: 0.1 is 10% more clicks."""
     expected_impressions: _builtins.float
-    """The impressions that the plan would have given it, up to the decision if there is one."""
+    """The impressions that the plan would have given it, up to the decision if there is one. If
+    readers are counted, this and `checked_impressions` are readers.
+    """
     checked_impressions: _builtins.float
     """Those that it had in that time."""
     suggested: _builtins.bool
     """True if the headline is one of our suggestions."""
     model_version: _builtins.str
     """The model that suggested it, if known."""
+    image: _builtins.str
+    """The latest that its events gave."""
+    engaged_clicks: _builtins.int
+    """In all periods. Unset if no outcome counts them."""
+    readers: _builtins.int
+    """Distinct readers, or 0 if they are not counted."""
+    planned_share: _builtins.float
+    """Its share of the traffic in the test's latest registered plan, if there is one."""
     @_builtins.property
     def click_rate(self) -> Global___Estimate:
         """Clicks for each impression, with Wilson's interval. The interval is for one look."""
@@ -825,6 +898,10 @@ class ArmReport(_message.Message):
     @_builtins.property
     def shrunk_lift(self) -> Global___Estimate:
         """The same, shrunk by how much arms usually differ. It is the figure to expect from a winner."""
+
+    @_builtins.property
+    def engaged_rate(self) -> Global___Estimate:
+        """Engaged clicks for each impression, with Wilson's interval."""
 
     def __init__(
         self,
@@ -841,14 +918,28 @@ class ArmReport(_message.Message):
         checked_impressions: _builtins.float = ...,
         suggested: _builtins.bool = ...,
         model_version: _builtins.str = ...,
+        image: _builtins.str = ...,
+        engaged_clicks: _builtins.int | None = ...,
+        engaged_rate: Global___Estimate | None = ...,
+        readers: _builtins.int = ...,
+        planned_share: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_lift", b"_lift", "click_rate", b"click_rate", "lift", b"lift", "shrunk_lift", b"shrunk_lift"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_lift", b"_lift", "_planned_share", b"_planned_share", "click_rate", b"click_rate", "engaged_clicks", b"engaged_clicks", "engaged_rate", b"engaged_rate", "lift", b"lift", "planned_share", b"planned_share", "shrunk_lift", b"shrunk_lift"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lift", b"_lift", "arm_id", b"arm_id", "checked_impressions", b"checked_impressions", "click_rate", b"click_rate", "clicks", b"clicks", "expected_impressions", b"expected_impressions", "headline", b"headline", "impressions", b"impressions", "lift", b"lift", "model_version", b"model_version", "probability_best", b"probability_best", "shrunk_lift", b"shrunk_lift", "suggested", b"suggested"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_lift", b"_lift", "_planned_share", b"_planned_share", "arm_id", b"arm_id", "checked_impressions", b"checked_impressions", "click_rate", b"click_rate", "clicks", b"clicks", "engaged_clicks", b"engaged_clicks", "engaged_rate", b"engaged_rate", "expected_impressions", b"expected_impressions", "headline", b"headline", "image", b"image", "impressions", b"impressions", "lift", b"lift", "model_version", b"model_version", "planned_share", b"planned_share", "probability_best", b"probability_best", "readers", b"readers", "shrunk_lift", b"shrunk_lift", "suggested", b"suggested"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__engaged_clicks: _TypeAlias = _typing.Literal["engaged_clicks"]  # noqa: Y015
+    _WhichOneofArgType__engaged_clicks: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks"]  # noqa: Y015
     _WhichOneofReturnType__lift: _TypeAlias = _typing.Literal["lift"]  # noqa: Y015
     _WhichOneofArgType__lift: _TypeAlias = _typing.Literal["_lift", b"_lift"]  # noqa: Y015
+    _WhichOneofReturnType__planned_share: _TypeAlias = _typing.Literal["planned_share"]  # noqa: Y015
+    _WhichOneofArgType__planned_share: _TypeAlias = _typing.Literal["_planned_share", b"_planned_share"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__engaged_clicks) -> _WhichOneofReturnType__engaged_clicks | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__lift) -> _WhichOneofReturnType__lift | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__planned_share) -> _WhichOneofReturnType__planned_share | None: ...
 
 Global___ArmReport: _TypeAlias = ArmReport  # noqa: Y015
 
@@ -912,7 +1003,7 @@ class GetWeightsResponse(_message.Message):
     """The test's verdict now."""
     @_builtins.property
     def weights(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """By arm id. They add up to 1."""
+        """By arm id. They add up to 1. Until there is traffic, they are the registered or equal shares."""
 
     def __init__(
         self,
@@ -1228,19 +1319,23 @@ class DeleteArticleResponse(_message.Message):
 
     EVENTS_FIELD_NUMBER: _builtins.int
     SET_ASIDE_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
     events: _builtins.int
     """Stored events."""
     set_aside: _builtins.int
     """Set-aside events."""
+    note: _builtins.str
+    """For people to read. Set if nothing was stored under the id, which may be mistyped."""
     def __init__(
         self,
         *,
         events: _builtins.int = ...,
         set_aside: _builtins.int = ...,
+        note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "set_aside", b"set_aside"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "note", b"note", "set_aside", b"set_aside"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

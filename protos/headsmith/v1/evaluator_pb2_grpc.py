@@ -132,14 +132,14 @@ class EvaluatorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetTest(self, request, context):
-        """Analyses one A/B test. NOT_FOUND if it has no outcome yet.
+        """Analyses one A/B test. NOT_FOUND if no event names it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetWeights(self, request, context):
-        """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet.
+        """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if no event names it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -49,9 +49,9 @@ class EvaluatorServiceStub:
     ListTests: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ListTestsRequest, _evaluator_pb2.ListTestsResponse]
     """Lists A/B tests in order of id."""
     GetTest: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.GetTestRequest, _evaluator_pb2.GetTestResponse]
-    """Analyses one A/B test. NOT_FOUND if it has no outcome yet."""
+    """Analyses one A/B test. NOT_FOUND if no event names it."""
     GetWeights: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.GetWeightsRequest, _evaluator_pb2.GetWeightsResponse]
-    """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet."""
+    """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if no event names it."""
     ExportFeedback: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ExportFeedbackRequest, _evaluator_pb2.ExportFeedbackResponse]
     """Lists what a model can learn from: the latest pick for each article and slot, then each test
     that has a winner.
@@ -86,9 +86,9 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     ListTests: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ListTestsRequest, _evaluator_pb2.ListTestsResponse]  # type: ignore[assignment]
     """Lists A/B tests in order of id."""
     GetTest: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.GetTestRequest, _evaluator_pb2.GetTestResponse]  # type: ignore[assignment]
-    """Analyses one A/B test. NOT_FOUND if it has no outcome yet."""
+    """Analyses one A/B test. NOT_FOUND if no event names it."""
     GetWeights: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.GetWeightsRequest, _evaluator_pb2.GetWeightsResponse]  # type: ignore[assignment]
-    """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet."""
+    """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if no event names it."""
     ExportFeedback: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ExportFeedbackRequest, _evaluator_pb2.ExportFeedbackResponse]  # type: ignore[assignment]
     """Lists what a model can learn from: the latest pick for each article and slot, then each test
     that has a winner.
@@ -150,7 +150,7 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _evaluator_pb2.GetTestRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_evaluator_pb2.GetTestResponse, _abc.Awaitable[_evaluator_pb2.GetTestResponse]]:
-        """Analyses one A/B test. NOT_FOUND if it has no outcome yet."""
+        """Analyses one A/B test. NOT_FOUND if no event names it."""
 
     @_abc_1.abstractmethod
     def GetWeights(
@@ -158,7 +158,7 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _evaluator_pb2.GetWeightsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_evaluator_pb2.GetWeightsResponse, _abc.Awaitable[_evaluator_pb2.GetWeightsResponse]]:
-        """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if it has no outcome yet."""
+        """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if no event names it."""
 
     @_abc_1.abstractmethod
     def ExportFeedback(

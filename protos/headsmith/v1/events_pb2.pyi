@@ -49,6 +49,58 @@ increments in its period.
 """
 Global___Counting: _TypeAlias = Counting  # noqa: Y015
 
+class _Assignment:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AssignmentEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Assignment.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ASSIGNMENT_UNSPECIFIED: _Assignment.ValueType  # 0
+    """Not said. If no event of a test says, it is ASSIGNMENT_READER if readers are counted, and
+    otherwise ASSIGNMENT_IMPRESSION.
+    """
+    ASSIGNMENT_IMPRESSION: _Assignment.ValueType  # 1
+    """Each impression, or each reader if `impressions` and `clicks` count a reader only once."""
+    ASSIGNMENT_READER: _Assignment.ValueType  # 2
+    """Each reader, who sees the same arm again on coming back."""
+
+class Assignment(_Assignment, metaclass=_AssignmentEnumTypeWrapper):
+    """What an A/B system assigns to an arm at random."""
+
+ASSIGNMENT_UNSPECIFIED: Assignment.ValueType  # 0
+"""Not said. If no event of a test says, it is ASSIGNMENT_READER if readers are counted, and
+otherwise ASSIGNMENT_IMPRESSION.
+"""
+ASSIGNMENT_IMPRESSION: Assignment.ValueType  # 1
+"""Each impression, or each reader if `impressions` and `clicks` count a reader only once."""
+ASSIGNMENT_READER: Assignment.ValueType  # 2
+"""Each reader, who sees the same arm again on coming back."""
+Global___Assignment: _TypeAlias = Assignment  # noqa: Y015
+
+class _Metric:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MetricEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Metric.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    METRIC_UNSPECIFIED: _Metric.ValueType  # 0
+    """Not said. If no event of a test says, it is METRIC_CLICKS."""
+    METRIC_CLICKS: _Metric.ValueType  # 1
+    """Clicks for each impression."""
+    METRIC_ENGAGED_CLICKS: _Metric.ValueType  # 2
+    """Engaged clicks for each impression. Outcomes that do not count them are not compared."""
+
+class Metric(_Metric, metaclass=_MetricEnumTypeWrapper):
+    """What a test is decided on. Choose it before looking at the results."""
+
+METRIC_UNSPECIFIED: Metric.ValueType  # 0
+"""Not said. If no event of a test says, it is METRIC_CLICKS."""
+METRIC_CLICKS: Metric.ValueType  # 1
+"""Clicks for each impression."""
+METRIC_ENGAGED_CLICKS: Metric.ValueType  # 2
+"""Engaged clicks for each impression. Outcomes that do not count them are not compared."""
+Global___Metric: _TypeAlias = Metric  # noqa: Y015
+
 @_typing.final
 class Event(_message.Message):
     """Something that happened to an article's headline.
@@ -67,6 +119,7 @@ class Event(_message.Message):
     GENERATION_FIELD_NUMBER: _builtins.int
     EDITOR_PICK_FIELD_NUMBER: _builtins.int
     AB_OUTCOME_FIELD_NUMBER: _builtins.int
+    AB_TEST_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique across all events, and the same each time that this one is sent. Required. Of events
     with one id, only the first to arrive counts.
@@ -93,6 +146,10 @@ class Event(_message.Message):
     def ab_outcome(self) -> Global___AbOutcome:
         """Readers saw one arm of an A/B test."""
 
+    @_builtins.property
+    def ab_test(self) -> Global___AbTest:
+        """An A/B test was registered, or its plan was changed."""
+
     def __init__(
         self,
         *,
@@ -103,12 +160,13 @@ class Event(_message.Message):
         generation: Global___Generation | None = ...,
         editor_pick: Global___EditorPick | None = ...,
         ab_outcome: Global___AbOutcome | None = ...,
+        ab_test: Global___AbTest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ab_outcome", b"ab_outcome", "editor_pick", b"editor_pick", "generation", b"generation", "kind", b"kind", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ab_outcome", b"ab_outcome", "ab_test", b"ab_test", "editor_pick", b"editor_pick", "generation", b"generation", "kind", b"kind", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ab_outcome", b"ab_outcome", "article_id", b"article_id", "brand", b"brand", "editor_pick", b"editor_pick", "generation", b"generation", "id", b"id", "kind", b"kind", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ab_outcome", b"ab_outcome", "ab_test", b"ab_test", "article_id", b"article_id", "brand", b"brand", "editor_pick", b"editor_pick", "generation", b"generation", "id", b"id", "kind", b"kind", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["generation", "editor_pick", "ab_outcome"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["generation", "editor_pick", "ab_outcome", "ab_test"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -247,8 +305,92 @@ class EditorPick(_message.Message):
 Global___EditorPick: _TypeAlias = EditorPick  # noqa: Y015
 
 @_typing.final
+class AbTest(_message.Message):
+    """Registers a test, so that it has weights before any outcome. It may be sent at any time, and
+    again: each field that it sets replaces what events of an earlier time said.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEST_ID_FIELD_NUMBER: _builtins.int
+    ARMS_FIELD_NUMBER: _builtins.int
+    ADAPTIVE_FIELD_NUMBER: _builtins.int
+    ASSIGNMENT_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    test_id: _builtins.str
+    """As in its outcomes. Required."""
+    adaptive: _builtins.bool
+    """True if traffic follows the results, in all the test's earlier events too."""
+    assignment: Global___Assignment.ValueType
+    """What is assigned to an arm."""
+    metric: Global___Metric.ValueType
+    """What the test is decided on."""
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___AbArm]:
+        """At most 200. They add to the arms that the test has. If any has a `planned_share`, the shares
+        replace the plan of all the test's earlier events.
+        """
+
+    def __init__(
+        self,
+        *,
+        test_id: _builtins.str = ...,
+        arms: _abc.Iterable[Global___AbArm] | None = ...,
+        adaptive: _builtins.bool = ...,
+        assignment: Global___Assignment.ValueType = ...,
+        metric: Global___Metric.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "arms", b"arms", "assignment", b"assignment", "metric", b"metric", "test_id", b"test_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AbTest: _TypeAlias = AbTest  # noqa: Y015
+
+@_typing.final
+class AbArm(_message.Message):
+    """One arm of a registered test. The fields are as in AbOutcome."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARM_ID_FIELD_NUMBER: _builtins.int
+    HEADLINE_FIELD_NUMBER: _builtins.int
+    SUGGESTION_ID_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    PLANNED_SHARE_FIELD_NUMBER: _builtins.int
+    arm_id: _builtins.str
+    """Required."""
+    headline: _builtins.str
+    """What the arm shows."""
+    suggestion_id: _builtins.str
+    """The suggestion that the headline came from."""
+    image: _builtins.str
+    """The picture that the arm shows."""
+    planned_share: _builtins.float
+    """The share of the test's traffic that the arm should get, 0 to 1."""
+    def __init__(
+        self,
+        *,
+        arm_id: _builtins.str = ...,
+        headline: _builtins.str = ...,
+        suggestion_id: _builtins.str = ...,
+        image: _builtins.str = ...,
+        planned_share: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_planned_share", b"_planned_share", "planned_share", b"planned_share"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_planned_share", b"_planned_share", "arm_id", b"arm_id", "headline", b"headline", "image", b"image", "planned_share", b"planned_share", "suggestion_id", b"suggestion_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__planned_share: _TypeAlias = _typing.Literal["planned_share"]  # noqa: Y015
+    _WhichOneofArgType__planned_share: _TypeAlias = _typing.Literal["_planned_share", b"_planned_share"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__planned_share) -> _WhichOneofReturnType__planned_share | None: ...
+
+Global___AbArm: _TypeAlias = AbArm  # noqa: Y015
+
+@_typing.final
 class AbOutcome(_message.Message):
-    """Counts for one arm of a headline test."""
+    """Counts for one arm of a headline test. An outcome that adds no traffic changes no verdict."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -264,6 +406,11 @@ class AbOutcome(_message.Message):
     PLANNED_SHARE_FIELD_NUMBER: _builtins.int
     ADAPTIVE_FIELD_NUMBER: _builtins.int
     SEGMENT_FIELD_NUMBER: _builtins.int
+    ENGAGED_CLICKS_FIELD_NUMBER: _builtins.int
+    READERS_FIELD_NUMBER: _builtins.int
+    ASSIGNMENT_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """Unique across all brands and articles. Required."""
     arm_id: _builtins.str
@@ -291,6 +438,18 @@ class AbOutcome(_message.Message):
     one name add up. If an arm is divided in several ways, the way with most impressions counts.
     Default: everyone.
     """
+    engaged_clicks: _builtins.int
+    """The clicks after which the reader stayed, 0 to `clicks`."""
+    readers: _builtins.int
+    """The readers who saw the arm for the first time, 0 to `impressions`. They must add up to the
+    arm's distinct readers, so do not send each period's unique visitors.
+    """
+    assignment: Global___Assignment.ValueType
+    """What the test assigns to an arm. The latest event that says counts."""
+    metric: Global___Metric.ValueType
+    """What the test is decided on. The latest event that says counts."""
+    image: _builtins.str
+    """An id or address of the picture that the arm shows, of at most 1,000 characters."""
     @_builtins.property
     def period_start(self) -> _timestamp_pb2.Timestamp:
         """When these counts begin. Default: at the arm's previous outcome for an increment, and at the
@@ -316,13 +475,23 @@ class AbOutcome(_message.Message):
         planned_share: _builtins.float = ...,
         adaptive: _builtins.bool = ...,
         segment: _builtins.str = ...,
+        engaged_clicks: _builtins.int | None = ...,
+        readers: _builtins.int = ...,
+        assignment: Global___Assignment.ValueType = ...,
+        metric: Global___Metric.ValueType = ...,
+        image: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "allocation", b"allocation", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "adaptive", b"adaptive", "allocation", b"allocation", "engaged_clicks", b"engaged_clicks", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "clicks", b"clicks", "counting", b"counting", "headline", b"headline", "impressions", b"impressions", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "assignment", b"assignment", "clicks", b"clicks", "counting", b"counting", "engaged_clicks", b"engaged_clicks", "headline", b"headline", "image", b"image", "impressions", b"impressions", "metric", b"metric", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__engaged_clicks: _TypeAlias = _typing.Literal["engaged_clicks"]  # noqa: Y015
+    _WhichOneofArgType__engaged_clicks: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks"]  # noqa: Y015
     _WhichOneofReturnType_allocation: _TypeAlias = _typing.Literal["planned_share", "adaptive"]  # noqa: Y015
     _WhichOneofArgType_allocation: _TypeAlias = _typing.Literal["allocation", b"allocation"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__engaged_clicks) -> _WhichOneofReturnType__engaged_clicks | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_allocation) -> _WhichOneofReturnType_allocation | None: ...
 
 Global___AbOutcome: _TypeAlias = AbOutcome  # noqa: Y015

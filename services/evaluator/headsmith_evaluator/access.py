@@ -9,8 +9,10 @@ from sqlalchemy import func, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.ab.design import about_test
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest.validation import BadEvent, as_id, decode
+from headsmith_evaluator.store.ab_reports import fresh_report
 from headsmith_evaluator.store.database import Database, among
 from headsmith_evaluator.store.schema import events
 from headsmith_shared.rpc.grants import Grant
@@ -32,8 +34,8 @@ def call_as(grant: Grant, evaluator: Evaluator, request: Any) -> Any:
         case pb.RecordRequest():
             _keep_events_to(grant, evaluator.database, request)
         case pb.GetTestRequest() | pb.GetWeightsRequest():
-            test = evaluator.call(pb.GetTestRequest(test_id=request.test_id)).test
-            grant.require_brands([test.brand])
+            with evaluator.database.reading() as connection:
+                grant.require_brands([fresh_report(connection, request.test_id).brand])
         case pb.DeleteArticleRequest():
             # An article of no known brand may be another's, whose later events would be dropped.
             brands = _stored_brands(evaluator.database, [request.article_id], ())
@@ -56,7 +58,7 @@ def _keep_events_to(grant: Grant, database: Database, request: pb.RecordRequest)
             event.brand = grant.brand_for(event.brand)
             request.payloads[at] = event.SerializeToString()
     subjects = [
-        each.generation.generation_id or each.editor_pick.generation_id or each.ab_outcome.test_id
+        each.generation.generation_id or each.editor_pick.generation_id or about_test(each).test_id
         for each in decoded
     ]
     grant.require_brands(_stored_brands(database, [e.article_id for e in decoded], subjects))

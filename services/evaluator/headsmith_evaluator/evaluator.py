@@ -1,14 +1,23 @@
 """The evaluator's RPC methods, free of any transport."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from google.protobuf.message import Message
 
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.ab.figures import weights_of
 from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.options import EvaluatorOptions
-from headsmith_evaluator.store import ab_reports, dead_letters, event_log, retention, summaries
+from headsmith_evaluator.store import (
+    ab_queue,
+    ab_reports,
+    dead_letters,
+    event_log,
+    retention,
+    summaries,
+)
 from headsmith_evaluator.store.database import Database, last_number
 from headsmith_evaluator.store.feedback_export import feedback_page
 from headsmith_evaluator.store.filters import storable
@@ -29,6 +38,7 @@ class Evaluator:
     def __init__(self, options: EvaluatorOptions) -> None:
         self.database = Database(options.database)
         self._max_event_bytes = options.max_event_bytes
+        self._summarising = threading.Lock()  # So that this process does no analysis twice.
         self.on_recorded: Callable[[pb.RecordResponse], None] = lambda _: None
         self.on_progress: Callable[[int, int], None] = lambda _done, _total: None
         self._methods: dict[type[Message], Callable[[Any], Message]] = {
@@ -64,11 +74,30 @@ class Evaluator:
         """Bring the summaries up to date with all the events that are stored so far."""
         with self.database.reading() as connection:
             first, last = summaries.summarised(connection), last_number(connection, events)
-        done = first
-        while done < last:
-            self.on_progress(done - first, last - first)
-            with self.database.writing() as connection:
-                done = summaries.summarise_next(connection)
+        while True:
+            with self.database.reading() as connection:
+                done, stale = (
+                    summaries.summarised(connection),
+                    ab_queue.count_stale(connection, last),
+                )
+            if done >= last and not stale:
+                return
+            self.on_progress(min(done, last) - first, last - first)
+            self.summarise()
+
+    def summarise(self, patience: float = -1) -> None:
+        """Take the summaries a batch further, waiting at most `patience` seconds for a turn."""
+        if not self._summarising.acquire(timeout=patience):
+            return
+        try:
+            with self.database.reading() as connection:
+                backlog = summaries.backlog(connection)
+            if backlog:
+                with self.database.writing() as connection:
+                    summaries.summarise_next(connection)
+            ab_queue.analyse_next(self.database)
+        finally:
+            self._summarising.release()
 
     def close(self) -> None:
         self.database.close()
@@ -88,8 +117,9 @@ class Evaluator:
         if not 1 <= size <= _MAX_PAGE_SIZE:
             raise invalid_setting(f"page_size must be from 1 to {_MAX_PAGE_SIZE:,}, not {size}")
         self.catch_up()
+        search = ab_reports.Search(request.filter, request.article_id)
         with self.database.reading() as connection:
-            tests = ab_reports.tests_by_id(connection, request.filter, request.page_token, size + 1)
+            tests = ab_reports.tests_by_id(connection, search, request.page_token, size + 1)
         token = tests[size - 1].test_id if len(tests) > size else ""
         return pb.ListTestsResponse(tests=tests[:size], next_page_token=token)
 
@@ -105,11 +135,7 @@ class Evaluator:
             raise invalid_setting(f"exploration must be from 0 to 1, not {even:g}")
         with self.database.reading() as connection:
             report = ab_reports.fresh_report(connection, _required("test_id", request.test_id))
-        weights = {
-            arm.arm_id: even / len(report.arms) + (1 - even) * arm.probability_best
-            for arm in report.arms
-        }
-        return pb.GetWeightsResponse(weights=weights, verdict=report.verdict)
+        return pb.GetWeightsResponse(weights=weights_of(report, even), verdict=report.verdict)
 
     def _export_feedback(self, request: pb.ExportFeedbackRequest) -> pb.ExportFeedbackResponse:
         self.catch_up()

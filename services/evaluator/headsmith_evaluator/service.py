@@ -56,14 +56,14 @@ class EvaluatorService(Service):
 
     def add_routes(self, http: HttpPort) -> None:
         api.add_routes(http, self.methods)
-        Pages(http, self.evaluator.database, self._store, self.generator is not None).add_routes()
+        Pages(http, self.evaluator, self._store, self.generator is not None).add_routes()
         if self.generator:
             desk.add_routes(http, self, self.generator, self.evaluator.database)
 
     async def start(self, registry: CollectorRegistry, on_close: AsyncExitStack) -> None:
         options, evaluator = self._options, self.evaluator
         on_close.push_async_callback(self._close)
-        self._summariser = Summariser(evaluator.database, options.text_retention_days, registry)
+        self._summariser = Summariser(evaluator, options.text_retention_days, registry)
         evaluator.on_recorded = self._summariser.count_batch
         self._in_background(self._summariser.run)
         self._in_background(RunMetrics(self._store, registry).run)

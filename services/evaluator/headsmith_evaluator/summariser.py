@@ -7,8 +7,8 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from headsmith.v1.evaluator_pb2 import RecordResponse
-from headsmith_evaluator.store import dead_letters, retention, summaries
-from headsmith_evaluator.store.database import Database
+from headsmith_evaluator.evaluator import Evaluator
+from headsmith_evaluator.store import ab_queue, dead_letters, retention
 from headsmith_evaluator.times import DAY, now
 from headsmith_shared.errors import HeadsmithError
 
@@ -26,10 +26,11 @@ class Summariser:
     """
 
     def __init__(
-        self, database: Database, retention_days: float, registry: CollectorRegistry
+        self, evaluator: Evaluator, retention_days: float, registry: CollectorRegistry
     ) -> None:
         self.database_is_up = True
-        self._database, self._retention = database, round(retention_days * DAY)
+        self._evaluator = evaluator
+        self._database, self._retention = evaluator.database, round(retention_days * DAY)
         self._swept_at = self._burst_at = -float("inf")
         self._events = Counter(
             "headsmith_events", "Events received, by result.", ["result"], registry=registry
@@ -77,11 +78,10 @@ class Summariser:
                 self._database.truncate_wal()
             self._swept_at = time.monotonic()
         with self._database.reading() as connection:
-            self._backlog.set(backlog := summaries.backlog(connection))
+            self._backlog.set(backlog := ab_queue.waiting(connection))
             self._dead_letters.set(dead_letters.count(connection))
         if not backlog:
             return _PAUSE_SECONDS
-        with self._database.writing() as connection:
-            summaries.summarise_next(connection)
+        self._evaluator.summarise()
         # Even the short pause matters, because it lets a waiting writer take the lock.
         return 5 * _PAUSE_SECONDS if time.monotonic() - self._burst_at < 2 else 0.01

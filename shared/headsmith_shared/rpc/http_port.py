@@ -59,6 +59,7 @@ class HttpPort:
         self._names = {name.lower() for name in (options.host, *options.allowed_hosts)}
         self._origins = set(map(origin_of, options.allowed_origins))
         self._routes: list[Route] = []
+        self.no_such_page: Handler | None = None
         application = web.Application(client_max_size=max_body_bytes, middlewares=[self._guard])
         self.router = application.router
         self.router.add_get("/healthz", self._health)
@@ -105,6 +106,8 @@ class HttpPort:
             response = _error_response(error, status_of(error))
         except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
             if not request.path.startswith(_API):
+                if self.no_such_page and error.status == 404:
+                    return await self.no_such_page(request)
                 raise
             message = "this server has no such route for this method: /openapi.json lists them"
             response = _error_response(HeadsmithError(Reason.UNKNOWN_ROUTE, message), error.status)

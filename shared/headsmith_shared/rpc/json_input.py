@@ -77,7 +77,10 @@ def _fields(content: object, message: Any, path: str, check_values: bool) -> dic
 def _value(value: object, field: Any, place: str, check_values: bool) -> object:
     if field.message_type and field.message_type.name != "Timestamp":
         return _fields(value, field.message_type, place, check_values)
-    if type(value) is int and field.name.rpartition("_")[2] in ("id", "ids"):
+    is_id = field.name.rpartition("_")[2] in ("id", "ids")
+    if is_id and type(value) is float and value.is_integer() and abs(value) < 2**53:
+        value = int(value)  # As pandas writes a column of ids that has a gap.
+    if is_id and type(value) is int:
         return str(value)
     if check_values:
         holder = message_factory.GetMessageClass(field.containing_type)()

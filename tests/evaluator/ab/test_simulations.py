@@ -102,7 +102,8 @@ def test_the_pooled_lift_covers_the_truth_with_unequal_sides(tests, lift):
     for _ in range(200):
         rates = rng.lognormal(np.log(0.015), 0.3, (tests, 1, 4)) * (1 + lift * (sides > 0))
         ratios = [
-            lifts.log_ratio(impressions, each, sides) for each in rng.binomial(impressions, rates)
+            lifts.log_ratio(*lifts.observed_and_expected(impressions, each, sides), sides)
+            for each in rng.binomial(impressions, rates)
         ]
         pooled = lifts.pooled_lift(*np.array(ratios).T)
         covered += pooled.low <= lift <= pooled.high

@@ -8,7 +8,7 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import MetaData, Table, select
+from sqlalchemy import MetaData, Table, inspect, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
@@ -17,7 +17,9 @@ from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.store import retention, schema
 from headsmith_evaluator.store.database import Database
+from headsmith_evaluator.web import views
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.rpc.grants import Grant
 from headsmith_shared.rpc.wire import to_json
 from tests.support.events import DAY, START, generation, outcome, pick, record
 
@@ -180,7 +182,8 @@ def test_the_migrations_build_the_schema_and_a_newer_one_is_refused(evaluator, l
 
 
 def test_a_database_of_the_first_revision_opens_whole(evaluator, location):
-    record(evaluator, generation("g1"), pick("g1", "g1.2"))
+    record(evaluator, generation("g1", brand="NZ Herald"), pick("g1", "g1.2"))
+    record(evaluator, changed(outcome("a", 9, 1, headline="Rust found"), brand="taz.de Nord"))
     before = evaluator.call(pb.GetPickReportRequest())
     with evaluator.database.writing() as connection:
         rows = {
@@ -191,13 +194,16 @@ def test_a_database_of_the_first_revision_opens_whole(evaluator, location):
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "headsmith_evaluator.store:migrations")
         command.upgrade(config, "0001")
-        for table, its in rows.items():
+        for table in (each for each in rows if inspect(connection).has_table(each.name)):
             first = Table(table.name, MetaData(), autoload_with=connection)
             connection.execute(first.delete())
-            for row in its:  # Later revisions only added columns at the end.
+            for row in rows[table]:  # Later revisions only added columns at the end.
                 connection.execute(first.insert().values(row[: len(first.c)]))
     with closing(Evaluator(EvaluatorOptions(location))) as upgraded:
         assert upgraded.call(pb.GetPickReportRequest()) == before
+        page = views.tests(upgraded, {"q": "rust"}, Grant())
+        assert [each.test_id for each in page["tests"]] == ["t1"]
+        assert sorted(page["spellings"].values()) == ["NZ Herald", "taz.de Nord"]
         record(upgraded, pick("g1", headline="Ours after all", time=90))
         overall = upgraded.call(pb.GetPickReportRequest()).overall
     assert (overall.articles, overall.rejected.count) == (1, 1)

@@ -101,7 +101,7 @@ def test_a_trial_compares_only_the_articles_that_were_divided(evaluator):
         in picks_document(evaluator.call(pb.GetPickReportRequest())).blocks[1].note
     )
     assert "has had no article yet" in render(
-        "dashboard", **views.dashboard(evaluator.database, {}, Grant())
+        "dashboard", **views.dashboard(evaluator, {}, Grant())
     )
     articles(trial.candidate, 21, 15, trial=trial, time=DAY)
     evaluator.call(pb.DeleteArticleRequest(article_id=f"{trial.candidate}202"))
@@ -116,5 +116,5 @@ def test_a_trial_compares_only_the_articles_that_were_divided(evaluator):
     assert (gap.low, gap.high) == pytest.approx(
         confint_proportions_2indep(15, 20, 10, 40, "newcomb")
     )
-    page = render("dashboard", **views.dashboard(evaluator.database, {}, Grant()))
+    page = render("dashboard", **views.dashboard(evaluator, {}, Grant()))
     assert "of &lt;b&gt;new&lt;/b&gt;@2 more often: +50 points" in page

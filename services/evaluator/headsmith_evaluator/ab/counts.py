@@ -1,10 +1,10 @@
 """Reducing one arm's increments and running totals to counts that do not overlap."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -15,66 +15,127 @@ UNSTATED = -math.inf
 ADAPTIVE = -1.0
 
 
+class Amounts(NamedTuple):
+    """The things that an outcome counts."""
+
+    impressions: int = 0
+    clicks: int = 0
+    engaged_clicks: int = 0
+    readers: int = 0
+
+    def less(self, other: "Amounts") -> "Amounts":
+        return Amounts(*(ours - theirs for ours, theirs in zip(self, other, strict=True)))
+
+
 class Count(NamedTuple):
-    """One arm's impressions and clicks in one period."""
+    """One arm's traffic in one period."""
 
     start: float  # In seconds since 1970, or UNSTATED.
     end: float
-    impressions: int
-    clicks: int
+    amounts: Amounts
     plan: float  # The planned share of traffic, or ADAPTIVE, or UNSTATED.
     is_total: bool
+    is_dated: bool  # Whether `end` was stated.
+    counts_engaged: bool
+    idle_until: float = UNSTATED  # A repeat of the previous total showed no traffic until then.
 
 
-def counts_of(events: Sequence[Event]) -> tuple[list[Count], int]:
-    """The counts that add up to the arm's totals, and how many overlapping totals were left out.
+class ArmCounts(NamedTuple):
+    """All that one arm has reported."""
 
-    If the audience is segmented in several ways, such as by device and by country, only the way
-    with the most impressions is used.
+    counts: list[Count]  # They add up to the arm's totals, and each has traffic.
+    plans: list[tuple[float, float]]  # Each plan, after the time from which it holds, in order.
+    first_reported: float  # Infinite if the arm is only registered.
+    overlapping: int  # How many totals were left out because they overlap others.
+
+
+def counts_of(events: Sequence[Event], planned_at: float, plan: float) -> ArmCounts:
+    """Reduce an arm's outcomes, which are in order of time.
+
+    `plan` was registered at `planned_at`, and replaces those of earlier events. If the audience is
+    segmented in several ways, such as by device and by country, only the way with the most
+    impressions is used.
     """
-    by_segment = defaultdict[str, list[Event]](list)
+    by_segment, reported = defaultdict[str, list[Count]](list), []
     for event in events:
-        outcome = event.ab_outcome
-        by_segment[outcome.segment if outcome.counting == COUNTING_TOTAL else ""].append(event)
+        reported.append(count := _count(event, has_plan=seconds(event.time) >= planned_at))
+        by_segment[event.ab_outcome.segment if count.is_total else ""].append(count)
     by_dimension, overlapping = defaultdict[str, list[Count]](list), 0
     for segment in sorted(by_segment):
         counts, left_out = _without_overlap(by_segment[segment])
-        by_dimension["=" + segment.rpartition("=")[0] if segment else ""] += counts
+        if counts:
+            by_dimension["=" + segment.rpartition("=")[0] if segment else ""] += counts
         overlapping += left_out
-    return max(by_dimension.values(), key=_impressions), overlapping + len(by_dimension) - 1
+    counts = max(by_dimension.values(), key=_impressions, default=[])
+    stating = counts + [each for each in reported if not each.amounts.impressions]
+    plans = sorted((each.end, each.plan) for each in stating if each.plan != UNSTATED)
+    return ArmCounts(
+        counts,
+        [(UNSTATED, plan), *plans],
+        min((each.end for each in reported), default=math.inf),
+        overlapping + max(0, len(by_dimension) - 1),
+    )
 
 
-def _without_overlap(events: Sequence[Event]) -> tuple[list[Count], int]:
-    """Do the work of `counts_of` for the events of one segment."""
-    increments, by_start = [], defaultdict[float, list[tuple[bool, Count]]](list)
-    for event in events:
-        if (count := _count(event)).is_total:
-            by_start[count.start].append((event.ab_outcome.HasField("period_end"), count))
-        else:
-            increments.append(count)
-
-    candidates = []
+def _without_overlap(reported: list[Count]) -> tuple[list[Count], int]:
+    """The counts of one segment, and how many overlapping totals were left out."""
+    increments = [each for each in reported if each.amounts.impressions and not each.is_total]
+    by_start, ends = _distinct_totals(each for each in reported if each.is_total)
+    covered_by, candidates = _covered_impressions(increments), []
     for start, following in pairwise([*sorted(by_start), math.inf]):
         # A total with a start but no end was sent after its period, which must have ended by the
         # time that the next period started.
         limit = math.inf if start == UNSTATED else following
-        are_dated = all(is_dated for is_dated, _ in by_start[start])
+        are_dated = all(each.is_dated for each in by_start[start])
         series = _rising_series(
-            [
-                each if is_dated else each._replace(end=min(each.end, limit))
-                for is_dated, each in by_start[start]
-            ],
+            [e if e.is_dated else e._replace(end=min(e.end, limit)) for e in by_start[start]],
             are_dated,
         )
         # An undated total that is less than the increments it covers is probably an old export.
-        covered = (each for each in increments if _is_covered(each, series[-1:]))
-        if are_dated or series[-1].impressions >= _impressions(covered):
+        if are_dated or series[-1].amounts.impressions >= covered_by(series[-1]):
             candidates.append(series)
     kept = _best_disjoint_series(candidates)
     totals = [series[-1] for series in kept]
-    counts = [each for series in kept for each in _differences(series)]
+    counts = [each for series in kept for each in _differences(series, ends)]
     counts += [each for each in increments if not _is_covered(each, totals)]
     return counts, len(by_start) - len(kept)
+
+
+Ends = dict[tuple[float, Amounts], list[float]]  # When a total was reported, by start and amounts.
+
+
+def _distinct_totals(totals: Iterable[Count]) -> tuple[dict[float, list[Count]], Ends]:
+    """The totals that have traffic, by their start, each as it was first reported.
+
+    A repeat adds nothing, except that it may correct the plan.
+    """
+    alike = defaultdict[tuple[float, Amounts], list[Count]](list)
+    for total in totals:
+        alike[total.start, total.amounts].append(total)
+    by_start = defaultdict[float, list[Count]](list)
+    for (start, amounts), repeats in alike.items():
+        if amounts.impressions:
+            plan = next((e.plan for e in reversed(repeats) if e.plan != UNSTATED), UNSTATED)
+            by_start[start].append(min(repeats, key=lambda each: each.end)._replace(plan=plan))
+    return by_start, {key: sorted(each.end for each in same) for key, same in alike.items()}
+
+
+def _covered_impressions(increments: list[Count]) -> Callable[[Count], int]:
+    """A function that sums the increments which one total covers, in logarithmic time."""
+
+    def sum_up_to(key: Callable[[Count], float]) -> Callable[[float], int]:
+        ordered = sorted(increments, key=key)
+        sums = [0, *accumulate(each.amounts.impressions for each in ordered)]
+        return lambda time: sums[bisect_right(ordered, time, key=key)]
+
+    begun, ended = sum_up_to(_covered_from), sum_up_to(lambda each: each.end)
+    return lambda total: begun(total.end) - ended(total.start)
+
+
+def _covered_from(increment: Count) -> float:
+    """The earliest end of a total that covers any of the increment."""
+    is_open = increment.start == UNSTATED
+    return min(increment.end, math.inf if is_open else math.nextafter(increment.start, math.inf))
 
 
 def _best_disjoint_series(candidates: list[list[Count]]) -> list[list[Count]]:
@@ -82,11 +143,9 @@ def _best_disjoint_series(candidates: list[list[Count]]) -> list[list[Count]]:
     ordered = sorted(candidates, key=lambda series: (series[-1].end, series[-1].start))
     ends = [series[-1].end for series in ordered]
     before = [bisect_right(ends, series[-1].start, hi=at) for at, series in enumerate(ordered)]
-    # best[n] is the greatest weight among the first n series. Each weighs 1 more than its
-    # impressions, so that an empty one is kept too.
-    best = [0]
+    best = [0]  # best[n] is the most impressions that the first n series can give.
     for at, series in enumerate(ordered):
-        best.append(max(best[-1], best[before[at]] + series[-1].impressions + 1))
+        best.append(max(best[-1], best[before[at]] + series[-1].amounts.impressions))
     kept, left = [], len(ordered)
     while left:
         if best[left] > best[left - 1]:
@@ -98,24 +157,30 @@ def _best_disjoint_series(candidates: list[list[Count]]) -> list[list[Count]]:
 
 
 def _impressions(counts: Iterable[Count]) -> int:
-    return sum(each.impressions for each in counts)
+    return sum(each.amounts.impressions for each in counts)
 
 
 def seconds(time: Timestamp) -> float:
     return time.seconds + time.nanos / 1e9
 
 
-def _count(event: Event) -> Count:
+def _count(event: Event, has_plan: bool) -> Count:
     outcome = event.ab_outcome
     plan = outcome.planned_share if outcome.HasField("planned_share") else UNSTATED
     return Count(
         seconds(outcome.period_start) if outcome.HasField("period_start") else UNSTATED,
-        seconds(outcome.period_end if outcome.HasField("period_end") else event.time),
-        outcome.impressions,
-        outcome.clicks,
-        ADAPTIVE if outcome.adaptive else plan,
+        end_of(event),
+        Amounts(outcome.impressions, outcome.clicks, outcome.engaged_clicks, outcome.readers),
+        (ADAPTIVE if outcome.adaptive else plan) if has_plan else UNSTATED,
         outcome.counting == COUNTING_TOTAL,
+        outcome.HasField("period_end"),
+        outcome.HasField("engaged_clicks"),
     )
+
+
+def end_of(event: Event) -> float:
+    outcome = event.ab_outcome
+    return seconds(outcome.period_end if outcome.HasField("period_end") else event.time)
 
 
 def _rising_series(totals: list[Count], are_dated: bool) -> list[Count]:
@@ -125,30 +190,32 @@ def _rising_series(totals: list[Count], are_dated: bool) -> list[Count]:
     periods it is the greatest, since an old export may be sent after a new one.
     """
     last, *earlier = sorted(
-        totals,
-        key=lambda each: (each.end * are_dated, each.impressions, each.clicks, each.end, each.plan),
-        reverse=True,
+        totals, key=lambda each: (each.end * are_dated, each.amounts), reverse=True
     )
     series = [last]
     for total in earlier:
-        later = series[-1]
-        if total.end < later.end and 0 <= later.clicks - total.clicks <= (
-            later.impressions - total.impressions
-        ):
+        added = series[-1].amounts.less(total.amounts)
+        if total.end < series[-1].end and min(added) >= 0 and max(added) == added.impressions:
             series.append(total)
     return series[::-1]
 
 
-def _differences(series: list[Count]) -> list[Count]:
+def _differences(series: list[Count], ends: Ends) -> list[Count]:
     """Convert running totals into increments."""
-    return series[:1] + [
-        new._replace(
-            start=old.end,
-            impressions=new.impressions - old.impressions,
-            clicks=new.clicks - old.clicks,
+    nothing = series[0]._replace(end=series[0].start, amounts=Amounts(), counts_engaged=True)
+    counts = []
+    for old, new in pairwise([nothing, *series]):
+        repeats = ends.get((old.start, old.amounts), [])
+        before = bisect_left(repeats, new.end)
+        counts.append(
+            new._replace(
+                start=old.end,
+                amounts=new.amounts.less(old.amounts),
+                counts_engaged=old.counts_engaged and new.counts_engaged,
+                idle_until=repeats[before - 1] if before > (old is not nothing) else UNSTATED,
+            )
         )
-        for old, new in pairwise(series)
-    ]
+    return counts
 
 
 def _is_covered(increment: Count, totals: list[Count]) -> bool:
@@ -157,7 +224,4 @@ def _is_covered(increment: Count, totals: list[Count]) -> bool:
     They must be sorted and disjoint.
     """
     at = bisect_right(totals, math.nextafter(increment.end, UNSTATED), key=lambda each: each.start)
-    if not at:
-        return False
-    until = totals[at - 1].end
-    return increment.end <= until or UNSTATED < increment.start < until
+    return at > 0 and _covered_from(increment) <= totals[at - 1].end

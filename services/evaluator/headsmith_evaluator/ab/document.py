@@ -15,6 +15,10 @@ def summary_document(summary: pb.GetTestSummaryResponse) -> Document:
         f"With uneven traffic, and so no verdict: {summary.alarms:,}.",
         f"In all, {summary.impressions:,} impressions and {summary.clicks:,} clicks.",
     ]
+    if summary.image_winners:
+        lines.insert(1, f"Winners whose arms differ in image too: {summary.image_winners:,}.")
+    if summary.overturned:
+        lines.insert(1, f"Overturned by later data: {summary.overturned:,}.")
     if not summary.lifts:
         lines.append("No sound test has both a suggested headline and a person's.")
     rows: Rows = [

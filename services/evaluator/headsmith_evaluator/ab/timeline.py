@@ -1,96 +1,137 @@
 """A test's counts, lined up by look and arm for the sequential tests."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headsmith_evaluator.ab.counts import ADAPTIVE, UNSTATED, Count
-from headsmith_evaluator.ab.looks import START_TOLERANCE, looks_of
+from headsmith.v1.events_pb2 import METRIC_ENGAGED_CLICKS, Metric
+from headsmith_evaluator.ab.counts import ADAPTIVE, UNSTATED, Amounts, ArmCounts
+from headsmith_evaluator.ab.looks import MOMENT, START_TOLERANCE, Arms, looks_of
 from headsmith_evaluator.stats.estimate import Floats
 
+Flags = NDArray[np.bool_]
+IMPRESSIONS, CLICKS, ENGAGED_CLICKS, READERS = range(len(Amounts._fields))
 
+# If an arm was due this many impressions and has none, it was paused or its report was lost.
+_NEVER_ZERO = 10
+_FAR_SHORT = 4  # In standard deviations.
+
+
+@dataclass(frozen=True)
 class Timeline:
-    """A test's impressions, clicks and planned traffic shares, as arrays of [looks, arms]."""
+    """A test's looks in order of time. Arrays are [looks, arms] unless they say otherwise."""
 
-    def __init__(self, arms: Sequence[Sequence[Count]]) -> None:
-        look_at = looks_of(arms)
-        self.ends = np.array(list({look: end for end, look in look_at.items()}.values()))
-        shape = (len(self.ends), len(arms))
-        self.impressions, self.clicks = np.zeros(shape), np.zeros(shape)
-        self._starts = np.full(shape, np.nan)
-        self._reported, self._of_unknown_age = np.zeros((2, *shape), bool)
-        self._plans = np.full(shape, UNSTATED)
-        for arm, counts in enumerate(arms):
-            for count in sorted(counts, key=lambda each: (each.end, each.plan)):
-                cell = look_at[count.end], arm
-                self.impressions[cell] += count.impressions
-                self.clicks[cell] += count.clicks
-                self._reported[cell] = True
-                self._plans[cell] = count.plan
-                if count.start != UNSTATED:
-                    is_earlier_end = look_at.get(count.start, cell[0]) < cell[0]
-                    start = self.ends[look_at[count.start]] if is_earlier_end else count.start
-                    self._starts[cell] = np.fmin(self._starts[cell], start)
-            first, last = np.flatnonzero(self._reported[:, arm])[[0, -1]]
-            # If an arm sends only increments without periods, a missing report means a count of
-            # zero.
-            if all(each.start == UNSTATED and not each.is_total for each in counts):
-                self._reported[first:last, arm] = True
-            # If an arm's first total comes late and has no start, it is unknown whether it includes
-            # the earlier looks.
-            if first and any(each.start == UNSTATED and each.is_total for each in counts):
-                self._of_unknown_age[first, arm] = True
-        stated_at = np.where(self._plans != UNSTATED, np.arange(shape[0])[:, None], 0)
-        self._plans = np.take_along_axis(self._plans, np.maximum.accumulate(stated_at), axis=0)
+    ends: Floats  # [looks]
+    amounts: Floats  # [looks, arms, amounts]
+    begun: Flags  # Whether the arm has joined the test.
+    adaptive: Flags
+    impressions: Floats  # Those that can be compared with the other arms'.
+    hits: Floats  # Their clicks or engaged clicks, whichever the test is decided on.
+    # [looks, 2, arms]: the impressions or readers to check for a sample ratio mismatch, and the
+    # planned shares. Second come the same as if every arm had run from the first look to the last.
+    checked: Floats
+    shares: Floats
 
-    @property
-    def is_adaptive(self) -> bool:
-        return bool((self._plans == ADAPTIVE).any())
+    def __getitem__(self, looks: slice) -> "Timeline":
+        return Timeline(*(each[looks] for each in vars(self).values()))
 
-    @cached_property
-    def reported_yet(self) -> NDArray[np.bool_]:
-        """Whether each arm has been reported by each look."""
-        return self._reported.cumsum(axis=0) > 0
+    def __len__(self) -> int:
+        return len(self.ends)
 
-    @cached_property
-    def comparable(self) -> tuple[Floats, Floats]:
-        """Impressions and clicks, without counts whose period starts apart from their look's."""
-        aligned = self._aligned(self._reported) & ~self._of_unknown_age
-        return self.impressions * aligned, self.clicks * aligned
 
-    def planned_split(self) -> tuple[Floats, Floats]:
-        """The impressions to check for a sample ratio mismatch, and each arm's planned share."""
-        shown = self.impressions > 0
-        begun, unfinished = shown.cumsum(axis=0) > 0, shown[::-1].cumsum(axis=0)[::-1] > 0
-        # An arm that was never shown counts as running throughout, so that it raises the alarm.
-        running = (begun & unfinished | ~shown.any(axis=0)) & self._reported
-        # An arm may have joined or left midway through its first or last period.
-        whole = running.copy()
-        whole[1:] &= begun[:-1] | ~begun[1:]
-        whole[:-1] &= unfinished[1:] | ~unfinished[:-1]
-        return self._split(running, self._aligned(whole))
+def metric_column(metric: Metric.ValueType) -> int:
+    return ENGAGED_CLICKS if metric == METRIC_ENGAGED_CLICKS else CLICKS
 
-    def overall_split(self) -> tuple[Floats, Floats]:
-        """Like `planned_split`, but as if every arm had run from the first look to the last."""
-        everywhere = np.ones_like(self._reported)
-        return self._split(everywhere, everywhere)
 
-    def _aligned(self, cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        earliest = np.fmin.reduce(np.where(cells, self._starts, np.nan), axis=1, keepdims=True)
-        is_later = self._starts - earliest > START_TOLERANCE * (self.ends[:, None] - earliest)
-        return np.asarray(cells & ~is_later)
+def timeline_of(arms: Sequence[ArmCounts], metric: int, assigned: int) -> Timeline:
+    """Line up the counts. `metric` and `assigned` are the amounts to compare and to check."""
+    ends, amounts, starts, comparable = _cells([each.counts for each in arms], metric)
+    plans = np.column_stack([_plans_at(ends, each.plans) for each in arms])
+    shown = amounts[..., IMPRESSIONS] > 0
+    begun, unfinished = shown.cumsum(axis=0) > 0, shown[::-1].cumsum(axis=0)[::-1] > 0
+    # An arm that is reported but never shown counts as running, so that it raises the alarm.
+    reported = ends[:, None] + MOMENT >= [each.first_reported for each in arms]
+    never_shown = reported & ~shown.any(axis=0)
+    due = _due(amounts[..., IMPRESSIONS], plans, begun & unfinished)
+    running = shown | begun & unfinished & (due < _NEVER_ZERO) | never_shown
 
-    def _split(
-        self, running: NDArray[np.bool_], checked: NDArray[np.bool_]
-    ) -> tuple[Floats, Floats]:
-        is_stated = self._plans >= 0
-        stated = np.where(is_stated & running, self._plans, 0)
-        left_over = 1 - stated.sum(axis=1, keepdims=True)
-        each_other = left_over / np.maximum((running & ~is_stated).sum(axis=1, keepdims=True), 1)
-        is_adaptive = (running & (self._plans == ADAPTIVE)).any(axis=1, keepdims=True)
-        checked = checked & ~is_adaptive & (is_stated | (left_over > 1e-9))
-        shares = np.where(is_stated, stated, each_other) * checked
-        total = shares.sum(axis=1, keepdims=True)
-        return self.impressions * (checked & (total > 0)), shares / np.where(total > 0, total, 1)
+    # An arm may have joined or left midway through its first or last period, which is therefore not
+    # checked. If it is far short there, it is not compared either. The only period of an arm that
+    # was there from the start is checked, since nothing else can vouch for that arm.
+    partial = np.zeros_like(shown)
+    partial[1:] = begun[1:] & ~begun[:-1]
+    partial[1:-1] |= unfinished[1:-1] & ~unfinished[2:]
+    assignments = amounts[..., assigned]
+    due = _due(assignments, plans, running)
+    comparable &= ~(partial & (assignments < due - _FAR_SHORT * np.sqrt(due)))
+    comparable &= _aligned(ends, starts, running)
+
+    begun |= never_shown
+    throughout = np.broadcast_to(begun.any(axis=0), begun.shape)
+    planned = _shares(plans, running, _aligned(ends, starts, running & ~partial))
+    shares, checked = map(
+        np.stack, zip(planned, _shares(plans, throughout, throughout), strict=True)
+    )
+    return Timeline(
+        ends,
+        amounts,
+        begun,
+        plans == ADAPTIVE,
+        amounts[..., IMPRESSIONS] * comparable,
+        amounts[..., metric] * comparable,
+        (assignments * checked).swapaxes(0, 1),
+        shares.swapaxes(0, 1),
+    )
+
+
+def _cells(arms: Arms, metric: int) -> tuple[Floats, Floats, Floats, Flags]:
+    """The looks' ends, and each cell's amounts, its start, and whether it can be compared."""
+    arms, look_at = looks_of(arms)
+    ends = list({look: end for end, look in look_at.items()}.values())
+    shape = (len(ends), len(arms))
+    amounts, starts = np.zeros((*shape, len(Amounts._fields))), np.full(shape, np.nan)
+    comparable = np.ones(shape, bool)
+    for arm, counts in enumerate(arms):
+        looks = np.array([look_at[each.end] for each in counts], int)
+        if counts:
+            np.add.at(amounts[:, arm], looks, [each.amounts for each in counts])
+        for look, count in zip(looks.tolist(), counts, strict=True):
+            if count.start != UNSTATED:
+                previous = look_at.get(count.start, look)
+                start = ends[previous] if previous < look else count.start
+                starts[look, arm] = np.fmin(starts[look, arm], start)
+            # A total that comes late and has no start may or may not include the earlier looks.
+            is_of_unknown_age = look and count.is_total and count.start == UNSTATED
+            if is_of_unknown_age or (metric == ENGAGED_CLICKS and not count.counts_engaged):
+                comparable[look, arm] = False
+    return np.array(ends), amounts, starts, comparable
+
+
+def _plans_at(ends: Floats, plans: list[tuple[float, float]]) -> Floats:
+    times, values = np.array(plans).T
+    return np.asarray(values[np.searchsorted(times, ends, side="right") - 1])
+
+
+def _aligned(ends: Floats, starts: Floats, cells: Flags) -> Flags:
+    """These cells, without those whose period starts apart from their look's."""
+    earliest = np.fmin.reduce(np.where(cells, starts, np.nan), axis=1, keepdims=True)
+    return np.asarray(cells & ~(starts - earliest > START_TOLERANCE * (ends[:, None] - earliest)))
+
+
+def _due(traffic: Floats, plans: Floats, running: Flags) -> Floats:
+    return np.asarray(_shares(plans, running, running)[0] * traffic.sum(axis=1, keepdims=True))
+
+
+def _shares(plans: Floats, running: Flags, checked: Flags) -> tuple[Floats, Flags]:
+    """Each arm's planned share among the checked ones, and which of those have a plan at all."""
+    is_stated = plans >= 0
+    stated = np.where(is_stated & running, plans, 0)
+    left_over = 1 - stated.sum(axis=1, keepdims=True)
+    each_other = left_over / np.maximum((running & ~is_stated).sum(axis=1, keepdims=True), 1)
+    is_adaptive = (running & (plans == ADAPTIVE)).any(axis=1, keepdims=True)
+    checked = checked & ~is_adaptive & (is_stated | (left_over > 1e-9))
+    shares = np.where(is_stated, stated, each_other) * checked
+    total = shares.sum(axis=1, keepdims=True)
+    return shares / np.where(total > 0, total, 1), checked & (total > 0)

@@ -12,11 +12,16 @@ NAMES = {
     "abtest testname experimentname campaignid",
     "arm_id": "armid variantid variationid packageid treatmentid variationkey variantkey arm "
     "variant variation treatment armname variantname variationname",
-    "headline": "headline headlinetext variantheadline varianttext varianttitle title text",
+    "headline": "headline headlinetext variantheadline varianttext varianttitle subjectline title text",
     "image": "eyecatcherid imageid image imageurl thumbnail",
     "impressions": "impressions impressioncount totalimpressions cumulativeimpressions exposures "
-    "views displays shown trials visitors users pageviews",
-    "clicks": "clicks clickcount totalclicks cumulativeclicks clickthroughs conversions",
+    "views displays shown trials visitors users pageviews successfuldeliveries "
+    "totalrecipients",
+    "clicks": "clicks clickcount recipientswhoclicked totalclicks cumulativeclicks clickthroughs "
+    "conversions",
+    "engaged_clicks": "engagedclicks qualityclicks",
+    "readers": "newreaders readers uniqueusers uniquevisitors",
+    "metric": "metric metricname metricid goal goalname eventname",
     "article_id": "articleid storyid postid contentid",
     "brand": "brand publication site",
     "suggestion_id": "suggestionid",
@@ -34,7 +39,9 @@ _SEGMENTS = frozenset(
 FIELDS = (*NAMES, "segment")
 
 _GROUPED = re.compile(r"-?\d{1,3}([,.'’ \xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
+_GROUPED_IN_LAKHS = re.compile(r"-?\d{1,2}(,)(?:\d\d,)+\d{3}(?:\.0+)?")
 _PLAIN = re.compile(r"-?\d{1,18}(?:[.,]0+)?|\d(?:\.\d+)?[eE]\+?\d\d?")
+SUMS = ("total", "totals", "subtotal", "grandtotal", "sum", "all", "overall")
 
 
 def find_columns(header: list[str], given: Mapping[str, str]) -> dict[str, list[int]]:
@@ -54,13 +61,26 @@ def find_columns(header: list[str], given: Mapping[str, str]) -> dict[str, list[
 
 def whole_number(name: str, text: str) -> int:
     """Parse a count. It has no fraction, so "1.234" and "1,234" can only be 1234."""
-    if grouped := _GROUPED.fullmatch(text):
+    if grouped := _GROUPED.fullmatch(text) or _GROUPED_IN_LAKHS.fullmatch(text):
         text = text.replace(grouped[1], "")
     if _PLAIN.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
         return int(min(number, 1e18))
     raise ValueError(
         f"{name} is not a whole number: {shorten(text, 40)!r}" if text else f"{name} is empty"
     )
+
+
+def is_count(text: str) -> bool:
+    try:
+        whole_number("", text)
+    except ValueError:
+        return False
+    return True
+
+
+def identifier(text: str) -> str:
+    """An id without the zero fraction that a spreadsheet gives to a number."""
+    return whole[1] if (whole := re.fullmatch(r"([0-9]+)[.,]0+", text)) else text
 
 
 def share(text: str) -> float:

@@ -10,17 +10,30 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
 from itertools import pairwise
+from pathlib import PurePath
 
-from headsmith.v1.events_pb2 import COUNTING_TOTAL, AbOutcome, Event
+from headsmith.v1.events_pb2 import (
+    ASSIGNMENT_READER,
+    ASSIGNMENT_UNSPECIFIED,
+    COUNTING_TOTAL,
+    METRIC_ENGAGED_CLICKS,
+    METRIC_UNSPECIFIED,
+    AbOutcome,
+    Assignment,
+    Event,
+    Metric,
+)
 from headsmith_evaluator.ingest import export_cells as cells
+from headsmith_evaluator.ingest.export_tables import chosen_rows, is_chartbeats, own_rows, tables_in
 from headsmith_evaluator.times import now, timestamp
 from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.readers.dates import parse_date
-from headsmith_shared.readers.grids import Grid, grids_in
+from headsmith_shared.readers.grids import Grid
+from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 from headsmith_shared.text.words import fold
 
-_SUMS = ("total", "totals", "subtotal", "grandtotal", "sum", "all", "overall")
 _DAY = 86_400
+_MAX_ARMS_OF_AN_UNNAMED_TEST = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,11 @@ class ExportOptions:
     adaptive: bool = False
     brand: str = ""
     date_order: str | None = None
+    # Maps a column's name to the value that a row must have there.
+    where: Mapping[str, str] = field(default_factory=dict)
+    test_id: str = ""  # For a table that has no column for it.
+    assignment: Assignment.ValueType = ASSIGNMENT_UNSPECIFIED
+    metric: Metric.ValueType = METRIC_UNSPECIFIED
 
 
 @dataclass
@@ -59,21 +77,12 @@ def read_export(
     name: str, content: bytes, options: ExportOptions, warn: Callable[[str], None]
 ) -> Iterator[tuple[str, Event | str]]:
     """Yield each row's location, with its event or an error message."""
-
-    def is_header(row: list[str]) -> bool:
-        found = cells.find_columns(row, options.columns).keys()
-        needed = {"test_id", "impressions", "clicks", *options.columns}
-        return found >= needed and bool(found & {"arm_id", "headline"})
-
-    if not (grids := grids_in(name, content, is_header)):
-        given = "".join(f", {name!r}" for name in options.columns.values())
-        raise unreadable(
-            name,
-            "is neither JSON Lines of events nor a table with columns for test_id, arm_id or "
-            f"headline, impressions, clicks{given}. Name others with --column, as in clicks=Taps",
-        )
-    for grid in grids:
-        rows, faults = _read_rows(grid, options)
+    for grid in tables_in(name, content, options.columns):
+        columns = cells.find_columns(grid.header, options.columns)
+        if options.metric == METRIC_ENGAGED_CLICKS and "engaged_clicks" not in columns:
+            raise unreadable(grid.name, "has no engaged clicks: give --column engaged_clicks=NAME")
+        own = chosen_rows(own_rows(grid, columns, warn), columns, options.where)
+        rows, faults = _read_rows(own, columns, options)
         yield from faults
         _whole_days(rows)
         for row in rows if options.running_totals else ():
@@ -82,6 +91,8 @@ def read_export(
                 outcome.period_end.CopyFrom(outcome.period_start)
             outcome.ClearField("period_start")
         _name_arms(rows)
+        if "test_id" not in columns and rows:
+            _name_test(rows, grid, name, options, warn)
         for warning in _warnings(rows, options):
             warn(f"{grid.name}: {warning}")
         read_at = timestamp(now())
@@ -110,16 +121,21 @@ def _warnings(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
             return
 
 
-def _read_rows(grid: Grid, options: ExportOptions) -> tuple[list[_Row], list[tuple[str, str]]]:
-    columns = cells.find_columns(grid.header, options.columns)
+def _read_rows(
+    grid: Grid, columns: Mapping[str, list[int]], options: ExportOptions
+) -> tuple[list[_Row], list[tuple[str, str]]]:
+    of_chartbeat = is_chartbeats(grid.header) and "impressions" not in options.columns
+    are_new = any(fold(grid.header[at]).startswith("new") for at in columns.get("readers", ()))
     rows, faults, seen = [], [], set()
     for number, row in grid.rows:
         values = defaultdict(str, {field: row[ats[0]] for field, ats in columns.items()})
         parts = {fold(grid.header[at]): row[at] for at in columns.get("segment", ())}
         values["segment"] = _segment(parts)
-        is_footer = fold(values["arm_id"] or values["headline"]) in _SUMS or (
-            fold(row[0]) in _SUMS
-            and not (values["test_id"] and (values["headline"] or values["arm_id"]))
+        arm = values["arm_id"] or values["headline"]
+        is_footer = (
+            fold(arm) in cells.SUMS
+            or (fold(row[0]) in cells.SUMS and not values["test_id"])
+            or (not arm and any(fold(each) in cells.SUMS for each in row))
         )
         if is_footer or tuple(row) in seen:
             continue
@@ -127,7 +143,18 @@ def _read_rows(grid: Grid, options: ExportOptions) -> tuple[list[_Row], list[tup
         try:
             if any(row[len(grid.header) :]):
                 raise ValueError(f"has {len(row)} columns, where the header has {len(grid.header)}")
-            rows.append(_Row(number, _event(values, options), values["image"]))
+            outcome = (event := _event(values, options)).ab_outcome
+            if of_chartbeat:
+                outcome.clicks += outcome.engaged_clicks
+                outcome.impressions += outcome.clicks
+                outcome.adaptive, outcome.metric = True, options.metric or METRIC_ENGAGED_CLICKS
+            # Each period's or segment's distinct readers do not add up to the arm's.
+            is_part = outcome.segment or (
+                outcome.HasField("period_start") and not options.running_totals
+            )
+            if outcome.readers and is_part and not are_new:
+                outcome.readers, outcome.assignment = 0, options.assignment or ASSIGNMENT_READER
+            rows.append(_Row(number, event, values["image"]))
         except ValueError as error:
             faults.append((f"{grid.name}:{number}", str(error)))
     outcomes = [row.event.ab_outcome for row in rows]
@@ -140,18 +167,26 @@ def _read_rows(grid: Grid, options: ExportOptions) -> tuple[list[_Row], list[tup
 
 
 def _event(values: Mapping[str, str], options: ExportOptions) -> Event:
-    arm = values["arm_id"]
+    arm, image = cells.identifier(values["arm_id"]), values["image"]
+    if len(image) > MAX_HEADLINE_CHARACTERS:
+        image = sha256(image.encode()).hexdigest()
     outcome = AbOutcome(
-        test_id=values["test_id"],
+        test_id=cells.identifier(values["test_id"]),
         arm_id=arm,
         # Some tools know an arm only by its headline.
         headline=" ".join((values["headline"] or arm * (len(arm.split()) > 2)).split()),
         impressions=cells.whole_number("impressions", values["impressions"]),
         clicks=cells.whole_number("clicks", values["clicks"]),
         counting=COUNTING_TOTAL,
-        suggestion_id=values["suggestion_id"],
+        suggestion_id=cells.identifier(values["suggestion_id"]),
         segment=values["segment"],
+        image=cells.identifier(image),
+        assignment=options.assignment,
+        metric=options.metric,
     )
+    for name in ("engaged_clicks", "readers"):
+        if values[name]:
+            setattr(outcome, name, cells.whole_number(name, values[name]))
     if options.adaptive or cells.is_true(values["adaptive"]):
         outcome.adaptive = True
     elif values["planned_share"]:
@@ -162,7 +197,7 @@ def _event(values: Mapping[str, str], options: ExportOptions) -> Event:
     if end:
         outcome.period_end.FromDatetime(end)
     brand = values["brand"] or options.brand
-    return Event(article_id=values["article_id"], brand=brand, ab_outcome=outcome)
+    return Event(article_id=cells.identifier(values["article_id"]), brand=brand, ab_outcome=outcome)
 
 
 def _period(
@@ -179,7 +214,7 @@ def _period(
 
 def _segment(parts: Mapping[str, str]) -> str:
     """The segment's name, such as "device=mobile". A value such as "All" is not a segment."""
-    named = sorted((name, value) for name, value in parts.items() if fold(value) not in _SUMS)
+    named = sorted((name, value) for name, value in parts.items() if fold(value) not in cells.SUMS)
     values = ",".join(value for _, value in named).replace("=", " ")
     return f"{','.join(name for name, _ in named)}={values}" if named else ""
 
@@ -199,6 +234,27 @@ def _name_arms(rows: list[_Row]) -> None:
         # They are numbered by size, since the next export may list them in another order.
         for rank, row in enumerate(sorted(identical, key=lambda each: each.counts)[-2::-1], 2):
             row.event.ab_outcome.arm_id += f"-{rank}"
+
+
+def _name_test(
+    rows: list[_Row], grid: Grid, file: str, options: ExportOptions, warn: Callable[[str], None]
+) -> None:
+    """Make one test of a table that names none. Its id stays the same when it is exported again."""
+    outcomes = [row.event.ab_outcome for row in rows]
+    test_id = (PurePath(file).name.partition(".")[0] + grid.name.removeprefix(file))[:200]
+    if headlines := sorted({each.headline for each in outcomes} - {""}):
+        test_id += "-" + sha256("\n".join(headlines).encode()).hexdigest()[:8]
+    for outcome in outcomes:
+        outcome.test_id = options.test_id or test_id
+    if options.test_id:
+        return
+    if _repeats(rows) or len({each.arm_id for each in outcomes}) > _MAX_ARMS_OF_AN_UNNAMED_TEST:
+        raise unreadable(
+            grid.name,
+            "seems to hold several tests, and has no column for them. Name it with --column "
+            "test_id=NAME, or give --test-id if it is one test",
+        )
+    warn(f"{grid.name}: has no column for the test, so it is {test_id!r}. --test-id renames it")
 
 
 def _repeats(rows: list[_Row]) -> list[tuple[int, int]]:

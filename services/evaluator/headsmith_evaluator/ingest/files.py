@@ -85,5 +85,5 @@ def _checked(location: str, payload: bytes) -> EventEntry:
         if len(payload) > MAX_EVENT_BYTES:
             return EventEntry(location, None, str(error))
         return EventEntry(location, SerialisedEvent(ids_in(payload).article, payload), str(error))
-    key = event.article_id or event.ab_outcome.test_id
+    key = event.article_id or event.ab_outcome.test_id or event.ab_test.test_id
     return EventEntry(location, SerialisedEvent(key, payload))

@@ -8,7 +8,18 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from headsmith.v1.events_pb2 import AbOutcome, Counting, EditorPick, Event, Generation
+from headsmith.v1.events_pb2 import (
+    AbArm,
+    AbOutcome,
+    AbTest,
+    Assignment,
+    Counting,
+    EditorPick,
+    Event,
+    Generation,
+    Metric,
+)
+from headsmith_evaluator.stats.sequential import MAX_ARMS
 from headsmith_evaluator.times import DAY, microseconds, now, timestamp
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
 from headsmith_shared.rpc.json_input import BadJson, from_json
@@ -18,7 +29,7 @@ _MAX_COUNT = 10**12
 _MAX_SUGGESTIONS = 1024
 _MAX_SHOWN = 64
 _YEAR_3000 = 32_503_680_000
-_COUNTINGS = frozenset(Counting.values())
+_ENUMS = {"counting": Counting, "assignment": Assignment, "metric": Metric}
 
 
 class RawEvent(NamedTuple):
@@ -62,8 +73,10 @@ def read_event(raw: RawEvent, max_bytes: int = MAX_EVENT_BYTES) -> Event:
             _check_pick(event.editor_pick, event.article_id)
         case "ab_outcome":
             _check_outcome(event.ab_outcome, event.time)
+        case "ab_test":
+            _check_registration(event.ab_test)
         case _:
-            raise BadEvent("it has no generation, editor_pick or ab_outcome")
+            raise BadEvent("it has no generation, editor_pick or ab_outcome, and no ab_test")
     return event
 
 
@@ -101,7 +114,7 @@ def ids_in(payload: bytes) -> Ids:
         camel = name[0] + name.title().replace("_", "")[1:]
         return holder.get(name) or holder.get(camel) if isinstance(holder, dict) else None
 
-    kinds = [find(content, kind) for kind in ("generation", "editor_pick", "ab_outcome")]
+    kinds = [find(content, each.name) for each in Event.DESCRIPTOR.oneofs_by_name["kind"].fields]
     subjects = (find(kind, name) for kind in kinds for name in ("generation_id", "test_id"))
     found = (find(content, "id"), find(content, "article_id"), next(filter(None, subjects), ""))
     return Ids(*(as_id(str(each or "")) for each in found))
@@ -144,12 +157,40 @@ def _check_pick(pick: EditorPick, article_id: str) -> None:
         raise BadEvent(f"it has over {_MAX_SHOWN} shown_suggestion_ids")
 
 
+def _check_registration(test: AbTest) -> None:
+    _check_test(test)
+    if len(test.arms) > MAX_ARMS:
+        raise BadEvent(f"it has {len(test.arms):,} arms; the limit is {MAX_ARMS}")
+    for arm in test.arms:
+        _check_arm(arm)
+    if len({arm.arm_id for arm in test.arms}) < len(test.arms):
+        raise BadEvent("two of its arms have the same arm_id")
+    if test.adaptive and any(arm.HasField("planned_share") for arm in test.arms):
+        raise BadEvent("it is adaptive, so no arm can have a planned_share")
+    if (total := sum(arm.planned_share for arm in test.arms)) > 1.05:  # Shares get rounded.
+        raise BadEvent(f"its values of planned_share add up to {total:g}, which is over 1")
+
+
+def _check_test(test: AbOutcome | AbTest) -> None:
+    _check_label("test_id", test.test_id, required=True)
+    for name, enum in _ENUMS.items():
+        if (value := getattr(test, name, 0)) and value not in enum.values():
+            raise BadEvent(f"{name} {value} is not known to this evaluator")
+
+
+def _check_arm(arm: AbOutcome | AbArm) -> None:
+    _check_label("arm_id", arm.arm_id, required=True)
+    _check_label("suggestion_id", arm.suggestion_id)
+    _check_headline("headline", arm.headline)
+    _check_headline("image", arm.image)
+    if not 0 <= arm.planned_share <= 1:
+        raise BadEvent(f"planned_share is from 0 to 1, not {arm.planned_share:g}")
+
+
 def _check_outcome(outcome: AbOutcome, time: Timestamp) -> None:
-    _check_label("test_id", outcome.test_id, required=True)
-    _check_label("arm_id", outcome.arm_id, required=True)
-    _check_label("suggestion_id", outcome.suggestion_id)
+    _check_test(outcome)
+    _check_arm(outcome)
     _check_headline("segment", outcome.segment)
-    _check_headline("headline", outcome.headline)
     impressions, clicks = outcome.impressions, outcome.clicks
     if min(impressions, clicks) < 0:
         raise BadEvent(f"it has a negative count: {impressions} impressions, {clicks} clicks")
@@ -157,10 +198,10 @@ def _check_outcome(outcome: AbOutcome, time: Timestamp) -> None:
         raise BadEvent(f"it has more clicks ({clicks}) than impressions ({impressions})")
     if impressions > _MAX_COUNT:
         raise BadEvent(f"it has {impressions:,} impressions; the limit is {_MAX_COUNT:,}")
-    if outcome.counting not in _COUNTINGS:
-        raise BadEvent(f"counting {outcome.counting} is not known to this evaluator")
-    if not 0 <= outcome.planned_share <= 1:
-        raise BadEvent(f"planned_share is from 0 to 1, not {outcome.planned_share:g}")
+    if not 0 <= (engaged := outcome.engaged_clicks) <= clicks:
+        raise BadEvent(f"engaged_clicks is from 0 to its clicks ({clicks}), not {engaged}")
+    if not 0 <= (readers := outcome.readers) <= impressions:
+        raise BadEvent(f"readers is from 0 to its impressions ({impressions}), not {readers}")
     end = outcome.period_end if outcome.HasField("period_end") else time
     _check_time("period_start", outcome.period_start)
     _check_time("period_end", end)

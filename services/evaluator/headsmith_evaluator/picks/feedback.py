@@ -34,12 +34,17 @@ def from_pick(article_id: str, slot: str, events: Sequence[Event]) -> pb.Feedbac
 def from_test(test: pb.TestReport, events: Iterable[Event]) -> pb.Feedback | None:
     """The feedback from a test that has a winner.
 
-    Arms that share the winner's headline are not counted as passed over, since they differed in
-    something else, such as the picture.
+    Only arms that differ from the winner in their headline alone count as passed over. If images
+    differ and there is no such arm, the test says nothing about headlines.
     """
     if not (test.article_id and test.winner):
         return None
-    others = {fold(arm.headline): arm.headline for arm in test.arms if arm.impressions}
+    [winner] = (arm for arm in test.arms if arm.arm_id == test.winner_arm_id)
+    alike = (e for e in test.arms if e.image == winner.image or not test.differs_in_image)
+    others = {fold(arm.headline): arm.headline for arm in alike if arm.impressions}
+    passed_over = [text for words, text in others.items() if words not in ("", fold(test.winner))]
+    if test.differs_in_image and not passed_over:
+        return None
     return pb.Feedback(
         article_id=test.article_id,
         brand=test.brand,
@@ -47,8 +52,6 @@ def from_test(test: pb.TestReport, events: Iterable[Event]) -> pb.Feedback | Non
         choice_time=test.decide_time,
         chooser=pb.CHOOSER_READERS,
         headline=test.winner,
-        suggested=any(arm.suggested for arm in test.arms if arm.arm_id == test.winner_arm_id),
-        passed_over=[
-            text for words, text in others.items() if words not in ("", fold(test.winner))
-        ],
+        suggested=winner.suggested,
+        passed_over=passed_over,
     )

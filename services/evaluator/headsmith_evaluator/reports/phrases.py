@@ -9,11 +9,6 @@ OUTCOMES = {
     "unreported": "Never reported",
 }
 CHANGE_BANDS = ("Under 10%", "10% to 25%", "25% to 50%", "Half or more")
-VERDICTS = {
-    pb.VERDICT_UNDECIDED: "No winner yet",
-    pb.VERDICT_WINNER: "Winner",
-    pb.VERDICT_SAMPLE_RATIO_ALARM: "Uneven traffic",
-}
 
 
 def size_text(size: int) -> str:

@@ -66,25 +66,36 @@ def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Heterogeneity) 
     return [_as_lift(lift, margin) for lift, margin in zip(lifts, margins, strict=True)]
 
 
-def log_ratio(impressions: Floats, clicks: Floats, sides: Floats) -> tuple[float, float] | None:
-    """The log ratio of the click rates of side 1 to those of side -1, and its variance.
+def gap_between(impressions: Floats, clicks: Floats) -> tuple[float, float, float]:
+    """The size of two arms' log ratio, its standard error, and that size shrunk by the prior."""
+    rates, variances = _log_rates(impressions, clicks)
+    gap, variance = abs(float(rates[1] - rates[0])), float(variances.sum())
+    return gap, math.sqrt(variance), gap / (1 + variance / (2 * _PRIOR_VARIANCE))
 
-    `impressions` and `clicks` are [periods, arms], and `sides` is 1, -1 or 0 for each arm. Returns
-    None if a side has too little data.
 
-    Each arm's clicks are divided by those that it would have had at its periods' pooled rates. The
-    logarithms are then averaged, because adding up a side's clicks would favour the side with more
-    arms.
+def observed_and_expected(impressions: Floats, clicks: Floats, sides: Floats) -> Floats:
+    """Each arm's clicks, and those that it would have had at its periods' pooled rates.
+
+    `impressions` and `clicks` are [periods, arms], and `sides` is 1, -1 or 0 for each arm. Only the
+    periods that have both side 1 and side -1 count.
     """
     shown = impressions * (sides != 0)
     both = shown[:, sides > 0].any(axis=1) & shown[:, sides < 0].any(axis=1)
     shown, clicked = shown[both], (clicks * (sides != 0))[both]
-    expected = (clicked.sum(axis=1) / shown.sum(axis=1)) @ shown
+    return np.stack([clicked.sum(axis=0), (clicked.sum(axis=1) / shown.sum(axis=1)) @ shown])
+
+
+def log_ratio(observed: Floats, expected: Floats, sides: Floats) -> tuple[float, float] | None:
+    """The log ratio of the click rates of side 1 to those of side -1, and its variance.
+
+    Returns None if a side has too little data. The arms' logarithms are averaged, because adding up
+    a side's clicks would favour the side with more arms.
+    """
     ratio = variance = 0.0
     for side in (1, -1):
         if not (arms := (sides == side) & (expected >= _MIN_EXPECTED_CLICKS)).any():
             return None
-        ratio += side * np.log((clicked.sum(axis=0)[arms] + 0.5) / expected[arms]).mean()
+        ratio += side * np.log((observed[arms] + 0.5) / expected[arms]).mean()
         variance += (1 / expected[arms]).mean() / arms.sum()
     return float(ratio), float(variance)
 

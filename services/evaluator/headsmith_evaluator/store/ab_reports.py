@@ -1,26 +1,85 @@
 """Reading the A/B tests' summaries."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.ab.analysis import add_shrunk_lifts
+from headsmith_evaluator.ab.figures import add_shrunk_lifts
 from headsmith_evaluator.stats.lifts import Heterogeneity, pooled_lift
-from headsmith_evaluator.store.ab_summaries import analyse_tests
+from headsmith_evaluator.store.ab_analyses import analyse_tests
 from headsmith_evaluator.store.filters import matching, storable
-from headsmith_evaluator.store.schema import comparisons, test_reports, tests
-from headsmith_shared.errors import HeadsmithError, Reason, shorten
+from headsmith_evaluator.store.schema import (
+    comparisons,
+    events,
+    stale_tests,
+    test_mentions,
+    test_reports,
+    test_words,
+    tests,
+)
+from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
+from headsmith_shared.text.words import words_of
 
 _REPORTS = select(test_reports.c.report).join(tests, tests.c.test_id == test_reports.c.test_id)
+_HAS_WINNER = tests.c.verdict == pb.VERDICT_WINNER
+_MAX_SEARCH_WORDS = 50
+
+VERDICTS = {
+    "winner": _HAS_WINNER & ~tests.c.differs_in_image,
+    "image": _HAS_WINNER & tests.c.differs_in_image,
+    "undecided": tests.c.verdict == pb.VERDICT_UNDECIDED,
+    "overturned": tests.c.verdict == pb.VERDICT_OVERTURNED,
+    "alarm": tests.c.verdict == pb.VERDICT_SAMPLE_RATIO_ALARM,
+}
+ORDERS: dict[str, ColumnElement[Any]] = {
+    "newest": tests.c.updated_at.desc(),
+    "oldest": tests.c.updated_at.asc(),
+    "impressions": tests.c.impressions.desc(),
+    "clicks": tests.c.clicks.desc(),
+    "rate": (tests.c.clicks / (tests.c.impressions + 1e-9)).desc(),
+}
+
+
+@dataclass(frozen=True)
+class Search:
+    """Which tests are wanted. An empty field allows any."""
+
+    filter: pb.Filter = field(default_factory=pb.Filter)
+    article_id: str = ""
+    words: str = ""  # Each must begin a word of a headline, of the test's id or of its article's.
+    verdict: str = ""  # One of VERDICTS.
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        conditions = matching(tests, self.filter)
+        if self.verdict:
+            conditions.append(VERDICTS[self.verdict])
+        if self.article_id:
+            its = test_mentions.c.id == storable("article_id", self.article_id)
+            conditions.append(tests.c.test_id.in_(select(test_mentions.c.test_id).where(its)))
+        if self.words:
+            if len(words := set(words_of(self.words))) > _MAX_SEARCH_WORDS:
+                raise invalid_setting(f"search for at most {_MAX_SEARCH_WORDS} words")
+            # Words have no wildcards. Punctuation alone matches nothing.
+            found = [test_words.c.words.like(f"% {each}%") for each in words or "!"]
+            conditions.append(tests.c.test_id.in_(select(test_words.c.test_id).where(*found)))
+        return conditions
 
 
 def fresh_report(connection: Connection, test_id: str) -> pb.TestReport:
-    """Analyse a test from its events, so that the report is current even if the summaries lag."""
-    for analysis, _ in analyse_tests(connection, [storable("test_id", test_id)]):
-        return analysis.report
+    """A test's report with all its events, which is analysed now if its summary lags."""
+    newer = select(events.c.number).where(
+        events.c.subject == storable("test_id", test_id), events.c.number > tests.c.summarised
+    )
+    is_stale = select(stale_tests.c.test_id).where(stale_tests.c.test_id == test_id).exists()
+    current = _REPORTS.where(tests.c.test_id == test_id, ~newer.exists(), ~is_stale)
+    if stored := connection.scalar(current):
+        return pb.TestReport.FromString(stored)
+    for each in analyse_tests(connection, [test_id]):
+        return each.analysis.report
     raise HeadsmithError(Reason.UNKNOWN_TEST, f"no outcome names the test {shorten(test_id, 80)!r}")
 
 
@@ -33,40 +92,40 @@ def with_shrunk_lifts(connection: Connection, reports: list[pb.TestReport]) -> l
 
 
 def tests_by_id(
-    connection: Connection, wanted: pb.Filter, after: str, count: int
+    connection: Connection, search: Search, after: str, count: int
 ) -> list[pb.TestReport]:
-    query = _REPORTS.where(
-        tests.c.test_id > storable("page_token", after), *matching(tests, wanted)
-    )
+    query = _REPORTS.where(tests.c.test_id > storable("page_token", after), *search.conditions())
     return _reports(connection, query.order_by(tests.c.test_id).limit(count))
 
 
-def latest_tests(
-    connection: Connection, wanted: pb.Filter, verdict: int, skip: int, count: int
+def sorted_tests(
+    connection: Connection, search: Search, order: str, skip: int, count: int | None
 ) -> list[pb.TestReport]:
-    query = _REPORTS.where(*matching(tests, wanted))
-    if verdict:
-        query = query.where(tests.c.verdict == verdict)
-    query = query.order_by(tests.c.updated_at.desc(), tests.c.test_id)
-    return _reports(connection, query.offset(skip).limit(count))
+    by = (ORDERS[order], tests.c.test_id)
+    ids = (
+        select(tests.c.test_id).where(*search.conditions()).order_by(*by).offset(skip).limit(count)
+    )
+    return _reports(connection, _REPORTS.where(tests.c.test_id.in_(ids)).order_by(*by))
+
+
+def totals_of_tests(connection: Connection, search: Search) -> pb.GetTestSummaryResponse:
+    figures = {
+        "tests": func.count(),
+        "winners": func.count().filter(_HAS_WINNER),
+        "image_winners": func.count().filter(VERDICTS["image"]),
+        "overturned": func.count().filter(VERDICTS["overturned"]),
+        "alarms": func.count().filter(VERDICTS["alarm"]),
+        "impressions": func.sum(tests.c.impressions),
+        "clicks": func.sum(tests.c.clicks),
+    }
+    sums = connection.execute(select(*figures.values()).where(*search.conditions())).one()
+    return pb.GetTestSummaryResponse(
+        **{n: round(e or 0) for n, e in zip(figures, sums, strict=True)}
+    )
 
 
 def summary_of_tests(connection: Connection, wanted: pb.Filter) -> pb.GetTestSummaryResponse:
-    conditions = matching(tests, wanted)
-    sums = select(
-        func.count(),
-        func.count().filter(tests.c.verdict == pb.VERDICT_WINNER),
-        func.count().filter(tests.c.verdict == pb.VERDICT_SAMPLE_RATIO_ALARM),
-        func.sum(tests.c.impressions),
-        func.sum(tests.c.clicks),
-    )
-    total, winners, alarms, impressions, clicks = (
-        round(each or 0) for each in connection.execute(sums.where(*conditions)).one()
-    )
-    summary = pb.GetTestSummaryResponse(
-        tests=total, winners=winners, alarms=alarms, impressions=impressions, clicks=clicks
-    )
-
+    summary, conditions = totals_of_tests(connection, Search(wanted)), matching(tests, wanted)
     ratios = select(comparisons.c.model_version, comparisons.c.log_ratio, comparisons.c.variance)
     if conditions:
         ratios = ratios.join(tests, tests.c.test_id == comparisons.c.test_id).where(*conditions)

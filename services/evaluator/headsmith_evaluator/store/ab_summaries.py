@@ -1,102 +1,79 @@
-"""Keeping each A/B test's analysis up to date."""
+"""Writing the A/B tests' summaries, and marking those that are out of date."""
 
+import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, Table, delete, select, update
 
-from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.ab.analysis import Analysis, analyse
-from headsmith_evaluator.picks.outcomes import is_editorial
 from headsmith_evaluator.store import schema
-from headsmith_evaluator.store.database import among, insert, last_number
-from headsmith_evaluator.store.pick_summaries import events_by_article
-from headsmith_evaluator.store.schema import Kind, events, suggestions
+from headsmith_evaluator.store.ab_analyses import AnalysedTest
+from headsmith_evaluator.store.database import among, insert
+from headsmith_evaluator.store.schema import stale_tests, test_checkpoints, test_mentions
 from headsmith_evaluator.times import day_of, microseconds
+from headsmith_shared.text.words import words_of
+
+_SUMMARIES = (
+    schema.tests,
+    schema.test_reports,
+    schema.test_words,
+    schema.comparisons,
+    test_mentions,
+)
 
 
-def analyse_tests(
-    connection: Connection, test_ids: Collection[str]
-) -> list[tuple[Analysis, set[str]]]:
-    """Analyse those of the tests that have outcomes.
-
-    Each analysis comes with its mentions: the ids of the articles and suggestions that it uses.
-    """
-    by_test = defaultdict[str, list[Event]](list)
-    own_articles = defaultdict[str, set[str]](set)  # This includes the articles of erased outcomes.
-    stored = select(events.c.subject, events.c.article_id, events.c.payload).where(
-        among(connection, events.c.subject, test_ids), events.c.kind == Kind.OUTCOME
-    )
-    for test_id, article_id, payload in connection.execute(stored).all():
-        if article_id:
-            own_articles[test_id].add(article_id)
-        if payload:
-            by_test[test_id].append(Event.FromString(payload))
-
-    named = {
-        test_id: {each.ab_outcome.suggestion_id for each in outcomes} - {""}
-        for test_id, outcomes in by_test.items()
-    }
-    article_of = _articles_of(connection, set().union(*named.values()))
-    articles = {
-        test_id: own_articles[test_id]
-        | {article_of[each] for each in named[test_id] if each in article_of}
-        for test_id in by_test
-    }
-    by_article = events_by_article(connection, set().union(*articles.values()))
-    return [
-        (
-            analyse(
-                outcomes, [e for at in articles[test_id] for e in by_article[at] if is_editorial(e)]
-            ),
-            articles[test_id] | set(map(suggestion_mention, named[test_id])),
-        )
-        for test_id, outcomes in by_test.items()
-    ]
+def mark_stale(connection: Connection, test_ids: Collection[str], since: int, until: int) -> None:
+    if test_ids:
+        these = among(connection, stale_tests.c.test_id, test_ids)
+        connection.execute(update(stale_tests).where(these).values(until=until))
+        insert(connection, stale_tests, [(each, since, until) for each in test_ids])
 
 
-def summarise_tests(connection: Connection, test_ids: Collection[str]) -> set[str]:
-    """Recompute the tests' summaries. Returns the article and suggestion ids that they mention."""
-    through = last_number(connection, events)
-    tests, reports, comparisons, mentions = [], [], [], []
-    for analysis, ids in analyse_tests(connection, test_ids):
-        report, heterogeneity = analysis.report, analysis.heterogeneity
+def store_analyses(connection: Connection, tests: Sequence[AnalysedTest], through: int) -> None:
+    """Replace the tests' summaries. `through` is the number of the last event that they saw."""
+    rows = defaultdict[Table, list[tuple[Any, ...]]](list)
+    old_checkpoints = []
+    for analysis, mentions, kept, was_resumed in tests:
+        report, spread = analysis.report, analysis.heterogeneity
+        test_id = report.test_id
         when = (day_of(report.update_time).isoformat(), microseconds(report.update_time))
         impressions = float(sum(arm.impressions for arm in report.arms))
         clicks = float(sum(arm.clicks for arm in report.arms))
-        figures = (report.verdict, impressions, clicks, heterogeneity.excess, heterogeneity.weight)
-        tests.append((report.test_id, *when, report.brand, *figures, through))
-        reports.append((report.test_id, report.SerializeToString()))
-        comparisons += [
-            (report.test_id, by, *ratio) for by, ratio in analysis.against_people.items()
-        ]
-        mentions += [(report.test_id, each) for each in ids]
-    for table, rows in (
-        (schema.tests, tests),
-        (schema.test_reports, reports),
-        (schema.comparisons, comparisons),
-        (schema.test_mentions, mentions),
-    ):
-        connection.execute(delete(table).where(among(connection, table.c.test_id, test_ids)))
-        insert(connection, table, rows)
-    return {mentioned for _, mentioned in mentions}
+        figures = (report.verdict, impressions, clicks, spread.excess, spread.weight)
+        texts = [test_id, report.article_id, *(arm.headline for arm in report.arms)]
+        rows[schema.tests].append(
+            (test_id, *when, report.brand, *figures, through, report.differs_in_image)
+        )
+        rows[schema.test_reports].append((test_id, report.SerializeToString()))
+        rows[schema.test_words].append((test_id, f" {' '.join(words_of(' '.join(texts)))} "))
+        rows[schema.comparisons] += [(test_id, by, *e) for by, e in analysis.against_people.items()]
+        rows[test_mentions] += [(test_id, each) for each in mentions]
+        if (new := analysis.checkpoint) or not was_resumed:
+            old_checkpoints.append(test_id)
+        if new:
+            state = (new.cut, new.horizon, new.fingerprint, new.evidence.to_bytes())
+            rows[test_checkpoints].append((test_id, through, json.dumps(kept), *state))
+    _delete(connection, _SUMMARIES, [each.analysis.report.test_id for each in tests])
+    _delete(connection, [test_checkpoints], old_checkpoints)
+    for table, its in rows.items():
+        insert(connection, table, its)
 
 
-def suggestion_mention(suggestion_id: str) -> str:
-    """A suggestion's id in `test_mentions`, prefixed so that it cannot clash with an article's."""
-    return f"suggestion:{suggestion_id}"
+def forget_tests(connection: Connection, test_ids: Collection[str]) -> None:
+    _delete(connection, [*_SUMMARIES, test_checkpoints, stale_tests], test_ids)
 
 
 def tests_mentioning(connection: Connection, ids: Collection[str]) -> set[str]:
-    mentions = schema.test_mentions
-    query = select(mentions.c.test_id).where(among(connection, mentions.c.id, ids))
+    query = select(test_mentions.c.test_id).where(among(connection, test_mentions.c.id, ids))
     return set(connection.scalars(query))
 
 
-def _articles_of(connection: Connection, suggestion_ids: set[str]) -> dict[str, str]:
-    query = (
-        select(suggestions.c.id, events.c.article_id)
-        .join(events, events.c.number == suggestions.c.number)
-        .where(among(connection, suggestions.c.id, suggestion_ids))
-    )
-    return dict(connection.execute(query).all())
+def mentions_of(connection: Connection, test_ids: Collection[str]) -> set[tuple[str, str]]:
+    query = select(test_mentions).where(among(connection, test_mentions.c.test_id, test_ids))
+    return set(map(tuple, connection.execute(query).all()))
+
+
+def _delete(connection: Connection, tables: Sequence[Table], test_ids: Collection[str]) -> None:
+    for table in tables if test_ids else ():
+        connection.execute(delete(table).where(among(connection, table.c.test_id, test_ids)))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, func, select, update
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, as_id, decode, ids_in
@@ -69,6 +69,13 @@ def count(connection: Connection, after: int = 0) -> int:
     )
 
 
+def causes(connection: Connection) -> Sequence[Row[Any]]:
+    """Each distinct cause, with how many events have it, and the latest one's number and time."""
+    letter = dead_letters.c
+    figures = select(letter.cause, func.count(), func.max(letter.number), func.max(letter.time))
+    return connection.execute(figures.where(PENDING).group_by(letter.cause)).all()
+
+
 def erase(connection: Connection, which: ColumnElement[bool]) -> int:
     """Erase the payloads of these dead letters, and their causes too, which may quote them."""
     erased = update(dead_letters).where(PENDING, which).values(payload=None, cause="")
@@ -88,5 +95,5 @@ def _article_of(connection: Connection, raw: RawEvent) -> str:
 
 def _may_hold_text(payload: bytes) -> bool:
     with suppress(BadEvent):
-        return decode(payload).WhichOneof("kind") not in ("editor_pick", "ab_outcome")
+        return decode(payload).WhichOneof("kind") not in ("editor_pick", "ab_outcome", "ab_test")
     return True

@@ -10,7 +10,7 @@ from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, read_event
 from headsmith_evaluator.store import dead_letters
 from headsmith_evaluator.store.article_keys import draft_of
 from headsmith_evaluator.store.database import among, cause_of, insert, last_number
-from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
+from headsmith_evaluator.store.schema import Kind, article_texts, brands, deleted_articles, events
 from headsmith_evaluator.times import microseconds
 
 
@@ -91,8 +91,8 @@ def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None
     rows, texts = [], []
     for number, event in enumerate(new, last_number(connection, events) + 1):
         is_kept = event.article_id not in deleted
-        if event.HasField("ab_outcome"):
-            kind, subject = Kind.OUTCOME, event.ab_outcome.test_id
+        if test_id := event.ab_outcome.test_id or event.ab_test.test_id:
+            kind, subject = Kind.OUTCOME, test_id
         elif event.HasField("editor_pick"):
             kind, subject = Kind.PICK, event.editor_pick.generation_id
         else:
@@ -105,6 +105,8 @@ def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None
         rows.append((number, event.id, int(kind), article_id, subject, payload, draft))
     insert(connection, events, rows)
     insert(connection, article_texts, texts)
+    spellings = dict.fromkeys(event.brand for event in new if event.brand)
+    insert(connection, brands, [(each.casefold(), each) for each in spellings])
 
 
 def _without_text(event: Event) -> Event:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select, tuple_
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.picks.feedback import from_pick, from_test
-from headsmith_evaluator.store.ab_reports import tests_by_id
+from headsmith_evaluator.store.ab_reports import Search, tests_by_id
 from headsmith_evaluator.store.database import among
 from headsmith_evaluator.store.filters import matching, storable
 from headsmith_evaluator.store.pick_summaries import events_by_article
@@ -60,7 +60,7 @@ def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> Feedb
 
 
 def _of_tests(connection: Connection, wanted: pb.Filter, after: str) -> FeedbackById:
-    tests = tests_by_id(connection, wanted, after, _PAGE)
+    tests = tests_by_id(connection, Search(wanted), after, _PAGE)
     by_article = events_by_article(connection, {each.article_id for each in tests if each.winner})
     return {each.test_id: from_test(each, by_article[each.article_id]) for each in tests}
 

@@ -25,7 +25,7 @@ def events_by_article(
     by_article = defaultdict[str, list[Event]](list)
     stored = select(events.c.article_id, events.c.payload).where(
         among(connection, events.c.article_id, article_ids),
-        events.c.kind != Kind.OUTCOME,
+        events.c.kind < Kind.OUTCOME,  # Unlike !=, this uses the index to skip the outcomes.
         events.c.payload.is_not(None),
     )
     for article_id, payload in connection.execute(stored).all():
@@ -60,7 +60,7 @@ def brands_with_picks(connection: Connection) -> list[str]:
     return list(connection.scalars(select(pick_tallies.c.brand).distinct()))
 
 
-def latest_picks(connection: Connection, wanted: pb.Filter, count: int) -> list[PickSummary]:
+def latest_picks(connection: Connection, wanted: pb.Filter, count: int | None) -> list[PickSummary]:
     query = select(*_SUMMARY_COLUMNS).where(
         articles.c.picked_at.is_not(None), *matching(articles, wanted)
     )

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, delete, or_, select, update
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.store import dead_letters, schema
-from headsmith_evaluator.store.ab_summaries import summarise_tests, tests_mentioning
+from headsmith_evaluator.store.ab_summaries import forget_tests, tests_mentioning
 from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.pick_summaries import summarise_articles
 from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
@@ -42,10 +42,13 @@ def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleR
         if any(name in payload for name in names)
     ]
     its = or_(letter.article_id == article_id, among(connection, letter.number, naming))
-    return pb.DeleteArticleResponse(
+    response = pb.DeleteArticleResponse(
         events=erase_articles(connection, [article_id]),
         set_aside=dead_letters.erase(connection, its),
     )
+    if not (response.events or response.set_aside):
+        response.note = "Nothing was stored under this id. Its later events will be dropped."
+    return response
 
 
 def erase_articles(connection: Connection, article_ids: Collection[str]) -> int:
@@ -61,7 +64,7 @@ def erase_articles(connection: Connection, article_ids: Collection[str]) -> int:
         delete(article_texts).where(among(connection, article_texts.c.number, erased))
     )
     summarise_articles(connection, article_ids)
-    summarise_tests(connection, test_ids)
+    forget_tests(connection, test_ids)
     return len(erased)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     Date,
     Double,
@@ -16,6 +17,7 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -30,7 +32,7 @@ class Kind(IntEnum):
 
     GENERATION = 1
     PICK = 2
-    OUTCOME = 3
+    OUTCOME = 3  # Or a test's registration.
 
 
 def _key(name: str, kind: Any = Text) -> Column[Any]:
@@ -49,12 +51,14 @@ events = Table(
     _key("number", _Number),  # In order of storing, with no gaps.
     _value("id"),
     _value("kind", SmallInteger),
-    Column("article_id", Text, index=True),  # Set for events that lack one by article_keys.py.
-    _value("subject", index=True),  # The generation's id, or the test's.
+    Column("article_id", Text),  # Set for events that lack one by article_keys.py.
+    _value("subject"),  # The generation's id, or the test's.
     Column("payload", LargeBinary),  # The Event, less the article's text. NULL once erased.
     Column("draft", Text),  # A hash of a generation's brand and draft id, if it has one.
     Index("ix_events_draft", "draft", sqlite_where=_HAS_DRAFT, postgresql_where=_HAS_DRAFT),
     Index("ix_events_id", "id", unique=True),
+    Index("ix_events_article_id", "article_id", "kind"),
+    Index("ix_events_subject", "subject", "number"),
 )
 article_texts = Table(
     "article_texts",
@@ -78,6 +82,8 @@ dead_letters = Table(
     Index("ix_set_aside_digest", "digest", unique=True),
 )
 deleted_articles = Table("deleted_articles", metadata, _key("article_id"))
+# Each brand in lower case, as the summaries have it, and as it was first spelt.
+brands = Table("brands", metadata, _key("brand"), _value("spelling"))
 
 # The summaries, which are derived from the events.
 
@@ -125,6 +131,28 @@ tests = Table(
     _value("spread_weight", Double),
     # The number of the log's last event when this row was written.
     _value("summarised", BigInteger),
+    Column("differs_in_image", Boolean, nullable=False, server_default=false()),
+)
+# The words of a test's headlines and ids, each with a space on both sides.
+test_words = Table("test_words", metadata, _key("test_id"), _value("words"))
+# The tests whose summaries lack the effect of some events, and the range of those events' numbers.
+stale_tests = Table(
+    "stale_tests",
+    metadata,
+    _key("test_id"),
+    _value("since", BigInteger, index=True),
+    _value("until", BigInteger),
+)
+test_checkpoints = Table(
+    "test_checkpoints",
+    metadata,
+    _key("test_id"),
+    _value("through", BigInteger),  # The number of the log's last event when it was made.
+    _value("kept", JSON),  # The numbers of the events that it keeps.
+    _value("cut", Double),
+    _value("horizon", Double),
+    _value("fingerprint"),
+    _value("evidence", LargeBinary),
 )
 # Reports are kept out of `tests`, so that sums over that table read few pages.
 test_reports = Table("test_reports", metadata, _key("test_id"), _value("report", LargeBinary))

@@ -1,17 +1,15 @@
 """Bringing the summaries up to date with the event log, a batch at a time.
 
-Every article or test that a new event touches is recomputed from all of its events. That is why
-their order of arrival cannot matter, and why any number of evaluators can share the work.
+Every article that a new event touches is recomputed from all of its events, and every test is
+marked for `ab_queue`. That is why the events' order of arrival cannot matter, and why any number of
+evaluators can share the work.
 """
 
 from sqlalchemy import Connection, select, update
 
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.store.ab_summaries import (
-    suggestion_mention,
-    summarise_tests,
-    tests_mentioning,
-)
+from headsmith_evaluator.store.ab_analyses import suggestion_mention
+from headsmith_evaluator.store.ab_summaries import mark_stale, tests_mentioning
 from headsmith_evaluator.store.article_keys import assign_article_keys
 from headsmith_evaluator.store.database import among, insert, last_number
 from headsmith_evaluator.store.event_log import deleted_among
@@ -19,9 +17,7 @@ from headsmith_evaluator.store.pick_summaries import summarise_articles
 from headsmith_evaluator.store.retention import erase_articles
 from headsmith_evaluator.store.schema import Kind, events, progress, suggestions, tests
 
-# A batch keeps other writers waiting, so it ends at whichever of these limits comes first.
-_MAX_EVENTS = 5000
-_MAX_TESTS = 300
+_MAX_EVENTS = 5000  # A batch keeps other writers waiting.
 
 
 def summarised(connection: Connection) -> int:
@@ -35,7 +31,7 @@ def backlog(connection: Connection) -> int:
 
 def summarise_next(connection: Connection) -> int:
     """Summarise the next batch of events, and return the new value of `summarised`."""
-    done = summarised(connection)
+    done = before = summarised(connection)
     rows = connection.execute(
         select(
             events.c.number, events.c.kind, events.c.article_id, events.c.subject, events.c.payload
@@ -50,8 +46,6 @@ def summarise_next(connection: Connection) -> int:
         if kind == Kind.OUTCOME:
             if done > covered.get(subject, 0):
                 test_ids.add(subject)
-                if len(test_ids) == _MAX_TESTS:
-                    break
             continue
         article_ids.add(article_id)
         generation_ids.add(subject)
@@ -60,18 +54,18 @@ def summarise_next(connection: Connection) -> int:
                 (each.id, done) for each in Event.FromString(payload).generation.suggestions
             ]
 
-    insert(connection, suggestions, offered)
-    moved = assign_article_keys(connection, generation_ids - {""})
-    article_ids = article_ids - {None} | moved
-    # These events have only now been linked to a deleted article.
-    if deleted := deleted_among(connection, moved):
-        erase_articles(connection, deleted)
-    summarise_articles(connection, article_ids)
-    test_ids |= tests_mentioning(
-        connection, [*article_ids, *(suggestion_mention(each) for each, _ in offered)]
-    )
-    if deleted := deleted_among(connection, summarise_tests(connection, test_ids)):
-        erase_articles(connection, deleted)
+    if generation_ids:
+        insert(connection, suggestions, offered)
+        moved = assign_article_keys(connection, generation_ids - {""})
+        article_ids = article_ids - {None} | moved
+        # These events have only now been linked to a deleted article.
+        if deleted := deleted_among(connection, moved):
+            erase_articles(connection, deleted)
+        summarise_articles(connection, article_ids)
+        test_ids |= tests_mentioning(
+            connection, [*article_ids, *(suggestion_mention(each) for each, _ in offered)]
+        )
+    mark_stale(connection, test_ids, before + 1, done)
     connection.execute(update(progress).values(summarised=done))
     return done
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from aiohttp import web
 
-from headsmith_evaluator.store.database import Database
+from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.web import views
 from headsmith_evaluator.web.renderer import compile_templates, render
+from headsmith_evaluator.web.tables import as_csv
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.rpc.auth import Credentials, pass_for
@@ -27,7 +28,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_OWN_PATH = re.compile(r"/(tests?|models?|desk)?(\?[!-~]*)?")
+_OWN_PATH = re.compile(r"/(tests?|models?|desk|set-aside)?(\?[!-~]*)?")
 _STAY_SIGNED_IN_SECONDS = 30 * 86_400
 
 View = Callable[[views.Query, Grant], dict[str, Any]]
@@ -37,18 +38,19 @@ class Pages:
     """The HTTP handlers for the dashboard, the tests, the models, the desk and signing in."""
 
     def __init__(
-        self, http: HttpPort, database: Database, store: ModelStore, has_generator: bool
+        self, http: HttpPort, evaluator: Evaluator, store: ModelStore, has_generator: bool
     ) -> None:
         self._http, self._has_generator = http, has_generator
-        self._database, self._store = database, store
+        self._evaluator, self._store = evaluator, store
 
     def add_routes(self) -> None:
         compile_templates()
         router = self._http.router
         pages: dict[str, tuple[str, View]] = {
-            "/": ("dashboard", partial(views.dashboard, self._database)),
-            "/tests": ("tests", partial(views.tests, self._database)),
-            "/test": ("test", partial(views.test, self._database)),
+            "/": ("dashboard", partial(views.dashboard, self._evaluator)),
+            "/tests": ("tests", partial(views.tests, self._evaluator)),
+            "/test": ("test", partial(views.test, self._evaluator)),
+            "/set-aside": ("set_aside", partial(views.set_aside, self._evaluator)),
             "/models": ("models", partial(views.models, self._store)),
             "/model": ("model", partial(views.model, self._store)),
         }
@@ -56,6 +58,7 @@ class Pages:
             router.add_get(path, partial(self._page, name, view))
         desk = {"has_generator": self._has_generator}
         router.add_get("/desk", partial(self._page, "desk", lambda *_: desk))
+        self._http.no_such_page = partial(self._page, "not_found", lambda *_: {})
         router.add_get("/sign-in", self._sign_in_page)
         router.add_post("/sign-in", self._sign_in)
         router.add_post("/sign-out", self._sign_out)
@@ -66,12 +69,23 @@ class Pages:
         try:
             grant = tokens.grant_for(self._http.credentials(http))
         except HeadsmithError:
+            if name == "not_found":
+                return _html(name, 404)
             return _html("sign_in", 401, destination=http.raw_path, refused=False)
-        visitor = {"grant": grant, "is_signed_in": tokens.are_needed}
+        visitor = {"grant": grant, "is_signed_in": tokens.are_needed, "query": http.query}
 
         def build() -> web.Response:
-            return _html(name, 200, **visitor, **view(http.query, grant))
+            content = view(http.query, grant)
+            if not (table := http.query.get("csv")):
+                return _html(name, 200, **visitor, **content)
+            body = as_csv(name, table, content)  # This refuses any name but a table's.
+            download = {"Content-Disposition": f'attachment; filename="headsmith-{table}.csv"'}
+            return web.Response(
+                body=body, content_type="text/csv", charset="utf-8", headers=_HEADERS | download
+            )
 
+        if name == "not_found":
+            return _html(name, 404, **visitor)
         try:
             grant.require(["suggest" if name == "desk" else "read"])
             return await asyncio.to_thread(build)

@@ -1,7 +1,7 @@
 """The templates, and the arithmetic of their charts."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -10,12 +10,13 @@ from urllib.parse import urlencode
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.ab import findings
 from headsmith_evaluator.reports import phrases
 from headsmith_evaluator.reports.page import template_environment
 from headsmith_evaluator.times import timestamp
 from headsmith_shared.rpc.grants import Grant
 
-_MAX_DAYS = 90
+_FILTERS = ("q", "article", "brand", "since", "until", "slot", "verdict", "sort")
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class Axis:
         return f"{(value - self.low) / (self.high - self.low):.2%}"
 
 
-def _link(path: str, wanted: pb.Filter | None = None, **query: object) -> str:
-    fields = {field.name: value for field, value in wanted.ListFields()} if wanted else {}
-    encoded = urlencode(fields | {name: value for name, value in query.items() if value})
+def _link(path: str, filters: Mapping[str, str], **changes: object) -> str:
+    """An address that keeps the visitor's filters. An empty change removes one."""
+    encoded = urlencode({name: value for name, value in {**filters, **changes}.items() if value})
     return f"{path}?{encoded}" if encoded else path
 
 
@@ -47,15 +48,20 @@ def _moment(time: Timestamp | int | datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M} UTC"
 
 
-def _last_days(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:
-    """The latest days, each with its offset from the first, so that empty days leave gaps."""
+def _with_offsets(by_day: list[pb.PickShares]) -> list[tuple[int, pb.PickShares]]:
+    """Each day with its offset from the first, so that empty days leave gaps."""
     days = [(date.fromisoformat(each.group).toordinal(), each) for each in by_day]
-    days = [(day, each) for day, each in days if day > days[-1][0] - _MAX_DAYS]
     return [(day - days[0][0], each) for day, each in days]
 
 
 _templates = template_environment("headsmith_evaluator.web", "templates")
-_templates.globals |= {"phrases": phrases, "link": _link, "Axis": Axis, "last_days": _last_days}
+_templates.globals |= {
+    "phrases": phrases,
+    "findings": findings,
+    "link": _link,
+    "Axis": Axis,
+    "with_offsets": _with_offsets,
+}
 _templates.globals |= {"grant": Grant(), "is_signed_in": False, "is_open": False}
 _templates.filters |= {
     "percent": phrases.percent,
@@ -73,5 +79,6 @@ def compile_templates() -> None:
         _templates.get_template(name)
 
 
-def render(page: str, /, **content: Any) -> str:
-    return _templates.get_template(f"{page}.html").render(content, current=page)
+def render(page: str, /, query: Mapping[str, str] | None = None, **content: Any) -> str:
+    kept = {name: value for name in _FILTERS if (value := (query or {}).get(name, "").strip())}
+    return _templates.get_template(f"{page}.html").render(content, current=page, kept=kept)

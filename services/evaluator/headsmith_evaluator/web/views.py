@@ -3,44 +3,84 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sqlalchemy import Connection, select
+
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.evaluator import Evaluator
+from headsmith_evaluator.ingest.causes import grouped
 from headsmith_evaluator.retraining.document import past_document
 from headsmith_evaluator.retraining.overview import summaries_of
 from headsmith_evaluator.retraining.runs import last_run
-from headsmith_evaluator.store import ab_reports, dead_letters, pick_summaries, summaries
-from headsmith_evaluator.store.database import Database
+from headsmith_evaluator.store import ab_queue, ab_reports, dead_letters, pick_summaries
+from headsmith_evaluator.store.ab_reports import Search
+from headsmith_evaluator.store.schema import brands
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.rpc.grants import Grant
 
 TESTS_A_PAGE = 25
-_TESTS_ON_THE_DASHBOARD = 6
-_LATEST_PICKS = 6
+_LATEST = 6  # Of the tests and of the picks, on the dashboard.
 _DAYS_DRAWN = 60
 _SMALL_BACKLOG = 50
-_VERDICTS = {
-    "": pb.VERDICT_UNSPECIFIED,
-    "winner": pb.VERDICT_WINNER,
-    "undecided": pb.VERDICT_UNDECIDED,
-    "alarm": pb.VERDICT_SAMPLE_RATIO_ALARM,
-}
+_PATIENCE_SECONDS = 0.1
 
 Query = Mapping[str, str]
 
 
-def dashboard(database: Database, query: Query, grant: Grant) -> dict[str, Any]:
-    _clear_small_backlog(database)
-    wanted = _filter(query, grant)
-    with database.reading() as connection:
-        return {
-            "filter": wanted,
-            "picks": pick_summaries.read_pick_report(connection, wanted, _DAYS_DRAWN),
-            "latest_picks": pick_summaries.latest_picks(connection, wanted, _LATEST_PICKS),
+def dashboard(evaluator: Evaluator, query: Query, grant: Grant) -> dict[str, Any]:
+    _clear_small_backlog(evaluator)
+    wanted, table = _filter(query, grant), query.get("csv")
+    with evaluator.database.reading() as connection:
+        latest = None if table == "picks" else _LATEST
+        return _on_every_report(connection, wanted) | {
+            "picks": pick_summaries.read_pick_report(
+                connection, wanted, None if table else _DAYS_DRAWN
+            ),
+            "days_drawn": _DAYS_DRAWN,
+            "latest_picks": pick_summaries.latest_picks(connection, wanted, latest),
             "summary": ab_reports.summary_of_tests(connection, wanted),
-            "tests": ab_reports.latest_tests(connection, wanted, 0, 0, _TESTS_ON_THE_DASHBOARD),
-            "backlog": summaries.backlog(connection),
-            "dead_letters": dead_letters.count(connection),
+            "tests": ab_reports.sorted_tests(connection, Search(wanted), "newest", 0, _LATEST),
+            "dead_letters": 0 if grant.brands else dead_letters.count(connection),
         }
+
+
+def tests(evaluator: Evaluator, query: Query, grant: Grant) -> dict[str, Any]:
+    given = (query.get(name, "").strip() for name in ("article", "q", "verdict"))
+    search = Search(_filter(query, grant), *given)
+    order, number = query.get("sort") or "newest", query.get("page") or "1"
+    if search.verdict not in ("", *ab_reports.VERDICTS) or order not in ab_reports.ORDERS:
+        raise invalid_setting("there is no such verdict or order")
+    if not (number.isdecimal() and len(number) < 8 and int(number)):
+        raise invalid_setting("pages are numbered from 1")
+    _clear_small_backlog(evaluator)
+    with evaluator.database.reading() as connection:
+        totals = ab_reports.totals_of_tests(connection, search)
+        pages = max(1, -(-totals.tests // TESTS_A_PAGE))
+        page = min(int(number), pages)
+        skip, count = (0, None) if query.get("csv") else ((page - 1) * TESTS_A_PAGE, TESTS_A_PAGE)
+        return _on_every_report(connection, search.filter) | {
+            "search": search,
+            "order": order,
+            "totals": totals,
+            "page": page,
+            "pages": pages,
+            "first": skip + 1,
+            "tests": ab_reports.sorted_tests(connection, search, order, skip, count),
+        }
+
+
+def test(evaluator: Evaluator, query: Query, grant: Grant) -> dict[str, Any]:
+    with evaluator.database.reading() as connection:
+        report = ab_reports.fresh_report(connection, query.get("id", ""))
+        grant.require_brands([report.brand])
+        [report] = ab_reports.with_shrunk_lifts(connection, [report])
+        return {"test": report, "tests": [report], "spellings": _spellings(connection)}
+
+
+def set_aside(evaluator: Evaluator, _query: Query, grant: Grant) -> dict[str, Any]:
+    grant.require_all_brands()
+    with evaluator.database.reading() as connection:
+        return {"causes": grouped(dead_letters.causes(connection))}
 
 
 def models(store: ModelStore, _query: Query, grant: Grant) -> dict[str, Any]:
@@ -62,32 +102,6 @@ def model(store: ModelStore, query: Query, grant: Grant) -> dict[str, Any]:
     return {"model": summary, "verdicts": verdicts}
 
 
-def tests(database: Database, query: Query, grant: Grant) -> dict[str, Any]:
-    wanted, verdict, page = _filter(query, grant), query.get("verdict", ""), query.get("page", "1")
-    if verdict not in _VERDICTS or not (page.isdecimal() and len(page) < 8 and int(page)):
-        raise invalid_setting("there is no such verdict or page")
-    _clear_small_backlog(database)
-    skip = (int(page) - 1) * TESTS_A_PAGE
-    with database.reading() as connection:
-        listed = ab_reports.latest_tests(
-            connection, wanted, _VERDICTS[verdict], skip, TESTS_A_PAGE + 1
-        )
-    return {
-        "filter": wanted,
-        "verdict": verdict,
-        "page": int(page),
-        "tests": listed[:TESTS_A_PAGE],
-        "has_more": len(listed) > TESTS_A_PAGE,
-    }
-
-
-def test(database: Database, query: Query, grant: Grant) -> dict[str, Any]:
-    with database.reading() as connection:
-        report = ab_reports.fresh_report(connection, query.get("id", ""))
-        grant.require_brands([report.brand])
-        return {"test": ab_reports.with_shrunk_lifts(connection, [report])[0]}
-
-
 def _filter(query: Query, grant: Grant) -> pb.Filter:
     """A token for several brands starts with its first."""
     given = {name: query.get(name, "").strip() for name in pb.Filter.DESCRIPTOR.fields_by_name}
@@ -95,10 +109,21 @@ def _filter(query: Query, grant: Grant) -> pb.Filter:
     return pb.Filter(**given | {"brand": brand})
 
 
-def _clear_small_backlog(database: Database) -> None:
+def _on_every_report(connection: Connection, wanted: pb.Filter) -> dict[str, Any]:
+    return {
+        "filter": wanted,
+        "backlog": ab_queue.waiting(connection),
+        "spellings": _spellings(connection),
+    }
+
+
+def _spellings(connection: Connection) -> dict[str, str]:
+    return dict(connection.execute(select(brands)).all())
+
+
+def _clear_small_backlog(evaluator: Evaluator) -> None:
     """Summarise a small backlog now, so that an editor sees the pick that they have just made."""
-    with database.reading() as connection:
-        backlog = summaries.backlog(connection)
+    with evaluator.database.reading() as connection:
+        backlog = ab_queue.waiting(connection)
     if 0 < backlog <= _SMALL_BACKLOG:
-        with database.writing() as connection:
-            summaries.summarise_next(connection)
+        evaluator.summarise(_PATIENCE_SECONDS)

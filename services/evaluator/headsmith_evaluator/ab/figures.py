@@ -1,0 +1,72 @@
+"""The figures beside a verdict: rates, lifts, and how much more traffic a test needs."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import METRIC_ENGAGED_CLICKS
+from headsmith_evaluator.stats import lifts, sequential
+from headsmith_evaluator.stats.estimate import Floats, Z
+from headsmith_evaluator.stats.rates import wilson
+
+_SMALLEST_GAP = math.log(1.05)  # Arms closer than this are too close to matter.
+
+
+def effective_counts(report: pb.TestReport, arms: Sequence[pb.ArmReport]) -> Floats:
+    """[2, arms]: impressions and the metric's hits, as the independent ones that they are worth."""
+    is_engaged = report.metric == METRIC_ENGAGED_CLICKS
+    counts = [(arm.impressions, arm.engaged_clicks if is_engaged else arm.clicks) for arm in arms]
+    return np.array(counts, float).reshape(-1, 2).T / max(report.design_effect, 1)
+
+
+def add_rates(report: pb.TestReport) -> None:
+    impressions, hits = effective_counts(report, report.arms)
+    for arm, shown, own in zip(report.arms, impressions, hits, strict=True):
+        if shown:
+            arm.click_rate.CopyFrom(wilson(arm.clicks / arm.impressions, shown).message())
+            if arm.HasField("engaged_clicks"):
+                rate = arm.engaged_clicks / arm.impressions
+                arm.engaged_rate.CopyFrom(wilson(rate, shown).message())
+            if others := hits.sum() - own:
+                arm.lift = own / shown * (impressions.sum() - shown) / others - 1
+
+
+def add_shrunk_lifts(report: pb.TestReport, all_tests: lifts.Heterogeneity) -> None:
+    if len(shown := [arm for arm in report.arms if arm.impressions]) > 1:
+        impressions, hits = effective_counts(report, shown)
+        for arm, lift in zip(shown, lifts.shrunk_lifts(impressions, hits, all_tests), strict=True):
+            arm.shrunk_lift.CopyFrom(lift.message())
+
+
+def weights_of(report: pb.TestReport, exploration: float) -> dict[str, float]:
+    """Each arm's share of traffic by Thompson sampling, or by the plan until there is traffic."""
+    arms = report.arms
+    if any(arm.impressions for arm in arms):
+        shares = [exploration / len(arms) + (1 - exploration) * e.probability_best for e in arms]
+    else:
+        others = [arm for arm in arms if not arm.HasField("planned_share")]
+        rest = max(0, 1 - sum(arm.planned_share for arm in arms)) / max(len(others), 1)
+        shares = [arm.planned_share if arm.HasField("planned_share") else rest for arm in arms]
+    total = sum(shares)
+    return {
+        arm.arm_id: share / total if total else 1 / len(arms)
+        for arm, share in zip(arms, shares, strict=True)
+    }
+
+
+def add_outlook(report: pb.TestReport, impressions: Floats, hits: Floats) -> None:
+    """Say what more traffic would do for an undecided test, from its rivals' effective counts."""
+    if not (1 < len(hits) <= sequential.MAX_ARMS and impressions.all() and hits.any()):
+        return
+    leading = np.argsort(hits / impressions, kind="stable")[-2:]
+    gap, error, shrunk = lifts.gap_between(impressions[leading], hits[leading])
+    if gap + Z * error < _SMALLEST_GAP:
+        report.too_close = True
+        return
+    share = impressions[leading[0]] / impressions[leading].sum()
+    needed = sequential.hits_needed(max(shrunk, _SMALLEST_GAP), share, len(hits))
+    # A test that looks done and is not has a third arm to beat, or had its luck in one period.
+    more = max(needed / hits[leading].sum() - 1, 0.1) * impressions.sum() * report.design_effect
+    report.more_impressions = math.ceil(min(float(f"{more:.2g}"), 1e18))

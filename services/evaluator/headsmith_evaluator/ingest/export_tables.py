@@ -1,0 +1,107 @@
+"""Finding the table of A/B outcomes in another tool's export, and the rows that belong to it."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from headsmith_evaluator.ingest import export_cells as cells
+from headsmith_shared.errors import shorten, unreadable
+from headsmith_shared.readers.grids import Grid, Rows, grids_in
+from headsmith_shared.text.words import fold
+
+_MAILCHIMP_ARM = re.compile(r"((?:combination|group) \w+) stats", re.IGNORECASE)
+_PERCENTAGE = re.compile(r"(?<=\d) \([\d.,]+%\)$")
+_MAX_NAMED = 10
+
+
+def tables_in(name: str, content: bytes, columns: Mapping[str, str]) -> list[Grid]:
+    def is_header(row: list[str]) -> bool:
+        found = cells.find_columns(row, columns).keys()
+        return found >= {"impressions", "clicks", *columns} and bool(found & {"arm_id", "headline"})
+
+    if grids := grids_in(name, content, is_header):
+        return grids
+    reports = grids_in(name, content, lambda row: len(row) > 1 and fold(row[0]) == "title")
+    if grids := [each for each in map(_mailchimp_table, reports) if is_header(each.header)]:
+        return grids
+    given = "".join(f", {name!r}" for name in columns.values())
+    raise unreadable(
+        name,
+        "is neither JSON Lines of events nor a table with columns for arm_id or headline, "
+        f"impressions, clicks{given}. Name others with --column, as in clicks=Taps",
+    )
+
+
+def is_chartbeats(header: list[str]) -> bool:
+    """Chartbeat's views, clicks and engaged clicks do not overlap, and it moves traffic."""
+    names = set(map(fold, header))
+    its_own = {"headlineid", "winningvariant", "ctrmeanpercent"}
+    return names >= {"views", "clicks", "engagedclicks"} and bool(names & its_own)
+
+
+def own_rows(grid: Grid, columns: Mapping[str, list[int]], warn: Callable[[str], None]) -> Grid:
+    """The table without comment lines, and without any table of another shape below it."""
+    rows: Rows = []
+    previous, after_comment, other_width = 0, False, 0
+    for number, row in grid.rows:
+        width = max(at for at, cell in enumerate(row, 1) if cell) if any(row) else 0
+        counted = [row[columns[name][0]] for name in ("impressions", "clicks")]
+        has_counts, is_apart = all(map(cells.is_count, counted)), number > previous + 1
+        previous = number
+        if row[0].startswith("#") and not any(map(cells.is_count, counted)):
+            after_comment = True
+            continue
+        is_heading = not any(map(cells.is_count, row))
+        if rows and is_heading and (after_comment or (is_apart and not all(counted))):
+            other_width = width
+            warn(f"{grid.name}:{number}: skipped a table with other columns")
+        elif has_counts and (is_apart or after_comment or width > other_width):
+            other_width = 0
+        if not other_width:
+            rows.append((number, row))
+        after_comment = False
+    return replace(grid, rows=rows)
+
+
+def chosen_rows(grid: Grid, columns: Mapping[str, list[int]], where: Mapping[str, str]) -> Grid:
+    """The rows that have the values in `where`. They must all be about one metric."""
+    names, rows = list(map(fold, grid.header)), grid.rows
+    for column, value in where.items():
+        if fold(column) not in names:
+            raise unreadable(grid.name, f"has no column {shorten(column, 40)!r} for --where")
+        at = names.index(fold(column))
+        if not (kept := [(n, row) for n, row in rows if row[at].casefold() == value.casefold()]):
+            raise unreadable(grid.name, f"has no {shorten(value, 40)!r} among {_values(rows, at)}")
+        rows = kept
+    for at in columns.get("metric", ()):
+        if len({row[at].casefold() for _, row in rows} - {"", *cells.SUMS}) > 1:
+            raise unreadable(
+                grid.name,
+                f"has rows for several metrics: {_values(rows, at)}. Choose the one that counts "
+                f"clicks on the headline, with --where '{shorten(grid.header[at], 40)}=NAME'",
+            )
+    return replace(grid, rows=rows)
+
+
+def _values(rows: Rows, at: int) -> str:
+    found = list(dict.fromkeys(row[at] for _, row in rows if row[at]))
+    more = f" and {len(found) - _MAX_NAMED:,} more" if len(found) > _MAX_NAMED else ""
+    return ", ".join(repr(shorten(each, 60)) for each in found[:_MAX_NAMED]) + more
+
+
+def _mailchimp_table(report: Grid) -> Grid:
+    """Turn a campaign report, which has a block of names and values for each arm, into a table."""
+    test_id, blocks = report.header[1], dict[int, dict[str, str]]()
+    block: dict[str, str] = {}
+    for number, (name, value, *_) in report.rows:
+        if arm := _MAILCHIMP_ARM.fullmatch(name):
+            block = blocks[number] = {"test_id": test_id, "arm_id": arm[1]}
+        elif fold(name) == "deliverydatetime" and not blocks:  # Newsletters reuse their titles.
+            test_id = f"{test_id} ({value})"
+        elif name.endswith(":"):
+            block[name] = value if fold(name) == "subjectline" else _PERCENTAGE.sub("", value)
+        elif not value:
+            block = {}
+    header = list(dict.fromkeys(name for each in blocks.values() for name in each))
+    rows = [(number, [each.get(name, "") for name in header]) for number, each in blocks.items()]
+    return Grid(report.name, header, rows)
