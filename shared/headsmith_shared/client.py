@@ -161,6 +161,7 @@ class Client:
 
     def record_outcome(
         self,
+        /,
         test_id: str,
         arm_id: str,
         *,
@@ -196,6 +197,7 @@ class Client:
 
     def register_test(
         self,
+        /,
         test_id: str,
         arms: Mapping[str, str],
         *,

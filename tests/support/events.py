@@ -9,7 +9,15 @@ from itertools import cycle
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith.v1.events_pb2 import COUNTING_TOTAL, AbOutcome, EditorPick, Event, Generation
+from headsmith.v1.events_pb2 import (
+    COUNTING_TOTAL,
+    AbArm,
+    AbOutcome,
+    AbTest,
+    EditorPick,
+    Event,
+    Generation,
+)
 from headsmith.v1.generator_pb2 import Suggestion
 from headsmith_shared.events.sinks import SerialisedEvent
 
@@ -61,6 +69,13 @@ def outcome(
         **{"headline": f"Headline {arm}"} | fields,
     )
     return Event(id=uuid.uuid4().hex, time=at(time), article_id=article, ab_outcome=counts)
+
+
+def registration(shares=None, time=0, test="t1", article="", **fields):
+    """`shares` maps each arm's id to its planned share, or to None."""
+    arms = [AbArm(arm_id=arm, planned_share=share) for arm, share in (shares or {}).items()]
+    registered = AbTest(test_id=test, arms=arms, **fields)
+    return Event(id=uuid.uuid4().hex, time=at(time), article_id=article, ab_test=registered)
 
 
 def record(evaluator, *events):

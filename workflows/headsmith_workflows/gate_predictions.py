@@ -42,7 +42,7 @@ PairsFor = Callable[[Article], list[tuple[str, str]]]
 class Contest:
     """Loaded models that answer as a server would."""
 
-    def __init__(self, pipeline: Pipeline, writers: list[Writer], pairs_for: PairsFor) -> None:
+    def __init__(self, pipeline: Pipeline, writers: Sequence[Writer], pairs_for: PairsFor) -> None:
         self._pipeline, self._writers, self._pairs_for = pipeline, writers, pairs_for
 
     async def collect(self, articles: list[Article], out: Path, progress: Progress) -> list[System]:

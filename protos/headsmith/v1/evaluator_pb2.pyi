@@ -1325,7 +1325,9 @@ class DeleteArticleResponse(_message.Message):
     set_aside: _builtins.int
     """Set-aside events."""
     note: _builtins.str
-    """For people to read. Set if nothing was stored under the id, which may be mistyped."""
+    """For people to read. Set if nothing was stored under the id, which may be mistyped, or if
+    the erasure cannot be finished yet.
+    """
     def __init__(
         self,
         *,

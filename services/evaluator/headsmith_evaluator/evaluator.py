@@ -160,7 +160,12 @@ class Evaluator:
         self.catch_up()
         with self.database.writing() as connection:
             response = retention.delete_article(connection, article_id)
-        self.database.truncate_wal()
+        self.database.truncate_wal(patience=2)
+        if self.database.wal_is_due and not response.note:
+            response.note = (
+                "A reader has the database open, so a copy stays in its write-ahead log. "
+                "A running evaluator erases that once the reader is done."
+            )
         return response
 
 

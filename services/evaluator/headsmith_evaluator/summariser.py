@@ -73,10 +73,11 @@ class Summariser:
         """Do one round of work, and return the seconds to wait before the next."""
         if time.monotonic() - self._swept_at > _SWEEP_SECONDS:
             with self._database.writing() as connection:
-                expired = retention.expire_texts(connection, now() - self._retention)
-            if expired:
-                self._database.truncate_wal()
-            self._swept_at = time.monotonic()
+                retention.expire_texts(connection, now() - self._retention)
+            # Late events of deleted articles are erased too, here or by another process.
+            self._swept_at, self._database.wal_is_due = time.monotonic(), True
+        if self._database.wal_is_due:
+            self._database.truncate_wal()
         with self._database.reading() as connection:
             self._backlog.set(backlog := ab_queue.waiting(connection))
             self._dead_letters.set(dead_letters.count(connection))

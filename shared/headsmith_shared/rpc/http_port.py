@@ -171,7 +171,7 @@ async def read_json(http: web.Request, request_type: type[Message]) -> Message:
 async def read_query(http: web.Request, request_type: type[Message]) -> Message:
     """Build a request from a query string, in which a filter's fields are top-level parameters."""
     fields: dict[str, Any] = dict(http.query)
-    if nested := request_type.DESCRIPTOR.fields_by_name.get("filter"):
+    if (nested := request_type.DESCRIPTOR.fields_by_name.get("filter")) and nested.message_type:
         names = fields.keys() & nested.message_type.fields_by_name.keys()
         fields["filter"] = {name: fields.pop(name) for name in names}
     try:

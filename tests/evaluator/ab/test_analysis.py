@@ -5,6 +5,7 @@ import pytest
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ab.analysis import analyse
+from tests.support.ab_streams import hourly
 from tests.support.events import HOUR, START, generation, outcome
 
 
@@ -14,18 +15,6 @@ def report_of(events, generations=()):
 
 def totals(events):
     return [(arm.impressions, arm.clicks) for arm in report_of(events).arms]
-
-
-def hourly(rows, stated=True, **fields):
-    """A row is an hour's (impressions, clicks) for each arm, or None where it has no report."""
-    events = []
-    for hour, row in enumerate(rows):
-        for arm, counts in enumerate(row):
-            start, end = hour * HOUR, (hour + 1) * HOUR
-            if counts:  # Without periods, each arm is reported a moment after the last.
-                when = {"start": start, "end": end} if stated else {"time": end + arm / 100}
-                events.append(outcome("abcd"[arm], *counts, **when, **fields))
-    return events
 
 
 def as_totals(rows):
@@ -203,7 +192,7 @@ def test_an_alarm_withholds_the_winner():
 @pytest.mark.parametrize("build", [hourly, as_totals])
 def test_traffic_may_move_to_the_winner(build):
     rows = [[(5000, 50), (5000, 100)]] * 4
-    before, after = report_of(build(rows)), report_of(build(rows + [[(500, 9), (9500, 60)]] * 9))
+    before, after = report_of(build(rows)), report_of(build(rows + [[(500, 4), (9500, 150)]] * 9))
     assert (after.winner, after.sample_ratio_alarm) == ("Headline b", False)
     assert after.decide_time == before.decide_time
 

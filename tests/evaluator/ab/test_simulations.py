@@ -1,33 +1,97 @@
 """Seeded simulations of what the statistics promise."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from headsmith_evaluator.ab.analysis import analyse
+from headsmith_evaluator.ab.evidence import Rules
 from headsmith_evaluator.stats import lifts, sequential
 from headsmith_evaluator.stats.posteriors import probability_best
-from tests.support.events import outcome
+from tests.support.ab_streams import reported, returning_readers
+from tests.support.events import HOUR, outcome
 
 
 def run(rng, rates, looks, batch):
-    """Readers are divided at random, and there is a look after every batch."""
+    """Impressions are divided at random, and there is a look after every batch."""
     impressions = rng.multinomial(batch * len(rates), [1 / len(rates)] * len(rates), looks)
     return impressions, rng.binomial(impressions, rates)
+
+
+def ever(impressions, clicks, readers=None, assigns_readers=False):
+    """Whether any look has a winner, and whether any has an alarm, among arms with equal shares."""
+    arms, has_readers = impressions.shape[1], readers is not None
+    rules = Rules(np.ones(arms, bool), assigns_readers, has_readers, np.zeros(0))
+    amounts = np.stack([impressions, clicks, clicks, readers if has_readers else clicks], axis=-1)
+    effects = rules.design_effects(amounts.cumsum(axis=0))
+    pairs = (
+        sequential.rate_log_ratios(impressions[:, [arm]], clicks[:, [arm]], impressions, clicks)
+        for arm in range(arms)
+    )
+    beaten = np.array([sequential.beats(each, arms, effects).sum(axis=1) for each in pairs])
+    checked = readers if has_readers else impressions
+    split = sequential.split_log_ratios(checked, np.full(checked.shape, 1 / arms))
+    alarms = sequential.alarms(split, np.ones_like(effects) if has_readers else effects)
+    return np.array([(beaten == arms - 1).any(), alarms.any()])
 
 
 @pytest.mark.parametrize("arms", [2, 4, 8])
 @pytest.mark.parametrize("rate", [0.01, 0.3])
 def test_equal_arms_have_at_most_five_percent_false_winners(arms, rate):
-    rng, winners, alarms = np.random.default_rng(arms), 0, 0
-    for _ in range(400):
-        impressions, clicks = run(rng, [rate] * arms, looks=200, batch=500)
-        winners += (sequential.leaders(impressions, clicks) >= 0).any()
-        alarms += sequential.split_alarms(impressions, np.full(impressions.shape, 1 / arms)).any()
+    rng = np.random.default_rng(arms)
+    winners, alarms = sum(ever(*run(rng, [rate] * arms, looks=200, batch=500)) for _ in range(400))
     assert winners / 400 <= 0.05
-    assert alarms / 400 <= 0.02  # 1% is promised, but 400 runs cannot measure it more finely.
+    assert alarms / 400 <= 0.01
 
 
-def test_a_lift_of_half_is_found_in_four_of_five_runs_by_20000_impressions():
+@pytest.mark.parametrize(("spread", "likeness"), [("geometric", 0.95), ("lognormal", 0.2)])
+def test_returning_readers_make_few_false_winners_and_alarms(spread, likeness):
+    rng, errors = np.random.default_rng(0), np.zeros((3, 2))
+    views = {
+        "geometric": lambda count: rng.geometric(1 / 4, count),
+        "lognormal": lambda count: np.ceil(rng.lognormal(0.5, 1, count)).astype(int),
+    }
+    for _ in range(400):
+        rows = returning_readers(rng, [0.05, 0.05], 50, 100, views[spread], likeness)
+        shown, clicks, readers = np.moveaxis(rows, -1, 0)
+        errors += [
+            ever(shown, clicks),
+            ever(shown, clicks, readers, True),
+            ever(shown, clicks, None, True),
+        ]
+    unaware, counted, uncounted = errors / 400
+    assert unaware[1] > 0.08
+    assert (np.maximum(counted, uncounted) <= [0.05, 0.01]).all()
+
+
+def test_the_analysis_allows_for_readers_and_still_finds_a_winner():
+    rng, verdicts = np.random.default_rng(0), Counter()
+    for _ in range(30):
+        rows = returning_readers(rng, [0.05, 0.08], 20, 1000, lambda n: rng.geometric(0.25, n), 0.2)
+        events = [
+            outcome("ab"[arm], *rows[look, arm, :2], look, look + 1, readers=rows[look, arm, 2])
+            for look, arm in np.ndindex(rows.shape[:2])
+        ]
+        report = analyse(events).report
+        verdicts[report.winner_arm_id] += 1
+        assert report.design_effect == pytest.approx(7, rel=0.05)
+    assert verdicts["b"] >= 28
+
+
+def test_the_traffic_that_a_test_is_said_to_need_is_about_what_it_takes():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(40):
+        rows = np.stack(run(rng, [0.02, 0.023], looks=60, batch=5000), axis=-1)
+        early, whole = (analyse(reported(each, "periods")).report for each in (rows[:6], rows))
+        if early.HasField("more_impressions"):
+            took = (whole.decide_time.seconds - early.update_time.seconds) / HOUR * 10_000
+            ratios.append(early.more_impressions / took)
+    assert len(ratios) > 20
+    assert 0.5 < np.median(ratios) < 2
+
+
+def test_a_lift_of_half_is_nearly_always_found_by_20000_impressions():
     rng, winners = np.random.default_rng(0), []
     for _ in range(400):
         impressions, clicks = run(rng, [0.01, 0.015], looks=40, batch=500)
@@ -36,7 +100,7 @@ def test_a_lift_of_half_is_found_in_four_of_five_runs_by_20000_impressions():
             for (look, arm), shown in np.ndenumerate(impressions)
         ]
         winners.append(analyse(events).report.winner_arm_id)
-    assert winners.count("b") / 400 >= 0.8
+    assert winners.count("b") / 400 >= 0.93
     assert "a" not in winners
 
 
@@ -48,7 +112,7 @@ def test_thompson_sampling_on_falling_rates_makes_few_false_winners():
             weights = 0.05 / 3 + 0.95 * probability_best(impressions.sum(0), clicks.sum(0))
             shown = rng.multinomial(3000, weights / weights.sum())
             impressions[look], clicks[look] = shown, rng.binomial(shown, 0.05 * 0.9**look)
-        winners += (sequential.leaders(impressions, clicks) >= 0).any()
+        winners += ever(impressions, clicks)[0]
     assert winners <= 5
 
 

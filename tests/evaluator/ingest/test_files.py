@@ -168,3 +168,62 @@ def test_rows_of_sums_are_not_counted_again(files):
     assert files.read("\n".join(["test,arm,device,impressions,clicks", *rows])).counts == [
         ("", 100, 2)
     ]
+
+
+def test_chartbeats_counts_do_not_overlap(files):
+    files.read(
+        "test_id,headline_id,headline,views,clicks,engaged_clicks\n"
+        "t,A,Bait,8900,900,200\nt,B,Plain,14100,150,750\n"
+    )
+    assert files.counts == [("Bait", 10_000, 1100), ("Plain", 15_000, 900)]
+    assert (files.report.winner, files.report.adaptive) == ("Plain", True)
+
+
+def test_a_table_of_several_metrics_needs_one_to_be_chosen(files):
+    table = "test,arm,Metric,users,conversions\nt,a,Click,100,5\nt,a,Scroll,100,60\n"
+    with pytest.raises(HeadsmithError, match=r"several metrics: 'Click', 'Scroll'.*'Metric=NAME'"):
+        files.read(table)
+    with pytest.raises(HeadsmithError, match="no 'Tap' among 'Click', 'Scroll'"):
+        files.read(table, where={"metric": "Tap"})
+    assert files.read(table, where={"metric": "click"}).counts == [("", 100, 5)]
+
+
+@pytest.mark.parametrize("gap", ["\n\n# Devices\n", "\n\n", "\n# Devices\n"])
+def test_comments_totals_and_other_tables_are_passed_over(files, gap):
+    table = "# Report\n\ntest,headline,views,clicks\n,,30,3,Grand total\n#1,A,10,1\n\n#1,B,20,2"
+    assert files.read(f"{table}{gap}Device,Users\nphone,7").counts == [("A", 10, 1), ("B", 20, 2)]
+    assert [note.rpartition(": ")[2] for note in files.notes] == [
+        "skipped a table with other columns"
+    ]
+
+
+def test_a_table_without_a_test_is_one_test_unless_it_seems_to_be_several(files):
+    table = "variation,users,conversions\nControl,100,5\nVariation 1,100,9\n"
+    assert (files.read(table).report.test_id, len(files.report.arms)) == ("export", 2)
+    with pytest.raises(HeadsmithError, match="several tests"):
+        files.read(table + "Control,70,1\n")
+
+
+def test_a_newsletters_report_counts_recipients(files):
+    block = (
+        '\n"Combination {} Stats"\n"Subject Line:","{}"\n"Successful Deliveries:","2,000"\n'
+        '"Recipients Who Clicked:","{} (1.0%)"\n"Total Clicks:","999"\n'
+    )
+    blocks = block.format(1, "Rates up 2 (0.5%)", 20) + block.format(2, "B", 70)
+    files.read(f'Campaign Report\n"Title:","Friday"\n{blocks}\n"Overall"\n"Total Clicks:","5"')
+    assert files.counts == [("B", 2000, 70), ("Rates up 2 (0.5%)", 2000, 20)]
+
+
+def test_numbers_as_spreadsheets_save_them(files):
+    files.read('article id,arm,impressions,clicks\n1.0,1.0,"12,34,567","1,000"\n1,2,5,1\n')
+    assert (files.report.test_id, files.report.article_id) == ("1", "1")
+    assert [(arm.arm_id, arm.impressions) for arm in files.report.arms] == [
+        ("1", 1234567),
+        ("2", 5),
+    ]
+
+
+def test_only_readers_that_add_up_are_counted(files):
+    daily = "date,test,arm,views,clicks,{}\n2026-01-01,t,a,100,1,50\n"
+    assert files.read(daily.format("unique users")).report.design_effect == 9
+    assert files.read(daily.format("new readers")).report.design_effect == 3

@@ -2,16 +2,20 @@
 
 import random
 
+import numpy as np
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.generator_pb2 import PURPOSE_EVALUATION
+from headsmith_evaluator.ab import analysis
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.reports.phrases import OUTCOMES
+from headsmith_evaluator.store import ab_queue, summaries
 from headsmith_shared.errors import HeadsmithError
-from tests.support.events import DAY, Newsroom, generation, outcome, pick, record
+from tests.support.ab_streams import reported
+from tests.support.events import DAY, Newsroom, generation, outcome, pick, record, registration
 
 
 def picks(evaluator, **wanted):
@@ -132,3 +136,67 @@ def test_weights_favour_the_leader_and_starve_no_arm(evaluator):
     with pytest.raises(HeadsmithError, match="no outcome names the test 't2'") as caught:
         evaluator.call(pb.GetWeightsRequest(test_id="t2"))
     assert caught.value.code == "NOT_FOUND"
+
+
+def test_a_registered_test_has_weights_and_is_listed_by_article(evaluator):
+    def weights(test):
+        return dict(evaluator.call(pb.GetWeightsRequest(test_id=test)).weights)
+
+    record(
+        evaluator,
+        registration({"a": None, "b": None}, article="a1"),
+        registration({"a": 0.8, "b": None}, test="t2", article="a2"),
+        registration(test="t3", adaptive=True),
+    )
+    assert (weights("t1"), weights("t3")) == ({"a": 0.5, "b": 0.5}, {})
+    assert weights("t2") == pytest.approx({"a": 0.8, "b": 0.2})
+    record(evaluator, outcome("a", 9000, 50), outcome("b", 9000, 190))
+    assert weights("t1")["b"] > 0.9
+    [listed] = evaluator.call(pb.ListTestsRequest(article_id="a1")).tests
+    assert (listed.test_id, listed.winner_arm_id) == ("t1", "b")
+
+
+def test_a_stored_test_carries_on_from_its_checkpoint(evaluator, monkeypatch):
+    events = reported(np.tile([[3000, 60], [3000, 66]], (120, 1, 1)), "totals", article="a1")
+    late, read = events.pop(9), []
+    record(evaluator, *events[:150])
+    evaluator.catch_up()
+    prepare = analysis.PreparedTest
+    monkeypatch.setattr(analysis, "PreparedTest", lambda e, g: read.append(len(e)) or prepare(e, g))
+    one_by_one(evaluator, *events[150:])
+    assert max(read) < 60
+    one_by_one(evaluator, late, generation("g1", headlines=["Headline b"]))
+    stored = evaluator.call(pb.GetTestRequest(test_id="t1")).test
+    whole = analysis.analyse([*events, late]).report
+    assert (stored.winner_arm_id, stored.decide_time) == ("b", whole.decide_time)
+    assert (stored.arms[1].clicks, stored.arms[1].model_version) == (66 * 120, "m1")
+
+
+@pytest.mark.parametrize("meanwhile", ["outcome", "generation", "deletion"])
+def test_writers_carry_on_during_an_analysis(evaluator, location, monkeypatch, meanwhile):
+    other, analyse_tests = Evaluator(EvaluatorOptions(location)), ab_queue.analyse_tests
+
+    def interrupted(connection, test_ids):
+        monkeypatch.undo()
+        found = list(analyse_tests(connection, test_ids))
+        if meanwhile == "deletion":
+            other.call(pb.DeleteArticleRequest(article_id="a1"))
+            return found
+        record(other, outcome("a", 5, 0) if meanwhile == "outcome" else generation("g1"))
+        with other.database.writing() as writing:
+            summaries.summarise_next(writing)
+        return found
+
+    record(evaluator, outcome("a", 10, 1, article="a1", headline="Rust found"))
+    monkeypatch.setattr(ab_queue, "analyse_tests", interrupted)
+    evaluator.catch_up()
+    tests = evaluator.call(pb.ListTestsRequest()).tests
+    expected = {"outcome": [(15, "")], "generation": [(10, "m1")], "deletion": []}[meanwhile]
+    assert [(e.arms[0].impressions, e.arms[0].model_version) for e in tests] == expected
+
+
+def test_deleting_an_unknown_article_says_so_and_blocks_its_events(evaluator):
+    record(evaluator, generation("g1", "a1"))
+    known, unknown = (evaluator.call(pb.DeleteArticleRequest(article_id=e)) for e in ("a1", "a2"))
+    assert (known.note, unknown.note[:18]) == ("", "Nothing was stored")
+    assert record(evaluator, generation("g2", "a2")).dropped == 1

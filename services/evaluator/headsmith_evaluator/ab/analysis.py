@@ -72,7 +72,7 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
 def _add_counts(report: pb.TestReport, evidence: Evidence) -> None:
     recent = evidence.later_totals if evidence.is_overturned else evidence.totals
     impressions, hits = recent.T[[IMPRESSIONS, metric_column(report.metric)]] / report.design_effect
-    chances = probability_best(impressions, hits) if report.arms else []
+    chances = probability_best(impressions, hits) if report.arms else hits
     for arm, totals, chance, traffic in zip(
         report.arms, evidence.totals, chances, evidence.traffic.T, strict=True
     ):

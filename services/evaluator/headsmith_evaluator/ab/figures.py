@@ -18,7 +18,7 @@ def effective_counts(report: pb.TestReport, arms: Sequence[pb.ArmReport]) -> Flo
     """[2, arms]: impressions and the metric's hits, as the independent ones that they are worth."""
     is_engaged = report.metric == METRIC_ENGAGED_CLICKS
     counts = [(arm.impressions, arm.engaged_clicks if is_engaged else arm.clicks) for arm in arms]
-    return np.array(counts, float).reshape(-1, 2).T / max(report.design_effect, 1)
+    return np.asarray(np.reshape(counts, (-1, 2)).T / max(report.design_effect, 1), float)
 
 
 def add_rates(report: pb.TestReport) -> None:

@@ -49,7 +49,7 @@ class PreparedTest:
             np.array([arm.suggested and arm.model_version == each for arm in report.arms]) - people
             for each in self.versions
         ]
-        rivals = self.timeline.begun.any(axis=0)
+        rivals = self.timeline.begun.sum(axis=0) > 0
         self.rules = Rules(rivals, assigns_readers, counts_readers, np.array(sides))
 
 

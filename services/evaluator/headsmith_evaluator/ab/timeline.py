@@ -48,7 +48,7 @@ def metric_column(metric: Metric.ValueType) -> int:
 def timeline_of(arms: Sequence[ArmCounts], metric: int, assigned: int) -> Timeline:
     """Line up the counts. `metric` and `assigned` are the amounts to compare and to check."""
     ends, amounts, starts, comparable = _cells([each.counts for each in arms], metric)
-    plans = np.column_stack([_plans_at(ends, each.plans) for each in arms])
+    plans = np.reshape([_plans_at(ends, each.plans) for each in arms], starts.T.shape).T
     shown = amounts[..., IMPRESSIONS] > 0
     begun, unfinished = shown.cumsum(axis=0) > 0, shown[::-1].cumsum(axis=0)[::-1] > 0
     # An arm that is reported but never shown counts as running, so that it raises the alarm.
@@ -71,9 +71,7 @@ def timeline_of(arms: Sequence[ArmCounts], metric: int, assigned: int) -> Timeli
     begun |= never_shown
     throughout = np.broadcast_to(begun.any(axis=0), begun.shape)
     planned = _shares(plans, running, _aligned(ends, starts, running & ~partial))
-    shares, checked = map(
-        np.stack, zip(planned, _shares(plans, throughout, throughout), strict=True)
-    )
+    overall = _shares(plans, throughout, throughout)
     return Timeline(
         ends,
         amounts,
@@ -81,8 +79,8 @@ def timeline_of(arms: Sequence[ArmCounts], metric: int, assigned: int) -> Timeli
         plans == ADAPTIVE,
         amounts[..., IMPRESSIONS] * comparable,
         amounts[..., metric] * comparable,
-        (assignments * checked).swapaxes(0, 1),
-        shares.swapaxes(0, 1),
+        np.stack([assignments * checked for _, checked in (planned, overall)], axis=1),
+        np.stack([shares for shares, _ in (planned, overall)], axis=1),
     )
 
 
@@ -116,7 +114,7 @@ def _plans_at(ends: Floats, plans: list[tuple[float, float]]) -> Floats:
 
 def _aligned(ends: Floats, starts: Floats, cells: Flags) -> Flags:
     """These cells, without those whose period starts apart from their look's."""
-    earliest = np.fmin.reduce(np.where(cells, starts, np.nan), axis=1, keepdims=True)
+    earliest = np.fmin.reduce(starts, axis=1, keepdims=True, where=cells, initial=np.nan)
     return np.asarray(cells & ~(starts - earliest > START_TOLERANCE * (ends[:, None] - earliest)))
 
 

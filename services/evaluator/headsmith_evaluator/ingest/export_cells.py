@@ -12,7 +12,8 @@ NAMES = {
     "abtest testname experimentname campaignid",
     "arm_id": "armid variantid variationid packageid treatmentid variationkey variantkey arm "
     "variant variation treatment armname variantname variationname",
-    "headline": "headline headlinetext variantheadline varianttext varianttitle subjectline title text",
+    "headline": "headline headlinetext variantheadline varianttext varianttitle subjectline "
+    "title text",
     "image": "eyecatcherid imageid image imageurl thumbnail",
     "impressions": "impressions impressioncount totalimpressions cumulativeimpressions exposures "
     "views displays shown trials visitors users pageviews successfuldeliveries "

@@ -29,7 +29,7 @@ _MAX_COUNT = 10**12
 _MAX_SUGGESTIONS = 1024
 _MAX_SHOWN = 64
 _YEAR_3000 = 32_503_680_000
-_ENUMS = {"counting": Counting, "assignment": Assignment, "metric": Metric}
+_ENUMS: dict[str, Any] = {"counting": Counting, "assignment": Assignment, "metric": Metric}
 
 
 class RawEvent(NamedTuple):

@@ -119,9 +119,8 @@ def totals_of_tests(connection: Connection, search: Search) -> pb.GetTestSummary
         "clicks": func.sum(tests.c.clicks),
     }
     sums = connection.execute(select(*figures.values()).where(*search.conditions())).one()
-    return pb.GetTestSummaryResponse(
-        **{n: round(e or 0) for n, e in zip(figures, sums, strict=True)}
-    )
+    whole: dict[str, Any] = {n: round(e or 0) for n, e in zip(figures, sums, strict=True)}
+    return pb.GetTestSummaryResponse(**whole)
 
 
 def summary_of_tests(connection: Connection, wanted: pb.Filter) -> pb.GetTestSummaryResponse:

@@ -18,6 +18,7 @@ from sqlalchemy import Connection, exc
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 
 _WRITERS_LOCK = 0x68656164  # Any number that no other user of the database locks.
+_LOCK_SECONDS = 30  # How long a writer waits for its turn.
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
@@ -34,6 +35,7 @@ class Database:
         self.name = str(url.database if self._is_sqlite else url.set(query={}))
         self._engine = _sqlite(url) if self._is_sqlite else _postgresql(url)
         self._write_lock = threading.Lock()
+        self.wal_is_due = False
         try:
             self._migrate()
         except exc.DatabaseError as error:
@@ -54,14 +56,20 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else lock)
             yield connection
 
-    def truncate_wal(self) -> None:
+    def truncate_wal(self, patience: float = 0) -> None:
         """Empty SQLite's write-ahead log, which would otherwise keep copies of erased data.
 
-        PostgreSQL is left to its autovacuum.
+        That cannot be done under an open reader. If one stays for over `patience` seconds,
+        `wal_is_due` asks for another try. PostgreSQL is left to its autovacuum.
         """
         if self._is_sqlite:
             with self._write_lock, self._connection() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {round(patience * 1000)}")
+                try:
+                    is_busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout = {_LOCK_SECONDS * 1000}")
+            self.wal_is_due = bool(is_busy)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -139,7 +147,7 @@ def _sqlite(url: sql.URL) -> sql.Engine:
     except OSError as error:
         raise invalid_setting(f"{path}: {error.strerror}") from None
     engine = sql.create_engine(
-        url, hide_parameters=True, connect_args={"isolation_level": None, "timeout": 30}
+        url, hide_parameters=True, connect_args={"isolation_level": None, "timeout": _LOCK_SECONDS}
     )
 
     @sql.event.listens_for(engine, "connect")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select, update
+from sqlalchemy import ColumnElement, Connection, func, select, update
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, as_id, decode, ids_in
@@ -69,7 +69,7 @@ def count(connection: Connection, after: int = 0) -> int:
     )
 
 
-def causes(connection: Connection) -> Sequence[Row[Any]]:
+def causes(connection: Connection) -> Sequence[Sequence[Any]]:
     """Each distinct cause, with how many events have it, and the latest one's number and time."""
     letter = dead_letters.c
     figures = select(letter.cause, func.count(), func.max(letter.number), func.max(letter.time))
