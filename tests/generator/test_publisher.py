@@ -28,6 +28,7 @@ class Collector:
             self._has_failed = True
             raise OSError("unreachable")
         self.events += [Event.FromString(each.payload) for each in serialised]
+        return []
 
     def close(self):
         pass

@@ -10,7 +10,9 @@ import regex
 import torch
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.analysis import phrases
+from headsmith_generator.analysis.phrases import Phrases, has_phrase
+from headsmith_generator.writers.local.rules_constraint import RulesConstraint
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
@@ -173,10 +175,45 @@ async def test_a_ban_does_not_spread_to_its_stand_in():
         ("елка", "Ёлка", True),
         ("500", "1,500", False),
         ("won", "won't", False),
+        ("cafe", "Café shuts", False),
+        ("STRASSE", "Die Straße", True),
+        ("new york", "New\xa0 York’s mayor", True),
+        ("1", "1.5", False),
+        ("c++", "C++11", True),
+        ("東京", "新東京駅", True),
+        ("か", "が", False),
     ],
 )
 def test_a_phrase_is_found_as_a_reader_would_find_it(phrase, text, is_there):
-    assert bool(pattern_of((phrase,)).search(text)) == is_there
+    assert has_phrase(text, phrase) == is_there
+
+
+def test_of_phrases_that_overlap_the_first_and_longest_whole_one_is_found():
+    found = Phrases(("new", "new yorker", "york times"), ("New York",)).find_all(
+        "É New  York Times"
+    )
+    assert [tuple(each) for each in found] == [(2, 11, "New  York", "New York")]
+
+
+def test_compiled_lists_are_kept_only_up_to_a_size():
+    house = tuple(f"house {n}" for n in range(600))
+    first = phrases._automaton(house)
+    for number in range(150):
+        Phrases(tuple(f"{n} {number} is banned" for n in range(1000)), house)
+    assert len(phrases._automaton.cache) < 100
+    assert phrases._automaton(house) is first
+
+
+async def test_a_length_that_is_out_of_reach_ends_the_search_at_once(flan, monkeypatch):
+    steps, logit_bias = [], RulesConstraint.logit_bias
+    monkeypatch.setattr(
+        RulesConstraint,
+        "logit_bias",
+        lambda it: steps.append(len(it.basic.tokens)) or logit_bias(it),
+    )
+    response = await flan.generate(ruled(min_chars=600))
+    assert "too few for min_chars" in response.shortfall
+    assert max(steps) == 0
 
 
 async def test_a_real_model_meets_several_rules_at_once(flan):

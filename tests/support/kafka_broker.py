@@ -1,6 +1,5 @@
 """A real Apache Kafka broker on loopback: one KRaft node, with a plain and a secured listener."""
 
-import socket
 import subprocess
 import uuid
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from cryptography.hazmat.primitives import serialization as pem
 from kafka import KafkaAdminClient
 
 from tests.support.places import ROOT, missing, program
-from tests.support.processes import free_port, until
+from tests.support.processes import free_port, is_listening, until
 
 JARS = ROOT / ".tools/kafka"
 USER, PASSWORD = "desk", "a secret"
@@ -19,7 +18,8 @@ USER, PASSWORD = "desk", "a secret"
 class Broker:
     """A Kafka broker that a test can start, stop and create topics on."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, properties=""):
+        """`properties` replace the usual settings of the same names."""
         if not any(JARS.glob("kafka_*.jar")):
             missing("Kafka")
         self._java = [program("java"), "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
@@ -50,10 +50,13 @@ ssl.keystore.type=PEM
 ssl.keystore.location={folder}/key.pem
 log.dirs={folder}/data
 num.partitions=4
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
 offsets.topic.num.partitions=1
 offsets.topic.replication.factor=1
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=2097152
+{properties}
 """)
         storage = ["kafka.tools.StorageTool", "format", "-t", "HeadsmithTestCluster1A"]
         subprocess.run([*self._java, *storage, "-c", self._config], check=True)
@@ -81,8 +84,8 @@ log.cleaner.dedupe.buffer.size=2097152
 
     def _is_listening(self):
         assert self._process.poll() is None, (self._folder / "log").read_text()
-        with socket.socket() as probe:
-            return not probe.connect_ex(("127.0.0.1", int(self.address.split(":")[1])))
+        host, port = self.address.split(":")
+        return is_listening(int(port), host)
 
 
 @contextmanager

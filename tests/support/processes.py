@@ -65,6 +65,11 @@ def metric(server, name):
     return sum(values) if values else None
 
 
+def is_listening(port, host="127.0.0.1"):
+    with socket.socket() as probe:
+        return not probe.connect_ex((host, port))
+
+
 def free_port():
     """Return a port that is free now and that this process has not been given before."""
     for port in _PORTS:

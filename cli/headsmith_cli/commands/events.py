@@ -141,7 +141,7 @@ def list_(
         from headsmith_workflows.evaluator_calls import pages
 
         listed = 0
-        for page in pages(call, pb.ListSetAsideRequest()):
+        for page in pages(call, pb.ListSetAsideRequest(whole_payloads=True)):
             listed += len(page.events)
             for each in page.events:
                 when = f"{each.time.ToDatetime():%Y-%m-%d %H:%M}"

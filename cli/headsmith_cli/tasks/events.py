@@ -8,6 +8,7 @@ from headsmith_cli.terminal import report
 from headsmith_cli.views.progress import Bar
 from headsmith_evaluator.ingest.exports import ExportOptions
 from headsmith_evaluator.ingest.files import read_events
+from headsmith_evaluator.ingest.validation import ids_in
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.events.sinks import EvaluatorSink, SerialisedEvent, Sink, batches
 from headsmith_trainer.corpus.sources import FaultLog
@@ -24,8 +25,10 @@ class EventSender:
 
     def send(self, paths: Sequence[str], sink: Sink, bar: Bar) -> None:
         for batch in batches(self._read(paths)):
-            sink.send(batch)
-            self.events += len(batch)
+            refused = sink.send(batch)
+            for event, cause in refused:
+                self.faults.add(f"the event {ids_in(event.payload).event!r}: {cause}")
+            self.events += len(batch) - len(refused)
             bar.show("Sending events", self.events)
         self.faults.summarise()
 

@@ -645,7 +645,7 @@ Global___ListTestsRequest: _TypeAlias = ListTestsRequest  # noqa: Y015
 
 @_typing.final
 class ListTestsResponse(_message.Message):
-    """A page of tests."""
+    """A page of tests. It has fewer than `page_size` if more would pass 3 MiB."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1148,16 +1148,22 @@ class ListSetAsideRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WHOLE_PAYLOADS_FIELD_NUMBER: _builtins.int
     page_token: _builtins.str
     """From the previous response. Default: the first page."""
+    whole_payloads: _builtins.bool
+    """Cut no payload, though a page may then pass the 4 MiB that a gRPC client takes by default.
+    Default false, and always true over HTTP.
+    """
     def __init__(
         self,
         *,
         page_token: _builtins.str = ...,
+        whole_payloads: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token", "whole_payloads", b"whole_payloads"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1203,6 +1209,7 @@ class SetAsideEvent(_message.Message):
     CAUSE_FIELD_NUMBER: _builtins.int
     ARTICLE_ID_FIELD_NUMBER: _builtins.int
     PAYLOAD_FIELD_NUMBER: _builtins.int
+    PAYLOAD_CUT_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """For ReplaySetAside."""
     source: _builtins.str
@@ -1213,6 +1220,8 @@ class SetAsideEvent(_message.Message):
     """If it could be told."""
     payload: _builtins.bytes
     """The event as it arrived."""
+    payload_cut: _builtins.bool
+    """True if `payload` is only the first 3 MiB."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When it arrived."""
@@ -1226,10 +1235,11 @@ class SetAsideEvent(_message.Message):
         cause: _builtins.str = ...,
         article_id: _builtins.str = ...,
         payload: _builtins.bytes = ...,
+        payload_cut: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "cause", b"cause", "number", b"number", "payload", b"payload", "source", b"source", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "cause", b"cause", "number", b"number", "payload", b"payload", "payload_cut", b"payload_cut", "source", b"source", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -21,6 +21,7 @@ from headsmith_evaluator.store import (
 from headsmith_evaluator.store.database import Database, last_number
 from headsmith_evaluator.store.feedback_export import feedback_page
 from headsmith_evaluator.store.filters import storable
+from headsmith_evaluator.store.paging import PAGE_BYTES, first_page
 from headsmith_evaluator.store.pick_summaries import read_pick_report
 from headsmith_evaluator.store.replay import replay
 from headsmith_evaluator.store.schema import events
@@ -120,8 +121,9 @@ class Evaluator:
         search = ab_reports.Search(request.filter, request.article_id)
         with self.database.reading() as connection:
             tests = ab_reports.tests_by_id(connection, search, request.page_token, size + 1)
-        token = tests[size - 1].test_id if len(tests) > size else ""
-        return pb.ListTestsResponse(tests=tests[:size], next_page_token=token)
+        page = first_page(tests[:size])
+        token = page[-1].test_id if len(tests) > len(page) else ""
+        return pb.ListTestsResponse(tests=page, next_page_token=token)
 
     def _test(self, request: pb.GetTestRequest) -> pb.GetTestResponse:
         self.catch_up()
@@ -149,6 +151,11 @@ class Evaluator:
         with self.database.reading() as connection:
             listed = dead_letters.page(connection, int(token))
             more = listed and dead_letters.count(connection, after=listed[-1].number)
+        for each in () if request.whole_payloads else listed:
+            each.payload, each.payload_cut = (
+                each.payload[:PAGE_BYTES],
+                len(each.payload) > PAGE_BYTES,
+            )
         token = str(listed[-1].number) if more else ""
         return pb.ListSetAsideResponse(events=listed, next_page_token=token)
 

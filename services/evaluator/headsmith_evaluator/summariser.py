@@ -71,7 +71,8 @@ class Summariser:
 
     def _step(self) -> float:
         """Do one round of work, and return the seconds to wait before the next."""
-        if time.monotonic() - self._swept_at > _SWEEP_SECONDS:
+        # The sweep writes, so it also shows whether a lost database is more than a standby again.
+        if time.monotonic() - self._swept_at > _SWEEP_SECONDS or not self.database_is_up:
             with self._database.writing() as connection:
                 retention.expire_texts(connection, now() - self._retention)
             # Late events of deleted articles are erased too, here or by another process.

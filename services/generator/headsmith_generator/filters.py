@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.analysis.phrases import Phrases
 from headsmith_generator.style.cleanup import is_preamble, is_unclosed, tidy
 from headsmith_generator.style.edits import restyle, uniform_style
 from headsmith_generator.style.house import Style
@@ -12,6 +12,7 @@ from headsmith_generator.writers.base import Draft, Writer, WritingTask
 from headsmith_shared.text.language import foreign_language
 from headsmith_shared.text.words import fold, length_of, words_of
 
+_CHARACTERS_A_TOKEN = 4  # In English.
 _USUAL_LIMIT = 100  # Characters, beyond any that the request asks for, if it sets no limit.
 
 
@@ -44,6 +45,8 @@ class Filtered:
             cause = "the model's answer had no others that were new and within the rules"
         elif settings.width < task.count:
             cause = f"groups × beams is only {settings.width}"
+        elif not self.passed and task.rules.min_chars > _CHARACTERS_A_TOKEN * settings.max_tokens:
+            cause = f"{settings.max_tokens} tokens are too few for min_chars; raise max_tokens"
         elif task.rules.is_restrictive:
             cause = "the others were repeats, or could not be finished within the rules"
         else:
@@ -99,9 +102,9 @@ def _styled(written: str, task: WritingTask, style: Style) -> str:
     """The draft, tidied and in the house style. What the editor typed stays as they typed it."""
     text, prefix = restyle(tidy(written), style, task.article), task.rules.prefix
     for phrase in (each for each in task.rules.required if not each.islower()):
-        for found in pattern_of((phrase,)).finditer(text):
-            if found[0].lower() == phrase.lower():
-                text = text[: found.start()] + phrase + text[found.end() :]
+        for found in Phrases((phrase,)).find_all(text):
+            if found.text.lower() == phrase.lower():
+                text = text[: found.start] + phrase + text[found.end :]
     for attempt in (text, written):
         if fold(attempt[: len(prefix)]) == fold(prefix):
             return prefix + attempt[len(prefix) :]

@@ -28,7 +28,7 @@ from headsmith_generator.verification import SlotDrafts, verify_all, verify_best
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
-from headsmith_generator.worker_pool import WorkerPool
+from headsmith_generator.worker_pool import WorkerPool, in_thread, set_request_size
 from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
@@ -66,11 +66,12 @@ class Pipeline:
         self.house, self.limits = house, limits
         self.lexical: Verifier = LexicalVerifier()
         self.verifiers = VerifierChoice()
-        self._preparers = WorkerPool("prepare")
+        self._preparers = WorkerPool()
 
     async def generate(
         self, request: pb.GenerateRequest, writer: Writer, deadline: float = math.inf
     ) -> Generation:
+        set_request_size(request.ByteSize())
         # Validate.
         if not writer.has_search:
             refuse_search_settings(request.decoding)
@@ -98,7 +99,7 @@ class Pipeline:
         response, shortfalls = generate_response(request, writer, slots[0].written, ()), []
         for at, slot in enumerate(slots):
             among = verified.result[at] if verified.result else None
-            chosen, name = await asyncio.to_thread(slot.best, count, among), slot.task.slot
+            chosen, name = await in_thread(slot.best, count, among), slot.task.slot
             response.suggestions.extend(suggestion(e.draft, e.findings, name) for e in chosen)
             if len(chosen) < count:
                 cause = slot.filtered.shortfall(slot.task, writer, len(chosen)) + slot.refusal
@@ -111,6 +112,7 @@ class Pipeline:
         self, request: pb.CheckRequest, writer: Writer | None, deadline: float = math.inf
     ) -> pb.CheckResponse:
         """Verify a given headline. With no writer, it gets no scores and needs no model."""
+        set_request_size(request.ByteSize())
         headline = validate_check(request, self.limits)
         self._require_verifier(request)
         languages = writer.languages if writer else ("en",)
@@ -121,7 +123,7 @@ class Pipeline:
         scored: Written | str = "the request asked for no scores"
         if writer and not request.skip_scores:
             allow_any, brand = request.allow_any_language, request.article.brand
-            foreign = await asyncio.to_thread(foreign_language, article.text, languages)
+            foreign = await in_thread(foreign_language, article.text, languages)
             if foreign and not allow_any:
                 scored = f"no model here declares the language '{foreign}': see allow_any_language"
             else:
@@ -135,7 +137,7 @@ class Pipeline:
                 lambda each: each.verify(article, [request.headline], deadline),
             )
         [findings] = verified.result or await self.lexical.verify(article, [request.headline], 0)
-        style = await asyncio.to_thread(rules.warnings_for, request.headline, article)
+        style = await in_thread(rules.warnings_for, request.headline, article)
         response = check_response(request, findings, style, scored)
         response.model_version = writer.version if writer else ""
         response.verifier_version, response.unverified = verified.version, verified.why_not
@@ -148,6 +150,7 @@ class Pipeline:
         if len(writers) == 1:
             return writers[0]
         check_size(request.article, self.limits)
+        set_request_size(request.ByteSize())
         return await self._preparers.run(lambda: writer_for(request, writers))
 
     def describe(self, writer: Writer) -> pb.GetModelResponse:
@@ -166,7 +169,7 @@ class Pipeline:
     async def _write(self, task: WritingTask, writer: Writer, may_retry: bool) -> SlotDrafts:
         """Write once more if too few of the filtered headlines have only the article's names."""
         written = await writer.write(task)
-        filtered = await asyncio.to_thread(filter_drafts, written.drafts, task, writer)
+        filtered = await in_thread(filter_drafts, written.drafts, task, writer)
         candidates, refusal = await verify_all(self.lexical, task, filtered.distinct), ""
         inventions = sum(each.invents_a_name for each in candidates)
         if len(candidates) - inventions < task.count and may_retry:
@@ -239,4 +242,4 @@ async def _retry(
         second = await writer.write(task)
     except HeadsmithError as error:  # Too few headlines are better than none.
         return filtered, f". A second search was not possible: {error}"
-    return await asyncio.to_thread(filter_drafts, first.drafts + second.drafts, task, writer), ""
+    return await in_thread(filter_drafts, first.drafts + second.drafts, task, writer), ""

@@ -15,7 +15,7 @@ from headsmith_generator.options import PublishOptions
 from headsmith_generator.preparation import slots_of
 from headsmith_shared.errors import shorten
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
-from headsmith_shared.events.sinks import SerialisedEvent, Sink, batches
+from headsmith_shared.events.sinks import Refused, SerialisedEvent, Sink, batches
 
 log = structlog.get_logger()
 
@@ -71,9 +71,7 @@ class Publisher:
 
     def __init__(self, destination: Destination, registry: CollectorRegistry) -> None:
         self._sink, self._options = destination.sink, destination.options
-        self._waiting: deque[SerialisedEvent] = (
-            deque()
-        )  # An event stays here until the sink has it.
+        self._waiting = deque[SerialisedEvent]()  # An event stays here until the sink has it.
         self._bytes = 0
         self._changed = threading.Condition()
         self._closed = False
@@ -113,17 +111,30 @@ class Publisher:
         pause = 0.1
         while batch := self._next_batch():
             try:
-                self._sink.send(batch)
+                lost = self._send(batch)
             except Exception as error:  # Whatever it is, the next attempt may fare better.
                 log.warning("cannot publish", cause=shorten(error), buffered=len(self._waiting))
                 time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
                 continue
             pause = 0.1
-            self._published.inc(len(batch))
+            self._published.inc(len(batch) - len(lost))
+            self._dropped.inc(len(lost))
+            for event, cause in lost:
+                log.warning("event dropped", article_id=event.key, cause=cause)
             with self._changed:
                 self._bytes -= sum(len(self._waiting.popleft().payload) for _ in batch)
                 self._changed.notify_all()
         self._sink.close()
+
+    def _send(self, batch: list[SerialisedEvent]) -> Refused:
+        """An event that is refused may only be too large, so it is tried without its text."""
+        shortened = []
+        for event, _ in self._sink.send(batch):
+            decoded = events_pb2.Event.FromString(event.payload)
+            decoded.generation.article_text_cut |= bool(decoded.generation.article_text)
+            decoded.generation.article_text = ""
+            shortened.append(event._replace(payload=decoded.SerializeToString()))
+        return self._sink.send(shortened) if shortened else []
 
     def _next_batch(self) -> list[SerialisedEvent]:
         """The next events to send. Empty once the publisher is closed."""

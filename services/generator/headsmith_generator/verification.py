@@ -1,6 +1,5 @@
 """The verify stage: which of a request's headlines a verifier is asked about, and which stay."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ from headsmith_generator.filters import Filtered
 from headsmith_generator.ranking import Candidate, Reranker
 from headsmith_generator.verifiers.base import Verifier
 from headsmith_generator.verifiers.hedges import wrong_subjects
+from headsmith_generator.worker_pool import in_thread
 from headsmith_generator.writers.base import Draft, WritingTask, Written
 
 _LIKELY_FALSE = 0.5  # With less support, a headline is more likely false than true.
@@ -41,7 +41,7 @@ async def verify_best(verifier: Verifier, slots: Sequence[SlotDrafts]) -> list[l
     Findings do not depend on the slot, so a headline that several slots have is verified once.
     """
     task = slots[0].task
-    bests = await asyncio.to_thread(lambda: [e.best(task.count + verifier.spares) for e in slots])
+    bests = await in_thread(lambda: [e.best(task.count + verifier.spares) for e in slots])
     drafts = {each.draft.text: each.draft for best in bests for each in best}
     verified = await verify_all(verifier, task, list(drafts.values()))
     findings = {each.draft.text: each.findings for each in verified}

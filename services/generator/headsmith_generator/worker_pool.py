@@ -1,23 +1,62 @@
-"""Threads for the slow text work of requests, which would otherwise block the event loop."""
+"""Threads for the slow text work of requests, which would otherwise block the event loop.
+
+Requests of each size have their own threads, so that a small one never queues behind a large one.
+"""
 
 import asyncio
+import threading
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from typing import ParamSpec, TypeVar
 
 T = TypeVar("T")
+P = ParamSpec("P")
+
+_LARGEST = (32 * 1024, 256 * 1024)  # The bytes of a request in each size class but the last.
+# More threads for large requests would only take the interpreter lock from the small ones.
+_THREADS = [ThreadPoolExecutor(count, "text") for count in (4, 1, 1)]
+_size_class = ContextVar("size_class", default=0)
+_abandoned = ContextVar[threading.Event | None]("abandoned", default=None)
+
+
+def set_request_size(size: int) -> None:
+    """Choose the threads for the rest of this task, and for the tasks that it starts."""
+    _size_class.set(bisect_left(_LARGEST, size))
+
+
+async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """If the call is cancelled, its work never starts, or ends at `stop_if_abandoned`."""
+    context, abandoned = copy_context(), threading.Event()
+    context.run(_abandoned.set, abandoned)
+    try:
+        running = _THREADS[_size_class.get()].submit(context.run, work, *args, **kwargs)
+        return await asyncio.wrap_future(running)
+    finally:
+        abandoned.set()
+
+
+def stop_if_abandoned() -> None:
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError
 
 
 class WorkerPool:
-    """Two threads, and a count of the requests that they hold, which admission control needs."""
+    """One stage's use of the threads, which admission control needs to know."""
 
-    def __init__(self, name: str) -> None:
-        self._threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix=name)
-        self.pending = 0
+    def __init__(self) -> None:
+        self._pending = Counter[int]()
+
+    @property
+    def pending(self) -> int:
+        """The requests in this stage that the current one would have to wait for."""
+        return self._pending[_size_class.get()]
 
     async def run(self, work: Callable[[], T]) -> T:
-        self.pending += 1
+        self._pending[size_class := _size_class.get()] += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+            return await in_thread(work)
         finally:
-            self.pending -= 1
+            self._pending[size_class] -= 1

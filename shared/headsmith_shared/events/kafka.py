@@ -3,14 +3,19 @@
 import logging
 import re
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from kafka.net.compat import KafkaNetClient
 
 from headsmith_shared.errors import invalid_setting, shorten
 
 MAX_EVENT_BYTES = 900 * 1024  # Under the 1 MiB that a broker accepts by default.
 _MAX_CAUSES = 2
+
+Client = TypeVar("Client")
 
 
 class _BootstrapErrors(logging.Handler):
@@ -36,6 +41,26 @@ class _BootstrapErrors(logging.Handler):
 
 
 _BOOTSTRAP_ERRORS = _BootstrapErrors()
+
+
+def connect(kind: Callable[..., Client], *topics: str, **settings: Any) -> Client:
+    """Make a producer or a consumer.
+
+    If it cannot reach a broker, kafka-python 3.0 raises an error from the constructor, and leaves
+    its thread and sockets open. They are closed here.
+    """
+    networks = []
+
+    def network(**configs: Any) -> KafkaNetClient:
+        networks.append(KafkaNetClient(**configs))
+        return networks[-1]
+
+    try:
+        return kind(*topics, **settings, kafka_client=network)
+    except BaseException:
+        for each in networks:
+            each.close()
+        raise
 
 
 def explain(error: Exception) -> str:

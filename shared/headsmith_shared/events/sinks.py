@@ -6,15 +6,28 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from kafka import KafkaProducer
-from kafka.errors import KafkaError
+from kafka.errors import (
+    CorruptRecordError,
+    InvalidRecordError,
+    KafkaError,
+    MessageSizeTooLargeError,
+    RecordListTooLargeError,
+)
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.events.kafka import KafkaOptions, explain
+from headsmith_shared.events.kafka import KafkaOptions, connect, explain
 
 _BATCH_EVENTS = 5000
 _BATCH_BYTES = 4 * 1024 * 1024
 _SEND_SECONDS = 30
+# The fault is in an event, so sending it again would not help. It fails its whole batch.
+_REFUSALS = (
+    MessageSizeTooLargeError,
+    RecordListTooLargeError,
+    InvalidRecordError,
+    CorruptRecordError,
+)
 
 
 class SerialisedEvent(NamedTuple):
@@ -22,6 +35,9 @@ class SerialisedEvent(NamedTuple):
 
     key: str  # Events with one key keep their order. It is the article's id, if there is one.
     payload: bytes
+
+
+Refused = list[tuple[SerialisedEvent, str]]  # Each with its cause.
 
 
 def batches(events: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]]:
@@ -40,8 +56,8 @@ def batches(events: Iterable[SerialisedEvent]) -> Iterator[list[SerialisedEvent]
 class Sink(Protocol):
     """A destination to which events can be sent."""
 
-    def send(self, events: Sequence[SerialisedEvent]) -> None:
-        """Returns once all the events are stored, or raises `HeadsmithError`."""
+    def send(self, events: Sequence[SerialisedEvent]) -> Refused:
+        """Store the events and return those that can never be, or raise `HeadsmithError`."""
 
     def close(self) -> None: ...
 
@@ -53,7 +69,7 @@ class EvaluatorSink:
         self._record = record
         self.results = Counter[str]()
 
-    def send(self, events: Sequence[SerialisedEvent]) -> None:
+    def send(self, events: Sequence[SerialisedEvent]) -> Refused:
         response = self._record(pb.RecordRequest(payloads=[each.payload for each in events]))
         self.results.update(
             stored=response.stored,
@@ -61,6 +77,7 @@ class EvaluatorSink:
             dropped=response.dropped,
             set_aside=len(response.set_aside),
         )
+        return []  # The evaluator keeps even a bad event.
 
     def close(self) -> None:
         """There is nothing to close, because the caller owns the connection."""
@@ -76,25 +93,36 @@ class KafkaSink:
         self._options, self._settings = options, options.client_settings()
         self._producer: KafkaProducer | None = None
 
-    def send(self, events: Sequence[SerialisedEvent]) -> None:
+    def send(self, events: Sequence[SerialisedEvent]) -> Refused:
         try:
-            self._producer = self._producer or KafkaProducer(
-                **self._settings,
-                batch_size=256 * 1024,
-                linger_ms=20,
-                max_block_ms=10_000,
-                request_timeout_ms=10_000,
-                delivery_timeout_ms=_SEND_SECONDS * 1000,
-            )
-            topic = self._options.topic
-            sent = [self._producer.send(topic, data, key.encode() or None) for key, data in events]
-            self._producer.flush(_SEND_SECONDS)
-            for each in sent:
-                each.get(timeout=0)
+            suspects = self._try(events)
+            return [refused for each, _ in suspects for refused in self._try([each])]
         except (KafkaError, OSError) as error:
             self.close()  # Otherwise the producer's queue would grow with each attempt.
             message = f"cannot send to Kafka at {self._options.brokers}: {explain(error)}"
             raise HeadsmithError(Reason.NOT_SERVING, message) from None
+
+    def _try(self, events: Sequence[SerialisedEvent]) -> Refused:
+        self._producer = producer = self._producer or connect(
+            KafkaProducer,
+            **self._settings,
+            batch_size=256 * 1024,
+            linger_ms=20,
+            max_block_ms=10_000,
+            request_timeout_ms=10_000,
+            delivery_timeout_ms=_SEND_SECONDS * 1000,
+        )
+        topic, refused = self._options.topic, Refused()
+        sent = [producer.send(topic, data, key.encode() or None) for key, data in events]
+        producer.flush(_SEND_SECONDS)
+        for event, result in zip(events, sent, strict=True):
+            try:
+                result.get(timeout=0)
+            except _REFUSALS as error:
+                refused.append(
+                    (event, f"Kafka refuses its {len(event.payload):,} bytes: {explain(error)}")
+                )
+        return refused
 
     def close(self) -> None:
         if producer := self._producer:

@@ -13,6 +13,13 @@ from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, sho
 from headsmith_shared.rpc import wire
 
 _LONGEST_TIMEOUT_SECONDS = 1e7  # One much longer overflows in gRPC.
+# During a call, each side pings the other, so that a dead peer is noticed within 40 s.
+KEEPALIVE = (
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Connection:
             ("grpc.max_receive_message_length", 64 * 1024 * 1024),
             ("grpc.max_reconnect_backoff_ms", 5000),
             ("grpc.lb_policy_name", "round_robin"),  # Over all the addresses that the name has.
+            *KEEPALIVE,
         ]
         # gRPC would send even a call to this machine through `https_proxy`, article and all.
         if wire.is_loopback(self.address.rpartition(":")[0]):

@@ -12,6 +12,7 @@ from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc import wire
 from headsmith_shared.rpc.auth import Credentials, Tls
 from headsmith_shared.rpc.calls import CallTracker, Method
+from headsmith_shared.rpc.channel import KEEPALIVE
 from headsmith_shared.rpc.service import Service
 
 
@@ -26,6 +27,8 @@ class GrpcPort:
         options = [
             ("grpc.so_reuseport", 0),  # Else a second server would silently share the port.
             ("grpc.max_receive_message_length", max(s.max_message_bytes for s in services)),
+            ("grpc.http2.min_ping_interval_without_data_ms", 10_000),  # Allow clients' pings.
+            *KEEPALIVE,
         ]
         if connection_seconds:  # Only a new connection makes a client look for new replicas.
             options.append(("grpc.max_connection_age_ms", round(1000 * connection_seconds)))

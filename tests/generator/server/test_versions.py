@@ -41,6 +41,7 @@ class Newsroom:
 
     def send(self, events):
         self.events += [Event.FromString(each.payload) for each in events]
+        return []
 
     def close(self):
         pass

@@ -311,3 +311,13 @@ def test_mlflow_gets_one_run_however_often_it_resumes(small_corpus, tmp_path, mo
     assert [(each.step, each.value) for each in losses] == steps_of(
         tmp_path / "out", "step", "loss"
     )
+
+    client.delete_experiment(found.info.experiment_id)
+    with open_run(recipe_of(*SPECK, **keys | {"out": tmp_path / "next"})) as run:
+        Tracker(uri, run, (notes := []).append).send("FINISHED")
+    assert notes == [
+        "MLflow's experiment 'headsmith' is deleted, so this run goes to 'headsmith-2'"
+    ]
+    assert (
+        len(client.search_runs([client.get_experiment_by_name("headsmith-2").experiment_id])) == 1
+    )

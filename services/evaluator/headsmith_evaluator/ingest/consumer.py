@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import structlog
-from kafka import KafkaConsumer, TopicPartition
+from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry, Gauge
 
 from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.times import DAY, now
 from headsmith_shared.errors import HeadsmithError, shorten
-from headsmith_shared.events.kafka import KafkaOptions, explain
+from headsmith_shared.events.kafka import KafkaOptions, connect, explain
 
 log = structlog.get_logger()
 
@@ -23,6 +23,18 @@ _BATCH_SECONDS = 0.5
 _RETRY_SECONDS = 1
 _LAG_SECONDS = 5
 _TIMEOUT_MS = 5000
+
+
+class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Notes when a consumer has joined its group, which may have no partition left for it."""
+
+    has_joined = False
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self.has_joined = True
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        pass
 
 
 class Consumer:
@@ -51,15 +63,17 @@ class Consumer:
             "headsmith_consumer_lag", "Events not yet stored.", ["partition"], registry=registry
         )
         self._connected = Gauge(
-            "headsmith_kafka_connected", "1 while the brokers answer.", registry=registry
+            "headsmith_kafka_connected", "1 while the topic can be read.", registry=registry
         )
         self._measured_at = 0.0
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                consumer = KafkaConsumer(self._topic, **self._settings)
+                consumer = connect(KafkaConsumer, **self._settings)
                 try:
+                    self._membership = _Membership()
+                    consumer.subscribe([self._topic], listener=self._membership)
                     while not stop.is_set():
                         self._consume(consumer, stop)
                 finally:
@@ -96,12 +110,16 @@ class Consumer:
     def _measure_lag(self, consumer: KafkaConsumer, unstored: dict[TopicPartition, int]) -> None:
         if time.monotonic() - self._measured_at < _LAG_SECONDS:
             return
-        lags = None
+        own, lags = consumer.assignment(), None
         with suppress(KafkaError):
-            ends = consumer.end_offsets(list(consumer.assignment()), timeout_ms=_TIMEOUT_MS)
-            stored = {at: consumer.position(at, timeout_ms=_TIMEOUT_MS) for at in ends} | unstored
-            lags = {at: end - stored[at] for at, end in ends.items() if stored[at] is not None}
-        self._connected.set(lags is not None)
+            # Asking about no partition would succeed without a broker.
+            asked = list(own or [TopicPartition(self._topic, 0)])
+            ends = consumer.end_offsets(asked, timeout_ms=_TIMEOUT_MS)
+            stored = {at: consumer.position(at, timeout_ms=_TIMEOUT_MS) for at in own} | unstored
+            lags = {at: ends[at] - stored[at] for at in own if stored[at] is not None}
+        # A partition has a high-water mark once a fetch from it has succeeded.
+        has_fetched = not own or any(consumer.highwater(at) is not None for at in own)
+        self._connected.set(lags is not None and self._membership.has_joined and has_fetched)
         if lags is not None:
             self._lag.clear()
             for at, lag in lags.items():

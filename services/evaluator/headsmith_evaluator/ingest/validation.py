@@ -86,7 +86,7 @@ def decode(payload: bytes) -> Event:
     Protobuf is tried first, because an event whose id has 123 bytes starts with a newline and a
     brace, and so looks like JSON.
     """
-    if not payload:
+    if not (payload := _unframed(payload)):
         raise BadEvent("it is empty")
     if payload[0] != ord("{"):
         with suppress(DecodeError):
@@ -108,7 +108,7 @@ def ids_in(payload: bytes) -> Ids:
         content = MessageToDict(decode(payload), preserving_proto_field_name=True)
     except Exception:  # Decoding can fail, and so can converting a time that is out of range.
         with suppress(ValueError, RecursionError):
-            content = json.loads(payload)
+            content = json.loads(_unframed(payload))
 
     def find(holder: Any, name: str) -> Any:
         camel = name[0] + name.title().replace("_", "")[1:]
@@ -122,6 +122,19 @@ def ids_in(payload: bytes) -> Ids:
 
 def as_id(text: str) -> str:
     return text if text.isprintable() and len(text) <= MAX_LABEL_CHARACTERS else ""
+
+
+def _unframed(payload: bytes) -> bytes:
+    """The event without the header that Confluent's Schema Registry serializers put before it.
+
+    That is a zero, which cannot start an event, and a schema's id in four bytes. For protobuf, the
+    message's path in its schema follows: its length and then its indexes, as zigzag varints.
+    """
+    if len(payload) < 6 or payload[0]:
+        return payload
+    if (rest := payload[5:]).startswith(b"{"):
+        return rest
+    return rest[1 + rest[0] // 2 :]  # No schema has so many messages that a varint needs two bytes.
 
 
 def _looks_like_json(payload: bytes) -> bool:

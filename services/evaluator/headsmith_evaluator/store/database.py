@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,16 @@ from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, sho
 
 _WRITERS_LOCK = 0x68656164  # Any number that no other user of the database locks.
 _LOCK_SECONDS = 30  # How long a writer waits for its turn.
+# The server ends the transaction of a writer that has frozen or vanished, which frees the lock. The
+# settings are local, since behind PgBouncer the next transaction may have another connection.
+_TAKE_THE_LOCK = (
+    f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s';"
+    "SET LOCAL idle_in_transaction_session_timeout = '20s';"
+    "SET LOCAL tcp_user_timeout = '20s'; SET LOCAL tcp_keepalives_idle = '10s';"
+    f"SET LOCAL tcp_keepalives_interval = '5s'; SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
+)
+_SEVERAL_HOSTS = re.compile(r"(postgres[^/]*://(?:.*@)?)([^/?@]+,[^/?@]+)((?:[/?][^@]*)?)")
+_READ_ONLY = "25006"  # The SQLSTATE of a write to a standby.
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
@@ -32,7 +43,7 @@ class Database:
         """`location` is a file or a URL. The tables are created, or brought up to date."""
         url = _url(location)
         self._is_sqlite = url.drivername == "sqlite"
-        self.name = str(url.database if self._is_sqlite else url.set(query={}))
+        self.name = str(url.database if self._is_sqlite else _without_options(url))
         self._engine = _sqlite(url) if self._is_sqlite else _postgresql(url)
         self._write_lock = threading.Lock()
         self.wal_is_due = False
@@ -52,8 +63,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         with self._write_lock, self._connection() as connection:
-            lock = f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else lock)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else _TAKE_THE_LOCK)
             yield connection
 
     def truncate_wal(self, patience: float = 0) -> None:
@@ -80,6 +90,8 @@ class Database:
             with self._engine.begin() as connection:
                 yield connection
         except _OUTAGES as error:
+            if getattr(getattr(error, "orig", None), "sqlstate", None) == _READ_ONLY:
+                self._engine.dispose()  # New connections may reach the new primary.
             message = f"the database {self.name} is unavailable: {cause_of(error)}"
             raise HeadsmithError(Reason.DATABASE_UNAVAILABLE, message) from None
 
@@ -128,7 +140,7 @@ def _url(location: str) -> sql.URL:
     if "://" not in location:
         return sql.URL.create("sqlite", database=str(Path(location).expanduser()))
     try:
-        url = sql.make_url(location)
+        url = _parse(location)
     except (exc.ArgumentError, ValueError):
         url = sql.URL.create("unreadable")
     if url.get_backend_name() in ("postgres", "postgresql"):
@@ -136,6 +148,26 @@ def _url(location: str) -> sql.URL:
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
         return url
     raise invalid_setting("--database is a file, or postgresql://USER:PASSWORD@HOST:PORT/NAME")
+
+
+def _parse(location: str) -> sql.URL:
+    """SQLAlchemy takes several hosts only in the query, where libpq takes them before the path."""
+    if not (several := _SEVERAL_HOSTS.fullmatch(location)):
+        return sql.make_url(location)
+    url = sql.make_url(several[1] + several[3])
+    hosts = [sql.make_url(f"postgresql://{each}") for each in several[2].split(",")]
+    names, ports = (str(e.host) for e in hosts), (str(e.port or 5432) for e in hosts)
+    listed = {
+        "host": ",".join(names),
+        "port": ",".join(ports),
+        "target_session_attrs": "read-write",
+    }
+    return url.set(query={**listed, **url.query})
+
+
+def _without_options(url: sql.URL) -> sql.URL:
+    """The options may hold a password."""
+    return url.set(host=url.host or url.normalized_query.get("host", [""])[0], query={})
 
 
 def _sqlite(url: sql.URL) -> sql.Engine:
@@ -164,7 +196,14 @@ def _postgresql(url: sql.URL) -> sql.Engine:
     # Without these, a server that vanished from the network would be waited for indefinitely.
     defaults = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
     url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
-    return sql.create_engine(url, hide_parameters=True, pool_pre_ping=True, client_encoding="utf8")
+    return sql.create_engine(
+        url,
+        hide_parameters=True,
+        pool_pre_ping=True,
+        client_encoding="utf8",
+        # Behind PgBouncer in transaction mode, a prepared statement may be on another connection.
+        connect_args={"prepare_threshold": None},
+    )
 
 
 def cause_of(error: exc.SQLAlchemyError) -> str:

@@ -13,11 +13,11 @@ from sqlalchemy import ColumnElement, Connection, func, select, update
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, as_id, decode, ids_in
 from headsmith_evaluator.store.database import among, insert, last_number
+from headsmith_evaluator.store.paging import first_page
 from headsmith_evaluator.store.schema import dead_letters, deleted_articles, events
 from headsmith_evaluator.times import now, timestamp
 
 _PAGE_EVENTS = 500
-_PAGE_BYTES = 2 * 1024 * 1024
 
 PENDING = dead_letters.c.payload.is_not(None)
 
@@ -45,22 +45,18 @@ def page(
     query = select(dead_letters).where(PENDING, dead_letters.c.number > after)
     if numbers:
         query = query.where(among(connection, dead_letters.c.number, numbers))
-    listed, size = [], 0
     with connection.execute(query.order_by(dead_letters.c.number).limit(_PAGE_EVENTS)) as rows:
-        for row in rows:
-            listed.append(
-                pb.SetAsideEvent(
-                    number=row.number,
-                    time=timestamp(row.time),
-                    source=row.source,
-                    cause=row.cause,
-                    article_id=row.article_id,
-                    payload=row.payload,
-                )
+        return first_page(
+            pb.SetAsideEvent(
+                number=row.number,
+                time=timestamp(row.time),
+                source=row.source,
+                cause=row.cause,
+                article_id=row.article_id,
+                payload=row.payload,
             )
-            if (size := size + len(row.payload)) > _PAGE_BYTES:
-                break
-    return listed
+            for row in rows
+        )
 
 
 def count(connection: Connection, after: int = 0) -> int:

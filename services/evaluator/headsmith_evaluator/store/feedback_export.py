@@ -10,12 +10,12 @@ from headsmith_evaluator.picks.feedback import from_pick, from_test
 from headsmith_evaluator.store.ab_reports import Search, tests_by_id
 from headsmith_evaluator.store.database import among
 from headsmith_evaluator.store.filters import matching, storable
+from headsmith_evaluator.store.paging import PAGE_BYTES
 from headsmith_evaluator.store.pick_summaries import events_by_article
 from headsmith_evaluator.store.schema import article_texts, articles, events
 from headsmith_shared.errors import invalid_setting
 
 _PAGE = 200
-_PAGE_BYTES = 3 * 1024 * 1024  # Under the 4 MiB that a gRPC client accepts by default.
 
 FeedbackById = dict[str, pb.Feedback | None]  # By a test's id, or an article's and its slot.
 
@@ -35,7 +35,7 @@ def feedback_page(
             if number := texts.get(feedback.article_id):
                 text = select(article_texts.c.text).where(article_texts.c.number == number)
                 feedback.article_text = (connection.scalar(text) or b"").decode()
-            if (size := size + feedback.ByteSize()) > _PAGE_BYTES and page.feedback:
+            if (size := size + feedback.ByteSize()) > PAGE_BYTES and page.feedback:
                 return page
             page.feedback.append(feedback)
         page.next_page_token = f"{kind}:{key}"

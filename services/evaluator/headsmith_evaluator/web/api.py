@@ -10,7 +10,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.documents import split_document
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc.calls import Method
-from headsmith_shared.rpc.http_port import HttpPort, read_body
+from headsmith_shared.rpc.http_port import HttpPort, read_body, read_query
 
 _READS = {
     "/v1/picks": "GetPickReport",
@@ -19,7 +19,6 @@ _READS = {
     "/v1/test": "GetTest",
     "/v1/weights": "GetWeights",
     "/v1/feedback": "ExportFeedback",
-    "/v1/set-aside": "ListSetAside",
 }
 _PROTOBUF = ("application/protobuf", "application/x-protobuf")
 
@@ -28,8 +27,14 @@ def add_routes(http: HttpPort, methods: Mapping[str, Method]) -> None:
     http.expose("POST", "/v1/events", methods["Record"], _read_events)
     http.expose("POST", "/v1/set-aside/replay", methods["ReplaySetAside"])
     http.expose("POST", "/v1/articles/delete", methods["DeleteArticle"])
+    http.expose("GET", "/v1/set-aside", methods["ListSetAside"], _read_with_whole_payloads)
     for path, name in _READS.items():
         http.expose("GET", path, methods[name])
+
+
+async def _read_with_whole_payloads(http: web.Request, kind: type[Message]) -> Message:
+    (request := await read_query(http, kind)).MergeFrom(pb.ListSetAsideRequest(whole_payloads=True))
+    return request
 
 
 async def _read_events(http: web.Request, _: type[Message]) -> Message:

@@ -9,6 +9,7 @@ from headsmith_generator.analysis.language import language_of
 from headsmith_generator.analysis.numbers import numbers_in
 from headsmith_generator.analysis.quantities import Number, NumberIndex
 from headsmith_generator.analysis.words import Word, words_in
+from headsmith_generator.worker_pool import stop_if_abandoned
 from headsmith_shared.text.dateline import dateline_in
 from headsmith_shared.text.language import language_given
 from headsmith_shared.text.sentences import sentences_of
@@ -22,15 +23,16 @@ class ArticleIndex:
     def __init__(self, text: str, expected: Collection[str] = ()) -> None:
         """A short text is taken to be in an `expected` language, unless it clearly is not."""
         self.text, self.language = text, language_of(language_given(text, expected))
-        self.sentences = [
-            sentence
-            for paragraph in text.splitlines()
-            for sentence in sentences_of(paragraph, self.language.code)
-        ]
-        self.words = [words_in(sentence) for sentence in self.sentences]
+        self.sentences, self.words = list[str](), list[list[Word]]()
+        for paragraph in text.splitlines():
+            for sentence in sentences_of(paragraph, self.language.code):
+                stop_if_abandoned()
+                self.sentences.append(sentence)
+                self.words.append(words_in(sentence))
         by_key = defaultdict[str, set[int]](set)
         numbers: list[tuple[int, Number]] = []  # Each with its sentence.
         for at, (sentence, words) in enumerate(zip(self.sentences, self.words, strict=True)):
+            stop_if_abandoned()
             for index, word in enumerate(words):
                 by_key[word.key].add(at)
                 if amount := self.language.amounts.get(word.key):

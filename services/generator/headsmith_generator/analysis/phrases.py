@@ -1,47 +1,102 @@
-"""Finding whole words and phrases in any letter case."""
+"""Finding whole words and phrases in any letter case, with an Aho-Corasick automaton."""
 
-from functools import lru_cache
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 from unicodedata import normalize
 
+import ahocorasick
 import regex
+from cachetools import LRUCache, cached
 
 from headsmith_shared.text.words import UNSPACED
 
-WORD_CHARACTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
-_IN_A_WORD = regex.compile(f"(?V1){WORD_CHARACTER}")
-_ALIKE = {" ": r"\s+"} | {
-    each: f"[{kind}]"
-    for kind in ("'‘’\"“”„«»", "\\-\u2010\u2011", "её")
-    for each in kind
-    if each != "\\"
-}
+_WORD_CHARACTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
+_IN_A_WORD = regex.compile(f"(?V1){_WORD_CHARACTER}")
+# The places that are no phrase's end: "500" is not found in "1,500", nor "won" in "won't".
+_WITHIN_A_WORD = regex.compile(
+    rf"(?V1)(?<={_WORD_CHARACTER})(?={_WORD_CHARACTER}|'t\b)|(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)"
+)
+_ALIKE = str.maketrans(dict.fromkeys('‘’"“”„«»', "'") | {"\u2010": "-", "\u2011": "-", "ё": "е"})
+_CACHED_BYTES = 32 * 1024 * 1024
+
+
+class Found(NamedTuple):
+    """A phrase in a text."""
+
+    start: int
+    end: int
+    text: str  # As the text has it.
+    phrase: str  # As it was listed.
+
+
+class Phrases:
+    """Finds the phrases of some lists. The time does not depend on how long the lists are."""
+
+    def __init__(self, *lists: tuple[str, ...]) -> None:
+        self._automata = [_automaton(each) for each in lists if each]
+
+    def find_all(self, text: str) -> Iterator[Found]:
+        """From left to right. Of phrases that overlap, the first and longest is found."""
+        key, places = _key(text) if self._automata else ("", ())
+        hits = [
+            (last + 1 - length, -last - 1, phrase)
+            for automaton in self._automata
+            for last, (length, phrase) in automaton.iter(key)
+        ]
+        done = 0
+        for first, negative_end, phrase in sorted(hits):
+            ends = first, -negative_end
+            is_whole = all(places[at] >= 0 and not _WITHIN_A_WORD.match(key, at) for at in ends)
+            if is_whole and first >= done:
+                start, end, done = places[first], places[ends[1]], ends[1]
+                yield Found(start, end, text[start:end], phrase)
+
+    def find(self, text: str) -> Found | None:
+        return next(self.find_all(text), None)
 
 
 def is_in_word(character: str) -> bool:
     return bool(_IN_A_WORD.match(character))
 
 
-@lru_cache(maxsize=512)
-def pattern_of(phrases: tuple[str, ...]) -> regex.Pattern[str]:
-    """A pattern that matches any of the phrases, or nothing if there are none."""
-    options = map(_expression, sorted(phrases, key=len, reverse=True))
-    return regex.compile("|".join(options) or "(?!)", regex.V1 | regex.IGNORECASE)
+def has_phrase(text: str, phrase: str) -> bool:
+    return Phrases((phrase,)).find(text) is not None
 
 
-def _expression(phrase: str) -> str:
-    """A whole phrase only: "500" is not found in "1,500", nor "won" in "won't"."""
-    before = (
-        rf"(?<!{WORD_CHARACTER})" * is_in_word(phrase[0]) + r"(?<!\d[.,])" * phrase[0].isdigit()
-    )
-    after = (
-        rf"(?!{WORD_CHARACTER}|['’]t\b)" * is_in_word(phrase[-1])
-        + r"(?![.,]\d)" * phrase[-1].isdigit()
-    )
-    return before + "".join(map(_either_way, phrase)) + after
+def are_alike(one: str, other: str) -> bool:
+    return one == other or _key(one)[0] == _key(other)[0]
 
 
-def _either_way(character: str) -> str:
-    if alike := _ALIKE.get(character.lower()):
-        return alike
-    apart = normalize("NFD", character)
-    return regex.escape(character) if apart == character else f"(?:{character}|{apart})"
+def _bytes_of(automaton: ahocorasick.Automaton) -> int:
+    """Its nodes, and about what Python takes for its phrases and its entry in the cache."""
+    figures = automaton.get_stats()
+    return int(figures["total_size"] + 8 * figures["nodes_count"] + 200 * len(automaton) + 1000)
+
+
+@cached(LRUCache(_CACHED_BYTES, _bytes_of), lock=threading.Lock())
+def _automaton(phrases: tuple[str, ...]) -> ahocorasick.Automaton:
+    automaton = ahocorasick.Automaton()
+    for phrase in reversed(phrases):  # Of two that are alike, the first stays.
+        key = _key(phrase)[0]
+        automaton.add_word(key, (len(key), phrase))
+    automaton.make_automaton()
+    return automaton
+
+
+def _key(text: str) -> tuple[str, Sequence[int]]:
+    """The text as it is compared, and where in the text each place of that is.
+
+    A place inside one of the text's characters, as between a letter and its accent, is -1.
+    """
+    if text.isascii() and text.isprintable() and "  " not in text:
+        return text.lower().replace('"', "'"), range(len(text) + 1)
+    parts, places = list[str](), list[int]()
+    for at, character in enumerate(text):
+        part = (
+            " " if character.isspace() else normalize("NFD", character.casefold().translate(_ALIKE))
+        )
+        if part != " " or parts[-1:] != [" "]:
+            parts.append(part)
+            places += [at] + [-1] * (len(part) - 1)
+    return "".join(parts), [*places, len(text)]

@@ -1,12 +1,14 @@
 """A request's rules, merged with those of its brand's house style and its slot."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.analysis.phrases import is_in_word, pattern_of
+from headsmith_generator.analysis.phrases import Phrases, has_phrase, is_in_word
 from headsmith_generator.analysis.spans import warning
 from headsmith_generator.style.edits import edits_for
 from headsmith_generator.style.house import MAX_PHRASE_CHARACTERS, HouseStyle, Slot, Style
@@ -15,6 +17,7 @@ from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 from headsmith_shared.text.words import characters_of, length_of
 
 _MOST_REQUIRED, _MOST_BANNED, _MOST_AVOIDED = 8, 1000, 64
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,18 @@ class ResolvedRules:
     max_chars: int | None = None
     min_chars: int = 0
     required: tuple[str, ...] = ()
-    banned: tuple[str, ...] = ()
+    # The request's and the house's stay apart, so that the house's is compiled only once.
+    ban_lists: tuple[tuple[str, ...], ...] = ()
     prefix: str = ""
     avoided: tuple[str, ...] = ()
+
+    @cached_property
+    def banned(self) -> tuple[str, ...]:
+        return sum(self.ban_lists, ())
+
+    @cached_property
+    def bans(self) -> Phrases:
+        return Phrases(*self.ban_lists)
 
     @property
     def is_restrictive(self) -> bool:
@@ -45,10 +57,12 @@ class ResolvedRules:
         if length < self.min_chars:
             message = f"It has {length} characters, and needs {self.min_chars}."
             yield warning(pb.WARNING_KIND_LENGTH, headline, end, end, message)
-        for found in pattern_of(self.banned).finditer(headline):
-            yield warning(pb.WARNING_KIND_BANNED, headline, *found.span(), "“{}” is banned.")
+        for found in self.bans.find_all(headline):
+            yield warning(
+                pb.WARNING_KIND_BANNED, headline, found.start, found.end, "“{}” is banned."
+            )
         for phrase in self.required:
-            if not pattern_of((phrase,)).search(headline):
+            if not has_phrase(headline, phrase):
                 yield pb.Warning(
                     kind=pb.WARNING_KIND_MISSING,
                     start=end,
@@ -84,8 +98,10 @@ def resolve_rules(
         max_chars=min(filter(None, (requested.max_chars, slot.max_chars)), default=None),
         min_chars=max(requested.min_chars, slot.min_chars),
         required=_phrases("require", requested.require, _MOST_REQUIRED),
-        banned=_phrases("ban", requested.ban, _MOST_BANNED)
-        + _phrases("ban", style.banned, len(style.banned)),
+        ban_lists=(
+            _phrases("ban", requested.ban, _MOST_BANNED),
+            _phrases("ban", style.banned, len(style.banned)),
+        ),
         prefix=prefix + " " * bool(prefix and requested.prefix[-1].isspace()),
         avoided=_phrases("avoid", requested.avoid, _MOST_AVOIDED, MAX_HEADLINE_CHARACTERS),
     )
@@ -113,7 +129,7 @@ def _phrases(
         raise invalid_setting(f"rules.{name} has {len(given):,} entries; the limit is {most:,}")
     phrases = [" ".join(unicodedata.normalize("NFC", each).split()) for each in given]
     for phrase in phrases:
-        if not 1 <= len(phrase) <= longest or any(unicodedata.category(c) == "Cc" for c in phrase):
+        if not 1 <= len(phrase) <= longest or _CONTROL.search(phrase):
             raise invalid_setting(
                 f"rules.{name} takes text of 1 to {longest:,} characters, "
                 f"unlike {shorten(phrase, 40)!r}"
@@ -122,14 +138,13 @@ def _phrases(
 
 
 def _contradiction(rules: ResolvedRules) -> str:
-    banned = pattern_of(rules.banned)
     for phrase in rules.required:
-        if found := banned.search(phrase):
-            return f"{phrase!r} is required, and {found[0]!r} is banned"
+        if found := rules.bans.find(phrase):
+            return f"{phrase!r} is required, and {found.text!r} is banned"
     # Its last word may yet grow into another.
-    for found in banned.finditer(rules.prefix):
-        if found.end() < len(rules.prefix) or not is_in_word(rules.prefix[-1]):
-            return f"the prefix has {found[0]!r}, which is banned"
+    for found in rules.bans.find_all(rules.prefix):
+        if found.end < len(rules.prefix) or not is_in_word(rules.prefix[-1]):
+            return f"the prefix has {found.text!r}, which is banned"
     if rules.max_chars is None:
         return ""
     if rules.min_chars > rules.max_chars:
@@ -139,7 +154,7 @@ def _contradiction(rules: ResolvedRules) -> str:
         last_word = rules.prefix.rpartition(" ")[2].casefold()
         if last_word and phrase.casefold().startswith(last_word) and parts[0] == rules.prefix:
             parts[0] += phrase[len(last_word) :]
-        elif not any(pattern_of((phrase,)).search(part) for part in parts):
+        elif not any(has_phrase(part, phrase) for part in parts):
             parts.append(phrase)
     needed = length_of(" ".join(parts)) + (parts == [rules.prefix.strip()])
     if needed > rules.max_chars:

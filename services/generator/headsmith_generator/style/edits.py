@@ -8,7 +8,7 @@ import regex
 
 from headsmith_generator.analysis.article_index import ArticleIndex, opens_clause
 from headsmith_generator.analysis.headline_match import HeadlineMatch
-from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.analysis.phrases import Phrases
 from headsmith_generator.analysis.words import QUOTE, Word
 from headsmith_generator.style.cleanup import FULL_STOP
 from headsmith_generator.style.house import Style
@@ -68,15 +68,14 @@ def edits_for(headline: str, style: Style, article: ArticleIndex) -> list[Edit]:
 
 
 def _spellings(headline: str, style: Style) -> Iterator[Edit]:
-    for spelling in style.spellings:
-        for found in pattern_of((spelling,)).finditer(headline):
-            # "wellbeing" and "de Gaulle" take a capital where any word would. "iPhone" never does.
-            is_first = not any(map(str.isalnum, headline[: found.start()]))
-            takes_capital = is_first or (style.case == "title" and spelling.islower())
-            text = spelling
-            if takes_capital and spelling.split()[0].islower():
-                text = spelling[0].upper() + spelling[1:]
-            yield Edit(*found.span(), text, f"The house writes “{text}”.")
+    for start, end, _, spelling in Phrases(tuple(style.spellings)).find_all(headline):
+        # "wellbeing" and "de Gaulle" take a capital where any word would. "iPhone" never does.
+        is_first = not any(map(str.isalnum, headline[:start]))
+        takes_capital = is_first or (style.case == "title" and spelling.islower())
+        text = spelling
+        if takes_capital and spelling.split()[0].islower():
+            text = spelling[0].upper() + spelling[1:]
+        yield Edit(start, end, text, f"The house writes “{text}”.")
 
 
 def _quotes(headline: str, marks: str) -> Iterator[Edit]:

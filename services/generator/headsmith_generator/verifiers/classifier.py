@@ -1,10 +1,10 @@
 """NLI by a classifier that was trained for it."""
 
-import asyncio
 from collections.abc import Sequence
 
 from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.verifiers.lexical import Inference
+from headsmith_generator.worker_pool import in_thread
 from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
 
 _LONG_HEADLINE, _LONG_PREMISE = 80, 1100  # In characters.
@@ -25,5 +25,5 @@ class ClassifierNli:
         return _LONG_PREMISE if len(headline) > _LONG_HEADLINE else 0
 
     async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
-        batch = await asyncio.to_thread(lambda: [self._running.model.tokens(*p) for p in pairs])
+        batch = await in_thread(lambda: [self._running.model.tokens(*p) for p in pairs])
         return [Inference(*each) for each in await self._running.classify(batch, deadline)]

@@ -3,7 +3,6 @@
 The task is known as natural language inference (NLI).
 """
 
-import asyncio
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -12,6 +11,7 @@ from headsmith_generator.style.edits import restyle
 from headsmith_generator.style.house import Style
 from headsmith_generator.verifiers.base import Findings
 from headsmith_generator.verifiers.lexical import Comparison, Inference, compare
+from headsmith_generator.worker_pool import in_thread
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.model_store.manifest import SupportWeights
 
@@ -52,8 +52,8 @@ class EntailmentVerifier:
                 f"the article seems to be in the language '{language}', "
                 f"and the verifier reads only {', '.join(known)}",
             )
-        compared = await asyncio.to_thread(lambda: [compare(each, article) for each in headlines])
-        pairs = await asyncio.to_thread(lambda: list(map(self.pair_for, compared)))
+        compared = await in_thread(lambda: [compare(each, article) for each in headlines])
+        pairs = await in_thread(lambda: list(map(self.pair_for, compared)))
         found = zip(compared, await self.model.infer(pairs, deadline), strict=True)
         return [each.findings(self.model.weights, inference) for each, inference in found]
 

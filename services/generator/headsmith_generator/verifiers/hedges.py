@@ -7,7 +7,7 @@ import regex
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.headline_match import HeadlineMatch
-from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.analysis.phrases import Phrases
 from headsmith_generator.analysis.spans import warning
 from headsmith_shared.errors import shorten
 
@@ -35,19 +35,19 @@ def dropped_hedges(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning]:
     for hedge in language.hedges if len(sentence) <= _LONGEST_SENTENCE else ():
         if own & hedge.kept_by or (hedge.kept_by_doubt and _OPEN_CLAIM.search(match.text)):
             continue
-        for found in pattern_of(hedge.phrases).finditer(sentence):
-            clause = _CLAUSE_END.search(sentence, found.end())
+        for found in Phrases(hedge.phrases).find_all(sentence):
+            clause = _CLAUSE_END.search(sentence, found.end)
             end = clause.start() if clause else len(sentence)
-            after = [word for word in words if found.end() <= word.start < end]
+            after = [word for word in words if found.end <= word.start < end]
             governed = next((w.key for w in after if language.is_content(w.key)), "")
             # A word that the sentence also has without the hedge is not in doubt.
             is_single = sum(article.same(governed, each.key) for each in words) == 1
             if (
                 is_single
-                and found[0] != "May"
+                and found.text != "May"
                 and any(article.same(governed, key) for key in claimed)
             ):
-                yield unsupported(match.text, f"It drops the article’s “{found[0]}”.", sentence)
+                yield unsupported(match.text, f"It drops the article’s “{found.text}”.", sentence)
                 return
 
 
@@ -88,19 +88,22 @@ def dropped_conditions(match: HeadlineMatch) -> Iterator[pb.Warning]:
             uses = [each for each in article.words[at] if article.same(each.key, word.key)]
             if len(uses) == 1 and len(sentence) <= _LONGEST_SENTENCE:
                 *_, clause = _CLAUSE_END.split(sentence[: uses[0].start])
-                found = pattern_of(condition.phrases).search(clause)
-                if found and len(clause[found.end() :].split()) <= _SUBJECT_WORDS:
-                    yield unsupported(match.text, f"It drops the article’s “{found[0]}”.", sentence)
+                found = Phrases(condition.phrases).find(clause)
+                if found and len(clause[found.end :].split()) <= _SUBJECT_WORDS:
+                    yield unsupported(
+                        match.text, f"It drops the article’s “{found.text}”.", sentence
+                    )
                     return
 
 
 def wrong_subjects(match: HeadlineMatch, required: Sequence[str]) -> Iterator[pb.Warning]:
     """Whether a required name opens the headline, and is not in the sentence that has the rest."""
-    if not (name := pattern_of(tuple(required)).match(match.text)) or name[0].islower():
+    name = Phrases(tuple(required)).find(match.text)
+    if not name or name.start or name.text.islower():
         return
     named, rest = set[int](), list[set[int]]()
     for word, sentences in zip(match.words, match.sentences_with, strict=True):
-        if word.start < name.end():
+        if word.start < name.end:
             named |= sentences
         elif sentences and match.language.is_content(word.key):
             rest.append(sentences)

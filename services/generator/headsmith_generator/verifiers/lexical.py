@@ -1,6 +1,5 @@
 """The lexical verifier: how well the article's words support a headline, and in which sentences."""
 
-import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from headsmith_generator.verifiers.hedges import (
     unsupported,
 )
 from headsmith_generator.verifiers.warnings import fact_warnings
+from headsmith_generator.worker_pool import in_thread, stop_if_abandoned
 from headsmith_shared.model_store.manifest import SupportWeights
 
 # From `python -m benchmarks.support --fit`. They depend on no model, so they are in no manifest.
@@ -45,7 +45,7 @@ class LexicalVerifier:
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float
     ) -> list[Findings]:
-        return await asyncio.to_thread(lambda: [compare(h, article).findings() for h in headlines])
+        return await in_thread(lambda: [compare(h, article).findings() for h in headlines])
 
 
 class Inference(NamedTuple):
@@ -86,6 +86,7 @@ class Comparison:
 
 
 def compare(headline: str, article: ArticleIndex) -> Comparison:
+    stop_if_abandoned()
     match = HeadlineMatch(headline, article)
     warnings = fact_warnings(match)
     weights = [1.0 if word.is_figure else match.language.weight(word.key) for word in match.words]

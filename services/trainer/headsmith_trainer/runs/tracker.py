@@ -37,9 +37,8 @@ class Tracker:
         self._waiting: list[Metric] = []
         self._sent_at, self._is_failing = 0.0, False
         try:
-            self._client = client = MlflowClient(uri)
-            found = client.get_experiment_by_name(name := run.recipe.mlflow_experiment)
-            self._experiment = found.experiment_id if found else client.create_experiment(name)
+            self._client = MlflowClient(uri)
+            self._experiment = self._experiment_id(run.recipe.mlflow_experiment)
         except Exception as error:  # Each kind of store has errors of its own.
             cause = shorten(without_secrets(str(error)), 140)
             advice = "To train without it, unset mlflow_uri and MLFLOW_TRACKING_URI"
@@ -72,6 +71,17 @@ class Tracker:
                 self._note(f"MLflow failed, and will be tried again: {cause}")
             self._is_failing = True
         self._sent_at = time.monotonic()
+
+    def _experiment_id(self, wanted: str) -> str:
+        """A deleted experiment takes no runs and keeps its name, so a numbered one replaces it."""
+        name, number = wanted, 1
+        while (
+            found := self._client.get_experiment_by_name(name)
+        ) and found.lifecycle_stage != "active":
+            name = f"{wanted}-{(number := number + 1)}"
+        if name != wanted:
+            self._note(f"MLflow's experiment {wanted!r} is deleted, so this run goes to {name!r}")
+        return str(found.experiment_id if found else self._client.create_experiment(name))
 
     def _run_id(self) -> str:
         """Return MLflow's id for this run, which stays the same when the run resumes."""

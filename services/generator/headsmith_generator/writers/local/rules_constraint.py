@@ -11,7 +11,7 @@ from functools import cached_property
 import regex
 import torch
 
-from headsmith_generator.analysis.phrases import is_in_word
+from headsmith_generator.analysis.phrases import Phrases, is_in_word
 from headsmith_generator.writers.local.basic_constraint import BasicConstraint
 from headsmith_generator.writers.local.token_index import lowered
 from headsmith_generator.writers.local.tokenised_rules import RequiredPhrase, TokenisedRules
@@ -45,7 +45,7 @@ class RulesConstraint:
             return LogitBias(masks.all_but(self._into_the_prefix()), basic.bias, may_end=False)
 
         length = length_of(self._text)
-        missing = [each for each in tokenised.required if not each.pattern.search(self._text)]
+        missing = [each for each in tokenised.required if not each.pattern.find(self._text)]
         biases, reserved, is_under_way = self._required_biases(missing)
         room = (
             tokenised.index.longest
@@ -53,8 +53,9 @@ class RulesConstraint:
             else tokenised.max_chars - length - reserved
         )
         is_too_late = missing and room < _LEAST_SLACK and not (is_under_way or self._is_at_start)
+        is_too_short = not tokenised.can_reach_min_chars(length, len(self.basic.tokens))
         ends_in_a_ban = self._ends_in(tokenised.banned)
-        if is_too_late or (tokenised.banned.search(self._text) and not ends_in_a_ban):
+        if is_too_late or is_too_short or (tokenised.banned.find(self._text) and not ends_in_a_ban):
             return LogitBias(masks.all_but([]), may_end=False)
 
         may_end = (
@@ -110,9 +111,9 @@ class RulesConstraint:
             for opening in _WORD_START.finditer(lower):
                 yield from self.tokenised.completions.get(lower[opening.start() :], ())
 
-    def _ends_in(self, pattern: regex.Pattern[str]) -> bool:
-        found = pattern.search(self._text)
-        return bool(found and found.end() == len(self._text) and is_in_word(self._text[-1]))
+    def _ends_in(self, pattern: Phrases) -> bool:
+        found = pattern.find(self._text)
+        return bool(found and found.end == len(self._text) and is_in_word(self._text[-1]))
 
     def _can_end(self, length: int) -> bool:
         tokenised, text = self.tokenised, self._text.rstrip(" .,:;")

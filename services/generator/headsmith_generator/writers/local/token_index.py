@@ -25,6 +25,7 @@ class TokenIndex:
         for token, piece in enumerate(pieces):
             by_lower[lowered(piece)].append(token)
         self._by_lower = dict(by_lower)
+        self.most_bytes = max(map(len, by_lower))
         self._sorted = sorted((piece, token) for token, piece in enumerate(pieces))
         # A character that is only begun counts here, and one that is only finished does not.
         texts = [

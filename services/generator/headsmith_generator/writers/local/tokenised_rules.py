@@ -1,6 +1,8 @@
 """A request's rules in one model's tokens, worked out once for all of its beams."""
 
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import regex
@@ -8,19 +10,23 @@ import torch
 from torch import Tensor
 
 from headsmith_generator.analysis.language import Language
-from headsmith_generator.analysis.phrases import pattern_of
+from headsmith_generator.analysis.phrases import Phrases, are_alike, has_phrase
 from headsmith_generator.rules.resolved import ResolvedRules, impossible
+from headsmith_generator.style.house import MAX_PHRASE_CHARACTERS
 from headsmith_generator.writers.local.token_index import TokenIndex, lowered
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.transliteration import Transliterated, transliterate
 from headsmith_shared.text.words import fold, length_of
+
+_MOST_CHARACTERS_A_TOKEN = 7  # Over many tokens. English news has between 4 and 5.
+_WORD_START = regex.compile(rb"\b\w|(?<![\w\x80-\xff])[^\w\s]")
 
 
 @dataclass(frozen=True)
 class RequiredPhrase:
     """A phrase that must appear, with the tokens that would take it further."""
 
-    pattern: regex.Pattern[str]
+    pattern: Phrases
     length: int
     next_tokens: dict[bytes, set[int]]  # By the part that is written, from the space before it.
 
@@ -35,13 +41,14 @@ class TokenisedRules:
         index: TokenIndex,
         language: Language,
         article: Transliterated,
+        max_tokens: int,
     ) -> None:
         self.rules, self.index, self.language = rules, index, language
-        self._model = model
+        self._model, self._max_tokens = model, max_tokens
         for text in rules.required:
             spelled = transliterate(text, model.vocabulary)
             back = spelled.restore(model.vocabulary.decode(model.prompts.headline(text)))
-            if not pattern_of((text,)).search(back):
+            if not has_phrase(back, text):
                 raise impossible(f"the model's vocabulary cannot write {text!r}")
         self.required = [self._required(phrase) for phrase in rules.required]
         self.avoided = {fold(self._spelled(each)) for each in rules.avoided}
@@ -49,26 +56,20 @@ class TokenisedRules:
             rules.style.final_punctuation == "full-stop"
         )
 
-        # Ban a transliteration only where it stands for the word: a ban on "čity" spares "city".
-        spellings = ((phrase, self._spelled(phrase)) for phrase in rules.banned)
-        banned = {
-            each
-            for phrase, each in spellings
-            if each and pattern_of((phrase,)).search(article.restore(each))
-        }
-        self.banned = pattern_of(tuple(sorted(banned)))
+        lists = [self._spelled_bans(each, article) for each in rules.ban_lists]
+        self.banned = Phrases(*lists)
         # A token that would complete a banned word is refused, unless the word begins a longer one
         # that we may need: a ban on "slam" must leave "slams" and "Slamet" writable.
-        needed = lowered(
-            self._spelled(" ".join((article.text, *rules.required, rules.prefix + "a"))).encode()
-        )
+        needed = self._spelled(" ".join((article.text, *rules.required, rules.prefix + "a")))
+        goes_on = _goes_on_in(lowered(needed.encode()))
         self.completions = defaultdict[bytes, list[int]](list)
         whole_words = []
-        for phrase in (lowered(each.encode()) for each in banned):
-            if not regex.search(rb"\b" + regex.escape(phrase) + rb"[a-z\x80-\xdf]", needed):
+        for phrase in (lowered(each.encode()) for spelled in lists for each in spelled):
+            if not goes_on(phrase):
                 whole_words += index.spelling(b" " + phrase)
-                for cut in range(len(phrase)):
-                    self.completions[phrase[:cut]] += index.spelling(phrase[cut:])
+                for cut in range(max(0, len(phrase) - index.most_bytes), len(phrase)):
+                    if tokens := index.spelling(phrase[cut:]):
+                        self.completions[phrase[:cut]] += tokens
         self._never = torch.zeros_like(index.continue_a_word)
         self._never[whole_words] = True
         self._masks: dict[tuple[int, int], Tensor] = {}
@@ -83,6 +84,18 @@ class TokenisedRules:
         if key not in self._masks:
             self._masks[key] = base | self._never | (self.index.lengths > key[1])
         return self._masks[key]
+
+    def can_reach_min_chars(self, length: int, tokens: int) -> bool:
+        """Whether a headline of this many characters and tokens still has time to grow enough."""
+        growth = (self._max_tokens - tokens) * _MOST_CHARACTERS_A_TOKEN + self.index.longest
+        return length + growth >= self.rules.min_chars
+
+    def _spelled_bans(self, bans: tuple[str, ...], article: Transliterated) -> tuple[str, ...]:
+        """A transliteration is banned only where it stands for the word: "čity" spares "city"."""
+        spellings = ((phrase, self._spelled(phrase)) for phrase in bans)
+        return tuple(
+            each for phrase, each in spellings if each and are_alike(article.restore(each), phrase)
+        )
 
     def _spelled(self, text: str) -> str:
         return " ".join(transliterate(text, self._model.vocabulary).text.split())
@@ -107,4 +120,18 @@ class TokenisedRules:
                         b" " * (not written and not vocabulary.pieces[token].startswith(b" "))
                         + vocabulary.pieces[token]
                     )
-        return RequiredPhrase(pattern_of((phrase,)), length_of(phrase), dict(next_tokens))
+        return RequiredPhrase(Phrases((phrase,)), length_of(phrase), dict(next_tokens))
+
+
+def _goes_on_in(text: bytes) -> Callable[[bytes], bool]:
+    """A test of whether a phrase starts at a word of the text, and has a letter after it there."""
+    longest = 4 * MAX_PHRASE_CHARACTERS + 1
+    suffixes = sorted(text[at.start() : at.start() + longest] for at in _WORD_START.finditer(text))
+
+    def goes_on(phrase: bytes) -> bool:
+        return any(
+            bisect_left(suffixes, phrase + first) < bisect_left(suffixes, phrase + after)
+            for first, after in ((b"a", b"{"), (b"\x80", b"\xe0"))
+        )
+
+    return goes_on

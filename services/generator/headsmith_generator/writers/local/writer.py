@@ -1,6 +1,5 @@
 """The local writer, which turns tasks into jobs for the engine and their results into drafts."""
 
-import asyncio
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,7 +10,7 @@ from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel, default_settings
 from headsmith_generator.options import Limits
 from headsmith_generator.rules.resolved import ResolvedRules
-from headsmith_generator.worker_pool import WorkerPool
+from headsmith_generator.worker_pool import WorkerPool, in_thread
 from headsmith_generator.writers.base import Draft, WritingTask, Written
 from headsmith_generator.writers.local.basic_constraint import BasicConstraint
 from headsmith_generator.writers.local.copied_drafts import copied_drafts
@@ -65,7 +64,7 @@ class LocalWriter:
         self._only_copies = isinstance(model.network, Pointer)
         if running not in _BY_BASE:
             masks = TokenMasks(model.vocabulary, running.model.network)
-            _BY_BASE[running] = masks, TokenIndex(masks.pieces), WorkerPool("tokenise")
+            _BY_BASE[running] = masks, TokenIndex(masks.pieces), WorkerPool()
         self._masks, self._tokens, self._tokenisers = _BY_BASE[running]
 
     def require_capacity(self, deadline: float, also_waiting: int) -> None:
@@ -76,7 +75,7 @@ class LocalWriter:
         has_siblings = task.has_siblings and not task.is_retry
         result = await self._run(replace(job, has_siblings=has_siblings))
         hypotheses = (result.results + result.spares)[:_MOST_DRAFTS]
-        drafts = await asyncio.to_thread(self._drafts, hypotheses, prompt, task.rules)
+        drafts = await in_thread(self._drafts, hypotheses, prompt, task.rules)
         if self._only_copies:
             words = words_by_token(prompt.tokens, self._model.vocabulary)
             chances = dict(sorted(zip(words, result.salience, strict=True)))  # Each word's highest.
@@ -147,7 +146,9 @@ class LocalWriter:
         constraint: Constraint = basic
         if rules.is_restrictive:
             language = task.article.language
-            tokenised = TokenisedRules(rules, self._model, self._tokens, language, prompt.article)
+            tokenised = TokenisedRules(
+                rules, self._model, self._tokens, language, prompt.article, settings.max_tokens
+            )
             constraint = RulesConstraint(tokenised, basic)
         end_tokens = self._masks.end_tokens
         return prompt, Job(prompt.tokens, settings, end_tokens, constraint, task.deadline)

@@ -10,6 +10,7 @@ import openai
 
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.worker_pool import in_thread
 from headsmith_generator.writers.base import WritingTask, Written
 from headsmith_generator.writers.remote.answer import drafts_in
 from headsmith_generator.writers.remote.prompt import ARTICLE_CHARACTERS, prompt_for, schema_for
@@ -58,7 +59,7 @@ class RemoteWriter:
             raise HeadsmithError(Reason.OVERLOADED, message)
 
     async def write(self, task: WritingTask) -> Written:
-        prompt = await asyncio.to_thread(prompt_for, task, task.count + _SPARES)
+        prompt = await in_thread(prompt_for, task, task.count + _SPARES)
         seconds = min(_SHARE_OF_TIME * (task.deadline - time.monotonic()), _LONGEST_WAIT_SECONDS)
         self._calls += 1
         try:
@@ -78,7 +79,7 @@ class RemoteWriter:
             raise self._failure(f"cannot be reached: {error.__cause__ or error}") from None
         finally:
             self._calls -= 1
-        drafts = await asyncio.to_thread(drafts_in, answer, is_cut_off)
+        drafts = await in_thread(drafts_in, answer, is_cut_off)
         return Written(drafts, truncated=len(task.article.text) > ARTICLE_CHARACTERS)
 
     async def write_raw(
