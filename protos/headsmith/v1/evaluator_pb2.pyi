@@ -859,6 +859,8 @@ class ArmReport(_message.Message):
     ENGAGED_RATE_FIELD_NUMBER: _builtins.int
     READERS_FIELD_NUMBER: _builtins.int
     PLANNED_SHARE_FIELD_NUMBER: _builtins.int
+    COMPARED_HITS_FIELD_NUMBER: _builtins.int
+    COMPARED_IMPRESSIONS_FIELD_NUMBER: _builtins.int
     arm_id: _builtins.str
     """As in its outcomes."""
     headline: _builtins.str
@@ -874,8 +876,8 @@ class ArmReport(_message.Message):
     lift: _builtins.float
     """The observed relative change in click rate over the other arms: 0.1 is 10% more clicks."""
     expected_impressions: _builtins.float
-    """The impressions that the plan would have given it, up to the decision if there is one. If
-    readers are counted, this and `checked_impressions` are readers.
+    """The impressions that the plan would have given it, up to the decision if there is one. In
+    periods that count readers, this and `checked_impressions` count those instead.
     """
     checked_impressions: _builtins.float
     """Those that it had in that time."""
@@ -891,6 +893,12 @@ class ArmReport(_message.Message):
     """Distinct readers, or 0 if they are not counted."""
     planned_share: _builtins.float
     """Its share of the traffic in the test's latest registered plan, if there is one."""
+    compared_hits: _builtins.float
+    """The clicks, or engaged clicks, in the periods that it shared with another arm. `probability_best`
+    and the lifts come from these, so that moving traffic while rates change does not bias them.
+    """
+    compared_impressions: _builtins.float
+    """Its impressions in those periods, each weighted by its period's rate over the mean rate."""
     @_builtins.property
     def click_rate(self) -> Global___Estimate:
         """Clicks for each impression, with Wilson's interval. The interval is for one look."""
@@ -901,7 +909,7 @@ class ArmReport(_message.Message):
 
     @_builtins.property
     def engaged_rate(self) -> Global___Estimate:
-        """Engaged clicks for each impression, with Wilson's interval."""
+        """Engaged clicks for each impression in the outcomes that count them, with Wilson's interval."""
 
     def __init__(
         self,
@@ -923,10 +931,12 @@ class ArmReport(_message.Message):
         engaged_rate: Global___Estimate | None = ...,
         readers: _builtins.int = ...,
         planned_share: _builtins.float | None = ...,
+        compared_hits: _builtins.float = ...,
+        compared_impressions: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_lift", b"_lift", "_planned_share", b"_planned_share", "click_rate", b"click_rate", "engaged_clicks", b"engaged_clicks", "engaged_rate", b"engaged_rate", "lift", b"lift", "planned_share", b"planned_share", "shrunk_lift", b"shrunk_lift"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_lift", b"_lift", "_planned_share", b"_planned_share", "arm_id", b"arm_id", "checked_impressions", b"checked_impressions", "click_rate", b"click_rate", "clicks", b"clicks", "engaged_clicks", b"engaged_clicks", "engaged_rate", b"engaged_rate", "expected_impressions", b"expected_impressions", "headline", b"headline", "image", b"image", "impressions", b"impressions", "lift", b"lift", "model_version", b"model_version", "planned_share", b"planned_share", "probability_best", b"probability_best", "readers", b"readers", "shrunk_lift", b"shrunk_lift", "suggested", b"suggested"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_lift", b"_lift", "_planned_share", b"_planned_share", "arm_id", b"arm_id", "checked_impressions", b"checked_impressions", "click_rate", b"click_rate", "clicks", b"clicks", "compared_hits", b"compared_hits", "compared_impressions", b"compared_impressions", "engaged_clicks", b"engaged_clicks", "engaged_rate", b"engaged_rate", "expected_impressions", b"expected_impressions", "headline", b"headline", "image", b"image", "impressions", b"impressions", "lift", b"lift", "model_version", b"model_version", "planned_share", b"planned_share", "probability_best", b"probability_best", "readers", b"readers", "shrunk_lift", b"shrunk_lift", "suggested", b"suggested"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__engaged_clicks: _TypeAlias = _typing.Literal["engaged_clicks"]  # noqa: Y015
     _WhichOneofArgType__engaged_clicks: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks"]  # noqa: Y015

@@ -476,21 +476,25 @@ class AbOutcome(_message.Message):
         adaptive: _builtins.bool = ...,
         segment: _builtins.str = ...,
         engaged_clicks: _builtins.int | None = ...,
-        readers: _builtins.int = ...,
+        readers: _builtins.int | None = ...,
         assignment: Global___Assignment.ValueType = ...,
         metric: Global___Metric.ValueType = ...,
         image: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "adaptive", b"adaptive", "allocation", b"allocation", "engaged_clicks", b"engaged_clicks", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "engaged_clicks", b"engaged_clicks", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "assignment", b"assignment", "clicks", b"clicks", "counting", b"counting", "engaged_clicks", b"engaged_clicks", "headline", b"headline", "image", b"image", "impressions", b"impressions", "metric", b"metric", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "assignment", b"assignment", "clicks", b"clicks", "counting", b"counting", "engaged_clicks", b"engaged_clicks", "headline", b"headline", "image", b"image", "impressions", b"impressions", "metric", b"metric", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__engaged_clicks: _TypeAlias = _typing.Literal["engaged_clicks"]  # noqa: Y015
     _WhichOneofArgType__engaged_clicks: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks"]  # noqa: Y015
+    _WhichOneofReturnType__readers: _TypeAlias = _typing.Literal["readers"]  # noqa: Y015
+    _WhichOneofArgType__readers: _TypeAlias = _typing.Literal["_readers", b"_readers"]  # noqa: Y015
     _WhichOneofReturnType_allocation: _TypeAlias = _typing.Literal["planned_share", "adaptive"]  # noqa: Y015
     _WhichOneofArgType_allocation: _TypeAlias = _typing.Literal["allocation", b"allocation"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__engaged_clicks) -> _WhichOneofReturnType__engaged_clicks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__readers) -> _WhichOneofReturnType__readers | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_allocation) -> _WhichOneofReturnType_allocation | None: ...
 

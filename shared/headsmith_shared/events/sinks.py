@@ -1,8 +1,8 @@
 """Destinations for events. Sending twice is safe, because the evaluator deduplicates by id."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from kafka import KafkaProducer
@@ -21,7 +21,7 @@ from headsmith_shared.events.kafka import KafkaOptions, connect, explain
 _BATCH_EVENTS = 5000
 _BATCH_BYTES = 4 * 1024 * 1024
 _SEND_SECONDS = 30
-# The fault is in an event, so sending it again would not help. It fails its whole batch.
+# The fault is in an event, so sending it again would not help.
 _REFUSALS = (
     MessageSizeTooLargeError,
     RecordListTooLargeError,
@@ -95,14 +95,22 @@ class KafkaSink:
 
     def send(self, events: Sequence[SerialisedEvent]) -> Refused:
         try:
-            suspects = self._try(events)
-            return [refused for each, _ in suspects for refused in self._try([each])]
+            failed = self._try(events)
+            # One bad event fails its whole batch, so each is tried alone.
+            refused = Refused()
+            for event, error in (each for suspect, _ in failed for each in self._try([suspect])):
+                if not isinstance(error, _REFUSALS):
+                    raise error
+                size = f"{len(event.payload):,} bytes"
+                refused.append((event, f"Kafka refuses its {size}: {explain(error)}"))
+            return refused
         except (KafkaError, OSError) as error:
             self.close()  # Otherwise the producer's queue would grow with each attempt.
             message = f"cannot send to Kafka at {self._options.brokers}: {explain(error)}"
             raise HeadsmithError(Reason.NOT_SERVING, message) from None
 
-    def _try(self, events: Sequence[SerialisedEvent]) -> Refused:
+    def _try(self, events: Sequence[SerialisedEvent]) -> list[tuple[SerialisedEvent, KafkaError]]:
+        """Returns the events that failed for good. A fault that may pass is raised."""
         self._producer = producer = self._producer or connect(
             KafkaProducer,
             **self._settings,
@@ -112,20 +120,25 @@ class KafkaSink:
             request_timeout_ms=10_000,
             delivery_timeout_ms=_SEND_SECONDS * 1000,
         )
-        topic, refused = self._options.topic, Refused()
+        topic, failed = self._options.topic, []
         sent = [producer.send(topic, data, key.encode() or None) for key, data in events]
-        producer.flush(_SEND_SECONDS)
+        deadline = time.monotonic() + _SEND_SECONDS
+        # `flush` is not used, since it fails if the broker makes the producer split a batch.
         for event, result in zip(events, sent, strict=True):
             try:
-                result.get(timeout=0)
-            except _REFUSALS as error:
-                refused.append(
-                    (event, f"Kafka refuses its {len(event.payload):,} bytes: {explain(error)}")
-                )
-        return refused
+                result.get(timeout=max(0, deadline - time.monotonic()))
+            except KafkaError as error:
+                if not isinstance(error, _REFUSALS) and type(error) is not KafkaError:
+                    raise
+                failed.append((event, error))
+        if failed:
+            self.close()  # A failed batch leaves a gap in the producer's sequence numbers.
+        return failed
 
     def close(self) -> None:
         if producer := self._producer:
             self._producer = None
-            with suppress(KafkaError):
+            try:
                 producer.close(timeout=0)
+            except KafkaError:  # With events unsent, it gives up before it has ended its thread.
+                producer._sender.force_close()

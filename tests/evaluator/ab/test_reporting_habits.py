@@ -164,3 +164,29 @@ def test_an_undecided_test_needs_more_traffic_or_is_too_close():
     young, old = (report_of(hourly([[(n, n // 50), (n, n // 50 + 9)]])) for n in (5000, 10**6))
     assert (young.too_close, young.more_impressions > 10_000) == (False, True)
     assert (old.too_close, old.HasField("more_impressions")) == (True, False)
+
+
+@pytest.mark.parametrize("later", [[(300_000, 3000), None], [(390_000, 5850), (10_000, 75)]])
+def test_weights_and_lifts_stay_with_a_winner_whose_story_ages(later):
+    report = report_of(hourly([[(10_000, 600), (10_000, 300)], later], adaptive=True))
+    assert (report.winner_arm_id, weights_of(report, 0)["a"] > 0.99) == ("a", True)
+    assert report.arms[0].lift > 0.5
+
+
+def test_starting_to_count_readers_or_engaged_clicks_spoils_nothing_earlier():
+    fields = {"readers": 50, "engaged_clicks": 1, "start": 10 * HOUR, "end": 11 * HOUR}
+    later = [outcome(arm, 100, 2, **fields) for arm in "ab"]
+    report = report_of(hourly([[(10_000, 300), (10_000, 200)]] * 10) + later)
+    assert (report.winner_arm_id, report.arms[0].engaged_rate.value) == ("a", 0.01)
+    assert report_of(uneven(0) + later).sample_ratio_alarm
+
+
+def test_a_report_without_traffic_cannot_replan_its_period():
+    idle = [outcome(arm, 0, 0, end=10 * DAY, adaptive=True) for arm in "ab"]
+    assert report_of(uneven(10) + idle).sample_ratio_alarm
+
+
+def test_an_arm_that_is_planned_out_is_no_rival():
+    events = hourly([[(10_000, 300), (10_000, 150), (0, 0)]])
+    report = report_of([*events, registration({"c": 0}, time=DAY)])
+    assert (report.winner_arm_id, weights_of(report, 0.05)["c"]) == ("a", 0)

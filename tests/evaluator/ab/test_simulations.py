@@ -22,17 +22,18 @@ def run(rng, rates, looks, batch):
 def ever(impressions, clicks, readers=None, assigns_readers=False):
     """Whether any look has a winner, and whether any has an alarm, among arms with equal shares."""
     arms, has_readers = impressions.shape[1], readers is not None
-    rules = Rules(np.ones(arms, bool), assigns_readers, has_readers, np.zeros(0))
-    amounts = np.stack([impressions, clicks, clicks, readers if has_readers else clicks], axis=-1)
+    rules = Rules(np.ones(arms, bool), assigns_readers, np.zeros(0))
+    counted = [readers, impressions] if has_readers else [0 * clicks] * 2
+    amounts = np.stack([impressions, clicks, clicks, counted[0], clicks, counted[1]], axis=-1)
     effects = rules.design_effects(amounts.cumsum(axis=0))
     pairs = (
         sequential.rate_log_ratios(impressions[:, [arm]], clicks[:, [arm]], impressions, clicks)
         for arm in range(arms)
     )
     beaten = np.array([sequential.beats(each, arms, effects).sum(axis=1) for each in pairs])
-    checked = readers if has_readers else impressions
+    checked = readers if has_readers else impressions / effects[:, None]
     split = sequential.split_log_ratios(checked, np.full(checked.shape, 1 / arms))
-    alarms = sequential.alarms(split, np.ones_like(effects) if has_readers else effects)
+    alarms = sequential.alarms(split)
     return np.array([(beaten == arms - 1).any(), alarms.any()])
 
 

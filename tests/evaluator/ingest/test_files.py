@@ -227,3 +227,33 @@ def test_only_readers_that_add_up_are_counted(files):
     daily = "date,test,arm,views,clicks,{}\n2026-01-01,t,a,100,1,50\n"
     assert files.read(daily.format("unique users")).report.design_effect == 9
     assert files.read(daily.format("new readers")).report.design_effect == 3
+
+
+def test_an_unknown_column_that_divides_every_arm_is_asked_about(files):
+    rows = [f"t,{arm},{what},100,{n}" for arm in "AB" for n, what in enumerate(["Tap", "Scroll"])]
+    with pytest.raises(HeadsmithError, match=r"'Tap', 'Scroll'.*--where 'Measure=NAME'"):
+        files.read("\n".join(["test,headline,Measure,users,conversions", *rows]))
+
+
+@pytest.mark.parametrize(
+    "again", ["a,All devices,100,3", "a,,100,3", "a Total,,100,3", "a,Mobile,60,2"]
+)
+def test_subtotals_and_other_spellings_of_a_segment_do_not_count_twice(files, again):
+    table = f"test,arm,device,impressions,clicks\nt,a,mobile,60,2\nt,a,desktop,40,1\nt,{again}"
+    assert files.read(table).counts == [("", 100, 3)]
+
+
+def test_an_hour_beside_a_date_is_a_period(files):
+    rows = ["9,a,90000,3600", "9,b,10000,400", "10,a,10000,100", "10,b,90000,900"]
+    table = "test,date,hour,arm,impressions,clicks\n" + "\n".join(f"t,2026-01-01,{e}" for e in rows)
+    assert not files.read(table, adaptive=True).report.winner_arm_id
+
+
+def test_running_totals_by_the_week_are_not_added(files):
+    table = "test,week,arm,impressions,clicks\nt,1,a,100,1\nt,2,a,250,4"
+    assert files.read(table, running_totals=True).counts == [("", 250, 4)]
+
+
+def test_a_later_section_about_the_same_arms_is_skipped(files):
+    header = "test,headline,views,key events\n"
+    assert files.read(f"{header}t,A,30,3\n\n# Phones\n{header}t,A,9,1").counts == [("A", 30, 3)]

@@ -1,5 +1,6 @@
 """What goes wrong with a production Kafka, on a real broker."""
 
+import gc
 import threading
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
@@ -66,22 +67,27 @@ def test_failed_connections_leave_no_thread_or_descriptor(consuming, monkeypatch
         until(lambda: len(evaluator.connected) > 3)
     assert not any(evaluator.connected)
     assert threading.active_count() <= threads
+    gc.collect()  # kafka-python leaves the socket of a refused connection to the collector.
     assert process.num_fds() <= descriptors
 
 
 def test_the_gauge_is_0_while_the_broker_is_gone(kafka, consuming):
     options = KafkaOptions(kafka.address, kafka.new_topic())
     with consuming(options) as evaluator, closing(KafkaSink(options)) as sink:
+        sink.send(list(serialised([outcome("a", 3, 0)])))
         until(lambda: any(evaluator.connected))
         kafka.stop(kill=True)
         try:
+            with pytest.raises(HeadsmithError, match="cannot send"):
+                sink.send(later := list(serialised([outcome("a", 4, 0)])))
+            until(lambda: not any("network-thread" in e.name for e in threading.enumerate()), 10)
             until(lambda: not evaluator.connected[-1], 60)
             seen = len(evaluator.connected)
             until(lambda: len(evaluator.connected) > seen + 3)  # By now it has lost its partitions.
             assert not any(evaluator.connected[seen:])
         finally:
             kafka.start()
-        sink.send(list(serialised([outcome("a", 7, 0)])))
+        sink.send(later)
         until(lambda: evaluator.connected[-1] and impressions(evaluator) == 7, 60)
 
 

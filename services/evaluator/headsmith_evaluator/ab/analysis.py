@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith.v1.events_pb2 import Event
+from headsmith.v1.events_pb2 import METRIC_ENGAGED_CLICKS, Event
 from headsmith_evaluator.ab import figures
 from headsmith_evaluator.ab.checkpoint import Checkpoint, next_checkpoint
 from headsmith_evaluator.ab.counts import UNSTATED, Amounts, seconds
 from headsmith_evaluator.ab.evidence import NO_ARM, Evidence
 from headsmith_evaluator.ab.prepared_test import PreparedTest
-from headsmith_evaluator.ab.timeline import IMPRESSIONS, Timeline, metric_column
+from headsmith_evaluator.ab.timeline import CLICKS, IMPRESSIONS, Timeline
 from headsmith_evaluator.stats import lifts
 from headsmith_evaluator.stats.posteriors import probability_best
 
@@ -54,9 +56,11 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
     report.design_effect = effect = float(test.rules.design_effects(evidence.totals))
     _add_counts(report, evidence)
     _add_verdict(test, evidence)
-    figures.add_rates(report)
+    figures.add_lifts(report)
     if report.verdict == pb.VERDICT_UNDECIDED:
-        figures.add_outlook(report, *evidence.compared[:, test.rules.rivals] / effect)
+        figures.add_outlook(
+            report, *figures.standardised(evidence.compared)[:, test.rules.rivals] / effect
+        )
     if report.sample_ratio_alarm or not report.arms:
         return Analysis(report, lifts.Heterogeneity(0, 0), {}, checkpoint)
 
@@ -70,18 +74,16 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
 
 
 def _add_counts(report: pb.TestReport, evidence: Evidence) -> None:
-    recent = evidence.later_totals if evidence.is_overturned else evidence.totals
-    impressions, hits = recent.T[[IMPRESSIONS, metric_column(report.metric)]] / report.design_effect
-    chances = probability_best(impressions, hits) if report.arms else hits
-    for arm, totals, chance, traffic in zip(
-        report.arms, evidence.totals, chances, evidence.traffic.T, strict=True
-    ):
-        amounts = Amounts(*map(round, totals))
-        arm.impressions, arm.clicks = amounts.impressions, amounts.clicks
-        arm.readers, arm.probability_best = amounts.readers, chance
-        arm.checked_impressions, arm.expected_impressions = traffic
-        if arm.HasField("engaged_clicks"):
-            arm.engaged_clicks = amounts.engaged_clicks
+    compared = figures.standardised(evidence.compared)
+    if report.metric != METRIC_ENGAGED_CLICKS and not evidence.compared.any():
+        compared = evidence.totals.T[[IMPRESSIONS, CLICKS]]  # Nothing better is known.
+    recent = figures.standardised(evidence.later_compared) if evidence.is_overturned else compared
+    chances = probability_best(*recent / report.design_effect) if report.arms else np.zeros(0)
+    for at, arm in enumerate(report.arms):
+        figures.add_amounts(arm, Amounts(*map(round, evidence.totals[at])), report.design_effect)
+        arm.probability_best = chances[at]
+        arm.compared_impressions, arm.compared_hits = compared[:, at]
+        arm.checked_impressions, arm.expected_impressions = evidence.traffic[:, at]
 
 
 def _add_verdict(test: PreparedTest, evidence: Evidence) -> None:

@@ -96,7 +96,13 @@ def _anchors(events: Sequence[Event], since: float, until: float) -> Iterator[st
         outcome, end = event.ab_outcome, end_of(event)
         latest.setdefault(outcome.arm_id, event.id)  # When the arm was first reported.
         is_total = outcome.counting == COUNTING_TOTAL
-        series = (outcome.arm_id, is_total and outcome.segment, is_total, end > since, end > until)
+        series = (
+            outcome.arm_id,
+            is_total and outcome.segment.casefold(),
+            is_total,
+            end > since,
+            end > until,
+        )
         dates = outcome.HasField("period_start"), outcome.HasField("period_end")
         latest[series, dates, outcome.impressions > 0] = event.id
         latest[series, outcome.WhichOneof("allocation")] = event.id

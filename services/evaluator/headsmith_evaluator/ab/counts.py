@@ -22,6 +22,9 @@ class Amounts(NamedTuple):
     clicks: int = 0
     engaged_clicks: int = 0
     readers: int = 0
+    # The impressions of the outcomes that count each of the last two.
+    engaged_of: int = 0
+    readers_of: int = 0
 
     def less(self, other: "Amounts") -> "Amounts":
         return Amounts(*(ours - theirs for ours, theirs in zip(self, other, strict=True)))
@@ -36,7 +39,6 @@ class Count(NamedTuple):
     plan: float  # The planned share of traffic, or ADAPTIVE, or UNSTATED.
     is_total: bool
     is_dated: bool  # Whether `end` was stated.
-    counts_engaged: bool
     idle_until: float = UNSTATED  # A repeat of the previous total showed no traffic until then.
 
 
@@ -59,7 +61,7 @@ def counts_of(events: Sequence[Event], planned_at: float, plan: float) -> ArmCou
     by_segment, reported = defaultdict[str, list[Count]](list), []
     for event in events:
         reported.append(count := _count(event, has_plan=seconds(event.time) >= planned_at))
-        by_segment[event.ab_outcome.segment if count.is_total else ""].append(count)
+        by_segment[event.ab_outcome.segment.casefold() if count.is_total else ""].append(count)
     by_dimension, overlapping = defaultdict[str, list[Count]](list), 0
     for segment in sorted(by_segment):
         counts, left_out = _without_overlap(by_segment[segment])
@@ -67,7 +69,10 @@ def counts_of(events: Sequence[Event], planned_at: float, plan: float) -> ArmCou
             by_dimension["=" + segment.rpartition("=")[0] if segment else ""] += counts
         overlapping += left_out
     counts = max(by_dimension.values(), key=_impressions, default=[])
-    stating = counts + [each for each in reported if not each.amounts.impressions]
+    # A report without traffic cannot change the plan of traffic that has been counted.
+    first = min((each.end for each in counts), default=math.inf)
+    idle = (each for each in reported if not each.amounts.impressions)
+    stating = counts + [e._replace(end=e.end + (e.end >= first) / 1000) for e in idle]
     plans = sorted((each.end, each.plan) for each in stating if each.plan != UNSTATED)
     return ArmCounts(
         counts,
@@ -167,14 +172,16 @@ def seconds(time: Timestamp) -> float:
 def _count(event: Event, has_plan: bool) -> Count:
     outcome = event.ab_outcome
     plan = outcome.planned_share if outcome.HasField("planned_share") else UNSTATED
+    bases = (outcome.impressions * outcome.HasField(e) for e in ("engaged_clicks", "readers"))
     return Count(
         seconds(outcome.period_start) if outcome.HasField("period_start") else UNSTATED,
         end_of(event),
-        Amounts(outcome.impressions, outcome.clicks, outcome.engaged_clicks, outcome.readers),
+        Amounts(
+            outcome.impressions, outcome.clicks, outcome.engaged_clicks, outcome.readers, *bases
+        ),
         (ADAPTIVE if outcome.adaptive else plan) if has_plan else UNSTATED,
         outcome.counting == COUNTING_TOTAL,
         outcome.HasField("period_end"),
-        outcome.HasField("engaged_clicks"),
     )
 
 
@@ -202,7 +209,7 @@ def _rising_series(totals: list[Count], are_dated: bool) -> list[Count]:
 
 def _differences(series: list[Count], ends: Ends) -> list[Count]:
     """Convert running totals into increments."""
-    nothing = series[0]._replace(end=series[0].start, amounts=Amounts(), counts_engaged=True)
+    nothing = series[0]._replace(end=series[0].start, amounts=Amounts())
     counts = []
     for old, new in pairwise([nothing, *series]):
         repeats = ends.get((old.start, old.amounts), [])
@@ -211,7 +218,6 @@ def _differences(series: list[Count], ends: Ends) -> list[Count]:
             new._replace(
                 start=old.end,
                 amounts=new.amounts.less(old.amounts),
-                counts_engaged=old.counts_engaged and new.counts_engaged,
                 idle_until=repeats[before - 1] if before > (old is not nothing) else UNSTATED,
             )
         )

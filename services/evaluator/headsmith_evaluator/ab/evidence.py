@@ -7,12 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headsmith_evaluator.ab.counts import Amounts
-from headsmith_evaluator.ab.timeline import IMPRESSIONS, READERS, Flags, Timeline
+from headsmith_evaluator.ab.timeline import (
+    ASSUMED_VIEWS,
+    IMPRESSIONS,
+    READERS,
+    READERS_OF,
+    Flags,
+    Timeline,
+    design_effect,
+)
 from headsmith_evaluator.stats import lifts, sequential
 from headsmith_evaluator.stats.estimate import Floats
 
 NO_ARM = -1
-ASSUMED_VIEWS = 5  # For each reader, in a test that assigns readers and does not count them.
 
 
 @dataclass(frozen=True)
@@ -21,20 +28,24 @@ class Rules:
 
     rivals: Flags  # [arms]: those that are in the test by its last look.
     assigns_readers: bool
-    counts_readers: bool
     sides: Floats  # [model versions, arms]: 1 for a version's arms, and -1 for people's.
 
     def design_effects(self, totals: Floats) -> Floats:
-        """The factor by which returning readers raise the variance, for [..., arms, amounts].
+        """The design effects for totals of [..., arms, amounts]."""
+        impressions, readers, counted = totals.sum(axis=-2).T[[IMPRESSIONS, READERS, READERS_OF]]
+        readers = readers + (impressions - counted * (readers > 0)) / ASSUMED_VIEWS
+        return design_effect(impressions / np.maximum(readers, 1) * self.assigns_readers)
 
-        It is Kish's design effect at its worst, where each reader always or never clicks. That is
-        the size-weighted mean of readers' views, or 2m - 1 if they are geometric with the mean m.
-        """
-        sums = totals.sum(axis=-2)
-        views = np.full(sums.shape[:-1], ASSUMED_VIEWS if self.assigns_readers else 1.0)
-        if self.counts_readers:
-            views = sums[..., IMPRESSIONS] / np.maximum(sums[..., READERS], 1)
-        return np.asarray(np.maximum(2 * views - 1, 1))
+
+def compare(looks: Timeline) -> Floats:
+    """[3, arms]: impressions, hits, and the hits expected at each look's pooled rate.
+
+    Only the looks in which two arms can be compared count.
+    """
+    shared = (looks.impressions > 0).sum(axis=1) > 1
+    shown, hits = looks.impressions[shared], looks.hits[shared]
+    expected = (hits.sum(axis=1) / shown.sum(axis=1)) @ shown
+    return np.stack([shown.sum(axis=0), hits.sum(axis=0), expected])
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,7 @@ class Evidence:
     """The running sums of the sequential tests, and the decision that they have led to."""
 
     totals: Floats  # [arms, amounts]
-    compared: Floats  # [2, arms]: the impressions that could be compared, and their hits.
+    compared: Floats  # As `compare` returns.
     against_people: Floats  # [model versions, 2, arms]: observed and expected hits.
     # Up to the decision.
     split: Floats  # [2, arms, ratios]: log likelihood ratios, for each of the timeline's checks.
@@ -52,7 +63,7 @@ class Evidence:
     pairs: Floats
     # After the decision.
     challenges: Floats  # [rivals, ratios]: log likelihood ratios for each over the winner.
-    later_totals: Floats
+    later_compared: Floats
 
     adaptive: bool = False
     alarm: bool = False
@@ -68,13 +79,13 @@ class Evidence:
         rivals *= rivals <= sequential.MAX_ARMS
         return cls(
             totals=np.zeros((arms, len(Amounts._fields))),
-            compared=np.zeros((2, arms)),
+            compared=np.zeros((3, arms)),
             against_people=np.zeros((len(rules.sides), 2, arms)),
             split=np.zeros((2, arms, len(sequential.TRAFFIC_RATIOS))),
             traffic=np.zeros((2, arms)),
             pairs=np.zeros((rivals, rivals, len(sequential.RATE_RATIOS))),
             challenges=np.zeros((rivals, len(sequential.RATE_RATIOS))),
-            later_totals=np.zeros((arms, len(Amounts._fields))),
+            later_compared=np.zeros((3, arms)),
         )
 
     @classmethod
@@ -108,7 +119,7 @@ class Evidence:
         return replace(
             evidence,
             totals=totals[-1],
-            compared=self.compared + np.sum([looks.impressions, looks.hits], axis=1),
+            compared=self.compared + compare(looks),
             against_people=self.against_people + np.reshape(added, self.against_people.shape),
             adaptive=self.adaptive or bool(looks.adaptive.any()),
         )
@@ -118,12 +129,10 @@ class Evidence:
     ) -> tuple["Evidence", int]:
         """Add looks until one has a leader and no alarm, and say how many that took."""
         leaders, early_leaders, pairs = self._leaders(looks, rules, effects)
-        split = self.split + sequential.split_log_ratios(looks.checked, looks.shares)
-        split_effects = np.ones_like(effects) if rules.counts_readers else effects
+        worth = looks.checked * looks.worth[:, None, None]
+        split = self.split + sequential.split_log_ratios(worth, looks.shares)
         # If the overall totals fit the plan, some counts only had wrong times.
-        planned, overall = (
-            sequential.alarms(split[:, check, rules.rivals], split_effects) for check in (0, 1)
-        )
+        planned, overall = (sequential.alarms(split[:, check, rules.rivals]) for check in (0, 1))
         is_free = np.cumsum((early_leaders != NO_ARM) & ~(planned & overall)) + self.had_leader > 0
         alarms = planned & overall & ~is_free
         decisions = np.flatnonzero((leaders != NO_ARM) & ~alarms)
@@ -175,7 +184,7 @@ class Evidence:
             self,
             pairs=pairs,
             challenges=challenges[-1],
-            later_totals=self.later_totals + looks.amounts.sum(axis=0),
+            later_compared=self.later_compared + compare(looks),
             was_beaten=self.was_beaten or bool(beaten.any()),
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith.v1.events_pb2 import METRIC_ENGAGED_CLICKS
+from headsmith_evaluator.ab.counts import Amounts
 from headsmith_evaluator.stats import lifts, sequential
 from headsmith_evaluator.stats.estimate import Floats, Z
 from headsmith_evaluator.stats.rates import wilson
@@ -14,27 +14,44 @@ from headsmith_evaluator.stats.rates import wilson
 _SMALLEST_GAP = math.log(1.05)  # Arms closer than this are too close to matter.
 
 
+def standardised(compared: Floats) -> Floats:
+    """[2, arms]: impressions and hits, as if all periods had had one rate.
+
+    This is indirect standardisation: an arm's impressions become its expected hits over that rate.
+    """
+    impressions, hits, expected = compared
+    if hits.any():
+        impressions = np.maximum(expected * impressions.sum() / hits.sum(), hits)
+    return np.stack([impressions, hits])
+
+
 def effective_counts(report: pb.TestReport, arms: Sequence[pb.ArmReport]) -> Floats:
-    """[2, arms]: impressions and the metric's hits, as the independent ones that they are worth."""
-    is_engaged = report.metric == METRIC_ENGAGED_CLICKS
-    counts = [(arm.impressions, arm.engaged_clicks if is_engaged else arm.clicks) for arm in arms]
-    return np.asarray(np.reshape(counts, (-1, 2)).T / max(report.design_effect, 1), float)
+    """[2, arms]: the compared impressions and hits, as the independent ones that they are worth."""
+    counts = [(arm.compared_impressions, arm.compared_hits) for arm in arms]
+    return np.asarray(np.reshape(counts, (-1, 2)).T / report.design_effect, float)
 
 
-def add_rates(report: pb.TestReport) -> None:
+def add_amounts(arm: pb.ArmReport, amounts: Amounts, design_effect: float) -> None:
+    arm.impressions, arm.clicks, arm.readers = amounts.impressions, amounts.clicks, amounts.readers
+    if arm.HasField("engaged_clicks"):
+        arm.engaged_clicks = amounts.engaged_clicks
+    for rate, hits, trials in (
+        (arm.click_rate, amounts.clicks, amounts.impressions),
+        (arm.engaged_rate, amounts.engaged_clicks, amounts.engaged_of),
+    ):
+        if trials:
+            rate.CopyFrom(wilson(hits / trials, trials / design_effect).message())
+
+
+def add_lifts(report: pb.TestReport) -> None:
     impressions, hits = effective_counts(report, report.arms)
     for arm, shown, own in zip(report.arms, impressions, hits, strict=True):
-        if shown:
-            arm.click_rate.CopyFrom(wilson(arm.clicks / arm.impressions, shown).message())
-            if arm.HasField("engaged_clicks"):
-                rate = arm.engaged_clicks / arm.impressions
-                arm.engaged_rate.CopyFrom(wilson(rate, shown).message())
-            if others := hits.sum() - own:
-                arm.lift = own / shown * (impressions.sum() - shown) / others - 1
+        if shown and (others := hits.sum() - own):
+            arm.lift = own / shown * (impressions.sum() - shown) / others - 1
 
 
 def add_shrunk_lifts(report: pb.TestReport, all_tests: lifts.Heterogeneity) -> None:
-    if len(shown := [arm for arm in report.arms if arm.impressions]) > 1:
+    if len(shown := [arm for arm in report.arms if arm.compared_impressions]) > 1:
         impressions, hits = effective_counts(report, shown)
         for arm, lift in zip(shown, lifts.shrunk_lifts(impressions, hits, all_tests), strict=True):
             arm.shrunk_lift.CopyFrom(lift.message())
@@ -49,6 +66,9 @@ def weights_of(report: pb.TestReport, exploration: float) -> dict[str, float]:
         others = [arm for arm in arms if not arm.HasField("planned_share")]
         rest = max(0, 1 - sum(arm.planned_share for arm in arms)) / max(len(others), 1)
         shares = [arm.planned_share if arm.HasField("planned_share") else rest for arm in arms]
+    # An arm that was planned out of the test stays out.
+    is_out = (e.HasField("planned_share") and not (e.planned_share or e.impressions) for e in arms)
+    shares = [0 if out else share for share, out in zip(shares, is_out, strict=True)]
     total = sum(shares)
     return {
         arm.arm_id: share / total if total else 1 / len(arms)

@@ -4,7 +4,7 @@ import shlex
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import ASSIGNMENT_READER, METRIC_ENGAGED_CLICKS
-from headsmith_evaluator.ab.evidence import ASSUMED_VIEWS
+from headsmith_evaluator.ab.timeline import ASSUMED_VIEWS
 from headsmith_evaluator.stats.sequential import MAX_ARMS
 
 VERDICTS = {
@@ -54,7 +54,7 @@ def outlook(test: pb.TestReport) -> str:
         e.engaged_clicks if test.metric == METRIC_ENGAGED_CLICKS else e.clicks for e in shown
     ):
         return f"There are no {metric_name(test)} yet."
-    return "An arm has no period in common with the others. Report the same periods for all."
+    return "An arm has no traffic in the same periods as the others, so it cannot be compared."
 
 
 def assumption(test: pb.TestReport) -> str:

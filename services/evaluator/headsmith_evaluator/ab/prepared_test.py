@@ -9,7 +9,7 @@ from headsmith.v1.events_pb2 import ASSIGNMENT_READER, Event
 from headsmith_evaluator.ab.counts import counts_of, seconds
 from headsmith_evaluator.ab.design import describe, registered_plan
 from headsmith_evaluator.ab.evidence import Rules
-from headsmith_evaluator.ab.timeline import IMPRESSIONS, READERS, metric_column, timeline_of
+from headsmith_evaluator.ab.timeline import metric_column, timeline_of
 
 
 class PreparedTest:
@@ -33,14 +33,10 @@ class PreparedTest:
             if any(each.ab_outcome.HasField("engaged_clicks") for each in outcomes):
                 arm.engaged_clicks = 0
 
-        shown = [(arm, e.counts) for arm, e in zip(report.arms, self.arms, strict=True) if e.counts]
-        report.differs_in_image = len({arm.image for arm, _ in shown} - {""}) > 1
+        shown = [arm for arm, e in zip(report.arms, self.arms, strict=True) if e.counts]
+        report.differs_in_image = len({arm.image for arm in shown} - {""}) > 1
         assigns_readers = report.assignment == ASSIGNMENT_READER
-        counts_readers = assigns_readers and all(
-            any(each.amounts.readers for each in counts) for _, counts in shown
-        )
-        assigned = READERS if counts_readers else IMPRESSIONS
-        self.timeline = timeline_of(self.arms, metric_column(report.metric), assigned)
+        self.timeline = timeline_of(self.arms, metric_column(report.metric), assigns_readers)
 
         # An arm whose headline was never reported could be anyone's, so it is left out.
         people = np.array([not arm.suggested and arm.headline != "" for arm in report.arms], float)
@@ -50,7 +46,7 @@ class PreparedTest:
             for each in self.versions
         ]
         rivals = self.timeline.begun.sum(axis=0) > 0
-        self.rules = Rules(rivals, assigns_readers, counts_readers, np.array(sides))
+        self.rules = Rules(rivals, assigns_readers, np.array(sides))
 
 
 def _time_order(event: Event) -> tuple[float, str]:

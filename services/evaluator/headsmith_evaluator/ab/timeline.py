@@ -12,11 +12,12 @@ from headsmith_evaluator.ab.looks import MOMENT, START_TOLERANCE, Arms, looks_of
 from headsmith_evaluator.stats.estimate import Floats
 
 Flags = NDArray[np.bool_]
-IMPRESSIONS, CLICKS, ENGAGED_CLICKS, READERS = range(len(Amounts._fields))
+IMPRESSIONS, CLICKS, ENGAGED_CLICKS, READERS, ENGAGED_OF, READERS_OF = range(len(Amounts._fields))
 
 # If an arm was due this many impressions and has none, it was paused or its report was lost.
 _NEVER_ZERO = 10
 _FAR_SHORT = 4  # In standard deviations.
+ASSUMED_VIEWS = 5  # For each reader, where readers are assigned and not counted.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Timeline:
     # planned shares. Second come the same as if every arm had run from the first look to the last.
     checked: Floats
     shares: Floats
+    worth: Floats  # [looks]: how many independent assignments each of those is worth.
 
     def __getitem__(self, looks: slice) -> "Timeline":
         return Timeline(*(each[looks] for each in vars(self).values()))
@@ -45,15 +47,26 @@ def metric_column(metric: Metric.ValueType) -> int:
     return ENGAGED_CLICKS if metric == METRIC_ENGAGED_CLICKS else CLICKS
 
 
-def timeline_of(arms: Sequence[ArmCounts], metric: int, assigned: int) -> Timeline:
-    """Line up the counts. `metric` and `assigned` are the amounts to compare and to check."""
-    ends, amounts, starts, comparable = _cells([each.counts for each in arms], metric)
+def design_effect(views: Floats | float) -> Floats:
+    """The factor by which readers with this mean number of views raise the variance.
+
+    It is Kish's design effect at its worst, where each reader always or never clicks. That is the
+    size-weighted mean of readers' views, or 2m - 1 if they are geometric with the mean m.
+    """
+    return np.asarray(np.maximum(2 * views - 1, 1))
+
+
+def timeline_of(arms: Sequence[ArmCounts], metric: int, assigns_readers: bool) -> Timeline:
+    """Line up the counts. `metric` is the amount to compare."""
+    ends, amounts, starts, comparable = _cells([each.counts for each in arms])
+    if metric == ENGAGED_CLICKS:
+        comparable &= amounts[..., ENGAGED_OF] == amounts[..., IMPRESSIONS]
     plans = np.reshape([_plans_at(ends, each.plans) for each in arms], starts.T.shape).T
     shown = amounts[..., IMPRESSIONS] > 0
     begun, unfinished = shown.cumsum(axis=0) > 0, shown[::-1].cumsum(axis=0)[::-1] > 0
     # An arm that is reported but never shown counts as running, so that it raises the alarm.
     reported = ends[:, None] + MOMENT >= [each.first_reported for each in arms]
-    never_shown = reported & ~shown.any(axis=0)
+    never_shown = reported & ~shown.any(axis=0) & (plans != 0)
     due = _due(amounts[..., IMPRESSIONS], plans, begun & unfinished)
     running = shown | begun & unfinished & (due < _NEVER_ZERO) | never_shown
 
@@ -63,9 +76,13 @@ def timeline_of(arms: Sequence[ArmCounts], metric: int, assigned: int) -> Timeli
     partial = np.zeros_like(shown)
     partial[1:] = begun[1:] & ~begun[:-1]
     partial[1:-1] |= unfinished[1:-1] & ~unfinished[2:]
-    assignments = amounts[..., assigned]
+    has_readers = assigns_readers & (amounts[..., READERS_OF] == amounts[..., IMPRESSIONS]).all(
+        axis=1
+    )
+    assignments = np.where(has_readers[:, None], amounts[..., READERS], amounts[..., IMPRESSIONS])
+    worth = 1 / design_effect(np.where(assigns_readers & ~has_readers, ASSUMED_VIEWS, 1.0))
     due = _due(assignments, plans, running)
-    comparable &= ~(partial & (assignments < due - _FAR_SHORT * np.sqrt(due)))
+    comparable &= ~(partial & (assignments < due - _FAR_SHORT * np.sqrt(due / worth[:, None])))
     comparable &= _aligned(ends, starts, running)
 
     begun |= never_shown
@@ -81,10 +98,11 @@ def timeline_of(arms: Sequence[ArmCounts], metric: int, assigned: int) -> Timeli
         amounts[..., metric] * comparable,
         np.stack([assignments * checked for _, checked in (planned, overall)], axis=1),
         np.stack([shares for shares, _ in (planned, overall)], axis=1),
+        worth,
     )
 
 
-def _cells(arms: Arms, metric: int) -> tuple[Floats, Floats, Floats, Flags]:
+def _cells(arms: Arms) -> tuple[Floats, Floats, Floats, Flags]:
     """The looks' ends, and each cell's amounts, its start, and whether it can be compared."""
     arms, look_at = looks_of(arms)
     ends = list({look: end for end, look in look_at.items()}.values())
@@ -101,8 +119,7 @@ def _cells(arms: Arms, metric: int) -> tuple[Floats, Floats, Floats, Flags]:
                 start = ends[previous] if previous < look else count.start
                 starts[look, arm] = np.fmin(starts[look, arm], start)
             # A total that comes late and has no start may or may not include the earlier looks.
-            is_of_unknown_age = look and count.is_total and count.start == UNSTATED
-            if is_of_unknown_age or (metric == ENGAGED_CLICKS and not count.counts_engaged):
+            if look and count.is_total and count.start == UNSTATED:
                 comparable[look, arm] = False
     return np.array(ends), amounts, starts, comparable
 

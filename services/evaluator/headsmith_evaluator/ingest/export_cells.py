@@ -19,10 +19,10 @@ NAMES = {
     "views displays shown trials visitors users pageviews successfuldeliveries "
     "totalrecipients",
     "clicks": "clicks clickcount recipientswhoclicked totalclicks cumulativeclicks clickthroughs "
-    "conversions",
+    "conversions keyevents",
     "engaged_clicks": "engagedclicks qualityclicks",
     "readers": "newreaders readers uniqueusers uniquevisitors",
-    "metric": "metric metricname metricid goal goalname eventname",
+    "metric": "metric metricname metricid goal goalname conversiongoal eventname kpi",
     "article_id": "articleid storyid postid contentid",
     "brand": "brand publication site",
     "suggestion_id": "suggestionid",
@@ -32,11 +32,12 @@ NAMES = {
     "planned_share": "plannedshare trafficshare trafficallocation allocation weight",
     "adaptive": "adaptive",
 }
+TIMES = ("hour", "week", "period", "batch")
 # Rows that differ only in these columns are segments of one arm's count, and add up.
 _SEGMENTS = frozenset(
     "segment device devicetype devicecategory platform browser country region channel source "
-    "referrer placement hour week period batch".split()
-)
+    "referrer placement".split()
+).union(TIMES)
 FIELDS = (*NAMES, "segment")
 
 _GROUPED = re.compile(r"-?\d{1,3}([,.'’ \xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
@@ -69,6 +70,11 @@ def whole_number(name: str, text: str) -> int:
     raise ValueError(
         f"{name} is not a whole number: {shorten(text, 40)!r}" if text else f"{name} is empty"
     )
+
+
+def is_whole_audience(segment: str) -> bool:
+    """Whether a segment's cell is empty, or like "All devices"."""
+    return fold(segment) in ("", *SUMS) or fold(segment.split()[0]) in SUMS
 
 
 def is_count(text: str) -> bool:

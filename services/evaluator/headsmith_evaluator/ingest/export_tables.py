@@ -1,6 +1,7 @@
 """Finding the table of A/B outcomes in another tool's export, and the rows that belong to it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -9,9 +10,10 @@ from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.readers.grids import Grid, Rows, grids_in
 from headsmith_shared.text.words import fold
 
-_MAILCHIMP_ARM = re.compile(r"((?:combination|group) \w+) stats", re.IGNORECASE)
+_MAILCHIMP_ARM = re.compile(r"((?:combination|group)\s+\w+)\s+stats", re.IGNORECASE)
 _PERCENTAGE = re.compile(r"(?<=\d) \([\d.,]+%\)$")
 _MAX_NAMED = 10
+_COUNTS = ("impressions", "clicks", "engaged_clicks", "readers")
 
 
 def tables_in(name: str, content: bytes, columns: Mapping[str, str]) -> list[Grid]:
@@ -43,13 +45,17 @@ def own_rows(grid: Grid, columns: Mapping[str, list[int]], warn: Callable[[str],
     """The table without comment lines, and without any table of another shape below it."""
     rows: Rows = []
     previous, after_comment, other_width = 0, False, 0
+    naming = [at for name, ats in columns.items() if name not in _COUNTS for at in ats]
+    seen, in_earlier_sections = set[tuple[str, ...]](), set[tuple[str, ...]]()
     for number, row in grid.rows:
         width = max(at for at, cell in enumerate(row, 1) if cell) if any(row) else 0
-        counted = [row[columns[name][0]] for name in ("impressions", "clicks")]
+        counted = [row[columns[each][0]] for each in ("impressions", "clicks")]
         has_counts, is_apart = all(map(cells.is_count, counted)), number > previous + 1
         previous = number
         if row[0].startswith("#") and not any(map(cells.is_count, counted)):
             after_comment = True
+            in_earlier_sections |= seen
+            seen.clear()
             continue
         is_heading = not any(map(cells.is_count, row))
         if rows and is_heading and (after_comment or (is_apart and not all(counted))):
@@ -57,7 +63,10 @@ def own_rows(grid: Grid, columns: Mapping[str, list[int]], warn: Callable[[str],
             warn(f"{grid.name}:{number}: skipped a table with other columns")
         elif has_counts and (is_apart or after_comment or width > other_width):
             other_width = 0
-        if not other_width:
+        seen.add(name := tuple(row[at] for at in naming))
+        if name in in_earlier_sections and has_counts:
+            warn(f"{grid.name}:{number}: skipped, since an earlier section has this arm")
+        elif not other_width:
             rows.append((number, row))
         after_comment = False
     return replace(grid, rows=rows)
@@ -80,7 +89,26 @@ def chosen_rows(grid: Grid, columns: Mapping[str, list[int]], where: Mapping[str
                 f"has rows for several metrics: {_values(rows, at)}. Choose the one that counts "
                 f"clicks on the headline, with --where '{shorten(grid.header[at], 40)}=NAME'",
             )
+    unread = set(range(len(grid.header))).difference(*columns.values())
+    for at in (each for each in sorted(unread) if _divides_every_arm(rows, columns, each)):
+        column = shorten(grid.header[at], 40)
+        raise unreadable(
+            grid.name,
+            f"has a row of each arm for {_values(rows, at)}. If these are metrics, choose one with "
+            f"--where '{column}=NAME'. If they are parts of the audience, add them up with "
+            f"--column 'segment={column}'",
+        )
     return replace(grid, rows=rows)
+
+
+def _divides_every_arm(rows: Rows, columns: Mapping[str, list[int]], at: int) -> bool:
+    """Whether all of several arms have rows that are alike but for the same values in a column."""
+    naming = [each for name, ats in columns.items() if name not in _COUNTS for each in ats]
+    values = defaultdict[tuple[str, ...], set[str]](set)
+    for _, row in rows:
+        values[tuple(row[each] for each in naming)].add(row[at])
+    kinds = set(map(frozenset, values.values()))
+    return len(values) > 1 and len(kinds) == 1 and len(kinds.pop()) > 1
 
 
 def _values(rows: Rows, at: int) -> str:

@@ -7,7 +7,7 @@ again is a duplicate, and a row whose counts have grown replaces the earlier one
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import PurePath
@@ -109,7 +109,7 @@ def _warnings(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
         yield (
             f"row {repeats[0][0]} has the arm and period of row {repeats[0][1]}. In "
             f"{len(repeats):,} such cases only the greater counts. To add them up, name the "
-            "column that tells them apart: --column segment=NAME"
+            "column that tells them apart: --column segment=NAME. To choose some, use --where"
         )
     if not options.running_totals and _only_rise(rows):
         yield "every count rises with its date. Is --running-totals meant?"
@@ -127,19 +127,25 @@ def _read_rows(
     of_chartbeat = is_chartbeats(grid.header) and "impressions" not in options.columns
     are_new = any(fold(grid.header[at]).startswith("new") for at in columns.get("readers", ()))
     rows, faults, seen = [], [], set()
+    names = set[str]()  # Of arms and tests. Excel adds " Total" to them for its subtotals.
     for number, row in grid.rows:
         values = defaultdict(str, {field: row[ats[0]] for field, ats in columns.items()})
         parts = {fold(grid.header[at]): row[at] for at in columns.get("segment", ())}
+        values["hour"] = parts.get("hour", "")
+        if options.running_totals:  # Each hour or week then includes the earlier ones.
+            parts = {name: each for name, each in parts.items() if name not in cells.TIMES}
         values["segment"] = _segment(parts)
         arm = values["arm_id"] or values["headline"]
         is_footer = (
             fold(arm) in cells.SUMS
+            or any(e.endswith(" Total") and e[:-6] in names for e in (arm, values["test_id"]))
             or (fold(row[0]) in cells.SUMS and not values["test_id"])
             or (not arm and any(fold(each) in cells.SUMS for each in row))
         )
         if is_footer or tuple(row) in seen:
             continue
         seen.add(tuple(row))
+        names.update((arm, values["test_id"]))
         try:
             if any(row[len(grid.header) :]):
                 raise ValueError(f"has {len(row)} columns, where the header has {len(grid.header)}")
@@ -153,7 +159,8 @@ def _read_rows(
                 outcome.HasField("period_start") and not options.running_totals
             )
             if outcome.readers and is_part and not are_new:
-                outcome.readers, outcome.assignment = 0, options.assignment or ASSIGNMENT_READER
+                outcome.ClearField("readers")
+                outcome.assignment = options.assignment or ASSIGNMENT_READER
             rows.append(_Row(number, event, values["image"]))
         except ValueError as error:
             faults.append((f"{grid.name}:{number}", str(error)))
@@ -209,12 +216,19 @@ def _period(
         except ValueError as error:
             raise ValueError(f"{name} {shorten(values[name], 40)!r} {error}") from None
 
-    return (day, day) if (day := read("date")) else (read("period_start"), read("period_end"))
+    if not (day := read("date")):
+        return read("period_start"), read("period_end")
+    if (hour := values["hour"].partition(":")[0]).isdecimal() and len(hour) < 3:
+        day = day.replace(hour=0) + timedelta(hours=int(hour))
+        return day, day + timedelta(hours=1)
+    return day, day
 
 
 def _segment(parts: Mapping[str, str]) -> str:
     """The segment's name, such as "device=mobile". A value such as "All" is not a segment."""
-    named = sorted((name, value) for name, value in parts.items() if fold(value) not in cells.SUMS)
+    named = sorted(
+        (name, value) for name, value in parts.items() if not cells.is_whole_audience(value)
+    )
     values = ",".join(value for _, value in named).replace("=", " ")
     return f"{','.join(name for name, _ in named)}={values}" if named else ""
 

@@ -49,10 +49,9 @@ def split_log_ratios(traffic: Floats, shares: Floats) -> Floats:
     return _log_ratios(traffic, traffic.sum(axis=-1, keepdims=True), shares, TRAFFIC_RATIOS)
 
 
-def alarms(log_ratios: Floats, design_effects: Floats) -> NDArray[np.bool_]:
+def alarms(log_ratios: Floats) -> NDArray[np.bool_]:
     """Whether there is a sample ratio mismatch at each look."""
-    by_arm = _log_mean_exp(log_ratios / design_effects[:, None, None])
-    return np.asarray(_log_mean_exp(by_arm) >= -math.log(FALSE_ALARMS))
+    return np.asarray(_log_mean_exp(_log_mean_exp(log_ratios)) >= -math.log(FALSE_ALARMS))
 
 
 def hits_needed(log_ratio: float, share: float, arms: int) -> float:

@@ -11,6 +11,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ab.figures import add_shrunk_lifts
 from headsmith_evaluator.stats.lifts import Heterogeneity, pooled_lift
 from headsmith_evaluator.store.ab_analyses import analyse_tests
+from headsmith_evaluator.store.ab_summaries import search_words
 from headsmith_evaluator.store.filters import matching, storable
 from headsmith_evaluator.store.schema import (
     comparisons,
@@ -22,7 +23,6 @@ from headsmith_evaluator.store.schema import (
     tests,
 )
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
-from headsmith_shared.text.words import words_of
 
 _REPORTS = select(test_reports.c.report).join(tests, tests.c.test_id == test_reports.c.test_id)
 _HAS_WINNER = tests.c.verdict == pb.VERDICT_WINNER
@@ -61,7 +61,7 @@ class Search:
             its = test_mentions.c.id == storable("article_id", self.article_id)
             conditions.append(tests.c.test_id.in_(select(test_mentions.c.test_id).where(its)))
         if self.words:
-            if len(words := set(words_of(self.words))) > _MAX_SEARCH_WORDS:
+            if len(words := set(search_words(self.words))) > _MAX_SEARCH_WORDS:
                 raise invalid_setting(f"search for at most {_MAX_SEARCH_WORDS} words")
             # Words have no wildcards. Punctuation alone matches nothing.
             found = [test_words.c.words.like(f"% {each}%") for each in words or "!"]

@@ -23,6 +23,10 @@ _SUMMARIES = (
 )
 
 
+def search_words(text: str) -> list[str]:
+    return words_of(text.replace("'", "").replace("’", ""))
+
+
 def mark_stale(connection: Connection, test_ids: Collection[str], since: int, until: int) -> None:
     if test_ids:
         these = among(connection, stale_tests.c.test_id, test_ids)
@@ -46,7 +50,7 @@ def store_analyses(connection: Connection, tests: Sequence[AnalysedTest], throug
             (test_id, *when, report.brand, *figures, through, report.differs_in_image)
         )
         rows[schema.test_reports].append((test_id, report.SerializeToString()))
-        rows[schema.test_words].append((test_id, f" {' '.join(words_of(' '.join(texts)))} "))
+        rows[schema.test_words].append((test_id, f" {' '.join(search_words(' '.join(texts)))} "))
         rows[schema.comparisons] += [(test_id, by, *e) for by, e in analysis.against_people.items()]
         rows[test_mentions] += [(test_id, each) for each in mentions]
         if (new := analysis.checkpoint) or not was_resumed:
