@@ -46,7 +46,7 @@ groups:
         expr: increase(headsmith_events_dropped_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has dropped events, since it could not reach Kafka for too long."
+          summary: "{{ $labels.instance }} has dropped events, since Kafka refused them or was out of reach for too long."
 
       - alert: HeadsmithEvaluatorDown
         expr: absent(up{job="headsmith-evaluator"} == 1)
@@ -67,7 +67,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach Kafka."
+          summary: "{{ $labels.instance }} cannot read its Kafka topic."
 
       - alert: HeadsmithEventsLate
         expr: sum(headsmith_consumer_lag) > 10000 or max(headsmith_unsummarised_events) > 10000

@@ -17,27 +17,24 @@ from headsmith_trainer.ray_session import ray_environment
 def ray_head(token):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
+    flags = f"--port={port} --node-ip-address=127.0.0.1 --include-dashboard=false --num-cpus=2"
+    with ray_command(["start", "--head", "--block", *flags.split()], {"RAY_AUTH_TOKEN": token}):
+        yield f"127.0.0.1:{port}"
+
+
+@contextmanager
+def ray_command(arguments, variables):
     with tempfile.TemporaryDirectory() as home:  # pytest's paths are too long for Ray's sockets.
-        flags = f"--port={port} --node-ip-address=127.0.0.1 --include-dashboard=false --num-cpus=2"
         head = subprocess.Popen(
-            [
-                Path(sys.executable).with_name("ray"),
-                "start",
-                "--head",
-                "--block",
-                *flags.split(),
-                f"--temp-dir={home}",
-            ],
-            env=os.environ
-            | ray_environment(Path(home), on_loopback=True)
-            | {"RAY_AUTH_TOKEN": token},
+            [Path(sys.executable).with_name("ray"), *arguments, f"--temp-dir={home}"],
+            env=os.environ | variables | ray_environment(Path(home), on_loopback=True),
             stdout=subprocess.PIPE,
             text=True,
             cwd=home,
         )
         try:
             assert any("Ray runtime started" in line for line in head.stdout)
-            yield f"127.0.0.1:{port}"
+            yield
         finally:
             children = psutil.Process(head.pid).children(recursive=True)
             head.kill()  # Asked to stop, it would first drain for 30 seconds.

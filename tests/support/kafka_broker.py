@@ -19,7 +19,7 @@ class Broker:
     """A Kafka broker that a test can start, stop and create topics on."""
 
     def __init__(self, folder, properties=""):
-        """`properties` replace the usual settings of the same names."""
+        """`properties` are used in place of the usual settings."""
         if not any(JARS.glob("kafka_*.jar")):
             missing("Kafka")
         self._java = [program("java"), "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
@@ -56,8 +56,9 @@ offsets.topic.num.partitions=1
 offsets.topic.replication.factor=1
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=2097152
-{properties}
 """)
+        if properties:
+            self._config.write_text(properties)
         storage = ["kafka.tools.StorageTool", "format", "-t", "HeadsmithTestCluster1A"]
         subprocess.run([*self._java, *storage, "-c", self._config], check=True)
 
@@ -89,8 +90,9 @@ log.cleaner.dedupe.buffer.size=2097152
 
 
 @contextmanager
-def broker(folder):
-    running = Broker(folder)
+def broker(folder, properties="", address=""):
+    running = Broker(folder, properties)
+    running.address = address or running.address
     try:
         running.start()
         yield running

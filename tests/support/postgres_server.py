@@ -17,11 +17,11 @@ from tests.support.processes import free_port, is_listening, until
 class Postgres:
     """A PostgreSQL server that a test can start, crash and create databases on."""
 
-    def __init__(self, folder, primary=None):
+    def __init__(self, folder, primary=None, host="127.0.0.1", port=None):
         """With a `primary`, it is a standby of that."""
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         self._bin = Path(debian[-1] if debian else program("initdb")).resolve().parent
-        self._folder, self.port = folder, free_port()
+        self._folder, self._host, self.port = folder, host, port or free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         if self._user:
             shutil.chown(folder, self._user)
@@ -38,11 +38,20 @@ class Postgres:
         self._run("initdb", "-U", "desk", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''"
+        options = f"-h {self._host} -p {self.port} -k ''"
         self._run("pg_ctl", "start", "--wait", "-l", "log", "-o", options)
 
     def crash(self):
         self._run("pg_ctl", "stop", "--wait", "-m", "immediate")
+
+    def add_owner(self, user, password):
+        """As the postgres image does: a user who needs a password, with a database of that name."""
+        with psycopg.connect(self.new_database(), autocommit=True) as connection:
+            connection.execute(f"CREATE USER {user} PASSWORD '{password}'")
+            connection.execute(f"CREATE DATABASE {user} OWNER {user}")
+            rules = self._folder / "data/pg_hba.conf"
+            rules.write_text(f"host all {user} all scram-sha-256\n{rules.read_text()}")
+            connection.execute("SELECT pg_reload_conf()")
 
     def promote(self):
         self._run("pg_ctl", "promote", "--wait")
@@ -54,7 +63,7 @@ class Postgres:
         self.start()
 
     def new_database(self, options=""):
-        name, server = f"db_{uuid.uuid4().hex[:8]}", f"postgresql://desk@127.0.0.1:{self.port}"
+        name, server = f"db_{uuid.uuid4().hex[:8]}", f"postgresql://desk@{self._host}:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
@@ -71,10 +80,10 @@ class Postgres:
 
 
 @contextmanager
-def postgres_server(primary=None):
+def postgres_server(**options):
     # pytest's temporary folders are closed to other users, such as "nobody".
     with tempfile.TemporaryDirectory() as folder:
-        server = Postgres(Path(folder), primary)
+        server = Postgres(Path(folder), **options)
         server.start()
         try:
             yield server
