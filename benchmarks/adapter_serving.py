@@ -2,6 +2,9 @@
 
 The adapters are copies of a trained one with a little noise, so that they write real headlines. One
 server answers both kinds of request, in turns. It also checks that no answer depends on the batch.
+
+An adapter that writes longer headlines takes more decode steps. With `--strength 0`, adapters cost
+the same arithmetic but write what the base does, which shows the cost of serving them alone.
 """
 
 import argparse
@@ -26,7 +29,7 @@ from tests.support.processes import server_process
 BRANDS, CALLERS = [f"brand-{number}" for number in range(20)], 8
 
 
-def fill_store(store: ModelStore, adapter: Path, scratch: Path) -> None:
+def fill_store(store: ModelStore, adapter: Path, scratch: Path, strength: float) -> None:
     version = store.add(locate_model(str(adapter)))
     store.change(lambda now: now.promoted(str(version.base)))
     torch.manual_seed(0)
@@ -34,6 +37,7 @@ def fill_store(store: ModelStore, adapter: Path, scratch: Path) -> None:
         copy = shutil.copytree(store.fetch(version.id, scratch), scratch / "versions" / brand)
         tensors = load_file(copy / ADAPTER_WEIGHTS)
         noisy = {name: each * (1 + torch.randn_like(each) / 20) for name, each in tensors.items()}
+        noisy = {name: each * (strength if "lora_B" in name else 1) for name, each in noisy.items()}
         save_file(noisy, copy / ADAPTER_WEIGHTS)
         own = store.add(locate_model(str(copy))).id
         store.for_brand(brand).change(lambda now, own=own: now.promoted(own))  # type: ignore[misc]
@@ -66,10 +70,11 @@ def main() -> None:
     parser.add_argument("adapter", type=Path)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--strength", type=float, default=1)
     flags = parser.parse_args()
     texts = [each.text for each in sample(flags.files, 2 * len(BRANDS))]
     with TemporaryDirectory() as scratch:
-        fill_store(ModelStore(scratch), flags.adapter, Path(scratch))
+        fill_store(ModelStore(scratch), flags.adapter, Path(scratch), flags.strength)
         with server_process("--store", scratch, "--verifier=none", drain_log=True) as server:
             print(json.dumps(asyncio.run(measure(server.grpc, texts, flags.rounds))))
 

@@ -13,6 +13,10 @@ RUN env UV_COMPILE_BYTECODE=1 ${TORCH:+UV_TORCH_BACKEND=$TORCH} \
     deploy/images/install "$SERVICE" /opt/headsmith
 
 FROM python:3.11-slim-bookworm
+ARG SERVICE
+# Training with compile=true builds kernels as it runs.
+RUN [ "$SERVICE" != trainer ] || { apt-get update \
+    && apt-get install --yes --no-install-recommends g++ && rm -r /var/lib/apt/lists/*; }
 # Without that file in its home, Ray asks the cloud metadata addresses where it is running.
 RUN useradd --uid 10001 --create-home headsmith \
     && echo '{}' > /home/headsmith/ray_bootstrap_config.yaml \
