@@ -45,4 +45,4 @@ def test_the_gpu_check_can_be_rehearsed_offline_with_only_torch_and_its_kit(tmp_
     assert done.returncode == 0, done.stdout + done.stderr
     result = json.loads(done.stdout.splitlines()[-1])
     assert result["serving"]["large"][-1]["per_second"] > 0
-    assert done.stdout.count("graphs against eager") == 5
+    assert done.stdout.count("graphs against eager") == 16

@@ -37,12 +37,13 @@ class GpuCheck:
         for name in self._families:
             for checks in (agreement.logit_checks, agreement.search_checks):
                 self._compare(name, checks(name, self._folder(name), self._device))
+        self._compare("verifier", agreement.verifier_checks(self._device))
         name = "flan-t5-base"
         self._compare("swap", agreement.swap_checks(name, self._folder(name), self._device))
 
     def training(self) -> None:
         where = self._device, self._scratch / "pairs"
-        for name in self._families:
+        for name in (each for each in self._families if each != "pointer"):  # It needs real text.
             self._compare(name, training.step_checks(name, self._folder(name), *where))
         self._compare("resume", training.resume_checks("gpt2", self._folder("gpt2"), *where))
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from benchmarks.callers import EXAMPLE
 from benchmarks.gpu.check import Check
+from benchmarks.gpu.random_models import VERIFIER
 from headsmith_generator.engine import memory
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.metrics import EngineMetrics
@@ -25,8 +26,11 @@ from headsmith_generator.writers.local.forced_decoding import ForcedDecoding
 from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_shared.decoding.result import Hypothesis
 from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
+from headsmith_shared.models.adapter_files import targets_of
+from headsmith_shared.models.deberta import Deberta, DebertaConfig
 from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill
 from headsmith_shared.models.loader import load_model
+from headsmith_shared.models.lora import Adapter, LowRank
 
 _LENGTHS, _STEPS = (448, 30, 200), 8
 _EAGER = CacheLayout(slots=4, prompt_tokens=448, rows=16 * _STEPS)
@@ -41,24 +45,52 @@ _SEARCHES = (
 
 @torch.inference_mode()
 def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
-    """The logits of three articles whose beams branch at random, through several graph buckets."""
+    """The logits of three articles whose beams branch at random, through several graph buckets.
+
+    The second has an adapter, if the family takes any, and so runs beside the graph.
+    """
     dice, state = random.Random(0), decoding_state(network, layout)
     words = range(network.vocabulary_size)
     prompts = [dice.choices(words, k=length) for length in _LENGTHS]
-    for _ in state.prefill([Prefill(*each, layout.rows) for each in enumerate(prompts)]):
+    adapters = (None, _random_adapter(network), None)
+    for _ in state.prefill(
+        [Prefill(at, prompts[at], layout.rows, e) for at, e in enumerate(adapters)]
+    ):
         pass
     rows = [(network.first_token(prompt), -1, slot) for slot, prompt in enumerate(prompts)]
     logits = []
     for step in range(_STEPS):
-        logits.append(state.step(*torch.tensor(rows, device=network.device).t()).float().cpu())
+        logits.append(state.step(*torch.tensor(rows).t()).float().cpu())
         rows = [
-            (dice.choice(words), parent, slot)
+            (dice.choice(prompts[slot]), parent, slot)
             for slot in range(len(prompts) - step // 3)
             for parent in dice.choices(
                 [at for at, row in enumerate(rows) if row[2] == slot], k=dice.randint(1, 16)
             )
         ]
-    return torch.cat(logits)
+    return torch.cat(logits).nan_to_num(neginf=0)  # A pointer model rules most tokens out.
+
+
+def _random_adapter(network: HeadlineModel) -> Adapter | None:
+    dice, updates = torch.Generator().manual_seed(0), {}
+    for name, (layer, first, outputs, inputs) in targets_of(network).items():
+        down, up = (torch.randn(4, size, generator=dice) for size in (inputs, outputs))
+        updates[name] = LowRank(layer, first, down, up, scale=0.01 / inputs**0.5)
+    return Adapter(updates, changes_prefill=True).to(network.device) if updates else None
+
+
+@torch.inference_mode()
+def verifier_checks(device: torch.device) -> Iterator[Check]:
+    torch.manual_seed(0)
+    network, batch = (
+        Deberta(DebertaConfig.model_validate(VERIFIER)),
+        [[*range(n)] for n in (300, 20)],
+    )
+    for layer in network.layers:
+        layer.positions = torch.randn_like(layer.get_buffer("positions")) / 8
+    expected = network(batch)
+    error = (network.to(device)(batch).cpu() - expected).abs().max()
+    yield Check("the verifier: against the CPU", float(error), 1e-3)
 
 
 def logit_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:

@@ -19,7 +19,29 @@ _T5 = {"model_type": "t5", "feed_forward_proj": "gated-gelu", "tie_word_embeddin
 _LLAMA = {"model_type": "llama", "eos_token_id": 1, "num_attention_heads": 9}
 _LLAMA |= {"num_key_value_heads": 3, "tie_word_embeddings": True}
 _OURS = {"vocab_size": 1000, "embedding_size": 32, "width": 64, "layers": 2, "dropout": 0}
+_BERT = {"vocab_size": 1000, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
+_BERT |= {"num_attention_heads": 4, "max_position_embeddings": 514}
+_ROBERTA = {"model_type": "xlm-roberta", "eos_token_id": 1, "pad_token_id": 2, "type_vocab_size": 1}
+_ROBERTA |= {"bos_token_id": 0, "layer_norm_eps": 1e-5, "hidden_act": "gelu"}
+VERIFIER: Config = _BERT | {
+    "layer_norm_eps": 1e-7,
+    "hidden_act": "gelu",
+    "pooler_hidden_act": "gelu",
+    "position_buckets": 64,
+    "norm_rel_ebd": "layer_norm",
+    "pos_att_type": ["p2c", "c2p"],
+    "relative_attention": True,
+    "share_att_key": True,
+    "position_biased_input": False,
+    "type_vocab_size": 0,
+    "id2label": {0: "entailment", 1: "neutral", 2: "contradiction"},
+}
 _SMALL_FAMILIES: dict[str, Config] = {
+    "qwen3": _LLAMA
+    | {"model_type": "qwen3", "vocab_size": 1000, "hidden_size": 72, "head_dim": 16}
+    | {"intermediate_size": 96, "num_hidden_layers": 2},
+    "pointer": {"model_type": "headsmith-pointer", "encoder": "random", "encoder_layers": 2}
+    | {"width": 32, "dropout": 0, "encoder_config": _BERT | _ROBERTA},
     "gru": _OURS | {"model_type": "headsmith-gru"},
     "phrase": _OURS
     | {"model_type": "headsmith-transformer", "heads": 4, "inner_width": 128, "phrases": True},
@@ -44,6 +66,7 @@ TINY: dict[str, Config] = {
         "num_layers": 2,
         "dropout_rate": 0,
     },
+    **_SMALL_FAMILIES,
     "large": _TINY_GPT2,
 }
 
@@ -57,7 +80,8 @@ def save_random_model(config: Config, folder: Path) -> str:
     tokenizer.train_from_iterator(
         [EXAMPLE], min_frequency=1, special_tokens=["<sos>", "<eos>"], show_progress=False
     )
-    network.get_parameter("head.weight").data[tokenizer.get_vocab_size() + UNWRITTEN] = 0
+    if hasattr(network, "head"):
+        network.get_parameter("head.weight").data[tokenizer.get_vocab_size() + UNWRITTEN] = 0
     folder.mkdir()
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "config.json").write_text(json.dumps(config))

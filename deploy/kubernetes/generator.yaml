@@ -6,7 +6,7 @@ spec:
   selector:
     matchLabels: {app: headsmith-generator}
   strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0} # A new pod takes an old one's GPU.
   template:
     metadata:
       labels: {app: headsmith-generator}
@@ -34,6 +34,7 @@ spec:
             - configMapRef: {name: headsmith}
           env:
             - {name: HEADSMITH_ALLOWED_HOST, value: headsmith-generator headsmith-generator.headsmith}
+            - {name: HEADSMITH_DEVICE, value: cuda} # Fail, and do not fall back to the CPU.
             - name: HEADSMITH_TOKEN
               valueFrom:
                 secretKeyRef: {name: headsmith, key: token}
@@ -59,9 +60,9 @@ spec:
             grpc: {port: 50051}
             timeoutSeconds: 5
             failureThreshold: 6
-          resources: # With room for a current model, a candidate and one being loaded.
-            requests: {cpu: "2", memory: 8Gi, nvidia.com/gpu: 1}
-            limits: {memory: 8Gi, nvidia.com/gpu: 1}
+          resources: # A model passes through memory in float32, beside CUDA's libraries.
+            requests: {cpu: "2", memory: 12Gi, nvidia.com/gpu: 1}
+            limits: {memory: 12Gi, nvidia.com/gpu: 1}
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}

@@ -142,6 +142,8 @@ def test_the_manifests_agree_with_each_other_and_with_the_product(manifests):
             for name in variables.keys() & {"HEADSMITH_TOKEN", "PGPASSWORD"}
         )
         if "command" in container:
+            has_gpu = "nvidia.com/gpu" in container["resources"]["limits"]
+            assert has_gpu == (variables.get("HEADSMITH_DEVICE", {}).get("value") == "cuda")
             flags = require_understood(container["command"], variables)
             ports = [each["containerPort"] for each in container["ports"]]
             assert ports == [flags["port"], flags["http_port"]]

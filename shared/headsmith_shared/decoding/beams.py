@@ -1,4 +1,4 @@
-"""The live hypotheses of a whole batch, as one table of tensors."""
+"""The live hypotheses of a whole batch, as one table of tensors on the host."""
 
 from dataclasses import dataclass, fields
 
@@ -46,7 +46,6 @@ class Beams:
         settings: SearchSettings,
         first_token: int,
         end_tokens: tuple[int, ...],
-        device: torch.device,
     ) -> "Beams":
         """One empty hypothesis of score 0 for each group."""
         groups, steps = settings.groups, settings.max_tokens
@@ -54,22 +53,22 @@ class Beams:
         random = torch.Generator().manual_seed(sampling.seed)
 
         def column(value: float) -> Tensor:
-            return torch.full((groups,), value, device=device)
+            return torch.full((groups,), value)
 
         return cls(
             slot=column(slot),
-            group=torch.arange(groups, device=device),
+            group=torch.arange(groups),
             rank=column(0),
             room=column(settings.beams),
             parent_row=column(-1),
             last_token=column(first_token),
-            tokens=torch.zeros(groups, steps, dtype=torch.long, device=device),
+            tokens=torch.zeros(groups, steps, dtype=torch.long),
             length=column(0),
             score=column(0.0),
             log_probability=column(0.0),
             last_log_probability=column(0.0),
             entropy=column(0.0),
-            end_tokens=torch.tensor([end_tokens] * groups, device=device),
+            end_tokens=torch.tensor([end_tokens] * groups),
             diversity=column(settings.diversity),
             repeat_penalty=column(settings.repeat_penalty),
             decay=column(settings.decay),
@@ -78,7 +77,7 @@ class Beams:
             temperature=column(sampling.temperature),
             top_k=column(sampling.top_k),
             top_p=column(sampling.top_p),
-            draws=torch.rand(groups, steps, generator=random).to(device),
+            draws=torch.rand(groups, steps, generator=random),
         )
 
     def extend(self, token: Tensor, log_probability: Tensor, entropy: Tensor) -> None:
@@ -105,5 +104,5 @@ def _join(upper: Tensor, lower: Tensor) -> Tensor:
     """Stack two columns. The narrower repeats its last value, which adds no new end token."""
     if upper.dim() == 1:
         return torch.cat([upper, lower])
-    across = torch.arange(max(upper.size(1), lower.size(1)), device=upper.device)
+    across = torch.arange(max(upper.size(1), lower.size(1)))
     return torch.cat([part[:, across.clamp(max=part.size(1) - 1)] for part in (upper, lower)])

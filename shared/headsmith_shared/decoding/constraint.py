@@ -6,13 +6,18 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
+
+_ON_DEVICE = WeakTensorKeyDictionary()  # Each mask's copy, for as long as the mask is in use.
 
 
 @dataclass(frozen=True)
 class LogitBias:
     """The token mask and logit bias for one hypothesis's next token."""
 
-    banned: Tensor | None = None  # A token mask [vocabulary] on the host, true where banned.
+    # A token mask [vocabulary] on the host, true where banned. It must never change, and should be
+    # reused, since each one is copied to the device once.
+    banned: Tensor | None = None
     bias: Mapping[int, float] = field(default_factory=dict)  # By token. No sum goes over 0.
     may_end: bool = True
     # Whether to keep a copy that ends here, if the model finds that plausible, as a spare result.
@@ -35,26 +40,37 @@ def apply_constraints(
     `end_tokens` is [hypotheses, ends]. Returns the rows whose constraint offers an ending.
     """
     by_row = {row: rule.logit_bias() for row, rule in enumerate(constraints) if rule is not None}
-    if masks := {row: each.banned for row, each in by_row.items() if each.banned is not None}:
-        # Most rows share a mask, so only the distinct ones go to the device, in one copy.
-        free = torch.zeros(token_scores.size(1), dtype=torch.bool)
-        distinct: dict[Tensor, int] = {}
-        order = [
-            distinct.setdefault(masks.get(row, free), len(distinct))
-            for row in range(len(token_scores))
-        ]
-        token_scores.masked_fill_(
-            torch.stack([*distinct]).to(token_scores.device)[order], -torch.inf
-        )
+    device = token_scores.device
 
-    biases = [(row, *bias) for row, each in by_row.items() for bias in each.bias.items()]
-    if biases:
-        rows, tokens, amounts = zip(*biases, strict=True)
-        token_scores[rows, tokens] = (
-            token_scores[rows, tokens] + token_scores.new_tensor(amounts)
-        ).clamp(max=0)
+    def on_device(values: Sequence[float], dtype: torch.dtype = torch.long) -> Tensor:
+        return torch.tensor(values, dtype=dtype).to(device, non_blocking=True)
+
+    if masks := {row: each.banned for row, each in by_row.items() if each.banned is not None}:
+        distinct: dict[Tensor | None, int] = {None: 0}
+        rows = range(len(token_scores))
+        order = [distinct.setdefault(masks.get(row), len(distinct)) for row in rows]
+        used = [_mask_on(device, each) for each in distinct if each is not None]
+        stacked = torch.stack([torch.zeros_like(used[0]), *used])
+        token_scores.masked_fill_(stacked[on_device(order)], -torch.inf)
+
+    if biases := [(row, *bias) for row, each in by_row.items() for bias in each.bias.items()]:
+        biased, tokens, amounts = zip(*biases, strict=True)
+        cells, added = (
+            (on_device(biased), on_device(tokens)),
+            on_device(amounts, token_scores.dtype),
+        )
+        token_scores[cells] = (token_scores[cells] + added).clamp(max=0)
 
     if unfinished := [row for row, logit_bias in by_row.items() if not logit_bias.may_end]:
-        index = end_tokens.new_tensor(unfinished)
-        token_scores[index[:, None], end_tokens[index]] = -torch.inf
+        ends = end_tokens[unfinished].to(device, non_blocking=True)
+        token_scores[on_device(unfinished)[:, None], ends] = token_scores.new_full((), -torch.inf)
     return [row for row, logit_bias in by_row.items() if logit_bias.offers_ending]
+
+
+def _mask_on(device: torch.device, mask: Tensor) -> Tensor:
+    if mask.device == device:
+        return mask
+    if mask not in _ON_DEVICE:
+        _ON_DEVICE[mask] = mask.to(device, non_blocking=True)
+    copy: Tensor = _ON_DEVICE[mask]
+    return copy

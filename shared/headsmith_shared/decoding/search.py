@@ -4,10 +4,14 @@ Plain beam search, greedy search and sampling are settings of the same step. The
 
     frontier = search.frontier()
     results = search.advance(frontier, log-probabilities after each of the frontier's rows)
+
+Work that is as wide as the vocabulary stays on the device of the log-probabilities. Each beam's
+best tokens then come to the host in one copy, the only time that a step waits for the device.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -32,6 +36,16 @@ class Frontier(NamedTuple):
     row_of_beam: Tensor
 
 
+class _Candidates(NamedTuple):
+    """What the host needs to know of each beam's next token."""
+
+    tokens: Tensor  # [beams, depth], the best first, as are the next two.
+    scores: Tensor  # Net of all penalties but diversity.
+    log_probs: Tensor
+    end_log_probs: Tensor  # [beams, ends]
+    entropy: Tensor  # [beams]
+
+
 @dataclass
 class _Request:
     """One request's settings, and the hypotheses that it has finished so far."""
@@ -44,8 +58,7 @@ class _Request:
 class Search:
     """The beam searches of a whole batch, advanced together one token at a time."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
+    def __init__(self) -> None:
         self._requests: dict[int, _Request] = {}
         self._beams = self._no_beams()
         self._constraints: list[Constraint | None] = []  # One for each row of the beams.
@@ -59,7 +72,7 @@ class Search:
         constraint: Constraint | None = None,
     ) -> None:
         """Start a search. `first_token` is what the model must read to begin the headline."""
-        beams = Beams.start(slot, settings, first_token, end_tokens, self._device)
+        beams = Beams.start(slot, settings, first_token, end_tokens)
         self._beams = self._beams + beams if self._requests else beams
         self._constraints += [constraint] * settings.groups
         self._requests[slot] = _Request(settings)
@@ -78,21 +91,17 @@ class Search:
 
     def advance(self, frontier: Frontier, log_probs: Tensor) -> dict[int, SearchResult]:
         """Take one step from `log_probs` [rows, vocabulary]. Returns the slots that are done."""
-        if log_probs[:, 0].isnan().any():  # Normalising spreads one NaN over its whole row.
-            raise FloatingPointError("the model's output is not a number")
-        entropy = _entropy(log_probs)
-
-        token_scores, offering = self._token_scores(log_probs[frontier.row_of_beam])
+        grid = self._grid()
+        candidates, offering = self._candidates(frontier, log_probs, grid.width)
         if offering:
-            rows = frontier.row_of_beam[offering]
-            self._offer_endings(self._beams[rows.new_tensor(offering)], rows, log_probs, entropy)
-        chosen = choose_extensions(self._beams, token_scores, self._grid())
-        row = frontier.row_of_beam[chosen.parent]
+            self._offer_endings(torch.tensor(offering), candidates)
+        chosen = choose_extensions(self._beams, candidates.tokens, candidates.scores, grid)
 
         beams = self._beams = self._beams[chosen.parent]
         beams.rank, beams.room, beams.score = chosen.rank, chosen.room, chosen.score
-        beams.parent_row = row
-        beams.extend(chosen.token, log_probs[row, chosen.token], entropy[row])
+        beams.parent_row = frontier.row_of_beam[chosen.parent]
+        log_probability = candidates.log_probs[chosen.parent, chosen.place]
+        beams.extend(chosen.token, log_probability, candidates.entropy[chosen.parent])
         over = chosen.ends | (beams.length == beams.max_tokens)
         parents, tokens, slots, are_over = torch.stack(
             [chosen.parent, chosen.token, beams.slot, over]
@@ -113,15 +122,38 @@ class Search:
             slot: SearchResult.of(r.retired, [*r.offered.values()]) for slot, r in ended.items()
         }
 
+    def _candidates(
+        self, frontier: Frontier, log_probs: Tensor, depth: int
+    ) -> tuple[_Candidates, list[int]]:
+        """Each beam's best tokens, and the beams whose constraint offers an ending."""
+        rows, ends = (
+            each.to(log_probs.device, non_blocking=True)
+            for each in (frontier.row_of_beam, self._beams.end_tokens)
+        )
+        token_scores, offering = self._token_scores(log_probs[rows])
+        scores, tokens = token_scores.topk(min(depth, token_scores.size(1)))
+        picked = (log_probs[rows[:, None], each] for each in (tokens, ends))
+        parts = [tokens, scores, *picked, _entropy(log_probs)[rows, None]]
+        # Float32 holds any token's number exactly.
+        copied = torch.cat([each.float() for each in parts], dim=1).cpu()
+        tokens, scores, unbiased, endings, entropy = copied.split([e.size(1) for e in parts], dim=1)
+        if endings.isnan().any():  # Normalising spreads one NaN over its whole row.
+            raise FloatingPointError("the model's output is not a number")
+        return _Candidates(tokens.long(), scores, unbiased, endings, entropy[:, 0]), offering
+
     def _token_scores(self, token_scores: Tensor) -> tuple[Tensor, list[int]]:
         """Apply the repeat penalty, constraints and sampling to log-probabilities, in place."""
-        beams = self._beams
-        written = torch.arange(beams.tokens.size(1), device=self._device) < beams.length[:, None]
-        token_scores.scatter_add_(1, beams.tokens, -beams.repeat_penalty[:, None] * written)
+        beams, on_device = (
+            self._beams,
+            partial(Tensor.to, device=token_scores.device, non_blocking=True),
+        )
+        written = torch.arange(beams.tokens.size(1)) < beams.length[:, None]
+        penalties = -beams.repeat_penalty[:, None] * written
+        token_scores.scatter_add_(1, on_device(beams.tokens), on_device(penalties))
         offering = apply_constraints(token_scores, beams.end_tokens, self._constraints)
-        if any(request.settings.sampling for request in self._requests.values()):
-            rows = beams.sampled.nonzero().squeeze(1)
-            token_scores[rows] = keep_drawn_token(token_scores[rows], beams[rows])
+        if len(rows := beams.sampled.nonzero().squeeze(1)):
+            there = on_device(rows)
+            token_scores[there] = keep_drawn_token(token_scores[there], beams[rows])
         return token_scores, offering
 
     def _grid(self) -> Grid:
@@ -133,12 +165,12 @@ class Search:
             width=max(each.width for each in settings),
         )
 
-    def _offer_endings(
-        self, beams: Beams, rows: Tensor, log_probs: Tensor, entropy: Tensor
-    ) -> None:
-        """Record how each of `beams`, which are copies, would score if it ended now."""
-        ending, which = log_probs[rows[:, None], beams.end_tokens].max(dim=1)
-        beams.extend(beams.end_tokens.gather(1, which[:, None])[:, 0], ending, entropy[rows])
+    def _offer_endings(self, rows: Tensor, candidates: _Candidates) -> None:
+        """Record how each of these beams would score if it ended now."""
+        beams = self._beams[rows]
+        ending, which = candidates.end_log_probs[rows].max(dim=1)
+        token = beams.end_tokens.gather(1, which[:, None])[:, 0]
+        beams.extend(token, ending, candidates.entropy[rows])
         beams.score = beams.decay * beams.score + ending
         plausible = (ending >= PLAUSIBLE_ENDING).nonzero().squeeze(1)
         for slot, hypothesis in _hypotheses(beams[plausible], torch.ones_like(plausible).bool()):
@@ -150,8 +182,8 @@ class Search:
         self._constraints = [self._constraints[row] for row in rows.tolist()]
 
     def _no_beams(self) -> Beams:
-        nobody = torch.zeros(0, dtype=torch.long, device=self._device)
-        return Beams.start(0, SearchSettings(), 0, (0,), self._device)[nobody]
+        nobody = torch.zeros(0, dtype=torch.long)
+        return Beams.start(0, SearchSettings(), 0, (0,))[nobody]
 
 
 def _entropy(log_probs: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ class DecodingState(Protocol):
         """Next-token logits [rows, vocabulary], with the rows of a slot next to each other.
 
         Row i appends `tokens[i]` to row `parents[i]` of the previous step, or to the prompt in
-        `slots[i]` if that is -1. A slot's first step has one row.
+        `slots[i]` if that is -1. A slot's first step has one row. All three may be on the host.
         """
 
     def release(self, slot: int) -> None: ...

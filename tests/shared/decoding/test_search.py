@@ -30,9 +30,9 @@ def constant(*probabilities):
     return lambda _: [log(each) if each else -inf for each in probabilities]
 
 
-def run(*requests, joins=None, rows_seen=None):
+def run(*requests, joins=None, rows_seen=None, kind=torch.Tensor):
     """Each request is (table, settings) or (table, settings, constraint), and joins at a step."""
-    search, outcomes, rows, step = Search(torch.device("cpu")), {}, [], 0
+    search, outcomes, rows, step = Search(), {}, [], 0
     joins = joins or [0] * len(requests)
     while len(outcomes) < len(requests):
         for slot, (_, settings, *constraint) in enumerate(requests):
@@ -48,7 +48,7 @@ def run(*requests, joins=None, rows_seen=None):
             rows_seen.append(rows)
         tables = [requests[slot][0] for slot in frontier.slots.tolist()]
         log_probs = [table(row) for table, row in zip(tables, rows, strict=True)]
-        outcomes |= search.advance(frontier, torch.tensor(log_probs))
+        outcomes |= search.advance(frontier, torch.tensor(log_probs).as_subclass(kind))
     return [outcomes[slot] for slot in range(len(requests))]
 
 
@@ -193,3 +193,41 @@ def test_a_seed_gives_the_same_samples_alone_and_in_a_batch():
     other, searched, batched = run(sampled(8), beams, sampled(7), joins=[0, 1, 2])
     assert batched == alone != other
     assert_matches(searched, reference_search(*beams, END))
+
+
+class OnADevice(torch.Tensor):
+    """What is computed from it is on the device too. It lists the calls that would wait there."""
+
+    waits = []  # noqa: RUF012
+    WAITING = frozenset(
+        "cpu tolist item numpy nonzero unique __bool__ __int__ __float__ __index__".split()
+    )
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        result = super().__torch_function__(function, types, args, kwargs)
+        if function.__name__ in cls.WAITING:
+            cls.waits.append(function.__name__)
+        return result.as_subclass(torch.Tensor) if function.__name__ == "cpu" else result
+
+
+class EveryRule:
+    MASK = torch.arange(12) == 3
+
+    def logit_bias(self):
+        return LogitBias(self.MASK, {4: 1.0}, may_end=False, offers_ending=True)
+
+    def after(self, _token):
+        return self
+
+
+def test_a_step_waits_for_the_device_once():
+    wide, steps = SearchSettings(groups=3, beams=2, max_tokens=5), []
+    sampled = SearchSettings(groups=2, max_tokens=3, sampling=Sampling(seed=1, top_k=4))
+    requests = [
+        (random_table(1), wide, EveryRule()),
+        (random_table(2), wide),
+        (random_table(3), sampled),
+    ]
+    assert run(*requests, rows_seen=steps, kind=OnADevice) == run(*requests)
+    assert OnADevice.waits == ["cpu"] * len(steps)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from headsmith_generator.engine.runner import decoding_state
+from headsmith_shared.models.cached_model import KVCacheState
 from headsmith_shared.models.family import CacheLayout, Prefill
 from headsmith_shared.models.loader import load_model
 from tests.support.churn import GRAPHS, SLOTS, churn
@@ -60,3 +61,17 @@ def test_the_cache_is_allocated_once_and_beams_share_it(kind, tiny_models):
     assert {cache.layers[0][0][0].untyped_storage().data_ptr() for cache in caches} == slots
     held = sum(cache.buffer.nbytes for cache in caches)
     assert network.state_bytes(2 * 256) <= held <= network.state_bytes(2 * (256 + 32))
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "t5-1.1"])
+def test_only_the_article_that_is_too_wide_for_a_graph_runs_eagerly(kind, tiny_models, monkeypatch):
+    network, eager, mixed = load_model(str(tiny_models[kind])).network, KVCacheState._decode, []
+
+    def noting(state, trees, newest):
+        assert all(len(each.distances) > GRAPHS.graph_rows for each in trees.values())
+        mixed.append(len(trees) < len(state._trees))
+        return eager(state, trees, newest)
+
+    monkeypatch.setattr(KVCacheState, "_decode", noting)
+    churn(network, decoding_state(network, GRAPHS), widest=6)
+    assert any(mixed)

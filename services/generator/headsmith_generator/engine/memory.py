@@ -6,6 +6,7 @@ import sys
 
 import torch
 
+from headsmith_generator.engine.devices import CAPTURING
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_generator.options import Limits
 from headsmith_shared.decoding.settings import SearchSettings
@@ -71,8 +72,9 @@ def share_one_heap() -> None:
 
 def return_freed_memory() -> None:
     """Give the system what loading or unloading a model freed, which glibc and torch would keep."""
-    gc.collect()
-    torch.cuda.empty_cache()
+    with CAPTURING:
+        gc.collect()
+        torch.cuda.empty_cache()
     trim_heap()
 
 

@@ -26,7 +26,7 @@ class ModelRunner:
     def __init__(self, network: HeadlineModel, layout: CacheLayout) -> None:
         self._network = network
         self._state = decoding_state(network, layout)
-        self._search = Search(network.device)
+        self._search = Search()
         self._layers: Iterator[object] = iter(())
         self.prefilling: dict[int, Job] = {}  # By slot, as is the next.
         self.decoding: dict[int, Job] = {}
@@ -46,7 +46,8 @@ class ModelRunner:
         for _ in self._layers:
             if self.decoding and self._network.device.type == "cuda":
                 # Otherwise layers would only be queued, and the next step would wait for them all.
-                torch.cuda.synchronize(self._network.device)
+                # Waiting for the whole device would break another engine's graph capture.
+                torch.cuda.current_stream(self._network.device).synchronize()
             return
         for slot, job in self.prefilling.items():
             first_token = self._network.first_token(job.prompt)
@@ -77,5 +78,5 @@ class ModelRunner:
 
     def reset(self) -> None:
         self._layers, self.prefilling, self.decoding = iter(()), {}, {}
-        self._search = Search(self._network.device)
+        self._search = Search()
         self._state.reset()

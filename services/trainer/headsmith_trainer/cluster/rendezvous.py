@@ -5,6 +5,7 @@ torch's default TCP rendezvous listens on every interface and looks up its calle
 
 import secrets
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,12 @@ class _FileBackend(Backend):
         path = Path(backend_config.folder, secrets.token_hex())  # Each restart needs a new file.
         size = len(worker_group)
         joined = [
-            worker_group.execute_single_async(rank, _join, backend_config.backend, path, rank, size)
+            worker_group.execute_single_async(rank, _join, backend_config, path, rank, size)
             for rank in range(size)
         ]
         ray.get(joined)
 
 
-def _join(backend: str, path: Path, rank: int, size: int) -> None:
-    distributed.init_process_group(backend, f"file://{path}", rank=rank, world_size=size)
+def _join(config: TorchConfig, path: Path, rank: int, size: int) -> None:
+    timeout = timedelta(seconds=config.timeout_s)  # NCCL's own is shorter than a long validation.
+    distributed.init_process_group(config.backend, f"file://{path}", timeout, size, rank)

@@ -37,6 +37,8 @@ class Learner:
 
     def __init__(self, network: HeadlineModel, recipe: Recipe, group: ProcessGroup) -> None:
         self.network, self.recipe, self.group = network.to(group.device), recipe, group
+        if group.device.type == "cuda":  # cuDNN's attention would plan anew for every shape.
+            torch.backends.cuda.enable_cudnn_sdp(False)
         self.precision = choose_precision(recipe.precision, network, group.device)
         self.scaler = torch.GradScaler(group.device.type, enabled=self.precision == torch.float16)
         sharded = recipe.shard_optimizer and group.size > 1

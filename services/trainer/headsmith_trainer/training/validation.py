@@ -77,7 +77,7 @@ def _write(
 ) -> tuple[list[str], torch.Tensor]:
     """Return each beam group's text, and the first token's log-probabilities, [vocabulary]."""
     network, steps = model.network, []
-    state, search = prefilled_state(network, prompt, settings.max_rows), Search(network.device)
+    state, search = prefilled_state(network, prompt, settings.max_rows), Search()
     search.add(0, settings, network.first_token(prompt), (network.end_token,))
     while True:
         frontier = search.frontier()

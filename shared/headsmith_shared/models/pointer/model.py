@@ -138,7 +138,8 @@ class PointerState:
         return articles()
 
     def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
-        logits, start = [], 0
+        logits, start, device = [], 0, self._model.device
+        tokens, parents = (each.to(device, non_blocking=True) for each in (tokens, parents))
         for slot, run in groupby(slots.tolist()):
             rows = slice(start, start + len(list(run)))
             logits.append(self._step(slot, tokens[rows], parents[rows], start))

@@ -1,14 +1,17 @@
 """Decode steps in a few fixed shapes, each captured once as a CUDA graph and then replayed."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from itertools import product
 from typing import NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from headsmith_generator.engine.cuda.padded_step import PaddedStep
+from headsmith_generator.engine.devices import CAPTURING
 from headsmith_shared.models.cached_model import CachedModel, KVCacheState
 from headsmith_shared.models.family import CacheLayout
 from headsmith_shared.models.kv_cache import MASKED, TokenTree
@@ -32,24 +35,42 @@ class Recorder:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        # One pool serves all the graphs, since each result is used up before the next replay.
-        self._pool = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+        if device.type == "cuda":
+            # One pool serves all the graphs, since each result is used up before the next replay.
+            self._pool = torch.cuda.graph_pool_handle()
+            # Freeing a graph frees the cuBLAS workspace of the stream that it was captured on
+            # (pytorch/pytorch#193402), so models must not share one. torch reuses its 32 in turn.
+            with CAPTURING:
+                taken = {each.stream.cuda_stream for each in _RECORDERS}
+                streams = (torch.cuda.Stream(device) for _ in range(32))
+                self.stream = next(each for each in streams if each.cuda_stream not in taken)
+                _RECORDERS.add(self)
 
     def record(self, function: Callable[..., Tensor], inputs: list[Tensor]) -> Replay:
-        if self._pool is None:
+        if self._device.type != "cuda":
             return lambda: function(*inputs)
-        with torch.cuda.device(self._device):
+        # `torch.cuda.graph` is not used, since it waits for the whole device, where another model's
+        # engine may be at work on its own thread.
+        usual = torch.cuda.current_stream(self._device)
+        self.stream.wait_stream(usual)
+        with CAPTURING, torch.cuda.device(self._device), torch.cuda.stream(self.stream):
             function(*inputs)  # Libraries set themselves up on a first call, which no graph can.
+            self.stream.synchronize()
             graph = torch.cuda.CUDAGraph()
-            # Another model's engine may be at work on its own thread.
-            with torch.cuda.graph(graph, pool=self._pool, capture_error_mode="thread_local"):
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
                 output = function(*inputs)
+            finally:
+                graph.capture_end()
 
         def replay() -> Tensor:
             graph.replay()
             return output
 
         return replay
+
+
+_RECORDERS = WeakSet[Recorder]()  # Those of the loaded models.
 
 
 class GraphState(KVCacheState):
@@ -63,7 +84,8 @@ class GraphState(KVCacheState):
             [*range(_TOKENS_APART, self._rows.tokens, _TOKENS_APART), self._rows.tokens],
         )
         self.reset()
-        recorder, context = Recorder(model.device), self._context
+        self._recorder = recorder = Recorder(model.device)
+        context = self._context
         self._graphs: dict[Bucket, tuple[list[Tensor], Replay]] = {}
         # Largest first, so that the rest fit in the memory that it leaves in the pool.
         for bucket in sorted(map(Bucket._make, product(*self._sizes)), reverse=True):
@@ -78,8 +100,24 @@ class GraphState(KVCacheState):
             cache.buffer.zero_()
 
     def _decode(self, trees: dict[int, TokenTree], newest: list[int]) -> Tensor:
-        if not (bucket := self._bucket_for(trees)):
+        """The articles that fit a graph run in one, and only the others run eagerly."""
+        fitting = {slot: tree for slot, tree in trees.items() if self._fits(slot, tree)}
+        if not fitting:
             return super()._decode(trees, newest)
+        hidden = self._replay(fitting, newest)
+        if len(fitting) == len(trees):
+            return hidden
+        others, their_tokens = {}, list[int]()
+        for slot in sorted(trees.keys() - fitting.keys()):
+            others[slot] = tree = copy(trees[slot])
+            their_tokens += newest[tree.rows]
+            tree.rows = slice(len(their_tokens) - len(tree.distances), len(their_tokens))
+        rows = np.concatenate([np.r_[trees[slot].rows] for slot in (*fitting, *others)])
+        order = torch.from_numpy(rows.argsort()).to(hidden.device, non_blocking=True)
+        return torch.cat([hidden, super()._decode(others, their_tokens)])[order]
+
+    def _replay(self, trees: dict[int, TokenTree], newest: list[int]) -> Tensor:
+        bucket = self._bucket_for(trees)
         tokens, positions, cache_positions, distances, lengths = arrays = self._padding(bucket)
         real: list[int] = []
         for slot, tree in trees.items():
@@ -90,20 +128,21 @@ class GraphState(KVCacheState):
             lengths[slot] = self._prompts.storage[slot].size(4)
             real += range(slot * bucket.rows, slot * bucket.rows + rows)
         inputs, replay = self._graphs[bucket]
-        wanted = torch.tensor(real, device=self._model.device)
+        wanted = torch.tensor(real).to(self._model.device, non_blocking=True)
         for fixed, array in zip(inputs, arrays, strict=True):
-            fixed.copy_(torch.from_numpy(array))
+            fixed.copy_(torch.from_numpy(array), non_blocking=True)
         return replay().flatten(0, 1)[wanted]
 
-    def _bucket_for(self, trees: Mapping[int, TokenTree]) -> Bucket | None:
-        if any(cache.overflow & trees.keys() for cache in self._context.caches):
-            return None
-        if self._adapters.keys() & trees.keys():  # The graphs hold the base's layers alone.
-            return None
+    def _fits(self, slot: int, tree: TokenTree) -> bool:
+        """The graphs hold only the base's layers, and the caches' own slots."""
+        overflows = any(slot in cache.overflow for cache in self._context.caches)
+        is_narrow = len(tree.distances) <= self._sizes[1][-1]
+        return is_narrow and not overflows and slot not in self._adapters
+
+    def _bucket_for(self, trees: Mapping[int, TokenTree]) -> Bucket:
         rows, tokens = np.max([tree.distances.shape for tree in trees.values()], axis=0)
         needs = zip((max(trees) + 1, rows, tokens), self._sizes, strict=True)
-        sizes = [next((size for size in sizes if size >= need), 0) for need, sizes in needs]
-        return Bucket(*sizes) if all(sizes) else None
+        return Bucket(*(next(size for size in sizes if size >= need) for need, sizes in needs))
 
     def _padding(self, bucket: Bucket) -> list[np.ndarray]:
         """`PaddedStep`'s inputs, with rows that see a slot's first token and write past its end."""

@@ -21,7 +21,7 @@ class BasicConstraint:
     masks: TokenMasks
     copyable: Copyable
     repeat_penalty: float
-    also_banned: Tensor | None = None  # A token mask for the whole search.
+    also_banned: Tensor | None = None  # A mask for the whole search, from `foreign_capitals`.
     tokens: tuple[int, ...] = ()
     text: bytes = b""
     copies: tuple[bytes, ...] = ()  # The endings of `text` that begin a number or name.
@@ -33,9 +33,10 @@ class BasicConstraint:
             for token, times in (Counter(self.tokens).items() if self.copies else ())
             if any(self.copyable.begins(copy + pieces[token]) for copy in self.copies)
         }
-        banned = self.masks.banned(open_character(self.text) or b"")
+        pending = open_character(self.text) or b""
+        banned = self.masks.banned(pending)
         if self.also_banned is not None:
-            banned = banned | self.also_banned
+            banned = banned | self.also_banned if pending else self.also_banned
         return LogitBias(banned, refunds, may_end=bool(self.text.strip()))
 
     def after(self, token: int) -> "BasicConstraint":

@@ -61,14 +61,12 @@ class RulesConstraint:
         may_end = (
             basic.may_end and not (missing or ends_in_a_ban) and room >= 0 and self._can_end(length)
         )
-        banned = tokenised.mask(basic.banned, max(0, room + (length == 0))).clone()
-        if ends_in_a_ban:  # A letter more will make it another word.
-            banned |= ~tokenised.index.continue_a_word
-        elif any(self._ends_in(each.pattern) for each in tokenised.required):
-            banned |= tokenised.index.continue_a_word
+        goes_on = True if ends_in_a_ban else None  # A letter more will make it another word.
+        if not ends_in_a_ban and any(self._ends_in(each.pattern) for each in tokenised.required):
+            goes_on = False
         # These tokens need no room: they fill the room reserved for a phrase, or end the headline.
-        free = [*biases, *masks.end_tokens * may_end]
-        banned[free] = basic.banned[free]
+        free = (*biases, *masks.end_tokens * may_end)
+        banned = tokenised.mask(basic.banned, max(0, room + (length == 0)), goes_on, free)
         bias = {**basic.bias, **biases, **dict.fromkeys(self._completing_a_ban(), -torch.inf)}
         return LogitBias(
             banned, bias, may_end, offers_ending=may_end and tokenised.max_chars is not None

@@ -53,11 +53,14 @@ class TokenMasks:
         return self._masks[pending]
 
     def foreign_capitals(self, text: str) -> Tensor:
-        """The tokens that would open a capitalised word which no word of this text opens with."""
+        """The tokens that would open a capitalised word which no word of this text opens with.
+
+        It includes those that are always banned after a whole character.
+        """
         words = {word.casefold() for word in re.findall(r"\w+", text)}
         openings = {word[:end] for word in words for end in range(1, min(len(word), 32) + 1)}
         pieces = (piece.decode(errors="ignore") for piece in self.pieces)
-        return torch.tensor(
+        return self.banned(b"") | torch.tensor(
             [p[:1] == " " and p[1:2].isupper() and p[1:].casefold() not in openings for p in pieces]
         )
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import regex
@@ -72,17 +72,23 @@ class TokenisedRules:
                         self.completions[phrase[:cut]] += tokens
         self._never = torch.zeros_like(index.continue_a_word)
         self._never[whole_words] = True
-        self._masks: dict[tuple[int, int], Tensor] = {}
+        self._masks: dict[Hashable, Tensor] = {}
 
         self.prefix_tokens = model.prompts.headline(rules.prefix.strip()) if rules.prefix else []
         written = b"".join(model.vocabulary.pieces[token] for token in self.prefix_tokens)
         self.prefix = written + b" " * rules.prefix.endswith(" ")
 
-    def mask(self, base: Tensor, room: int) -> Tensor:
-        """`base`, plus banned words and tokens longer than `room`. It is cached by `id(base)`."""
-        key = id(base), min(room, self.index.longest)
+    def mask(self, base: Tensor, room: int, goes_on: bool | None, free: tuple[int, ...]) -> Tensor:
+        """`base`, plus banned words and tokens longer than `room`, but for the `free` tokens.
+
+        `goes_on` says whether the last word must go on or must not, if either.
+        """
+        key = base, min(room, self.index.longest), goes_on, free
         if key not in self._masks:
-            self._masks[key] = base | self._never | (self.index.lengths > key[1])
+            self._masks[key] = mask = base | self._never | (self.index.lengths > key[1])
+            if goes_on is not None:
+                mask |= self.index.continue_a_word != goes_on
+            mask[list(free)] = base[list(free)]
         return self._masks[key]
 
     def can_reach_min_chars(self, length: int, tokens: int) -> bool:
