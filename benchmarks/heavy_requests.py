@@ -45,6 +45,9 @@ def costs(client: Client) -> dict[str, float]:
         "wide, min_chars 600": lambda t: client.generate(
             t, decoding=wide, rules=Rules(min_chars=600)
         ),
+        "wide, min_chars 100": lambda t: client.generate(
+            t, decoding=wide, rules=Rules(min_chars=100)
+        ),
     }
     turns = [
         [seconds(lambda: call(f"({dice.random():.3f}) {EXAMPLE}")) for call in kinds.values()]  # noqa: B023

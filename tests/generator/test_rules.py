@@ -182,6 +182,11 @@ async def test_a_ban_does_not_spread_to_its_stand_in():
         ("c++", "C++11", True),
         ("東京", "新東京駅", True),
         ("か", "が", False),
+        ("EV", "トヨタがEVを発表", True),
+        ("ホンダ", "ホンダ3位に", True),
+        ("istanbul", "Quake hits İstanbul", True),
+        ("saldırı", "SALDIRI", True),
+        ("kir", "kır", False),
     ],
 )
 def test_a_phrase_is_found_as_a_reader_would_find_it(phrase, text, is_there):

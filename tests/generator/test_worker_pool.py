@@ -13,7 +13,7 @@ from headsmith_generator.style.house import HouseStyle
 from tests.support.places import ARTICLE
 from tests.support.serving import eventually
 
-TABLE = "Row 1 has 2 figures.\n" * 20_000
+TABLE = "Row 1 has 2 figures.\n" * 30_000
 
 
 def check(pipeline, body):
@@ -46,5 +46,7 @@ async def test_a_small_check_passes_large_ones_which_stop_when_abandoned(held):
         each.cancel()
     await asyncio.wait(large)
     release.set()
-    await check(pipeline, ARTICLE * 300)  # It is as large, so it comes after them.
+    await check(
+        pipeline, ARTICLE * (len(TABLE) // len(ARTICLE))
+    )  # It is as large, so it comes after them.
     assert len(rows) == 1

@@ -66,8 +66,9 @@ class Evaluator:
         return self.store([RawEvent(each, time + at) for at, each in enumerate(payloads)])
 
     def store(self, raw_events: Sequence[RawEvent]) -> pb.RecordResponse:
+        batch = event_log.Batch(raw_events, self._max_event_bytes)
         with self.database.writing() as connection:
-            response = event_log.record(connection, raw_events, self._max_event_bytes)
+            response = event_log.record(connection, batch)
         self.on_recorded(response)
         return response
 

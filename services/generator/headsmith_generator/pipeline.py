@@ -7,6 +7,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from headsmith.v1 import generator_pb2 as pb
@@ -116,8 +117,9 @@ class Pipeline:
         headline = validate_check(request, self.limits)
         self._require_verifier(request)
         languages = writer.languages if writer else ("en",)
-        article, by_slot = await self._admit(
-            writer, deadline, lambda: prepare(request, self.house, languages)
+        work = partial(prepare, request, self.house, languages)
+        article, by_slot = await (  # A check that needs no model is no load on the writer.
+            in_thread(work) if request.skip_scores else self._admit(writer, deadline, work)
         )
         rules = by_slot[request.slot]
         scored: Written | str = "the request asked for no scores"

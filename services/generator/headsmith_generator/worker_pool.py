@@ -15,9 +15,9 @@ from typing import ParamSpec, TypeVar
 T = TypeVar("T")
 P = ParamSpec("P")
 
-_LARGEST = (32 * 1024, 256 * 1024)  # The bytes of a request in each size class but the last.
+_LARGEST = (32 << 10, 128 << 10, 512 << 10)  # A request's bytes, in each size class but the last.
 # More threads for large requests would only take the interpreter lock from the small ones.
-_THREADS = [ThreadPoolExecutor(count, "text") for count in (4, 1, 1)]
+_THREADS = [ThreadPoolExecutor(count, "text") for count in (8, 4, 2, 1)]
 _size_class = ContextVar("size_class", default=0)
 _abandoned = ContextVar[threading.Event | None]("abandoned", default=None)
 

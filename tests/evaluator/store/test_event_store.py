@@ -15,7 +15,7 @@ from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.options import EvaluatorOptions
-from headsmith_evaluator.store import retention, schema
+from headsmith_evaluator.store import database, retention, schema
 from headsmith_evaluator.store.database import Database
 from headsmith_evaluator.web import views
 from headsmith_shared.errors import HeadsmithError
@@ -244,3 +244,18 @@ def test_a_misspelt_event_is_no_longer_a_dead_letter_once_it_is_corrected(evalua
     good = to_json(outcome("a", 5, 1)).encode()
     send(evaluator, good.replace(b"clicks", b"clics"), good)
     assert evaluator.call(pb.ReplaySetAsideRequest()).cleared == 1
+
+
+def test_a_writer_gives_up_waiting_for_another_process_or_thread(postgres, monkeypatch):
+    monkeypatch.setattr(database, "_LOCK_SECONDS", 0.5)
+    holder, waiter = (Evaluator(EvaluatorOptions(url)) for url in [postgres.new_database()] * 2)
+    for held in (holder.database, waiter.database):
+        with held.writing(), pytest.raises(HeadsmithError, match="is unavailable"):
+            record(waiter, generation("g1"))
+    assert record(waiter, generation("g1")).stored == 1
+
+
+def test_a_url_may_list_several_hosts():
+    url = database._url("postgres://me:a,b@db1:1,[::1]/news?application_name=a@b")
+    assert (url.password, url.database, url.query["application_name"]) == ("a,b", "news", "a@b")
+    assert (url.query["host"], url.query["port"]) == ("db1,::1", "1,5432")

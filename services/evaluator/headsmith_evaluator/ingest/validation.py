@@ -132,7 +132,7 @@ def _unframed(payload: bytes) -> bytes:
     """
     if len(payload) < 6 or payload[0]:
         return payload
-    if (rest := payload[5:]).startswith(b"{"):
+    if _looks_like_json(rest := payload[5:]):
         return rest
     return rest[1 + rest[0] // 2 :]  # No schema has so many messages that a varint needs two bytes.
 

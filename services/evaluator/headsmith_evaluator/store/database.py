@@ -4,6 +4,7 @@ import json
 import os
 import re
 import threading
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,12 +24,12 @@ _LOCK_SECONDS = 30  # How long a writer waits for its turn.
 # The server ends the transaction of a writer that has frozen or vanished, which frees the lock. The
 # settings are local, since behind PgBouncer the next transaction may have another connection.
 _TAKE_THE_LOCK = (
-    f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s';"
+    "SET LOCAL lock_timeout = {milliseconds};"
     "SET LOCAL idle_in_transaction_session_timeout = '20s';"
     "SET LOCAL tcp_user_timeout = '20s'; SET LOCAL tcp_keepalives_idle = '10s';"
     f"SET LOCAL tcp_keepalives_interval = '5s'; SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
 )
-_SEVERAL_HOSTS = re.compile(r"(postgres[^/]*://(?:.*@)?)([^/?@]+,[^/?@]+)((?:[/?][^@]*)?)")
+_SEVERAL_HOSTS = re.compile(r"(postgres[^/]*://(?:[^/]*@)?)([^/?@]+,[^/?@]+)((?:[/?].*)?)")
 _READ_ONLY = "25006"  # The SQLSTATE of a write to a standby.
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
@@ -62,9 +63,17 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with self._write_lock, self._connection() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else _TAKE_THE_LOCK)
-            yield connection
+        deadline = time.monotonic() + _LOCK_SECONDS
+        if not self._write_lock.acquire(timeout=_LOCK_SECONDS):
+            raise self._unavailable(f"other writers kept it for {_LOCK_SECONDS} s")
+        try:
+            with self._connection() as connection:
+                left = max(1, round(1000 * (deadline - time.monotonic())))
+                lock = _TAKE_THE_LOCK.format(milliseconds=left)
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else lock)
+                yield connection
+        finally:
+            self._write_lock.release()
 
     def truncate_wal(self, patience: float = 0) -> None:
         """Empty SQLite's write-ahead log, which would otherwise keep copies of erased data.
@@ -92,8 +101,11 @@ class Database:
         except _OUTAGES as error:
             if getattr(getattr(error, "orig", None), "sqlstate", None) == _READ_ONLY:
                 self._engine.dispose()  # New connections may reach the new primary.
-            message = f"the database {self.name} is unavailable: {cause_of(error)}"
-            raise HeadsmithError(Reason.DATABASE_UNAVAILABLE, message) from None
+            raise self._unavailable(cause_of(error)) from None
+
+    def _unavailable(self, cause: str) -> HeadsmithError:
+        message = f"the database {self.name} is unavailable: {cause}"
+        return HeadsmithError(Reason.DATABASE_UNAVAILABLE, message)
 
     def _migrate(self) -> None:
         config = Config()
@@ -154,9 +166,9 @@ def _parse(location: str) -> sql.URL:
     """SQLAlchemy takes several hosts only in the query, where libpq takes them before the path."""
     if not (several := _SEVERAL_HOSTS.fullmatch(location)):
         return sql.make_url(location)
-    url = sql.make_url(several[1] + several[3])
+    url = sql.make_url(several[1] + several[3].replace("@", "%40"))
     hosts = [sql.make_url(f"postgresql://{each}") for each in several[2].split(",")]
-    names, ports = (str(e.host) for e in hosts), (str(e.port or 5432) for e in hosts)
+    names, ports = (e.host or "" for e in hosts), (str(e.port or 5432) for e in hosts)
     listed = {
         "host": ",".join(names),
         "port": ",".join(ports),

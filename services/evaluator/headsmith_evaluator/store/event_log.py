@@ -14,28 +14,30 @@ from headsmith_evaluator.store.schema import Kind, article_texts, brands, delete
 from headsmith_evaluator.times import microseconds
 
 
-def record(
-    connection: Connection, raw_events: Sequence[RawEvent], max_bytes: int
-) -> pb.RecordResponse:
+class Batch:
+    """Events, decoded and validated. That is slow, so it comes before the writers' lock."""
+
+    def __init__(self, raw_events: Sequence[RawEvent], max_bytes: int) -> None:
+        self.raw_events = raw_events
+        self.good, self.causes = dict[int, Event](), dict[int, str]()  # By index.
+        for index, raw in enumerate(raw_events):
+            try:
+                self.good[index] = read_event(raw, max_bytes)
+            except BadEvent as error:
+                self.causes[index] = str(error)
+
+
+def record(connection: Connection, batch: Batch) -> pb.RecordResponse:
     """Store the valid events, and keep the others as dead letters."""
-    response = try_to_store(connection, raw_events, max_bytes)
-    dead_letters.add(
-        connection, [(raw_events[each.index], each.cause) for each in response.set_aside]
-    )
+    response = try_to_store(connection, batch)
+    refused = [(batch.raw_events[each.index], each.cause) for each in response.set_aside]
+    dead_letters.add(connection, refused)
     return response
 
 
-def try_to_store(
-    connection: Connection, raw_events: Sequence[RawEvent], max_bytes: int
-) -> pb.RecordResponse:
+def try_to_store(connection: Connection, batch: Batch) -> pb.RecordResponse:
     """Store the valid events, and only report the others in the response."""
-    response, good, causes = pb.RecordResponse(), {}, {}
-    for index, raw in enumerate(raw_events):
-        try:
-            good[index] = read_event(raw, max_bytes)
-        except BadEvent as error:
-            causes[index] = str(error)
-
+    response, good, causes = pb.RecordResponse(), batch.good, batch.causes
     ids = among(connection, events.c.id, [event.id for event in good.values()])
     known = set(connection.scalars(select(events.c.id).where(ids)))
     deleted = deleted_among(connection, {event.article_id for event in good.values()})

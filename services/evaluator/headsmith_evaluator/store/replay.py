@@ -8,7 +8,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ingest.validation import RawEvent, ids_in
 from headsmith_evaluator.store import dead_letters, schema
 from headsmith_evaluator.store.database import Database, among
-from headsmith_evaluator.store.event_log import try_to_store
+from headsmith_evaluator.store.event_log import Batch, try_to_store
 from headsmith_evaluator.store.schema import events
 from headsmith_evaluator.times import microseconds
 
@@ -25,7 +25,7 @@ def replay(
             raw_events = [RawEvent(each.payload, microseconds(each.time)) for each in listed]
             failed = {
                 listed[refusal.index].number
-                for refusal in try_to_store(connection, raw_events, max_bytes).set_aside
+                for refusal in try_to_store(connection, Batch(raw_events, max_bytes)).set_aside
                 if not _was_corrected(connection, raw_events[refusal.index])
             }
             done = [each.number for each in listed if discard or each.number not in failed]

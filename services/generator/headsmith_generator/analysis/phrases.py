@@ -15,9 +15,12 @@ _WORD_CHARACTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
 _IN_A_WORD = regex.compile(f"(?V1){_WORD_CHARACTER}")
 # The places that are no phrase's end: "500" is not found in "1,500", nor "won" in "won't".
 _WITHIN_A_WORD = regex.compile(
-    rf"(?V1)(?<={_WORD_CHARACTER})(?={_WORD_CHARACTER}|'t\b)|(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)"
+    rf"(?V1)(?<={_WORD_CHARACTER})(?={_WORD_CHARACTER}|['’][tT]\b)|(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)"
 )
-_ALIKE = str.maketrans(dict.fromkeys('‘’"“”„«»', "'") | {"\u2010": "-", "\u2011": "-", "ё": "е"})
+_ALIKE = str.maketrans(
+    dict.fromkeys('‘’"“”„«»', "'") | {"\u2010": "-", "\u2011": "-", "ё": "е", "Ё": "е"}
+)
+_ALIKE |= str.maketrans("İı", "ii")  # "I" is the capital of both "i" and, in Turkish, "ı".
 _CACHED_BYTES = 32 * 1024 * 1024
 
 
@@ -42,14 +45,15 @@ class Phrases:
         hits = [
             (last + 1 - length, -last - 1, phrase)
             for automaton in self._automata
-            for last, (length, phrase) in automaton.iter(key)
+            for last, (length, phrases) in automaton.iter(key)
+            for phrase in phrases
         ]
         done = 0
-        for first, negative_end, phrase in sorted(hits):
-            ends = first, -negative_end
-            is_whole = all(places[at] >= 0 and not _WITHIN_A_WORD.match(key, at) for at in ends)
-            if is_whole and first >= done:
-                start, end, done = places[first], places[ends[1]], ends[1]
+        for first, negative_end, phrase in sorted(hits, key=lambda hit: hit[:2]):
+            start, end = places[first], places[-negative_end]
+            is_whole = all(at >= done and not _WITHIN_A_WORD.match(text, at) for at in (start, end))
+            if is_whole and not _differ_in_a_dot(text[start:end], phrase):
+                done = end
                 yield Found(start, end, text[start:end], phrase)
 
     def find(self, text: str) -> Found | None:
@@ -68,6 +72,12 @@ def are_alike(one: str, other: str) -> bool:
     return one == other or _key(one)[0] == _key(other)[0]
 
 
+def _differ_in_a_dot(one: str, other: str) -> bool:
+    """Whether one has a small "i" where the other has "ı", which makes another word."""
+    letters = ([each for each in text if each in "iıIİ"] for text in (one, other))
+    return "ı" in one + other and {"i", "ı"} in map(set, zip(*letters, strict=False))
+
+
 def _bytes_of(automaton: ahocorasick.Automaton) -> int:
     """Its nodes, and about what Python takes for its phrases and its entry in the cache."""
     figures = automaton.get_stats()
@@ -77,9 +87,9 @@ def _bytes_of(automaton: ahocorasick.Automaton) -> int:
 @cached(LRUCache(_CACHED_BYTES, _bytes_of), lock=threading.Lock())
 def _automaton(phrases: tuple[str, ...]) -> ahocorasick.Automaton:
     automaton = ahocorasick.Automaton()
-    for phrase in reversed(phrases):  # Of two that are alike, the first stays.
+    for phrase in phrases:
         key = _key(phrase)[0]
-        automaton.add_word(key, (len(key), phrase))
+        automaton.add_word(key, (len(key), (*automaton.get(key, (0, ()))[1], phrase)))
     automaton.make_automaton()
     return automaton
 
@@ -94,7 +104,7 @@ def _key(text: str) -> tuple[str, Sequence[int]]:
     parts, places = list[str](), list[int]()
     for at, character in enumerate(text):
         part = (
-            " " if character.isspace() else normalize("NFD", character.casefold().translate(_ALIKE))
+            " " if character.isspace() else normalize("NFD", character.translate(_ALIKE).casefold())
         )
         if part != " " or parts[-1:] != [" "]:
             parts.append(part)
