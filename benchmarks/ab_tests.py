@@ -59,7 +59,8 @@ def waits_beside_a_large_test(folder: Path) -> dict[str, float]:
             urlopen(Request(f"http://{server.http}/v1/events", body)).close()
             return time.perf_counter() - began
 
-        post(*large)
+        for start in range(0, len(large), 10_000):
+            post(*large[start : start + 10_000])
         waits, began = list[float](), time.monotonic()
         while time.monotonic() - began < 15:
             waits.append(post(outcome("a", 1, 0, test=f"other {len(waits)}")))

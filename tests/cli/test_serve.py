@@ -85,7 +85,8 @@ def test_a_dead_engine_fails_its_call_and_exits_non_zero(tiny_models):
             client.generate(ARTICLE)
         assert (caught.value.code, caught.value.reason) == ("UNAVAILABLE", "ENGINE_FAILED")
         assert server.process.wait(30) == 1
-        assert "device lost" in server.process.stderr.read().splitlines()[-1]
+        *log, last = server.process.stderr.read().splitlines()
+        assert ("device lost" in "".join(log), "the engine died" in last) == (True, True)
 
 
 def test_a_second_server_on_either_port_fails(tiny_models):

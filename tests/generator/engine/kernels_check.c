@@ -6,6 +6,7 @@
 
 #include "attention.c"
 #include "linear.c"
+#include "lora.c"
 #include "rows.c"
 #include "t5.c"  // Only compiled here.
 

@@ -1,3 +1,4 @@
+import sys
 import time
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ import pytest
 import torch
 from prometheus_client import CollectorRegistry
 
+from headsmith_generator.engine import loop
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
@@ -199,14 +201,19 @@ class BrokenRule:
         (job(5, 3, constraint=BrokenRule()), "a bug in a rule"),
     ],
 )
-async def test_a_failing_request_hurts_neither_its_batch_mates_nor_the_next(culprit, cause):
+async def test_a_failing_request_hurts_neither_its_batch_mates_nor_the_next(
+    culprit, cause, monkeypatch
+):
+    logged = []
+    monkeypatch.setattr(loop.log, "exception", lambda _: logged.append(repr(sys.exception())))
     model = ScriptedModel(never_ending, 3, 0)
     with engine_of(model) as engine:
         before = await held_in_its_first_step(engine, model, job(1, steps=3))
         failing, after = engine.submit(culprit), engine.submit(job(2, steps=3))
         model.gate.set()
-        with pytest.raises(HeadsmithError, match=cause) as caught:
+        with pytest.raises(HeadsmithError, match="log has the details") as caught:
             failing.result()
+        assert cause in logged[-1]
         assert caught.value.code == "INTERNAL"
         for future in (before, after, engine.submit(job(3, steps=3))):
             assert future.result().results[0].tokens == (1, 1, 1)
@@ -224,5 +231,5 @@ async def test_a_dead_engine_fails_its_pending_calls_and_takes_no_more():
         model.gate.set()
         for future in (running, waiting, engine.ended):
             assert future.exception().reason == "ENGINE_FAILED"
-        with pytest.raises(HeadsmithError, match="device lost"):
+        with pytest.raises(HeadsmithError, match="the engine died"):
             engine.submit(job(3, steps=3))

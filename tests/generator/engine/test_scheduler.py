@@ -41,9 +41,16 @@ def test_an_article_goes_back_to_its_slot_and_another_to_the_one_longest_unused(
 
 def test_prompts_join_in_batches_until_the_slots_are_full():
     scheduler = Scheduler(Capacity(100, 9, 30, slots=3, prefill_batch=2))
-    for _ in range(4):
-        scheduler.enqueue(job(10))
+    for cost in range(10, 14):
+        scheduler.enqueue(job(cost))
     assert [list(scheduler.admit(0)) for _ in range(3)] == [[0, 1], [2], []]
+
+
+def test_a_repeated_prompt_waits_to_copy_the_first_ones_prefill():
+    scheduler = Scheduler(Capacity(100, 9, 30, slots=3, prefill_batch=2))
+    for _ in range(2):
+        scheduler.enqueue(job(10))
+    assert [list(scheduler.admit(0)) for _ in range(2)] == [[0], [1]]
 
 
 def test_a_job_that_could_never_fit_is_refused():

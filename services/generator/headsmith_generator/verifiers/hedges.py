@@ -111,5 +111,5 @@ def wrong_subjects(match: HeadlineMatch, required: Sequence[str]) -> Iterator[pb
     most = max(held.values(), default=0)
     best = [at for at in held if held[at] == most]
     if named and best and named.isdisjoint(best) and match.is_known_name(match.words[0]):
-        finding = f"The article may not say this of {name[0]}."
+        finding = f"The article may not say this of {name.text}."
         yield unsupported(match.text, finding, match.article.sentences[best[0]])

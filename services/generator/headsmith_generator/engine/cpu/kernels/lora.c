@@ -14,9 +14,9 @@ typedef struct {
     float *output;
     size tiles;  // Of ROWS rows, in the longest segment.
     Pile work;
-} Task;
+} Adaptation;
 
-INLINE void add_tile(const Layer *layer, const LowRank *update, const float *input, float *output,
+INLINE void adapt_tile(const Layer *layer, const LowRank *update, const float *input, float *output,
                      const int rows) {
     size inputs = layer->inputs, outputs = update->outputs;
     float low[update->rank][ROWS];
@@ -51,7 +51,7 @@ INLINE void add_tile(const Layer *layer, const LowRank *update, const float *inp
 }
 
 static void adapt_share(void *task) {
-    Task *t = task;
+    Adaptation *t = task;
     for (Share my; my = take(&t->work), my.first < my.end;) {
         const Segment *segment = t->segments + my.first / t->tiles;
         size start = my.first % t->tiles * ROWS, rows = least(ROWS, segment->rows - start);
@@ -60,14 +60,14 @@ static void adapt_share(void *task) {
         for (size at = 0; rows > 0 && at < segment->updates.count; at++) {
             const LowRank *update = segment->updates.each + at;
             UNROLL for (int count = 1; count <= ROWS; count++)
-                if (rows == count) add_tile(t->layer, update, input, output, count);
+                if (rows == count) adapt_tile(t->layer, update, input, output, count);
         }
     }
 }
 
 void adapt(const Layer *layer, const Segment *segments, size count, const float *input,
            float *output, size threads) {
-    Task task = {layer, segments, input, output};
+    Adaptation task = {layer, segments, input, output};
     for (size at = 0; at < count; at++)
         while (task.tiles * ROWS < segments[at].rows) task.tiles++;
     task.work = (Pile){count * task.tiles, 1};
