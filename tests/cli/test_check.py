@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from headsmith_shared.model_store.locate import ENGLISH_VERIFIER, MULTILINGUAL_VERIFIER
 from tests.support.places import ARTICLE, EXAMPLE, ROOT
 from tests.support.processes import headsmith
@@ -66,6 +68,7 @@ def test_suggest_takes_rules_and_a_style():
     )
 
 
+@pytest.mark.system
 def test_check_verifies_by_default_in_each_articles_language(tmp_path):
     finnish = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
     cases = [

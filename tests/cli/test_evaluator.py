@@ -5,6 +5,7 @@ import signal
 import sys
 from urllib.request import Request, urlopen
 
+import pytest
 from playwright.sync_api import expect
 
 from headsmith_shared.rpc.wire import to_json
@@ -67,9 +68,6 @@ def test_an_editor_picks_by_keyboard_on_a_phone_and_finds_it_on_the_dashboard(tm
             page.keyboard.type("<b>now</b>")
             expect(page.locator("#length")).to_contain_text(f"{len(second) + 11} characters")
             page.keyboard.press("Enter")
-            page.get_by_role("button", name="Record it anyway").press(
-                "Enter"
-            )  # The article has no "b".
             expect(page.locator("#recording")).to_have_text(f"Recorded: {second} <b>now</b>")
 
             page.get_by_role("button", name="Show others").press("Enter")
@@ -93,6 +91,7 @@ def test_an_editor_picks_by_keyboard_on_a_phone_and_finds_it_on_the_dashboard(tm
     assert as_json("report", "picks", *database)[0]["overall"]["edited"]["count"] >= 1
 
 
+@pytest.mark.system
 def test_two_servers_without_a_broker_count_editors_and_not_evaluations(tiny_models, tmp_path):
     address = f"127.0.0.1:{free_port()}"
     token = ("--token", "secret")

@@ -91,6 +91,7 @@ def babbling(model):
 
 
 @pytest.mark.parametrize("name", [T5, GPT2, "tiny"])
+@pytest.mark.system
 async def test_no_seeded_rules_are_ever_broken(name, tiny_models, monkeypatch):
     searched, write = [], LocalWriter.write
 

@@ -1,6 +1,7 @@
 """Builds the services for `serve` and `up`, and runs them in a server."""
 
 import asyncio
+import gc
 import os
 import sys
 from pathlib import Path
@@ -49,6 +50,11 @@ def generator(options: GeneratorOptions, sink: Sink | None, publish: PublishOpti
 
 
 def run(options: ServerOptions, log_level: str, *services: Service) -> None:
+    # A short call gives up the interpreter lock hundreds of times. By default, a busy thread would
+    # keep it for 5 ms each time.
+    sys.setswitchinterval(0.0002)
+    gc.freeze()  # Otherwise each full collection pauses all calls to go through torch's objects.
+
     async def serve() -> None:
         async with Server(options, *services) as server:
             await server.run_until_signalled(lambda: announce(server))

@@ -205,7 +205,9 @@ async def test_a_failing_request_hurts_neither_its_batch_mates_nor_the_next(
     culprit, cause, monkeypatch
 ):
     logged = []
-    monkeypatch.setattr(loop.log, "exception", lambda _: logged.append(repr(sys.exception())))
+    monkeypatch.setattr(
+        loop.log, "exception", lambda *_, **__: logged.append(repr(sys.exception()))
+    )
     model = ScriptedModel(never_ending, 3, 0)
     with engine_of(model) as engine:
         before = await held_in_its_first_step(engine, model, job(1, steps=3))

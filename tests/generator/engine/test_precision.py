@@ -49,6 +49,7 @@ def _several_threads():
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("name", ["google/flan-t5-small", "distilbert/distilgpt2"])
 @torch.no_grad()
+@pytest.mark.system
 def test_int8_is_the_default_is_close_and_ignores_its_batch_mates(name, build, monkeypatch):
     monkeypatch.setenv("HEADSMITH_KERNELS", built(build))
     model = load_model(name)

@@ -3,7 +3,7 @@
 
 #include "kernels.h"
 
-#define ROWS 8  // Rows that share one pass over an update's weights.
+#define ADAPTED_ROWS 8  // Rows that share one pass over an update's weights.
 // With many adapters in a batch, their weights come from memory. They are fetched this far ahead.
 #define AHEAD 1024
 
@@ -12,16 +12,16 @@ typedef struct {
     const Segment *segments;
     const float *input;
     float *output;
-    size tiles;  // Of ROWS rows, in the longest segment.
+    size tiles;  // Of ADAPTED_ROWS rows, in the longest segment.
     Pile work;
 } Adaptation;
 
 INLINE void adapt_tile(const Layer *layer, const LowRank *update, const float *input, float *output,
                      const int rows) {
     size inputs = layer->inputs, outputs = update->outputs;
-    float low[update->rank][ROWS];
+    float low[update->rank][ADAPTED_ROWS];
     for (size k = 0; k < update->rank; k++) {
-        floats sums[ROWS] = {0};
+        floats sums[ADAPTED_ROWS] = {0};
         for (size i = 0; i < inputs; i += LANES) {
             __builtin_prefetch(update->down + k * inputs + i + AHEAD);
             __builtin_prefetch(update->up + k * outputs + least(i, outputs), 0, 2);
@@ -37,7 +37,7 @@ INLINE void adapt_tile(const Layer *layer, const LowRank *update, const float *i
     }
     output += update->first_output;
     for (size i = 0; i < outputs; i += LANES) {
-        floats sums[ROWS] = {0};
+        floats sums[ADAPTED_ROWS] = {0};
         for (size k = 0; k < update->rank; k++) {
             __builtin_prefetch(update->up + k * outputs + i + AHEAD / update->rank * 2);
             floats up = load(update->up + k * outputs + i, outputs - i);
@@ -54,12 +54,12 @@ static void adapt_share(void *task) {
     Adaptation *t = task;
     for (Share my; my = take(&t->work), my.first < my.end;) {
         const Segment *segment = t->segments + my.first / t->tiles;
-        size start = my.first % t->tiles * ROWS, rows = least(ROWS, segment->rows - start);
+        size start = my.first % t->tiles * ADAPTED_ROWS, rows = least(ADAPTED_ROWS, segment->rows - start);
         const float *input = t->input + (segment->first_row + start) * t->layer->inputs;
         float *output = t->output + (segment->first_row + start) * t->layer->outputs;
         for (size at = 0; rows > 0 && at < segment->updates.count; at++) {
             const LowRank *update = segment->updates.each + at;
-            UNROLL for (int count = 1; count <= ROWS; count++)
+            UNROLL for (int count = 1; count <= ADAPTED_ROWS; count++)
                 if (rows == count) adapt_tile(t->layer, update, input, output, count);
         }
     }
@@ -69,7 +69,7 @@ void adapt(const Layer *layer, const Segment *segments, size count, const float 
            float *output, size threads) {
     Adaptation task = {layer, segments, input, output};
     for (size at = 0; at < count; at++)
-        while (task.tiles * ROWS < segments[at].rows) task.tiles++;
+        while (task.tiles * ADAPTED_ROWS < segments[at].rows) task.tiles++;
     task.work = (Pile){count * task.tiles, 1};
     if (count) GOMP_parallel(adapt_share, &task, threads, 0);
 }
