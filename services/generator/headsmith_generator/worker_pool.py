@@ -32,7 +32,7 @@ async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
     context, abandoned = copy_context(), threading.Event()
     context.run(_abandoned.set, abandoned)
     try:
-        running = _THREADS[_size_class.get()].submit(context.run, work, *args, **kwargs)
+        running = _THREADS[_size_class.get()].submit(lambda: context.run(work, *args, **kwargs))
         return await asyncio.wrap_future(running)
     finally:
         abandoned.set()

@@ -20,7 +20,7 @@ _WITHIN_A_WORD = regex.compile(
 _ALIKE = str.maketrans(
     dict.fromkeys('‘’"“”„«»', "'") | {"\u2010": "-", "\u2011": "-", "ё": "е", "Ё": "е"}
 )
-_ALIKE |= str.maketrans("İı", "ii")  # "I" is the capital of both "i" and, in Turkish, "ı".
+_ALIKE |= {ord("İ"): "i", ord("ı"): "i"}  # "I" is the capital of both "i" and, in Turkish, "ı".
 _CACHED_BYTES = 32 * 1024 * 1024
 
 

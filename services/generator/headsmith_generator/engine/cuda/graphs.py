@@ -33,6 +33,8 @@ class Bucket(NamedTuple):
 class Recorder:
     """Captures functions as CUDA graphs. On a CPU, where the tests run, a replay is a call."""
 
+    stream: torch.cuda.Stream
+
     def __init__(self, device: torch.device) -> None:
         self._device = device
         if device.type == "cuda":
