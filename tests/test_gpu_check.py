@@ -45,4 +45,6 @@ def test_the_gpu_check_can_be_rehearsed_offline_with_only_torch_and_its_kit(tmp_
     assert done.returncode == 0, done.stdout + done.stderr
     result = json.loads(done.stdout.splitlines()[-1])
     assert result["serving"]["large"][-1]["per_second"] > 0
-    assert done.stdout.count("graphs against eager") == 16
+    for family in ("gpt2", "flan-t5-base", "qwen3", "pointer", "gru", "phrase"):
+        assert f"{family} in float32: graphs against eager" in done.stdout
+    assert "the verifier: against the CPU" in done.stdout
