@@ -1,6 +1,7 @@
 """What goes wrong with a production Kafka, on a real broker."""
 
 import gc
+import logging
 import threading
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
@@ -54,6 +55,8 @@ def impressions(evaluator):
 
 
 def test_failed_connections_leave_no_thread_or_descriptor(consuming, monkeypatch):
+    # pytest would keep each logged error, and through its traceback the socket.
+    monkeypatch.setattr(logging.getLogger("kafka.net"), "handlers", [])
     settings = KafkaOptions.client_settings
     monkeypatch.setattr(
         KafkaOptions, "client_settings", lambda it: settings(it) | {"bootstrap_timeout_ms": 200}
