@@ -2,14 +2,13 @@
 
 import os
 import signal
-import socket
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 from tests.support.places import ROOT, missing, program
-from tests.support.processes import free_port, until
+from tests.support.processes import free_port, is_listening, until
 
 PACKAGE = ROOT / ".tools/debian/usr/share/wordpress"
 PASSWORD = "a password for tests"
@@ -84,16 +83,15 @@ def wordpress(folder):
 
 @contextmanager
 def _server(command, port):
-    def is_listening():
+    def has_started():
         assert process.poll() is None, f"{command[0]} ended"
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
+        return is_listening(port)
 
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     workers = os.environ | {"PHP_CLI_SERVER_WORKERS": "4"}  # WP-Cron calls its own server.
     with subprocess.Popen(command, env=workers, start_new_session=True, **quiet) as process:
         try:
-            until(is_listening)
+            until(has_started)
             yield
         finally:
             with suppress(ProcessLookupError):

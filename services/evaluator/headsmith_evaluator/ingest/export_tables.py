@@ -45,7 +45,7 @@ def own_rows(grid: Grid, columns: Mapping[str, list[int]], warn: Callable[[str],
     """The table without comment lines, and without any table of another shape below it."""
     rows: Rows = []
     previous, after_comment, other_width = 0, False, 0
-    naming = [at for name, ats in columns.items() if name not in _COUNTS for at in ats]
+    naming = _naming_columns(columns)
     seen, in_earlier_sections = set[tuple[str, ...]](), set[tuple[str, ...]]()
     for number, row in grid.rows:
         width = max(at for at, cell in enumerate(row, 1) if cell) if any(row) else 0
@@ -101,9 +101,14 @@ def chosen_rows(grid: Grid, columns: Mapping[str, list[int]], where: Mapping[str
     return replace(grid, rows=rows)
 
 
+def _naming_columns(columns: Mapping[str, list[int]]) -> list[int]:
+    """The columns that say what a row is about, as against those that hold its counts."""
+    return [at for name, ats in columns.items() if name not in _COUNTS for at in ats]
+
+
 def _divides_every_arm(rows: Rows, columns: Mapping[str, list[int]], at: int) -> bool:
     """Whether all of several arms have rows that are alike but for the same values in a column."""
-    naming = [each for name, ats in columns.items() if name not in _COUNTS for each in ats]
+    naming = _naming_columns(columns)
     values = defaultdict[tuple[str, ...], set[str]](set)
     for _, row in rows:
         values[tuple(row[each] for each in naming)].add(row[at])

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
+from headsmith_evaluator.ab.design import about_test
 from headsmith_evaluator.ingest.documents import split_document
 from headsmith_evaluator.ingest.exports import ExportOptions, read_export
 from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, ids_in, read_event
@@ -85,5 +86,5 @@ def _checked(location: str, payload: bytes) -> EventEntry:
         if len(payload) > MAX_EVENT_BYTES:
             return EventEntry(location, None, str(error))
         return EventEntry(location, SerialisedEvent(ids_in(payload).article, payload), str(error))
-    key = event.article_id or event.ab_outcome.test_id or event.ab_test.test_id
+    key = event.article_id or about_test(event).test_id
     return EventEntry(location, SerialisedEvent(key, payload))

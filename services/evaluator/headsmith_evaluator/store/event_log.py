@@ -6,6 +6,7 @@ from sqlalchemy import Connection, exc, select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.ab.design import about_test
 from headsmith_evaluator.ingest.validation import BadEvent, RawEvent, read_event
 from headsmith_evaluator.store import dead_letters
 from headsmith_evaluator.store.article_keys import draft_of
@@ -93,7 +94,7 @@ def _append(connection: Connection, new: list[Event], deleted: set[str]) -> None
     rows, texts = [], []
     for number, event in enumerate(new, last_number(connection, events) + 1):
         is_kept = event.article_id not in deleted
-        if test_id := event.ab_outcome.test_id or event.ab_test.test_id:
+        if test_id := about_test(event).test_id:
             kind, subject = Kind.OUTCOME, test_id
         elif event.HasField("editor_pick"):
             kind, subject = Kind.PICK, event.editor_pick.generation_id

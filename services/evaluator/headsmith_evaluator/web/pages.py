@@ -58,21 +58,18 @@ class Pages:
             router.add_get(path, partial(self._page, name, view))
         desk = {"has_generator": self._has_generator}
         router.add_get("/desk", partial(self._page, "desk", lambda *_: desk))
-        self._http.no_such_page = partial(self._page, "not_found", lambda *_: {})
+        self._http.no_such_page = self._not_found
         router.add_get("/sign-in", self._sign_in_page)
         router.add_post("/sign-in", self._sign_in)
         router.add_post("/sign-out", self._sign_out)
         router.add_static("/static", Path(__file__).parent / "static")
 
     async def _page(self, name: str, view: View, http: web.Request) -> web.Response:
-        tokens = self._http.calls.tokens
         try:
-            grant = tokens.grant_for(self._http.credentials(http))
+            visitor = self._visitor(http)
         except HeadsmithError:
-            if name == "not_found":
-                return _html(name, 404)
             return _html("sign_in", 401, destination=http.raw_path, refused=False)
-        visitor = {"grant": grant, "is_signed_in": tokens.are_needed, "query": http.query}
+        grant = visitor["grant"]
 
         def build() -> web.Response:
             content = view(http.query, grant)
@@ -84,13 +81,23 @@ class Pages:
                 body=body, content_type="text/csv", charset="utf-8", headers=_HEADERS | download
             )
 
-        if name == "not_found":
-            return _html(name, 404, **visitor)
         try:
             grant.require(["suggest" if name == "desk" else "read"])
             return await asyncio.to_thread(build)
         except HeadsmithError as error:
             return _html("error", status_of(error), **visitor, error=error)
+
+    async def _not_found(self, http: web.Request) -> web.Response:
+        try:
+            return _html("not_found", 404, **self._visitor(http))
+        except HeadsmithError:
+            return _html("not_found", 404)
+
+    def _visitor(self, http: web.Request) -> dict[str, Any]:
+        """What every page knows of its visitor. It raises an error if they are not signed in."""
+        tokens = self._http.calls.tokens
+        grant = tokens.grant_for(self._http.credentials(http))
+        return {"grant": grant, "is_signed_in": tokens.are_needed, "query": http.query}
 
     async def _sign_in_page(self, _: web.Request) -> web.Response:
         is_open = not self._http.calls.tokens.are_needed
