@@ -21,6 +21,10 @@ class Attention(nn.Module):
         """A bias [batch, heads or 1, queries, keys] in the memory order that the kernel wants."""
         return bias.contiguous()
 
+    def relative_bias(self, by_offset: Tensor) -> Tensor:
+        """The bias for a batch of one, from [heads, each key's place less a query's]."""
+        return square_bias(by_offset)
+
     def forward(
         self,
         queries: Tensor,
@@ -39,6 +43,12 @@ class Attention(nn.Module):
         return scaled_dot_product_attention(
             queries, keys, values, bias, is_causal=is_causal, scale=self.scale, enable_gqa=group > 1
         )
+
+
+def square_bias(by_offset: Tensor) -> Tensor:
+    """[heads, 2 * length - 1] to [1, heads, queries, keys], for a sequence attending to itself."""
+    length = (by_offset.size(1) + 1) // 2
+    return by_offset.contiguous().unfold(1, length, 1).flip(1).contiguous()[None]
 
 
 def split_heads(hidden: Tensor, heads: int, parts: int) -> tuple[Tensor, ...]:

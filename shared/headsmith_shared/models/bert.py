@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import gelu
 
 from headsmith_shared.models.attention import Attention, merge_heads, split_heads
+from headsmith_shared.models.layers import Activation
 
 
 class BertConfig(BaseModel):
@@ -30,12 +30,14 @@ class PostNormLayer(nn.Module):
         self.heads = heads
         self.qkv, self.o = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.expand, self.contract = nn.Linear(width, inner_width), nn.Linear(inner_width, width)
+        self.activation = Activation("gelu")
         self.attention_norm, self.output_norm = (nn.LayerNorm(width, epsilon) for _ in range(2))
 
     def after_attention(self, hidden: Tensor, mixed: Tensor) -> Tensor:
         """From the layer's input and its attention's output, both [batch, length, width]."""
         hidden = self.attention_norm(hidden + self.o(mixed))
-        output: Tensor = self.output_norm(hidden + self.contract(gelu(self.expand(hidden))))
+        inner = self.activation(self.expand(hidden))
+        output: Tensor = self.output_norm(hidden + self.contract(inner))
         return output
 
 

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, NamedTuple
+from functools import lru_cache
+from itertools import accumulate
+from typing import Annotated, Literal
 
 import torch
 from pydantic import BeforeValidator, Field, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import gelu
+from torch.nn.functional import gelu, scaled_dot_product_attention
 
-from headsmith_shared.models.attention import Attention, merge_heads, split_heads
+from headsmith_shared.models.attention import merge_heads, split_heads
 from headsmith_shared.models.bert import BertConfig, PostNormLayer
 
 MODEL_TYPE = "deberta-v2"  # Version 3 was only trained differently, and so has the same type.
@@ -38,36 +40,65 @@ class DebertaConfig(BertConfig):
     max_relative_positions: Literal[-1] = -1
 
 
-class _Distances(NamedTuple):
-    """The distance between each two tokens of a sequence, as rows of the table of distances."""
-
-    rows: slice  # Those that the sequence uses.
-    pairs: Tensor  # Indices into those rows: [1, heads, queries, keys].
-
-
-class _Layer(PostNormLayer):
-    """A transformer layer whose attention also compares each word with each distance."""
+class DisentangledAttention(nn.Module):
+    """Attention within one sequence, which also compares each word with each distance."""
 
     positions: Tensor  # The query and key of each distance: [2, 1, heads, distances, head size].
 
     def __init__(self, config: DebertaConfig) -> None:
-        width, heads = config.hidden_size, config.num_attention_heads
-        super().__init__(width, config.intermediate_size, heads, config.layer_norm_eps)
-        self.attention = Attention(scale=(3 * width / heads) ** -0.5)
-        shape = (2, 1, self.heads, 2 * config.position_buckets, width // self.heads)
+        super().__init__()
+        heads, self._buckets = config.num_attention_heads, config.position_buckets
+        self.scale = (3 * config.hidden_size / heads) ** -0.5
+        self.window = config.max_position_embeddings
+        shape = (2, 1, heads, 2 * self._buckets, config.hidden_size // heads)
         self.register_buffer("positions", torch.empty(shape))
 
-    def forward(self, hidden: Tensor, sequences: Sequence[_Distances]) -> Tensor:
-        parts = self.qkv(hidden).split([each.pairs.size(-1) for each in sequences], dim=1)
-        mixed = torch.cat(list(map(self._attend, parts, sequences)), dim=1)
-        return self.after_attention(hidden, mixed)
+    def rows_for(self, distances: Tensor) -> Tensor:
+        """The rows of `positions` for these distances, each a query's place less a key's."""
+        return _rows_for(distances, self._buckets, self.window)
 
-    def _attend(self, projected: Tensor, distances: _Distances) -> Tensor:
-        queries, keys, values = split_heads(projected, self.heads, parts=3)
-        position_queries, position_keys = self.positions[..., distances.rows, :].mT
-        bias = (keys @ position_queries).gather(-1, distances.pairs.mT).mT
-        bias = bias + (queries @ position_keys).gather(-1, distances.pairs)
-        return merge_heads(self.attention(queries, keys, values, bias))
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        used, pairs = _rows_within(queries.size(2), self._buckets, self.window, queries.device)
+        pairs = pairs.expand(*queries.shape[:2], -1, -1)
+        position_queries, position_keys = self.positions[..., used, :].mT
+        bias = (keys @ position_queries).gather(-1, pairs.mT).mT
+        bias = (bias + (queries @ position_keys).gather(-1, pairs)) * self.scale
+        return scaled_dot_product_attention(queries, keys, values, bias, scale=self.scale)
+
+
+def _rows_for(distances: Tensor, buckets: int, window: int) -> Tensor:
+    """Distances are exact when near, and fall into log-sized buckets when far."""
+    exact, sizes = buckets // 2, distances.abs()
+    widest = math.log((window - 1) / exact)
+    far = ((sizes.clamp(min=exact) / exact).log() / widest * (exact - 1)).ceil() + exact
+    signed = torch.where(sizes <= exact, distances, far.long() * distances.sign())
+    return (signed + buckets).clamp(0, 2 * buckets - 1)
+
+
+@lru_cache(32)  # Each layer asks again for a batch's lengths.
+def _rows_within(
+    length: int, buckets: int, window: int, device: torch.device
+) -> tuple[slice, Tensor]:
+    """The rows that a sequence uses, and each pair's index into those: [queries, keys]."""
+    rows = _rows_for(torch.arange(length)[:, None] - torch.arange(length), buckets, window)
+    first, last = int(rows.min()), int(rows.max())
+    return slice(first, last + 1), (rows - first).to(device)
+
+
+class _Layer(PostNormLayer):
+    """One layer, for sequences that are laid end to end."""
+
+    def __init__(self, config: DebertaConfig) -> None:
+        width, heads = config.hidden_size, config.num_attention_heads
+        super().__init__(width, config.intermediate_size, heads, config.layer_norm_eps)
+        self.attention = DisentangledAttention(config)
+
+    def forward(self, hidden: Tensor, lengths: list[int], wanted: Tensor | slice) -> Tensor:
+        """The output for the `wanted` tokens."""
+        parts = split_heads(self.qkv(hidden), self.heads, parts=3)
+        attended = map(self.attention, *(each.split(lengths, dim=2) for each in parts))
+        mixed = torch.cat(list(map(merge_heads, attended)), dim=1)
+        return self.after_attention(hidden[:, wanted], mixed[:, wanted])
 
 
 class Deberta(nn.Module):
@@ -87,24 +118,12 @@ class Deberta(nn.Module):
         device, lengths = self.norm.weight.device, list(map(len, batch))
         tokens = torch.tensor([[token for each in batch for token in each]], device=device)
         hidden = self.norm(self.embedding(tokens).float())
-        sequences = [self._distances(length, device) for length in lengths]
-        for layer in self.layers:
-            hidden = layer(hidden, sequences)
-        first_tokens = torch.stack([each[0] for each in hidden[0].split(lengths)])
-        logits: Tensor = self.head(gelu(self.pooler(first_tokens)))
+        *lower, top = self.layers
+        for layer in lower:
+            hidden = layer(hidden, lengths, slice(None))
+        first_tokens = top(hidden, lengths, tokens.new_tensor([0, *accumulate(lengths[:-1])]))
+        logits: Tensor = self.head(gelu(self.pooler(first_tokens[0])))
         return logits
-
-    def _distances(self, length: int, device: torch.device) -> _Distances:
-        """They are exact when near, and fall into log-sized buckets when far."""
-        count, exact = self.config.position_buckets, self.config.position_buckets // 2
-        offsets = torch.arange(length)[:, None] - torch.arange(length)
-        widest = math.log((self.config.max_position_embeddings - 1) / exact)
-        far = ((offsets.abs().clamp(min=exact) / exact).log() / widest * (exact - 1)).ceil() + exact
-        buckets = torch.where(offsets.abs() <= exact, offsets, far.long() * offsets.sign())
-        rows = (buckets + count).clamp(0, 2 * count - 1)
-        first, last = int(rows.min()), int(rows.max())
-        index = (rows - first).to(device).expand(1, self.config.num_attention_heads, -1, -1)
-        return _Distances(slice(first, last + 1), index)
 
     @torch.no_grad()
     def load_checkpoint(self, checkpoint: Mapping[str, Tensor]) -> None:
@@ -135,4 +154,4 @@ class Deberta(nn.Module):
             fill(layer.contract, f"{name}.output.dense")
             fill(layer.output_norm, f"{name}.output.LayerNorm")
             queries, keys, _ = split_heads(layer.qkv(distances), layer.heads, parts=3)
-            layer.positions = torch.stack([queries, keys]) * layer.attention.scale
+            layer.attention.positions = torch.stack([queries, keys])

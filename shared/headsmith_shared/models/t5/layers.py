@@ -10,7 +10,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from headsmith_shared.models.attention import Attend, merge_heads, split_heads
+from headsmith_shared.models.attention import Attend, merge_heads, split_heads, square_bias
 from headsmith_shared.models.decode_step import Step
 from headsmith_shared.models.dropout import Dropout
 from headsmith_shared.models.layers import Activation, RmsNorm
@@ -41,10 +41,12 @@ class PositionBias(nn.Embedding):
             bucket += buckets * (offsets > 0)
         return self.weight.t()[:, bucket]
 
+    def within(self, length: int) -> Tensor:
+        """[heads, offsets], for all the offsets within one sequence."""
+        return self.at(torch.arange(1 - length, length, device=self.weight.device))
+
     def square(self, length: int) -> Tensor:
-        """[1, heads, queries, keys] for one sequence attending to itself."""
-        by_offset = self.at(torch.arange(1 - length, length, device=self.weight.device))
-        return by_offset.contiguous().unfold(1, length, 1).flip(1).contiguous()[None]
+        return square_bias(self.within(length))
 
 
 class SelfAttention(nn.Module):

@@ -140,10 +140,11 @@ class T5(CachedModel):
         return cast(Sequence[CrossAttention], self.decoder.cross_attention)
 
     def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
-        bias = self.encoder.position_bias.square(tokens.size(1))
+        positions, length = self.encoder.position_bias, tokens.size(1)
         if len(tokens) > 1:
-            bias = bias.masked_fill(~real[:, None, None, :], -torch.inf)
-        bias = self.attention.contiguous_bias(bias)
+            bias = positions.square(length).masked_fill(~real[:, None, None, :], -torch.inf)
+        else:
+            bias = self.attention.relative_bias(positions.within(length))
         hidden = self.embedding(tokens).float()
         for layer in range(self.config.num_layers):
             hidden = self.encoder.layer(layer, hidden, lambda _, *qkv: self.attention(*qkv, bias))

@@ -12,9 +12,11 @@ from torch.nn.functional import pad
 
 from headsmith_generator.engine.cpu.library import AttentionTask, Layer, Matrices
 from headsmith_shared.models.attention import Attention
+from headsmith_shared.models.deberta import DisentangledAttention
 from headsmith_shared.models.layers import Activation, RmsNorm
 
-_ACTIVATIONS = {"relu": 0, "gelu_tanh": 1, "silu": 2}  # As rows.c numbers them.
+_ACTIVATIONS = {"relu": 0, "gelu_tanh": 1, "silu": 2, "gelu": 3}  # As rows.c numbers them.
+_MOST_LANES = 16  # The floats in the widest vector.
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Int8Linear(nn.Module):
         layer, hidden = self.layer, checked_rows(hidden, self.layer.inputs)
         rows = hidden.numel() // layer.inputs
         output = torch.empty((*hidden.shape[:-1], layer.outputs))
-        scratch = torch.empty(rows * (layer.depth + 4), dtype=torch.int8)
+        scratch = torch.empty((rows + 33) * (layer.depth + 4), dtype=torch.int8)
         self._multiply(
             layer,
             hidden.data_ptr(),
@@ -129,10 +131,14 @@ class NativeAttention(Attention):
 
     def __init__(self, kernels: CDLL, attention: Attention) -> None:
         super().__init__(attention.scale)
-        self._run, self._panel = kernels.attend, kernels.panel_width()
+        self._kernels = kernels
 
     def contiguous_bias(self, bias: Tensor) -> Tensor:
         return bias.mT.contiguous().mT
+
+    def relative_bias(self, by_offset: Tensor) -> Tensor:
+        """The kernel reads the table itself, which stays in the cache where a square would not."""
+        return by_offset.flip(1).contiguous()
 
     def forward(
         self,
@@ -142,20 +148,48 @@ class NativeAttention(Attention):
         bias: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        batch, heads, count, size = queries.shape
+        (batch, heads, count, _), stored = queries.shape, keys.size(2)
         if batch > 1:
             return super().forward(queries, keys, values, bias, is_causal)
-        threads, stored = torch.get_num_threads(), keys.size(2)
-        by_key, _held = (Matrices(), None) if bias is None else bias_by_key(bias, count, stored)
-        output = torch.empty(1, count, heads, size).transpose(1, 2)  # As the next layer reads it.
-        scratch = torch.empty(threads * (2 * size + stored) * self._panel)
-        task = AttentionTask(
-            *map(_matrices, (queries, keys, values, output)),
-            *(by_key, heads, count, stored, size, is_causal, heads // keys.size(1)),
-            *(self.scale, scratch.data_ptr()),
+        task = AttentionTask(is_causal=is_causal, scale=self.scale)
+        if bias is not None and bias.shape == (heads, count + stored - 1):
+            task.bias = Matrices(checked_rows(bias)[:, stored - 1 :].data_ptr(), bias.size(1), -1)
+        elif bias is not None:
+            task.bias, bias = bias_by_key(bias, count, stored)
+        return _attend(self._kernels, task, queries, keys, values)
+
+
+class NativeDisentangledAttention(nn.Module):
+    """DeBERTa's `DisentangledAttention` on the C kernel."""
+
+    def __init__(self, kernels: CDLL, attention: DisentangledAttention) -> None:
+        super().__init__()
+        self._kernels, self._scale, self._window = kernels, attention.scale, attention.window
+        distances = torch.arange(1 - self._window, self._window + _MOST_LANES)
+        # [queries and keys, heads, head size, distances]
+        self._table = checked_rows(attention.positions[:, 0, :, attention.rows_for(distances)].mT)
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        if queries.size(2) > self._window:
+            raise ValueError(f"the model reads at most {self._window} tokens")
+        task = AttentionTask(scale=self._scale)
+        task.distance_queries, task.distance_keys = (
+            _matrices(each[None, :, :, self._window - 1 :]) for each in self._table
         )
-        self._run(task, threads)
-        return output
+        return _attend(self._kernels, task, queries, keys, values)
+
+
+def _attend(kernels: CDLL, task: AttentionTask, *inputs: Tensor) -> Tensor:
+    """Fill in the rest of the task from the queries, keys and values, and run it."""
+    (_, heads, count, size), (_, shared_heads, stored, _) = inputs[0].shape, inputs[1].shape
+    threads = torch.get_num_threads()
+    output = torch.empty(1, count, heads, size).transpose(1, 2)  # As the next layer reads it.
+    scratch = torch.empty(threads * kernels.attention_scratch(stored, size))
+    task.queries, task.keys, task.values, task.output = map(_matrices, (*inputs, output))
+    task.heads, task.query_count, task.key_count, task.head_size = heads, count, stored, size
+    task.group, task.scratch = heads // shared_heads, scratch.data_ptr()
+    kernels.attend(task, threads)
+    return output
 
 
 def native(kernels: CDLL, layer: nn.Module) -> nn.Module | None:
@@ -163,10 +197,12 @@ def native(kernels: CDLL, layer: nn.Module) -> nn.Module | None:
     match layer:
         case RmsNorm():
             return NativeRmsNorm(kernels, layer)
-        case Activation() if layer.function in _ACTIVATIONS:
+        case Activation():
             return NativeActivation(kernels, layer)
         case Attention() if type(layer) is Attention:
             return NativeAttention(kernels, layer)
+        case DisentangledAttention():
+            return NativeDisentangledAttention(kernels, layer)
     return None
 
 

@@ -42,6 +42,7 @@ class AttentionTask(Structure):
 
     _fields_ = (
         *((name, Matrices) for name in ("queries", "keys", "values", "output", "bias")),
+        *((name, Matrices) for name in ("distance_queries", "distance_keys")),
         *sizes("heads", "query_count", "key_count", "head_size", "is_causal", "group"),
         ("scale", c_float),
         ("scratch", c_void_p),
@@ -93,8 +94,8 @@ def best_kernels() -> ctypes.CDLL:
             raise invalid_setting(f"HEADSMITH_KERNELS must be {' or '.join(names)} here")
         names = [wanted]
     for name in names:
-        if (FOLDER / f"{name}.so").exists():
-            return open_kernels(name)
+        if (FOLDER / f"{name}.so").exists() and (kernels := open_kernels(name)).start():
+            return kernels
     raise UnavailableError("the kernels were not built. Install a C compiler, then Headsmith again")
 
 
@@ -104,9 +105,11 @@ def open_kernels(name: str) -> ctypes.CDLL:
         library = ctypes.CDLL(str(FOLDER / f"{name}.so"))
     except OSError as error:
         raise UnavailableError(f"the kernels do not load: {error}") from None
+    if not all(hasattr(library, function) for function in (*_ARGUMENTS, "start")):
+        raise UnavailableError("the kernels are from an older Headsmith. Install it again")
+    library.start()
+    library.attention_scratch.argtypes, library.attention_scratch.restype = [c_int64] * 2, c_int64
     for function, arguments in _ARGUMENTS.items():
-        if not hasattr(library, function):
-            raise UnavailableError("the kernels are from an older Headsmith. Install it again")
         getattr(library, function).argtypes = [*arguments, c_int64]
         getattr(library, function).restype = None
     return library

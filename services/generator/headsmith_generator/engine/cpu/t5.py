@@ -76,7 +76,7 @@ class NativeDecoderStep(DecoderStep):
 
     def __init__(self, kernels: CDLL, decoder_step: DecoderStep) -> None:
         super().__init__(decoder_step.config)
-        self._run, self._panel = kernels.t5_step, kernels.panel_width()
+        self._run, self._attention_scratch = kernels.t5_step, kernels.attention_scratch
         self._decoder: _Decoder | None = None
         self._updates = WeakKeyDictionary[Adapter, Array[Updates]]()
 
@@ -100,9 +100,9 @@ class NativeDecoderStep(DecoderStep):
         rows = hidden.size(1)
         widest = max(config.d_model, 3 * config.num_heads * config.d_kv, 2 * config.d_ff)
         longest = max(max(each.own.tokens, each.prompt.tokens) for each in articles)
-        for_attention = threads * (2 * config.d_kv + longest) * self._panel
+        for_attention = threads * self._attention_scratch(longest, config.d_kv)
         made, fed = torch.empty(2, rows, widest)
-        scratch = torch.empty(max(for_attention, rows * (widest + 64)))
+        scratch = torch.empty(max(for_attention, (rows + 33) * (widest + 64)))
         task = _Step(
             pointer(self._decoder),
             (_Article * len(articles))(*articles),

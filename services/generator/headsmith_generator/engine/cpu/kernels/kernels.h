@@ -8,8 +8,8 @@ typedef struct {
     size depth;       // `inputs`, padded to a multiple of 64.
     float *centre;    // [depth] An input is rounded as (input - centre) * balance.
     float *balance;   // [depth]
-    int8_t *weights;  // [panels, depth / 4, panel_width, 4]
-    float *scale;     // [panels * panel_width], as are the next two.
+    int8_t *weights;  // [columns / LANES, depth / 4, LANES, 4]
+    float *scale;     // [columns], as are the next two: `outputs`, padded to whole panels.
     int32_t *excess;  // What OFFSET adds to a column's sum.
     float *bias;
 } Layer;
@@ -22,10 +22,13 @@ typedef struct {
 typedef struct {
     Matrices queries, keys, values, output;
     Matrices bias;  // [heads, keys, queries], or none.
+    // [heads, head_size, query's place less key's], or none. They point at the distance 0, and have
+    // LANES spare columns at the end.
+    Matrices distance_queries, distance_keys;
     size heads, query_count, key_count, head_size, is_causal;
     size group;  // The heads of queries that share one of keys and values.
     float scale;
-    float *scratch;  // For each thread, (2 × head_size + key_count) × panel_width.
+    float *scratch;  // For each thread, as many as `attention_scratch` says.
 } Attention;
 
 typedef struct {
@@ -49,10 +52,13 @@ typedef struct {
 
 size panel_width(void);
 
+// Asks the system for what this build needs. False if it cannot be used.
+int start(void);
+
 // Fills the layer's `weights`, `scale` and `excess` from float weights [outputs, inputs].
 void pack(const Layer *layer, const float *weights, size threads);
 
-// `scratch` has room for rows × (depth + 4) bytes.
+// `scratch` has room for (rows + 33) × (depth + 4) bytes.
 void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch, float *output,
               size threads);
 
@@ -67,6 +73,7 @@ void rms_norm(const float *input, size rows, size width, const float *weight, fl
 void activate(const float *input, size rows, size width, size activation, size is_gated, float *output,
               size threads);
 
+size attention_scratch(size key_count, size head_size);
 void attend(const Attention *task, size threads);
 
 #pragma GCC visibility pop

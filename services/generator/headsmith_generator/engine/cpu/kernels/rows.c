@@ -36,13 +36,22 @@ void rms_norm(const float *input, size rows, size width, const float *weight, fl
     GOMP_parallel(normalise_share, &(Rows){input, output, rows, width, weight, epsilon}, threads, 0);
 }
 
-enum { RELU, GELU_TANH, SILU };
+enum { RELU, GELU_TANH, SILU, GELU };
+
+// Formula 26.2.17 of Abramowitz and Stegun, which is within 1e-7.
+INLINE floats normal_distribution(floats x) {
+    floats t = 1 / (1 + .2316419f * larger(x, -x));
+    floats series = .31938153f + t * (-.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f)));
+    floats tail = .39894228f * exponential(-.5f * x * x, -40) * t * series;
+    return either(x < 0, tail, 1 - tail);
+}
 
 INLINE floats activation(size kind, floats x) {
     if (kind == RELU) return either(x < 0, each(0), x);
+    if (kind == GELU) return x * normal_distribution(x);
     floats logit = x;
     if (kind == GELU_TANH) logit *= 1.59576912f + 0.0713548163f * x * x;  // (1 + tanh y) / 2 = sigmoid 2y
-    return x / (1 + exponential(-larger(each(-40), logit)));
+    return x / (1 + exponential(-larger(each(-40), logit), -87));
 }
 
 static void activate_share(void *task) {
@@ -50,6 +59,7 @@ static void activate_share(void *task) {
     for (Share my = share_of(t->rows); my.first < my.end; my.first++) {
         const float *input = t->input + my.first * t->width * (t->is_gated ? 2 : 1);
         for (size i = 0, left = t->width; left > 0; i += LANES, left -= LANES) {
+            __builtin_prefetch(input + i + 512), __builtin_prefetch(input + t->width + i + 512);
             floats result = activation(t->activation, load(input + i, left));
             if (t->is_gated) result *= load(input + t->width + i, left);
             store(t->output + my.first * t->width + i, left, result);

@@ -4,8 +4,11 @@
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
-#if defined(__AVX512VNNI__)
+#if defined(__AVX512BW__)
 #define LANES 16
 #define TILE_ROWS 8  // A tile of results, with its operands, fills the registers.
 #define TILE_VECTORS 3
@@ -22,7 +25,7 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 64")
 
 typedef int64_t size;
 typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
@@ -39,14 +42,15 @@ INLINE ints dot(ints sum, const ints *inputs, const ints *weights) {
     return sum;
 }
 #elif defined(__AVX2__)
-#include <immintrin.h>
 // Four products meet in 16 bits, which saves a quarter of the work: 4 × 126 × 63 < 32768.
 enum { FOURS = 2, LEVELS = 63, OFFSET = LEVELS };
 INLINE ints dot(ints sum, const ints *inputs, const ints *weights) {
-    __m256i narrow = _mm256_add_epi16(_mm256_maddubs_epi16((__m256i)inputs[0], (__m256i)weights[0]),
-                                      _mm256_maddubs_epi16((__m256i)inputs[1], (__m256i)weights[1]));
-    sum += (ints)_mm256_madd_epi16(narrow, _mm256_set1_epi16(1));
-    __asm__("" : "+x"(sum));  // Keeps it in a register.
+    ints one, other;  // In assembly, which serves both widths and keeps the sums in registers.
+    __asm__("vpmaddubsw %4, %3, %1; vpmaddubsw %6, %5, %2; vpaddw %2, %1, %1;"
+            "vpmaddwd %7, %1, %1; vpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(one), "=&v"(other)
+            : "v"(inputs[0]), "vm"(weights[0]), "v"(inputs[1]), "vm"(weights[1]),
+              "v"(0x00010001 + (ints){0}));
     return sum;
 }
 #else
@@ -62,29 +66,66 @@ INLINE floats each(float value) { return value - (floats){0}; }
 INLINE floats either(ints where, floats yes, floats no) {
     return (floats)((where & (ints)yes) | (~where & (ints)no));
 }
-INLINE floats larger(floats a, floats b) { return either(a > b, a, b); }
+INLINE floats larger(floats a, floats b) {  // `b`, if either is NaN.
+#if defined(__AVX512F__)
+    return _mm512_max_ps(a, b);
+#elif defined(__AVX2__)
+    return _mm256_max_ps(a, b);
+#else
+    return either(a > b, a, b);
+#endif
+}
 
 // A row's last vector may be partial. It gets the same arithmetic as the others.
+INLINE ints lane_numbers(void) {
+    ints lane;
+    UNROLL for (int i = 0; i < LANES; i++) lane[i] = i;
+    return lane;
+}
 INLINE floats load(const float *from, size available) {
     if (available >= LANES) return AT(from);
+    if (available <= 0) return (floats){0};
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps((1 << available) - 1, from);
+#elif defined(__AVX2__)
+    return _mm256_maskload_ps(from, (__m256i)(lane_numbers() < (int)available));
+#else
     floats values = {0};
-    if (available > 0) memcpy(&values, from, available * sizeof(float));
+    memcpy(&values, from, available * sizeof(float));
     return values;
+#endif
 }
 INLINE void store(float *to, size room, floats values) {
     if (room >= LANES) AT(to) = values;
-    else if (room > 0) memcpy(to, &values, room * sizeof(float));
+    else if (room > 0) memcpy(to, &(floats[]){values}, room * sizeof(float));
+}
+
+// Each lane gets the value of the one whose number differs in this bit.
+INLINE floats exchanged(floats values, const int bit) {
+    floats other;
+    UNROLL for (int i = 0; i < LANES; i++) other[i] = values[i ^ bit];
+    return other;
+}
+
+static inline void transpose(floats square[LANES]) {
+    UNROLL for (int bit = 1; bit < LANES; bit *= 2) UNROLL for (int i = 0; i < LANES; i++) {
+        if (i & bit) continue;
+        floats upper = square[i], lower = square[i + bit];
+        square[i] = either((lane_numbers() & bit) == 0, upper, exchanged(lower, bit));
+        square[i + bit] = either((lane_numbers() & bit) == 0, exchanged(upper, bit), lower);
+    }
 }
 
 // Adding this to a small float leaves the nearest whole number in the low bits.
 #define ROUNDER 12582912.0f
 
-// e^x for x up to 87, within 4e-6. It is 0 below -87, where results would be slow denormals.
-INLINE floats exponential(floats x) {
+// e^x for x up to 87, within 4e-6. It is 0 below `floor`. Under -87, results would be denormals.
+INLINE floats exponential(floats x, const float floor) {
     floats rounded = x * 1.44269504f + ROUNDER, r = x - (rounded - ROUNDER) * 0.693147181f;
     floats series = 1 + r * (1 + r * (.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120)))));
-    floats power_of_two = (floats)((((ints)rounded & 511) + 127) % 512 << 23);
-    return either(x < -87, each(0), series * power_of_two);
+    typedef uint32_t bits __attribute__((vector_size(4 * LANES)));
+    floats power_of_two = (floats)(((bits)rounded + 127) << 23);
+    return either(x < floor, each(0), series * power_of_two);
 }
 
 // The OpenMP runtime that torch has loaded. Linking one could start a second pool of threads,

@@ -66,7 +66,7 @@ static void keep(const Step *s, const Article *a, size layer) {
 }
 
 // The queries begin rows of `made` that are `parts` times as wide as they are.
-static void consult(const Step *s, const Article *a, size parts, const Stored *stored, size layer,
+static void attend_to(const Step *s, const Article *a, size parts, const Stored *stored, size layer,
                     Matrices bias, size threads) {
     size heads = s->decoder->heads, head_size = s->decoder->head_size, width = heads * head_size;
     Attention task = {
@@ -115,13 +115,13 @@ void t5_step(const Step *s, size threads) {
         enter(s, &block->self_attention, threads);
         for (const Article *a = first; a < end; a++) {
             keep(s, a, layer);
-            consult(s, a, 3, &a->own, layer, a->bias, threads);
+            attend_to(s, a, 3, &a->own, layer, a->bias, threads);
         }
         leave(s, &block->self_attention, threads);
 
         enter(s, &block->cross_attention, threads);
         for (const Article *a = first; a < end; a++)
-            consult(s, a, 1, &a->prompt, layer, (Matrices){0}, threads);
+            attend_to(s, a, 1, &a->prompt, layer, (Matrices){0}, threads);
         leave(s, &block->cross_attention, threads);
 
         enter(s, &block->feed_forward, threads);

@@ -1,0 +1,47 @@
+// A panel's product in vector registers. Each vector of columns is a stream of its own in memory,
+// since a core reads several streams faster than one.
+
+#include "product.h"
+
+#define PANEL (TILE_VECTORS * LANES)  // Output columns that are computed together.
+#define BLOCK_ROWS 256                // Rows that stay in the cache while the panels go by.
+
+int start(void) { return 1; }
+INLINE void begin_tiles(void) {}
+INLINE void end_tiles(void) {}
+
+// The first tile of a panel also fetches the next panel.
+INLINE void tile(const Product *p, size row, size column, const int rows, const int is_first) {
+    size depth = p->layer->depth;
+    const int8_t *weights = p->layer->weights + column * depth, *bytes = bytes_of(p, row);
+    ints sums[TILE_ROWS][TILE_VECTORS] = {0};
+    for (size line = 0; line < depth; line += 64, bytes += GROUP * 64)
+        _Pragma("GCC unroll 2") for (int i = 0; i < 64; i += 4 * FOURS, weights += 4 * FOURS * LANES) {
+            ints panel[TILE_VECTORS][FOURS], inputs[FOURS];
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+                const int8_t *stream = weights + v * LANES * depth;
+                if (is_first) __builtin_prefetch(stream + PANEL * depth, 0, 2);
+                if (is_first && FOURS * LANES > 16) __builtin_prefetch(stream + PANEL * depth + 64, 0, 2);
+                UNROLL for (int f = 0; f < FOURS; f++) panel[v][f] = ((const ints *)stream)[f];
+            }
+            UNROLL for (int r = 0; r < rows; r++) {
+                UNROLL for (int f = 0; f < FOURS; f++)
+                    inputs[f] = ((const int32_t *)(bytes + r * 64 + i))[f] + (ints){0};
+                UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+                    sums[r][v] = dot(sums[r][v], inputs, panel[v]);
+            }
+        }
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+        Columns columns = columns_at(p, column + v * LANES);
+        UNROLL for (int r = 0; r < rows; r++) finish(p, &columns, row + r, sums[r][v]);
+    }
+}
+
+INLINE void multiply_panel(const Product *p, size first, size end, size column) {
+    for (size row = first; row < end; row += TILE_ROWS)
+        UNROLL for (int rows = 1; rows <= TILE_ROWS; rows++) {
+            if (rows != least(TILE_ROWS, end - row)) continue;
+            if (row == first) tile(p, row, column, rows, 1);
+            else tile(p, row, column, rows, 0);
+        }
+}
