@@ -1,108 +1,158 @@
-"""The live hypotheses of a whole batch, as one table of tensors on the host."""
+"""One request's diverse beam search (Vijayakumar and others, 2016), on the host."""
 
-from dataclasses import dataclass, fields
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
-from headsmith_shared.decoding.settings import Sampling, SearchSettings
+from headsmith_shared.decoding.candidates import Candidates, TokenRules
+from headsmith_shared.decoding.constraint import Constraint
+from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis, SearchResult
+from headsmith_shared.decoding.settings import SearchSettings
 
-_NO_SAMPLING = Sampling(seed=0)
+
+@dataclass(slots=True)
+class Row:
+    """A sequence that the model must read the last token of. Groups that agree so far share it."""
+
+    tokens: tuple[int, ...]
+    parent: int  # The row of the previous step's batch that it extends, or -1 for the prompt.
+    constraint: Constraint | None
+    log_probability: float = 0
+    entropy: float = 0  # Summed over steps.
+    number: int = 0  # Its place in this step's batch.
+    offers_ending: bool = False
 
 
-@dataclass
+class Beam(NamedTuple):
+    """A live hypothesis of one group."""
+
+    score: float
+    row: Row
+
+
+class _Extension(NamedTuple):
+    """A beam with one more token, and the score that it would then have."""
+
+    score: float
+    row: Row
+    token: int
+    log_probability: float  # Of that token.
+    entropy: float
+
+
 class Beams:
-    """The live hypotheses, one a row. Each row has its request's settings, so requests can mix."""
+    """The live and finished hypotheses of one request."""
 
-    slot: Tensor  # The request.
-    group: Tensor
-    rank: Tensor  # Its rank within its group, from 0.
-    room: Tensor  # How many extensions its group may keep: beams less the finished ones.
-
-    parent_row: Tensor  # The model row that `last_token` extends, or -1 for the prompt.
-    last_token: Tensor
-    tokens: Tensor  # [rows, steps]; only the first `length` of a row mean anything.
-    length: Tensor
-    score: Tensor
-    log_probability: Tensor
-    last_log_probability: Tensor
-    entropy: Tensor  # Summed over steps.
-
-    end_tokens: Tensor  # [rows, ends]
-    diversity: Tensor
-    repeat_penalty: Tensor
-    decay: Tensor
-    max_tokens: Tensor
-    sampled: Tensor
-    temperature: Tensor
-    top_k: Tensor
-    top_p: Tensor
-    draws: Tensor  # [rows, steps] uniform numbers, drawn up front so the batch cannot change them.
-
-    @classmethod
-    def start(
-        cls,
-        slot: int,
+    def __init__(
+        self,
         settings: SearchSettings,
         first_token: int,
         end_tokens: tuple[int, ...],
-    ) -> "Beams":
-        """One empty hypothesis of score 0 for each group."""
-        groups, steps = settings.groups, settings.max_tokens
-        sampling = settings.sampling or _NO_SAMPLING
-        random = torch.Generator().manual_seed(sampling.seed)
+        constraint: Constraint | None,
+    ) -> None:
+        self.settings, self.first_token, self._end_tokens = settings, first_token, end_tokens
+        self.rows = [Row((), -1, constraint)]
+        self.groups = {group: [Beam(0, self.rows[0])] for group in range(settings.groups)}
+        self._room = [settings.beams] * settings.groups  # Less each group's finished hypotheses.
+        self._retired: list[Hypothesis] = []
+        self._offered: dict[tuple[int, ...], Hypothesis] = {}
+        # [groups, steps] uniform numbers, drawn up front so that the batch cannot change them.
+        self.draws: list[list[float]] = []
+        if settings.sampling:
+            random = torch.Generator().manual_seed(settings.sampling.seed)
+            self.draws = torch.rand(settings.groups, settings.max_tokens, generator=random).tolist()
 
-        def column(value: float) -> Tensor:
-            return torch.full((groups,), value)
+    def token_rules(self) -> Iterator[TokenRules]:
+        """For each row, its constraint and its repeat penalty."""
+        penalty = self.settings.repeat_penalty
+        for row in self.rows:
+            banned, amounts = None, dict[int, float]()
+            for token in row.tokens if penalty else ():
+                amounts[token] = amounts.get(token, 0) - penalty
+            if row.constraint is not None:
+                wanted = row.constraint.logit_bias()
+                banned, row.offers_ending = wanted.banned, wanted.offers_ending
+                for token, bias in wanted.bias.items():
+                    amounts[token] = amounts.get(token, 0) + bias
+                if not wanted.may_end:
+                    amounts |= dict.fromkeys(self._end_tokens, -math.inf)
+            yield TokenRules(banned, amounts, self._end_tokens if row.offers_ending else ())
 
-        return cls(
-            slot=column(slot),
-            group=torch.arange(groups),
-            rank=column(0),
-            room=column(settings.beams),
-            parent_row=column(-1),
-            last_token=column(first_token),
-            tokens=torch.zeros(groups, steps, dtype=torch.long),
-            length=column(0),
-            score=column(0.0),
-            log_probability=column(0.0),
-            last_log_probability=column(0.0),
-            entropy=column(0.0),
-            end_tokens=torch.tensor([end_tokens] * groups),
-            diversity=column(settings.diversity),
-            repeat_penalty=column(settings.repeat_penalty),
-            decay=column(settings.decay),
-            max_tokens=column(steps),
-            sampled=column(settings.sampling is not None),
-            temperature=column(sampling.temperature),
-            top_k=column(sampling.top_k),
-            top_p=column(sampling.top_p),
-            draws=torch.rand(groups, steps, generator=random),
-        )
+    def advance(self, by_row: Sequence[Candidates], drawn: dict[int, Candidates]) -> None:
+        """Extend the groups in turn. A sampled request's groups each have a token in `drawn`."""
+        taken: dict[int, int] = {}  # How often the earlier groups have kept each token.
+        rows: dict[tuple[int, int], Row] = {}
+        groups, self.groups = self.groups, {}
+        for group, beams in groups.items():
+            options = [drawn.get(group) or by_row[beam.row.number] for beam in beams]
+            for beam in beams:
+                if beam.row.offers_ending:
+                    self._offer(group, beam, by_row[beam.row.number])
+            for each in self._best(zip(beams, options, strict=True), self._room[group], taken):
+                ends = each.token in self._end_tokens
+                if not ends:  # The end token is exempt from diversity.
+                    taken[each.token] = taken.get(each.token, 0) + 1
+                if ends or len(each.row.tokens) + 1 == self.settings.max_tokens:
+                    self._retired.append(_hypothesis(group, each, finished=ends))
+                    self._room[group] -= 1
+                    continue
+                if (key := (each.row.number, each.token)) not in rows:
+                    rows[key] = _extended(each)
+                self.groups.setdefault(group, []).append(Beam(each.score, rows[key]))
+        self.rows = [rows[key] for key in sorted(rows)]
 
-    def extend(self, token: Tensor, log_probability: Tensor, entropy: Tensor) -> None:
-        self.tokens.scatter_(1, self.length[:, None], token[:, None])
-        self.length += 1
-        self.last_token, self.last_log_probability = token, log_probability
-        self.log_probability += log_probability
-        self.entropy += entropy
+    def result(self) -> SearchResult:
+        return SearchResult.of(self._retired, [*self._offered.values()])
 
-    def __len__(self) -> int:
-        return len(self.slot)
+    def _best(
+        self, options: Iterable[tuple[Beam, Candidates]], room: int, taken: dict[int, int]
+    ) -> list[_Extension]:
+        """A group's best extensions, the best first."""
+        best: list[_Extension] = []
+        decay, diversity, floor = self.settings.decay, self.settings.diversity, -math.inf
+        for (score, row), found in options:
+            for token, gain, log_probability in zip(*found[:3], strict=True):
+                if (total := decay * score + gain) <= floor:
+                    break  # The candidates come best first, and diversity only lowers a score.
+                if (total := total - diversity * taken.get(token, 0)) > floor:
+                    best.append(_Extension(total, row, token, log_probability, found.entropy))
+                    best.sort(key=_score, reverse=True)
+                    del best[room:]
+                    floor = best[-1].score if len(best) == room else floor
+        return best
 
-    def __getitem__(self, rows: Tensor) -> "Beams":
-        return Beams(*(column[rows] for column in self._columns()))
+    def _offer(self, group: int, beam: Beam, found: Candidates) -> None:
+        """Record how a beam would score if it ended now."""
+        ending, token = max(zip(found.asked, self._end_tokens, strict=True))
+        if ending >= PLAUSIBLE_ENDING:
+            score = self.settings.decay * beam.score + ending
+            extension = _Extension(score, beam.row, token, ending, found.entropy)
+            hypothesis = _hypothesis(group, extension, finished=True)
+            self._offered.setdefault(hypothesis.tokens, hypothesis)
 
-    def __add__(self, other: "Beams") -> "Beams":
-        return Beams(*map(_join, self._columns(), other._columns()))
 
-    def _columns(self) -> list[Tensor]:
-        return [getattr(self, column.name) for column in fields(self)]
+def _score(extension: _Extension) -> float:
+    return extension.score
 
 
-def _join(upper: Tensor, lower: Tensor) -> Tensor:
-    """Stack two columns. The narrower repeats its last value, which adds no new end token."""
-    if upper.dim() == 1:
-        return torch.cat([upper, lower])
-    across = torch.arange(max(upper.size(1), lower.size(1)))
-    return torch.cat([part[:, across.clamp(max=part.size(1) - 1)] for part in (upper, lower)])
+def _extended(extension: _Extension) -> Row:
+    _, row, token, log_probability, entropy = extension
+    return Row(
+        (*row.tokens, token),
+        row.number,
+        None if row.constraint is None else row.constraint.after(token),
+        row.log_probability + log_probability,
+        row.entropy + entropy,
+    )
+
+
+def _hypothesis(group: int, extension: _Extension, *, finished: bool) -> Hypothesis:
+    score, row, token, last, entropy = extension
+    tokens = (*row.tokens, token)
+    mean_entropy = (row.entropy + entropy) / len(tokens)
+    return Hypothesis(
+        group, tokens, finished, score, row.log_probability + last, mean_entropy, last
+    )

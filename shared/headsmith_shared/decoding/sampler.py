@@ -1,21 +1,41 @@
 """Temperature, top-k and top-p sampling, with each row's own settings."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
-from headsmith_shared.decoding.beams import Beams
+from headsmith_shared.decoding.candidates import (
+    Candidates,
+    TokenRules,
+    on_device,
+    scores_of,
+    to_host,
+)
+from headsmith_shared.decoding.settings import Sampling
 
 
-def keep_drawn_token(token_scores: Tensor, beams: Beams) -> Tensor:
-    """`token_scores` [rows, vocabulary], with all but one sampled token in each row masked."""
-    ranked, tokens = token_scores.sort(descending=True, stable=True)
-    rank = torch.arange(ranked.size(1), device=ranked.device)
-    uniform = beams.draws.gather(1, beams.length[:, None])
-    top_k, temperature, top_p, uniform = (
-        each.to(ranked.device, non_blocking=True).reshape(-1, 1)
-        for each in (beams.top_k, beams.temperature, beams.top_p, uniform)
-    )
-    ranked = ranked.masked_fill((top_k > 0) & (rank >= top_k), -torch.inf)
+class Draw(NamedTuple):
+    """One token to draw from a row of logits."""
+
+    row: int
+    sampling: Sampling
+    uniform: float
+
+
+def drawn_tokens(
+    logits: Tensor, rules: Sequence[TokenRules], draws: Sequence[Draw]
+) -> list[Candidates]:
+    """One candidate for each draw."""
+    rules = [rules[each.row] for each in draws]
+    log_probs = logits[on_device([each.row for each in draws], logits)].float().log_softmax(-1)
+    scores = scores_of(log_probs, rules)
+    size = scores.size(1)
+    settings = [(min(s.top_k, size) or size, s.temperature, s.top_p, u) for _, s, u in draws]
+    top_k, temperature, top_p, uniform = on_device(settings, logits, torch.float32).split(1, dim=1)
+    ranked, tokens = scores.sort(descending=True, stable=True)
+    ranked = ranked.masked_fill(torch.arange(size, device=ranked.device) >= top_k, -torch.inf)
 
     # A row with no legal token gives NaN here. Whichever token it draws stays ruled out.
     probabilities = (ranked / temperature).softmax(-1).nan_to_num()
@@ -23,6 +43,4 @@ def keep_drawn_token(token_scores: Tensor, beams: Beams) -> Tensor:
     in_nucleus = cumulative - probabilities < top_p
     nucleus = (cumulative * in_nucleus).amax(-1, keepdim=True)
     drawn = tokens.gather(1, torch.searchsorted(cumulative, uniform * nucleus))
-    return torch.full_like(token_scores, -torch.inf).scatter_(
-        1, drawn, token_scores.gather(1, drawn)
-    )
+    return to_host(log_probs, drawn, scores.gather(1, drawn), drawn[:, :0], rules)

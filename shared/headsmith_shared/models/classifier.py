@@ -1,5 +1,6 @@
 """Loading a classifier for natural language inference (NLI), which a generator verifies with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,12 +25,16 @@ class Classifier:
     version: str
     columns: list[int]  # Where each of `LABELS` is in the logits.
 
-    def tokens(self, premise: str, hypothesis: str) -> list[int]:
-        """The pair as the model reads it, with the premise cut to fit."""
-        (opening, closing), encode = self.vocabulary.frame, self.vocabulary.encode
-        window = self.network.config.max_position_embeddings
-        claim = closing + encode(hypothesis)[: window // 2] + closing
-        return opening + encode(premise)[: window - len(opening) - len(claim)] + claim
+    def tokens(self, pairs: Sequence[tuple[str, str]]) -> list[list[int]]:
+        """Each premise and hypothesis as the model reads them, with the premise cut to fit."""
+        texts = list({text for pair in pairs for text in pair})
+        encoded = dict(zip(texts, self.vocabulary.encode_many(texts), strict=True))
+        opening, closing = self.vocabulary.frame
+        window, batch = self.network.config.max_position_embeddings, []
+        for premise, hypothesis in pairs:
+            claim = closing + encoded[hypothesis][: window // 2] + closing
+            batch.append(opening + encoded[premise][: window - len(opening) - len(claim)] + claim)
+        return batch
 
 
 def open_verifier(model: str) -> Classifier | LoadedModel:

@@ -46,7 +46,7 @@ class Transliterated:
                 return word.upper()
             return word[0].upper() + word[1:] if written[0].isupper() else word
 
-        return _WORD.sub(original, headline)
+        return _WORD.sub(original, headline) if self.originals else headline
 
 
 def transliterate(text: str, vocabulary: Vocabulary) -> Transliterated:

@@ -45,6 +45,9 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         """Tokens for a user's text, in which "</s>" is four characters and not a control token."""
+        return self.encode_many([text])[0]
+
+    def _spelled_out(self, text: str) -> list[int]:
         encoding = self._text.encode(self._lead + text, add_special_tokens=False)
         unknown = getattr(self._text.model, "unk_token", None)
         tokens = []
@@ -62,7 +65,8 @@ class Vocabulary:
         encoded = self._text.encode_batch_fast(led, add_special_tokens=False)
         pairs = zip((each.ids[self._lead_tokens :] for each in encoded), texts, strict=True)
         return [
-            ids if self.control_tokens.isdisjoint(ids) else self.encode(text) for ids, text in pairs
+            ids if self.control_tokens.isdisjoint(ids) else self._spelled_out(text)
+            for ids, text in pairs
         ]
 
     def encode_markup(self, text: str) -> list[int]:

@@ -1,7 +1,7 @@
 """Which language a text is in, and when it is clearly not in the expected one."""
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
@@ -28,6 +28,11 @@ def _identifier() -> LanguageIdentifier:
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
+@lru_cache(16)  # Several stages of a request ask about the same article.
+def _ranking(sample: str) -> list[tuple[str, float]]:
+    return list(_identifier().rank(sample))
+
+
 def likeliest_language(text: str) -> str:
     return str(_identifier().classify(text[:_SAMPLE_CHARACTERS])[0])
 
@@ -45,7 +50,7 @@ def language_given(text: str, expected: Collection[str]) -> str:
 
     The expected languages are preferred because a short text can look like any language.
     """
-    ranking: list[tuple[str, float]] = _identifier().rank(text[:_SAMPLE_CHARACTERS])
+    ranking = _ranking(text[:_SAMPLE_CHARACTERS])
     plausible = (code for code, share in ranking if code in expected and share >= _IMPLAUSIBLE)
     return next(plausible, ranking[0][0])
 
@@ -56,7 +61,7 @@ def foreign_language(text: str, expected: Collection[str]) -> str | None:
         return None
     related = (group for group in _CLOSELY_RELATED if not group.isdisjoint(expected))
     accepted = set(expected).union(*related)
-    ranking: list[tuple[str, float]] = _identifier().rank(text[:_SAMPLE_CHARACTERS])
+    ranking = _ranking(text[:_SAMPLE_CHARACTERS])
     shares = [share for language, share in ranking if language in accepted]
     # If `shares` is empty, the identifier does not know the expected languages, so it cannot tell.
     return ranking[0][0] if shares and sum(shares) < _IMPLAUSIBLE else None

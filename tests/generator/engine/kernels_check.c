@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "attention.c"
+#include "candidates.c"  // Only compiled here.
 #include "linear.c"
 #include "lora.c"
 #include "rows.c"

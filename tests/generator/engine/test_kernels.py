@@ -3,14 +3,18 @@
 import platform
 import subprocess
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch import nn
 
+from headsmith_generator.engine.cpu.candidates import native_best_tokens
 from headsmith_generator.engine.cpu.layers import InputStatistics, Int8Linear, native
 from headsmith_generator.engine.cpu.library import FOLDER, open_kernels
-from headsmith_shared.models.attention import Attention
+from headsmith_shared.decoding.candidates import TokenRules, best_tokens
+from headsmith_shared.models.attention import Attention, split_heads
+from headsmith_shared.models.deberta import DisentangledAttention
 from headsmith_shared.models.layers import Activation, RmsNorm
 from tests.support.kernels import BUILDS, built
 from tests.support.places import ROOT, program
@@ -29,9 +33,11 @@ def rounded(kernels, linear, sample):
     return Int8Linear.quantised(kernels, linear, InputStatistics(sample.mean(0), sample.std(0)))
 
 
-@pytest.mark.parametrize(("inputs", "outputs"), [(5, 1), (64, 49), (200, 97), (768, 130)])
+@pytest.mark.parametrize(
+    ("inputs", "outputs"), [(5, 1), (64, 49), (200, 97), (768, 130), (2816, 70)]
+)
 def test_a_product_is_close_and_each_row_is_its_own_on_any_threads(kernels, inputs, outputs):
-    linear, hidden = nn.Linear(inputs, outputs), torch.randn(239, inputs)
+    linear, hidden = nn.Linear(inputs, outputs), torch.randn(539, inputs)
     layer = rounded(kernels, linear, hidden)
     together, exact = layer(hidden), linear(hidden)
     assert (together - exact).norm() / exact.norm() < 0.03
@@ -69,7 +75,11 @@ def test_what_is_no_number_stays_so_and_stays_in_its_row(kernels, bad):
 
 @pytest.mark.parametrize(
     "layer",
-    [RmsNorm(70, 1e-6), Activation("relu"), *(Activation("gelu_tanh", gated=g) for g in (0, 1))],
+    [
+        RmsNorm(70, 1e-6),
+        *map(Activation, ("relu", "gelu", "gelu_tanh")),
+        Activation("silu", gated=1),
+    ],
 )
 def test_norms_and_activations_equal_torchs(kernels, layer):
     hidden = torch.randn(2, 4, 70) * torch.tensor([0, 1, 10, 1e4])[:, None]
@@ -87,6 +97,49 @@ def test_attention_equals_torchs(kernels, count, stored, size):
         found = native(kernels, theirs)(queries, keys, values, **options)
         expected = theirs(queries, keys, values, **options)
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+def test_a_relative_bias_equals_its_square(kernels):
+    inputs, by_offset = torch.randn(3, 1, 2, 70, 16), torch.randn(2, 139)
+    ours, theirs = native(kernels, Attention(0.3)), Attention(0.3)
+    found, expected = (each(*inputs, each.relative_bias(by_offset)) for each in (ours, theirs))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("length", [1, 19, 50])
+def test_the_verifiers_attention_equals_torchs(kernels, length):
+    config = SimpleNamespace(
+        num_attention_heads=3, hidden_size=60, position_buckets=16, max_position_embeddings=50
+    )
+    theirs = DisentangledAttention(config)
+    theirs.positions.normal_()
+    inputs = split_heads(torch.randn(1, length, 180), 3, parts=3)
+    torch.testing.assert_close(native(kernels, theirs)(*inputs), theirs(*inputs), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("size", [7, 1003])
+def test_the_best_tokens_equal_torchs(kernels, size):
+    logits, half = torch.randn(4, size) * 4, torch.arange(size) % 2 == 0
+    logits[0, 2] = -torch.inf
+    best = int(logits[1].argmax())
+    rules = [
+        TokenRules(None, {}, ()),
+        TokenRules(None, {best: -torch.inf, (best + 1) % size: 99}, (best, 0)),
+        TokenRules(half, {0: 99, 1: -1.5}, (2,)),
+        TokenRules(half | ~half, {}, ()),
+    ]
+    found, expected = native_best_tokens(kernels, logits, rules, 5), best_tokens(logits, rules, 5)
+    for ours, theirs in zip(found, expected, strict=True):
+        legal = sum(score > -torch.inf for score in theirs.scores)
+        assert ours.tokens[:legal] == theirs.tokens[:legal]
+        values = [[*e.scores, *e.log_probs[:legal], e.entropy, *e.asked] for e in (ours, theirs)]
+        assert values[0] == pytest.approx(values[1], abs=1e-4)
+    with pytest.raises(ValueError, match="do not fit"):
+        native_best_tokens(kernels, logits[:1], [TokenRules(None, {size: 1}, ())], 5)
+    for bad in (torch.nan, torch.inf):
+        logits[3, -1] = bad
+        with pytest.raises(FloatingPointError):
+            native_best_tokens(kernels, logits, rules, 5)
 
 
 def test_the_arm_build_agrees_with_plain_loops(tmp_path):

@@ -9,7 +9,7 @@ from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, divergence
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_generator.engine.runner import ModelRunner, decoding_state
-from headsmith_shared.decoding.search import _entropy
+from headsmith_shared.decoding.candidates import _entropy
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.models.family import CacheLayout
 from headsmith_shared.models.loader import load_model, open_model

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
+from weakref import WeakValueDictionary
 
 from headsmith_generator.analysis.language import language_of
 from headsmith_generator.analysis.numbers import numbers_in
@@ -15,6 +17,7 @@ from headsmith_shared.text.language import language_given
 from headsmith_shared.text.sentences import sentences_of
 
 _LONGEST_ACRONYM = 7
+_NONE = frozenset[int]()
 
 
 class ArticleIndex:
@@ -29,24 +32,37 @@ class ArticleIndex:
                 stop_if_abandoned()
                 self.sentences.append(sentence)
                 self.words.append(words_in(sentence))
-        by_key = defaultdict[str, set[int]](set)
+        self.keys = [[word.key for word in words] for words in self.words]
+        by_key, amounts = defaultdict[str, set[int]](set), self.language.amounts
         numbers: list[tuple[int, Number]] = []  # Each with its sentence.
-        for at, (sentence, words) in enumerate(zip(self.sentences, self.words, strict=True)):
+        for at, keys in enumerate(self.keys):
             stop_if_abandoned()
-            for index, word in enumerate(words):
-                by_key[word.key].add(at)
-                if amount := self.language.amounts.get(word.key):
-                    numbers.append((at, Number(index, index, (amount,))))
-            numbers += [(at, each) for each in numbers_in(sentence, words, self.language)]
+            for index, key in enumerate(keys):
+                by_key[key].add(at)
+                if key in amounts:
+                    numbers.append((at, Number(index, index, (amounts[key],))))
+            found = numbers_in(self.sentences[at], self.words[at], self.language)
+            numbers += [(at, each) for each in found]
         self.by_key, self.numbers = dict(by_key), NumberIndex(numbers)
-        self._by_form = defaultdict[str, set[int]](set)
-        for key, sentences in by_key.items():
+        self._by_form = defaultdict[str, list[str]](list)
+        for key in by_key:
             for form in self.language.forms(key):
-                self._by_form[form] |= sentences
+                self._by_form[form].append(key)
+        self._inflections: dict[str, set[str]] = {}
+        self._spellings: dict[tuple[str, ...], Counter[str]] = {}
+        # What has been worked out about each headline, for as long as something else holds it.
+        self.comparisons = WeakValueDictionary[str, Any]()
+
+    def inflections(self, key: str) -> set[str]:
+        """The article's keys that are the same word as this one."""
+        if key not in self._inflections:
+            forms = self.language.forms(key)
+            self._inflections[key] = {each for f in forms for each in self._by_form.get(f, ())}
+        return self._inflections[key]
 
     def sentences_having(self, key: str) -> set[int]:
         """The sentences that have the word, in any inflection."""
-        return set().union(*(self._by_form.get(form, ()) for form in self.language.forms(key)))
+        return set().union(*map(self.by_key.__getitem__, self.inflections(key)))
 
     def sentences_having_phrase(self, keys: Sequence[str]) -> set[int]:
         sentences = set.intersection(*map(self.sentences_having, keys))
@@ -71,10 +87,12 @@ class ArticleIndex:
     @cached_property
     def capitalised(self) -> dict[str, set[int]]:
         """The sentences of each word that may be a name."""
+        if not self.is_cased:
+            return self.by_key
         found = defaultdict[str, set[int]](set)
         for at, words in enumerate(self.words):
             for word in words:
-                if word.is_capitalised or not self.is_cased:
+                if word.is_capitalised:
                     found[word.key].add(at)
         return dict(found)
 
@@ -87,48 +105,57 @@ class ArticleIndex:
                 found[acronym].add(at)
         return dict(found)
 
-    @cached_property
-    def spellings(self) -> dict[str, Counter[str]]:
-        """How the article capitalises each word and word pair, sentence openings aside."""
-        found = defaultdict[str, Counter[str]](Counter)
-        dateline = self.text[slice(*dateline_in(self.text))]
-        for sentence, every in zip(self.sentences, self.words, strict=True):
-            if sentence.isupper() or not self.is_cased:
+    def spellings(self, *keys: str) -> Counter[str]:
+        """How the article capitalises a word or two neighbours, sentence openings aside."""
+        if keys not in self._spellings:
+            found = Counter(self._uses(keys)) or Counter(self._places.get(" ".join(keys), ()))
+            self._spellings[keys] = found
+        return self._spellings[keys]
+
+    def _uses(self, keys: tuple[str, ...]) -> Iterator[str]:
+        for at, index in self._find(keys) if self.is_cased else ():
+            sentence, words = self.sentences[at], self.words[at][index : index + len(keys)]
+            is_in_dateline = words[0].start < len(self._dateline)
+            if sentence.isupper() or (is_in_dateline and sentence.startswith(self._dateline)):
                 continue
-            start = len(dateline) if sentence.startswith(dateline) else 0
-            words = [word for word in every if word.start >= start]
-            for word in words:
-                if not (opens_clause(sentence, word) and word.text.istitle()):
-                    found[word.key][word.text] += 1
-            for one, other in pairwise(words):
-                if sentence[one.end : other.start] == " ":
-                    first = "" if opens_clause(sentence, one) and one.text.istitle() else one.text
-                    found[f"{one.key} {other.key}"][f"{first} {other.text}"] += 1
-        # A dateline gives its place in capitals, which the rest of the article may never correct.
-        place = [word.text for word in words_in(dateline.partition("(")[0]) if word.text.isalpha()]
-        for name in (*place, *map(" ".join, pairwise(place))):
-            found.setdefault(name.casefold(), Counter([name.title()]))
-        return dict(found)
+            first = words[0].text
+            first = "" if first.istitle() and opens_clause(sentence, words[0]) else first
+            if len(words) == 1 and first:
+                yield first
+            elif len(words) == 2 and sentence[words[0].end : words[1].start] == " ":
+                yield f"{first} {words[1].text}"
 
     @cached_property
-    def lone_names(self) -> set[str]:
-        """The words that are capitalised within a sentence, with no capital on either side."""
-        return {
-            word.key
-            for sentence, words in zip(self.sentences, self.words, strict=True)
-            for at, word in enumerate(words)
-            if sum(each.is_capitalised for each in words[max(0, at - 1) : at + 2])
-            == word.is_capitalised
-            == 1
-            and not opens_clause(sentence, word)
-        }
+    def _places(self) -> dict[str, list[str]]:
+        """A dateline gives its place in capitals, which the rest of the text may never correct."""
+        words = words_in(self._dateline.partition("(")[0])
+        place = [word.text for word in words if word.text.isalpha()]
+        return {e.casefold(): [e.title()] for e in (*place, *map(" ".join, pairwise(place)))}
 
-    @cached_property
-    def pairs(self) -> set[str]:
-        return {f"{one.key} {other.key}" for words in self.words for one, other in pairwise(words)}
+    def is_lone_name(self, key: str) -> bool:
+        """Whether it is ever capitalised within a sentence, with no capital on either side."""
+        return any(
+            (word := self.words[at][index]).is_capitalised
+            and sum(e.is_capitalised for e in self.words[at][max(0, index - 1) : index + 2]) == 1
+            and not opens_clause(self.sentences[at], word)
+            for at, index in self._find((key,))
+        )
+
+    def has_pair(self, one: str, other: str) -> bool:
+        return any(self._find((one, other)))
+
+    def _find(self, keys: tuple[str, ...]) -> Iterator[tuple[int, int]]:
+        """Each sentence and place at which a word, or two in a row, stand."""
+        first, last = keys[0], keys[-1]
+        for at in sorted(self.by_key.get(first, _NONE) & self.by_key.get(last, _NONE)):
+            own, index = self.keys[at], -1
+            for _ in range(own.count(first)):
+                index = own.index(first, index + 1)
+                if len(keys) == 1 or own[index + 1 : index + 2] == [last]:
+                    yield at, index
 
     def _has(self, sentence: int, keys: Sequence[str]) -> bool:
-        own = [word.key for word in self.words[sentence]]
+        own = self.keys[sentence]
         starts = range(len(own) - len(keys) + 1)
         return any(all(map(self.same, keys, own[at : at + len(keys)])) for at in starts)
 

@@ -25,18 +25,12 @@ def leaps_in(match: HeadlineMatch) -> int:
 
 def _are_adjacent(match: HeadlineMatch, one: int, other: int) -> bool:
     article, reach = match.article, _REACH + other - one - 1
+    wanted = [article.inflections(match.keys[at]) for at in (one, other)]
     for sentence in sorted(match.sentences_with[one] & match.sentences_with[other])[
         :_MOST_SENTENCES
     ]:
-        keys = [
-            word.key
-            for word in article.words[sentence][:_MOST_WORDS]
-            if match.language.weight(word.key)
-        ]
-        firsts, seconds = (
-            [index for index, key in enumerate(keys) if article.same(key, match.words[at].key)]
-            for at in (one, other)
-        )
+        keys = list(filter(match.language.weight, article.keys[sentence][:_MOST_WORDS]))
+        firsts, seconds = ([i for i, key in enumerate(keys) if key in each] for each in wanted)
         # One that is there under another name cannot be placed.
         if not (firsts and seconds) or any(0 < b - a <= reach for a in firsts for b in seconds):
             return True
@@ -67,11 +61,12 @@ def _is_verb(match: HeadlineMatch, at: int) -> bool:
         follows_a_name and word.key.endswith("s") and word != match.words[-1]
     ):
         return True
+    inflections = article.inflections(word.key)
     uses = (
-        (before.key, other.key)
+        (before, key)
         for sentence in sorted(match.sentences_with[at])[:_MOST_SENTENCES]
-        for before, other in pairwise(article.words[sentence])
-        if article.same(other.key, word.key)
+        for before, key in pairwise(article.keys[sentence])
+        if key in inflections
     )
     return any(
         language.is_participle(key) or before in language.auxiliaries for before, key in uses

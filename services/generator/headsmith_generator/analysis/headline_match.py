@@ -21,19 +21,33 @@ class HeadlineMatch:
         self.text, self.article, self.language = headline, article, article.language
         self.words = words_in(headline)
         self.is_all_caps = headline.isupper() and len(self.words) > 2
-        # For each word, the sentences that have it.
-        self.sentences_with = [self._find(word) for word in self.words]
-        self._find_aliases()
-        self.numbers: dict[int, Number] = {}  # By their first words.
+        self.keys = [word.key for word in self.words]
+
+    @cached_property
+    def numbers(self) -> dict[int, Number]:
+        """By their first words."""
+        return {each.first: each for each in self._readings}
+
+    @cached_property
+    def _readings(self) -> list[Number]:
+        return numbers_in(self.text, self.words, self.language)
+
+    @cached_property
+    def in_numbers(self) -> dict[int, set[int]]:
+        """For each word of a number, the sentences that have that number."""
         found: dict[int, set[int]] = {}
-        for number in numbers_in(headline, self.words, self.language):
-            self.numbers[number.first] = number
-            backing = article.numbers.sentences_with(number)
+        for number in self._readings:
+            backing = self.article.numbers.sentences_with(number)
             for at in range(number.first, number.last + 1):
                 found[at] = found.get(at, set()) | backing
-        self.in_numbers = set(found)
-        for at, backing in found.items():
-            self.sentences_with[at] = backing
+        return found
+
+    @cached_property
+    def sentences_with(self) -> list[set[int]]:
+        """For each word, the sentences that have it."""
+        found = list(map(self._find, self.words))
+        self._add_aliases(found)
+        return [self.in_numbers.get(at, each) for at, each in enumerate(found)]
 
     @cached_property
     def is_title_case(self) -> bool:
@@ -42,9 +56,9 @@ class HeadlineMatch:
             word.is_capitalised
             for word in self.words
             if len(word.key) > 1
-            and not opens_clause(self.text, word)
             and (word.key not in self.language.function_words or len(word.key) > 4)
             and word.key not in self.language.minor_words
+            and not opens_clause(self.text, word)
             and self.text[word.start - 1] != "-"
             and not (word.is_capitalised and self.is_known_name(word))
             and not word.is_figure
@@ -85,7 +99,7 @@ class HeadlineMatch:
         return False
 
     def is_known_name(self, word: Word) -> bool:
-        spellings = self.article.spellings.get(word.key)
+        spellings = self.article.spellings(word.key)
         if spellings:
             return any(map(str.isupper, spellings.most_common(1)[0][0]))
         return (word.is_acronym and not self.is_all_caps) or self.language.is_name(word.key)
@@ -143,24 +157,25 @@ class HeadlineMatch:
         endings = {"", "a", "e"} | language.name_endings
         return shared >= 4 and ours in endings and theirs in endings and "" in (ours, theirs)
 
-    def _find_aliases(self) -> None:
-        article, keys = self.article, [word.key for word in self.words]
-        missing = {
-            at for at, sentences_with in enumerate(self.sentences_with) if not sentences_with
-        }
+    def _add_aliases(self, found: list[set[int]]) -> None:
+        article, keys = self.article, self.keys
+        if not (missing := {at for at, sentences in enumerate(found) if not sentences}):
+            return
         for acronym, first, last in initials_of(self.words, self.language.joiners):
-            spellings = article.spellings.get(acronym, ())
-            if any(each.isupper() for each in spellings) and missing >= {first, last}:
+            if missing >= {first, last} and any(map(str.isupper, article.spellings(acronym))):
                 for at in range(first, last + 1):
-                    self.sentences_with[at] |= article.by_key[acronym]
-        for group in self.language.aliases if missing else ():
+                    found[at] |= article.by_key[acronym]
+        forms = frozenset().union(*map(self.language.forms, keys))
+        for group in self.language.aliases:
             for alias in group:
+                if forms.isdisjoint(self.language.forms(alias[0])):
+                    continue
                 for first in range(len(keys) - len(alias) + 1):
                     span = range(first, first + len(alias))
                     if all(map(article.same, alias, keys[first:])) and not missing.isdisjoint(span):
-                        sentences_with = set().union(*map(self._having_alias, group))
+                        sentences = set().union(*map(self._having_alias, group))
                         for at in span:
-                            self.sentences_with[at] |= sentences_with
+                            found[at] |= sentences
 
     def _having_alias(self, alias: list[str]) -> set[int]:
         if len(alias) == 1 and len(alias[0]) < 4:

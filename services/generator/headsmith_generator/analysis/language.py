@@ -69,6 +69,7 @@ class Language:
             ]
 
         self.hedges, self.conditions = hedges("hedges"), hedges("conditions")
+        self.hedge_phrases = tuple(phrase for each in self.hedges for phrase in each.phrases)
         self.inflects_names = bool(notes.get("inflects_names", code in _INFLECTING))
         self.compounds = bool(notes.get("compounds", code in _COMPOUNDING))
         self.capitalises_nouns = code in ("de", "lb")
@@ -91,8 +92,11 @@ class Language:
         self.has_dictionary = bool(self._lemmas)
         self.forms = lru_cache(_CACHED_WORDS)(self._forms)
         self.is_common = lru_cache(_CACHED_WORDS)(self._is_common)
+        self.weight = lru_cache(_CACHED_WORDS)(self._weight)
+        self.can_be_verb = lru_cache(_CACHED_WORDS)(self._can_be_verb)
+        self._lemma = lru_cache(_CACHED_WORDS)(self._lemmas.get)  # The dictionary is compressed.
 
-    def weight(self, word: str) -> float:
+    def _weight(self, word: str) -> float:
         """How much a word says, from 0 to 1. Rare words say more."""
         if word in self.function_words:
             return 0
@@ -111,16 +115,16 @@ class Language:
             return False
         return last.casefold() in self._dangling
 
-    def can_be_verb(self, word: str) -> bool:
+    def _can_be_verb(self, word: str) -> bool:
         """For English: whether the dictionary has a form of it in -ing."""
-        lemma = self._lemmas.get(word, word)
+        lemma = self._lemma(word) or word
         stems = (lemma, lemma.removesuffix("e"), lemma + lemma[-1])
         return any(f"{stem}ing" in self._lemmas for stem in stems)
 
     def is_participle(self, word: str) -> bool:
         """For English, and the past tense too: any inflection that is not a plural."""
         return word.endswith(("ed", "ing")) or (
-            self._lemmas.get(word, word) != word and word[-1] != "s"
+            self._lemma(word) not in (None, word) and word[-1] != "s"
         )
 
     def is_known(self, word: str) -> bool:
@@ -137,7 +141,7 @@ class Language:
         if not self.is_common(word):
             return not any(self.is_common(word.removesuffix(each)) for each in self._clitics)
         # Other dictionaries list too many words as surnames for this to tell anything.
-        return bool(self._not_names) and word.capitalize() in self._lemmas
+        return bool(self._not_names and self._lemma(word.capitalize()))
 
     def _is_common(self, word: str) -> bool:
         """Whether it is a word that is not a name."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import regex
 
@@ -27,12 +27,13 @@ def news_of(article: ArticleIndex, characters: int) -> str:
     prose = [at for at in distinct if _is_prose(sentences[at])]
     if 2 * sum(len(sentences[at]) for at in prose) < sum(len(sentences[at]) for at in distinct):
         prose = distinct  # These are notes or a list, and not a finished story.
-    keys = {at: {word.key for word in article.words[at]} for at in prose}
-    counts = Counter(key for each in keys.values() for key in each)
+    keys = {at: set(article.keys[at]) for at in prose}
+    counts = Counter(chain.from_iterable(keys.values()))
+    worth = {key: article.language.weight(key) * math.log(count) for key, count in counts.items()}
 
     def centrality(at: int) -> float:
         """How much a sentence is about what the other sentences keep coming back to."""
-        shared = math.fsum(article.language.weight(key) * math.log(counts[key]) for key in keys[at])
+        shared = math.fsum(map(worth.__getitem__, keys[at]))
         return shared / math.sqrt(len(keys[at]) + 1)
 
     scores = {at: centrality(at) / (1 + place / _HALF_WAY) for place, at in enumerate(prose)}

@@ -42,18 +42,18 @@ _HALF = regex.compile(r"(?i)\b(?:half an?|puoli|puolen) \p{Sc}?$")
 _QUARTER = regex.compile(r"(?i)\bquarter(?: of an?)?[ -]$")
 _CODES = {"Rs": "₹", "INR": "₹", "USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "CHF": "francs"}
 _CODE = regex.compile(rf"\b({'|'.join(_CODES)})\.? ?$")  # Before a number.
+_CURRENCY, _YEAR, _MARK = map(regex.compile, (r"\p{Sc}", r"(19|20)\d\d", r"\D"))
 _INDIAN_GROUPS = regex.compile(r"\d\d?(?:,\d\d)+,\d{3}")
 _VULGAR_FRACTION = regex.compile(r" ?([¼½¾])")
 
 
 def numbers_in(text: str, words: Sequence[Word], language: Language) -> list[Number]:
-    numbers, at = [], 0
-    while at < len(words):
-        key = words[at].key
-        if words[at].is_figure or key in language.number_words or _is_scale_word(key, language):
+    numbers: list[Number] = []
+    number_words, scales = language.number_words, language.scales
+    for at, (written, key, _, _) in enumerate(words):
+        is_word = key in number_words or (key in scales and _is_scale_word(key, language))
+        if (is_word or written[0].isdecimal()) and not (numbers and at <= numbers[-1].last):
             numbers.append(_read(text, words, at, language))
-            at = numbers[-1].last
-        at += 1
     return list(_sharing_in_ranges(text, words, numbers, language))
 
 
@@ -65,7 +65,7 @@ def _read(text: str, words: Sequence[Word], first: int, language: Language) -> N
     word, before = words[first], text[max(0, words[first].start - 16) : words[first].start]
     values = _values_of(text, word, language)
     code = _CODE.search(before)
-    unit = before[-1] if regex.search(r"\p{Sc}$", before) else _CODES[code[1]] if code else ""
+    unit = before[-1] if _CURRENCY.match(before[-1:]) else _CODES[code[1]] if code else ""
     keys = _run_of_keys(text, words, first)
     if share := _share(values[0], keys, language):
         return Number(first, first + 1, (100 * share,), "%", is_approximate=True)
@@ -95,7 +95,7 @@ def _read(text: str, words: Sequence[Word], first: int, language: Language) -> N
         tuple(values),
         unit,
         may_be_measure=is_millions_or_metres or following_key.removesuffix("s") in _MEASURES,
-        is_year=bool(first == last and not unit and regex.fullmatch(r"(19|20)\d\d", word.key)),
+        is_year=bool(first == last and not unit and _YEAR.fullmatch(word.key)),
         is_floor=bool(_FLOOR.search(before)),
     )
 
@@ -175,10 +175,9 @@ def _readings(figure: str, decimal_mark: str) -> list[Value]:
         return [figure]
     if _INDIAN_GROUPS.fullmatch(figure):
         return [int(figure.replace(",", ""))]
-    parts = regex.split(r"\D", figure)
-    marks = regex.findall(r"\D", figure)
-    if not marks:
+    if figure.isdecimal():
         return [int(figure)]
+    parts, marks = _MARK.split(figure), _MARK.findall(figure)
     readings: list[Value] = []
     if all(len(part) == 3 for part in parts[1:]) and len(set(marks)) == 1 and int(parts[0]):
         if marks == [" "] and len(parts[0]) > 3:  # "In 2019 500 people".

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-from unicodedata import normalize
+from unicodedata import is_normalized, normalize
 
 import ahocorasick
 import regex
@@ -99,8 +99,14 @@ def _key(text: str) -> tuple[str, Sequence[int]]:
 
     A place inside one of the text's characters, as between a letter and its accent, is -1.
     """
-    if text.isascii() and text.isprintable() and "  " not in text:
-        return text.lower().replace('"', "'"), range(len(text) + 1)
+    key = (text.replace('"', "'") if text.isascii() else text.translate(_ALIKE)).casefold()
+    if (
+        len(key) == len(text)
+        and key.isprintable()
+        and "  " not in key
+        and is_normalized("NFD", key)
+    ):
+        return key, range(len(text) + 1)
     parts, places = list[str](), list[int]()
     for at, character in enumerate(text):
         part = (

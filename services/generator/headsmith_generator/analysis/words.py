@@ -10,10 +10,10 @@ from headsmith_shared.text.words import UNSPACED
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"
 _WORD = regex.compile(
     rf"""(?V1x)
-    (?P<core> \d+ (?: [.,]\d+ | [\x20\xa0\u202f\u2009]\d{{3}}\b )*
-            | \p{{L}} (?:\.\p{{L}})+ (?!{_LETTER}) \.?                   # U.S.
-            | {_LETTER}+ (?: ['’] (?!(?i:s|re|ve|ll|d|m)\b) {_LETTER}+ )*  # O'Brien, won't
-            | [{UNSPACED}] )
+    ( \d+ (?: [.,]\d+ | [\x20\xa0\u202f\u2009]\d{{3}}\b )*
+    | \p{{L}} (?:\.\p{{L}})+ (?!{_LETTER}) \.?                           # U.S.
+    | {_LETTER}+ (?: ['’] (?!(?i:s|re|ve|ll|d|m)\b) {_LETTER}+ )*          # O'Brien, won't
+    | [{UNSPACED}] )
     (?: ['’](?i:s|re|ve|ll|d|m)\b | :\p{{Ll}}{{1,5}}\b )?                # Smith's, EU:n
     """
 )
@@ -49,12 +49,12 @@ class Word(NamedTuple):
 
 
 def words_in(text: str) -> list[Word]:
-    return [
-        Word(each["core"], _key(each["core"]), *each.span("core")) for each in _WORD.finditer(text)
-    ]
+    return [Word(core := each[1], _key(core), *each.span(1)) for each in _WORD.finditer(text)]
 
 
 def _key(text: str) -> str:
+    if text.isascii() and text.isalpha():
+        return text.lower()
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("’", "'")
     if text[0].isdecimal():

@@ -1,10 +1,14 @@
 """Running the model and the search on the batch that the scheduler has chosen."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import torch
 
+from headsmith_generator.engine.cpu.candidates import native_best_tokens
+from headsmith_generator.engine.cpu.library import UnavailableError, best_kernels
 from headsmith_generator.engine.cuda.graphs import GraphState
 from headsmith_generator.engine.job import Job
 from headsmith_shared.decoding.result import SearchResult
@@ -20,13 +24,20 @@ def decoding_state(network: HeadlineModel, layout: CacheLayout) -> DecodingState
     return network.decoding_state(layout)
 
 
+def _search_on(device: torch.device) -> Search:
+    if device.type == "cpu":
+        with suppress(UnavailableError):
+            return Search(partial(native_best_tokens, best_kernels()))
+    return Search()
+
+
 class ModelRunner:
     """Keeps the model's KV cache and the beam search in step, through prefill and decoding."""
 
     def __init__(self, network: HeadlineModel, layout: CacheLayout) -> None:
         self._network = network
         self._state = decoding_state(network, layout)
-        self._search = Search()
+        self._search = _search_on(self._network.device)
         self._layers: Iterator[object] = iter(())
         self.prefilling: dict[int, Job] = {}  # By slot, as is the next.
         self.decoding: dict[int, Job] = {}
@@ -57,9 +68,8 @@ class ModelRunner:
 
     def decode(self) -> tuple[int, dict[int, SearchResult]]:
         """Add a token to each live beam. Returns the rows computed, and finished slots' results."""
-        frontier = self._search.frontier()
-        logits = self._state.step(frontier.tokens, frontier.parents, frontier.slots)
-        results = self._search.advance(frontier, logits.float().log_softmax(-1))
+        logits = self._state.step(*self._search.frontier())
+        results = self._search.advance(logits)
         for slot, result in results.items():
             if isinstance(self._state, PointerState):
                 results[slot] = replace(result, salience=self._state.salience(slot))
@@ -78,5 +88,5 @@ class ModelRunner:
 
     def reset(self) -> None:
         self._layers, self.prefilling, self.decoding = iter(()), {}, {}
-        self._search = Search()
+        self._search = _search_on(self._network.device)
         self._state.reset()

@@ -121,7 +121,8 @@ def _case(headline: str, case: str, article: ArticleIndex) -> Iterator[Edit]:
             )
             if at == 0 or opens or (case == "title" and not is_minor):
                 text = text[0].upper() + text[1:]
-        yield Edit(word.start, word.end, text, f"In the house’s {case} case this is “{text}”.")
+        if text != word.text:
+            yield Edit(word.start, word.end, text, f"In the house’s {case} case this is “{text}”.")
 
 
 def _in_running_text(match: HeadlineMatch, at: int) -> str:
@@ -135,7 +136,7 @@ def _in_running_text(match: HeadlineMatch, at: int) -> str:
     if spelling := _beside_its_neighbour(match, at):
         return _cased_like(spelling, word)
     # A stray capital, as in "BA Profits drop", is on a word that the article has in lower case.
-    is_ordinary = all(map(str.islower, match.article.spellings.get(word.key, ["Unknown"])))
+    is_ordinary = all(map(str.islower, match.article.spellings(word.key) or ["Unknown"]))
     if is_telling and word.is_capitalised and (language.is_name(word.key) or not is_ordinary):
         return word.text
     if spelling := _in_article(match, at):
@@ -156,21 +157,21 @@ def _in_running_text(match: HeadlineMatch, at: int) -> str:
 
 def _beside_its_neighbour(match: HeadlineMatch, at: int) -> str | None:
     """As the article writes it next to the same word: "Harbour Bridge", but "the bridge"."""
-    keys = [word.key for word in match.words]
+    keys = match.keys
     found = (
         pair.most_common(1)[0][0].split(" ")[at - first]
         for first in (at - 1, at)
         if 0 <= first < len(keys) - 1
         # "Harbour Bridge to" says nothing of another "bridge to".
         and (first < at or keys[at + 1] not in match.language.function_words)
-        and (pair := match.article.spellings.get(f"{keys[first]} {keys[first + 1]}"))
+        and (pair := match.article.spellings(keys[first], keys[first + 1]))
     )
     return min(filter(None, found), default=None)  # A capital sorts first.
 
 
 def _in_article(match: HeadlineMatch, at: int) -> str | None:
     key = match.words[at].key
-    alone = match.article.spellings.get(key)
+    alone = match.article.spellings(key)
     if key in match.language.function_words:  # "May", "Will" or "US" only if it is never "may".
         is_always_a_name = (
             alone
@@ -183,12 +184,12 @@ def _in_article(match: HeadlineMatch, at: int) -> str | None:
             if alone and is_always_a_name and match.words[at].is_capitalised
             else None
         )
-    if alone is None:
+    if not alone:
         return None
     # An ordinary word may have its capital only as a part of some name.
     is_ordinary = not match.language.is_name(key)
     lower = next((each for each in alone if each.islower()), None)
-    if (is_ordinary or lower) and key not in match.article.lone_names:
+    if (is_ordinary or lower) and not match.article.is_lone_name(key):
         return lower or key
     return alone.most_common(1)[0][0]
 

@@ -18,6 +18,7 @@ class Findings:
     evidence: list[str]  # The sentences to read, in the article's order.
     support: float  # From 0 to 1.
     is_deep: bool = False  # Whether a model took part, so that ranking can trust `support` more.
+    source: object = None  # The comparison that it came from, held so that it can be reused.
 
 
 class Verifier(Protocol):

@@ -25,5 +25,5 @@ class ClassifierNli:
         return _LONG_PREMISE if len(headline) > _LONG_HEADLINE else 0
 
     async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
-        batch = await in_thread(lambda: [self._running.model.tokens(*p) for p in pairs])
+        batch = await in_thread(self._running.model.tokens, pairs)
         return [Inference(*each) for each in await self._running.classify(batch, deadline)]

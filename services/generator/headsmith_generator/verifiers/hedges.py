@@ -30,9 +30,11 @@ def dropped_hedges(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning]:
     """Whether the evidence puts a word such as "may" or "former" before what the headline says."""
     article, language = match.article, match.language
     sentence, words = article.sentences[evidence], article.words[evidence]
-    own = {word.key for word in match.words}
+    own = set(match.keys)
     claimed = [word.key for word in match.words if language.is_content(word.key)]
-    for hedge in language.hedges if len(sentence) <= _LONGEST_SENTENCE else ():
+    if len(sentence) > _LONGEST_SENTENCE or not Phrases(language.hedge_phrases).find(sentence):
+        return
+    for hedge in language.hedges:
         if own & hedge.kept_by or (hedge.kept_by_doubt and _OPEN_CLAIM.search(match.text)):
             continue
         for found in Phrases(hedge.phrases).find_all(sentence):
@@ -76,7 +78,7 @@ def dropped_disputes(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning
 def dropped_conditions(match: HeadlineMatch) -> Iterator[pb.Warning]:
     """Whether a headline reports an event that the article has only after "until" or "unless"."""
     article, language = match.article, match.language
-    own = {word.key for word in match.words}
+    own = set(match.keys)
     for condition in language.conditions:
         if own & condition.kept_by or _OPEN_CLAIM.search(match.text):
             continue
@@ -85,7 +87,8 @@ def dropped_conditions(match: HeadlineMatch) -> Iterator[pb.Warning]:
                 continue
             [at] = sentences
             sentence = article.sentences[at]
-            uses = [each for each in article.words[at] if article.same(each.key, word.key)]
+            inflections = article.inflections(word.key)
+            uses = [each for each in article.words[at] if each.key in inflections]
             if len(uses) == 1 and len(sentence) <= _LONGEST_SENTENCE:
                 *_, clause = _CLAUSE_END.split(sentence[: uses[0].start])
                 found = Phrases(condition.phrases).find(clause)

@@ -82,10 +82,17 @@ class Comparison:
         if support < weights.threshold and all(each.kind != _UNSUPPORTED for each in warnings):
             sentence = self.match.article.sentences[(self.by_relevance or [0])[0]]
             warnings.append(unsupported(self.match.text, _NOT_SAID, sentence))
-        return Findings(self.match, warnings, evidence, support, inference is not None)
+        return Findings(self.match, warnings, evidence, support, inference is not None, self)
 
 
 def compare(headline: str, article: ArticleIndex) -> Comparison:
+    """The entailment verifier reuses what the lexical one has found."""
+    if (found := article.comparisons.get(headline)) is None:
+        found = article.comparisons[headline] = _compare(headline, article)
+    return found
+
+
+def _compare(headline: str, article: ArticleIndex) -> Comparison:
     stop_if_abandoned()
     match = HeadlineMatch(headline, article)
     warnings = fact_warnings(match)
@@ -97,7 +104,7 @@ def compare(headline: str, article: ArticleIndex) -> Comparison:
             held[sentence].add(at)
 
     def weight_of(words: set[int]) -> float:
-        return sum(weights[at] for at in words)
+        return sum(map(weights.__getitem__, words))
 
     ranked = sorted(held, key=lambda sentence: (-weight_of(held[sentence]), sentence))
     found = weight_of(set().union(*held.values()))
@@ -113,15 +120,14 @@ def compare(headline: str, article: ArticleIndex) -> Comparison:
     warnings += dropped_hedges(match, ranked[0]) if ranked else ()
     warnings += dropped_disputes(match, ranked[0]) if ranked else ()
     warnings += dropped_conditions(match)
-    pairs = [(one.key, other.key) for one, other in pairwise(match.words)]
+    pairs = list(pairwise(match.keys))
     features = {
         "absent_share": 1 - found / total,
         "absent_words": (total - found) / 10,
         # These two are high for a headline that is stitched from several sentences.
         "beyond_one": (found - (weight_of(held[ranked[0]]) if ranked else 0)) / total,
         "leaps": math.log1p(leaps_in(match)),
-        "new_pairs": sum(" ".join(pair) not in match.article.pairs for pair in pairs)
-        / (len(pairs) or 1),
+        "new_pairs": sum(not article.has_pair(*pair) for pair in pairs) / (len(pairs) or 1),
         "flagged": math.log1p(sum(each.kind in _SERIOUS for each in warnings)),
         "repeats": float(any(each.kind == pb.WARNING_KIND_REPETITION for each in warnings)),
     }

@@ -113,7 +113,7 @@ def _is_said(keys: list[str], is_negated: bool, match: HeadlineMatch) -> bool:
         at for at in article.sentences_having(keys[0]) if not with_the_last.isdisjoint((at, at + 1))
     )
     for at in starts[:_MOST_PLACES]:
-        own = [word.key for words in article.words[at : at + 2] for word in words]
+        own = [key for each in article.keys[at : at + 2] for key in each]
         if not language.function_words.issuperset(keys):
             own = [key for key in own if key not in language.function_words]
         openings = (
@@ -138,7 +138,7 @@ def _is_said(keys: list[str], is_negated: bool, match: HeadlineMatch) -> bool:
 
 def _repetitions(match: HeadlineMatch) -> Iterator[pb.Warning]:
     last_at: dict[str, int] = {}
-    keys = [word.key for word in match.words]
+    keys = match.keys
     for at, word in enumerate(match.words):
         before, last_at[word.key] = last_at.get(word.key), at
         if before is None or at in match.in_numbers or len(word.key) < 2:
@@ -166,8 +166,6 @@ def _is_rhetoric(match: HeadlineMatch, one: int, other: int, between: str) -> bo
     if not (one and words[one].is_capitalised and words[other].is_capitalised):
         return False
     pairs = {
-        f"{words[at - 1].key} {words[at].key}"
-        for at in (one, other)
-        if words[at - 1].is_capitalised
+        (words[at - 1].key, words[at].key) for at in (one, other) if words[at - 1].is_capitalised
     }
-    return len(pairs & match.article.pairs) == 2
+    return sum(match.article.has_pair(*each) for each in pairs) == 2

@@ -80,8 +80,7 @@ def _write(
     state, search = prefilled_state(network, prompt, settings.max_rows), Search()
     search.add(0, settings, network.first_token(prompt), (network.end_token,))
     while True:
-        frontier = search.frontier()
-        steps.append(state.step(frontier.tokens, frontier.parents, frontier.slots).log_softmax(-1))
-        if done := search.advance(frontier, steps[-1]):
+        steps.append(state.step(*search.frontier()).log_softmax(-1))
+        if done := search.advance(steps[-1]):
             texts = [model.vocabulary.decode(each.tokens).strip() for each in done[0].results]
             return texts, steps[0][0]

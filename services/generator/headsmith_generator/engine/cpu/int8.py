@@ -49,7 +49,9 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
 def try_int8_classifier(model: Classifier, kernels: CDLL) -> float:
     """As `try_int8`. The divergence is that of the labels, and the small head stays in float32."""
     network, articles = model.network, _calibration_articles()
-    checked, *others = (model.tokens(text[:_PREMISE_CHARACTERS], title) for title, text in articles)
+    checked, *others = model.tokens(
+        [(text[:_PREMISE_CHARACTERS], title) for title, text in articles]
+    )
     seen = _inputs_of_layers(network.layers, (network([each]) for each in others))
     exact = network([checked])
 

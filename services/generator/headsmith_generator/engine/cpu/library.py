@@ -73,6 +73,7 @@ _ARGUMENTS: dict[str, list[type]] = {  # Each function also takes the number of 
     "activate": [c_void_p, c_int64, c_int64, c_int64, c_int64, c_void_p],
     "attend": [POINTER(AttentionTask)],
     "t5_step": [c_void_p],
+    "best_tokens": [c_void_p],
 }
 
 

@@ -1,7 +1,6 @@
 """The constraint on every search that is not raw."""
 
-from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -10,8 +9,7 @@ from headsmith_generator.writers.local.token_masks import TokenMasks, open_chara
 from headsmith_shared.decoding.constraint import LogitBias
 
 
-@dataclass(frozen=True)
-class BasicConstraint:
+class BasicConstraint(NamedTuple):
     """Keeps a headline printable and not blank, and waives the repeat penalty within a copy.
 
     Without that waiver, the second ",000" of "1,000,000" would cost so much that the number
@@ -27,13 +25,14 @@ class BasicConstraint:
     copies: tuple[bytes, ...] = ()  # The endings of `text` that begin a number or name.
 
     def logit_bias(self) -> LogitBias:
-        pieces = self.masks.pieces
+        pieces, begins = self.masks.pieces, self.copyable.begins
         refunds = {
-            token: self.repeat_penalty * times
-            for token, times in (Counter(self.tokens).items() if self.copies else ())
-            if any(self.copyable.begins(copy + pieces[token]) for copy in self.copies)
+            token: self.repeat_penalty * self.tokens.count(token)
+            for copy in self.copies
+            for token in self.tokens
+            if begins(copy + pieces[token])
         }
-        pending = open_character(self.text) or b""
+        pending = b"" if self.text.isascii() else open_character(self.text) or b""
         banned = self.masks.banned(pending)
         if self.also_banned is not None:
             banned = banned | self.also_banned if pending else self.also_banned
@@ -46,7 +45,7 @@ class BasicConstraint:
             self.copyable,
             self.repeat_penalty,
             self.also_banned,
-            tokens=(*self.tokens, token),
-            text=self.text + piece,
-            copies=self.copyable.under_way(self.copies, self.text, piece),
+            (*self.tokens, token),
+            self.text + piece,
+            self.copyable.under_way(self.copies, self.text, piece),
         )

@@ -21,7 +21,7 @@ class Copyable:
             words = [span] if span[0].isdigit() else span.split(" ")
             for first in range(len(words)):
                 spans.add(" ".join(words[first : first + 8]).encode()[:_LONGEST])
-        self._spans = sorted(spans)
+        self._spans, self._initials = sorted(spans), {span[0] for span in spans}
 
     def begins(self, text: bytes) -> bool:
         """Whether some number or name starts with `text`."""
@@ -32,11 +32,13 @@ class Copyable:
         self, copies: tuple[bytes, ...], written: bytes, piece: bytes
     ) -> tuple[bytes, ...]:
         """The numbers and names that are half copied once `piece` follows `written`."""
+        if not copies and self._initials.isdisjoint(piece):
+            return ()
         text = written[-1:] + piece
         word_starts = (
             text[at:]
             for at in range(len(text) - len(piece), len(text))
-            if at == 0 or not _within_word(text[at - 1 : at + 1])
+            if text[at] in self._initials and (at == 0 or not _within_word(text[at - 1 : at + 1]))
         )
         return tuple(filter(self.begins, [*(copy + piece for copy in copies), *word_starts]))
 

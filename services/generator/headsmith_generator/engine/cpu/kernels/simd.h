@@ -75,6 +75,20 @@ INLINE floats larger(floats a, floats b) {  // `b`, if either is NaN.
     return either(a > b, a, b);
 #endif
 }
+INLINE float largest(floats values) {
+    float peak = values[0];
+    for (int i = 1; i < LANES; i++) peak = values[i] > peak ? values[i] : peak;
+    return peak;
+}
+INLINE int any_above(floats values, float limit) {
+#if defined(__AVX512F__)
+    return _mm512_cmp_ps_mask(values, each(limit), _CMP_GT_OQ);
+#elif defined(__AVX2__)
+    return _mm256_movemask_ps((__m256)(values > limit));
+#else
+    return vmaxvq_u32((uint32x4_t)(values > limit)) != 0;
+#endif
+}
 
 // A row's last vector may be partial. It gets the same arithmetic as the others.
 INLINE ints lane_numbers(void) {
