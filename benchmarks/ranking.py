@@ -32,7 +32,7 @@ from headsmith_generator.ranking import Candidate, Reranker
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.style.house import HouseStyle, Style
 from headsmith_generator.verifiers.lexical import compare
-from headsmith_generator.writers.base import Draft, WritingTask
+from headsmith_generator.writers.base import Draft, Excerpt, WritingTask
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, ENGLISH_VERIFIER, locate_model
 from headsmith_shared.model_store.manifest import RankingWeights, manifest_of
@@ -70,8 +70,12 @@ def search_all(model: str, articles: list[Article], cache: Path) -> None:
             )
             article, by_slot = prepare(request, HouseStyle(), writer.languages)
             rules = by_slot[""]
-            task = WritingTask(article, "", rules, 4, writer.defaults, math.inf)
-            passed = filter_drafts(asyncio.run(writer.write(task)).drafts, task, writer).passed
+            task = WritingTask(
+                Excerpt.of(article, writer.news_characters), "", rules, 4, writer.defaults, math.inf
+            )
+            passed = filter_drafts(
+                asyncio.run(writer.write(task)).drafts, article, task, writer
+            ).passed
             found = [(draft.text, draft.mean_log_probability) for draft in passed]
             line = {"key": key_of(each), "title": each.title, "text": article.text, "found": found}
             print(json.dumps(line), file=file, flush=True)

@@ -1,14 +1,15 @@
 """Models that take almost no time, with the default models' own tokenizers and settings."""
 
+import runpy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from headsmith_shared.model_store.locate import DEFAULT_MODEL, ENGLISH_VERIFIER
 from headsmith_shared.models.classifier import Classifier, open_verifier
 from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, TokenLists
 from headsmith_shared.models.loader import LoadedModel, open_model
@@ -93,13 +94,22 @@ class AgreeingClassifier(nn.Module):
         return self._logits.expand(len(batch), -1)
 
 
-def stand_in_writer() -> LoadedModel:
-    model = open_model(DEFAULT_MODEL)
+def stand_in_writer(name: str, *_: object) -> LoadedModel:
+    model = open_model(name)
     return replace(model, network=CopyingModel(model))
 
 
-def stand_in_verifier(_name: str) -> Classifier:
-    model = open_verifier(ENGLISH_VERIFIER)
+def stand_in_verifier(name: str) -> Classifier:
+    model = open_verifier(name)
     assert isinstance(model, Classifier)
     network: Any = AgreeingClassifier(model)
     return replace(model, network=network)
+
+
+def main() -> None:
+    """The `headsmith` command, with these in place of the models that it would serve."""
+    with (
+        patch("headsmith_generator.service.open_model", stand_in_writer),
+        patch("headsmith_generator.versions.model_pool.open_verifier", stand_in_verifier),
+    ):
+        runpy.run_module("headsmith_cli", run_name="__main__")

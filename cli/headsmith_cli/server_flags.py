@@ -77,6 +77,10 @@ class ListenFlags:
 class CapacityFlags:
     """The flags that limit a generator's batch, queue and request sizes."""
 
+    workers: Annotated[
+        int | None,
+        Option(min=0, max=64, help="Processes for text work. Default: up to 4 with a GPU, else 0."),
+    ] = None
     token_budget: Annotated[
         int | None, Option(min=1, help="Prompt and beam tokens in the batch. Default: by device.")
     ] = None
@@ -98,7 +102,12 @@ class CapacityFlags:
     ] = Limits.max_headline_tokens
 
     def applied_to(self, options: GeneratorOptions) -> GeneratorOptions:
-        return replace(options, token_budget=self.token_budget, limits=options_from(self, Limits))
+        return replace(
+            options,
+            workers=self.workers,
+            token_budget=self.token_budget,
+            limits=options_from(self, Limits),
+        )
 
 
 Store = Annotated[

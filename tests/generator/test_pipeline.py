@@ -23,6 +23,7 @@ class ListWriter:
     is_lower_case = is_chat = False
     has_search = True
     details = {}  # noqa: RUF012
+    news_characters = None
 
     def __init__(self, first, retry=(), ranking=None):
         self._texts = {False: first, True: retry}

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.phrases import Phrases
 from headsmith_generator.style.cleanup import is_preamble, is_unclosed, tidy
 from headsmith_generator.style.edits import restyle, uniform_style
@@ -56,18 +57,23 @@ class Filtered:
         return f"found {found} of {task.count} different headlines: {cause}"
 
 
-def filter_drafts(drafts: list[Draft], task: WritingTask, writer: Writer) -> Filtered:
-    filtered, language = Filtered(), task.article.language
+def filter_drafts(
+    drafts: list[Draft], article: ArticleIndex, task: WritingTask, writer: Writer
+) -> Filtered:
+    filtered, language = Filtered(), article.language
     # A model that is shown recent headlines may give one back, or take a name from it.
     rules, shown = task.rules, () if writer.has_search else task.recent_headlines
-    avoided, borrowed = set(map(fold, (*rules.avoided, *shown))), _names_only_in(shown, task)
-    style = uniform_style(rules.style, [tidy(each.text) for each in drafts], task.article)
+    avoided, borrowed = (
+        set(map(fold, (*rules.avoided, *shown))),
+        _names_only_in(shown, article, task),
+    )
+    style = uniform_style(rules.style, [tidy(each.text) for each in drafts], article)
     if rules.style.case == "any" and writer.is_lower_case:
         style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
     typed = length_of("".join((rules.prefix, *rules.required)))
     longest = rules.max_chars or _USUAL_LIMIT + rules.min_chars + typed
     for draft in drafts:
-        text = _styled(draft.text, task, style)
+        text = _styled(draft.text, article, task, style)
         is_unfinished = is_preamble(draft.text) or language.dangles(text) or is_unclosed(text)
         if draft.ending == "cut off":
             filtered.rejected["cut off"] += 1
@@ -89,18 +95,18 @@ def filter_drafts(drafts: list[Draft], task: WritingTask, writer: Writer) -> Fil
     return filtered
 
 
-def _names_only_in(headlines: Sequence[str], task: WritingTask) -> set[str]:
+def _names_only_in(headlines: Sequence[str], article: ArticleIndex, task: WritingTask) -> set[str]:
     """Their capitalised words that neither the article nor the editor's rules have."""
     if not headlines:
         return set()
     capitalised = " ".join(word for each in headlines for word in each.split() if word[0].isupper())
-    own = words_of(" ".join((task.article.text, task.rules.prefix, *task.rules.required)))
-    return set(filter(task.article.language.is_content, words_of(capitalised))).difference(own)
+    own = words_of(" ".join((article.text, task.rules.prefix, *task.rules.required)))
+    return set(filter(article.language.is_content, words_of(capitalised))).difference(own)
 
 
-def _styled(written: str, task: WritingTask, style: Style) -> str:
+def _styled(written: str, article: ArticleIndex, task: WritingTask, style: Style) -> str:
     """The draft, tidied and in the house style. What the editor typed stays as they typed it."""
-    text, prefix = restyle(tidy(written), style, task.article), task.rules.prefix
+    text, prefix = restyle(tidy(written), style, article), task.rules.prefix
     for phrase in (each for each in task.rules.required if not each.islower()):
         for found in Phrases((phrase,)).find_all(text):
             if found.text.lower() == phrase.lower():

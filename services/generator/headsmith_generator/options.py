@@ -58,6 +58,7 @@ class GeneratorOptions:
     store: str | None = None  # A model store to follow. `model` serves while it has no current.
     follow_seconds: float = 5
     extra_models: tuple[str, ...] = ()  # For languages that the main model does not declare.
+    workers: int | None = 0  # Processes for text work. None chooses by the device.
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from headsmith_generator.preparation import article_text, prepare, writer_for
 from headsmith_generator.ranking import Reranker
 from headsmith_generator.responses import check_response, generate_response, suggestion
 from headsmith_generator.style.house import HouseStyle
+from headsmith_generator.text_threads import Stage, in_thread, set_request_size
 from headsmith_generator.validation import (
     check_size,
     refuse_search_settings,
@@ -29,8 +30,7 @@ from headsmith_generator.verification import SlotDrafts, verify_all, verify_best
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
-from headsmith_generator.worker_pool import WorkerPool, in_thread, set_request_size
-from headsmith_generator.writers.base import Writer, WritingTask, Written
+from headsmith_generator.writers.base import Excerpt, Writer, WritingTask, Written
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
@@ -67,7 +67,7 @@ class Pipeline:
         self.house, self.limits = house, limits
         self.lexical: Verifier = LexicalVerifier()
         self.verifiers = VerifierChoice()
-        self._preparers = WorkerPool()
+        self._preparers = Stage()
 
     async def generate(
         self, request: pb.GenerateRequest, writer: Writer, deadline: float = math.inf
@@ -84,17 +84,18 @@ class Pipeline:
         article, by_slot = await self._admit(
             writer, deadline, lambda: prepare(request, self.house, writer.languages)
         )
+        excerpt = await self._preparers.run(lambda: Excerpt.of(article, writer.news_characters))
         brand, recent = request.article.brand, tuple(request.recent_headlines)
         several, may_retry = len(by_slot) > 1, not sets_the_width(request.decoding)
         tasks = [
-            WritingTask(article, brand, rules, count, settings, deadline, recent, slot, several)
+            WritingTask(excerpt, brand, rules, count, settings, deadline, recent, slot, several)
             for slot, rules in by_slot.items()
         ]
         # Write and filter. The slots share the engine's batch, and the article's prefill.
-        slots = await _all_or_none(self._write(each, writer, may_retry) for each in tasks)
+        slots = await _all_or_none(self._write(article, each, writer, may_retry) for each in tasks)
         # Verify the best by the verifier's model.
         verified = await self._with_verifier(
-            request, article, deadline, lambda verifier: verify_best(verifier, slots)
+            request, article, deadline, lambda verifier: verify_best(verifier, article, slots)
         )
         # Rank and respond.
         response, shortfalls = generate_response(request, writer, slots[0].written, ()), []
@@ -168,16 +169,18 @@ class Pipeline:
             **writer.details,
         )
 
-    async def _write(self, task: WritingTask, writer: Writer, may_retry: bool) -> SlotDrafts:
+    async def _write(
+        self, article: ArticleIndex, task: WritingTask, writer: Writer, may_retry: bool
+    ) -> SlotDrafts:
         """Write once more if too few of the filtered headlines have only the article's names."""
         written = await writer.write(task)
-        filtered = await in_thread(filter_drafts, written.drafts, task, writer)
-        candidates, refusal = await verify_all(self.lexical, task, filtered.distinct), ""
+        filtered = await in_thread(filter_drafts, written.drafts, article, task, writer)
+        candidates, refusal = await verify_all(self.lexical, article, task, filtered.distinct), ""
         inventions = sum(each.invents_a_name for each in candidates)
         if len(candidates) - inventions < task.count and may_retry:
             again = replace(task, is_retry=True, only_own_names=2 * inventions > len(candidates))
-            filtered, refusal = await _retry(again, writer, written, filtered)
-            candidates = await verify_all(self.lexical, task, filtered.distinct)
+            filtered, refusal = await _retry(article, again, writer, written, filtered)
+            candidates = await verify_all(self.lexical, article, task, filtered.distinct)
         reranker = Reranker(writer.ranking, task.rules, filtered.passed)
         return SlotDrafts(task, written, filtered, candidates, reranker, refusal)
 
@@ -237,11 +240,11 @@ def _needs_a_verifier(why_none: str) -> HeadsmithError:
 
 
 async def _retry(
-    task: WritingTask, writer: Writer, first: Written, filtered: Filtered
+    article: ArticleIndex, task: WritingTask, writer: Writer, first: Written, filtered: Filtered
 ) -> tuple[Filtered, str]:
     """Write once more, and filter both attempts. Also returns why not, if the writer refuses."""
     try:
         second = await writer.write(task)
     except HeadsmithError as error:  # Too few headlines are better than none.
         return filtered, f". A second search was not possible: {error}"
-    return await in_thread(filter_drafts, first.drafts + second.drafts, task, writer), ""
+    return await in_thread(filter_drafts, first.drafts + second.drafts, article, task, writer), ""

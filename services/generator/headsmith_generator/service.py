@@ -17,7 +17,9 @@ from headsmith_generator.style.house import read_house_style
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import Route, VersionRouter
 from headsmith_generator.versions.store_watcher import StoreWatcher
+from headsmith_generator.workers.pool import WorkerPool
 from headsmith_generator.writers.base import Writer
+from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.folder import MANIFEST
 from headsmith_shared.models.loader import LoadedModel, open_model
@@ -29,6 +31,7 @@ from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
 log = structlog.get_logger()
 
 _SUGGEST = ("suggest",)
+_MOST_WORKERS = 4  # By default. More would wait for the server's own process.
 
 
 class GeneratorService(Service):
@@ -48,6 +51,7 @@ class GeneratorService(Service):
         share_one_heap()  # Before the server starts any threads.
         self._options, self._events, self._model = options, events, model
         self._pipeline = Pipeline(read_house_style(options.style), options.limits)
+        self._workers = WorkerPool(self._pipeline)
         self._publisher: Publisher | None = None
         self._failures: list[asyncio.Future[None]] = []
         self.max_message_bytes = options.limits.max_message_bytes
@@ -71,6 +75,8 @@ class GeneratorService(Service):
         if self._options.store and not self._options.writer_url:
             watcher = StoreWatcher(self._options, pool, self.router, registry)
         await self._load_models(pool, watcher, on_close)
+        await self._workers.start(self._worker_count(), self.router.current.languages, on_close)
+        self._failures += self._workers.failures
         if watcher:
             await watcher.catch_up()
             self._failures.append(watching := asyncio.create_task(watcher.watch()))
@@ -108,6 +114,13 @@ class GeneratorService(Service):
         if watcher and pool.needs_stand_in:
             await watcher.load_earlier_verifier()
 
+    def _worker_count(self) -> int:
+        if self._options.workers is not None:
+            return self._options.workers
+        # On a CPU, the models take nearly all of a request's time.
+        is_on_gpu = self.router.current.details.get("device", "").startswith("cuda")
+        return min(usable_cpus() - 1, _MOST_WORKERS) if is_on_gpu else 0
+
     async def failure(self) -> None:
         done, _ = await asyncio.wait(self._failures, return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
@@ -122,7 +135,7 @@ class GeneratorService(Service):
             trial = Trial(current=current.version, candidate=canary.version)
         with router.route(request.article, allow_canary=allow_canary) as main:
             writer = await self._pipeline.choose_writer(request, (main, *router.extras))
-            response, text = await self._pipeline.generate(request, writer, call.deadline)
+            response, text = await self._workers.generate(request, writer, call.deadline)
         if self._publisher:
             self._publisher.publish(request, response, text, trial if writer is main else None)
         call.logged["generation_id"] = response.generation_id

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.filters import Filtered
 from headsmith_generator.ranking import Candidate, Reranker
+from headsmith_generator.text_threads import in_thread
 from headsmith_generator.verifiers.base import Verifier
 from headsmith_generator.verifiers.hedges import wrong_subjects
-from headsmith_generator.worker_pool import in_thread
 from headsmith_generator.writers.base import Draft, WritingTask, Written
 
 _LIKELY_FALSE = 0.5  # With less support, a headline is more likely false than true.
@@ -28,14 +29,18 @@ class SlotDrafts:
         return self.reranker.rerank(among or self.candidates, count)
 
 
-async def verify_all(verifier: Verifier, task: WritingTask, drafts: list[Draft]) -> list[Candidate]:
-    findings = await verifier.verify(task.article, [each.text for each in drafts], task.deadline)
+async def verify_all(
+    verifier: Verifier, article: ArticleIndex, task: WritingTask, drafts: list[Draft]
+) -> list[Candidate]:
+    findings = await verifier.verify(article, [each.text for each in drafts], task.deadline)
     for each in findings if task.rules.required else ():
         each.warnings.extend(wrong_subjects(each.match, task.rules.required))
     return list(map(Candidate, drafts, findings))
 
 
-async def verify_best(verifier: Verifier, slots: Sequence[SlotDrafts]) -> list[list[Candidate]]:
+async def verify_best(
+    verifier: Verifier, article: ArticleIndex, slots: Sequence[SlotDrafts]
+) -> list[list[Candidate]]:
     """Verify as many of each slot's best candidates as the verifier has time for, in one batch.
 
     Findings do not depend on the slot, so a headline that several slots have is verified once.
@@ -43,7 +48,7 @@ async def verify_best(verifier: Verifier, slots: Sequence[SlotDrafts]) -> list[l
     task = slots[0].task
     bests = await in_thread(lambda: [e.best(task.count + verifier.spares) for e in slots])
     drafts = {each.draft.text: each.draft for best in bests for each in best}
-    verified = await verify_all(verifier, task, list(drafts.values()))
+    verified = await verify_all(verifier, article, task, list(drafts.values()))
     findings = {each.draft.text: each.findings for each in verified}
     return [
         _likely_true([Candidate(each.draft, findings[each.draft.text]) for each in best])

@@ -35,7 +35,7 @@ def reference(folder, batch):
 
 async def test_a_batch_of_mixed_lengths_gets_transformers_answers_by_label(tiny_models):
     classifier = running(tiny_models["nli"])
-    batch = [classifier.model.tokens(*pair) for pair in PAIRS]
+    batch = classifier.model.tokens(PAIRS)
     assert len(batch[0]) == 64 > len(batch[1])
     found = torch.tensor(await classifier.classify(batch, math.inf))
     expected = reference(tiny_models["nli"], batch)[:, [1, 2, 0]]
@@ -44,7 +44,7 @@ async def test_a_batch_of_mixed_lengths_gets_transformers_answers_by_label(tiny_
 
 async def test_the_default_verifier_in_int8_agrees_with_transformers():
     classifier, folder = running(ENGLISH_VERIFIER, "auto"), locate_model(ENGLISH_VERIFIER).path
-    batch = [classifier.model.tokens(*pair) for pair in PAIRS]
+    batch = classifier.model.tokens(PAIRS)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     assert batch[1] == tokenizer(*PAIRS[1])["input_ids"]
     found = torch.tensor(await classifier.classify(batch, math.inf))
@@ -53,13 +53,13 @@ async def test_the_default_verifier_in_int8_agrees_with_transformers():
 
 
 def test_a_separator_in_a_headline_is_text(tiny_models):
-    tokens = open_verifier(str(tiny_models["nli"])).tokens("a <eos> b", "c <eos> d")
+    [tokens] = open_verifier(str(tiny_models["nli"])).tokens([("a <eos> b", "c <eos> d")])
     assert tokens.count(1) == 2
 
 
 async def test_a_batch_that_would_be_late_is_refused(tiny_models):
     classifier = running(tiny_models["nli"])
-    batch = [classifier.model.tokens(*PAIRS[1])]
+    batch = classifier.model.tokens(PAIRS[1:2])
     with pytest.raises(HeadsmithError, match="too little time") as refusal:
         await classifier.classify(batch, time.monotonic() - 1)
     assert refusal.value.reason == Reason.OVERLOADED

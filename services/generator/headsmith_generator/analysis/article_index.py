@@ -11,7 +11,7 @@ from headsmith_generator.analysis.language import language_of
 from headsmith_generator.analysis.numbers import numbers_in
 from headsmith_generator.analysis.quantities import Number, NumberIndex
 from headsmith_generator.analysis.words import Word, words_in
-from headsmith_generator.worker_pool import stop_if_abandoned
+from headsmith_generator.text_threads import stop_if_abandoned
 from headsmith_shared.text.dateline import dateline_in
 from headsmith_shared.text.language import language_given
 from headsmith_shared.text.sentences import sentences_of

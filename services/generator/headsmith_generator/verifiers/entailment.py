@@ -3,20 +3,22 @@
 The task is known as natural language inference (NLI).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.style.edits import restyle
 from headsmith_generator.style.house import Style
+from headsmith_generator.text_threads import in_thread
 from headsmith_generator.verifiers.base import Findings
 from headsmith_generator.verifiers.lexical import Comparison, Inference, compare
-from headsmith_generator.worker_pool import in_thread
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.model_store.manifest import SupportWeights
 
 _OPENING_SENTENCES = 12
 _SENTENCE_CHARACTERS = 1000
+_LONG_HEADLINE, _LONG_PREMISE = 80, 1100  # In characters, as are the next.
+_PREMISE_PER_CHARACTER, _LEAST_PREMISE, _MOST_PREMISE = 10, 500, 1400
 
 
 class NliModel(Protocol):
@@ -26,9 +28,8 @@ class NliModel(Protocol):
     languages: tuple[str, ...]  # Empty if it takes any.
     weights: SupportWeights
     spares: int  # How many more headlines than are wanted it has time for.
-
-    def premise_characters(self, headline: str) -> int:
-        """How much of the article it should read. It always reads the evidence."""
+    # How much of the article it should read for a headline. It always reads the evidence.
+    premise_characters: Callable[[str], int]
 
     async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
         """Each pair is a premise and a hypothesis."""
@@ -62,6 +63,16 @@ class EntailmentVerifier:
         match = comparison.match
         hypothesis = restyle(match.text, Style(case="sentence"), match.article)
         return _premise(comparison, self.model.premise_characters(match.text)), hypothesis
+
+
+def premise_for_classifier(headline: str) -> int:
+    """More than the evidence helps only with a long headline, which makes several claims."""
+    return _LONG_PREMISE if len(headline) > _LONG_HEADLINE else 0
+
+
+def premise_for_flan(headline: str) -> int:
+    """The time goes by the premise's length, so a short headline gets a short one."""
+    return min(max(_PREMISE_PER_CHARACTER * len(headline), _LEAST_PREMISE), _MOST_PREMISE)
 
 
 def _premise(comparison: Comparison, characters: int) -> str:

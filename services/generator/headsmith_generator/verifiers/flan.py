@@ -1,13 +1,14 @@
 """NLI by an instruction-tuned FLAN model, which is asked the question in words."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel
+from headsmith_generator.verifiers.entailment import premise_for_flan
 from headsmith_generator.verifiers.lexical import Inference
 from headsmith_shared.decoding.constraint import LogitBias
 from headsmith_shared.decoding.settings import SearchSettings
@@ -21,8 +22,6 @@ _QUESTION = (
 )
 _ANSWERS = ("Yes", "It's impossible to say", "No")
 _QUESTION_TOKENS = 160
-# The time goes by the premise's length, so a short headline gets a short one.
-_PREMISE_PER_CHARACTER, _LEAST_PREMISE, _MOST_PREMISE = 10, 500, 1400
 # One step in which each group is pushed to a different answer, which gives the odds of all three.
 _EACH_ANSWER = SearchSettings(groups=len(_ANSWERS), diversity=100, max_tokens=1)
 
@@ -52,9 +51,7 @@ class FlanNli:
         self._answers = [self._model.vocabulary.encode(answer)[0] for answer in _ANSWERS]
         self._constraint = _OnlyAnswers(torch.ones(self._model.network.vocabulary_size).bool())
         self._constraint.others[self._answers] = False
-
-    def premise_characters(self, headline: str) -> int:
-        return min(max(_PREMISE_PER_CHARACTER * len(headline), _LEAST_PREMISE), _MOST_PREMISE)
+        self.premise_characters: Callable[[str], int] = premise_for_flan
 
     async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
         return await asyncio.gather(*(self._ask(*pair, deadline) for pair in pairs))

@@ -12,6 +12,7 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.clauses import leaps_in
 from headsmith_generator.analysis.headline_match import HeadlineMatch
+from headsmith_generator.text_threads import in_thread, stop_if_abandoned
 from headsmith_generator.verifiers.base import Findings
 from headsmith_generator.verifiers.hedges import (
     dropped_conditions,
@@ -20,7 +21,6 @@ from headsmith_generator.verifiers.hedges import (
     unsupported,
 )
 from headsmith_generator.verifiers.warnings import fact_warnings
-from headsmith_generator.worker_pool import in_thread, stop_if_abandoned
 from headsmith_shared.model_store.manifest import SupportWeights
 
 # From `python -m benchmarks.support --fit`. They depend on no model, so they are in no manifest.

@@ -4,16 +4,32 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.analysis.news import news_of
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.model_store.manifest import RankingWeights
 
 
 @dataclass(frozen=True)
+class Excerpt:
+    """As much of an article as a writer reads."""
+
+    text: str
+    language: str
+    is_partial: bool
+
+    @classmethod
+    def of(cls, article: ArticleIndex, characters: int | None) -> "Excerpt":
+        """The article's news within so many characters, or else all of it."""
+        text = news_of(article, characters) if characters else article.text
+        return cls(text, article.language.code, len(article.text) > (characters or len(text)))
+
+
+@dataclass(frozen=True)
 class WritingTask:
     """A request after the prepare stage: all that a writer needs to write its headlines."""
 
-    article: ArticleIndex
+    excerpt: Excerpt
     brand: str
     rules: ResolvedRules
     count: int
@@ -57,6 +73,7 @@ class Writer(Protocol):
     languages: tuple[str, ...]  # Empty if it takes any.
     defaults: SearchSettings
     ranking: RankingWeights
+    news_characters: int | None  # For its `Excerpt`.
     is_lower_case: bool  # It writes no capitals, so they must be restored from the article.
     is_chat: bool  # Its instruction is in English, so it may answer in English by mistake.
     has_search: bool  # It runs our search, and so takes all of its settings.

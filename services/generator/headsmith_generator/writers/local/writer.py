@@ -5,13 +5,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.analysis.news import news_of
+from headsmith_generator.analysis.language import language_of
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel, default_settings
 from headsmith_generator.options import Limits
 from headsmith_generator.rules.resolved import ResolvedRules
-from headsmith_generator.worker_pool import WorkerPool, in_thread
-from headsmith_generator.writers.base import Draft, WritingTask, Written
+from headsmith_generator.text_threads import Stage, in_thread
+from headsmith_generator.writers.base import Draft, Excerpt, WritingTask, Written
 from headsmith_generator.writers.local.basic_constraint import BasicConstraint
 from headsmith_generator.writers.local.copied_drafts import copied_drafts
 from headsmith_generator.writers.local.copyable import Copyable
@@ -33,7 +33,7 @@ from headsmith_shared.text.words import fold
 _MOST_DRAFTS = 128
 _RETRY_WIDENING = 2  # A retry has this many times as many beam groups.
 # What the writers of one base model share, since they have the same vocabulary and engine.
-_BY_BASE = WeakKeyDictionary[RunningModel, tuple[TokenMasks, TokenIndex, WorkerPool]]()
+_BY_BASE = WeakKeyDictionary[RunningModel, tuple[TokenMasks, TokenIndex, Stage]]()
 
 
 class LocalWriter:
@@ -52,6 +52,7 @@ class LocalWriter:
         self.version, self.languages = model.version, model.languages
         self.defaults = default_settings(model, limits)
         self.ranking = model.manifest.ranking_weights
+        self.news_characters = model.manifest.prompt.news_characters
         self.is_lower_case, self.is_chat = model.vocabulary.is_lower_case, bool(model.chat)
         self.details: dict[str, Any] = {
             "family": model.family,
@@ -64,7 +65,7 @@ class LocalWriter:
         self._only_copies = isinstance(model.network, Pointer)
         if running not in _BY_BASE:
             masks = TokenMasks(model.vocabulary, running.model.network)
-            _BY_BASE[running] = masks, TokenIndex(masks.pieces), WorkerPool()
+            _BY_BASE[running] = masks, TokenIndex(masks.pieces), Stage()
         self._masks, self._tokens, self._tokenisers = _BY_BASE[running]
 
     def require_capacity(self, deadline: float, also_waiting: int) -> None:
@@ -102,7 +103,9 @@ class LocalWriter:
             return f"the headline has {length} tokens, and the model writes at most {limit}"
         # The same prompt as a suggestion has, so that their scores can be compared.
         room = max(length, self.defaults.max_tokens)
-        prompt = await self._tokenisers.run(lambda: self._prompt(article, brand, room))
+        prompt = await self._tokenisers.run(
+            lambda: self._prompt(Excerpt.of(article, self.news_characters), brand, room)
+        )
         written = model.vocabulary.decode(tokens)
         if not written.strip() or fold(prompt.article.restore(written)) != fold(headline):
             return "the headline has characters that the model's vocabulary lacks"
@@ -118,20 +121,18 @@ class LocalWriter:
         return await self.running.run(replace(job, adapter=self._model.adapter))
 
     def _prompt(
-        self, article: ArticleIndex, brand: str, headline_tokens: int, prefix: str = ""
+        self, excerpt: Excerpt, brand: str, headline_tokens: int, prefix: str = ""
     ) -> Prompt:
-        room = self._model.network.prompt_room(headline_tokens)
-        most = self._model.manifest.prompt.news_characters
-        text = news_of(article, most) if most else article.text
+        room, text = self._model.network.prompt_room(headline_tokens), excerpt.text
         prompt = build_prompt(self._model.prompts, text, room, brand)
         if self._only_copies and prefix.strip() not in prompt.article.text:
             # It can go on only from words that it finds in its prompt.
             prompt = build_prompt(self._model.prompts, f"{prefix.strip()} {text}", room, brand)
-        return replace(prompt, truncated=True) if most and len(article.text) > most else prompt
+        return replace(prompt, truncated=prompt.truncated or excerpt.is_partial)
 
     def _job_for(self, task: WritingTask) -> tuple[Prompt, Job]:
         rules, settings = task.rules, task.settings
-        prompt = self._prompt(task.article, task.brand, settings.max_tokens, rules.prefix)
+        prompt = self._prompt(task.excerpt, task.brand, settings.max_tokens, rules.prefix)
         if task.is_retry:
             widest = self._limits.max_beams // settings.beams
             groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))
@@ -145,7 +146,7 @@ class LocalWriter:
         basic = BasicConstraint(self._masks, copyable, settings.repeat_penalty, foreign)
         constraint: Constraint = basic
         if rules.is_restrictive:
-            language = task.article.language
+            language = language_of(task.excerpt.language)
             tokenised = TokenisedRules(
                 rules, self._model, self._tokens, language, prompt.article, settings.max_tokens
             )

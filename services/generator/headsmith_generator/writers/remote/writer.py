@@ -10,7 +10,7 @@ import openai
 
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.options import GeneratorOptions
-from headsmith_generator.worker_pool import in_thread
+from headsmith_generator.text_threads import in_thread
 from headsmith_generator.writers.base import WritingTask, Written
 from headsmith_generator.writers.remote.answer import drafts_in
 from headsmith_generator.writers.remote.prompt import ARTICLE_CHARACTERS, prompt_for, schema_for
@@ -29,6 +29,7 @@ class RemoteWriter:
     """The `Writer` that asks an OpenAI-compatible server."""
 
     languages: tuple[str, ...] = ()
+    news_characters: int | None = ARTICLE_CHARACTERS
     is_lower_case, is_chat, has_search = False, True, False
 
     def __init__(self, options: GeneratorOptions) -> None:
@@ -80,7 +81,7 @@ class RemoteWriter:
         finally:
             self._calls -= 1
         drafts = await in_thread(drafts_in, answer, is_cut_off)
-        return Written(drafts, truncated=len(task.article.text) > ARTICLE_CHARACTERS)
+        return Written(drafts, truncated=task.excerpt.is_partial)
 
     async def write_raw(
         self, text: str, brand: str, settings: SearchSettings, deadline: float

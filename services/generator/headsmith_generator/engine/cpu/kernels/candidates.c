@@ -1,6 +1,8 @@
-// Each row's best next tokens, as decoding/candidates.py defines them, in three passes over logits.
+// Each row's best next tokens, as decoding/candidates.py defines them, in two passes over logits.
 
 #include "kernels.h"
+
+#define BLOCK (16 * LANES)  // Tokens that are skipped together if none is good enough.
 
 typedef struct {
     const float *logits;  // [rows, vocabulary]
@@ -31,8 +33,16 @@ static void choose(const Choice *c, size row) {
     float *tokens = c->table + row * (3 * depth + 1 + c->most_asked), *scores = tokens + depth;
     float *log_probs = scores + depth, *entropy = log_probs + depth, *asked = entropy + 1;
 
-    floats peaks = each(-INFINITY), totals = {0}, moments = {0};
-    for (size i = 0; i < count; i += LANES) peaks = larger(logits_at(logits + i, count - i), peaks);
+    size blocks = (count + BLOCK - 1) / BLOCK;
+    floats by_block[blocks], peaks = each(-INFINITY), totals = {0}, moments = {0};
+    for (size block = 0; block < blocks; block++) {
+        floats most = each(-INFINITY);
+        UNROLL for (int i = 0; i < BLOCK; i += LANES) {
+            __builtin_prefetch(logits + block * BLOCK + i + 1024);
+            most = larger(logits_at(logits + block * BLOCK + i, count - block * BLOCK - i), most);
+        }
+        peaks = larger(by_block[block] = most, peaks);
+    }
     float peak = largest(peaks);
     for (size i = 0; i < count; i += LANES) {
         floats gap = larger(each(-99), logits_at(logits + i, count - i) - peak);
@@ -52,15 +62,18 @@ static void choose(const Choice *c, size row) {
         float score = logits[token] - peak - excess + c->amounts[at];
         if (!banned || !banned[token]) offer(tokens, scores, depth, token, score > 0 ? 0 : score);
     }
-    for (size i = 0; i < count; i += LANES) {
-        floats values = logits_at(logits + i, count - i) - peak - excess;
-        if (!any_above(values, scores[depth - 1])) continue;
-        for (size token = i; token < least(i + LANES, count); token++) {
-            if (!(values[token - i] > scores[depth - 1]) || (banned && banned[token])) continue;
-            size at = first;
-            while (at < end && c->tokens[at] != token) at++;
-            if (at == end) offer(tokens, scores, depth, token, values[token - i]);
-        }
+    for (size block = 0; block < blocks; block++) {
+        floats most = by_block[block] - peak - excess;
+        if (!any_above(most, scores[depth - 1])) continue;
+        for (int lane = 0; lane < LANES; lane++)
+            for (size token = block * BLOCK + lane;
+                 most[lane] > scores[depth - 1] && token < least((block + 1) * BLOCK, count); token += LANES) {
+                float score = logits[token] - peak - excess;
+                if (!(score > scores[depth - 1]) || (banned && banned[token])) continue;
+                size at = first;
+                while (at < end && c->tokens[at] != token) at++;
+                if (at == end) offer(tokens, scores, depth, token, score);
+            }
     }
     for (size at = 0; at < depth; at++) log_probs[at] = logits[(size)tokens[at]] - peak - excess;
     for (size at = row ? c->rules[row - 1][2] : 0; at < c->rules[row][2]; at++)

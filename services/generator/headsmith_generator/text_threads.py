@@ -1,6 +1,6 @@
 """Threads for the slow text work of requests, which would otherwise block the event loop.
 
-Requests of each size have their own threads, so that a small one never queues behind a large one.
+Requests of each size have their own thread, so that a small one never queues behind a large one.
 """
 
 import asyncio
@@ -16,8 +16,8 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 _LARGEST = (32 << 10, 128 << 10, 512 << 10)  # A request's bytes, in each size class but the last.
-# More threads for large requests would only take the interpreter lock from the small ones.
-_THREADS = [ThreadPoolExecutor(count, "text") for count in (8, 4, 2, 1)]
+# A second thread for a class would only fight the first for the interpreter lock.
+_THREADS = [ThreadPoolExecutor(1, "text") for _ in range(len(_LARGEST) + 1)]
 _size_class = ContextVar("size_class", default=0)
 _abandoned = ContextVar[threading.Event | None]("abandoned", default=None)
 
@@ -43,7 +43,7 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-class WorkerPool:
+class Stage:
     """One stage's use of the threads, which admission control needs to know."""
 
     def __init__(self) -> None:

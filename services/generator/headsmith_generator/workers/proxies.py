@@ -1,0 +1,55 @@
+"""What a worker has in place of the models, which stay in the server. `pool.py` answers them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from headsmith_generator.verifiers.base import Verifier
+from headsmith_generator.verifiers.entailment import EntailmentVerifier, NliModel
+from headsmith_generator.verifiers.lexical import Inference
+from headsmith_generator.writers.base import Writer, WritingTask, Written
+
+Ask = Callable[..., Awaitable[Any]]  # Takes the name of a call to the server, and its arguments.
+
+
+class WriterProxy:
+    """As much of a `Writer` as Generate needs. The server has already admitted the request."""
+
+    ask: Ask
+
+    def __init__(self, writer: Writer) -> None:
+        self.__dict__ |= {name: getattr(writer, name) for name in Writer.__annotations__}
+
+    def require_capacity(self, deadline: float, also_waiting: int) -> None:
+        pass
+
+    async def write(self, task: WritingTask) -> Written:
+        written: Written = await self.ask("write", task)
+        return written
+
+
+class NliProxy:
+    """An `NliModel` that runs in the server."""
+
+    ask: Ask
+
+    def __init__(self, model: NliModel) -> None:
+        self.version, self.languages, self.weights = model.version, model.languages, model.weights
+        self.spares, self.premise_characters = model.spares, model.premise_characters
+
+    async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
+        inferences: list[Inference] = await self.ask("infer", pairs, deadline)
+        return inferences
+
+
+class VerifiersProxy:
+    """The server's `VerifierChoice`."""
+
+    def __init__(self, ask: Ask, is_empty: bool) -> None:
+        self._ask, self.is_empty = ask, is_empty
+
+    async def for_language(self, code: str, deadline: float) -> Verifier | str:
+        model: NliProxy | str = await self._ask("choose_verifier", code, deadline)
+        if isinstance(model, str):
+            return model
+        model.ask = self._ask
+        return EntailmentVerifier(model)
