@@ -5,40 +5,62 @@
 
 #define WIDE (TILE_VECTORS * LANES)  // The queries that are taken together.
 
-typedef struct {
-    const float *data;
-    size across, along;  // The strides from one result to the next, and from term to term.
-    const float *next;   // The matrix that is read after this one, fetched meanwhile.
-} Left;
+#define USUAL_SIZE 64  // Of a head. As a constant, it makes every address a simple one.
+#define MIXED_VECTORS (LANES == 8 ? 2 : 4)  // With MIXED_ROWS, these fill the registers.
+#define MIXED_ROWS (LANES == 4 ? 4 : 6)
 
 typedef struct {
     const Attention *task;
     size number;
-    Left by_key, by_value;
+    const float *keys, *values;
+    size key_row, value_row;
     float *scratch;
 } Head;
 
-// out[i] = Σ over j of a[i, j] × b[j], for `count` values of i from `first`.
-INLINE void strip(Left a, const floats *b, size terms, floats *out, size first, const int count,
-                  const int vectors) {
+// The scores [keys, vectors] of `count` keys from `first`, with the queries [head_size, vectors].
+INLINE void score(const Head *h, const floats *queries, floats *scores, size first, const int count,
+                  const int vectors, const size row, const size head_size) {
     floats sums[8][TILE_VECTORS] = {0};
-    const float *term = a.data + first * a.across, *next = a.next + first * terms;
-    for (size j = 0; j < terms; j++, term += a.along, b += vectors) {
-        if (vectors == 1) __builtin_prefetch(next + j * count, 0, 2);
-        UNROLL for (int i = 0; i < count; i++) UNROLL for (int v = 0; v < vectors; v++)
-            sums[i][v] += term[i * a.across] * b[v];
+    const float *key = h->keys + first * row, *value = h->values + first * h->value_row;
+    _Pragma("GCC unroll 2") for (size d = 0; d < head_size; d++, queries += vectors) {
+        // A decode step waits for memory, so it fetches the values and the later keys meanwhile.
+        if (vectors == 1) __builtin_prefetch(d % 2 ? value + d * count : key + (2 * row + d) * count, 0, 2);
+        UNROLL for (int k = 0; k < count; k++) UNROLL for (int v = 0; v < vectors; v++)
+            sums[k][v] += key[k * row + d] * queries[v];
     }
-    UNROLL for (int i = 0; i < count; i++) UNROLL for (int v = 0; v < vectors; v++)
-        out[(first + i) * vectors + v] = sums[i][v];
+    UNROLL for (int k = 0; k < count; k++) UNROLL for (int v = 0; v < vectors; v++)
+        scores[(first + k) * vectors + v] = sums[k][v];
 }
 
-INLINE void product(Left a, const floats *b, size terms, floats *out, size count,
-                    const int vectors) {
-    const int most = vectors == 1 ? 8 : TILE_ROWS;
-    if (count < most)
-        for (size i = 0; i < count; i++) strip(a, b, terms, out, i, 1, vectors);
-    else  // The last strip overlaps the one before it.
-        for (size i = 0; i < count; i += most) strip(a, b, terms, out, least(i, count - most), most, vectors);
+// The output of `count` queries, from their weights [keys, width]. It does the channels from `d`.
+INLINE void mix(const Head *h, const float *weights, size width, size keys, const float *totals,
+                float *output, size d, const int count, const size channels) {
+    floats sums[MIXED_ROWS][MIXED_VECTORS] = {0};
+    const float *value = h->values + d;
+    for (size k = 0; k < keys; k++, value += h->value_row, weights += width)
+        UNROLL for (int v = 0; v < MIXED_VECTORS; v++) {
+            floats part = load(value + v * LANES, channels - v * LANES);
+            UNROLL for (int q = 0; q < count; q++) sums[q][v] += weights[q] * part;
+        }
+    UNROLL for (int q = 0; q < count; q++) UNROLL for (int v = 0; v < MIXED_VECTORS; v++)
+        store(output + q * h->task->output.row + d + v * LANES, channels - v * LANES,
+              sums[q][v] * (1 / totals[q]));
+}
+
+static void mix_block(const Head *h, const float *weights, size width, size keys, const float *totals,
+                      size first, size count) {
+    const Attention *t = h->task;
+    const size whole = MIXED_VECTORS * LANES;
+    float *output = t->output.data + h->number * t->output.head + first * t->output.row;
+    for (size q = 0, rows; q < count; q += rows, output += rows * t->output.row) {
+        size tiles = (count - q + MIXED_ROWS - 1) / MIXED_ROWS, d = 0;
+        rows = (count - q + tiles - 1) / tiles;
+        for (; d + whole <= t->head_size; d += whole) UNROLL for (int n = 1; n <= MIXED_ROWS; n++)
+            if (n == rows) mix(h, weights + q, width, keys, totals + q, output, d, n, whole);
+        for (size r = 0; d < t->head_size && r < rows; r++)
+            mix(h, weights + q + r, width, keys, totals + q + r, output + r * t->output.row, d, 1,
+                t->head_size - d);
+    }
 }
 
 // Adds DeBERTa's two terms for the distance between a query and a key, to one vector of queries.
@@ -46,12 +68,12 @@ INLINE void add_distances(const Head *h, size query, const floats *queries, floa
                           size first, const int count, const int vectors) {
     const Attention *t = h->task;
     size at = h->number * t->distance_keys.head + query - first;
-    const float *key = h->by_key.data + first * h->by_key.across;
+    const float *key = h->keys + first * h->key_row;
     floats by_query[4] = {0}, by_key[4] = {0};
     for (size d = 0; d < t->head_size; d++, at += t->distance_keys.row)
         UNROLL for (int k = 0; k < count; k++) {
             by_query[k] += queries[d * vectors] * AT(t->distance_keys.data + at - k);
-            by_key[k] += key[k * h->by_key.across + d] * AT(t->distance_queries.data + at - k);
+            by_key[k] += key[k * h->key_row + d] * AT(t->distance_queries.data + at - k);
         }
     UNROLL for (int k = 0; k < count; k++)
         scores[(first + k) * vectors] += by_query[k] + by_key[k] * t->scale;
@@ -62,8 +84,8 @@ INLINE void block(const Head *h, size first, const int vectors) {
     size head_size = t->head_size, padded = (head_size + LANES - 1) / LANES * LANES;
     size count = least(vectors * LANES, t->query_count - first);
     size keys = t->is_causal ? first + count : t->key_count;
-    floats *queries = (floats *)h->scratch, *mixed = queries + padded * vectors;  // [padded, vectors]
-    floats *scores = mixed + padded * vectors, square[LANES];                     // [keys, vectors]
+    floats *queries = (floats *)h->scratch, square[LANES];  // [padded, vectors]
+    floats *scores = queries + padded * vectors;            // [keys, vectors]
 
     const float *given = t->queries.data + h->number * t->queries.head + first * t->queries.row;
     for (int v = 0; v < vectors; v++)
@@ -73,7 +95,14 @@ INLINE void block(const Head *h, size first, const int vectors) {
             transpose(square);
             for (int i = 0; i < LANES; i++) queries[(d + i) * vectors + v] = square[i];
         }
-    product(h->by_key, queries, head_size, scores, keys, vectors);
+    const int most = vectors == 1 ? 8 : TILE_ROWS;
+    for (size k = 0; k < keys; k += keys < most ? 1 : most) {
+        size at = least(k, keys - most);  // The last keys overlap those before them.
+        if (keys < most) score(h, queries, scores, k, 1, vectors, h->key_row, head_size);
+        else if (h->key_row == USUAL_SIZE && head_size == USUAL_SIZE)
+            score(h, queries, scores, at, most, vectors, USUAL_SIZE, USUAL_SIZE);
+        else score(h, queries, scores, at, most, vectors, h->key_row, head_size);
+    }
     for (int v = 0; t->distance_keys.data && v < vectors; v++) {
         size k = 0, query = first + v * LANES;
         for (; k + 4 <= keys; k += 4) add_distances(h, query, queries + v, scores + v, k, 4, vectors);
@@ -86,28 +115,18 @@ INLINE void block(const Head *h, size first, const int vectors) {
     for (int i = 0; i < LANES; i++) lane[i] = i;
     for (int v = 0; v < vectors; v++) peaks[v] = each(-INFINITY);
     for (size k = 0; k < keys; k++) UNROLL for (int v = 0; v < vectors; v++) {
-        floats score = scores[k * vectors + v];
+        floats sum = scores[k * vectors + v];
         size query = first + v * LANES;
         if (bias.data)
-            score += load(bias.data + h->number * bias.head + k * bias.row + query, count - v * LANES);
-        if (is_causal) score = either(lane < (float)(k - query), each(-INFINITY), score);
-        peaks[v] = larger(scores[k * vectors + v] = score, peaks[v]);
+            sum += load(bias.data + h->number * bias.head + k * bias.row + query, count - v * LANES);
+        if (is_causal) sum = either(lane < (float)(k - query), each(-INFINITY), sum);
+        peaks[v] = larger(scores[k * vectors + v] = sum, peaks[v]);
     }
     for (size k = 0; k < keys; k++) UNROLL for (int v = 0; v < vectors; v++) {
         floats gap = scores[k * vectors + v] - peaks[v];  // Tiny weights would make denormals.
         totals[v] += scores[k * vectors + v] = exponential(gap, -40);
     }
-    product(h->by_value, scores, keys, mixed, head_size, vectors);
-
-    float *output = t->output.data + h->number * t->output.head + first * t->output.row;
-    for (int v = 0; v < vectors; v++)
-        for (size d = 0; d < head_size; d += LANES) {
-            floats share = 1 / totals[v];
-            for (int i = 0; i < LANES; i++) square[i] = mixed[(d + i) * vectors + v] * share;
-            transpose(square);
-            for (size i = 0, q = v * LANES; i < LANES && q < count; i++, q++)
-                store(output + q * t->output.row + d, head_size - d, square[i]);
-        }
+    mix_block(h, (float *)scores, vectors * LANES, keys, (float *)totals, first, count);
 }
 
 // Rows that lie a multiple of the page size apart evict each other from the cache.
@@ -124,14 +143,13 @@ static void attend_head(const Attention *t, size number, float *scratch) {
     size count = t->key_count, width = t->head_size, key_row = t->keys.row, value_row = t->values.row;
     const float *keys = t->keys.data + number / t->group * t->keys.head;
     const float *values = t->values.data + number / t->group * t->values.head;
-    const float *next = keys + t->keys.head;
     if (t->query_count > LANES && key_row != width) {
-        float *room = scratch + (2 * (width + LANES) + count) * WIDE;
+        float *room = scratch + (width + LANES + count) * WIDE;
         keys = gathered(keys, key_row, count, width, room);
-        next = values = gathered(values, value_row, count, width, room + count * width);
+        values = gathered(values, value_row, count, width, room + count * width);
         key_row = value_row = width;
     }
-    Head head = {t, number, {keys, key_row, 1, values}, {values, 1, value_row, next}, scratch};
+    Head head = {t, number, keys, values, key_row, value_row, scratch};
     for (size first = 0; first < t->query_count; first += WIDE) {
         size left = t->query_count - first;
         if (left > WIDE - LANES) block(&head, first, TILE_VECTORS);
@@ -141,7 +159,7 @@ static void attend_head(const Attention *t, size number, float *scratch) {
 }
 
 size attention_scratch(size key_count, size head_size) {
-    return (2 * (head_size + LANES) + key_count) * WIDE + (2 * key_count * head_size + 31) / 16 * 16;
+    return (head_size + LANES + key_count) * WIDE + (2 * key_count * head_size + 31) / 16 * 16;
 }
 
 typedef struct {

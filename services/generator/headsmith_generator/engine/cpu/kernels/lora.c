@@ -4,8 +4,6 @@
 #include "kernels.h"
 
 #define ADAPTED_ROWS 8  // Rows that share one pass over an update's weights.
-// With many adapters in a batch, their weights come from memory. They are fetched this far ahead.
-#define AHEAD 1024
 
 typedef struct {
     const Layer *layer;
@@ -23,8 +21,6 @@ INLINE void adapt_tile(const Layer *layer, const LowRank *update, const float *i
     for (size k = 0; k < update->rank; k++) {
         floats sums[ADAPTED_ROWS] = {0};
         for (size i = 0; i < inputs; i += LANES) {
-            __builtin_prefetch(update->down + k * inputs + i + AHEAD);
-            __builtin_prefetch(update->up + k * outputs + least(i, outputs), 0, 2);
             floats down = load(update->down + k * inputs + i, inputs - i);
             UNROLL for (int r = 0; r < rows; r++)
                 sums[r] += down * load(input + r * inputs + i, inputs - i);
@@ -39,7 +35,6 @@ INLINE void adapt_tile(const Layer *layer, const LowRank *update, const float *i
     for (size i = 0; i < outputs; i += LANES) {
         floats sums[ADAPTED_ROWS] = {0};
         for (size k = 0; k < update->rank; k++) {
-            __builtin_prefetch(update->up + k * outputs + i + AHEAD / update->rank * 2);
             floats up = load(update->up + k * outputs + i, outputs - i);
             UNROLL for (int r = 0; r < rows; r++) sums[r] += up * low[k][r];
         }

@@ -42,15 +42,19 @@ INLINE ints dot(ints sum, const ints *inputs, const ints *weights) {
     return sum;
 }
 #elif defined(__AVX2__)
+#if defined(__AVX512BW__)
+#define X86(name, a, b) _mm512_##name((__m512i)(a), (__m512i)(b))
+#else
+#define X86(name, a, b) _mm256_##name((__m256i)(a), (__m256i)(b))
+#endif
 // Four products meet in 16 bits, which saves a quarter of the work: 4 × 126 × 63 < 32768.
 enum { FOURS = 2, LEVELS = 63, OFFSET = LEVELS };
 INLINE ints dot(ints sum, const ints *inputs, const ints *weights) {
-    ints one, other;  // In assembly, which serves both widths and keeps the sums in registers.
-    __asm__("vpmaddubsw %4, %3, %1; vpmaddubsw %6, %5, %2; vpaddw %2, %1, %1;"
-            "vpmaddwd %7, %1, %1; vpaddd %1, %0, %0"
-            : "+v"(sum), "=&v"(one), "=&v"(other)
-            : "v"(inputs[0]), "vm"(weights[0]), "v"(inputs[1]), "vm"(weights[1]),
-              "v"(0x00010001 + (ints){0}));
+    typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
+    shorts narrow = (shorts)X86(maddubs_epi16, inputs[0], weights[0]) +
+                    (shorts)X86(maddubs_epi16, inputs[1], weights[1]);
+    sum += (ints)X86(madd_epi16, narrow, 1 + (shorts){0});
+    __asm__("" : "+v"(sum));  // Keeps it in a register.
     return sum;
 }
 #else

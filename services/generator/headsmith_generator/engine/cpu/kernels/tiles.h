@@ -5,6 +5,11 @@
 
 #define PANEL (TILE_VECTORS * LANES)  // Output columns that are computed together.
 #define BLOCK_ROWS 256                // Rows that stay in the cache while the panels go by.
+#if LANES == 8
+#define ALONG_A_LINE UNROLL  // It gains a sixth with AVX2's small tile.
+#else
+#define ALONG_A_LINE _Pragma("GCC unroll 2")
+#endif
 
 int start(void) { return 1; }
 INLINE void begin_tiles(void) {}
@@ -16,7 +21,7 @@ INLINE void tile(const Product *p, size row, size column, const int rows, const 
     const int8_t *weights = p->layer->weights + column * depth, *bytes = bytes_of(p, row);
     ints sums[TILE_ROWS][TILE_VECTORS] = {0};
     for (size line = 0; line < depth; line += 64, bytes += GROUP * 64)
-        _Pragma("GCC unroll 2") for (int i = 0; i < 64; i += 4 * FOURS, weights += 4 * FOURS * LANES) {
+        ALONG_A_LINE for (int i = 0; i < 64; i += 4 * FOURS, weights += 4 * FOURS * LANES) {
             ints panel[TILE_VECTORS][FOURS], inputs[FOURS];
             UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
                 const int8_t *stream = weights + v * LANES * depth;
@@ -38,10 +43,9 @@ INLINE void tile(const Product *p, size row, size column, const int rows, const 
 }
 
 INLINE void multiply_panel(const Product *p, size first, size end, size column) {
-    for (size row = first; row < end; row += TILE_ROWS)
-        UNROLL for (int rows = 1; rows <= TILE_ROWS; rows++) {
-            if (rows != least(TILE_ROWS, end - row)) continue;
-            if (row == first) tile(p, row, column, rows, 1);
-            else tile(p, row, column, rows, 0);
-        }
+    size row = first;
+    if (row + TILE_ROWS <= end) tile(p, row, column, TILE_ROWS, 1), row += TILE_ROWS;
+    for (; row + TILE_ROWS <= end; row += TILE_ROWS) tile(p, row, column, TILE_ROWS, 0);
+    UNROLL for (int rows = 1; rows < TILE_ROWS; rows++)
+        if (rows == end - row) tile(p, row, column, rows, 1);
 }
