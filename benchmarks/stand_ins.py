@@ -52,9 +52,8 @@ class CopyingModel(HeadlineModel):
         previous, self._rows, cells = self._rows, [], []
         rows = zip(tokens.tolist(), parents.tolist(), slots.tolist(), strict=True)
         for row, (token, parent, slot) in enumerate(rows):
-            if parent < 0:
-                left = []
-            else:
+            left = list[int]()
+            if parent >= 0:
                 left = previous[parent][1:] or self._runs[slot].get(token, [self.end_token])
             self._rows.append(left)
             cells += [(row, each) for each in left[:1] or self._runs[slot]]

@@ -33,6 +33,9 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [each for name, each in own.items() if name not in groups]
     parameters += [each for fields in groups.values() for each in fields.values()]
     parameters.append(Parameter("config", Parameter.KEYWORD_ONLY, default=None, annotation=Config))
+    for each in parameters:
+        for option in getattr(each.annotation, "__metadata__", ()):
+            option.case_sensitive = False  # For a flag that takes one of several words.
     keywords = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters]
     run.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -1,7 +1,9 @@
 """Made-up archives, in which no two articles are alike unless a test makes them so."""
 
+import io
 import json
 import random
+import zipfile
 from datetime import UTC, datetime, timedelta
 
 import pyarrow.parquet as pq
@@ -35,3 +37,11 @@ def write_json_lines(path, archive):
 
 def rows_of(corpus):
     return {split: pq.read_table(corpus / split).to_pylist() for split in SPLITS}
+
+
+def zipped(members, compression=zipfile.ZIP_DEFLATED):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", compression) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return content.getvalue()

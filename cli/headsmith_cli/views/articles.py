@@ -13,7 +13,7 @@ _EXCERPT_CHARACTERS = 600
 
 def show_articles(entries: Iterable[Entry], as_json: bool) -> int:
     """Print each article or fault, and return the exit status."""
-    status = 0
+    status, has_text = 0, False
     for entry in entries:
         if isinstance(entry, Rejected):
             report(f"{entry.place}: {entry.cause}")
@@ -22,7 +22,8 @@ def show_articles(entries: Iterable[Entry], as_json: bool) -> int:
         if entry.warning:
             report(f"{entry.place}: {entry.warning}")
         print(_as_json(entry) if as_json else _as_text(entry))
-    return status
+        has_text |= bool(entry.article.text)
+    return status if has_text else BAD_INPUT
 
 
 def _as_json(found: ArticleEntry) -> str:

@@ -60,6 +60,13 @@ class GeneratorOptions:
     extra_models: tuple[str, ...] = ()  # For languages that the main model does not declare.
     workers: int | None = 0  # Processes for text work. None chooses by the device.
 
+    def __post_init__(self) -> None:
+        """People type these words in any letter case."""
+        for name in ("device", "precision", "verifier"):
+            word = (getattr(self, name) or "").lower()
+            if name != "verifier" or word == NO_VERIFIER:
+                object.__setattr__(self, name, word)
+
 
 @dataclass(frozen=True)
 class PublishOptions:

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 import structlog
+from joblib import cpu_count
 from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
@@ -19,7 +20,6 @@ from headsmith_generator.versions.router import Route, VersionRouter
 from headsmith_generator.versions.store_watcher import StoreWatcher
 from headsmith_generator.workers.pool import WorkerPool
 from headsmith_generator.writers.base import Writer
-from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.folder import MANIFEST
 from headsmith_shared.models.loader import LoadedModel, open_model
@@ -119,7 +119,7 @@ class GeneratorService(Service):
             return self._options.workers
         # On a CPU, the models take nearly all of a request's time.
         is_on_gpu = self.router.current.details.get("device", "").startswith("cuda")
-        return min(usable_cpus() - 1, _MOST_WORKERS) if is_on_gpu else 0
+        return min(cpu_count() - 1, _MOST_WORKERS) if is_on_gpu else 0
 
     async def failure(self) -> None:
         done, _ = await asyncio.wait(self._failures, return_when=asyncio.FIRST_COMPLETED)

@@ -12,7 +12,8 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
-from headsmith_shared.cpus import usable_cpus
+from joblib import cpu_count
+
 from headsmith_shared.errors import needing_extra, validating
 from headsmith_trainer.child_process import Caller, OnProgress, run_in_child
 from headsmith_trainer.corpus.options import CorpusOptions
@@ -81,7 +82,7 @@ def prepare_corpus(
     """
     with validating():
         checked = CorpusOptions(**options)
-    job = partial(_prepare, archive, out, checked, overwrite, workers or usable_cpus(), ray_address)
+    job = partial(_prepare, archive, out, checked, overwrite, workers or cpu_count(), ray_address)
     return run_in_child(job, progress, stop)
 
 

@@ -7,7 +7,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from headsmith_shared.cpus import usable_cpus
+from joblib import cpu_count
+
 from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_trainer.child_process import Caller, Progress, Stopped
 from headsmith_trainer.ray_session import LOCAL, ray_session
@@ -42,7 +43,7 @@ def _train(run: Run, caller: Caller) -> None:
     uri = run.recipe.mlflow_uri or os.environ.get("MLFLOW_TRACKING_URI")
     tracker = Tracker(uri, run, caller.note) if uri else None
     caller.status("Starting Ray")
-    with ray_session(run.recipe.ray_address, usable_cpus()):
+    with ray_session(run.recipe.ray_address, cpu_count()):
         # These import Ray, which reads the session's environment variables on import.
         from headsmith_trainer.cluster.launch import train_on_ray
         from headsmith_trainer.cluster.resources import placement_on_cluster, require_shared

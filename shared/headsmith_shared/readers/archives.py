@@ -12,7 +12,8 @@ from typing import IO
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.detection import read_format
 from headsmith_shared.readers.entries import Record, Rejected, Unreadable
-from headsmith_shared.readers.formats import xlsx
+from headsmith_shared.readers.fields import entry
+from headsmith_shared.readers.formats import docx, substack, xlsx
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
@@ -157,25 +158,34 @@ def _read_zip(
     if xlsx.WORKBOOK_PART in names:
         yield from xlsx.read(source.name, file, source.options)
         return
+    if any(map(docx.MAIN_PART.fullmatch, names)):
+        parsed = (e for e in archive.infolist() if not e.filename.startswith(docx.NOT_PARSED))
+        if sum(each.file_size for each in parsed) > source.options.max_record_bytes:
+            raise Unreadable(f"its text unpacks to {source.options.too_large}")
+        yield entry(source.name, source.options, docx.fields, file)
+        return
     if "[Content_Types].xml" in names or "mimetype" in names:
-        raise Unreadable(
-            "cannot be read, because it is an office document: save it as xlsx or text"
-        )
+        raise Unreadable("is an office document of another kind: save it as docx or xlsx")
 
+    root = zipfile.Path(archive)
+    folders = (each.removesuffix(substack.INDEX) for each in names if each.endswith(substack.INDEX))
+    exports = [each for each in folders if substack.is_export(root / each if each else root)]
+    covered = tuple(folder + each for folder in exports for each in substack.COVERED)
     for member in sorted(archive.infolist(), key=lambda member: member.filename):
-        name = f"{source.name}/{member.filename}"
-        if member.is_dir() or any(map(is_hidden, PurePosixPath(member.filename).parts)):
+        name, parts = f"{source.name}/{member.filename}", PurePosixPath(member.filename).parts
+        if member.is_dir() or any(map(is_hidden, parts)) or member.filename.startswith(covered):
             continue
         if asset := as_asset(name):
             yield asset
         elif member.flag_bits & 1:
             yield Rejected(name, "is protected by a password")
         else:
-            opener = partial(_open_member, name, archive, member, source.options)
+            path = zipfile.Path(archive, member.filename)
+            opener = partial(_open_member, name, path, member, source.options)
             yield from read_packed(name, opener, expansion, layers + 1)
 
 
 def _open_member(
-    name: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo, options: ReadOptions
+    name: str, path: zipfile.Path, member: zipfile.ZipInfo, options: ReadOptions
 ) -> Source:
-    return Source(name, archive.open(member).read, options)
+    return Source(name, path.root.open(member).read, options, path)

@@ -3,29 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.entries import Fields, Unreadable
 from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.storage.files import read_toml
 from headsmith_shared.text.words import fold
 
-# Names are in order of preference, and are compared without case, spaces or punctuation.
-_USUAL_NAMES = {
-    "title": "headline title posttitle heading",
-    "lead": "lead ingress standfirst lede intro",
-    "body": "body text content bodyhtml bodytext articlebody articletext fulltext postcontent "
-    "contenthtml contenttext article story html",
-    "date": "published publishedat publisheddate publishdate publicationdate datepublished pubdate "
-    "date postdate datetime timestamp createdat created",
-    "brand": "brand publication publisher outlet site",
-    "id": "id articleid storyid postid guid uuid",
-    "url": "url link permalink",
-    "status": "status poststatus pubstatus state",
-    "draft": "draft isdraft",
-    "is_published": "published ispublished",
-    "pretrain_only": "pretrainonly",
-}
+_USUAL_NAMES = read_toml(Path(__file__).with_name("usual_names.toml"))
 
 
 def fields_of_names(names: Iterable[object], options: ReadOptions) -> dict[str, list[int]]:

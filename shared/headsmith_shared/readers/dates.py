@@ -2,16 +2,14 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
-from dateutil import parser
-
+_LANGUAGES = "en da de es et fi fr id it nb nl pl pt ru sv tr uk".split()
 _NUMERIC = re.compile(r"(?<![\d:./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
-_NAMED_MONTH = re.compile(r"\b(\d{1,2})\.? (?:de )?([^\W\d]{3,})\.? (?:de )?(\d{4}\b(?: \d.*)?)")
-_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
-_LANGUAGES = "da de es et fi fr id it nb nl pl pt ru sv tr uk".split()
+_RFC_822 = re.compile(r"[\w, ]+ \d\d?:\d\d(:\d\d)? ([+-]\d{4}|GMT)( \d{4})?")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
@@ -20,12 +18,14 @@ def parse_date(value: object, order: str | None) -> datetime | None:
 
     Returns None for an empty value, and raises `ValueError` for an invalid or ambiguous one.
     """
+    text = str(value).strip()
+    # MySQL, and so WordPress, writes "no date" as zeros.
+    if text.lower() in ("", "0", "none", "nan", "nat", "null") or text.startswith("0000"):
+        return None
     try:
-        moment = _parse(value.strip() if isinstance(value, str) else value, order)
-        if moment is None:
-            return None
+        moment = _parse(text[:100], order)
         moment = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
-    except (OverflowError, OSError, parser.ParserError):
+    except (OverflowError, OSError):
         raise ValueError("is not a date") from None
     # A mistyped future date would put the article among the newest for good.
     if moment > datetime.now(UTC) + timedelta(days=366):
@@ -33,68 +33,44 @@ def parse_date(value: object, order: str | None) -> datetime | None:
     return moment
 
 
-def _parse(value: object, order: str | None) -> datetime | None:
-    if isinstance(value, datetime):
-        return value
-    if isinstance(value, date):
-        return datetime.combine(value, time())
-    text = str(value)
-    # MySQL, and so WordPress, writes "no date" as zeros.
-    if value is None or text.lower() in ("", "0", "nan", "nat", "null") or text.startswith("0000"):
-        return None
-    if len(text) > 64:
-        raise ValueError("is not a date")
+def _parse(text: str, order: str | None) -> datetime:
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
         return _SPREADSHEET_EPOCH + timedelta(days=float(text))
     if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{13}(\.0)?", text):
         return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+    # dateparser takes longer over a date than we do over an article, so the standards go first.
     with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    if (named := _NAMED_MONTH.search(text)) and (month := _english_month(named[2].lower())):
-        text = f"{named[1]} {month} {named[3]}"
-    if re.match(r"(\w{3},? )?\d{1,2} \w{3} \d{2,4} \d{1,2}:\d\d(:\d\d)?( (?![AP]M)\S+)?$", text):
-        with suppress(ValueError):
+        if _RFC_822.fullmatch(text):
             return parsedate_to_datetime(text)
-
-    numeric = _NUMERIC.search(text)
-    day_first = numeric is not None and _is_day_first(numeric, order)
-    # Parsing with two different defaults reveals whether the text leaves out a part.
-    one, other = (
-        parser.parse(
-            text, default=datetime(year, month, month), dayfirst=day_first, tzinfos=_offset_only
-        )
-        for year, month in ((2000, 1), (2004, 3))
-    )
-    if one != other:
-        raise ValueError("lacks a day, month or year")
-    return one
+        return datetime.fromisoformat(re.sub(r"^\d{8}(?=\d{4})", r"\g<0>T", text))
+    if not (moment := _written_date(text, _order_in(text, order))):
+        raise ValueError("is not a date, or lacks its day, month or year")
+    return moment
 
 
-@lru_cache(maxsize=256)
-def _english_month(name: str) -> str | None:
-    """Translate a month's name into English. Returns None if it is English already or ambiguous."""
-    if parser.parserinfo().month(name):
-        return None
-    import dateparser  # It is slow to import and to run, which is why results are cached.
-
-    readings = [dateparser.parse(f"15 {name} 2001", languages=[each]) for each in _LANGUAGES]
-    months = {each.month for each in readings if each and (each.day, each.year) == (15, 2001)}
-    return _MONTHS[months.pop() - 1] if len(months) == 1 else None
-
-
-def _is_day_first(numeric: re.Match[str], order: str | None) -> bool:
-    first, second = int(numeric[1]), int(numeric[3])
-    if order:
-        return order == "dmy"
-    if numeric[2] == "-" and len(numeric[4]) == 2:
+def _order_in(text: str, given: str | None) -> str:
+    """A library would guess at 02/03/2024, and put some articles in the wrong month."""
+    if not (numeric := _NUMERIC.search(text)):
+        return "YMD" if re.match(r"\d{4}", text) else "DMY"
+    first, mark, second = int(numeric[1]), numeric[2], int(numeric[3])
+    if given:
+        return given.upper()
+    if mark == "-" and len(numeric[4]) == 2:
         raise ValueError("could be year first or year last: pass --date-order, if it is last")
-    if numeric[2] == "." or first > 12:
-        return True
-    if second > 12 or first == second:
-        return False
-    raise ValueError("could be day first or month first: pass --date-order dmy or mdy")
+    if mark != "." and first != second and max(first, second) <= 12:
+        raise ValueError("could be day first or month first: pass --date-order dmy or mdy")
+    return "DMY" if second <= 12 else "MDY"
 
 
-def _offset_only(_zone_name: str | None, offset: int | None) -> int:
-    """Ignore zone names: "CST" is ambiguous, and a few hours do not matter to a split by date."""
-    return offset or 0
+@lru_cache(maxsize=4096)
+def _written_date(text: str, order: str) -> datetime | None:
+    moment: datetime | None = _parser(order).get_date_data(text).date_obj
+    return moment
+
+
+@cache
+def _parser(order: str) -> Any:
+    from dateparser.date import DateDataParser  # It is slow to import.
+
+    settings: Any = {"DATE_ORDER": order, "STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
+    return DateDataParser(_LANGUAGES, use_given_order=True, settings=settings)

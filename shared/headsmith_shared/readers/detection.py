@@ -7,38 +7,29 @@ from headsmith_shared.readers.formats import (
     atom,
     delimited,
     html_page,
+    iptc_xml,
     json_file,
     markdown,
-    newsml_g2,
-    nitf,
     other_xml,
     parquet,
     plain_text,
     rss,
+    substack,
     wikiextractor,
     wxr,
 )
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.cleaner import is_binary
 
-# More specific formats come first: WXR is also RSS, and NewsML may contain NITF.
+# More specific formats come first: WXR is also RSS.
 _TEXT_FORMATS = (
-    (wxr.recognises, wxr.read),
-    (rss.recognises, rss.read),
-    (atom.recognises, atom.read),
-    (html_page.recognises, html_page.read),
-    (newsml_g2.recognises, newsml_g2.read),
-    (nitf.recognises, nitf.read),
-    (wikiextractor.recognises, wikiextractor.read),
-    (other_xml.recognises, other_xml.read),
-    (json_file.recognises, json_file.read),
-    (delimited.recognises, delimited.read),
-    (markdown.recognises, markdown.read),
+    *(substack, wxr, rss, atom, html_page, iptc_xml, wikiextractor, other_xml, json_file),
+    *(delimited, markdown),
 )
 _UNSUPPORTED = {
     b"%PDF-": "a PDF",
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file: save it as xlsx, CSV or text",
-    b"{\\rtf": "RTF: save it as text",
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file: save it as docx, xlsx or CSV",
+    b"{\\rtf": "RTF: save it as docx or text",
     b"BZh9": "bzip2: unpack it, or use gzip",
     b"\xfd7zXZ": "xz: unpack it, or use gzip",
 }
@@ -60,5 +51,5 @@ def read_format(source: Source) -> Iterator[Record]:
         if mapping.format == "json" and source.opening[0] in "[{":
             return json_file.read(source)
         raise Unreadable(f"is not {mapping.format.upper()}, which the mapping describes")
-    read = next((read for recognises, read in _TEXT_FORMATS if recognises(source)), plain_text.read)
-    return read(source)
+    read = next((each.read for each in _TEXT_FORMATS if each.recognises(source)), plain_text.read)
+    return iter(read(source))

@@ -5,8 +5,17 @@ from copy import deepcopy
 from xml.sax.saxutils import escape
 
 from lxml import etree
+from lxml.html import HtmlElement
 
-from headsmith_shared.readers.xml_records import Element
+from headsmith_shared.readers.entries import Unreadable
+from headsmith_shared.readers.options import ReadOptions
+
+Element = etree._Element
+
+
+def check_depth(record: Element, options: ReadOptions) -> None:
+    if record.xpath("boolean(." + "/*" * options.max_depth + ")"):
+        raise Unreadable(options.too_deep)
 
 
 def without_namespaces(record: Element) -> Element:
@@ -26,15 +35,12 @@ def text_of(element: Element | None) -> str:
     return "" if element is None else "".join(map(str, element.itertext())).strip()
 
 
-def first_text(record: Element, *paths: str) -> str:
-    """The text of the first of these XPaths that finds any."""
-    return next(filter(None, (str(record.xpath(f"string({path})")).strip() for path in paths)), "")
-
-
 def markup_of(element: Element | None) -> str:
     """An element's content as HTML or text, whether it is escaped markup or child elements."""
     if element is None or not len(element):
         return text_of(element)
+    if isinstance(element, HtmlElement):
+        return etree.tostring(element, method="html", encoding=str, with_tail=False)
     children = without_namespaces(deepcopy(element))
     # "c14n" writes <a/> as <a></a>, because an HTML parser would take <a/> as left open.
     parts = [

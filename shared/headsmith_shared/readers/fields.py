@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.dates import parse_date
-from headsmith_shared.readers.encoding import looks_misread
 from headsmith_shared.readers.entries import (
     ArticleEntry,
     Deferred,
@@ -17,6 +16,7 @@ from headsmith_shared.readers.entries import (
     Unreadable,
 )
 from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.rich_text import rich_text
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.article import Article
 
@@ -24,8 +24,9 @@ Raw = TypeVar("Raw")
 
 _UNPUBLISHED = re.compile(
     r"(?i)(?:\w+:)?(?:(?:auto-)?draft|pending|private|future|scheduled|trash|deleted|unpublished"
-    r"|withheld|embargoed|cancell?ed|killed)"
+    r"|withheld|embargoed|cancell?ed|killed|\w*trashed|false)"
 )
+_MISREAD = re.compile(r"\b[À-ÿ]{4,}\b")  # Cyrillic or Greek that was decoded as Windows-1252.
 
 
 def entry(location: str, options: ReadOptions, extract: Callable[[Raw], Fields], raw: Raw) -> Entry:
@@ -54,10 +55,10 @@ def _found(location: str, fields: Fields, options: ReadOptions) -> ArticleEntry:
         raise Unreadable(options.too_large)
     date, warning = None, ""
     try:
-        date = parse_date(fields.get("date"), options.date_order)
+        date = parse_date(_unwrapped(fields.get("date")), options.date_order)
     except ValueError as error:
         warning = f"left undated: {shorten(fields['date'], 40)!r} {error}"
-    if looks_misread(texts["body"]):
+    if not texts["body"].isascii() and len(_MISREAD.findall(texts["body"], 0, 2000)) > 1:
         warning = "its text looks garbled: name the file's encoding with --encoding"
     article = Article(
         title=texts["title"],
@@ -84,24 +85,28 @@ def _is_draft(fields: Fields) -> bool:
     )
 
 
-def _text(name: str, value: object) -> str:
+def _unwrapped(value: Any) -> Any:
+    """Many APIs wrap a value in an object or a list, as in [{"value": "2024-03-02"}]."""
+    if isinstance(value, list) and len(value) == 1:
+        return _unwrapped(value[0])
+    if isinstance(value, Mapping):
+        keys = (key for key in ("name", "$oid", "$date") if key in value)
+        return rich_text(value) or next(map(value.get, keys), None)
+    return value
+
+
+def _text(name: str, value: Any) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
+    elif isinstance(value, list | Mapping):
+        value = rich_text(value) if name in ("body", "lead") else _unwrapped(value)
+    if value is None or value != value:  # Data frames write a missing value as NaN.
+        return ""
     if isinstance(value, str):
         # JSON can hold a lone surrogate, which cannot be encoded, so it is dropped.
         return value if value.isascii() else value.encode(errors="ignore").decode()
-    if value is None or value != value:  # Data frames write a missing value as NaN.
-        return ""
-    if isinstance(value, list):  # A list of paragraphs.
+    if name in ("body", "lead"):
+        raise Unreadable(f"its {name} is not text")
+    if isinstance(value, list):
         return "\n\n".join(_text(name, each) for each in value)
-    if isinstance(value, Mapping):  # Many APIs, such as WordPress's, wrap text in an object.
-        for key in ("rendered", "html", "text", "value", *(("name", "$oid") * (name != "body"))):
-            if key in value:
-                return _text(name, value[key])
-        if "type" in value and "content" not in value and "children" not in value:
-            return ""  # A block with no words in it, such as a picture.
-    elif name not in ("body", "lead"):
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    if name in ("brand", "id", "url"):
-        return ""
-    raise Unreadable(f"its {name} is not text")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from headsmith_shared.readers.archives import Expansion, as_asset, is_hidden, read_packed
 from headsmith_shared.readers.entries import ArticleEntry, Deferred, Entry, Record, Rejected
+from headsmith_shared.readers.formats import substack
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.cleaner import clean_article
@@ -25,11 +25,11 @@ def parse_and_clean(record: Record) -> Entry:
     This is the slow half of reading, and can run in a worker process.
     """
     entry = record.read() if isinstance(record, Deferred) else record
-    return (
-        replace(entry, article=clean_article(entry.article))
-        if isinstance(entry, ArticleEntry)
-        else entry
-    )
+    if not isinstance(entry, ArticleEntry):
+        return entry
+    if not ((article := clean_article(entry.article)).text or article.title):
+        return Rejected(entry.place, "has no text")
+    return ArticleEntry(entry.place, article, entry.warning if article.text else "has only a title")
 
 
 def list_files(path: str) -> Iterator[str | Rejected]:
@@ -54,8 +54,10 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path | Rejected]:
         yield Rejected(_printable(str(folder)), error.strerror or "cannot be listed")
         return
     is_corpus = {CORPUS_REPORT, CORPUS_REJECTS} <= {path.name for path in paths}
+    covered = (CORPUS_REPORT, CORPUS_REJECTS) * is_corpus
+    covered += substack.COVERED * substack.is_export(folder)
     for path in paths:
-        if is_hidden(path.name) or (is_corpus and path.name in (CORPUS_REPORT, CORPUS_REJECTS)):
+        if is_hidden(path.name) or f"{path.name}/".startswith(covered):
             continue
         if path.is_dir():
             yield from _walk(path, seen) if path.resolve() not in seen else ()

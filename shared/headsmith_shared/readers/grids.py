@@ -6,11 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from headsmith_shared.errors import unreadable
-from headsmith_shared.readers.encoding import STRAY_BYTES, detect_encoding
+from headsmith_shared.readers.encoding import decode
 from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.formats.delimited import DELIMITERS
 from headsmith_shared.readers.formats.xlsx import open_sheets
-from headsmith_shared.readers.source import HEAD_BYTES
 from headsmith_shared.readers.tables import HEADER_SEARCH_ROWS, cell_texts
 
 Rows = list[tuple[int, list[str]]]  # Rows have the numbers that a spreadsheet program shows.
@@ -23,10 +22,6 @@ class Grid:
     name: str  # The file's name, followed by the sheet's if it is a workbook.
     header: list[str]
     rows: Rows  # The non-blank rows below the header, padded to its width.
-
-
-def decode(content: bytes) -> str:
-    return content.decode(detect_encoding(content[:HEAD_BYTES]), STRAY_BYTES).lstrip("\ufeff")
 
 
 def grids_in(name: str, content: bytes, is_header: Callable[[list[str]], bool]) -> list[Grid]:

@@ -1,36 +1,33 @@
-"""Splitting JSON into records, so that a file can be of any size and survive an invalid record."""
+"""Parsing JSON, whole or one record at a time."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from headsmith_shared.readers.encoding import HEAD_BYTES
 from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.options import ReadOptions
-from headsmith_shared.readers.scanner import Scanner
-from headsmith_shared.readers.source import NumberedText, Source
+from headsmith_shared.readers.source import Source
 
-Keys = tuple[str, ...]
-
-_STRUCTURE = re.compile(r'"([^"\\\n]{1,80})"\s{0,40}:|["{}\[\]]')
-# A string that lost its closing quote ends with its line, or where the next record begins.
-_IN_STRING = re.compile(r'\\.|["\n]|\}(?=, ?\{"([^"\\\n]{1,80})":)')
+_DECODER = json.JSONDecoder(strict=False)
+_NEXT_ITEM, _BRACE = re.compile(r"[{\]]"), re.compile(r"[{}]")
+_LONGEST_MARK = 300
 
 
 def parse_json(text: str, options: ReadOptions) -> Any:
     try:
-        value = json.loads(text, strict=False)
+        value = _DECODER.decode(text)
     except RecursionError:
         raise Unreadable(options.too_deep) from None
     except ValueError as error:
         raise Unreadable(f"not valid JSON: {str(error).replace('line 1 ', '')}") from None
-    if text.count("[") + text.count("{") > options.max_depth:
-        level = [value]
-        for _ in range(options.max_depth):
-            inner = (each.values() if isinstance(each, dict) else each for each in level)
-            level = [each for group in inner for each in group if isinstance(each, dict | list)]
-        if level:
-            raise Unreadable(options.too_deep)
+    level = [value] if text.count("[") + text.count("{") > options.max_depth else []
+    for _ in range(options.max_depth if level else 0):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [each for group in inner for each in group if isinstance(each, dict | list)]
+    if level and isinstance(value, dict | list):
+        raise Unreadable(options.too_deep)
     return value
 
 
@@ -41,56 +38,68 @@ def is_json_lines(opening: str) -> bool:
     return not opens_a_document and any(line.lstrip("\ufeff").startswith("{") for line in lines[1:])
 
 
-def array_items(source: Source, holds_records: Callable[[Keys], bool]) -> Iterator[NumberedText]:
-    """Yield the unparsed objects in the arrays that `holds_records` selects by their keys.
+class ArrayItems:
+    """The text of each object in the arrays that a pattern opens, from a file of any size.
 
-    If the file is a series of concatenated objects, each of those is yielded.
+    Streaming parsers such as ijson stop at the first error, and we promise to read on. So the
+    standard parser finds where each object ends, and braces are counted only in a broken one.
     """
-    scanner = Scanner(source)
-    is_concatenated = source.opening.startswith("{") and re.search(r"\n\}\s*\{", source.opening)
-    path: list[tuple[str, str]] = []  # Each open bracket, with the key whose value it opens.
-    key = first_key = ""
-    record_depth, line, unmatched = None, 0, False
-    while mark := scanner.find(_STRUCTURE):
-        if mark[1]:
-            key, first_key = mark[1], first_key or mark[1]
-        elif mark[0] == '"':
-            if _skip_string(scanner, first_key if record_depth else None):
-                del path[record_depth:]
-        elif mark[0] in "[{":
-            if record_depth is None and mark[0] == "{":
-                keys = tuple(key for _, key in path if key)
-                if (path[-1][0] == "[" and holds_records(keys)) if path else is_concatenated:
-                    record_depth, line, first_key = len(path), scanner.start_record(mark), ""
-            path.append((mark[0], key if path and path[-1][0] == "{" else ""))
-            # Shallower nesting rejects only the record, when that is parsed.
-            if len(path) > 100 * source.options.max_depth:
-                raise Unreadable(source.options.too_deep)
-        else:
-            # Close everything up to the matching bracket, so that a missing "]" affects only its
-            # own record.
-            opener = "[" if mark[0] == "]" else "{"
-            inner = range(len(path) - 1, (record_depth or 0) - 1, -1)
-            at = next((at for at in inner if path[at][0] == opener), len(path))
-            unmatched |= at == len(path) and record_depth is None
-            del path[at:]
-        if len(path) == record_depth:
-            record_depth = None
-            yield line, scanner.end_record()
-    if path:
-        where = f"in the record that begins on line {line}" if record_depth is not None else "early"
-        raise Unreadable(f"the JSON ends {where}: the file is cut short, or lacks a bracket")
-    if unmatched:
-        raise Unreadable(f"its brackets do not match, so records after line {line} may be missed")
 
+    def __init__(self, source: Source) -> None:
+        self._source, self._text, self._at, self._line = source, "", 0, 1
 
-def _skip_string(scanner: Scanner, first_key: str | None) -> bool:
-    """Move past the end of a string.
+    def after(self, opening: re.Pattern[str]) -> Iterator[tuple[int, str | None]]:
+        """Each with its line. It is None if it is too large."""
+        while found := self._find(opening):
+            self._take(found.end())
+            while (found := self._find(_NEXT_ITEM)) and found[0] == "{":
+                self._take(found.start())
+                yield self._line, self._whole_object() or self._broken_object()
+            if not found and opening.pattern:
+                raise Unreadable(f"the JSON is cut short after line {self._line}")
+            if not found:
+                return
+            self._take(found.end())
 
-    Returns True if a stray quote made the string run into the next record, which is recognised by
-    its opening with `first_key`.
-    """
-    while (end := scanner.find(_IN_STRING)) and end[0] not in ('"', "\n"):
-        if first_key and end[1] == first_key:
-            return True
-    return False
+    def _whole_object(self) -> str | None:
+        limit = self._source.options.max_record_bytes
+        while True:
+            try:
+                end = _DECODER.raw_decode(self._text, self._at)[1]
+                return self._take(end) if end - self._at <= limit else None
+            except RecursionError:
+                raise Unreadable(self._source.options.too_deep) from None
+            except json.JSONDecodeError as error:
+                is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 10
+                if not is_cut or len(self._text) - self._at > limit or not self._read_more():
+                    return None
+
+    def _broken_object(self) -> str | None:
+        line, parts, size, depth = self._line, [], 0, 0
+        while depth or not size:
+            if not (brace := _BRACE.search(self._text, self._at)):
+                taken = self._take(len(self._text))
+                if not self._read_more():
+                    raise Unreadable(f"the JSON ends in the record that begins on line {line}")
+            else:
+                taken, depth = self._take(brace.end()), depth + (1 if brace[0] == "{" else -1)
+            if (size := size + len(taken)) <= self._source.options.max_record_bytes:
+                parts.append(taken)
+        return "".join(parts) if size <= self._source.options.max_record_bytes else None
+
+    def _find(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        while not (found := pattern.search(self._text, self._at)):
+            self._take(max(self._at, len(self._text) - _LONGEST_MARK))
+            if not self._read_more():
+                return None
+        return found
+
+    def _take(self, end: int) -> str:
+        taken, self._at = self._text[self._at : end], end
+        self._line += taken.count("\n")
+        return taken
+
+    def _read_more(self) -> bool:
+        more = self._source.text.read(max(HEAD_BYTES, len(self._text) - self._at))
+        self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)

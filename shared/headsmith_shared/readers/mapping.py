@@ -1,47 +1,49 @@
-"""Mapping files, which describe an in-house XML or JSON format with a path for each field."""
+"""Mapping files, which describe a format with a path for each field. `mappings/` has our own."""
 
 import re
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-import jsonpath_ng.ext.parser
 from jsonpath_ng.exceptions import JSONPathError
+from jsonpath_ng.ext.parser import ExtendedJsonPathParser
 from lxml import etree
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from headsmith_shared.errors import validating
-from headsmith_shared.readers.entries import FIELDS, Fields, Unreadable
-from headsmith_shared.storage.files import read_toml
+from headsmith_shared.errors import invalid_setting, validating
+from headsmith_shared.readers.elements import Element, markup_of
+from headsmith_shared.readers.entries import FIELDS, Fields, NotAnArticle, Unreadable
+from headsmith_shared.storage.files import AnyCase, read_toml
+
+_SHIPPED = Path(__file__).with_name("mappings")
+_Paths = Annotated[
+    list[str], BeforeValidator(lambda each: [each] if isinstance(each, str) else each)
+]
 
 
 class FormatMapping(BaseModel):
-    """A validated mapping file: where the records are, and each field's XPath or JSONPath."""
+    """A validated mapping file. examples/mapping-json.toml explains its keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: Literal[1] = 1
-    format: Literal["xml", "json"]
+    format: Annotated[Literal["xml", "json"], AnyCase]
     record: str = ""
-    fields: dict[str, str]
+    fields: dict[Annotated[str, AnyCase], _Paths]
+    # For each of these, the paths whose values must all match their patterns.
+    when: dict[Literal["skip", "draft", "pretrain_only"], dict[str, re.Pattern[str]]] = {}
+    # Only for shipped mappings: a record that has all the keys of any of these lists is of this
+    # format, and `within` is a key under which its fields may have their usual names.
+    recognised_by: list[set[str]] = []
+    within: str = ""
 
     @model_validator(mode="after")
-    def _validate_paths(self) -> Self:
+    def _validate_fields(self) -> Self:
         if unknown := self.fields.keys() - set(FIELDS):
             raise ValueError(f"fields.{min(unknown)} is not one of {', '.join(FIELDS)}")
-        if "body" not in self.fields:
-            raise ValueError("fields.body is missing")
         if self.format == "xml" and not re.fullmatch(r"[\w.-]+", self.record):
             raise ValueError("record must be the name of the element that holds one article")
-        for name, path in self.fields.items():
-            try:
-                if self.format == "xml":
-                    compiled_xpath(path)(etree.Element("trial"))
-                else:
-                    compiled_json_path(path)
-            except (etree.XPathError, JSONPathError) as error:
-                raise ValueError(f"fields.{name} is not a valid path: {error}") from None
         return self
 
     @property
@@ -49,27 +51,61 @@ class FormatMapping(BaseModel):
         """The keys that lead to a JSON document's array of articles."""
         return tuple(re.findall(r"[^.$\[\]*]+", self.record))
 
-    def apply(self, find: Callable[[str], list[Any]]) -> Fields:
-        """A record's fields, given what each path finds in it."""
-        fields = {}
-        for name, path in self.fields.items():
-            values = find(path)
+    def apply(self, record: Any) -> Fields:
+        """A field comes from the first of its paths that finds anything."""
+        find = partial(_find_in_xml if self.format == "xml" else _find_in_json, record)
+        fields: Fields = {}
+        for mark, conditions in self.when.items():
+            found = {path: str(next(iter(find(path)), "")) for path in conditions}
+            fields[mark] = all(conditions[path].fullmatch(found[path]) for path in found)
+            if mark == "skip" and fields[mark]:
+                raise NotAnArticle(f"is of the kind {' '.join(found.values())[:60]}")
+        for name, paths in self.fields.items():
+            values = next(filter(None, map(find, paths)), [])
             fields[name] = values if name in ("body", "lead") else next(iter(values), None)
-        if not fields["body"]:
-            raise Unreadable(f"has nothing at the mapping's body path, {self.fields['body']}")
+        if not fields.get("body") and self not in shipped_mappings().values():
+            raise Unreadable(f"has nothing at the mapping's body path, {self.fields['body'][0]}")
         return fields
 
 
 def load_mapping(path: Path) -> FormatMapping:
     with validating(f"{path}: "):
-        return FormatMapping.model_validate(read_toml(path))
+        mapping = FormatMapping.model_validate(read_toml(path))
+    if not mapping.fields.get("body"):
+        raise invalid_setting(f"{path}: fields.body is missing")
+    for table, paths in (("fields", mapping.fields), ("when", mapping.when)):
+        for name, each in [(key, each) for key, listed in paths.items() for each in listed]:
+            try:
+                _find_in_xml(etree.Element("a"), each) if mapping.format == "xml" else _path(each)
+            except (etree.XPathError, JSONPathError) as error:
+                cause = f"{table}.{name} is not a valid path: {error}"
+                raise invalid_setting(f"{path}: {cause}") from None
+    return mapping
 
 
-@lru_cache
-def compiled_xpath(path: str) -> etree.XPath:
-    return etree.XPath(path)
+@cache
+def shipped_mappings() -> Mapping[str, FormatMapping]:
+    files = sorted(_SHIPPED.glob("*.toml"))
+    return {each.stem: FormatMapping.model_validate(read_toml(each)) for each in files}
 
 
-@lru_cache
-def compiled_json_path(path: str) -> Any:
-    return jsonpath_ng.ext.parser.parse(path)
+@lru_cache(maxsize=64)
+def mapping_for(keys: frozenset[str]) -> FormatMapping | None:
+    """The shipped mapping for a JSON record that has these keys, if there is one."""
+    mappings = shipped_mappings().values()
+    return next((m for m in mappings if any(map(keys.issuperset, m.recognised_by))), None)
+
+
+def _find_in_xml(record: Element, path: str) -> list[str]:
+    found = _xpath(path)(record)
+    listed = found if isinstance(found, list) else [found]
+    return [text for e in listed if (text := markup_of(e) if etree.iselement(e) else str(e))]
+
+
+def _find_in_json(record: Any, path: str) -> list[Any]:
+    return [each.value for each in _path(path).find(record) if each.value not in (None, "", [])]
+
+
+_xpath = lru_cache(256)(etree.XPath)
+_parser = cache(ExtendedJsonPathParser)
+_path: Callable[[str], Any] = lru_cache(256)(lambda path: _parser().parse(path))

@@ -1,19 +1,21 @@
 """A stream of bytes whose start can be looked at before it is read."""
 
 import io
+import re
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from headsmith_shared.readers.encoding import STRAY_BYTES, detect_encoding
+from headsmith_shared.readers.encoding import HEAD_BYTES, STRAY_BYTES, encoding_of
 from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.options import ReadOptions
 
-HEAD_BYTES = 64 * 1024
 # A line number, and the line or record that starts there. The text is None if it is too large.
 NumberedText = tuple[int, str | None]
 
@@ -22,7 +24,7 @@ class Source:
     """An input stream whose first bytes can be inspected before it is read.
 
     It never seeks, so it works on a pipe. It can be read only once, through `stream`, `text`,
-    `whole_text`, `lines` or `seekable`.
+    `whole_text`, `lines`, `pieces` or `seekable`.
     """
 
     def __init__(
@@ -30,10 +32,11 @@ class Source:
         name: str,
         read: Callable[[int], bytes],
         options: ReadOptions,
-        path: Path | None = None,
+        path: Path | zipfile.Path | None = None,
         head_bytes: int = HEAD_BYTES,
     ) -> None:
         self.name, self.options, self._path = name, options, path
+        self.folder: Any = path and path.parent  # A `Traversable`, or None for a stream.
         self.head = read(head_bytes)
         self.is_all_head = len(self.head) < head_bytes
         self.stream = io.BufferedReader(_RewoundStream(self.head, read), HEAD_BYTES)
@@ -49,7 +52,7 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        return self.options.encoding or detect_encoding(self.head[:HEAD_BYTES])
+        return self.options.encoding or encoding_of(self.head)
 
     @cached_property
     def opening(self) -> str:
@@ -80,14 +83,36 @@ class Source:
             while line and not line.endswith("\n"):
                 line = self.text.readline(limit)
 
+    def pieces(self, start: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+        """The text, cut before each tag that matches, with line numbers.
+
+        Of a piece over the limit, only its start and its end are kept.
+        """
+        line, lines, parts, size, rest = 1, 0, [""], 0, ""
+        while text := rest + (more := self.text.read(HEAD_BYTES)):
+            # A tag that is cut off at the end waits for the next chunk.
+            end = at if more and (at := text.rfind("<", -200)) >= 0 else len(text)
+            cuts = [0, *(each.start() for each in start.finditer(text, 0, end + 1)), end]
+            for number, (first, last) in enumerate(pairwise(cuts)):
+                if number:
+                    yield line, "".join(parts)
+                    line, lines, parts, size = line + lines, 0, [""], 0
+                if size > self.options.max_record_bytes + 3 * HEAD_BYTES:
+                    del parts[-2]
+                parts.append(text[first:last])
+                lines, size = lines + parts[-1].count("\n"), size + last - first
+            rest = text[end:]
+        yield line, "".join(parts)
+
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
         """A seekable file, for formats that keep their index at the end.
 
         A pipe or an archive's member is first copied to a temporary file.
         """
-        with self._path.open("rb") if self._path else tempfile.TemporaryFile() as file:
-            if not self._path:
+        path = self._path if isinstance(self._path, Path) else None
+        with path.open("rb") if path else tempfile.TemporaryFile() as file:
+            if not path:
                 shutil.copyfileobj(self.stream, file)
                 file.seek(0)
             yield file

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 
 SCOPES = ("suggest", "record", "read", "admin")
-_LINE = re.compile(r"(?P<token>[!-~]+)(?:\s+(?P<scopes>\S.*?))??(?:\s+brands=(?P<brands>.*))?")
+_LINE = re.compile(r"(?P<token>[!-~]+)(?:\s+(?P<scopes>\S.*?))??(?:\s+(?i:brands)=(?P<brands>.*))?")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def parse_token_line(line: str) -> tuple[str, Grant]:
     """Read `TOKEN [SCOPE,SCOPE] [brands=NAME,NAME]`. Errors quote none of this secret."""
     if not (found := _LINE.fullmatch(line.strip())):
         raise invalid_setting("a token is ASCII without spaces, and not empty")
-    scopes, brands = _listed(found["scopes"]), _listed(found["brands"])
+    scopes, brands = _listed(found["scopes"] and found["scopes"].lower()), _listed(found["brands"])
     if not (set(scopes) <= set(SCOPES) and all(brands)):
         raise invalid_setting(
             "a token may be followed only by scopes and brands, as in 'TOKEN suggest,record "

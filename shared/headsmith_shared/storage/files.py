@@ -4,7 +4,12 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from pydantic import BeforeValidator
+
 from headsmith_shared.errors import shorten, unreadable
+
+# For a setting that people type, so that "Sentence" is "sentence".
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 def read_bytes(path: Path) -> bytes:

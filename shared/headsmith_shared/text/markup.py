@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from lxml import etree
+
+from headsmith_shared.text.custom_fields import prose_in
 
 _BLOCKS = frozenset(
     "address article blockquote body center dd details div dl dt h1 h2 h3 h4 h5 h6 header hr html "
     "li main ol p para paragraph pre section summary table tbody tfoot thead tr ul".split()
 )
 _NOT_THE_STORY = frozenset(
-    "aside audio button canvas caption figcaption figure footer head iframe nav noscript object "
-    "picture script select style svg template textarea title video".split()
+    "aside audio button canvas caption del figcaption figure footer head iframe nav noscript "
+    "object picture s script select strike style svg template textarea title video".split()
 )
 _INLINE = frozenset(
-    "a abbr b big br cite code del em embed font form i img input ins label link mark meta q s "
-    "small source span strike strong sub sup td th time tt u wbr".split()
+    "a abbr b big br cite code em embed font form i img input ins label link mark meta q "
+    "small source span strong sub sup td th time tt u wbr".split()
 )
 _KNOWN = _BLOCKS | _NOT_THE_STORY | _INLINE
 # These need no closing tag to be taken for markup.
@@ -24,7 +26,8 @@ _STAND_ALONE = frozenset("body br div hr html li p td tr wbr".split())
 _NOT_THE_STORY_CLASS = re.compile(
     r"(?!(?:has|with|no)[-_])(?:[\w-]*[-_])?(?:(?:image|photo|media)-?)?caption(?:[-_]text)?"
     r"|(?:image|photo|media)[-_]*credit|comments?(?:[-_](?:list|area|section))?"
-    r"|editors?[-_]?note|sharedaddy|related[-_](?:posts|articles|stories|links)|advertisement",
+    r"|editors?[-_]?note|sharedaddy|related[-_](?:posts|articles|stories|links)|advertisement"
+    r"|ad(?:vert)?[-_](?:slot|container|unit|wrapper)|graf--mixtapeEmbed",
     re.IGNORECASE,
 )
 
@@ -35,6 +38,11 @@ _TAG = re.compile(
 )
 _REST_OF_TAG = re.compile(r"\s[^<>]{0,200}>")
 _DECLARATION = re.compile(r"<!(?:doctype\s|\[CDATA\[)|<\?xml", re.IGNORECASE)
+_ACF_BLOCK = re.compile(r"<!-- wp:(?:acf|divi)/[\w-]+ (\{(?:[^<>]|<(?!!--)|(?<!--)>)*\}) /-->")
+_NOTE_NUMBER = re.compile(r"\s*[\[(]?(?:\d{1,3}|[*†‡])[\])]?\s*")
+_SUPERSCRIPTS = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
+_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
+_Treatment = Literal["keep", "skip", "figure", "raise", "note"]
 _CDATA = re.compile(r"<!\[CDATA\[|\]\]>")
 
 
@@ -45,6 +53,7 @@ def strip_markup(text: str) -> str:
     """
     if "<" not in text:
         return text
+    text = _ACF_BLOCK.sub(lambda block: f"<div>{prose_in(block[1])}</div>", text)
     tags = [tag for tag in _TAG.finditer(text) if tag[3] is not None or tag[4]]
     opened = {tag[2].lower() for tag in tags if not tag[1]}
     closed = {tag[2].lower() for tag in tags if tag[1]}
@@ -86,43 +95,63 @@ def _is_surely_a_tag(tag: re.Match[str]) -> bool:
     )
 
 
-class _TextCollector:
-    """An lxml parser target that collects the story's text and skips boilerplate elements.
+def as_superscript(text: str) -> str:
+    """Raised digits stay raised, so that "4,200¹" and "10⁶" do not become other numbers."""
+    return text.translate(_SUPERSCRIPTS) if re.fullmatch(r"\s*[-−]?\d[\d,\s]*", text) else text
 
-    It builds no tree, so deep nesting takes no memory.
-    """
+
+class _TextCollector:
+    """An lxml parser target that collects the story's text and skips boilerplate elements."""
 
     def __init__(self) -> None:
         self._parts: list[str] = []
-        self._skipping = 0
+        # For each open element: what is done with its text, and where in the parts that begins.
+        self._open: list[tuple[_Treatment, int]] = [("keep", 0)]
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        classes = attributes.get("class", "").split() if attributes and tag != "body" else ()
-        if self._skipping:
-            self._skipping += 1
+        around = self._open[-1][0]
+        if around == "skip" or (around == "figure" and tag != "table"):
+            self._open.append((around, 0))
             return
-        if tag in _NOT_THE_STORY or any(map(_NOT_THE_STORY_CLASS.fullmatch, classes)):
-            self._skipping = 1
         if tag == "br":
             self._parts.append("\n")
         elif tag in _BLOCKS or tag in ("figure", "aside"):
             self._parts.append("\n\n")
+        self._open.append((_treatment(tag, attributes, around), len(self._parts)))
 
     def end(self, tag: str) -> None:
-        if self._skipping:
-            self._skipping -= 1
-        elif tag in _BLOCKS:
-            self._parts.append("\n\n")
-        elif tag in ("td", "th"):
-            self._parts.append(" ")
+        treatment, start = self._open.pop()
+        # A mark is short, so nested ones are not joined again and again.
+        if treatment in ("raise", "note") and len(self._parts) - start < 20:
+            text = "".join(self._parts[start:])
+            if treatment == "raise":
+                self._parts[start:] = [as_superscript(text)]
+            elif _NOTE_NUMBER.fullmatch(text.translate(_DIGITS)):
+                del self._parts[start:]
+        elif treatment == "keep" and (tag in _BLOCKS or tag in ("td", "th")):
+            self._parts.append("\n\n" if tag in _BLOCKS else " ")
 
     def data(self, data: str) -> None:
-        if not self._skipping:
+        if self._open[-1][0] not in ("skip", "figure"):
             # A CMS such as WordPress marks paragraphs by blank lines, even among tags.
             self._parts.append(re.sub(r"\n[ \t\n]*", _as_break, data) if "\n" in data else data)
 
     def close(self) -> str:
         return "".join(self._parts)
+
+
+def _treatment(tag: str, attributes: Mapping[str, str], around: _Treatment) -> _Treatment:
+    if attributes and tag != "body":
+        is_struck = "line-through" in attributes.get("style", "")
+        if is_struck or any(
+            map(_NOT_THE_STORY_CLASS.fullmatch, attributes.get("class", "").split())
+        ):
+            return "skip"
+    if tag in _NOT_THE_STORY:
+        return "figure" if tag == "figure" else "skip"  # Of a figure, only a table is kept.
+    if tag == "a" and (around == "raise" or attributes.get("href", "").startswith("#")):
+        return "note"
+    return "raise" if tag == "sup" else "keep"
 
 
 def _as_break(space: re.Match[str]) -> str:

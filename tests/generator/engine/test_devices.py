@@ -2,36 +2,14 @@ import pytest
 import torch
 
 from headsmith_generator.engine import devices, precision
-from headsmith_shared.cpus import cpu_quota
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
 
-VERSION_1 = {"cpu/cpu.cfs_period_us": "100000"}
 
-
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "250000 100000"}, 2.5),
-        ("0::/", {"cpu.max": "max 100000"}, None),
-        ("0::/pod/app", {"pod/cpu.max": "100000 100000", "pod/app/cpu.max": "max 100000"}, 1),
-        ("3:cpu,cpuacct:/docker/1f", VERSION_1 | {"cpu/cpu.cfs_quota_us": "50000"}, 0.5),
-        ("3:cpu,cpuacct:/", VERSION_1 | {"cpu/cpu.cfs_quota_us": "-1"}, None),
-        (None, {}, None),
-    ],
-)
-def test_the_cpu_quota_is_read_from_either_cgroup_version(tmp_path, membership, files, expected):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | ({"proc/self/cgroup": membership} if membership else {})).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert cpu_quota(tmp_path) == expected
-
-
-@pytest.mark.parametrize(("quota", "flag", "threads"), [(2.5, None, 2), (0.5, None, 1), (2, 5, 5)])
+@pytest.mark.parametrize(("quota", "flag", "threads"), [(2, None, 2), (128, None, 64), (2, 5, 5)])
 def test_threads_keep_within_the_quota_unless_set(monkeypatch, quota, flag, threads):
     chosen = []
-    monkeypatch.setattr(devices, "cpu_quota", lambda: quota)
+    monkeypatch.setattr(devices, "cpu_count", lambda: quota)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(torch, "set_num_threads", chosen.append)
     devices.limit_threads(flag)

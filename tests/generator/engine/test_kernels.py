@@ -86,7 +86,9 @@ def test_norms_and_activations_equal_torchs(kernels, layer):
     torch.testing.assert_close(native(kernels, layer)(hidden), layer(hidden), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("count", "stored", "size"), [(1, 1, 6), (8, 77, 64), (113, 113, 20)])
+@pytest.mark.parametrize(
+    ("count", "stored", "size"), [(1, 1, 6), (8, 77, 64), (113, 113, 20), (70, 70, 128)]
+)
 def test_attention_equals_torchs(kernels, count, stored, size):
     queries = torch.randn(1, count, 3, size).transpose(1, 2) * 5
     keys, values = torch.randn(2, 1, 3, stored + 9, size)[:, :, :, :stored]

@@ -1,7 +1,6 @@
 """Encodings, packing, folders and limits."""
 
 import gzip
-import io
 import json
 import tracemalloc
 import zipfile
@@ -9,19 +8,11 @@ import zipfile
 import pytest
 
 from headsmith_shared.readers.files import list_files
-from tests.support.archives import story
+from tests.support.archives import story, zipped
 from tests.support.places import ARTICLE
 
 STORY = "The café’s owner said “business is up” – by €5 a day, and the terrace will stay open."
 RUSSIAN = "Городской совет во вторник решил закрыть мост для автомобилей на два года."
-
-
-def zipped(members, compression=zipfile.ZIP_DEFLATED):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", compression) as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
-    return content.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -34,6 +25,12 @@ def test_text_reads_the_same_however_it_was_saved(outline, text, encoding):
     saved = f"{text}\r\n\r\nMore.".encode(encoding)
     for content in (saved, gzip.compress(saved), zipped({"a": saved})):
         assert outline(content) == [f"{text}\n\nMore."]
+
+
+def test_utf8_may_begin_late_or_have_stray_bytes_in_it(outline):
+    late = "Plain words. " * 9000 + STORY
+    assert outline(late) == [late]
+    assert outline(STORY.encode() + " Café.".encode("cp1252")) == [f"{STORY} Café."]
 
 
 @pytest.mark.parametrize("really", ["iso8859-2", "utf-8"])
@@ -91,7 +88,9 @@ def entity_file(declarations):
         (b" \n", "is empty"),
         (bytes(range(256)) * 4, "binary data"),
         (b"%PDF-1.7", "it is a PDF"),
-        (zipped({"[Content_Types].xml": "", "word/document.xml": ""}), "an office document"),
+        (zipped({"[Content_Types].xml": "", "ppt/presentation.xml": ""}), "an office document"),
+        (zipped({"word/document.xml": "<"}), "Word document is damaged"),
+        (b'[{"title": "", "body": "<img src=a>"}]', "has no text"),
         (zipped({"xl/workbook.xml": "<"}), "workbook is damaged"),
         (zipped({"a.txt": ARTICLE})[:-30], "damaged or cut short"),
         (zipped({"a.txt": "Text"}, zipfile.ZIP_BZIP2), "other than Deflate"),
@@ -128,6 +127,8 @@ BOMBS = {
     "quadratic": (lambda: entity_file(f'<!ENTITY x "{"a" * 100_000}">'), "nested or long"),
     "zip": (lambda: zipped({"a.txt": b"a" * 100_000_000}), "as a bomb does"),
     "xlsx": (lambda: zipped({"xl/workbook.xml": b" " * 100_000_000}), "as a bomb does"),
+    "docx": (lambda: zipped({"word/document.xml": b" " * 100_000_000}), "as a bomb does"),
+    "long docx": (lambda: zipped({"word/document.xml": b"<p/>" * 300_000}), "over the limit of 1"),
     "gzip lines": (
         lambda: gzip.compress(b'{"body": "A"}\n' * 2 + b"a" * 200_000_000),
         "a bomb does",

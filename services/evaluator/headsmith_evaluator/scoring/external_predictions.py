@@ -13,7 +13,8 @@ from typing import Any
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.predictions import Prediction, System
 from headsmith_shared.errors import shorten, unreadable
-from headsmith_shared.readers.grids import decode, grids_in
+from headsmith_shared.readers.encoding import decode
+from headsmith_shared.readers.grids import grids_in
 from headsmith_shared.storage.files import read_bytes
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import fold

@@ -38,6 +38,8 @@ class Plan:
     seed: int
 
     def __post_init__(self) -> None:
+        known = {name.lower(): name for name in SCORES}
+        self.objectives[:] = [known.get(name.lower(), name) for name in self.objectives]
         for name in self.objectives:
             if name not in SCORES:
                 raise invalid_setting(

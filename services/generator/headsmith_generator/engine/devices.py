@@ -4,8 +4,8 @@ import re
 import threading
 
 import torch
+from joblib import cpu_count
 
-from headsmith_shared.cpus import cpu_quota
 from headsmith_shared.errors import invalid_setting, shorten
 
 # Held while a CUDA graph is captured. Freeing the device's memory meanwhile would break that.
@@ -31,8 +31,4 @@ def choose_device(name: str) -> torch.device:
 
 def limit_threads(threads: int | None) -> None:
     """Keep within the container's CPU quota, past which throttled threads stall the rest."""
-    if threads is None:
-        threads = torch.get_num_threads()
-        if quota := cpu_quota():
-            threads = min(threads, max(1, int(quota)))
-    torch.set_num_threads(threads)
+    torch.set_num_threads(threads or min(torch.get_num_threads(), cpu_count()))

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from headsmith_shared.errors import first_problem, unreadable
-from headsmith_shared.storage.files import read_toml
+from headsmith_shared.storage.files import AnyCase, read_toml
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 
 MAX_PHRASE_CHARACTERS = 200
@@ -27,6 +27,11 @@ class _Table(BaseModel):
     """A table of the style file, in which an unknown key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, table: object) -> object:
+        return {key.lower(): each for key, each in table.items()} if type(table) is dict else table
 
 
 class Slot(_Table):
@@ -49,9 +54,13 @@ _USUAL_SLOTS = {"web": Slot(), "seo": Slot(max_chars=60), "push": Slot(max_chars
 class Style(_Table):
     """One brand's letter case, punctuation, word lists and slots."""
 
-    case: Literal["sentence", "title", "any"] = "any"
-    quotes: Annotated[str, StringConstraints(pattern="^(any|[\"'‘’“”„«»‹›「」]{2})$")] = "any"
-    final_punctuation: Literal["any", "none", "no-full-stop", "full-stop"] = "any"
+    case: Annotated[Literal["sentence", "title", "any"], AnyCase] = "any"
+    quotes: Annotated[str, StringConstraints(pattern="^(any|[\"'‘’“”„«»‹›「」]{2})$"), AnyCase] = (
+        "any"
+    )
+    final_punctuation: Annotated[Literal["any", "none", "no-full-stop", "full-stop"], AnyCase] = (
+        "any"
+    )
     banned: list[Phrase] = []
     spellings: list[Phrase] = []
     slots: dict[str, Slot] = {}

@@ -58,7 +58,7 @@ class WorkerPool:
             with theirs:
                 # -P keeps the working directory's files from being imported.
                 command = (sys.executable, "-P", "-m", __package__)
-                process = await asyncio.create_subprocess_exec(*command, stdin=theirs)
+                process = await asyncio.create_subprocess_exec(*command, stdin=theirs.fileno())
             channel = Channel(*await asyncio.open_connection(sock=ours))
             self._loads[channel] = 0
             self.failures.append(serving := asyncio.create_task(self._serve(channel, process)))

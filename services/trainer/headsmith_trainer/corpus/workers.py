@@ -14,7 +14,8 @@ from itertools import chain, islice
 from multiprocessing.connection import wait
 from typing import Any
 
-from headsmith_shared.cpus import usable_cpus
+from joblib import cpu_count
+
 from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.readers.entries import ArticleEntry, Deferred, Record
 from headsmith_trainer.corpus.options import CorpusOptions
@@ -48,7 +49,7 @@ def in_batches(records: Iterable[Record]) -> Iterator[Batch]:
 def screen_here(
     batches: Iterator[Batch], options: CorpusOptions, workers: int | None = None
 ) -> Iterator[Screened]:
-    first, workers = list(islice(batches, 2)), workers or usable_cpus()
+    first, workers = list(islice(batches, 2)), workers or cpu_count()
     if workers == 1 or len(first) < 2:  # Starting processes would take longer than the work.
         yield from (screen(batch, options) for batch in chain(first, batches))
         return

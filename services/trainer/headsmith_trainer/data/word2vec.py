@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
+from joblib import cpu_count
 from torch import Tensor
 
-from headsmith_shared.cpus import usable_cpus
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.article import Article
 
@@ -27,7 +27,7 @@ def start_from_word2vec(
             texts = [text for each in articles for text in (each.title, each.text)]
             lines = (" ".join(map(str, each)) + "\n" for each in vocabulary.encode_many(texts))
             file.writelines(lines)
-    width, cpus = embeddings.size(1), usable_cpus()
+    width, cpus = embeddings.size(1), cpu_count()
     learned = Word2Vec(
         corpus_file=str(path), vector_size=width, min_count=1, seed=seed, workers=cpus
     ).wv

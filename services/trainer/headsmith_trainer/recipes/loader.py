@@ -35,6 +35,7 @@ def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None
         if not equals:
             raise invalid_setting(f"{shorten(override, 60)!r} is not KEY=VALUE")
         key, _, inner = key.replace("-", "_").partition(".")
+        key = key.lower()
         _require_known(key, "")
         if inner:
             values = _merged(values, {key: {inner: _as_toml(typed)}})
@@ -55,7 +56,7 @@ def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None
 
 def _read(name: str, beside: Path, depth: int) -> dict[str, Any]:
     """Read a recipe file, merged over the one that it extends."""
-    path = SHIPPED.get(name, beside / Path(name).expanduser())
+    path = SHIPPED.get(name.lower(), beside / Path(name).expanduser())
     if not depth:
         raise unreadable(path, "extends itself")
     if not path.exists() or path.is_dir():

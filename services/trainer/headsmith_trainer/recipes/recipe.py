@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from headsmith_shared.model_store.manifest import ARTICLE
+from headsmith_shared.storage.files import AnyCase
 
 Name = Annotated[str, Field(min_length=1)]
 
@@ -20,7 +21,7 @@ Name = Annotated[str, Field(min_length=1)]
 class LearningKeys(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, strict=True):
     """The recipe keys that decide what is learned. A run does not resume if any has changed."""
 
-    stage: Literal["pretrain", "finetune", "preferences"]
+    stage: Annotated[Literal["pretrain", "finetune", "preferences"], AnyCase]
     shape: dict[str, Any] = {}  # Keys of config.json, for a model trained from scratch.
     vocabulary_size: int = Field(default=50_000, ge=262, le=2**24)
     tokenizer: Name | None = None
@@ -41,7 +42,7 @@ class LearningKeys(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, 
     languages: list[Annotated[str, Field(pattern="^[a-z]{2,3}$")]] | None = None
 
     batch_size: PositiveInt = 16
-    schedule: Literal["linear", "inverse-sqrt", "constant"] = "linear"
+    schedule: Annotated[Literal["linear", "inverse-sqrt", "constant"], AnyCase] = "linear"
     learning_rate: PositiveFloat | None = None
     rate_scale: PositiveFloat | None = None
     warmup_steps: NonNegativeInt | None = None
@@ -79,8 +80,8 @@ class Recipe(LearningKeys, frozen=True):
     ray_address: Name = "local"
     workers: PositiveInt | None = None
     threads: PositiveInt | None = None
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    precision: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
+    precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"], AnyCase] = "auto"
     micro_batch_size: PositiveInt = 4
     gradient_checkpointing: bool = False
     shard_optimizer: bool = True

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from headsmith_shared.readers.elements import feed_title, markup_of, text_of
-from headsmith_shared.readers.entries import Entry, Fields
+from headsmith_shared.readers.elements import Element, feed_title, markup_of, text_of
+from headsmith_shared.readers.entries import Entry, Fields, NotAnArticle
 from headsmith_shared.readers.source import Source
-from headsmith_shared.readers.xml_records import Element, read_records, root_name
+from headsmith_shared.readers.xml_records import read_records, root_name
+
+_BLOGGER = "{http://schemas.google.com/blogger/2018}"
 
 
 def recognises(source: Source) -> bool:
@@ -20,6 +22,12 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _fields(entry: Element) -> Fields:
+    # Blogger's exports have the blog's comments and settings as entries too.
+    term = entry.xpath("string(*[@scheme='http://schemas.google.com/g/2005#kind']/@term)")
+    kind = (str(term).partition("#")[2] or text_of(entry.find(f"{_BLOGGER}type"))).lower()
+    if kind in ("comment", "settings", "template"):
+        raise NotAnArticle(f"is a Blogger {kind}")
+    is_draft = text_of(entry.find("{*}control/{*}draft")).lower() == "yes"
     # Extensions also use names such as "title" and "content", so only Atom's own namespace is read.
     own = f"{{{etree.QName(entry).namespace or ''}}}"
     summary, content = (markup_of(entry.find(own + name)) for name in ("summary", "content"))
@@ -36,5 +44,6 @@ def _fields(entry: Element) -> Fields:
         "date": next(filter(None, dates), ""),
         "id": text_of(entry.find(own + "id")),
         "url": next((link.get("href") for link in links), ""),
-        "status": "draft" if text_of(entry.find("{*}control/{*}draft")) == "yes" else "",
+        "status": "draft" if is_draft else text_of(entry.find(f"{_BLOGGER}status")),
+        "pretrain_only": kind == "page",
     }

@@ -8,11 +8,14 @@ from difflib import SequenceMatcher
 import lxml.html
 from lxml import etree
 
+from headsmith_shared.readers.elements import check_depth
 from headsmith_shared.readers.entries import Deferred, Fields, Unreadable
 from headsmith_shared.readers.fields import deferred
+from headsmith_shared.readers.mapping import shipped_mappings
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import root_name
+from headsmith_shared.text.markup import strip_markup
 from headsmith_shared.text.words import fold
 
 _SITE_SEPARATOR = re.compile(r"(\s[|\-–—·•»:]{1,2}\s)")
@@ -22,6 +25,10 @@ _CAPTIONS = [
     "//figcaption",
     "//*[contains(@class, 'caption') and not(.//p[2])]",
 ]
+_MARKS = (
+    "//sup | //del | //s | //strike | //*[contains(@style, 'line-through')]"
+    " | //p//a[starts-with(@href, '#')]"
+)
 
 
 def recognises(source: Source) -> bool:
@@ -49,19 +56,30 @@ def _fields(options: ReadOptions, text: str) -> Fields:
         page = lxml.html.document_fromstring(text.encode(errors="ignore"), parser)
     except etree.ParserError:
         raise Unreadable("found no article text in this page") from None
-    if _depth(page) > options.max_depth:
-        raise Unreadable(options.too_deep)
+    check_depth(page, options)
+    if posts := page.xpath("//article[@class='h-entry'][section/@data-field='body']"):
+        for repeated in page.xpath("//*[contains(@class, 'graf--subtitle')]"):
+            repeated.drop_tree()
+        return shipped_mappings()["medium"].apply(posts[0])
 
     dates = {"extensive_search": False, "original_date": True}
     metadata = trafilatura.extract_metadata(page, date_config=dates)
     title = _headline(page, metadata.sitename or "")
     _drop_lists_of_links(page)
+    _join_split_story(page)
+    for table in page.xpath("//figure[.//table]"):
+        table.tag = "div"
+    # trafilatura would keep struck-out text, and join a footnote's digits to the word before.
+    for mark in page.xpath(_MARKS):
+        text = strip_markup(lxml.html.tostring(mark, encoding=str, with_tail=False))
+        mark.clear(keep_tail=True)
+        mark.tag, mark.text = "span", text
     story = trafilatura.extract(page, include_comments=False, prune_xpath=_CAPTIONS)
     if not story:
         raise Unreadable("found no article text in this page")
     # Without a stated name, trafilatura guesses one from such things as the copyright line.
     brand = page.xpath("string(//meta[@property='og:site_name']/@content)") or metadata.hostname
-    body = story.replace("\n", "\n\n")
+    body = re.sub(r"(?m)^\|[-|]+$", "", story).replace("\n", "\n\n")
     return {
         "title": title,
         "body": body,
@@ -71,12 +89,19 @@ def _fields(options: ReadOptions, text: str) -> Fields:
     }
 
 
-def _depth(page: lxml.html.HtmlElement) -> int:
-    depth = deepest = 0
-    for event, _ in etree.iterwalk(page, events=("start", "end")):
-        depth += 1 if event == "start" else -1
-        deepest = max(deepest, depth)
-    return deepest
+def _join_split_story(page: lxml.html.HtmlElement) -> None:
+    """An advert may split a story into like containers, of which trafilatura reads only one."""
+    containers = page.xpath("//*[self::div or self::section][@class][p]")
+    main = max(containers, key=lambda e: sum(map(len, e.xpath("p//text()"))), default=None)
+    if main is None:
+        return
+    near = (main.xpath("ancestor::article[1]") or main.xpath("ancestor::*[position() <= 2]"))[0]
+    kind = ((main.get("class") or "").split() or [""])[0]
+    parts = [e for e in near.iter(main.tag) if kind in e.classes and e.find("p") is not None]
+    if len(near.xpath(".//h1")) < 2:  # Otherwise the page has several stories.
+        for part in parts[1:]:
+            if parts[0] not in part.iterancestors():
+                parts[0].extend(part)
 
 
 def _drop_lists_of_links(page: lxml.html.HtmlElement) -> None:

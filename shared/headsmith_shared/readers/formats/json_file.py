@@ -6,22 +6,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from headsmith_shared.readers.columns import article_fields, fields_of_names, named_fields
+from headsmith_shared.readers.columns import fields_of_names, named_fields, no_body
 from headsmith_shared.readers.entries import Entry, Fields, Unreadable
 from headsmith_shared.readers.fields import entry
-from headsmith_shared.readers.formats import arc_ans, ghost, json_feed, ninjs, wikiextractor
-from headsmith_shared.readers.json_records import Keys, array_items, is_json_lines, parse_json
-from headsmith_shared.readers.mapping import compiled_json_path
+from headsmith_shared.readers.formats import ghost, ninjs, wikiextractor
+from headsmith_shared.readers.json_records import ArrayItems, is_json_lines, parse_json
+from headsmith_shared.readers.mapping import mapping_for, shipped_mappings
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
-_FORMATS = (arc_ans, ninjs, ghost, json_feed, wikiextractor)
 _MAX_STATUS_CHARACTERS = 100
+_NONE: tuple[Any, ...] = (None, "", [])
 # The keys under which exports and APIs keep their list of articles.
-_LISTS = frozenset(
-    "articles content_elements data docs documents entries hits items news posts records results "
-    "rows stories".split()
-)
+_LISTS = """articles content_elements data docs documents entries hits items news posts records
+result results rows stories""".split()
 
 
 def recognises(source: Source) -> bool:
@@ -38,35 +36,33 @@ def read(source: Source) -> Iterator[Entry]:
             if line is None or line.replace("\ufeff", "").strip():
                 yield from _read_record(f"{source.name}:{number}", line, options)
         return
-
+    brand, begun = _feed_title(source.opening), None
     fault = Unreadable(f"{options.too_large}, and has no list of articles under a usual name")
     if source.is_all_head:
         try:
-            document = parse_json(source.opening, options)
+            yield from _read_value(source.name, parse_json(source.opening, options), options, brand)
+            return
         except Unreadable as error:
             fault = error
-        else:
-            yield from _read_value(source.name, document, options)
-            return
     # The document is too large to parse whole, or is invalid, so parse its records one at a time.
-    brand, first_line = _feed_title(source.opening), None
-    for first_line, text in array_items(source, partial(_holds_records, options)):
-        yield from _read_record(f"{source.name}:{first_line}", text, options, brand)
-    if first_line is None:
+    for begun, text in ArrayItems(source).after(_list_opening(source)):
+        yield from _read_record(f"{source.name}:{begun}", text, options, brand)
+    if begun is None:
         raise fault
 
 
-def _holds_records(options: ReadOptions, keys: Keys) -> bool:
-    if options.mapping:
-        return keys == options.mapping.record_keys
-    return not keys or keys[-1].lower() in _LISTS
+def _list_opening(source: Source) -> re.Pattern[str]:
+    if source.opening.startswith("{") and re.search(r"\n\}\s*\{", source.opening):
+        return re.compile("")  # One object follows another.
+    keys = source.options.mapping.record_keys[-1:] if source.options.mapping else _LISTS
+    named = rf'(?i)"(?:{"|".join(map(re.escape, keys))})"\s*:\s*\['
+    return re.compile(r"\[" if source.opening.startswith("[") else named)
 
 
 def _feed_title(opening: str) -> Any:
     with suppress(Unreadable):
-        if found := re.match(r'(\{.{0,4000}?)"items"', opening, re.S):
-            top = parse_json(found[1] + '"items": []}', ReadOptions())
-            return top.get("title") if json_feed.is_feed(top) else None
+        if "jsonfeed.org" in (top := opening[:4000].partition('"items"')[0]):
+            return parse_json(top + '"items": []}', ReadOptions()).get("title")
     return None
 
 
@@ -80,54 +76,62 @@ def _read_record(
     except Unreadable as error:
         yield error.at(location)
         return
-    if brand or not isinstance(value, dict) or (options.mapping and options.mapping.record_keys):
-        yield entry(location, options, partial(_fields, options, brand), value)
+    if isinstance(value, dict):
+        yield from _read_value(location, value, options, brand)
     else:
-        yield from _read_value(location, value, options)
+        yield entry(location, options, partial(_fields, options, brand), value)
 
 
-def _read_value(location: str, value: Any, options: ReadOptions) -> Iterator[Entry]:
-    lists = list(_lists_in(value, options, ()))
-    if not lists:
-        yield entry(location, options, partial(_fields, options, None), value)
+def _read_value(location: str, value: Any, options: ReadOptions, brand: Any) -> Iterator[Entry]:
+    if not (lists := list(_lists_in(value, options, (), brand))):
+        yield entry(location, options, partial(_fields, options, brand), value)
     records = ((record, brand) for records, brand in lists for record in records)
-    for number, (record, brand) in enumerate(records, 1):
-        yield entry(f"{location}, item {number}", options, partial(_fields, options, brand), record)
+    for number, (record, its_brand) in enumerate(records, 1):
+        extract = partial(_fields, options, its_brand)
+        yield entry(f"{location}, item {number}", options, extract, record)
 
 
-def _lists_in(value: Any, options: ReadOptions, keys: Keys) -> Iterator[tuple[list[Any], Any]]:
+def _lists_in(
+    value: Any, options: ReadOptions, keys: tuple[str, ...], brand: Any
+) -> Iterator[tuple[list[Any], Any]]:
     """Find the lists of records nested in a value, each with its brand if that is known."""
+    mapping = options.mapping
     if isinstance(value, list):
-        if _holds_records(options, keys):
-            yield value, None
-        elif keys == ("db",) or options.mapping:
+        if keys == mapping.record_keys if mapping else not keys or keys[-1].lower() in _LISTS:
+            yield value, brand
+        elif keys == ("db",) or mapping:
             for each in value:
-                yield from _lists_in(each, options, keys)
+                yield from _lists_in(each, options, keys, brand)
         elif len(keys) == 1 and _are_records(value, options):
-            yield value, None
-    elif isinstance(value, dict) and (options.mapping or not _is_record(value, options)):
-        brand = value.get("title") if json_feed.is_feed(value) else ghost.site_title(value)
-        if not keys and value and all(_is_record(each, options) for each in value.values()):
-            yield list(value.values()), None  # The records are keyed by id.
-            return
+            yield value, brand
+    elif not isinstance(value, dict):
+        return
+    elif _is_record(value, options):  # An API's reply for one article has it under a key.
+        if keys and keys[-1].lower() in ("article", "content", "data", "post", "result"):
+            yield [value], brand
+    elif not keys and _are_records([*value.values()], options):
+        yield [*value.values()], brand  # The records are keyed by id.
+    else:
+        brand = value.get("title") if "jsonfeed.org" in str(value.get("version")) else brand
         for key, inner in value.items():
-            for records, inner_brand in _lists_in(inner, options, (*keys, key)):
-                yield records, inner_brand or brand
+            yield from _lists_in(inner, options, (*keys, key), ghost.site_title(value) or brand)
 
 
 def _is_record(value: Any, options: ReadOptions) -> bool:
-    if not isinstance(value, dict) or options.mapping:
+    if not isinstance(value, dict) or options.mapping or value.get("type") == "results":
         return False
-    if any(each.is_record(value) for each in _FORMATS):
+    if mapping_for(frozenset(value)) or ninjs.is_record(value):
         return True
     if not (bodies := fields_of_names(value, options).get("body")):
         return False
-    # In an API response such as {"text": "ok", "articles": [...]}, "text" is a status and not a
-    # body.
-    has_list = any(
-        key.lower() in _LISTS and _are_records(each, options) for key, each in value.items()
-    )
-    return not has_list or len(str(list(value.values())[bodies[0]])) > _MAX_STATUS_CHARACTERS
+    # In the reply {"text": "ok", "articles": [...]}, "text" is a status, and in {"content": {...}}
+    # it may be the whole article.
+    body = list(value.values())[bodies[0]]
+    if isinstance(body, dict) and "title" not in fields_of_names(value, options):
+        return not (mapping_for(frozenset(body)) or "title" in fields_of_names(body, options))
+    lists = (each for key, each in value.items() if key.lower() in _LISTS)
+    has_list = any(_are_records(each, options) for each in lists)
+    return not has_list or len(str(body)) > _MAX_STATUS_CHARACTERS
 
 
 def _are_records(value: Any, options: ReadOptions) -> bool:
@@ -137,16 +141,21 @@ def _are_records(value: Any, options: ReadOptions) -> bool:
 
 
 def _fields(options: ReadOptions, brand: Any, record: Any) -> Fields:
+    """A format's own paths come before the usual names, and the user's --column before both."""
     if not isinstance(record, dict):
         raise Unreadable("not a JSON object")
     if options.mapping:
-        return options.mapping.apply(
-            lambda path: [match.value for match in compiled_json_path(path).find(record)]
-        )
-    extract = next((each.fields for each in _FORMATS if each.is_record(record)), None)
-    named = named_fields(record, options) if extract else article_fields(record, options)
-    usual = {name: value for name, value in named.items() if value is not None}
-    own = {name: value for name, value in (extract(record) if extract else {}).items() if value}
-    given = {name: named[name] for name in options.columns if named.get(name)}
-    # The usual names fill in what the format lacks, and the user's --column overrides both.
-    return {"brand": brand} | usual | own | given
+        return options.mapping.apply(record)
+    named, mapping = named_fields(record, options), mapping_for(frozenset(record))
+    layers = [mapping.apply(record)] if mapping else []
+    if mapping and isinstance(inner := record.get(mapping.within), dict) and not named.get("body"):
+        record, named = inner, named | named_fields(inner, options)
+    if mapping is shipped_mappings()["ghost"]:
+        layers.insert(0, ghost.more_fields(record))
+    layers += [each.fields(record) for each in (ninjs, wikiextractor) if each.is_record(record)]
+    layers.append({name: named.get(name) for name in options.columns})
+    fields = {"brand": brand} | {name: each for name, each in named.items() if each is not None}
+    fields |= {name: each for layer in layers for name, each in layer.items() if each not in _NONE}
+    if not ({"body", "lead"} & {*named, *fields} or ninjs.is_record(record)):
+        raise no_body(record)
+    return fields

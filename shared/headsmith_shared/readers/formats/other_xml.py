@@ -8,12 +8,12 @@ from functools import partial
 from lxml import etree
 
 from headsmith_shared.readers.columns import article_fields, fields_of_names
-from headsmith_shared.readers.elements import markup_of, without_namespaces
+from headsmith_shared.readers.elements import Element, markup_of, without_namespaces
 from headsmith_shared.readers.entries import Entry, Fields
-from headsmith_shared.readers.mapping import FormatMapping, compiled_xpath
+from headsmith_shared.readers.mapping import FormatMapping
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
-from headsmith_shared.readers.xml_records import Element, read_records, root_name
+from headsmith_shared.readers.xml_records import read_records, root_name
 
 _RECORD_OR_BODY = re.compile(
     r"(?i)<(/?)(?:\w+:)?(?:(article|story|item|post|record|row|doc|document)|body|text|content)[\s>]"
@@ -67,13 +67,4 @@ def _by_name(options: ReadOptions, record: Element) -> Fields:
 
 def _mapped(mapping: FormatMapping, record: Element) -> Fields:
     # Copy the record out of its document, so that a path that starts with "/" starts at the record.
-    record = without_namespaces(deepcopy(record))
-
-    def find(path: str) -> list[str]:
-        found = compiled_xpath(path)(record)
-        return [
-            markup_of(each) if etree.iselement(each) else str(each)
-            for each in (found if isinstance(found, list) else [found])
-        ]
-
-    return mapping.apply(find)
+    return mapping.apply(without_namespaces(deepcopy(record)))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from headsmith_shared.readers.elements import feed_title, markup_of, text_of
+from headsmith_shared.readers.elements import Element, feed_title, markup_of, text_of
 from headsmith_shared.readers.entries import Entry, Fields
 from headsmith_shared.readers.source import Source
-from headsmith_shared.readers.xml_records import Element, read_records, root_name
+from headsmith_shared.readers.xml_records import read_records, root_name
 
 # Maps a part of each extension's namespace to the prefix that it usually has.
 _MODULES = {

@@ -9,12 +9,10 @@ from typing import Any
 
 from headsmith_shared.readers.entries import Entry, Fields, Rejected
 from headsmith_shared.readers.fields import entry
-from headsmith_shared.readers.scanner import Scanner
 from headsmith_shared.readers.source import Source
 
 # The format looks like XML, but its attributes and text may be unescaped, so no XML parser is used.
 _START = re.compile(r'<doc id="')
-_END = re.compile(r'</doc>|(?=<doc id=")')
 _DOC = re.compile(r'<doc id="([^"]*)"[^\n]*? url="([^"]*)" title="([^\n]*)">(.*)</doc>', re.S)
 
 
@@ -23,17 +21,12 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    scanner = Scanner(source)
-    while start := scanner.find(_START):
-        location = f"{source.name}:{scanner.start_record(start)}"
-        scanner.find(_END)
-        if (text := scanner.end_record()) is None:
-            yield Rejected(location, source.options.too_large)
-        elif doc := _DOC.match(text):
+    for line, text in source.pieces(_START):
+        if doc := _DOC.match(text):
             record = dict(zip(("id", "url", "title", "text"), doc.groups(), strict=True))
-            yield entry(location, source.options, fields, record)
-        else:
-            yield Rejected(location, "<doc> is never closed, or lacks its url or title")
+            yield entry(f"{source.name}:{line}", source.options, fields, record)
+        elif _START.match(text):
+            yield Rejected(f"{source.name}:{line}", "<doc> is never closed, or lacks its title")
 
 
 def is_record(record: dict[str, Any]) -> bool:

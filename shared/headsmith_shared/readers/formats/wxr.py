@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from headsmith_shared.readers.elements import feed_title, markup_of, text_of
+from headsmith_shared.readers.elements import Element, feed_title, markup_of, text_of
 from headsmith_shared.readers.entries import Entry, Fields, NotAnArticle
 from headsmith_shared.readers.formats import rss
 from headsmith_shared.readers.source import Source
-from headsmith_shared.readers.xml_records import Element, read_records
+from headsmith_shared.readers.xml_records import read_records
+from headsmith_shared.text.custom_fields import prose_in
+from headsmith_shared.text.markup import strip_markup
 
 # A site may keep its articles under a custom post type, so this lists the types to exclude.
 _NOT_ARTICLES = re.compile(
@@ -34,10 +36,26 @@ def _fields(element: Element) -> Fields:
     dates = (text_of(item.get(name)) for name in ("wp:post_date_gmt", "wp:post_date", "pubDate"))
     return rss.fields(item) | {
         "lead": markup_of(item.get("excerpt:encoded")),
-        "body": markup_of(item.get("content:encoded")),
+        "body": _with_custom_fields(markup_of(item.get("content:encoded")), element),
         # A draft's date is zeros, or the year -1.
         "date": next((date for date in dates if date and not re.search("^0000|-0001 ", date)), ""),
         "id": text_of(item.get("wp:post_id")),
         "status": text_of(item.get("wp:status")),
         "pretrain_only": kind == "page",  # A page's title, such as "About us", is not a headline.
     }
+
+
+def _with_custom_fields(content: str, item: Element) -> str:
+    """A page builder keeps the story in custom fields, and leaves the content all but empty."""
+    meta = {
+        text_of(each.find("{*}meta_key")): text_of(each.find("{*}meta_value"))
+        for each in item.iterfind("{*}postmeta")
+    }
+    # A key that starts with "_" is internal. Numbers in a key give a section's place.
+    keys = [key for key in meta if key[:1] != "_" or key == "_elementor_data"]
+    keys.sort(key=lambda key: [int(each) for each in re.findall(r"_(\d{1,6})_", key)])
+    if not (story := prose_in({key: meta[key] for key in keys})):
+        return content
+    own = strip_markup(content).strip()
+    is_acf = any(meta.get(f"_{key}", "").startswith("field_") for key in keys)
+    return f"{content}\n\n{story}" if not own or (is_acf and len(story) > 2 * len(own)) else content

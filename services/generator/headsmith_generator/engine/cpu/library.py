@@ -90,7 +90,7 @@ def suitable_builds() -> list[str]:
 def best_kernels() -> ctypes.CDLL:
     if not (names := suitable_builds()):
         raise UnavailableError("the kernels need Linux, and AVX2 or Arm's dot product instructions")
-    if wanted := os.environ.get("HEADSMITH_KERNELS"):
+    if wanted := os.environ.get("HEADSMITH_KERNELS", "").lower():
         if wanted not in names:
             raise invalid_setting(f"HEADSMITH_KERNELS must be {' or '.join(names)} here")
         names = [wanted]

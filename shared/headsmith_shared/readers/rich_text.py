@@ -1,0 +1,66 @@
+"""The text of a rich-text tree, whichever editor wrote it.
+
+Lexical, Portable Text, Contentful, ProseMirror, Slate, Editor.js and ANS differ only in names.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+from headsmith_shared.text.markup import as_superscript
+
+_KINDS = ("nodeType", "_type", "type", "__component")
+_TEXTS = ("rendered", "html", "text", "value", "content", "body")
+_BRANCHES = "root json blocks content_elements children content items rows cells data".split()
+_NOT_THE_STORY = re.compile(
+    r"(?i)image|picture|figure|gallery|video|audio|media|embed|upload|bookmark|button|caption"
+    r"|correction|pull.?quote|interstitial|footnote|reference|^(story|file|signup|product)$"
+)
+_LOCALE = re.compile(r"[a-z]{2}(-[A-Za-z]{2,4})?")
+_LEXICAL_MARKS = {4: "strikethrough", 64: "superscript"}  # Bits of a node's `format`.
+
+
+def rich_text(node: Any) -> str:
+    """Blocks become paragraphs. The result may have HTML in it, as the tree's own strings may."""
+    if isinstance(node, list):
+        return "\n\n".join(filter(None, map(rich_text, node)))
+    if not isinstance(node, Mapping):
+        return node if isinstance(node, str) else ""
+    kind = str(next(filter(None, map(node.get, _KINDS)), "")).lower()
+    if _NOT_THE_STORY.search(f"{kind}{node.get('subtype') or ''}") or {"url", "html"} <= {*node}:
+        return ""  # HTML with a URL is an embed.
+    if kind.endswith("break"):
+        return "\n"
+    if node.get("markdown"):
+        return str(MarkdownIt().render(node["markdown"]))
+    if text := next((node[key] for key in _TEXTS if isinstance(node.get(key), str)), ""):
+        return _marked(text, node)
+    keys = [key for key in (*_BRANCHES, *_TEXTS) if node.get(key)]
+    # A field with several languages gives its first.
+    inner = node[keys[0]] if keys else next((v for k, v in node.items() if _is_locale(k, node)), "")
+    if not isinstance(inner, list):
+        return rich_text(inner)
+    is_a_line = keys[:1] in (["children"], ["content"]) and any(map(_is_a_span, inner))
+    between = "" if is_a_line else " " if kind.endswith("row") else "\n\n"
+    between = "\n" if kind == "list" and "children" in node else between
+    return between.join(filter(None, map(rich_text, inner)))
+
+
+def _is_locale(key: str, node: Mapping[str, Any]) -> bool:
+    return key != "id" and all(map(_LOCALE.fullmatch, node))
+
+
+def _is_a_span(node: Any) -> bool:
+    return isinstance(node, Mapping) and isinstance(node.get("text", node.get("value")), str)
+
+
+def _marked(text: str, span: Mapping[str, Any]) -> str:
+    bits = span["format"] if isinstance(span.get("format"), int) else 0
+    marks: list[Any] = [name for bit, name in _LEXICAL_MARKS.items() if bits & bit]
+    marks += [key for key, value in span.items() if value is True]
+    marks += [e.get("type") if isinstance(e, Mapping) else e for e in span.get("marks") or ()]
+    if any(str(mark).startswith("strike") for mark in marks):
+        return ""
+    return as_superscript(text) if "sup" in marks or "superscript" in marks else text

@@ -1,0 +1,297 @@
+"""Drafts, and the exports of blogs, newsletters and headless CMSs, each written for this test."""
+
+import json
+
+import pytest
+
+from headsmith_shared.readers.files import list_files, parse_and_clean, read_records
+from headsmith_shared.readers.mapping import load_mapping, shipped_mappings
+from headsmith_shared.readers.options import ReadOptions
+from tests.support.archives import zipped
+from tests.support.places import ARTICLE
+
+TITLE, LEAD, DATE = "Bridge to shut", "Drivers face a detour", "2024-03-02T10:00:00Z"
+ONE, TWO = "Rust ate the cables.", "Repairs take two years."
+BODY, HTML = f"{ONE}\n\n{TWO}", f"<p>{ONE}</p><p>{TWO}</p>"
+
+
+def summary(entry):
+    article = entry.article
+    return article.title, article.lead, article.body, str(article.date)[:10], article.draft
+
+
+def drupal(published):
+    fields = {"nid": 7, "langcode": "en", "status": published, "title": TITLE, "created": DATE}
+    body = {"body": [{"value": HTML, "summary": LEAD, "format": "full_html"}]}
+    return [{name: [{"value": value}] for name, value in fields.items()} | body]
+
+
+def json_api(published):
+    body = {"value": HTML, "summary": LEAD}
+    fields = {"status": published, "title": TITLE, "created": DATE, "body": body}
+    return {"data": {"type": "node--article", "id": "7", "attributes": fields}}
+
+
+def contentful(published):
+    fields = {"headline": TITLE, "standfirst": LEAD, "content": TREES["contentful"]}
+    system = {"id": "7", "createdAt": DATE, "version": 3, "publishedVersion": published or None}
+    localised = {name: {"en-GB": value} for name, value in fields.items()}
+    return {"entries": [{"sys": system, "fields": localised}], "assets": []}
+
+
+def sanity(published):
+    post = {"_id": "7" if published else "drafts.7", "_type": "post", "_createdAt": DATE}
+    post |= {"title": TITLE, "subtitle": LEAD, "body": TREES["portable text"]}
+    return {"result": [{"_id": "i", "_type": "sanity.imageAsset"}, post]}
+
+
+def blogger(published):
+    def entry(kind, more=""):
+        return f"""<entry><category scheme="http://schemas.google.com/g/2005#kind"
+        term="http://schemas.google.com/blogger/2008/kind#{kind}"/><title>{TITLE}</title>{more}
+        <published>{DATE}</published><summary>{LEAD}</summary><content>{BODY}</content></entry>"""
+
+    draft = "" if published else "<app:control><app:draft>yes</app:draft></app:control>"
+    return f"<feed>{entry('settings')}{entry('comment')}{entry('post', draft)}</feed>"
+
+
+def takeout(published):
+    def entry(kind):
+        return f"""<entry><b:type>{kind}</b:type><b:status>{"LIVE" if published else "DRAFT"}</b:status>
+        <title>{TITLE}</title><published>{DATE}</published><summary>{LEAD}</summary>
+        <content>{BODY}</content></entry>"""
+
+    space = "http://schemas.google.com/blogger/2018"
+    return f"<feed xmlns:b='{space}'>{entry('COMMENT')}{entry('POST')}</feed>"
+
+
+def beehiiv(published):
+    status = "confirmed" if published else "draft"
+    header = "web_title,web_subtitle,status,content_html,created_at"
+    return f"{header}\n{TITLE},{LEAD},{status},{HTML},{DATE}\n"
+
+
+def substack(published):
+    index = f"post_id,post_date,is_published,title,subtitle\n7.a,{DATE},{published},{TITLE},{LEAD}"
+    others = {"x/posts/7.opens.csv": "email\n", "x/email_list.metro.csv": "email\n"}
+    return zipped({"x/posts.csv": index, "x/posts/7.a.html": HTML} | others)
+
+
+def spans(kind, key, struck):
+    return [
+        {kind: "text", key: "Rust "},
+        {kind: "text", key: "bit "} | struck,
+        {kind: "text", key: "ate the cables."},
+    ]
+
+
+TREES = {
+    "contentful": {
+        "nodeType": "document",
+        "content": [
+            {
+                "nodeType": "paragraph",
+                "content": spans("nodeType", "value", {"marks": [{"type": "strikethrough"}]}),
+            },
+            {"nodeType": "embedded-asset-block", "content": [], "data": {"target": {"sys": {}}}},
+            {"nodeType": "paragraph", "content": [{"nodeType": "text", "value": TWO}]},
+        ],
+    },
+    "portable text": [
+        {"_type": "block", "children": spans("_type", "text", {"marks": ["strike-through"]})},
+        {"_type": "image", "text": "A crane"},
+        {"_type": "block", "children": [{"_type": "span", "text": TWO}]},
+    ],
+    "lexical": {
+        "root": {
+            "children": [
+                {"children": spans("type", "text", {"format": 5})},
+                {"children": [{"text": TWO}]},
+            ]
+        }
+    },
+    "prosemirror": {
+        "type": "doc",
+        "content": [
+            {
+                "type": "paragraph",
+                "content": spans("type", "text", {"marks": [{"type": "strike"}]}),
+            },
+            {
+                "type": "bulletList",
+                "content": [
+                    {
+                        "type": "listItem",
+                        "content": [
+                            {"type": "paragraph", "content": [{"type": "text", "text": TWO}]}
+                        ],
+                    }
+                ],
+            },
+        ],
+    },
+    "slate": [
+        {"children": spans("type", "text", {"strikethrough": True})},
+        {"children": [{"text": TWO}]},
+    ],
+    "editor.js": {
+        "blocks": [
+            {"type": "paragraph", "data": {"text": ONE}},
+            {"type": "list", "data": {"items": [TWO]}},
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("published", [True, False])
+@pytest.mark.parametrize(
+    "export", [drupal, json_api, contentful, sanity, blogger, takeout, beehiiv, substack]
+)
+def test_an_export_gives_its_posts_and_tells_its_drafts(read, export, published):
+    content = export(published)
+    *others, entry = read(content if isinstance(content, str | bytes) else json.dumps(content))
+    assert summary(entry) == (TITLE, LEAD, BODY, "2024-03-02", not published)
+    assert [other.is_fault for other in others] == [False] * len(others)
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_every_rich_text_tree_gives_the_same_paragraphs(outline, name):
+    assert outline(json.dumps({"title": TITLE, "body": TREES[name]})) == [BODY]
+
+
+def test_the_guardians_api_gives_lists_and_single_items_and_says_when_it_has_no_text(read):
+    bare = {"id": "a", "webTitle": TITLE, "webPublicationDate": DATE}
+    item = bare | {"fields": {"standfirst": f"<p>{LEAD}</p>", "body": HTML}}
+    for reply in ({"results": [item]}, {"content": item}):
+        [entry] = read(json.dumps({"response": {"status": "ok"} | reply}))
+        assert summary(entry) == (TITLE, LEAD, BODY, "2024-03-02", False)
+    assert "has no body" in read(json.dumps({"response": {"results": [bare]}}))[0].cause
+
+
+def test_a_substack_folder_reports_rows_and_files_that_do_not_pair_up(tmp_path):
+    (tmp_path / "posts").mkdir()
+    (tmp_path / "posts.csv").write_text("post_id;title\n1.a;One\n../2;Two\n")
+    for name in ("posts/1.a.html", "posts/3.c.html", "2.html.bak"):
+        (tmp_path / name).write_text(HTML)
+    _, index = list_files(str(tmp_path))
+    one, two, three = map(parse_and_clean, read_records(index, ReadOptions()))
+    assert (one.article.title, one.article.body) == ("One", BODY)
+    assert (two.cause, three.cause) == (
+        "has no file posts/../2.html",
+        "has no row for posts/3.c.html",
+    )
+
+
+@pytest.mark.parametrize("time", [f'<time class="dt-published" datetime="{DATE}">Then</time>', ""])
+def test_a_medium_post_has_its_subtitle_as_lead_and_no_footer(read, time):
+    [entry] = read(
+        f"""<html><body><article class="h-entry"><header><h1>{TITLE}</h1></header>
+        <section data-field="subtitle">{LEAD}</section><section data-field="body"><h3>{TITLE}</h3>
+        <h4 class="graf--subtitle">{LEAD}</h4>{HTML}</section>
+        <footer><p>{time}</p><p>Exported from Medium</p></footer></article>"""
+    )
+    assert summary(entry) == (TITLE, LEAD, BODY, "2024-03-02" if time else "None", not time)
+
+
+def test_a_page_keeps_what_follows_an_advert_and_its_tables_but_not_what_is_struck_out(outline):
+    top = "".join(f"<p>{each}</p>" for each in ARTICLE.split("\n\n"))
+    [body] = outline(
+        f"""<html><body><div><h1>{TITLE}</h1><div class="story-body">{top}
+        <figure><table><tr><td>Lorries</td><td>£9</td></tr></table></figure></div>
+        <div class="ad-slot"><a href="/buy">Cheap sofas</a></div><div class="story-body">
+        <p>The work will cost <del>£7</del>£8 million and employ 90<sup><a href="#n">1</a></sup> people.</p>
+        </div></div></body></html>"""
+    )
+    assert body.startswith(ARTICLE)
+    assert body.removeprefix(ARTICLE).split("\n\n")[1:] == [
+        "| Lorries | £9 |",
+        "The work will cost £8 million and employ 90 people.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "meta",
+    [
+        {
+            "s_1_text": f"{TWO} They begin in June.",
+            "s_0_text": f"<p>{ONE}</p>",
+            "s": 'a:1:{i:0;s:4:"text";}',
+        },
+        {
+            "_elementor_data": json.dumps(
+                [
+                    {
+                        "elements": [
+                            {
+                                "settings": {
+                                    "editor": f"{HTML[:-4]} They begin in June.</p>",
+                                    "color": "red",
+                                }
+                            }
+                        ]
+                    }
+                ]
+            )
+        },
+    ],
+)
+def test_a_page_builders_fields_are_the_body_of_an_empty_post(outline, meta):
+    meta |= {"seo_text": "All you need to know about the bridge.", "_edit_last": "3"}
+    fields = "".join(
+        f"<wp:postmeta><wp:meta_key>{key}</wp:meta_key><wp:meta_value><![CDATA[{value}]]></wp:meta_value></wp:postmeta>"
+        for key, value in meta.items()
+    )
+    export = f"<rss><wp:wxr_version/><item><title>{TITLE}</title>{fields}</item></rss>"
+    assert outline(export) == [f"{BODY} They begin in June."]
+
+
+def word(*paragraphs):
+    def paragraph(style, runs):
+        runs = runs if runs.startswith("<") else f"<w:r><w:t>{runs}</w:t></w:r>"
+        return f'<w:p><w:pPr><w:pStyle w:val="{style}"/></w:pPr>{runs}</w:p>'
+
+    space = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+    styles = "".join(
+        f'<w:style w:type="paragraph" w:styleId="{own}"><w:name w:val="{name}"/></w:style>'
+        for own, name in {"Otsikko": "Title", "Ala": "Subtitle", "Kuva": "caption"}.items()
+    )
+    body = "".join(paragraph(*each) for each in paragraphs)
+    return zipped(
+        {
+            "word/document.xml": f"<w:document {space}><w:body>{body}</w:body></w:document>",
+            "word/styles.xml": f"<w:styles {space}>{styles}</w:styles>",
+        }
+    )
+
+
+def test_a_word_draft_has_its_tracked_changes_accepted(read):
+    changed = (
+        '<w:r><w:t xml:space="preserve">Repairs take </w:t></w:r>'
+        "<w:del><w:r><w:delText>ten</w:delText></w:r></w:del><w:ins><w:r><w:t>two</w:t></w:r></w:ins>"
+        '<w:r><w:t xml:space="preserve"> years.</w:t></w:r>'
+    )
+    rest = ("Normal", ONE), ("Kuva", "A crane"), ("Normal", changed)
+    [styled], [plain] = (
+        read(word(("Otsikko", TITLE), ("Ala", LEAD), *rest)),
+        read(word(("Normal", TITLE), *rest)),
+    )
+    assert (summary(styled)[:3], summary(plain)[:3]) == ((TITLE, LEAD, BODY), (TITLE, "", BODY))
+
+
+def test_a_record_with_only_a_title_is_reported(read):
+    assert read(f"title,body\n{TITLE},<p></p>\n")[0].warning == "has only a title"
+
+
+def test_a_mapping_has_alternatives_and_conditions_in_any_letter_case(read, tmp_path):
+    (tmp_path / "m.toml").write_text(
+        'format = "JSON"\n[fields]\nBody = ["long", "short"]\n[when]\ndraft = { live = "no" }\nskip = { kind = "ad" }'
+    )
+    records = [{"short": ONE, "live": "no"}, {"long": TWO, "short": ONE}, {"kind": "ad"}]
+    one, two, advert = read(json.dumps(records), mapping=load_mapping(tmp_path / "m.toml"))
+    assert [(e.article.body, e.article.draft) for e in (one, two)] == [(ONE, True), (TWO, False)]
+    assert (advert.cause, advert.is_fault) == ("is of the kind ad", False)
+
+
+@pytest.mark.parametrize("name", [n for n, m in shipped_mappings().items() if m.format == "json"])
+def test_every_path_of_a_shipped_mapping_is_valid(name):
+    assert not any(shipped_mappings()[name].apply({}).values())
