@@ -7,15 +7,7 @@ from xml.sax.saxutils import escape
 from lxml import etree
 from lxml.html import HtmlElement
 
-from headsmith_shared.readers.entries import Unreadable
-from headsmith_shared.readers.options import ReadOptions
-
 Element = etree._Element
-
-
-def check_depth(record: Element, options: ReadOptions) -> None:
-    if record.xpath("boolean(." + "/*" * options.max_depth + ")"):
-        raise Unreadable(options.too_deep)
 
 
 def without_namespaces(record: Element) -> Element:

@@ -13,9 +13,10 @@ from xml.sax.saxutils import escape
 from lxml import etree
 
 from headsmith_shared.errors import shorten
-from headsmith_shared.readers.elements import Element, check_depth
+from headsmith_shared.readers.elements import Element
 from headsmith_shared.readers.entries import Entry, Fields, Unreadable
 from headsmith_shared.readers.fields import entry
+from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
 _ROOT = re.compile(
@@ -127,3 +128,8 @@ def _parse(text: str, namespaces: dict[str, str], source: Source) -> Element:
         raise Unreadable(f"not valid XML: {shorten(cause, 120)}") from None
     check_depth(record, source.options)
     return record
+
+
+def check_depth(record: Element, options: ReadOptions) -> None:
+    if record.xpath("boolean(." + "/*" * options.max_depth + ")"):
+        raise Unreadable(options.too_deep)

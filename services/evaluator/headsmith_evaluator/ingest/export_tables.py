@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from headsmith_evaluator.ingest import export_cells as cells
 from headsmith_shared.errors import shorten, unreadable
-from headsmith_shared.readers.grids import Grid, Rows, grids_in
+from headsmith_shared.readers.formats.grids import Grid, Rows, grids_in
 from headsmith_shared.text.words import fold
 
 _MAILCHIMP_ARM = re.compile(r"((?:combination|group)\s+\w+)\s+stats", re.IGNORECASE)

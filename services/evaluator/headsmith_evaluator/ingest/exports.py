@@ -28,7 +28,7 @@ from headsmith_evaluator.ingest.export_tables import chosen_rows, is_chartbeats,
 from headsmith_evaluator.times import now, timestamp
 from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.readers.dates import parse_date
-from headsmith_shared.readers.grids import Grid
+from headsmith_shared.readers.formats.grids import Grid
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 from headsmith_shared.text.words import fold
 

@@ -14,7 +14,7 @@ from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.predictions import Prediction, System
 from headsmith_shared.errors import shorten, unreadable
 from headsmith_shared.readers.encoding import decode
-from headsmith_shared.readers.grids import grids_in
+from headsmith_shared.readers.formats.grids import grids_in
 from headsmith_shared.storage.files import read_bytes
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import fold

@@ -10,7 +10,7 @@ from openpyxl.utils import get_column_letter
 from headsmith_evaluator.study.files import CRITERIA, Mark, Rating, StudyKey
 from headsmith_evaluator.study.marks import contradiction, is_cross, meanings_in, with_implied
 from headsmith_shared.errors import shorten, unreadable
-from headsmith_shared.readers.grids import Grid, grids_in
+from headsmith_shared.readers.formats.grids import Grid, grids_in
 from headsmith_shared.storage.files import read_bytes
 from headsmith_shared.text.words import fold, words_of
 

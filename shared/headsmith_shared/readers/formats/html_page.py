@@ -8,13 +8,12 @@ from difflib import SequenceMatcher
 import lxml.html
 from lxml import etree
 
-from headsmith_shared.readers.elements import check_depth
 from headsmith_shared.readers.entries import Deferred, Fields, Unreadable
 from headsmith_shared.readers.fields import deferred
 from headsmith_shared.readers.mapping import shipped_mappings
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
-from headsmith_shared.readers.xml_records import root_name
+from headsmith_shared.readers.xml_records import check_depth, root_name
 from headsmith_shared.text.markup import strip_markup
 from headsmith_shared.text.words import fold
 

@@ -7,7 +7,7 @@ from headsmith_shared.readers.columns import named_fields
 from headsmith_shared.readers.encoding import HEAD_BYTES, decode
 from headsmith_shared.readers.entries import Entry, Fields, Unreadable
 from headsmith_shared.readers.fields import entry
-from headsmith_shared.readers.grids import grids_in
+from headsmith_shared.readers.formats.grids import grids_in
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.words import fold
 
