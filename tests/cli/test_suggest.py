@@ -35,12 +35,12 @@ def test_bad_records_cost_only_themselves_and_a_busy_server_is_waited_for(server
     path = tmp_path / "news.jsonl.gz"
     path.write_bytes(gzip.compress("\n".join(lines).encode()))
     done = headsmith("suggest", "absent.txt", path, "--server", server, "--json", "--limit", 9)
-    assert [int(each["article_id"]) for each in responses(done)] == [0, 2, 3, 5, 6, 7, 8, 9]
+    assert [int(each["article_id"]) for each in responses(done)] == [0, 2, 3, 5, 6, 7, 8, 9, 10]
     assert done.returncode == 2
     absent, broken, empty = done.stderr.splitlines()
     assert absent == "headsmith: absent.txt: No such file or directory"
     assert broken.startswith(f"headsmith: {path}:2: not valid JSON")
-    assert empty.startswith(f"headsmith: {path}:5: the article is empty")
+    assert empty.startswith(f"headsmith: {path}:5: has no text")
 
 
 def test_suggest_reads_what_the_corpus_readers_do(server, tmp_path):

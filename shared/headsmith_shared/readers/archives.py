@@ -6,8 +6,10 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
 from typing import IO
+from zipfile import ZipInfo
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.detection import read_format
@@ -21,6 +23,10 @@ _MAX_LAYERS = 3
 _ASSETS = frozenset(
     ".avif .css .eot .gif .ico .jpeg .jpg .js .mov .mp3 .mp4 .png .svg .tif .tiff .ttf .webm "
     ".webp .woff .woff2".split()
+)
+_MEDIUM_ACCOUNT = tuple(
+    "README.html blocks/ bookmarks/ claps/ highlights/ interests/ ips/ lists/ partner-program/ "
+    "profile/ pubs-following/ sessions/ topics-following/ twitter/ users-following/".split()
 )
 
 
@@ -53,11 +59,17 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$", "__MACOSX")) or name.lower() in ("thumbs.db", "desktop.ini")
 
 
+def not_articles(folder: Traversable) -> tuple[str, ...]:
+    """Prefixes of an export's files that are about its account, or are read through its index."""
+    if (folder / "posts").is_dir() and (folder / "profile" / "profile.html").is_file():
+        return _MEDIUM_ACCOUNT
+    return ("posts/", "email_list") if substack.is_export(folder) else ()
+
+
 def as_asset(name: str) -> Rejected | None:
-    is_asset = PurePosixPath(name.lower()).suffix in _ASSETS
-    return (
-        Rejected(name, "is a picture, a script or the like", is_fault=False) if is_asset else None
-    )
+    if PurePosixPath(name.lower()).suffix in _ASSETS:
+        return Rejected(name, "is a picture, a script or the like", is_fault=False)
+    return None
 
 
 def read_packed(
@@ -69,18 +81,14 @@ def read_packed(
     articles is reported with the reason.
     """
     try:
-        records = _unpack(open_source(), expansion, layers)
-        skipped = None
+        records, why = _unpack(open_source(), expansion, layers), ""
         for record in records:
             yield record
-            if isinstance(record, Rejected) and not record.is_fault:
-                skipped = record
-            else:
+            if not isinstance(record, Rejected) or record.is_fault:
                 yield from records
                 return
-        yield Rejected(
-            name, "has no articles" + (f": {skipped.place} {skipped.cause}" if skipped else "")
-        )
+            why = f": {record.place} {record.cause}"
+        yield Rejected(name, f"has no articles{why}")
     except Unreadable as error:
         if isinstance(error, DecompressionBomb) and layers:
             raise
@@ -148,10 +156,7 @@ def _read_zip(
         expansion.packed = max(expansion.packed, file.seek(0, 2))
     # zipfile never yields more than a member's stated size, so a bomb is refused before unpacking.
     expansion.add(sum(member.file_size for member in archive.infolist()))
-    if any(
-        member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        for member in archive.infolist()
-    ):
+    if {e.compress_type for e in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         # Other methods unpack a whole block at once, however large it turns out to be.
         raise Unreadable("uses a compression other than Deflate: unpack it first")
     names = archive.namelist()
@@ -159,18 +164,13 @@ def _read_zip(
         yield from xlsx.read(source.name, file, source.options)
         return
     if any(map(docx.MAIN_PART.fullmatch, names)):
-        parsed = (e for e in archive.infolist() if not e.filename.startswith(docx.NOT_PARSED))
-        if sum(each.file_size for each in parsed) > source.options.max_record_bytes:
-            raise Unreadable(f"its text unpacks to {source.options.too_large}")
-        yield entry(source.name, source.options, docx.fields, file)
+        yield entry(source.name, source.options, partial(docx.fields, source.options), archive)
         return
     if "[Content_Types].xml" in names or "mimetype" in names:
         raise Unreadable("is an office document of another kind: save it as docx or xlsx")
 
-    root = zipfile.Path(archive)
-    folders = (each.removesuffix(substack.INDEX) for each in names if each.endswith(substack.INDEX))
-    exports = [each for each in folders if substack.is_export(root / each if each else root)]
-    covered = tuple(folder + each for folder in exports for each in substack.COVERED)
+    folders = {each.rpartition("posts/")[0] for each in names if "posts/" in each}
+    covered = tuple(f + each for f in folders for each in not_articles(zipfile.Path(archive, f)))
     for member in sorted(archive.infolist(), key=lambda member: member.filename):
         name, parts = f"{source.name}/{member.filename}", PurePosixPath(member.filename).parts
         if member.is_dir() or any(map(is_hidden, parts)) or member.filename.startswith(covered):
@@ -185,7 +185,5 @@ def _read_zip(
             yield from read_packed(name, opener, expansion, layers + 1)
 
 
-def _open_member(
-    name: str, path: zipfile.Path, member: zipfile.ZipInfo, options: ReadOptions
-) -> Source:
+def _open_member(name: str, path: zipfile.Path, member: ZipInfo, options: ReadOptions) -> Source:
     return Source(name, path.root.open(member).read, options, path)

@@ -25,7 +25,7 @@ def encoding_of(head: bytes) -> str:
     if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) > 3 * as_utf8.count("\ufffd"):
         return "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else "utf-8"
     # ISO's older encodings are found only in markup, which declares them.
-    era = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO * head.lstrip().startswith(b"<")
+    era = EncodingEra.MODERN_WEB | (EncodingEra.LEGACY_ISO if head.lstrip()[:1] == b"<" else 0)
     found = chardet.detect(head, encoding_era=EncodingEra(era), prefer_superset=True)["encoding"]
     return "utf-8" if not found or (head.isascii() and found == "Windows-1252") else found
 

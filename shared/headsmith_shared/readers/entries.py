@@ -8,8 +8,9 @@ from headsmith_shared.text.article import Article
 
 # The fields of an article that a user can locate with --column or in a mapping file.
 FIELDS = ("title", "lead", "body", "date", "brand", "id", "url", "status")
-# A record's raw values, by the names in `FIELDS` and the flags in `columns.py`. Any may be absent.
+# A record's raw values, by the names in `usual_names.toml`. Any may be absent.
 Fields = dict[str, Any]
+EMPTY: tuple[Any, ...] = (None, "", [])
 
 
 @dataclass(frozen=True)

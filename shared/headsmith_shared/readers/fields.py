@@ -1,9 +1,13 @@
 """Converting the raw fields that a format extracts from a record into an `Article`."""
 
+import json
 import re
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
+from zipfile import BadZipFile
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.dates import parse_date
@@ -16,12 +20,13 @@ from headsmith_shared.readers.entries import (
     Unreadable,
 )
 from headsmith_shared.readers.options import ReadOptions
-from headsmith_shared.readers.rich_text import rich_text
+from headsmith_shared.readers.rich_text import in_one_language, markdown_as_html, rich_text
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.article import Article
 
 Raw = TypeVar("Raw")
 
+_TEXTS = ("title", "lead", "body", "brand", "id", "url")
 _UNPUBLISHED = re.compile(
     r"(?i)(?:\w+:)?(?:(?:auto-)?draft|pending|private|future|scheduled|trash|deleted|unpublished"
     r"|withheld|embargoed|cancell?ed|killed|\w*trashed|false)"
@@ -32,9 +37,11 @@ _MISREAD = re.compile(r"\b[À-ÿ]{4,}\b")  # Cyrillic or Greek that was decoded 
 def entry(location: str, options: ReadOptions, extract: Callable[[Raw], Fields], raw: Raw) -> Entry:
     """Convert one record. Any error becomes a `Rejected`, so the rest of the file is still read."""
     try:
-        return _found(location, extract(raw), options)
+        return _article(location, extract(raw), options)
     except Unreadable as error:
         return error.at(location)
+    except (BadZipFile, zlib.error) as error:  # A Word document's part, or a Substack post.
+        return Rejected(location, f"is damaged ({shorten(error, 100)})")
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
         return Rejected(location, f"does not follow its format ({shorten(error, 100)})")
 
@@ -46,11 +53,10 @@ def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> D
     return Deferred(source.name, read, len(text))
 
 
-def _found(location: str, fields: Fields, options: ReadOptions) -> ArticleEntry:
-    texts = {
-        name: _text(name, fields.get(name))
-        for name in ("title", "lead", "body", "brand", "id", "url")
-    }
+def _article(location: str, fields: Fields, options: ReadOptions) -> ArticleEntry:
+    if fields.get("has_markdown") and isinstance(body := in_one_language(fields.get("body")), str):
+        fields = fields | {"body": markdown_as_html(body)}
+    texts = {name: _text(name, fields.get(name)) for name in _TEXTS}
     if sum(map(len, texts.values())) > options.max_record_bytes:
         raise Unreadable(options.too_large)
     date, warning = None, ""
@@ -58,6 +64,8 @@ def _found(location: str, fields: Fields, options: ReadOptions) -> ArticleEntry:
         date = parse_date(_unwrapped(fields.get("date")), options.date_order)
     except ValueError as error:
         warning = f"left undated: {shorten(fields['date'], 40)!r} {error}"
+    if fields.get("body") and not texts["body"]:
+        warning = "no text was found in its body"
     if not texts["body"].isascii() and len(_MISREAD.findall(texts["body"], 0, 2000)) > 1:
         warning = "its text looks garbled: name the file's encoding with --encoding"
     article = Article(
@@ -78,11 +86,8 @@ def _is_draft(fields: Fields) -> bool:
     status, draft, published = (
         str(fields.get(name)).strip().lower() for name in ("status", "draft", "is_published")
     )
-    return (
-        bool(_UNPUBLISHED.fullmatch(status))
-        or draft in ("true", "1", "yes")
-        or published == "false"
-    )
+    is_flagged = draft in ("true", "1", "yes") or published == "false"
+    return is_flagged or bool(_UNPUBLISHED.fullmatch(status))
 
 
 def _unwrapped(value: Any) -> Any:
@@ -96,6 +101,9 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _text(name: str, value: Any) -> str:
+    if name == "body" and isinstance(value, str) and value.startswith(('{"', '[{"')):
+        with suppress(ValueError):  # A table's cell may hold a tree as JSON.
+            value = rich_text(json.loads(value)) or value
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     elif isinstance(value, list | Mapping):

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from headsmith_shared.readers.archives import Expansion, as_asset, is_hidden, read_packed
+from headsmith_shared.readers import archives
 from headsmith_shared.readers.entries import ArticleEntry, Deferred, Entry, Record, Rejected
-from headsmith_shared.readers.formats import substack
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.cleaner import clean_article
@@ -39,7 +38,7 @@ def list_files(path: str) -> Iterator[str | Rejected]:
         return
     found = False
     for file in _walk(Path(path), seen=set()):
-        skipped = file if isinstance(file, Rejected) else as_asset(_printable(str(file)))
+        skipped = file if isinstance(file, Rejected) else archives.as_asset(_printable(str(file)))
         found = found or not skipped
         yield skipped or str(file)
     if not found:
@@ -54,10 +53,9 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path | Rejected]:
         yield Rejected(_printable(str(folder)), error.strerror or "cannot be listed")
         return
     is_corpus = {CORPUS_REPORT, CORPUS_REJECTS} <= {path.name for path in paths}
-    covered = (CORPUS_REPORT, CORPUS_REJECTS) * is_corpus
-    covered += substack.COVERED * substack.is_export(folder)
+    covered = (CORPUS_REPORT, CORPUS_REJECTS) if is_corpus else archives.not_articles(folder)
     for path in paths:
-        if is_hidden(path.name) or f"{path.name}/".startswith(covered):
+        if archives.is_hidden(path.name) or f"{path.name}/".startswith(covered):
             continue
         if path.is_dir():
             yield from _walk(path, seen) if path.resolve() not in seen else ()
@@ -71,7 +69,7 @@ def read_records(path: str, options: ReadOptions) -> Iterator[Record]:
     This is the quick half of reading. Bad input never raises an error, and there is always at least
     one record.
     """
-    name, expansion = "stdin" if path == STDIN else _printable(path), Expansion(options)
+    name, expansion = "stdin" if path == STDIN else _printable(path), archives.Expansion(options)
     with ExitStack() as opened:
 
         def open_source() -> Source:
@@ -87,7 +85,7 @@ def read_records(path: str, options: ReadOptions) -> Iterator[Record]:
             is_file = path != STDIN and Path(path).is_file()
             return Source(name, read, options, Path(path) if is_file else None)
 
-        yield from read_packed(name, open_source, expansion)
+        yield from archives.read_packed(name, open_source, expansion)
 
 
 def _printable(path: str) -> str:

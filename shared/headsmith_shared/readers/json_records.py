@@ -8,7 +8,7 @@ from typing import Any
 from headsmith_shared.readers.encoding import HEAD_BYTES
 from headsmith_shared.readers.entries import Unreadable
 from headsmith_shared.readers.options import ReadOptions
-from headsmith_shared.readers.source import Source
+from headsmith_shared.readers.source import NumberedText, Source
 
 _DECODER = json.JSONDecoder(strict=False)
 _NEXT_ITEM, _BRACE = re.compile(r"[{\]]"), re.compile(r"[{}]")
@@ -48,7 +48,7 @@ class ArrayItems:
     def __init__(self, source: Source) -> None:
         self._source, self._text, self._at, self._line = source, "", 0, 1
 
-    def after(self, opening: re.Pattern[str]) -> Iterator[tuple[int, str | None]]:
+    def after(self, opening: re.Pattern[str]) -> Iterator[NumberedText]:
         """Each with its line. It is None if it is too large."""
         while found := self._find(opening):
             self._take(found.end())

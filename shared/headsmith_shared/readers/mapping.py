@@ -13,10 +13,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from headsmith_shared.errors import invalid_setting, validating
 from headsmith_shared.readers.elements import Element, markup_of
-from headsmith_shared.readers.entries import FIELDS, Fields, NotAnArticle, Unreadable
+from headsmith_shared.readers.entries import EMPTY, FIELDS, Fields, NotAnArticle, Unreadable
 from headsmith_shared.storage.files import AnyCase, read_toml
 
 _SHIPPED = Path(__file__).with_name("mappings")
+_Mark = Annotated[Literal["skip", "draft", "pretrain_only"], AnyCase]
 _Paths = Annotated[
     list[str], BeforeValidator(lambda each: [each] if isinstance(each, str) else each)
 ]
@@ -32,7 +33,9 @@ class FormatMapping(BaseModel):
     record: str = ""
     fields: dict[Annotated[str, AnyCase], _Paths]
     # For each of these, the paths whose values must all match their patterns.
-    when: dict[Literal["skip", "draft", "pretrain_only"], dict[str, re.Pattern[str]]] = {}
+    when: dict[_Mark, dict[str, re.Pattern[str]]] = {}
+    has_markdown: bool = False
+    without_body: str = ""  # The error for a record with no body. Without one, usual names serve.
     # Only for shipped mappings: a record that has all the keys of any of these lists is of this
     # format, and `within` is a key under which its fields may have their usual names.
     recognised_by: list[set[str]] = []
@@ -53,18 +56,19 @@ class FormatMapping(BaseModel):
 
     def apply(self, record: Any) -> Fields:
         """A field comes from the first of its paths that finds anything."""
-        find = partial(_find_in_xml if self.format == "xml" else _find_in_json, record)
-        fields: Fields = {}
+        find = partial(_FINDERS[self.format], record)
+        fields: Fields = {"has_markdown": self.has_markdown}
         for mark, conditions in self.when.items():
             found = {path: str(next(iter(find(path)), "")) for path in conditions}
             fields[mark] = all(conditions[path].fullmatch(found[path]) for path in found)
             if mark == "skip" and fields[mark]:
                 raise NotAnArticle(f"is of the kind {' '.join(found.values())[:60]}")
         for name, paths in self.fields.items():
-            values = next(filter(None, map(find, paths)), [])
+            by_path = ([each for each in find(path) if each not in EMPTY] for path in paths)
+            values = next(filter(None, by_path), [])
             fields[name] = values if name in ("body", "lead") else next(iter(values), None)
-        if not fields.get("body") and self not in shipped_mappings().values():
-            raise Unreadable(f"has nothing at the mapping's body path, {self.fields['body'][0]}")
+        if self.without_body and not fields["body"]:
+            raise Unreadable(self.without_body)
         return fields
 
 
@@ -76,11 +80,12 @@ def load_mapping(path: Path) -> FormatMapping:
     for table, paths in (("fields", mapping.fields), ("when", mapping.when)):
         for name, each in [(key, each) for key, listed in paths.items() for each in listed]:
             try:
-                _find_in_xml(etree.Element("a"), each) if mapping.format == "xml" else _path(each)
+                _FINDERS[mapping.format](etree.Element("a"), each)
             except (etree.XPathError, JSONPathError) as error:
                 cause = f"{table}.{name} is not a valid path: {error}"
                 raise invalid_setting(f"{path}: {cause}") from None
-    return mapping
+    cause = f"has nothing at the mapping's body path, {mapping.fields['body'][0]}"
+    return mapping.model_copy(update={"without_body": cause})
 
 
 @cache
@@ -103,9 +108,10 @@ def _find_in_xml(record: Element, path: str) -> list[str]:
 
 
 def _find_in_json(record: Any, path: str) -> list[Any]:
-    return [each.value for each in _path(path).find(record) if each.value not in (None, "", [])]
+    return [each.value for each in _path(path).find(record)]
 
 
+_FINDERS = {"xml": _find_in_xml, "json": _find_in_json}
 _xpath = lru_cache(256)(etree.XPath)
 _parser = cache(ExtendedJsonPathParser)
 _path: Callable[[str], Any] = lru_cache(256)(lambda path: _parser().parse(path))

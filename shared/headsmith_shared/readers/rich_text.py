@@ -15,10 +15,12 @@ _KINDS = ("nodeType", "_type", "type", "__component")
 _TEXTS = ("rendered", "html", "text", "value", "content", "body")
 _BRANCHES = "root json blocks content_elements children content items rows cells data".split()
 _NOT_THE_STORY = re.compile(
-    r"(?i)image|picture|figure|gallery|video|audio|media|embed|upload|bookmark|button|caption"
-    r"|correction|pull.?quote|interstitial|footnote|reference|^(story|file|signup|product)$"
+    r"(?i)^(?!.*text).*(image|picture|media)|figure|gallery|video|audio|embed|upload|bookmark"
+    r"|button|caption|correction|pull.?quote|interstitial|footnote|reference"
+    r"|^(story|file|signup|product)$"
 )
-_LOCALE = re.compile(r"[a-z]{2}(-[A-Za-z]{2,4})?")
+_LOCALE = re.compile(r"[a-z]{2}([-_]\w{2,4})?")
+_MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 _LEXICAL_MARKS = {4: "strikethrough", 64: "superscript"}  # Bits of a node's `format`.
 
 
@@ -34,22 +36,28 @@ def rich_text(node: Any) -> str:
     if kind.endswith("break"):
         return "\n"
     if node.get("markdown"):
-        return str(MarkdownIt().render(node["markdown"]))
+        return markdown_as_html(node["markdown"])
     if text := next((node[key] for key in _TEXTS if isinstance(node.get(key), str)), ""):
         return _marked(text, node)
     keys = [key for key in (*_BRANCHES, *_TEXTS) if node.get(key)]
-    # A field with several languages gives its first.
-    inner = node[keys[0]] if keys else next((v for k, v in node.items() if _is_locale(k, node)), "")
-    if not isinstance(inner, list):
-        return rich_text(inner)
-    is_a_line = keys[:1] in (["children"], ["content"]) and any(map(_is_a_span, inner))
+    if not isinstance(inner := node[keys[0]] if keys else in_one_language(node), list):
+        return "" if inner is node else rich_text(inner)
+    has_spans = keys[:1] in (["children"], ["content"]) and any(map(_is_a_span, inner))
+    is_a_line = has_spans or kind == "paragraph"
     between = "" if is_a_line else " " if kind.endswith("row") else "\n\n"
     between = "\n" if kind == "list" and "children" in node else between
     return between.join(filter(None, map(rich_text, inner)))
 
 
-def _is_locale(key: str, node: Mapping[str, Any]) -> bool:
-    return key != "id" and all(map(_LOCALE.fullmatch, node))
+def in_one_language(field: Any) -> Any:
+    """A field that is keyed by locale gives its first. Any other is returned as it is."""
+    keys = [key for key in field if key != "_type"] if isinstance(field, Mapping) else []
+    is_localised = keys not in ([], ["id"]) and all(map(_LOCALE.fullmatch, keys))
+    return field[keys[0]] if is_localised else field
+
+
+def markdown_as_html(text: str) -> str:
+    return str(_MARKDOWN.render(text))
 
 
 def _is_a_span(node: Any) -> bool:

@@ -112,22 +112,26 @@ def _declared_entities(opening: str) -> dict[str, str]:
 
 def _parse(text: str, namespaces: dict[str, str], source: Source) -> Element:
     # A prefix that the file does not declare is its own namespace.
-    used = set(re.findall(r"[<\s]([A-Za-z][\w.-]{0,40}):[\w.-]{1,80}[\s/>=]", text)) - {
-        "xml",
-        "xmlns",
-    }
+    used = set(re.findall(r"[<\s](?!xml(?:ns)?:)([A-Za-z][\w.-]{0,40}):[\w.-]{1,80}[\s/>=]", text))
     declared = {f"xmlns:{prefix}": f'xmlns:{prefix}="{prefix}"' for prefix in used} | namespaces
+    document = f"<file {' '.join(declared.values())}>{text}</file>"
+    return parse_xml(document, source.options)[0]
+
+
+def parse_xml(document: str | bytes, options: ReadOptions) -> Element:
     try:
-        document = f"<file {' '.join(declared.values())}>{text}</file>"
         parser = etree.XMLParser(resolve_entities=False, huge_tree=True, remove_comments=True)
-        record = etree.fromstring(document, parser)[0]
+        root = etree.fromstring(document, parser)
     except etree.XMLSyntaxError as error:
         if "Excessive depth" in error.msg:
-            raise Unreadable(source.options.too_deep) from None
+            raise Unreadable(options.too_deep) from None
         cause = re.sub(r" line \d+|(?:\n|, line \d+, column \d+).*", "", error.msg, flags=re.S)
         raise Unreadable(f"not valid XML: {shorten(cause, 120)}") from None
-    check_depth(record, source.options)
-    return record
+    if root.getroottree().docinfo.doctype:
+        raise Unreadable("has a DTD, which is never read")
+    for record in root:
+        check_depth(record, options)
+    return root
 
 
 def check_depth(record: Element, options: ReadOptions) -> None:

@@ -30,7 +30,7 @@ _PROMOTION = (
     r"(?i:advertisement|story continue[sd] below):?|Follow .{1,60} on Twitter\b.{0,40}"
     r"|(?i:(?:click here|sign up|subscribe) (?:for|to) (?:get )?(?:our|.{0,40}newsletter)).{0,80}"
 )
-_EMBED = r"https?://\S+"  # On a line of its own, WordPress shows the video or post there.
+_EMBED = r"https?://[!-~]+"  # On a line of its own, WordPress shows the video or post there.
 _WHOLE_LINE = re.compile(f"{_SHORT_CREDIT}|{_TRAILER}|{_PROMOTION}|{_EMBED}")
 _NOTE_IN_BRACKETS = re.compile(
     rf"[(\[](?:{_NOTE}|related) ?:[^()\[\]]{{0,600}}[)\]]", re.IGNORECASE

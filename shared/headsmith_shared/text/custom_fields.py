@@ -7,9 +7,12 @@ from contextlib import suppress
 _NOT_THE_STORY = re.compile(
     r"(?i)^_(?!elementor_data)|caption|credit|(?<![a-z])(alt|bio|cta|css|seo|notes?)(?![a-z])"
     r"|description|excerpt|summary|teaser|social|twitter|facebook|rank_math|button|disclaimer"
+    r"|internal|memo(?![a-z])|^(phone|tablet)$"
 )
 # Paragraphs of HTML, or a sentence of five words or more. PHP's serialised arrays are neither.
-_PROSE = re.compile(r"(?s)(?![aOs]:\d+:)(?:.*?<p[\s>]|(?:\S+\s+){4}.*?[.!?…][\"'’”»)]*(?:\s|<|$))")
+_PROSE = re.compile(
+    r"(?s)(?![aOs]:\d+:)(?:.*?(?:<p[\s>]|<li[\s>]|。)|(?:\S+\s+){4}.*?[.!?…][\"'’”»)]*(?:\s|<|$))"
+)
 
 
 def prose_in(fields: object) -> str:

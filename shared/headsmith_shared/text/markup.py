@@ -27,7 +27,8 @@ _NOT_THE_STORY_CLASS = re.compile(
     r"(?!(?:has|with|no)[-_])(?:[\w-]*[-_])?(?:(?:image|photo|media)-?)?caption(?:[-_]text)?"
     r"|(?:image|photo|media)[-_]*credit|comments?(?:[-_](?:list|area|section))?"
     r"|editors?[-_]?note|sharedaddy|related[-_](?:posts|articles|stories|links)|advertisement"
-    r"|ad(?:vert)?[-_](?:slot|container|unit|wrapper)|graf--mixtapeEmbed",
+    r"|ad(?:vert)?(?:[-_](?:slot|container|unit|wrapper))?|graf--mixtapeEmbed"
+    r"|button-wrapper|subscription-widget",
     re.IGNORECASE,
 )
 
@@ -38,9 +39,11 @@ _TAG = re.compile(
 )
 _REST_OF_TAG = re.compile(r"\s[^<>]{0,200}>")
 _DECLARATION = re.compile(r"<!(?:doctype\s|\[CDATA\[)|<\?xml", re.IGNORECASE)
-_ACF_BLOCK = re.compile(r"<!-- wp:(?:acf|divi)/[\w-]+ (\{(?:[^<>]|<(?!!--)|(?<!--)>)*\}) /-->")
+_BUILDER_BLOCK = re.compile(r"<!-- wp:(?:acf|divi)/[\w-]+ (\{(?:[^<>]|<(?!!--)|(?<!--)>)*\}) /-->")
+_STRUCK = re.compile(r"(?i)decoration(?:-line)?\s*:[^;]{0,80}line-through")
 _NOTE_NUMBER = re.compile(r"\s*[\[(]?(?:\d{1,3}|[*†‡])[\])]?\s*")
-_SUPERSCRIPTS = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
+_RAISED_NUMBER = re.compile(r"\s*[-−]?\d(?:[\d,\s]|[-–.](?=\d))*")
+_SUPERSCRIPTS = str.maketrans("0123456789-−–.", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁻·")
 _DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 _Treatment = Literal["keep", "skip", "figure", "raise", "note"]
 _CDATA = re.compile(r"<!\[CDATA\[|\]\]>")
@@ -53,7 +56,7 @@ def strip_markup(text: str) -> str:
     """
     if "<" not in text:
         return text
-    text = _ACF_BLOCK.sub(lambda block: f"<div>{prose_in(block[1])}</div>", text)
+    text = _BUILDER_BLOCK.sub(lambda block: f"<div>{prose_in(block[1])}</div>", text)
     tags = [tag for tag in _TAG.finditer(text) if tag[3] is not None or tag[4]]
     opened = {tag[2].lower() for tag in tags if not tag[1]}
     closed = {tag[2].lower() for tag in tags if tag[1]}
@@ -97,7 +100,7 @@ def _is_surely_a_tag(tag: re.Match[str]) -> bool:
 
 def as_superscript(text: str) -> str:
     """Raised digits stay raised, so that "4,200¹" and "10⁶" do not become other numbers."""
-    return text.translate(_SUPERSCRIPTS) if re.fullmatch(r"\s*[-−]?\d[\d,\s]*", text) else text
+    return text.translate(_SUPERSCRIPTS) if _RAISED_NUMBER.fullmatch(text) else text
 
 
 class _TextCollector:
@@ -126,10 +129,15 @@ class _TextCollector:
             text = "".join(self._parts[start:])
             if treatment == "raise":
                 self._parts[start:] = [as_superscript(text)]
-            elif _NOTE_NUMBER.fullmatch(text.translate(_DIGITS)):
+            elif _NOTE_NUMBER.fullmatch(text.translate(_DIGITS)) and not self._is_word(text, start):
                 del self._parts[start:]
         elif treatment == "keep" and (tag in _BLOCKS or tag in ("td", "th")):
             self._parts.append("\n\n" if tag in _BLOCKS else " ")
+
+    def _is_word(self, mark: str, start: int) -> bool:
+        """Whether it is a plain number after a space, as in "see Table 1"."""
+        is_plain = mark.isascii() and mark.isdigit() and self._open[-1][0] != "raise"
+        return is_plain and self._parts[start - 1].endswith(" ")
 
     def data(self, data: str) -> None:
         if self._open[-1][0] not in ("skip", "figure"):
@@ -142,10 +150,8 @@ class _TextCollector:
 
 def _treatment(tag: str, attributes: Mapping[str, str], around: _Treatment) -> _Treatment:
     if attributes and tag != "body":
-        is_struck = "line-through" in attributes.get("style", "")
-        if is_struck or any(
-            map(_NOT_THE_STORY_CLASS.fullmatch, attributes.get("class", "").split())
-        ):
+        classes, style = attributes.get("class", "").split(), attributes.get("style", "")
+        if _STRUCK.search(style) or any(map(_NOT_THE_STORY_CLASS.fullmatch, classes)):
             return "skip"
     if tag in _NOT_THE_STORY:
         return "figure" if tag == "figure" else "skip"  # Of a figure, only a table is kept.

@@ -89,7 +89,7 @@ def entity_file(declarations):
         (bytes(range(256)) * 4, "binary data"),
         (b"%PDF-1.7", "it is a PDF"),
         (zipped({"[Content_Types].xml": "", "ppt/presentation.xml": ""}), "an office document"),
-        (zipped({"word/document.xml": "<"}), "Word document is damaged"),
+        (zipped({"word/document.xml": "<"}), "not valid XML"),
         (b'[{"title": "", "body": "<img src=a>"}]', "has no text"),
         (zipped({"xl/workbook.xml": "<"}), "workbook is damaged"),
         (zipped({"a.txt": ARTICLE})[:-30], "damaged or cut short"),

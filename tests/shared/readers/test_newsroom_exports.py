@@ -1,9 +1,11 @@
 """Drafts, and the exports of blogs, newsletters and headless CMSs, each written for this test."""
 
 import json
+import zipfile
 
 import pytest
 
+from headsmith_shared.readers.entries import FIELDS
 from headsmith_shared.readers.files import list_files, parse_and_clean, read_records
 from headsmith_shared.readers.mapping import load_mapping, shipped_mappings
 from headsmith_shared.readers.options import ReadOptions
@@ -37,6 +39,34 @@ def contentful(published):
     system = {"id": "7", "createdAt": DATE, "version": 3, "publishedVersion": published or None}
     localised = {name: {"en-GB": value} for name, value in fields.items()}
     return {"entries": [{"sys": system, "fields": localised}], "assets": []}
+
+
+def strapi_5(published):
+    fields = {"title": TITLE, "lead": LEAD, "content": f"**{ONE}**\n\n[{TWO}](/more)"}
+    dates = {"createdAt": DATE, "publishedAt": DATE if published else None}
+    return {"data": [{"id": 7, "documentId": "a"} | fields | dates]}
+
+
+def strapi_4(published):
+    return {"data": [{"id": 7, "attributes": strapi_5(published)["data"][0]}]}
+
+
+def drupal_7(published):
+    body = {"und": [{"value": HTML}]}
+    status = "1" if published else "0"
+    return {"nid": 7, "status": status, "title": TITLE, "lead": LEAD, "created": DATE, "body": body}
+
+
+def wordpress(published):
+    dates = {"date": "2024-03-01T23:00:00", "date_gmt": "2024-03-02T10:00:00"}
+    post = dates | {"status": "publish" if published else "draft", "content": {"rendered": HTML}}
+    return [post | {"type": "comment"}, post | {"title": {"rendered": TITLE}, "lead": LEAD}]
+
+
+def beehiiv_api(published):
+    post = {"title": TITLE, "subtitle": LEAD, "web_url": "", "audience": "free"}
+    post |= {"status": "confirmed" if published else "draft", "publish_date": 1709373600}
+    return {"data": [post | {"content": {"free": {"rss": HTML}}}]}
 
 
 def sanity(published):
@@ -145,7 +175,11 @@ TREES = {
 
 @pytest.mark.parametrize("published", [True, False])
 @pytest.mark.parametrize(
-    "export", [drupal, json_api, contentful, sanity, blogger, takeout, beehiiv, substack]
+    "export",
+    [
+        *(drupal, drupal_7, json_api, strapi_4, strapi_5, wordpress, contentful, sanity),
+        *(blogger, takeout, beehiiv, beehiiv_api, substack),
+    ],
 )
 def test_an_export_gives_its_posts_and_tells_its_drafts(read, export, published):
     content = export(published)
@@ -157,6 +191,19 @@ def test_an_export_gives_its_posts_and_tells_its_drafts(read, export, published)
 @pytest.mark.parametrize("name", TREES)
 def test_every_rich_text_tree_gives_the_same_paragraphs(outline, name):
     assert outline(json.dumps({"title": TITLE, "body": TREES[name]})) == [BODY]
+    assert outline(json.dumps({"title": TITLE, "body": json.dumps(TREES[name])})) == [BODY]
+
+
+def test_a_body_of_an_unknown_shape_is_reported_even_under_a_lead(read):
+    [entry] = read(json.dumps({"lead": LEAD, "title": TITLE, "body": {"odd": {"shape": ONE}}}))
+    assert entry.warning == "no text was found in its body"
+
+
+def test_a_medium_export_gives_nothing_of_the_account(tmp_path, outline):
+    files = {f"export/{name}.html": HTML for name in ("posts/a", "profile/profile", "sessions/s")}
+    assert outline(zipped(files)) == [BODY]
+    zipfile.ZipFile(tmp_path / "file").extractall(tmp_path)
+    assert list(list_files(str(tmp_path / "export"))) == [str(tmp_path / "export/posts/a.html")]
 
 
 def test_the_guardians_api_gives_lists_and_single_items_and_says_when_it_has_no_text(read):
@@ -200,12 +247,14 @@ def test_a_page_keeps_what_follows_an_advert_and_its_tables_but_not_what_is_stru
         <figure><table><tr><td>Lorries</td><td>£9</td></tr></table></figure></div>
         <div class="ad-slot"><a href="/buy">Cheap sofas</a></div><div class="story-body">
         <p>The work will cost <del>£7</del>£8 million and employ 90<sup><a href="#n">1</a></sup> people.</p>
+        <p>From the 1<sup>st</sup> of May, 70<a href="#n">2</a> live in zone <a href="#z">3</a>.</p>
         </div></div></body></html>"""
     )
     assert body.startswith(ARTICLE)
     assert body.removeprefix(ARTICLE).split("\n\n")[1:] == [
         "| Lorries | £9 |",
         "The work will cost £8 million and employ 90 people.",
+        "From the 1st of May, 70 live in zone 3.",
     ]
 
 
@@ -278,13 +327,38 @@ def test_a_word_draft_has_its_tracked_changes_accepted(read):
     assert (summary(styled)[:3], summary(plain)[:3]) == ((TITLE, LEAD, BODY), (TITLE, "", BODY))
 
 
+@pytest.mark.parametrize(
+    ("top", "above"),
+    [
+        ([("Heading1", "Local"), ("Otsikko", "Bridge"), ("Otsikko", "to shut")], "Local"),
+        ([("Normal", "Slug: bridge"), ("Heading1", TITLE)], "Slug: bridge"),
+        ([("Normal", TITLE), ("Normal", "It is old."), ("Heading1", "Why")], "It is old.\n\nWhy"),
+    ],
+)
+def test_a_word_drafts_title_is_no_kicker_or_crosshead(read, top, above):
+    [entry] = read(word(*top, ("Normal", ONE)))
+    assert summary(entry)[:3] == (TITLE, "", f"{above}\n\n{ONE}")
+
+
+def test_a_word_draft_gives_the_text_that_word_shows(outline):
+    def run(text, marks=""):
+        return f"<w:r><w:rPr>{marks}</w:rPr><w:t>{text}</w:t></w:r>"
+
+    shown = run("It is ", '<w:strike w:val="0"/>') + f"<w:fldSimple>{run('5 m')}</w:fldSimple>"
+    unseen = run("check", "<w:vanish/>") + f"<w:moveFrom>{run('moved')}</w:moveFrom>"
+    raised = run("2", '<w:vertAlign w:val="superscript"/>')
+    assert outline(word(("Normal", shown + unseen + raised))) == ["It is 5 m²"]
+    with_dtd = zipped({"word/document.xml": '<!DOCTYPE d [<!ENTITY a "b">]><d>&a;</d>'})
+    assert outline(with_dtd) == ["file: has a DTD, which is never read"]
+
+
 def test_a_record_with_only_a_title_is_reported(read):
     assert read(f"title,body\n{TITLE},<p></p>\n")[0].warning == "has only a title"
 
 
 def test_a_mapping_has_alternatives_and_conditions_in_any_letter_case(read, tmp_path):
     (tmp_path / "m.toml").write_text(
-        'format = "JSON"\n[fields]\nBody = ["long", "short"]\n[when]\ndraft = { live = "no" }\nskip = { kind = "ad" }'
+        'format = "JSON"\n[fields]\nBody = ["long", "short"]\n[when]\nDraft = { live = "no" }\nskip = { kind = "ad" }'
     )
     records = [{"short": ONE, "live": "no"}, {"long": TWO, "short": ONE}, {"kind": "ad"}]
     one, two, advert = read(json.dumps(records), mapping=load_mapping(tmp_path / "m.toml"))
@@ -294,4 +368,5 @@ def test_a_mapping_has_alternatives_and_conditions_in_any_letter_case(read, tmp_
 
 @pytest.mark.parametrize("name", [n for n, m in shipped_mappings().items() if m.format == "json"])
 def test_every_path_of_a_shipped_mapping_is_valid(name):
-    assert not any(shipped_mappings()[name].apply({}).values())
+    mapping = shipped_mappings()[name].model_copy(update={"without_body": ""})
+    assert not any(map(mapping.apply({}).get, FIELDS))

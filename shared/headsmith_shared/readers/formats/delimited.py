@@ -8,18 +8,11 @@ from contextlib import suppress
 from itertools import islice
 from statistics import multimode
 
+from headsmith_shared.readers import tables
 from headsmith_shared.readers.columns import no_body
 from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
 from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.source import NumberedText, Source
-from headsmith_shared.readers.tables import (
-    HEADER_SEARCH_ROWS,
-    Header,
-    cell_texts,
-    find_header,
-    is_blank,
-    likeliest_names,
-)
 
 DELIMITERS = ",;\t|"
 _SUFFIXES = (".csv", ".tsv")
@@ -42,29 +35,23 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Entry]:
     if not (layout := _layout(source)):
-        raise no_body(
-            likeliest_names([row for each in DELIMITERS for row in _top(source, each)[:5]])
-        )
+        top = [row for each in DELIMITERS for row in _top(source, each)[:5]]
+        raise no_body(tables.likeliest_names(top))
     delimiter, header = layout
-    widest = max(len(header.names), _usual_width(source, delimiter))
-    rows = _rows(source, delimiter, len(header.names))
+    width, body = len(header.names), header.matches["body"][0]
+    widest = max(width, _usual_width(source, delimiter))
+    rows = _rows(source, delimiter, width)
     for _, row in rows:
-        if isinstance(row, list) and cell_texts(row) == header.names:
+        if isinstance(row, list) and tables.cell_texts(row) == header.names:
             break
     for line, row in rows:
         location = f"{source.name}:{line}"
         if isinstance(row, str):
             yield Rejected(location, row)
-        elif is_blank(row):
+        elif tables.is_blank(row):
             continue
-        elif (
-            len(row) > widest
-            or not is_blank(row[len(header.names) :])
-            or len(row) <= header.matches["body"][0]
-        ):
-            yield Rejected(
-                location, f"has {len(row)} columns, where the header has {len(header.names)}"
-            )
+        elif not (body < len(row) <= widest and tables.is_blank(row[width:])):
+            yield Rejected(location, f"has {len(row)} columns, where the header has {width}")
         else:
             yield entry(location, source.options, header.fields, row)
 
@@ -84,7 +71,7 @@ def _usual_width(source: Source, delimiter: str) -> int:
 def _top(source: Source, delimiter: str) -> list[list[str]]:
     """The first rows, parsed line by line so that a stray quote cannot swallow the header."""
     lines = filter(str.strip, io.StringIO(source.opening))
-    return [_split(line, delimiter) for line in islice(lines, HEADER_SEARCH_ROWS)]
+    return [_split(line, delimiter) for line in islice(lines, tables.HEADER_SEARCH_ROWS)]
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -93,9 +80,9 @@ def _split(line: str, delimiter: str) -> list[str]:
     return []
 
 
-def _layout(source: Source) -> tuple[str, Header] | None:
+def _layout(source: Source) -> tuple[str, tables.Header] | None:
     """The delimiter that gives the best header, and that header."""
-    headers = {each: find_header(_top(source, each), source.options) for each in DELIMITERS}
+    headers = {each: tables.find_header(_top(source, each), source.options) for each in DELIMITERS}
     found = [(delimiter, header) for delimiter, header in headers.items() if header]
     return max(found, key=lambda each: (len(each[1].matches), len(each[1].names)), default=None)
 
@@ -135,11 +122,8 @@ def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, lis
                 is_too_large = isinstance(error, Unreadable)
                 yield number, str(error) if is_too_large else "has a stray or missing quote"
         else:
-            if (
-                delimiter == "\t"
-                and len(taken) > 1 < width
-                and all(str(line).count("\t") == width - 1 for _, line in taken)
-            ):
+            is_tabbed = delimiter == "\t" and len(taken) > 1 and width > 1
+            if is_tabbed and all(str(line).count("\t") == width - 1 for _, line in taken):
                 # Each line is a complete row: one story merely opens with a quote, and a later one
                 # ends with one.
                 yield from ((number, str(line).rstrip("\n").split("\t")) for number, line in taken)

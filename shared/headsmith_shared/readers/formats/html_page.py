@@ -19,15 +19,11 @@ from headsmith_shared.text.words import fold
 
 _SITE_SEPARATOR = re.compile(r"(\s[|\-–—·•»:]{1,2}\s)")
 _KICKER = re.compile(r"(?i)kicker|eyebrow|overline|topline|label|dachzeile|hidden|sr-only")
-_CAPTIONS = [
-    "//figure[not(.//p[2])]",
-    "//figcaption",
-    "//*[contains(@class, 'caption') and not(.//p[2])]",
-]
-_MARKS = (
-    "//sup | //del | //s | //strike | //*[contains(@style, 'line-through')]"
-    " | //p//a[starts-with(@href, '#')]"
-)
+_CAPTIONS = ["//figcaption", "//*[self::figure or contains(@class, 'caption')][not(.//p[2])]"]
+# A link within the page is a footnote's mark, unless it is a number that follows a space.
+_MARKS = """//sup | //del | //s | //strike | //*[contains(@style, 'line-through')]
+    | //*[@class='advertisement'] | //p//a[starts-with(@href, '#')][not(number() and
+    preceding-sibling::node()[1][substring(., string-length()) = ' '])]"""
 
 
 def recognises(source: Source) -> bool:
@@ -70,22 +66,20 @@ def _fields(options: ReadOptions, text: str) -> Fields:
         table.tag = "div"
     # trafilatura would keep struck-out text, and join a footnote's digits to the word before.
     for mark in page.xpath(_MARKS):
-        text = strip_markup(lxml.html.tostring(mark, encoding=str, with_tail=False))
+        if mark.getparent() is None:  # It was within an earlier one.
+            continue
+        text = strip_markup("|" + lxml.html.tostring(mark, encoding=str, with_tail=False))
         mark.clear(keep_tail=True)
-        mark.tag, mark.text = "span", text
+        mark.text = text.partition("|")[2].strip("\n")
+        mark.drop_tag()
     story = trafilatura.extract(page, include_comments=False, prune_xpath=_CAPTIONS)
     if not story:
         raise Unreadable("found no article text in this page")
     # Without a stated name, trafilatura guesses one from such things as the copyright line.
     brand = page.xpath("string(//meta[@property='og:site_name']/@content)") or metadata.hostname
     body = re.sub(r"(?m)^\|[-|]+$", "", story).replace("\n", "\n\n")
-    return {
-        "title": title,
-        "body": body,
-        "date": metadata.date,
-        "brand": brand,
-        "url": metadata.url,
-    }
+    fields = {"title": title, "body": body, "brand": brand}
+    return fields | {"date": metadata.date, "url": metadata.url}
 
 
 def _join_split_story(page: lxml.html.HtmlElement) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from headsmith_shared.readers.columns import fields_of_names, named_fields, no_body
-from headsmith_shared.readers.entries import Entry, Fields, Unreadable
+from headsmith_shared.readers.entries import EMPTY, Entry, Fields, Unreadable
 from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.formats import ghost, ninjs, wikiextractor
 from headsmith_shared.readers.json_records import ArrayItems, is_json_lines, parse_json
@@ -16,7 +16,6 @@ from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 
 _MAX_STATUS_CHARACTERS = 100
-_NONE: tuple[Any, ...] = (None, "", [])
 # The keys under which exports and APIs keep their list of articles.
 _LISTS = """articles content_elements data docs documents entries hits items news posts records
 result results rows stories""".split()
@@ -32,11 +31,11 @@ def read(source: Source) -> Iterator[Entry]:
     if not is_json_lines(source.opening):
         source = source.with_longer_head()
     if is_json_lines(source.opening):
-        for number, line in source.lines():
-            if line is None or line.replace("\ufeff", "").strip():
-                yield from _read_record(f"{source.name}:{number}", line, options)
+        for number, text in source.lines():
+            if text is None or text.replace("\ufeff", "").strip():
+                yield from _read_record(f"{source.name}:{number}", text, options)
         return
-    brand, begun = _feed_title(source.opening), None
+    brand, line = _feed_title(source.opening), None
     fault = Unreadable(f"{options.too_large}, and has no list of articles under a usual name")
     if source.is_all_head:
         try:
@@ -45,9 +44,9 @@ def read(source: Source) -> Iterator[Entry]:
         except Unreadable as error:
             fault = error
     # The document is too large to parse whole, or is invalid, so parse its records one at a time.
-    for begun, text in ArrayItems(source).after(_list_opening(source)):
-        yield from _read_record(f"{source.name}:{begun}", text, options, brand)
-    if begun is None:
+    for line, text in ArrayItems(source).after(_list_opening(source)):
+        yield from _read_record(f"{source.name}:{line}", text, options, brand)
+    if line is None:
         raise fault
 
 
@@ -155,7 +154,7 @@ def _fields(options: ReadOptions, brand: Any, record: Any) -> Fields:
     layers += [each.fields(record) for each in (ninjs, wikiextractor) if each.is_record(record)]
     layers.append({name: named.get(name) for name in options.columns})
     fields = {"brand": brand} | {name: each for name, each in named.items() if each is not None}
-    fields |= {name: each for layer in layers for name, each in layer.items() if each not in _NONE}
+    fields |= {name: each for layer in layers for name, each in layer.items() if each not in EMPTY}
     if not ({"body", "lead"} & {*named, *fields} or ninjs.is_record(record)):
         raise no_body(record)
     return fields

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
-from markdown_it import MarkdownIt
 
 from headsmith_shared.errors import shorten
 from headsmith_shared.readers.columns import named_fields
 from headsmith_shared.readers.entries import Deferred, Fields, Unreadable
 from headsmith_shared.readers.fields import deferred
 from headsmith_shared.readers.options import ReadOptions
+from headsmith_shared.readers.rich_text import markdown_as_html
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.shortcodes import strip_template_tags
 
@@ -34,7 +34,7 @@ def _fields(options: ReadOptions, text: str) -> Fields:
     metadata = {}
     if front := _FRONT_MATTER.match(text):
         metadata, text = _front_matter(front[1], front[2]), text[front.end() :]
-    body = MarkdownIt().enable(["table", "strikethrough"]).render(strip_template_tags(text))
+    body = markdown_as_html(strip_template_tags(text))
     # If the front matter has no title, the cleaner takes the first heading as the title.
     return named_fields(metadata, options) | {"body": body}
 

@@ -12,8 +12,6 @@ from headsmith_shared.readers.source import Source
 from headsmith_shared.text.words import fold
 
 INDEX = "posts.csv"
-# Beside the index, these are read through it or hold subscribers' addresses.
-COVERED = ("posts/", "email_list")
 
 
 def is_export(folder: Traversable) -> bool:
@@ -28,7 +26,6 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    assert source.folder
     listed = (source.folder / "posts").iterdir()
     files = {each.name[: -len(".html")]: each for each in listed if each.name.endswith(".html")}
 

@@ -14,7 +14,7 @@ from headsmith_shared.text.markup import strip_markup
 # A site may keep its articles under a custom post type, so this lists the types to exclude.
 _NOT_ARTICLES = re.compile(
     r"attachment|revision|nav_menu_item|custom_css|customize_changeset|oembed_cache|user_request"
-    r"|(?:wp_|acf-|wpcf7_|elementor_).*"
+    r"|feedback|product|(?:wp_|acf-|wpcf7_|elementor_|flamingo_|shop_).*"
 )
 
 
@@ -41,6 +41,7 @@ def _fields(element: Element) -> Fields:
         "date": next((date for date in dates if date and not re.search("^0000|-0001 ", date)), ""),
         "id": text_of(item.get("wp:post_id")),
         "status": text_of(item.get("wp:status")),
+        "draft": bool(text_of(item.get("wp:post_password"))),
         "pretrain_only": kind == "page",  # A page's title, such as "About us", is not a headline.
     }
 
@@ -56,6 +57,6 @@ def _with_custom_fields(content: str, item: Element) -> str:
     keys.sort(key=lambda key: [int(each) for each in re.findall(r"_(\d{1,6})_", key)])
     if not (story := prose_in({key: meta[key] for key in keys})):
         return content
-    own = strip_markup(content).strip()
-    is_acf = any(meta.get(f"_{key}", "").startswith("field_") for key in keys)
-    return f"{content}\n\n{story}" if not own or (is_acf and len(story) > 2 * len(own)) else content
+    own = len(strip_markup(content).strip())
+    is_built = any(k[:1] == "_" or meta.get(f"_{k}", "").startswith("field_") for k in keys)
+    return f"{content}\n\n{story}" if not own or (is_built and len(story) > 2 * own) else content

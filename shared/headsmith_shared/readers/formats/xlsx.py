@@ -7,26 +7,21 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from headsmith_shared.errors import shorten
+from headsmith_shared.readers import tables
 from headsmith_shared.readers.columns import fields_of_names, no_body
 from headsmith_shared.readers.entries import Entry, Rejected, Unreadable
 from headsmith_shared.readers.fields import entry
 from headsmith_shared.readers.options import ReadOptions
-from headsmith_shared.readers.tables import (
-    HEADER_SEARCH_ROWS,
-    find_header,
-    is_blank,
-    likeliest_names,
-)
 
 WORKBOOK_PART = "xl/workbook.xml"
 
 
 def read(name: str, file: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
     with open_sheets(file) as sheets:
-        tops = [list(islice(rows, HEADER_SEARCH_ROWS)) for _, rows in sheets]
-        headers = [find_header([row for _, row in top], options) for top in tops]
+        tops = [list(islice(rows, tables.HEADER_SEARCH_ROWS)) for _, rows in sheets]
+        headers = [tables.find_header([row for _, row in top], options) for top in tops]
         if not any(headers):
-            raise no_body(likeliest_names([row for top in tops for _, row in top[:5]]))
+            raise no_body(tables.likeliest_names([row for top in tops for _, row in top[:5]]))
         for (title, rows), top, header in zip(sheets, tops, headers, strict=True):
             if header:
                 for number, row in chain(top[header.row + 1 :], rows):
@@ -34,7 +29,7 @@ def read(name: str, file: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
             elif top:
                 # A sheet with a title column was probably meant to hold articles, so that is an
                 # error.
-                names = likeliest_names([row for _, row in top[:5]])
+                names = tables.likeliest_names([row for _, row in top[:5]])
                 is_fault = "title" in fields_of_names(names, options)
                 yield Rejected(f"{name}:{title}", str(no_body(names)), is_fault)
 
@@ -60,5 +55,5 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
 
     sheet.reset_dimensions()  # Some exporters state a size of one cell.
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-        if not is_blank(row):
+        if not tables.is_blank(row):
             yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in row]
