@@ -52,7 +52,7 @@ def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
     dice, state = random.Random(0), decoding_state(network, layout)
     words = range(network.vocabulary_size)
     prompts = [dice.choices(words, k=length) for length in _LENGTHS]
-    adapters = (None, _random_adapter(network), None)
+    adapters = (None, random_adapter(network), None)
     for _ in state.prefill(
         [Prefill(at, prompts[at], layout.rows, e) for at, e in enumerate(adapters)]
     ):
@@ -71,7 +71,7 @@ def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
     return torch.cat(logits).nan_to_num(neginf=0)  # A pointer model rules most tokens out.
 
 
-def _random_adapter(network: HeadlineModel) -> Adapter | None:
+def random_adapter(network: HeadlineModel) -> Adapter | None:
     dice, updates = torch.Generator().manual_seed(0), {}
     for name, (layer, first, outputs, inputs) in targets_of(network).items():
         down, up = (torch.randn(4, size, generator=dice) for size in (inputs, outputs))
@@ -87,7 +87,7 @@ def verifier_checks(device: torch.device) -> Iterator[Check]:
         [[*range(n)] for n in (300, 20)],
     )
     for layer in network.layers:
-        layer.positions = torch.randn_like(layer.get_buffer("positions")) / 8
+        layer.get_buffer("attention.positions").normal_(std=1 / 8)
     expected = network(batch)
     error = (network.to(device)(batch).cpu() - expected).abs().max()
     yield Check("the verifier: against the CPU", float(error), 1e-3)

@@ -73,11 +73,7 @@ class Pipeline:
         self, request: pb.GenerateRequest, writer: Writer, deadline: float = math.inf
     ) -> Generation:
         set_request_size(request.ByteSize())
-        # Validate.
-        if not writer.has_search:
-            refuse_search_settings(request.decoding)
-        count, settings = validate_generate(request, writer.defaults, self.limits)
-        self._require_verifier(request)
+        count, settings = self.validate(request, writer)
         if request.decoding.raw:
             return await self._generate_raw(request, writer, settings, deadline)
         # Prepare.
@@ -109,6 +105,14 @@ class Pipeline:
         response.shortfall = ". ".join(shortfalls)
         response.verifier_version, response.unverified = verified.version, verified.why_not
         return Generation(response, article.text)
+
+    def validate(self, request: pb.GenerateRequest, writer: Writer) -> tuple[int, SearchSettings]:
+        """Returns how many headlines are wanted, and the settings of their search."""
+        if not writer.has_search:
+            refuse_search_settings(request.decoding)
+        wanted = validate_generate(request, writer.defaults, self.limits)
+        self._require_verifier(request)
+        return wanted
 
     async def check(
         self, request: pb.CheckRequest, writer: Writer | None, deadline: float = math.inf

@@ -22,9 +22,13 @@ _size_class = ContextVar("size_class", default=0)
 _abandoned = ContextVar[threading.Event | None]("abandoned", default=None)
 
 
+def size_class_of(size: int) -> int:
+    return bisect_left(_LARGEST, size)
+
+
 def set_request_size(size: int) -> None:
     """Choose the threads for the rest of this task, and for the tasks that it starts."""
-    _size_class.set(bisect_left(_LARGEST, size))
+    _size_class.set(size_class_of(size))
 
 
 async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -42,5 +42,6 @@ def drawn_tokens(
     cumulative = probabilities.cumsum(-1)
     in_nucleus = cumulative - probabilities < top_p
     nucleus = (cumulative * in_nucleus).amax(-1, keepdim=True)
-    drawn = tokens.gather(1, torch.searchsorted(cumulative, uniform * nucleus))
+    # A GPU's cumulative sum may dip in its last bits, which could put a draw past the end.
+    drawn = tokens.gather(1, torch.searchsorted(cumulative, uniform * nucleus).clamp(max=size - 1))
     return to_host(log_probs, drawn, scores.gather(1, drawn), drawn[:, :0], rules)

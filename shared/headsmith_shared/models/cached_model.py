@@ -132,7 +132,7 @@ class KVCacheState:
 
     def _decode(self, trees: dict[int, TokenTree], newest: list[int]) -> Tensor:
         """The hidden states [rows, width] after each row's `newest` token."""
-        tokens = torch.tensor(newest, device=self._model.device)
+        tokens = torch.tensor(newest).to(self._model.device, non_blocking=True)
         step = ExactStep(self._context, trees, tokens, self._adapters)
         with self._model.adapters.applied([((0, rows), each) for rows, each in step.adapters]):
             return self._model.decode_step(step)[0]

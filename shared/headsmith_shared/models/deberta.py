@@ -62,7 +62,8 @@ class DisentangledAttention(nn.Module):
         pairs = pairs.expand(*queries.shape[:2], -1, -1)
         position_queries, position_keys = self.positions[..., used, :].mT
         bias = (keys @ position_queries).gather(-1, pairs.mT).mT
-        bias = (bias + (queries @ position_keys).gather(-1, pairs)) * self.scale
+        # A GPU's fused attention needs contiguous rows, and a sum is laid out as its first term.
+        bias = ((queries @ position_keys).gather(-1, pairs) + bias) * self.scale
         return scaled_dot_product_attention(queries, keys, values, bias, scale=self.scale)
 
 

@@ -63,10 +63,10 @@ class ExactStep:
         # The rows of each article that has an adapter, with that adapter.
         self.adapters = [(trees[slot].rows, adapters[slot]) for slot in trees if slot in adapters]
         positions = [tree.position for tree in trees.values() for _ in tree.distances]
-        self.positions = tokens.new_tensor([positions])
+        self.positions = self._on_device(torch.tensor([positions]))
         self._biases = {
             slot: context.attention.contiguous_bias(
-                context.bias_at(torch.from_numpy(tree.distances[None]).to(tokens.device))
+                context.bias_at(self._on_device(torch.tensor(tree.distances[None])))
             )
             for slot, tree in trees.items()
         }
@@ -104,11 +104,14 @@ class ExactStep:
         states = []
         for slot, tree in self._trees.items():
             [stored] = self._context.recurrent.layers[slot][layer]
-            parents = (tree.distances == 1).argmax(1).tolist()
+            parents = self._on_device(torch.from_numpy((tree.distances == 1).argmax(1)))
             states.append(
                 stored[:, :, parents] if tree.position else torch.zeros_like(stored[:, :, :1])
             )
         return _concatenated(states)[0]
+
+    def _on_device(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.tokens.device, non_blocking=True)
 
 
 def _concatenated(parts: list[Tensor]) -> Tensor:

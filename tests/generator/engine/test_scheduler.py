@@ -93,6 +93,9 @@ def test_a_wait_past_the_deadline_is_refused_but_never_by_an_idle_engine():
         scheduler.require_capacity(34, cost=10)
     with pytest.raises(HeadsmithError, match=r"over 30\.0 s"):
         scheduler.require_capacity(inf, cost=10)
+    for each in (*scheduler.waiting, *scheduler.running.values()):
+        each.future.cancel()
+    scheduler.require_capacity(0.1, cost=10)
 
 
 def flooded(scheduler, seconds, patience):

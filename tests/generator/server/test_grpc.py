@@ -141,17 +141,17 @@ async def test_text_that_is_not_utf8_is_the_callers_fault_in_a_standard_status(s
     assert status.details[0].type_url == "type.googleapis.com/google.rpc.ErrorInfo"
 
 
-async def test_slow_cleaning_holds_up_no_other_call(client, monkeypatch):
+async def test_cleaning_a_large_article_holds_up_no_small_one(client, monkeypatch):
     entered, release, clean = threading.Event(), threading.Event(), preparation.clean_article
 
     def slow_clean(article):
-        if article.body == "Slow to clean":
+        if article.body.startswith("Slow to clean"):
             entered.set()
             assert release.wait(30)
         return clean(article)
 
     monkeypatch.setattr(preparation, "clean_article", slow_clean)
-    slow = asyncio.create_task(client.generate("Slow to clean"))
+    slow = asyncio.create_task(client.generate("Slow to clean. " + ARTICLE * 40))
     await eventually(entered.is_set)
     assert texts(await client.generate(ARTICLE))
     release.set()

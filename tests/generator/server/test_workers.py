@@ -1,11 +1,13 @@
 """Real worker processes, behind real gRPC."""
 
 import asyncio
+import pickle
 
 import psutil
 import pytest
 
-from headsmith_generator.options import GeneratorOptions
+from headsmith_generator.analysis.phrases import Phrases
+from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import AsyncClient, HeadsmithError, Rules
 from headsmith_shared.models.loader import load_model
@@ -65,3 +67,29 @@ async def cancel_a_call(client, network):
     network.gate.set()
     await eventually(lambda: not network.state.prompts)
     assert len(network.steps) == steps + 1
+
+
+async def test_a_stuck_worker_with_a_large_article_keeps_out_no_small_one(tiny_models):
+    model = reciting(load_model(str(tiny_models["gpt2"])), HEADLINES)
+    options = GeneratorOptions(device="cpu", workers=2, limits=Limits(max_queue=1))
+    async with (
+        Server(
+            ServerOptions(port=0, http_port=None), GeneratorService(options, model=model)
+        ) as server,
+        AsyncClient(server.address) as client,
+    ):
+        await server.start()
+        first = min(children(), key=lambda each: each.pid)
+        first.suspend()
+        large = asyncio.create_task(client.generate(ARTICLE * 40))
+        await asyncio.sleep(0.5)
+        assert (await client.generate(ARTICLE)).suggestions
+        assert not large.done()
+        first.resume()
+        assert (await large).suggestions
+
+
+def test_banned_phrases_cross_to_the_server_without_their_automaton():
+    sent = pickle.dumps(Phrases(("slams", "shock horror")))
+    assert b"ahocorasick" not in sent
+    assert pickle.loads(sent).find("Mayor slams plan").text == "slams"

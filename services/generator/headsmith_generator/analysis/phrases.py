@@ -37,7 +37,11 @@ class Phrases:
     """Finds the phrases of some lists. The time does not depend on how long the lists are."""
 
     def __init__(self, *lists: tuple[str, ...]) -> None:
-        self._automata = [_automaton(each) for each in lists if each]
+        self._lists, self._automata = lists, [_automaton(each) for each in lists if each]
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A worker sends only the lists, because pyahocorasick 2.3 leaks whatever it pickles."""
+        return Phrases, self._lists
 
     def find_all(self, text: str) -> Iterator[Found]:
         """From left to right. Of phrases that overlap, the first and longest is found."""

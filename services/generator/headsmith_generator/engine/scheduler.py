@@ -60,7 +60,7 @@ class Scheduler:
         waiting = [job for job in self.waiting if not job.future.done()]
         if (ahead := len(waiting) + also_waiting) >= self.capacity.max_queue:
             raise _overloaded(f"{ahead} requests are already waiting")
-        if not (ahead or self.running):
+        if not ahead and all(job.future.done() for job in self.running.values()):
             return
         rate = self._seconds_per_token * _MARGIN
         wait = self._seconds_for([*waiting, *self.running.values()], also_waiting)

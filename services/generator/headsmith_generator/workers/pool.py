@@ -9,7 +9,7 @@ from typing import Any
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.pipeline import Generation, Pipeline
-from headsmith_generator.text_threads import set_request_size
+from headsmith_generator.text_threads import set_request_size, size_class_of
 from headsmith_generator.verifiers.entailment import EntailmentVerifier, NliModel
 from headsmith_generator.verifiers.lexical import Inference
 from headsmith_generator.workers.channel import Channel
@@ -26,10 +26,11 @@ class _Request:
     _verifier: NliModel
 
     def __init__(self, pipeline: Pipeline, writer: Writer, size: int) -> None:
-        self._pipeline, self._writer, self.size, self.is_prepared = pipeline, writer, size, False
+        self._pipeline, self._writer, self.size = pipeline, writer, size
+        self.has_asked_to_write = False
 
     async def write(self, task: WritingTask) -> Written:
-        self.is_prepared = True
+        self.has_asked_to_write = True
         return await self._writer.write(task)
 
     async def choose_verifier(self, code: str, deadline: float) -> NliProxy | str:
@@ -58,7 +59,10 @@ class WorkerPool:
             with theirs:
                 # -P keeps the working directory's files from being imported.
                 command = (sys.executable, "-P", "-m", __package__)
-                process = await asyncio.create_subprocess_exec(*command, stdin=theirs.fileno())
+                # In a session of its own, it is out of reach of a terminal's Ctrl-C.
+                process = await asyncio.create_subprocess_exec(
+                    *command, stdin=theirs.fileno(), start_new_session=True
+                )
             channel = Channel(*await asyncio.open_connection(sock=ours))
             self._loads[channel] = 0
             self.failures.append(serving := asyncio.create_task(self._serve(channel, process)))
@@ -71,10 +75,13 @@ class WorkerPool:
     ) -> Generation:
         if not self._loads or request.decoding.raw:  # A raw request has little text work.
             return await self._pipeline.generate(request, writer, deadline)
-        preparing = sum(not each.is_prepared for each in self._requests.values())
-        writer.require_capacity(deadline, also_waiting=preparing)
+        self._pipeline.validate(request, writer)
         number, size = next(self._numbers), request.ByteSize()
+        ahead = (each.size for each in self._requests.values() if not each.has_asked_to_write)
+        preparing = sum(size_class_of(each) == size_class_of(size) for each in ahead)
+        writer.require_capacity(deadline, also_waiting=preparing)
         worker = min(self._loads, key=self._loads.__getitem__)
+        self._loads[worker] = self._loads.pop(worker)  # It is now the last of equals.
         self._requests[number] = _Request(self._pipeline, writer, size)
         self._loads[worker] += _USUAL_BYTES + size
         try:
@@ -93,7 +100,7 @@ class WorkerPool:
         raise HeadsmithError(Reason.ENGINE_FAILED, cause)
 
     async def _for_request(self, number: int, name: str, *arguments: object) -> Any:
-        if not (request := self._requests.get(number)):  # The worker has yet to hear of it.
+        if not (request := self._requests.get(number)):  # Its cancellation is on the way.
             raise HeadsmithError(Reason.DEADLINE_EXCEEDED, "the call was cancelled")
         set_request_size(request.size)
         return await getattr(request, name)(*arguments)

@@ -56,7 +56,7 @@ class RulesConstraint:
         is_too_short = not tokenised.can_reach_min_chars(length, len(self.basic.tokens))
         ends_in_a_ban = self._ends_in(tokenised.banned)
         if is_too_late or is_too_short or (tokenised.banned.find(self._text) and not ends_in_a_ban):
-            return LogitBias(masks.all_but([]), may_end=False)
+            return LogitBias(masks.everything, may_end=False)
 
         may_end = (
             basic.may_end and not (missing or ends_in_a_ban) and room >= 0 and self._can_end(length)

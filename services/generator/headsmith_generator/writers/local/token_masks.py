@@ -37,6 +37,7 @@ class TokenMasks:
         self._continuations = {t: piece for t, piece in usable.items() if 0x80 <= piece[0] < 0xC0}
         starts = [token for token, piece in usable.items() if open_character(piece) is not None]
         self._masks = {b"": self.all_but([*starts, *self.end_tokens])}
+        self.everything = self.all_but([])
 
     def banned(self, pending: bytes) -> Tensor:
         """The tokens that cannot follow a text which ends in this part of a character."""

@@ -14,7 +14,7 @@ typedef struct {
     float *table;          // [rows, 3 × depth + 1 + most_asked], of zeros.
 } Choice;
 
-// Keeps the best `depth`, best first. Of equals, the one that came first stays ahead.
+// Keeps the best `depth`, best first. Of equals, the one offered first stays ahead.
 INLINE void offer(float *tokens, float *scores, size depth, size token, float score) {
     size at = depth - 1;
     if (!(score > scores[at])) return;

@@ -1,4 +1,5 @@
-// What the kernels offer. library.py says the same to Python.
+// What the kernels offer one another. library.py tells Python of these, and of the steps that
+// candidates.c and t5.c make of them.
 
 #pragma once
 #include "simd.h"
