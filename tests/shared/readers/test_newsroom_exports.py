@@ -217,12 +217,12 @@ def test_the_guardians_api_gives_lists_and_single_items_and_says_when_it_has_no_
 
 def test_a_substack_folder_reports_rows_and_files_that_do_not_pair_up(tmp_path):
     (tmp_path / "posts").mkdir()
-    (tmp_path / "posts.csv").write_text("post_id;title\n1.a;One\n../2;Two\n")
+    (tmp_path / "posts.csv").write_text("Post_ID;Title;TYPE\n1.a;One;Page\n../2;Two;\n")
     for name in ("posts/1.a.html", "posts/3.c.html", "2.html.bak"):
         (tmp_path / name).write_text(HTML)
     _, index = list_files(str(tmp_path))
     one, two, three = map(parse_and_clean, read_records(index, ReadOptions()))
-    assert (one.article.title, one.article.body) == ("One", BODY)
+    assert (one.article.title, one.article.body, one.article.pretrain_only) == ("One", BODY, True)
     assert (two.cause, three.cause) == (
         "has no file posts/../2.html",
         "has no row for posts/3.c.html",

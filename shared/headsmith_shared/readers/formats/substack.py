@@ -35,12 +35,12 @@ def read(source: Source) -> Iterator[Entry]:
             raise Unreadable(f"has no file posts/{str(named.get('id'))[:80]}.html")
         with file.open("rb") as stream:
             body = Source(file.name, stream.read, source.options).whole_text()
-        return named | {"body": body, "pretrain_only": row.get("type") == "page"}
+        return named | {"body": body, "pretrain_only": fold(row.get("type", "")) == "page"}
 
     text = source.whole_text().encode()
     for grid in grids_in(source.name, text, lambda names: "postid" in map(fold, names)):
         for line, cells in grid.rows:
-            row = dict(zip(grid.header, cells, strict=False))
+            row = dict(zip(map(fold, grid.header), cells, strict=False))
             yield entry(f"{source.name}:{line}", source.options, fields, row)
     for name in sorted(files):
         yield Unreadable(f"has no row for posts/{name}.html").at(source.name)
