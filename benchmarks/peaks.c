@@ -21,13 +21,13 @@ static double multiply_adds(void) {
     end_tiles();
     return 4.0 * TURNS * 16 * 16 * 64;
 #else
-    enum { SUMS = FOURS == 1 ? 12 : 8 };
-    ints sums[SUMS] = {0}, bytes[FOURS] = {0};
+    enum { SUMS = 12 };
+    ints sums[SUMS] = {0}, bytes = {0};
     for (int turn = 0; turn < 8 * TURNS; turn++) UNROLL for (int at = 0; at < SUMS; at++) {
-        __asm__ volatile("" : "+v"(sums[at]), "+v"(bytes[0]));
+        __asm__ volatile("" : "+v"(sums[at]), "+v"(bytes));
         sums[at] = dot(sums[at], bytes, bytes);
     }
-    return 8.0 * TURNS * SUMS * LANES * 4 * FOURS;
+    return 8.0 * TURNS * SUMS * LANES * 4;
 #endif
 }
 

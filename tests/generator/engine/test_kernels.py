@@ -63,6 +63,19 @@ def test_the_largest_bytes_do_not_overflow(kernels):
     torch.testing.assert_close(layer(hidden), torch.tensor([[1.0, -1.0]]))
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+def test_an_input_that_lies_along_its_weights_does_not_overflow(kernels, scale):
+    """Every product is then positive, and each 16-bit sum is as large as its bytes allow."""
+    linear, plain = (
+        nn.Linear(768, 200, bias=False),
+        InputStatistics(torch.zeros(768), torch.ones(768)),
+    )
+    linear.weight[:] = torch.randn(200, 768) * (torch.rand(200, 768) < torch.rand(200, 1) ** 4)
+    linear.weight[:, 0] += 1
+    layer, hidden = Int8Linear.quantised(kernels, linear, plain), linear.weight * scale
+    torch.testing.assert_close(layer(hidden).diag(), linear(hidden).diag(), rtol=0.02, atol=0)
+
+
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
 def test_what_is_no_number_stays_so_and_stays_in_its_row(kernels, bad):
     hidden = torch.randn(3, 70)

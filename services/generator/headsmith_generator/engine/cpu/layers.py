@@ -66,7 +66,7 @@ class Int8Linear(nn.Module):
         layer, hidden = self.layer, checked_rows(hidden, self.layer.inputs)
         rows = hidden.numel() // layer.inputs
         output = torch.empty((*hidden.shape[:-1], layer.outputs))
-        scratch = torch.empty((rows + 33) * (layer.depth + 4), dtype=torch.int8)
+        scratch = torch.empty((rows + 33) * (layer.depth * 17 // 16 + 4), dtype=torch.int8)
         self._multiply(
             layer,
             hidden.data_ptr(),

@@ -11,7 +11,7 @@ typedef struct {
     float *balance;   // [depth]
     int8_t *weights;  // [columns / LANES, depth / 4, LANES, 4]
     float *scale;     // [columns], as are the next two: `outputs`, padded to whole panels.
-    int32_t *excess;  // What OFFSET adds to a column's sum.
+    int32_t *excess;  // What INPUT_OFFSET adds to a column's sum.
     float *bias;
 } Layer;
 
@@ -59,7 +59,7 @@ int start(void);
 // Fills the layer's `weights`, `scale` and `excess` from float weights [outputs, inputs].
 void pack(const Layer *layer, const float *weights, size threads);
 
-// `scratch` has room for (rows + 33) × (depth + 4) bytes.
+// `scratch` has room for (rows + 33) × (depth + depth / 16 + 4) bytes.
 void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch, float *output,
               size threads);
 

@@ -37,6 +37,34 @@ static void rotate(float *row, size depth) {
             rotate_block(row + i, block / LANES);
 }
 
+#if defined(HAS_SHORT_SUMS)
+// Of the values that meet in one short sum: the first or the last two of every four in a line.
+static float largest_norm(const float *row, size depth, float factor) {
+    floats most = {0};
+    for (size i = 0; i < depth; i += 64) {
+        floats squares = {0};
+        UNROLL for (int j = 0; j < 64; j += LANES) {
+            floats values = AT(row + i + j) * factor;
+            squares += values * values;
+        }
+        UNROLL for (int bit = 1; bit < LANES; bit *= 2) if (bit != 2) squares += exchanged(squares, bit);
+        most = larger(squares, most);
+    }
+    return sqrtf(largest(most));
+}
+
+static void set_starts(const Product *p, size row) {
+    const int8_t *line = bytes_of(p, row);
+    for (size i = 0; i < p->layer->depth; i += 64, line += GROUP * 64) {
+        ints sums = {0}, offsets = WEIGHT_OFFSET * 0x01010101 + (ints){0};
+        UNROLL for (int j = 0; j < 64; j += 4 * LANES) sums = dot(sums, *(const ints *)(line + j), offsets);
+        UNROLL for (int bit = 1; bit < LANES; bit *= 2)
+            sums = X86(add_epi16, sums, exchanged((floats)sums, bit));
+        *start_of(p, line) = (X86(sub_epi16, (ints){0}, sums))[0];
+    }
+}
+#endif
+
 // Rotates and rounds a row, into lines of 64 bytes that lie `apart`. Returns the value of one step,
 // which is NaN if the row was not finite.
 static float quantise(float *row, size depth, int offset, int8_t *restrict bytes, size apart) {
@@ -49,14 +77,19 @@ static float quantise(float *row, size depth, int offset, int8_t *restrict bytes
     float peak;
     memcpy(&peak, &largest, sizeof peak);
     peak = (peak < 1e-30f ? 1e-30f : peak) + peak * 0;
-    float steps = LEVELS / peak;
+    float levels = LEVELS;
+#if defined(HAS_SHORT_SUMS)
+    float excess = largest_norm(row, depth, LEVELS / peak) / LARGEST_NORM;
+    levels = excess > 1 ? floorf(LEVELS / excess) : LEVELS;  // Whole, so that the peak stays exact.
+#endif
+    float steps = levels / peak;
     for (size i = 0; i < depth; i += 64, bytes += apart) {
         int32_t rounded[64];
         UNROLL for (int j = 0; j < 64; j += LANES)
             AT(rounded + j) = AT(row + i + j) * steps + (ROUNDER + offset);
         for (int j = 0; j < 64; j++) bytes[j] = rounded[j];
     }
-    return peak / LEVELS;
+    return peak / levels;
 }
 
 static void pack_share(void *task) {
@@ -69,12 +102,12 @@ static void pack_share(void *task) {
         size column = my.first;
         for (size i = 0; i < depth; i += LANES)
             AT(row + i) = load(p->input + column * inputs + i, inputs - i) / AT(layer->balance + i);
-        layer->scale[column] = quantise(row, depth, 0, bytes, 64) / block_of(depth);
+        layer->scale[column] = quantise(row, depth, WEIGHT_OFFSET, bytes, 64) / block_of(depth);
         int8_t *home = layer->weights + column / LANES * LANES * depth + column % LANES * 4;
         for (size i = 0; i < depth; i += 4) memcpy(home + i * LANES, bytes + i, 4);
         int32_t sum = 0;
         for (size i = 0; i < depth; i++) sum += bytes[i];
-        layer->excess[column] = OFFSET * sum;
+        layer->excess[column] = INPUT_OFFSET * sum;
     }
 }
 
@@ -93,7 +126,10 @@ static void multiply_share(void *task) {
             floats values = load(input + i, inputs - i);
             AT(centred + i) = (values - AT(layer->centre + i)) * AT(layer->balance + i);
         }
-        p->scales[my.first] = quantise(centred, depth, OFFSET, bytes_of(p, my.first), GROUP * 64);
+        p->scales[my.first] = quantise(centred, depth, INPUT_OFFSET, bytes_of(p, my.first), GROUP * 64);
+#if defined(HAS_SHORT_SUMS)
+        set_starts(p, my.first);
+#endif
     }
     GOMP_barrier();
 
@@ -111,6 +147,7 @@ void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch
     if (!rows) return;
     Product p = {layer, input, rows, output, (float *)scratch};
     p.bytes = (int8_t *)(((uintptr_t)(p.scales + rows) + 63) & -64);
+    p.starts = (int32_t *)(p.bytes + (rows + 32) * layer->depth);
     size blocks = (rows + BLOCK_ROWS - 1) / BLOCK_ROWS;
     p.block_rows = (rows + 32 * blocks - 1) / (32 * blocks) * 32;
     p.panels = (layer->outputs + PANEL - 1) / PANEL;

@@ -12,12 +12,17 @@ typedef struct {
     float *output;
     float *scales;  // [rows]
     int8_t *bytes;  // [rows / GROUP, depth / 64, GROUP, 64]
+    int32_t *starts;  // For each line of `bytes`, what its two short sums start at.
     size panels, block_rows;
     Pile work;  // Each panel, for each block of rows.
 } Product;
 
 INLINE int8_t *bytes_of(const Product *p, size row) {
     return p->bytes + row / GROUP * GROUP * p->layer->depth + row % GROUP * 64;
+}
+
+INLINE int32_t *start_of(const Product *p, const int8_t *line) {
+    return p->starts + (uint64_t)(line - p->bytes) / 64;
 }
 
 // What turns the sums of one vector of columns into results.

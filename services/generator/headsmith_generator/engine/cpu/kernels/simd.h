@@ -32,36 +32,39 @@ typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 typedef int32_t ints __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 #define AT(address) (*(floats *)(address))
 
-// `dot` adds to each lane of `sum` the products of 4 × FOURS input bytes and as many weight bytes.
-// Both lie within ±LEVELS, and on x86, which wants them unsigned, inputs are raised by OFFSET.
+// `dot` adds to each lane of `sum` the products of four input bytes and four weight bytes. Both lie
+// within ±LEVELS. x86 wants one side unsigned, so that side is raised by an offset.
 #if defined(__AVX512VNNI__)
-enum { FOURS = 1, LEVELS = 127, OFFSET = LEVELS };
-INLINE ints dot(ints sum, const ints *inputs, const ints *weights) {
+enum { LEVELS = 127, INPUT_OFFSET = LEVELS, WEIGHT_OFFSET = 0 };
+INLINE ints dot(ints sum, ints inputs, ints weights) {
     // As an intrinsic, this makes GCC 12 copy every sum on every turn of the loop.
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(*inputs), "v"(*weights));
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(inputs), "v"(weights));
     return sum;
 }
 #elif defined(__AVX2__)
+// Without VNNI, widening to 32 bits costs as much as multiplying. So a lane holds two sums of 16
+// bits, which are widened only after a line of 64 bytes. Each then has 32 products. Rounding keeps
+// the norm of each side's 32 bytes within 181, so by Cauchy-Schwarz their sum fits: 181² < 32768.
+// What the offset adds may wrap round, and a sum starts at its negative.
+#define HAS_SHORT_SUMS
+#define LARGEST_NORM 178  // Before rounding, which can add √32 / 2.
+enum { LEVELS = 90, INPUT_OFFSET = 0, WEIGHT_OFFSET = LEVELS };  // A pair fits: 2 × 180 × 90.
 #if defined(__AVX512BW__)
-#define X86(name, a, b) _mm512_##name((__m512i)(a), (__m512i)(b))
+#define X86(name, a, b) (ints)_mm512_##name((__m512i)(a), (__m512i)(b))
 #else
-#define X86(name, a, b) _mm256_##name((__m256i)(a), (__m256i)(b))
+#define X86(name, a, b) (ints)_mm256_##name((__m256i)(a), (__m256i)(b))
 #endif
-// Four products meet in 16 bits, which saves a quarter of the work: 4 × 126 × 63 < 32768.
-enum { FOURS = 2, LEVELS = 63, OFFSET = LEVELS };
-INLINE ints dot(ints sum, const ints *inputs, const ints *weights) {
-    typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
-    shorts narrow = (shorts)X86(maddubs_epi16, inputs[0], weights[0]) +
-                    (shorts)X86(maddubs_epi16, inputs[1], weights[1]);
-    sum += (ints)X86(madd_epi16, narrow, 1 + (shorts){0});
+INLINE ints dot(ints sum, ints inputs, ints weights) {
+    sum = X86(add_epi16, sum, X86(maddubs_epi16, weights, inputs));
     __asm__("" : "+v"(sum));  // Keeps it in a register.
     return sum;
 }
+INLINE ints widened(ints sum) { return X86(madd_epi16, sum, 0x10001 + (ints){0}); }
 #else
 #include <arm_neon.h>
-enum { FOURS = 1, LEVELS = 127, OFFSET = 0 };
-INLINE ints dot(ints sum, const ints *inputs, const ints *weights) {
-    return (ints)vdotq_s32((int32x4_t)sum, (int8x16_t)*inputs, (int8x16_t)*weights);
+enum { LEVELS = 127, INPUT_OFFSET = 0, WEIGHT_OFFSET = 0 };
+INLINE ints dot(ints sum, ints inputs, ints weights) {
+    return (ints)vdotq_s32((int32x4_t)sum, (int8x16_t)inputs, (int8x16_t)weights);
 }
 #endif
 

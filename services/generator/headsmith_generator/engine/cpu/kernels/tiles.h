@@ -20,22 +20,34 @@ INLINE void tile(const Product *p, size row, size column, const int rows, const 
     size depth = p->layer->depth;
     const int8_t *weights = p->layer->weights + column * depth, *bytes = bytes_of(p, row);
     ints sums[TILE_ROWS][TILE_VECTORS] = {0};
-    for (size line = 0; line < depth; line += 64, bytes += GROUP * 64)
-        ALONG_A_LINE for (int i = 0; i < 64; i += 4 * FOURS, weights += 4 * FOURS * LANES) {
-            ints panel[TILE_VECTORS][FOURS], inputs[FOURS];
+    for (size line = 0; line < depth; line += 64, bytes += GROUP * 64) {
+#if defined(HAS_SHORT_SUMS)
+        ints running[TILE_ROWS][TILE_VECTORS];
+        UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+            running[r][v] = *start_of(p, bytes + r * 64) + (ints){0};
+#else
+        ints(*running)[TILE_VECTORS] = sums;
+#endif
+        ALONG_A_LINE for (int i = 0; i < 64; i += 4, weights += 4 * LANES) {
+            ints panel[TILE_VECTORS];
             UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
                 const int8_t *stream = weights + v * LANES * depth;
-                if (is_first) __builtin_prefetch(stream + PANEL * depth, 0, 2);
-                if (is_first && FOURS * LANES > 16) __builtin_prefetch(stream + PANEL * depth + 64, 0, 2);
-                UNROLL for (int f = 0; f < FOURS; f++) panel[v][f] = ((const ints *)stream)[f];
+                if (is_first && (LANES != 8 || i % 8 == 0)) __builtin_prefetch(stream + PANEL * depth, 0, 2);
+                panel[v] = *(const ints *)stream;
             }
             UNROLL for (int r = 0; r < rows; r++) {
-                UNROLL for (int f = 0; f < FOURS; f++)
-                    inputs[f] = ((const int32_t *)(bytes + r * 64 + i))[f] + (ints){0};
+                ints inputs = *(const int32_t *)(bytes + r * 64 + i) + (ints){0};
                 UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-                    sums[r][v] = dot(sums[r][v], inputs, panel[v]);
+                    running[r][v] = dot(running[r][v], inputs, panel[v]);
             }
         }
+#if defined(HAS_SHORT_SUMS)
+        __asm__("" : "+m"(sums));  // Leaves the registers to the short sums.
+        UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+            sums[r][v] += widened(running[r][v]);
+        __asm__("" : "+m"(sums));
+#endif
+    }
     UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
         Columns columns = columns_at(p, column + v * LANES);
         UNROLL for (int r = 0; r < rows; r++) finish(p, &columns, row + r, sums[r][v]);
