@@ -76,7 +76,11 @@ class Publisher:
         self._changed = threading.Condition()
         self._closed = False
         self._published = Counter("headsmith_events_published", "Events sent.", registry=registry)
-        self._dropped = Counter("headsmith_events_dropped", "Events lost.", registry=registry)
+        self._dropped = Counter(
+            "headsmith_events_dropped",
+            "Events lost to a full buffer or refused by the broker.",
+            registry=registry,
+        )
         buffered = Gauge("headsmith_events_buffered", "Events not yet sent.", registry=registry)
         buffered.set_function(lambda: len(self._waiting))
         threading.Thread(target=self._drain, name="publisher", daemon=True).start()
