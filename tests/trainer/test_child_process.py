@@ -15,7 +15,8 @@ from headsmith_trainer.child_process import Stopped, run_in_child
 from tests.support.processes import until
 
 JOBS = """
-import os, signal, time
+import hashlib, operator, os, signal, time
+from functools import partial
 from headsmith_trainer import Stopped
 
 def train(checkpoint, caller):
@@ -30,6 +31,10 @@ def train(checkpoint, caller):
 def prepare(caller):
     caller.status("preparing")
     time.sleep(60)
+
+def compute_then_block_in_c(caller):
+    compute = partial(hashlib.pbkdf2_hmac, "sha256", b"", b"", 3_000_000)
+    list(map(operator.call, [partial(caller.status, "reading"), compute, partial(time.sleep, 60)]))
 
 def die(caller):
     os.kill(os.getpid(), signal.SIGKILL)
@@ -57,6 +62,13 @@ def test_the_stop_event_lets_training_save_and_interrupts_other_work(jobs, tmp_p
             run_in_child(job, lambda _, stop=stop: stop.set(), stop)
         assert stopped.value.step == step
     assert (tmp_path / "saved").exists()
+
+
+@pytest.mark.timeout(30)
+def test_a_stop_just_before_a_blocking_call_is_not_lost(jobs):
+    stop = Event()
+    with pytest.raises(Stopped):
+        run_in_child(jobs.compute_then_block_in_c, lambda _: stop.set(), stop)
 
 
 def test_keyboard_interrupt_is_raised_only_after_the_checkpoint(jobs, tmp_path):

@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -69,6 +70,7 @@ class Caller:
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe, self._stopping, self._is_deferring = pipe, threading.Event(), False
+        self._is_interrupt_due = False
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # The caller has gone, but a checkpoint may still have to be saved.
@@ -100,8 +102,19 @@ class Caller:
     def _stop(self) -> None:
         if self._is_deferring and not self._stopping.is_set():
             self._stopping.set()
-        else:
+            return
+        # A signal that comes just before a blocking call, such as a read of stdin, is not handled
+        # until that call returns. So it is sent until it has been handled.
+        self._is_interrupt_due = True
+        while self._is_interrupt_due:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
+            time.sleep(_POLL_SECONDS)
+
+    def interrupt(self, *_: object) -> None:
+        """The handler of SIGUSR1, which raises once for each stop request."""
+        if self._is_interrupt_due:
+            self._is_interrupt_due = False
+            raise KeyboardInterrupt
 
 
 def run_in_child(
@@ -160,10 +173,10 @@ def main(descriptor: int) -> None:
     """The child's entry point: receive a job, run it, and send back its result or its error."""
     for number in STOP_SIGNALS:  # Unlike SIG_IGN, a handler is not inherited by our own children.
         signal.signal(number, lambda *_: None)
-    signal.signal(signal.SIGUSR1, signal.default_int_handler)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     os.set_inheritable(descriptor, False)
     caller = Caller(pipe := Connection(descriptor))
+    signal.signal(signal.SIGUSR1, caller.interrupt)
     job = pipe.recv()
     try:
         threading.Thread(target=caller.listen, daemon=True).start()
