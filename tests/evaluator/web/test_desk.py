@@ -88,6 +88,17 @@ def desk(site):
     assert not faults
 
 
+def test_nothing_can_be_typed_before_the_script_that_would_overwrite_it_has_run(desk):
+    desk.page.route("**/desk.js", lambda _: None)  # Held until it is unrouted.
+    with desk.page.expect_request("**/desk.js"):
+        desk.page.reload(wait_until="commit")
+    expect(desk.article).to_be_attached()
+    expect(desk.article).to_be_hidden()
+    desk.page.unroute_all()
+    expect(desk.article).to_be_focused()
+    expect(desk.article).to_have_value(ARTICLE)
+
+
 def test_a_reload_keeps_everything(desk):
     desk.page.get_by_label("Must not have").fill("ferry")
     desk.page.get_by_label("Slot").select_option("web")

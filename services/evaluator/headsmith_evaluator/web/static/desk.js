@@ -292,4 +292,7 @@ headline.addEventListener("keydown", (event) => {
 });
 onChangeInAnotherTab((changed) => (changed.key === story.key ? open(changed) : showStories()));
 open(story);
+// The form is hidden until now, because opening the story would overwrite anything typed in it.
+byId("desk").hidden = false;
+articleForm.elements.body.focus();
 offerSlotsAndBrands();
