@@ -12,8 +12,6 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
-from joblib import cpu_count
-
 from headsmith_shared.errors import needing_extra, validating
 from headsmith_trainer.child_process import Caller, OnProgress, run_in_child
 from headsmith_trainer.corpus.options import CorpusOptions
@@ -82,7 +80,7 @@ def prepare_corpus(
     """
     with validating():
         checked = CorpusOptions(**options)
-    job = partial(_prepare, archive, out, checked, overwrite, workers or cpu_count(), ray_address)
+    job = partial(_prepare, archive, out, checked, overwrite, workers, ray_address)
     return run_in_child(job, progress, stop)
 
 
@@ -98,14 +96,17 @@ def _prepare(
     out: str | Path,
     options: CorpusOptions,
     overwrite: bool,
-    workers: int,
+    workers: int | None,
     ray_address: str | None,
     caller: Caller,
 ) -> dict[str, Any]:
+    from joblib import cpu_count
+
     from headsmith_trainer.corpus import prepare, sources
     from headsmith_trainer.corpus.workers import screen_here, screen_on_ray
     from headsmith_trainer.ray_session import ray_session
 
+    workers = workers or cpu_count()
     records, folder = sources.existing_sources(archive).records(), Path(out).expanduser()
     screen = screen_on_ray if ray_address else partial(screen_here, workers=workers)
     with ray_session(ray_address, workers) if ray_address else nullcontext():

@@ -12,8 +12,21 @@ NEAR_COPY = 0.7  # Two headlines whose `overlap_of` is higher are near-duplicate
 
 _GRAPHEME = regex.compile(r"\X")
 _NOT_OF_A_WORD = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
-_WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]+|[{UNSPACED}]")
-_ASCII_MARKS_TO_SPACES = {code: " " for code in range(128) if not chr(code).isalnum()}
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+
+
+class _WordSpacing(dict[int, str]):
+    """A table for `str.translate` that leaves only words and spaces, much faster than a regex."""
+
+    def __missing__(self, code: int) -> str:
+        each = chr(code)
+        spaced = f" {each} " if _UNSPACED.match(each) else _NOT_OF_A_WORD.sub(" ", each)
+        if code <= 0xFFFF:  # This bounds the table's size.
+            self[code] = spaced
+        return spaced
+
+
+_WORD_SPACING = _WordSpacing()
 
 
 def fold(text: str) -> str:
@@ -23,9 +36,7 @@ def fold(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     """The text's words in lower case. In scripts without spaces, each character is a word."""
-    if text.isascii():
-        return text.lower().translate(_ASCII_MARKS_TO_SPACES).split()
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return unicodedata.normalize("NFKC", text).casefold().translate(_WORD_SPACING).split()
 
 
 def overlap_of(one: Iterable[str], other: Iterable[str]) -> float:

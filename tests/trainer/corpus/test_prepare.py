@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -213,3 +215,8 @@ def test_a_failed_run_leaves_the_old_corpus_and_nothing_else(tmp_path):
     (tmp_path / "c/notes.txt").write_text("Mine")
     with pytest.raises(HeadsmithError, match="not a corpus's"):
         run(records(articles(4)), overwrite=True)
+
+
+def test_a_worker_does_not_load_arrow():
+    script = "import sys, headsmith_trainer.corpus.workers; print('pyarrow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"

@@ -24,7 +24,7 @@ _FACTORS = _FACTORS | 1
 
 
 def signature(words: list[str]) -> Signature:
-    codes = np.array([zlib.crc32(word.encode()) for word in [*words, "", ""]], dtype=np.uint32)
+    codes = np.fromiter(map(zlib.crc32, map(str.encode, [*words, "", ""])), np.uint32)
     phrases = codes[:-2] * np.uint32(0x9E3779B1) + codes[1:-1] * np.uint32(0x85EBCA6B) + codes[2:]
     phrases = (phrases ^ phrases >> np.uint32(15))[: max(1, len(words) - 2)]
 

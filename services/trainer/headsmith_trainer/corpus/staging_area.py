@@ -42,11 +42,12 @@ class StagingArea:
         self.count = 0
 
     def add(self, screened: Screened) -> None:
-        self._writer.write_batch(screened.kept)
+        kept = pa.RecordBatch.from_pylist(screened.kept, STAGING_SCHEMA)
+        self._writer.write_batch(kept)
         with self._signatures.open("ab") as file:
             file.write(screened.signatures)
-        self._small.append(screened.kept.select(["brand", *_SMALL_COLUMNS]))
-        self.count += len(screened.kept)
+        self._small.append(kept.select(["brand", *_SMALL_COLUMNS]))
+        self.count += len(kept)
 
     def close(self) -> Catalogue:
         self._writer.close()
