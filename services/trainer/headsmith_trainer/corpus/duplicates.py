@@ -31,8 +31,9 @@ def find_originals(catalogue: Catalogue, similarity: float) -> Rows:
     story = first[same.ravel()]
 
     if similarity < 1:
+        signatures = catalogue.signatures()
         for part in range(2):
-            pairs = _similar_pairs(catalogue.signatures[:, part], best_first[distinct], similarity)
+            pairs = _similar_pairs(signatures[:, part], best_first[distinct], similarity)
             story = _merge(story, distinct[pairs])
     originals = np.empty_like(best_first)
     originals[best_first] = best_first[story]

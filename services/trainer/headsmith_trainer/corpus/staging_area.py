@@ -29,7 +29,11 @@ class Catalogue:
     title_characters: NDArray[np.int32]
     text_hash: NDArray[np.uint64]  # [articles, 2]
     row_hash: NDArray[np.uint64]  # [articles, 2]
-    signatures: NDArray[np.uint16]  # [articles, 2, HASHES], mapped from disk.
+    signature_file: Path
+
+    def signatures(self) -> NDArray[np.uint16]:
+        """Map [articles, 2, HASHES] from disk. Its pages take memory until it is dropped."""
+        return np.memmap(self.signature_file, np.uint16, "r", shape=(len(self.date), 2, HASHES))
 
 
 class StagingArea:
@@ -73,7 +77,7 @@ class StagingArea:
             title_characters=table["title_characters"].to_numpy(),
             text_hash=hashes("text_hash"),
             row_hash=hashes("row_hash"),
-            signatures=np.memmap(self._signatures, np.uint16, "r", shape=(self.count, 2, HASHES)),
+            signature_file=self._signatures,
         )
 
     def batches(self) -> Iterator[tuple[slice, pa.RecordBatch]]:
