@@ -20,6 +20,7 @@ from headsmith_generator.responses import check_response, generate_response, sug
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.text_threads import Stage, in_thread, set_request_size
 from headsmith_generator.validation import (
+    DEFAULT_COUNT,
     check_size,
     refuse_search_settings,
     sets_the_width,
@@ -181,8 +182,11 @@ class Pipeline:
         filtered = await in_thread(filter_drafts, written.drafts, article, task, writer)
         candidates, refusal = await verify_all(self.lexical, article, task, filtered.distinct), ""
         inventions = sum(each.invents_a_name for each in candidates)
-        if len(candidates) - inventions < task.count and may_retry:
-            again = replace(task, is_retry=True, only_own_names=2 * inventions > len(candidates))
+        mostly_invents = 2 * inventions > len(candidates)
+        # The few that remain of such a search are poor, so a small count needs a choice too.
+        enough = max(task.count, DEFAULT_COUNT) if mostly_invents else task.count
+        if len(candidates) - inventions < enough and may_retry:
+            again = replace(task, is_retry=True, only_own_names=mostly_invents)
             filtered, refusal = await _retry(article, again, writer, written, filtered)
             candidates = await verify_all(self.lexical, article, task, filtered.distinct)
         reranker = Reranker(writer.ranking, task.rules, filtered.passed)
