@@ -2,10 +2,12 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from headsmith_evaluator.study.files import read_study
 from tests.support.newsroom import articles, fill_in, write_articles
 from tests.support.processes import headsmith
 
@@ -107,6 +109,14 @@ def test_tune_resumes_confirms_on_other_articles_and_saves(news, tiny_models, tm
     assert manifest["prompt"].get("template") == tuning["winner"]["prompt"]
     served = figures("eval", news, "--model", model, "--articles=4")
     assert served["best_chrf"] == pytest.approx(tuning["winner"]["value"])
+
+
+def test_a_study_keeps_the_warnings_about_a_real_headline(tiny_server, tmp_path):
+    wrong = [replace(each, title="bridge to close for 99 years") for each in articles(2)]
+    news, study = write_articles(tmp_path / "news.jsonl", wrong), tmp_path / "study"
+    figures("study", "create", news, "--server", tiny_server, "--max-tokens=6", "--out", study)
+    origins = [each for row in read_study(study)[0].rows.values() for each in row.origins]
+    assert ["99" in " ".join(e.warnings) for e in origins if e.source == "real"] == [True, True]
 
 
 def test_a_study_from_articles_to_its_report(news, tiny_server, tmp_path):

@@ -81,7 +81,7 @@ class Contest:
             if error.reason in ABOUT_ONE_ARTICLE:
                 return error
             raise
-        suggestions = list(map(headline_of, response.suggestions))
+        suggestions = [headline_of(each.text, each) for each in response.suggestions]
         for headline, each in zip(suggestions, response.suggestions, strict=True):
             if response.verifier_version:
                 kinds = {warning.kind for warning in each.warnings}

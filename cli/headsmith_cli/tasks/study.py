@@ -10,7 +10,7 @@ from headsmith_cli.flags import Target
 from headsmith_cli.tasks.connect import connect
 from headsmith_cli.terminal import report
 from headsmith_evaluator.scoring.articles import key_of
-from headsmith_evaluator.scoring.collector import Collector
+from headsmith_evaluator.scoring.collector import Collector, headline_of
 from headsmith_evaluator.scoring.evaluation import answered_by_all
 from headsmith_evaluator.scoring.predictions import Headline, System
 from headsmith_evaluator.study.files import KEY, RATINGS, WORKBOOKS, StudyKey, read_study
@@ -45,8 +45,7 @@ async def _score_title(client: AsyncClient, request: BulkRequest, article: Artic
     answer = await request.check(client, article, article.title)
     if not isinstance(answer, pb.CheckResponse) or answer.unscored:
         return Headline(text=article.title)
-    scores = {field.name: value for field, value in answer.ListFields()}
-    return Headline(text=article.title, **scores)
+    return headline_of(article.title, answer)
 
 
 def require_no_study(out: Path, overwrite: bool) -> None:

@@ -66,7 +66,7 @@ class Collector:
                 id=article.id,
                 title=article.title,
                 seconds=round(time.monotonic() - began, 4),
-                suggestions=list(map(headline_of, response.suggestions)),
+                suggestions=[headline_of(each.text, each) for each in response.suggestions],
                 in_flight=self.in_flight,
             )
 
@@ -112,7 +112,7 @@ def _settings_of(
     }
 
 
-def headline_of(suggestion: pb.Suggestion) -> Headline:
-    values = {name: getattr(suggestion, name, None) for name in Headline.model_fields}
-    values["warnings"] = [each.message for each in suggestion.warnings]
+def headline_of(text: str, scored: pb.Suggestion | pb.CheckResponse) -> Headline:
+    values = {name: getattr(scored, name, None) for name in Headline.model_fields}
+    values |= {"text": text, "warnings": [each.message for each in scored.warnings]}
     return Headline.model_validate(values)
