@@ -78,7 +78,7 @@ async def test_the_rules_hold_for_a_writer_that_ignores_them():
         (["Bristol", "Sydney"], "Council votes to close Harbour Bridge"),
     ],
 )
-async def test_a_lone_survivor_among_invented_names_does_not_stop_a_second_search(places, expected):
+async def test_a_met_count_searches_again_only_if_most_drafts_invent_a_name(places, expected):
     first = ["Coronavirus: Bridge to be closed", *(f"Bridge in {e} to close" for e in places)]
     response = await answer(ListWriter(first, ["Council votes to close Harbour Bridge"]), count=1)
     assert [each.text for each in response.suggestions] == [expected]
