@@ -1,7 +1,8 @@
 """A soak: a generator and an evaluator under mixed requests, model swaps and broker outages.
 
 It prints both processes' threads, descriptors and memory after each cycle of five minutes, and
-checks at the end that every answer was counted once.
+checks at the end that every answer was counted once. The evaluator's descriptors rise and fall,
+since refused connections' sockets wait for the garbage collector.
 """
 
 import argparse
