@@ -553,7 +553,7 @@ class GetTestSummaryResponse(_message.Message):
     """Those of the winners whose arms differ in image, so that the headline may not be the cause."""
     @_builtins.property
     def lifts(self) -> _containers.RepeatedCompositeFieldContainer[Global___PooledLift]:
-        """Most tests first."""
+        """One for each model and metric. Those of clicks come first, and then those with most tests."""
 
     def __init__(
         self,
@@ -577,20 +577,25 @@ Global___GetTestSummaryResponse: _TypeAlias = GetTestSummaryResponse  # noqa: Y0
 
 @_typing.final
 class PooledLift(_message.Message):
-    """One model's headlines against people's, over the tests that had both, one image and no alarm."""
+    """One model's headlines against people's, over the tests that had both, one image and no alarm, and
+    that were decided on one metric.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
     LIFT_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """Empty for suggestions whose generation has not arrived."""
     tests: _builtins.int
     """Tests in the comparison."""
+    metric: _events_pb2.Metric.ValueType
+    """What these tests were decided on, and so what `lift` is about."""
     @_builtins.property
     def lift(self) -> Global___Estimate:
-        """The relative change in click rate, by a random-effects model: 0.1 is 10% more clicks."""
+        """The relative change in the metric's rate, by a random-effects model: 0.1 is 10% more."""
 
     def __init__(
         self,
@@ -598,10 +603,11 @@ class PooledLift(_message.Message):
         model_version: _builtins.str = ...,
         tests: _builtins.int = ...,
         lift: Global___Estimate | None = ...,
+        metric: _events_pb2.Metric.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["lift", b"lift"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lift", b"lift", "model_version", b"model_version", "tests", b"tests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lift", b"lift", "metric", b"metric", "model_version", b"model_version", "tests", b"tests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -678,18 +684,24 @@ class GetTestRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TEST_ID_FIELD_NUMBER: _builtins.int
+    BRAND_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """Required."""
+    brand: _builtins.str
+    """In any letter case, or "" for no brand. Default: the one brand that has this id."""
     def __init__(
         self,
         *,
         test_id: _builtins.str = ...,
+        brand: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "brand", b"brand"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["test_id", b"test_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "brand", b"brand", "test_id", b"test_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__brand: _TypeAlias = _typing.Literal["brand"]  # noqa: Y015
+    _WhichOneofArgType__brand: _TypeAlias = _typing.Literal["_brand", b"_brand"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__brand) -> _WhichOneofReturnType__brand | None: ...
 
 Global___GetTestRequest: _TypeAlias = GetTestRequest  # noqa: Y015
 
@@ -961,22 +973,31 @@ class GetWeightsRequest(_message.Message):
 
     TEST_ID_FIELD_NUMBER: _builtins.int
     EXPLORATION_FIELD_NUMBER: _builtins.int
+    BRAND_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """Required."""
     exploration: _builtins.float
     """The part of the traffic to divide equally, so that no arm starves. 0 to 1. Default 0.05."""
+    brand: _builtins.str
+    """In any letter case, or "" for no brand. Default: the one brand that has this id."""
     def __init__(
         self,
         *,
         test_id: _builtins.str = ...,
         exploration: _builtins.float | None = ...,
+        brand: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exploration", b"_exploration", "exploration", b"exploration"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "_exploration", b"_exploration", "brand", b"brand", "exploration", b"exploration"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exploration", b"_exploration", "exploration", b"exploration", "test_id", b"test_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "_exploration", b"_exploration", "brand", b"brand", "exploration", b"exploration", "test_id", b"test_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__brand: _TypeAlias = _typing.Literal["brand"]  # noqa: Y015
+    _WhichOneofArgType__brand: _TypeAlias = _typing.Literal["_brand", b"_brand"]  # noqa: Y015
     _WhichOneofReturnType__exploration: _TypeAlias = _typing.Literal["exploration"]  # noqa: Y015
     _WhichOneofArgType__exploration: _TypeAlias = _typing.Literal["_exploration", b"_exploration"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__brand) -> _WhichOneofReturnType__brand | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exploration) -> _WhichOneofReturnType__exploration | None: ...
 
 Global___GetWeightsRequest: _TypeAlias = GetWeightsRequest  # noqa: Y015
@@ -1316,18 +1337,26 @@ class DeleteArticleRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ARTICLE_ID_FIELD_NUMBER: _builtins.int
+    BRAND_FIELD_NUMBER: _builtins.int
     article_id: _builtins.str
     """Required."""
+    brand: _builtins.str
+    """In any letter case, or "" for no brand. Default: the one brand that has this id, or every brand
+    if none has it yet.
+    """
     def __init__(
         self,
         *,
         article_id: _builtins.str = ...,
+        brand: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "brand", b"brand"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "article_id", b"article_id", "brand", b"brand"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__brand: _TypeAlias = _typing.Literal["brand"]  # noqa: Y015
+    _WhichOneofArgType__brand: _TypeAlias = _typing.Literal["_brand", b"_brand"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__brand) -> _WhichOneofReturnType__brand | None: ...
 
 Global___DeleteArticleRequest: _TypeAlias = DeleteArticleRequest  # noqa: Y015
 
@@ -1362,3 +1391,81 @@ class DeleteArticleResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteArticleResponse: _TypeAlias = DeleteArticleResponse  # noqa: Y015
+
+@_typing.final
+class ListDeletedArticlesRequest(_message.Message):
+    """Asks for a page of deleted articles."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    """From the previous response. Default: the first page."""
+    def __init__(
+        self,
+        *,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDeletedArticlesRequest: _TypeAlias = ListDeletedArticlesRequest  # noqa: Y015
+
+@_typing.final
+class ListDeletedArticlesResponse(_message.Message):
+    """A page of deleted articles."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARTICLES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def articles(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeletedArticle]:
+        """In no particular order."""
+
+    def __init__(
+        self,
+        *,
+        articles: _abc.Iterable[Global___DeletedArticle] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["articles", b"articles", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDeletedArticlesResponse: _TypeAlias = ListDeletedArticlesResponse  # noqa: Y015
+
+@_typing.final
+class DeletedArticle(_message.Message):
+    """An article that has been deleted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARTICLE_ID_FIELD_NUMBER: _builtins.int
+    BRAND_FIELD_NUMBER: _builtins.int
+    article_id: _builtins.str
+    """The CMS's id for it."""
+    brand: _builtins.str
+    """In lower case, or "" for no brand. Unset if the deletion holds for every brand."""
+    def __init__(
+        self,
+        *,
+        article_id: _builtins.str = ...,
+        brand: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "brand", b"brand"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "article_id", b"article_id", "brand", b"brand"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__brand: _TypeAlias = _typing.Literal["brand"]  # noqa: Y015
+    _WhichOneofArgType__brand: _TypeAlias = _typing.Literal["_brand", b"_brand"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__brand) -> _WhichOneofReturnType__brand | None: ...
+
+Global___DeletedArticle: _TypeAlias = DeletedArticle  # noqa: Y015

@@ -91,6 +91,11 @@ class EvaluatorServiceStub:
                 request_serializer=headsmith_dot_v1_dot_evaluator__pb2.DeleteArticleRequest.SerializeToString,
                 response_deserializer=headsmith_dot_v1_dot_evaluator__pb2.DeleteArticleResponse.FromString,
                 _registered_method=True)
+        self.ListDeletedArticles = channel.unary_unary(
+                '/headsmith.v1.EvaluatorService/ListDeletedArticles',
+                request_serializer=headsmith_dot_v1_dot_evaluator__pb2.ListDeletedArticlesRequest.SerializeToString,
+                response_deserializer=headsmith_dot_v1_dot_evaluator__pb2.ListDeletedArticlesResponse.FromString,
+                _registered_method=True)
 
 
 class EvaluatorServiceServicer:
@@ -175,6 +180,13 @@ class EvaluatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListDeletedArticles(self, request, context):
+        """Lists the articles that have been deleted, so that other copies of them can be left out.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EvaluatorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -227,6 +239,11 @@ def add_EvaluatorServiceServicer_to_server(servicer, server):
                     servicer.DeleteArticle,
                     request_deserializer=headsmith_dot_v1_dot_evaluator__pb2.DeleteArticleRequest.FromString,
                     response_serializer=headsmith_dot_v1_dot_evaluator__pb2.DeleteArticleResponse.SerializeToString,
+            ),
+            'ListDeletedArticles': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDeletedArticles,
+                    request_deserializer=headsmith_dot_v1_dot_evaluator__pb2.ListDeletedArticlesRequest.FromString,
+                    response_serializer=headsmith_dot_v1_dot_evaluator__pb2.ListDeletedArticlesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -506,6 +523,33 @@ class EvaluatorService:
             '/headsmith.v1.EvaluatorService/DeleteArticle',
             headsmith_dot_v1_dot_evaluator__pb2.DeleteArticleRequest.SerializeToString,
             headsmith_dot_v1_dot_evaluator__pb2.DeleteArticleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDeletedArticles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headsmith.v1.EvaluatorService/ListDeletedArticles',
+            headsmith_dot_v1_dot_evaluator__pb2.ListDeletedArticlesRequest.SerializeToString,
+            headsmith_dot_v1_dot_evaluator__pb2.ListDeletedArticlesResponse.FromString,
             options,
             channel_credentials,
             insecure,

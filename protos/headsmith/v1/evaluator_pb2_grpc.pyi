@@ -64,6 +64,8 @@ class EvaluatorServiceStub:
     """Erases an article's generations, text, picks, tests and set-aside events, and drops any of its
     events that arrive later. It cannot be undone.
     """
+    ListDeletedArticles: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ListDeletedArticlesRequest, _evaluator_pb2.ListDeletedArticlesResponse]
+    """Lists the articles that have been deleted, so that other copies of them can be left out."""
 
 @_typing.type_check_only
 class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
@@ -101,6 +103,8 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     """Erases an article's generations, text, picks, tests and set-aside events, and drops any of its
     events that arrive later. It cannot be undone.
     """
+    ListDeletedArticles: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ListDeletedArticlesRequest, _evaluator_pb2.ListDeletedArticlesResponse]  # type: ignore[assignment]
+    """Lists the articles that have been deleted, so that other copies of them can be left out."""
 
 class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
     """Stores events, and reports on editors' picks and A/B tests.
@@ -195,5 +199,13 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         """Erases an article's generations, text, picks, tests and set-aside events, and drops any of its
         events that arrive later. It cannot be undone.
         """
+
+    @_abc_1.abstractmethod
+    def ListDeletedArticles(
+        self,
+        request: _evaluator_pb2.ListDeletedArticlesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.ListDeletedArticlesResponse, _abc.Awaitable[_evaluator_pb2.ListDeletedArticlesResponse]]:
+        """Lists the articles that have been deleted, so that other copies of them can be left out."""
 
 def add_EvaluatorServiceServicer_to_server(servicer: EvaluatorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -53,6 +53,7 @@ class Evaluator:
             pb.ListSetAsideRequest: self._list_dead_letters,
             pb.ReplaySetAsideRequest: self._replay_dead_letters,
             pb.DeleteArticleRequest: self._delete_article,
+            pb.ListDeletedArticlesRequest: self._list_deleted_articles,
         }
 
     def call(self, request: Message) -> Any:
@@ -175,6 +176,12 @@ class Evaluator:
                 "A running evaluator erases that once the reader is done."
             )
         return response
+
+    def _list_deleted_articles(
+        self, request: pb.ListDeletedArticlesRequest
+    ) -> pb.ListDeletedArticlesResponse:
+        with self.database.reading() as connection:
+            return retention.deleted_page(connection, storable("page_token", request.page_token))
 
 
 def _required(name: str, text: str) -> str:

@@ -16,6 +16,8 @@ from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.pick_summaries import summarise_articles
 from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
 
+_PAGE_ARTICLES = 1000
+
 
 def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleResponse:
     """Erase an article's events and dead letters, and remember that it was deleted.
@@ -49,6 +51,16 @@ def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleR
     if not (response.events or response.set_aside):
         response.note = "Nothing was stored under this id. Its later events will be dropped."
     return response
+
+
+def deleted_page(connection: Connection, after: str) -> pb.ListDeletedArticlesResponse:
+    column = deleted_articles.c.article_id
+    query = select(column).where(column > after).order_by(column).limit(_PAGE_ARTICLES)
+    ids = connection.scalars(query).all()
+    return pb.ListDeletedArticlesResponse(
+        articles=[pb.DeletedArticle(article_id=each) for each in ids],
+        next_page_token=ids[-1] if len(ids) == _PAGE_ARTICLES else "",
+    )
 
 
 def erase_articles(connection: Connection, article_ids: Collection[str]) -> int:

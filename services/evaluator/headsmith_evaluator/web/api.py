@@ -19,6 +19,7 @@ _READS = {
     "/v1/test": "GetTest",
     "/v1/weights": "GetWeights",
     "/v1/feedback": "ExportFeedback",
+    "/v1/articles/deleted": "ListDeletedArticles",
 }
 _PROTOBUF = ("application/protobuf", "application/x-protobuf")
 
