@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from google.protobuf.message import Message
+from sqlalchemy import Connection
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ab.figures import weights_of
@@ -14,7 +15,9 @@ from headsmith_evaluator.store import (
     ab_queue,
     ab_reports,
     dead_letters,
+    deletions,
     event_log,
+    filing,
     retention,
     summaries,
 )
@@ -27,6 +30,7 @@ from headsmith_evaluator.store.replay import replay
 from headsmith_evaluator.store.schema import events
 from headsmith_evaluator.times import now
 from headsmith_shared.errors import invalid_setting
+from headsmith_shared.model_store.pointers import brand_key
 from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
 
 _EXPLORATION = 0.05
@@ -42,29 +46,43 @@ class Evaluator:
         self._summarising = threading.Lock()  # So that this process does no analysis twice.
         self.on_recorded: Callable[[pb.RecordResponse], None] = lambda _: None
         self.on_progress: Callable[[int, int], None] = lambda _done, _total: None
-        self._methods: dict[type[Message], Callable[[Any], Message]] = {
-            pb.RecordRequest: self.record,
-            pb.GetPickReportRequest: self._pick_report,
-            pb.GetTestSummaryRequest: self._test_summary,
-            pb.ListTestsRequest: self._list_tests,
-            pb.GetTestRequest: self._test,
-            pb.GetWeightsRequest: self._weights,
-            pb.ExportFeedbackRequest: self._export_feedback,
-            pb.ListSetAsideRequest: self._list_dead_letters,
-            pb.ReplaySetAsideRequest: self._replay_dead_letters,
-            pb.DeleteArticleRequest: self._delete_article,
-            pb.ListDeletedArticlesRequest: self._list_deleted_articles,
-        }
+        filing.file_migrated_events(self.database)
 
-    def call(self, request: Message) -> Any:
-        return self._methods[type(request)](request)
+    def call(self, request: Message, brands: tuple[str, ...] = ()) -> Any:
+        """Answer a request. `brands` are those that the caller's token is limited to, if any."""
+        match request:
+            case pb.RecordRequest():
+                return self.record(request, brands)
+            case pb.GetPickReportRequest():
+                return self._pick_report(request)
+            case pb.GetTestSummaryRequest():
+                return self._test_summary(request)
+            case pb.ListTestsRequest():
+                return self._list_tests(request)
+            case pb.GetTestRequest():
+                return self._test(request, brands)
+            case pb.GetWeightsRequest():
+                return self._weights(request, brands)
+            case pb.ExportFeedbackRequest():
+                return self._export_feedback(request)
+            case pb.ListSetAsideRequest():
+                return self._list_dead_letters(request)
+            case pb.ReplaySetAsideRequest():
+                return self._replay_dead_letters(request)
+            case pb.DeleteArticleRequest():
+                return self._delete_article(request, brands)
+            case pb.ListDeletedArticlesRequest():
+                return self._list_deleted_articles(request)
+        raise TypeError(f"the evaluator has no call for {request.DESCRIPTOR.name}")
 
-    def record(self, request: pb.RecordRequest) -> pb.RecordResponse:
+    def record(self, request: pb.RecordRequest, brands: tuple[str, ...] = ()) -> pb.RecordResponse:
         payloads = [*(event.SerializeToString() for event in request.events), *request.payloads]
         # Each event gets a later time than the one before, so that picks without a time of their
         # own keep their order.
         time = now()
-        return self.store([RawEvent(each, time + at) for at, each in enumerate(payloads)])
+        return self.store(
+            [RawEvent(each, time + at, brands=brands) for at, each in enumerate(payloads)]
+        )
 
     def store(self, raw_events: Sequence[RawEvent]) -> pb.RecordResponse:
         batch = event_log.Batch(raw_events, self._max_event_bytes)
@@ -124,21 +142,23 @@ class Evaluator:
         with self.database.reading() as connection:
             tests = ab_reports.tests_by_id(connection, search, request.page_token, size + 1)
         page = first_page(tests[:size])
-        token = page[-1].test_id if len(tests) > len(page) else ""
+        token = ab_reports.page_token_of(page[-1]) if len(tests) > len(page) else ""
         return pb.ListTestsResponse(tests=page, next_page_token=token)
 
-    def _test(self, request: pb.GetTestRequest) -> pb.GetTestResponse:
+    def _test(self, request: pb.GetTestRequest, brands: tuple[str, ...]) -> pb.GetTestResponse:
         self.catch_up()
         with self.database.reading() as connection:
-            report = ab_reports.fresh_report(connection, _required("test_id", request.test_id))
+            report = _report_named(connection, request, brands)
             return pb.GetTestResponse(test=ab_reports.with_shrunk_lifts(connection, [report])[0])
 
-    def _weights(self, request: pb.GetWeightsRequest) -> pb.GetWeightsResponse:
+    def _weights(
+        self, request: pb.GetWeightsRequest, brands: tuple[str, ...]
+    ) -> pb.GetWeightsResponse:
         even = request.exploration if request.HasField("exploration") else _EXPLORATION
         if not 0 <= even <= 1:
             raise invalid_setting(f"exploration must be from 0 to 1, not {even:g}")
         with self.database.reading() as connection:
-            report = ab_reports.fresh_report(connection, _required("test_id", request.test_id))
+            report = _report_named(connection, request, brands)
         return pb.GetWeightsResponse(weights=weights_of(report, even), verdict=report.verdict)
 
     def _export_feedback(self, request: pb.ExportFeedbackRequest) -> pb.ExportFeedbackResponse:
@@ -164,11 +184,18 @@ class Evaluator:
     def _replay_dead_letters(self, request: pb.ReplaySetAsideRequest) -> pb.ReplaySetAsideResponse:
         return replay(self.database, request.numbers, request.discard, self._max_event_bytes)
 
-    def _delete_article(self, request: pb.DeleteArticleRequest) -> pb.DeleteArticleResponse:
+    def _delete_article(
+        self, request: pb.DeleteArticleRequest, brands: tuple[str, ...]
+    ) -> pb.DeleteArticleResponse:
         article_id = _required("article_id", request.article_id)
         self.catch_up()
         with self.database.writing() as connection:
-            response = retention.delete_article(connection, article_id)
+            if request.HasField("brand"):
+                brand = brand_key(_label("brand", request.brand))
+                article = pb.DeletedArticle(article_id=article_id, brand=brand)
+            else:
+                article = retention.article_meant(connection, article_id, brands)
+            response = retention.delete_article(connection, article)
         self.database.truncate_wal(patience=2)
         if self.database.wal_is_due and not response.note:
             response.note = (
@@ -181,7 +208,22 @@ class Evaluator:
         self, request: pb.ListDeletedArticlesRequest
     ) -> pb.ListDeletedArticlesResponse:
         with self.database.reading() as connection:
-            return retention.deleted_page(connection, storable("page_token", request.page_token))
+            return deletions.deleted_page(connection, request.page_token)
+
+
+def _report_named(
+    connection: Connection,
+    request: pb.GetTestRequest | pb.GetWeightsRequest,
+    brands: tuple[str, ...],
+) -> pb.TestReport:
+    brand = request.brand if request.HasField("brand") else None
+    return ab_reports.fresh_report(connection, _required("test_id", request.test_id), brand, brands)
+
+
+def _label(name: str, text: str) -> str:
+    if len(text) > MAX_LABEL_CHARACTERS:
+        raise invalid_setting(f"{name} must have at most {MAX_LABEL_CHARACTERS} characters")
+    return storable(name, text)
 
 
 def _required(name: str, text: str) -> str:

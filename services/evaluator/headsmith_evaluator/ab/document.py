@@ -1,6 +1,9 @@
 """The summary of all A/B tests, as a document."""
 
+from collections import defaultdict
+
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.ab.findings import metric_name
 from headsmith_evaluator.reports.document import Document, Rows, Table
 from headsmith_evaluator.stats.estimate import Estimate
 
@@ -21,17 +24,19 @@ def summary_document(summary: pb.GetTestSummaryResponse) -> Document:
         lines.insert(1, f"Overturned by later data: {summary.overturned:,}.")
     if not summary.lifts:
         lines.append("No sound test has both a suggested headline and a person's.")
-    rows: Rows = [
-        [
-            each.model_version or "not known",
-            f"{each.tests:,}",
-            Estimate.percent(each.lift) if each.HasField("lift") else "needs two tests",
-        ]
-        for each in summary.lifts
+    by_metric = defaultdict[str, Rows](list)
+    for each in summary.lifts:
+        lift = Estimate.percent(each.lift) if each.HasField("lift") else "needs two tests"
+        by_metric[metric_name(each)].append(
+            [each.model_version or "not known", f"{each.tests:,}", lift]
+        )
+    tables = [
+        Table(
+            f"Suggestions against people's headlines, in tests decided on {metric}",
+            ["Model", "Tests", f"Change in {metric}, %"],
+            rows,
+            signed=True,
+        )
+        for metric, rows in by_metric.items()
     ]
-    columns = ["Model", "Tests", "Change in clicks, %"]
-    return Document(
-        "A/B tests",
-        lines,
-        [Table("Suggestions against people's headlines", columns, rows, signed=True)],
-    )
+    return Document("A/B tests", lines, [*tables])

@@ -31,7 +31,7 @@ def leading_arm(test: pb.TestReport) -> pb.ArmReport:
     return max(test.arms, key=rank, default=pb.ArmReport())
 
 
-def metric_name(test: pb.TestReport) -> str:
+def metric_name(test: pb.TestReport | pb.PooledLift) -> str:
     return "engaged clicks" if test.metric == METRIC_ENGAGED_CLICKS else "clicks"
 
 

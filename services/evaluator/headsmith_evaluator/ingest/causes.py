@@ -13,6 +13,8 @@ _ADVICE = {
     "right, replay once it has come.",
     "is not known to this evaluator": "The sender is newer. Upgrade the evaluator and replay.",
     "the database rejects it": "Remove the database’s objection, and replay.",
+    "it names no brand": "Have the sender name its brand, or give it a token of one brand. Resend "
+    "the events with the same ids and their brand, and replay.",
     "has no field": "Correct the field’s name in the sender, and resend. If the sender is newer, "
     "upgrade the evaluator and replay.",
     "more clicks": "Count at most one click for each impression, in the impression’s period, or "

@@ -21,7 +21,9 @@ from headsmith.v1.events_pb2 import (
 )
 from headsmith_evaluator.stats.sequential import MAX_ARMS
 from headsmith_evaluator.times import DAY, microseconds, now, timestamp
+from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
+from headsmith_shared.rpc.grants import Grant
 from headsmith_shared.rpc.json_input import BadJson, from_json
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS, MAX_SLOTS
 
@@ -39,6 +41,7 @@ class RawEvent(NamedTuple):
     time: int  # The time of arrival, used if the event has no time of its own.
     key: bytes = b""
     source: str = "direct"
+    brands: tuple[str, ...] = ()  # Those that its sender's token is limited to, if any.
 
 
 class Ids(NamedTuple):
@@ -47,6 +50,7 @@ class Ids(NamedTuple):
     event: str
     article: str
     subject: str  # The id of the generation or of the test.
+    brand: str
 
 
 class BadEvent(ValueError):
@@ -57,6 +61,11 @@ def read_event(raw: RawEvent, max_bytes: int = MAX_EVENT_BYTES) -> Event:
     if len(raw.payload) > max_bytes:
         raise BadEvent(f"it is {len(raw.payload):,} bytes; the limit is {max_bytes:,}")
     event = decode(raw.payload)
+    if raw.brands:
+        try:
+            event.brand = Grant(brands=raw.brands).brand_for(event.brand)
+        except HeadsmithError as error:
+            raise BadEvent(f"its brand is not allowed: {error.message}") from None
     _check_label("id", event.id, required=True)
     _check_label("article_id", event.article_id)
     _check_label("brand", event.brand)
@@ -116,7 +125,8 @@ def ids_in(payload: bytes) -> Ids:
 
     kinds = [find(content, each.name) for each in Event.DESCRIPTOR.oneofs_by_name["kind"].fields]
     subjects = (find(kind, name) for kind in kinds for name in ("generation_id", "test_id"))
-    found = (find(content, "id"), find(content, "article_id"), next(filter(None, subjects), ""))
+    subject = next(filter(None, subjects), "")
+    found = (find(content, "id"), find(content, "article_id"), subject, find(content, "brand"))
     return Ids(*(as_id(str(each or "")) for each in found))
 
 

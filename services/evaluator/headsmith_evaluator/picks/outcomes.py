@@ -77,11 +77,6 @@ class Choice(NamedTuple):
     named: Event | None  # The generation that it names or else the latest, whatever its slots.
 
     @property
-    def brand(self) -> str:
-        sources = filter(None, (self.source, self.pick, self.named))
-        return next((each.brand for each in sources if each.brand), "").casefold()
-
-    @property
     def slot(self) -> str:
         named = self.pick.editor_pick.slot or (self.taken and self.taken.slot)
         slots = _slots(self.source) if self.source else [""]
@@ -153,7 +148,7 @@ def _summarise_choice(choice: Choice) -> PickSummary:
     otherwise = Outcome.NOT_ASKED if has_arrived else Outcome.WITHOUT_GENERATION
     summary = _base_summary(source or pick, Outcome.REJECTED if source else otherwise)
     summary = summary._replace(headline=choice.published, picked_at=microseconds(pick.time))
-    summary = summary._replace(brand=choice.brand, shown=len(shown) if source else 0)
+    summary = summary._replace(shown=len(shown) if source else 0)
     if taken:
         change = Levenshtein.normalized_distance(_normalised(taken.text), choice.published)
         summary = summary._replace(
@@ -208,7 +203,7 @@ def _base_summary(event: Event, outcome: Outcome) -> PickSummary:
         trial.candidate: f"current {trial.current}",
     }
     rival = rivals.get(version, "") if trial.current and trial.candidate else ""
-    return PickSummary(day_of(event.time), event.brand.casefold(), version, outcome, rival=rival)
+    return PickSummary(day_of(event.time), event.brand, version, outcome, rival=rival)
 
 
 def _normalised(headline: str) -> str:

@@ -5,7 +5,7 @@ from sqlalchemy import Connection, delete, func, select
 from headsmith_evaluator.store.ab_analyses import analyse_tests
 from headsmith_evaluator.store.ab_summaries import mark_stale, mentions_of, store_analyses
 from headsmith_evaluator.store.database import Database, among, last_number
-from headsmith_evaluator.store.event_log import deleted_among
+from headsmith_evaluator.store.deletions import deleted_among
 from headsmith_evaluator.store.retention import erase_articles
 from headsmith_evaluator.store.schema import events, stale_tests
 from headsmith_evaluator.store.summaries import backlog, summarised
@@ -26,7 +26,7 @@ def waiting(connection: Connection) -> int:
 def analyse_next(database: Database) -> None:
     """Bring the summaries of the tests that have waited longest up to date."""
     with database.reading() as connection:
-        oldest = select(stale_tests.c.test_id, stale_tests.c.since).order_by(stale_tests.c.since)
+        oldest = select(stale_tests.c.test_key, stale_tests.c.since).order_by(stale_tests.c.since)
         if not (taken := dict(connection.execute(oldest.limit(_MAX_TESTS)).all())):
             return
         seen, through = summarised(connection), last_number(connection, events)
@@ -34,19 +34,20 @@ def analyse_next(database: Database) -> None:
 
     with database.writing() as connection:
         # A test whose mark has gone or changed was erased meanwhile, or another evaluator did it.
-        marks = select(stale_tests).where(among(connection, stale_tests.c.test_id, taken))
+        marks = select(stale_tests).where(among(connection, stale_tests.c.test_key, taken))
         ours = {
-            id_: until for id_, since, until in connection.execute(marks) if taken[id_] == since
+            key: until for key, since, until in connection.execute(marks) if taken[key] == since
         }
-        tests = [each for each in tests if each.analysis.report.test_id in ours]
-        mentions = {(e.analysis.report.test_id, each) for e in tests for each in e.mentions}
-        again = {test_id for test_id, until in ours.items() if until > seen}
-        if (now := summarised(connection)) > seen:
+        tests = [each for each in tests if each.key in ours]
+        mentions = {(e.key, each) for e in tests for each in e.mentions}
+        again = {test_key for test_key, until in ours.items() if until > seen}
+        now = summarised(connection)
+        if now > seen or last_number(connection, events) > through:
             # A generation that came meanwhile could not find a test by a mention not yet stored.
-            again.update(test_id for test_id, _ in mentions - mentions_of(connection, ours))
+            again.update(test_key for test_key, _ in mentions - mentions_of(connection, ours))
         store_analyses(connection, tests, through)
         connection.execute(
-            delete(stale_tests).where(among(connection, stale_tests.c.test_id, ours))
+            delete(stale_tests).where(among(connection, stale_tests.c.test_key, ours))
         )
         mark_stale(connection, again, seen + 1, now)
         if deleted := deleted_among(connection, {each for _, each in mentions}):

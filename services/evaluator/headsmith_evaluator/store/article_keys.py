@@ -1,78 +1,78 @@
 """Giving an article's generations and picks the same key, though any may lack an article id."""
 
+from collections import defaultdict
 from collections.abc import Collection
-from hashlib import sha256
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, Row, bindparam, select, update
 
-from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.brands.link import Kind
 from headsmith_evaluator.store.database import among
-from headsmith_evaluator.store.schema import Kind, events
-from headsmith_evaluator.times import microseconds
-
-_GENERATION, _DRAFT = "generation:", "draft:"
+from headsmith_evaluator.store.keys import beside, id_in
+from headsmith_evaluator.store.schema import events, links
 
 
-def draft_of(event: Event) -> str | None:
-    """Two brands' drafts are never one, whatever their ids."""
-    if not (draft := event.generation.draft_id):
-        return None
-    return sha256(f"{event.brand.casefold()}\0{draft}".encode()).hexdigest()[:32]
+class _Claim(NamedTuple):
+    """An event's word on which article a generation is for."""
+
+    time: int
+    article_id: str
 
 
-def assign_article_keys(connection: Connection, generation_ids: Collection[str]) -> set[str]:
-    """Set one `article_id` on each generation and its picks.
+def assign_article_keys(connection: Connection, generation_keys: Collection[str]) -> set[str]:
+    """Set one `article_key` on each generation and its picks.
 
-    It is the generation's own, or else a pick's, or else the latest that its draft was given. If
-    there is none, it is made from the draft or the generation. Returns the articles that have
+    It is the generation's own, or else its latest pick's, or else the next that its draft was
+    given. A draft ends when it gets an id, so a later use of its `draft_id` is a new story. With
+    no id at all, the key is made from the draft or the generation. Returns the articles that have
     gained or lost events.
     """
-    drafts = _drafts(connection, generation_ids)
-    rows = connection.execute(
-        select(events.c.subject, events.c.number, events.c.article_id, events.c.kind)
-        .where(among(connection, events.c.subject, {*generation_ids, *drafts}))
-        .where(events.c.kind != Kind.OUTCOME)
-    ).all()
-    as_sent, claims = _as_sent(connection, drafts), []
-    for generation_id, number, stored, kind in rows:
-        # The column may hold an id that an event only took from its draft.
-        sent = as_sent.get(number)
-        own, time = (sent.article_id, microseconds(sent.time)) if sent else (stored, -number)
-        if own not in (
-            "",
-            None,
-            _GENERATION + generation_id,
-            _DRAFT + drafts.get(generation_id, ""),
-        ):
-            claims.append((kind == Kind.GENERATION, time, own, generation_id))
-    named = {generation_id: (time, own) for _, time, own, generation_id in sorted(claims)}
-    draft_keys = {each: _DRAFT + each for each in drafts.values()}
-    for generation_id in sorted(drafts.keys() & named.keys(), key=named.__getitem__):
-        draft_keys[drafts[generation_id]] = named[generation_id][1]
+    rows = _events_of(
+        connection, {*generation_keys, *_of_the_same_drafts(connection, generation_keys)}
+    )
+    made = {row.subject: row for row in rows if row.kind == Kind.GENERATION}
+    claims: dict[str, _Claim] = {}
+    for row in sorted(rows, key=lambda row: (row.kind == Kind.GENERATION, row.time, row.named)):
+        if row.named:
+            claims[row.subject] = _Claim(row.time, row.named)
+    by_draft = defaultdict[str, list[_Claim]](list)
+    for subject, row in made.items():
+        if row.draft and subject in claims:
+            by_draft[row.draft].append(claims[subject])
 
     moves, touched = [], set()
-    for generation_id, number, stored, _ in rows:
-        otherwise = draft_keys.get(drafts.get(generation_id, ""), _GENERATION + generation_id)
-        if stored != (key := named.get(generation_id, (0, otherwise))[1]):
-            moves.append({"moved": number, "article_id": key})
-            touched |= {key, stored or key}
+    for row in rows:
+        generation = made.get(row.subject)
+        if row.subject in claims:
+            article_id = claims[row.subject].article_id
+        elif generation and generation.draft:
+            later = [each for each in by_draft[generation.draft] if each.time >= generation.time]
+            article_id = min(later).article_id if later else f"draft:{id_in(generation.draft)}"
+        else:
+            article_id = f"generation:{id_in(row.subject)}"
+        if row.article_key != (key := beside(row.subject, article_id)):
+            moves.append({"moved": row.number, "article_key": key})
+            touched |= {key, row.article_key or key}
     if moves:
         connection.execute(update(events).where(events.c.number == bindparam("moved")), moves)
     return touched
 
 
-def _drafts(connection: Connection, generation_ids: Collection[str]) -> dict[str, str]:
-    """The draft of each of these generations that has one, and of those drafts' other ones."""
-    its = select(events.c.draft).where(among(connection, events.c.subject, generation_ids))
+def _of_the_same_drafts(connection: Connection, generation_keys: Collection[str]) -> set[str]:
+    its = select(events.c.draft).where(among(connection, events.c.subject, generation_keys))
     if not (drafts := set(connection.scalars(its)) - {None}):
-        return {}
-    query = select(events.c.subject, events.c.draft).where(events.c.draft.is_not(None))
-    return dict(connection.execute(query.where(among(connection, events.c.draft, drafts))).all())
+        return set()
+    query = select(events.c.subject).where(events.c.draft.is_not(None))
+    return set(connection.scalars(query.where(among(connection, events.c.draft, drafts))))
 
 
-def _as_sent(connection: Connection, generation_ids: Collection[str]) -> dict[int, Event]:
-    """These generations and their picks, by number."""
-    query = select(events.c.number, events.c.payload).where(
-        among(connection, events.c.subject, generation_ids), events.c.payload.is_not(None)
+def _events_of(connection: Connection, generation_keys: Collection[str]) -> Collection[Row[Any]]:
+    """These generations and their picks. `named` is the article id that each came with."""
+    event = events.c
+    query = (
+        select(event.number, event.kind, event.time, event.subject, event.article_key, event.draft)
+        .add_columns(links.c.article_id.label("named"))
+        .join(links, links.c.digest == event.link)
+        .where(among(connection, event.subject, generation_keys), event.kind != Kind.OUTCOME)
     )
-    return {number: Event.FromString(payload) for number, payload in connection.execute(query)}
+    return connection.execute(query).all()

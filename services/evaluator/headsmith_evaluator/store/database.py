@@ -31,6 +31,7 @@ _TAKE_THE_LOCK = (
 )
 _SEVERAL_HOSTS = re.compile(r"(postgres[^/]*://(?:[^/]*@)?)([^/?@]+,[^/?@]+)((?:[/?].*)?)")
 _READ_ONLY = "25006"  # The SQLSTATE of a write to a standby.
+_LIMIT_EXCEEDED = "54"  # The class of SQLSTATE for a key that is too long, among others.
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
@@ -216,6 +217,13 @@ def _postgresql(url: sql.URL) -> sql.Engine:
         # Behind PgBouncer in transaction mode, a prepared statement may be on another connection.
         connect_args={"prepare_threshold": None},
     )
+
+
+def is_about_data(error: exc.DBAPIError) -> bool:
+    """Whether the values were at fault, so that trying again would fail again."""
+    if isinstance(error, exc.DataError | exc.IntegrityError):
+        return True
+    return (getattr(error.orig, "sqlstate", None) or "").startswith(_LIMIT_EXCEEDED)
 
 
 def cause_of(error: exc.SQLAlchemyError) -> str:

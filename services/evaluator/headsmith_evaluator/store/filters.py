@@ -7,12 +7,13 @@ from sqlalchemy import ColumnElement, Table
 from headsmith.v1.evaluator_pb2 import Filter
 from headsmith_evaluator.picks.outcomes import slot_key
 from headsmith_shared.errors import invalid_setting, shorten
+from headsmith_shared.model_store.pointers import brand_key
 
 
 def matching(table: Table, wanted: Filter) -> list[ColumnElement[bool]]:
     conditions = []
     if wanted.brand:
-        conditions.append(table.c.brand == storable("brand", wanted.brand).casefold())
+        conditions.append(table.c.brand == brand_key(storable("brand", wanted.brand)))
     if wanted.slot and "slot" in table.c:
         conditions.append(table.c.slot == slot_key(storable("slot", wanted.slot)))
     if wanted.since:

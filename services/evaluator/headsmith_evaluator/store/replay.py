@@ -9,8 +9,8 @@ from headsmith_evaluator.ingest.validation import RawEvent, ids_in
 from headsmith_evaluator.store import dead_letters, schema
 from headsmith_evaluator.store.database import Database, among
 from headsmith_evaluator.store.event_log import Batch, try_to_store
+from headsmith_evaluator.store.retention import erase_events
 from headsmith_evaluator.store.schema import events
-from headsmith_evaluator.times import microseconds
 
 
 def replay(
@@ -19,22 +19,33 @@ def replay(
     response, after = pb.ReplaySetAsideResponse(), 0
     while True:
         with database.writing() as connection:
-            if not (listed := dead_letters.page(connection, after, numbers)):
+            listed = [each.number for each in dead_letters.page(connection, after, numbers)]
+            if not listed:
                 return response
-            after = listed[-1].number
-            raw_events = [RawEvent(each.payload, microseconds(each.time)) for each in listed]
+            after = listed[-1]
+            raw_events = dead_letters.as_they_came(connection, listed)
             failed = {
-                listed[refusal.index].number
+                listed[refusal.index]
                 for refusal in try_to_store(connection, Batch(raw_events, max_bytes)).set_aside
                 if not _was_corrected(connection, raw_events[refusal.index])
             }
-            done = [each.number for each in listed if discard or each.number not in failed]
-            dead_letters.erase(connection, among(connection, schema.dead_letters.c.number, done))
+            _erase(connection, [each for each in listed if discard or each not in failed])
         response.failed += len(failed)
         response.cleared += len(listed) - len(failed)
 
 
 def _was_corrected(connection: Connection, raw: RawEvent) -> bool:
-    """Whether an event with its id has been stored since."""
-    stored = select(events.c.id).where(events.c.id == ids_in(raw.payload).event)
-    return connection.scalar(stored) is not None
+    """Whether an event with its id has been stored since, in a brand that it may be of."""
+    stored = select(events.c.brand).where(events.c.id == ids_in(raw.payload).event)
+    found = set(connection.scalars(stored.where(events.c.brand.is_not(None))))
+    if possible := dead_letters.possible_brands(raw):
+        found &= possible
+    return bool(found)
+
+
+def _erase(connection: Connection, numbers: Collection[int]) -> None:
+    """An event that several brands fit has a copy in the log, which goes too."""
+    letter = schema.dead_letters.c
+    these = among(connection, letter.number, numbers)
+    erase_events(connection, events.c.number.in_(select(letter.event).where(these)))
+    dead_letters.erase(connection, these)

@@ -6,78 +6,84 @@ An erased event leaves its ids behind, so that it is recognised as a duplicate i
 import json
 from collections.abc import Collection
 
-from sqlalchemy import Connection, delete, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, or_, select, update
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.brands.link import Kind
+from headsmith_evaluator.brands.resolution import NO_BRAND
 from headsmith_evaluator.store import dead_letters, schema
 from headsmith_evaluator.store.ab_summaries import forget_tests, tests_mentioning
-from headsmith_evaluator.store.database import among, insert
+from headsmith_evaluator.store.database import among
+from headsmith_evaluator.store.deletions import note_deletion
+from headsmith_evaluator.store.keys import brands_with_article, id_in, key_of, only_brand
 from headsmith_evaluator.store.pick_summaries import summarise_articles
-from headsmith_evaluator.store.schema import Kind, article_texts, deleted_articles, events
+from headsmith_evaluator.store.schema import UNFILED, article_texts, events, links
+from headsmith_shared.model_store.pointers import brand_key
 
-_PAGE_ARTICLES = 1000
+
+def article_meant(
+    connection: Connection, article_id: str, allowed: Collection[str]
+) -> pb.DeletedArticle:
+    """The article that a deletion with no brand means. `allowed` are its token's brands, if any.
+
+    While no event shows whose the article is, it is that of every brand.
+    """
+    found = brands_with_article(connection, article_id)
+    if allowed:
+        own = set(map(brand_key, allowed))
+        found = found & own or own
+    brand = only_brand(found, "article", article_id)
+    if brand == NO_BRAND:
+        made = select(events.c.number).where(
+            events.c.article_key == key_of(brand, article_id), events.c.kind == Kind.GENERATION
+        )
+        if not connection.scalar(made.limit(1)):
+            brand = None
+    return pb.DeletedArticle(article_id=article_id, brand=brand)
 
 
-def delete_article(connection: Connection, article_id: str) -> pb.DeleteArticleResponse:
+def delete_article(connection: Connection, article: pb.DeletedArticle) -> pb.DeleteArticleResponse:
     """Erase an article's events and dead letters, and remember that it was deleted.
 
     The summaries must be up to date, since they link events without an article id to the article.
     """
-    insert(connection, deleted_articles, [(article_id,)])
-    # A dead letter may be undecodable, so search its bytes for the ids of the article and of its
-    # generations, suggestions and tests.
-    ids = tests_mentioning(connection, [article_id])
-    own = select(events.c.subject, events.c.payload).where(events.c.article_id == article_id)
-    for subject, payload in connection.execute(own):
-        suggestions = Event.FromString(payload or b"").generation.suggestions
-        ids |= {subject, *(each.id for each in suggestions)}
-    names = [Event(article_id=article_id).SerializeToString(), *_in_json(article_id)]
-    names += [each for name in ids - {""} for each in (*_in_json(name), _in_protobuf(name))]
-    letter = schema.dead_letters.c
-    candidates = select(letter.number, letter.payload).where(
-        dead_letters.PENDING, among(connection, letter.article_id, {"", *ids})
-    )
-    naming = [
-        number
-        for number, payload in connection.execute(candidates)
-        if any(name in payload for name in names)
-    ]
-    its = or_(letter.article_id == article_id, among(connection, letter.number, naming))
+    brand = article.brand if article.HasField("brand") else None
+    note_deletion(connection, brand, article.article_id)
+    key = key_of(article.brand, article.article_id)
+    ids = _ids_within(connection, key)
     response = pb.DeleteArticleResponse(
-        events=erase_articles(connection, [article_id]),
-        set_aside=dead_letters.erase(connection, its),
+        events=erase_articles(connection, [key]),
+        set_aside=dead_letters.erase_naming(connection, brand, article.article_id, ids),
     )
+    # An unfiled event may be this article's, unless it is known to be another brand's.
+    naming = select(links.c.digest).where(
+        links.c.digest == events.c.link,
+        or_(links.c.brand.is_(None), links.c.brand == article.brand),
+        or_(links.c.article_id == article.article_id, among(connection, links.c.subject, ids)),
+    )
+    erase_events(connection, (events.c.subject == UNFILED) & naming.exists())
     if not (response.events or response.set_aside):
         response.note = "Nothing was stored under this id. Its later events will be dropped."
     return response
 
 
-def deleted_page(connection: Connection, after: str) -> pb.ListDeletedArticlesResponse:
-    column = deleted_articles.c.article_id
-    query = select(column).where(column > after).order_by(column).limit(_PAGE_ARTICLES)
-    ids = connection.scalars(query).all()
-    return pb.ListDeletedArticlesResponse(
-        articles=[pb.DeletedArticle(article_id=each) for each in ids],
-        next_page_token=ids[-1] if len(ids) == _PAGE_ARTICLES else "",
-    )
+def erase_articles(connection: Connection, article_keys: Collection[str]) -> int:
+    test_keys = tests_mentioning(connection, article_keys)
+    of_tests = among(connection, events.c.subject, test_keys) & (events.c.kind == Kind.OUTCOME)
+    erased = erase_events(connection, among(connection, events.c.article_key, article_keys))
+    erased += erase_events(connection, of_tests)
+    summarise_articles(connection, article_keys)
+    forget_tests(connection, test_keys)
+    return erased
 
 
-def erase_articles(connection: Connection, article_ids: Collection[str]) -> int:
-    test_ids = tests_mentioning(connection, article_ids)
-    erased: list[int] = []
-    for which in (
-        among(connection, events.c.article_id, article_ids),
-        among(connection, events.c.subject, test_ids) & (events.c.kind == Kind.OUTCOME),
-    ):
-        erasing = update(events).where(which, events.c.payload.is_not(None)).values(payload=None)
-        erased += connection.scalars(erasing.returning(events.c.number))
-    connection.execute(
-        delete(article_texts).where(among(connection, article_texts.c.number, erased))
-    )
-    summarise_articles(connection, article_ids)
-    forget_tests(connection, test_ids)
-    return len(erased)
+def erase_events(connection: Connection, which: ColumnElement[bool]) -> int:
+    erasing = update(events).where(which, events.c.payload.is_not(None)).values(payload=None)
+    numbers = connection.scalars(erasing.returning(events.c.number)).all()
+    texts = among(connection, article_texts.c.number, numbers)
+    connection.execute(delete(article_texts).where(texts))
+    dead_letters.erase(connection, among(connection, schema.dead_letters.c.event, numbers))
+    return len(numbers)
 
 
 def expire_texts(connection: Connection, before: int) -> int:
@@ -86,10 +92,14 @@ def expire_texts(connection: Connection, before: int) -> int:
     return texts + dead_letters.erase(connection, schema.dead_letters.c.expires_from < before)
 
 
-def _in_json(name: str) -> list[bytes]:
-    return [json.dumps(name, ensure_ascii=escaped).encode() for escaped in (True, False)]
-
-
-def _in_protobuf(name: str) -> bytes:
-    """The string as it appears in any protobuf field, with its length in front."""
-    return Event(id=name).SerializeToString()[1:]
+def _ids_within(connection: Connection, article_key: str) -> set[str]:
+    """The ids of an article's generations, suggestions and tests."""
+    ids = set(map(id_in, tests_mentioning(connection, [article_key])))
+    query = (
+        select(links.c.subject, links.c.offered)
+        .join(events, events.c.link == links.c.digest)
+        .where(events.c.article_key == article_key)
+    )
+    for subject, offered in connection.execute(query.distinct()):
+        ids |= {subject, *json.loads(offered)}
+    return ids - {""}

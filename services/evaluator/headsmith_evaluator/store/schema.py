@@ -1,6 +1,8 @@
-"""The tables. A change to them needs a revision in migrations/versions."""
+"""The tables. A change to them needs a revision in migrations/versions.
 
-from enum import IntEnum
+A key is an id together with its brand: see keys.py.
+"""
+
 from typing import Any
 
 from sqlalchemy import (
@@ -17,22 +19,23 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
-    false,
+    TextClause,
     text,
 )
 
 metadata = MetaData()
 # On SQLite, only an INTEGER column can be the rowid.
 _Number = BigInteger().with_variant(Integer, "sqlite")
-_HAS_DRAFT = text("draft IS NOT NULL")
+
+UNFILED = ""  # The subject of an event that counts nowhere. No key is empty.
+STATES_NO_BRAND = text("stated = ''")  # Spelt out, since a bound value would miss its index.
+IS_UNRESOLVED = text("NOT is_resolved")
 
 
-class Kind(IntEnum):
-    """The kind of an event, as stored in `events.kind`."""
-
-    GENERATION = 1
-    PICK = 2
-    OUTCOME = 3  # Or a test's registration.
+def _partial_index(table: str, column: str, where: TextClause | None = None) -> Index:
+    """An index of some rows only, by default those that have a value in the column."""
+    where = text(f"{column} IS NOT NULL") if where is None else where
+    return Index(f"ix_{table}_{column}", column, sqlite_where=where, postgresql_where=where)
 
 
 def _key(name: str, kind: Any = Text) -> Column[Any]:
@@ -51,15 +54,41 @@ events = Table(
     _key("number", _Number),  # In order of storing, with no gaps.
     _value("id"),
     _value("kind", SmallInteger),
-    Column("article_id", Text),  # Set for events that lack one by article_keys.py.
-    _value("subject"),  # The generation's id, or the test's.
+    _value("time", BigInteger),
+    Column("link", Text),  # NULL if it was erased before revision 0005, which lost its brand.
     Column("payload", LargeBinary),  # The Event, less the article's text. NULL once erased.
-    Column("draft", Text),  # A hash of a generation's brand and draft id, if it has one.
-    Index("ix_events_draft", "draft", sqlite_where=_HAS_DRAFT, postgresql_where=_HAS_DRAFT),
-    Index("ix_events_id", "id", unique=True),
-    Index("ix_events_article_id", "article_id", "kind"),
+    # Where it is filed: see filing.py.
+    Column("brand", Text),
+    Column("article_key", Text),  # Set for events that lack one by article_keys.py.
+    _value("subject"),  # The generation's key, or the test's.
+    Column("draft", Text),  # The key of a generation's draft, if it has one.
+    _partial_index("events", "draft"),
+    Index("ix_events_id", "id"),
+    Index("ix_events_article_key", "article_key", "kind"),
     Index("ix_events_subject", "subject", "number"),
 )
+# The fields of each `Link`, with the brand that it has been given.
+links = Table(
+    "links",
+    metadata,
+    _key("digest"),
+    _value("kind", SmallInteger),
+    _value("stated"),
+    _value("article_id", index=True),
+    _value("subject", index=True),
+    Column("draft", Text),
+    Column("suggestion_id", Text),
+    _value("offered"),  # A JSON list.
+    _value("may_adopt", Boolean),
+    Column("brand", Text),  # NULL if several fit.
+    _value("is_resolved", Boolean),  # False only from a migration until the evaluator starts.
+    _partial_index("links", "draft"),
+    _partial_index("links", "suggestion_id"),
+    _partial_index("links", "stated", STATES_NO_BRAND),
+    _partial_index("links", "is_resolved", IS_UNRESOLVED),
+)
+# The link of the generation that offered each suggestion.
+suggestions = Table("suggestions", metadata, _key("id"), _key("link"), sqlite_with_rowid=False)
 article_texts = Table(
     "article_texts",
     metadata,
@@ -79,9 +108,18 @@ dead_letters = Table(
     Column("expires_from", BigInteger),  # NULL if it is known to hold no article text.
     # NULL once replayed or erased. The row stays, so that a redelivery is recognised.
     Column("payload", LargeBinary),
+    Column("sender_brands", Text),  # A JSON list, if its sender's token was limited to some.
+    Column("event", BigInteger),  # Its number in the log, if it is there and several brands fit.
     Index("ix_set_aside_digest", "digest", unique=True),
+    _partial_index("set_aside", "event"),
 )
-deleted_articles = Table("deleted_articles", metadata, _key("article_id"))
+# The brand is NULL if the deletion holds for every brand.
+deleted_articles = Table("deleted_articles", metadata, _key("article_key"), Column("brand", Text))
+# The generations, suggestions and tests that were erased before revision 0005, as "test:ID". Their
+# brands are lost, so events of any brand that name them are dropped.
+deleted_ids = Table("deleted_ids", metadata, _key("id"))
+# It is empty, except while health.py checks that the database has room.
+write_probes = Table("write_probes", metadata, _key("number", _Number), _value("data", LargeBinary))
 # Each brand in lower case, as the summaries have it, and as it was first spelt.
 brands = Table("brands", metadata, _key("brand"), _value("spelling"))
 
@@ -89,13 +127,10 @@ brands = Table("brands", metadata, _key("brand"), _value("spelling"))
 
 # This has one row, which holds the number of the last event that was summarised.
 progress = Table("progress", metadata, _key("summarised", BigInteger))
-suggestions = Table(
-    "suggestions", metadata, _key("id"), _value("number", BigInteger), sqlite_with_rowid=False
-)
 articles = Table(
     "articles",
     metadata,
-    _key("article_id"),
+    _key("article_key"),
     _value("day", Date),
     _value("brand"),
     _value("model_version"),
@@ -105,22 +140,23 @@ articles = Table(
     _value("change", Integer),
     _value("headline"),
     Column("picked_at", BigInteger, index=True),
-    Column("rival", Text, nullable=False, server_default=""),
+    _value("rival"),
     _key("slot"),
 )
 pick_tallies = Table(
     "pick_tallies",
     metadata,
-    _key("day", Date),
-    _key("brand"),
-    _key("model_version"),
+    _key("digest"),  # Of the next four, which together may be too long for a PostgreSQL key.
+    _value("day", Date, index=True),
+    _value("brand"),
+    _value("model_version"),
+    _value("slot"),
     _value("tally", JSON),
-    _key("slot"),
 )
 tests = Table(
     "tests",
     metadata,
-    _key("test_id"),
+    _key("test_key"),
     _value("day", Date),
     _value("updated_at", BigInteger, index=True),
     _value("brand"),
@@ -131,22 +167,22 @@ tests = Table(
     _value("spread_weight", Double),
     # The number of the log's last event when this row was written.
     _value("summarised", BigInteger),
-    Column("differs_in_image", Boolean, nullable=False, server_default=false()),
+    _value("differs_in_image", Boolean),
 )
 # The words of a test's headlines and ids, each with a space on both sides.
-test_words = Table("test_words", metadata, _key("test_id"), _value("words"))
+test_words = Table("test_words", metadata, _key("test_key"), _value("words"))
 # The tests whose summaries lack the effect of some events, and the range of those events' numbers.
 stale_tests = Table(
     "stale_tests",
     metadata,
-    _key("test_id"),
+    _key("test_key"),
     _value("since", BigInteger, index=True),
     _value("until", BigInteger),
 )
 test_checkpoints = Table(
     "test_checkpoints",
     metadata,
-    _key("test_id"),
+    _key("test_key"),
     _value("through", BigInteger),  # The number of the log's last event when it was made.
     _value("kept", JSON),  # The numbers of the events that it keeps.
     _value("cut", Double),
@@ -155,16 +191,21 @@ test_checkpoints = Table(
     _value("evidence", LargeBinary),
 )
 # Reports are kept out of `tests`, so that sums over that table read few pages.
-test_reports = Table("test_reports", metadata, _key("test_id"), _value("report", LargeBinary))
+test_reports = Table("test_reports", metadata, _key("test_key"), _value("report", LargeBinary))
 comparisons = Table(
     "comparisons",
     metadata,
-    _key("test_id"),
+    _key("test_key"),
     _key("model_version"),
     _value("log_ratio", Double),
     _value("variance", Double),
+    _value("metric", SmallInteger),
 )
-# The article and suggestion ids that a test names, by which a late generation finds it.
+# The keys of the articles and suggestions that a test names, by which a late generation finds it.
 test_mentions = Table(
-    "test_mentions", metadata, _key("test_id"), _key("id"), Index("ix_test_mentions_id", "id")
+    "test_mentions",
+    metadata,
+    _key("test_key"),
+    _key("mention"),
+    Index("ix_test_mentions_mention", "mention"),
 )

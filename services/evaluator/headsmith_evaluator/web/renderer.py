@@ -42,6 +42,11 @@ def _link(path: str, filters: Mapping[str, str], **changes: object) -> str:
     return f"{path}?{encoded}" if encoded else path
 
 
+def _test_link(test: pb.TestReport, filters: Mapping[str, str], **more: str) -> str:
+    """The address of a test's page. It names the brand even if that is none."""
+    return "/test?" + urlencode({**filters, "id": test.test_id, "of": test.brand, **more})
+
+
 def _moment(time: Timestamp | int | datetime) -> str:
     if not isinstance(time, datetime):
         time = (timestamp(time) if isinstance(time, int) else time).ToDatetime()
@@ -59,6 +64,7 @@ _templates.globals |= {
     "phrases": phrases,
     "findings": findings,
     "link": _link,
+    "test_link": _test_link,
     "Axis": Axis,
     "with_offsets": _with_offsets,
 }

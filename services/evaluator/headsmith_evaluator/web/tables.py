@@ -141,7 +141,8 @@ def _picks(content: Content) -> Iterable[Row]:
 
 def _lifts(content: Content) -> Iterable[Row]:
     for each in content["summary"].lifts:
-        yield {"model": each.model_version, "tests": each.tests} | _estimate("lift", each)
+        row = {"model": each.model_version, "tests": each.tests} | _estimate("lift", each)
+        yield row | {"decided_on": findings.metric_name(each)}
 
 
 def _causes(content: Content) -> Iterable[Row]:

@@ -70,9 +70,12 @@ def tests(evaluator: Evaluator, query: Query, grant: Grant) -> dict[str, Any]:
 
 
 def test(evaluator: Evaluator, query: Query, grant: Grant) -> dict[str, Any]:
+    """`of` is the test's brand, as opposed to `brand`, the filter that the visitor came with."""
+    brand = query.get("of", query.get("brand") or None)
+    if brand is not None:
+        brand = grant.brand_for(brand)
     with evaluator.database.reading() as connection:
-        report = ab_reports.fresh_report(connection, query.get("id", ""))
-        grant.require_brands([report.brand])
+        report = ab_reports.fresh_report(connection, query.get("id", ""), brand, grant.brands)
         [report] = ab_reports.with_shrunk_lifts(connection, [report])
         return {"test": report, "tests": [report], "spellings": _spellings(connection)}
 

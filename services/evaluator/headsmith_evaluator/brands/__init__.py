@@ -1,0 +1,1 @@
+"""Which brand an event belongs to. Each brand, and having none, is a namespace of ids."""
