@@ -41,7 +41,9 @@ class PhraseAttention(Attention):
         self.joint = Attention(scale)
 
     def contiguous_bias(self, bias: Tensor) -> Tensor:
-        return self.joint.contiguous_bias(torch.stack([bias, bias], -1).flatten(-2)[..., 1:])
+        doubled = torch.stack([bias, bias], -1).flatten(-2)
+        # A slice of one row counts as contiguous, and would keep an offset that crashes CUDA.
+        return self.joint.contiguous_bias(doubled[..., 1:].clone())
 
     def forward(
         self,
