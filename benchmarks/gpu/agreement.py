@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 
 import torch
 from prometheus_client import CollectorRegistry
@@ -93,21 +94,24 @@ def verifier_checks(device: torch.device) -> Iterator[Check]:
     yield Check("the verifier: against the CPU", float(error), 1e-3)
 
 
-def logit_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:
+def logit_checks(name: str, folder: str, device: torch.device, precision: str) -> Iterator[Check]:
     """Errors are the root mean square, as a share of the logits' spread."""
 
     def error(found: Tensor, expected: Tensor) -> float:
         return float((found - expected).square().mean().sqrt() / expected.std())
 
-    network = load_model(folder).network
-    on_cpu = logits_of(network, _EAGER)
-    for dtype in (torch.float32, *network.half_precisions):
-        model, precision = load_model(folder), str(dtype).removeprefix("torch.")
-        prepare_for_serving(model, device, precision)
-        eager, graphs = (logits_of(model.network, layout) for layout in (_EAGER, _GRAPHS))
-        limit = {"float32": 1e-4, "float16": 0.01, "bfloat16": 0.08}[precision]
-        yield Check(f"{name} in {precision}: against the CPU", error(eager, on_cpu), limit)
-        yield Check(f"{name} in {precision}: graphs against eager", error(graphs, eager), limit)
+    on_cpu, model = _logits_on_cpu(folder), load_model(folder)
+    prepare_for_serving(model, device, precision)
+    limit = {"float32": 1e-4, "float16": 0.01, "bfloat16": 0.08}[precision]
+    eager = logits_of(model.network, _EAGER)
+    yield Check(f"{name} in {precision}: against the CPU", error(eager, on_cpu), limit)
+    graphs = logits_of(model.network, _GRAPHS)
+    yield Check(f"{name} in {precision}: graphs against eager", error(graphs, eager), limit)
+
+
+@lru_cache(maxsize=1)  # A family's precisions come one after another.
+def _logits_on_cpu(folder: str) -> Tensor:
+    return logits_of(load_model(folder).network, _EAGER)
 
 
 def search_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:
