@@ -1,5 +1,6 @@
 """Debian's WordPress on loopback, with MariaDB and PHP's own web server. It calls nothing else."""
 
+import json
 import os
 import signal
 import subprocess
@@ -19,8 +20,13 @@ define('DB_USER', 'root');
 define('DB_PASSWORD', '');
 define('DB_HOST', '127.0.0.1:%(database)d');
 define('DB_CHARSET', 'utf8mb4');
-define('WP_HOME', 'http://%(address)s');
-define('WP_SITEURL', WP_HOME);
+foreach (json_decode(file_get_contents(__DIR__ . '/constants.json')) as $name => $value) {
+    define($name, $value);
+}
+if (!defined('MULTISITE')) {
+    define('WP_HOME', 'http://%(address)s');
+    define('WP_SITEURL', WP_HOME);
+}
 define('WP_HTTP_BLOCK_EXTERNAL', true);
 define('AUTOMATIC_UPDATER_DISABLED', true);
 define('FS_METHOD', 'direct');
@@ -38,6 +44,21 @@ add_filter('pre_http_request', function ($answer, $arguments, $url) {
 add_filter('pre_wp_mail', '__return_false');
 add_filter('pre_option_show_avatars', '__return_zero');
 add_filter('should_load_remote_block_patterns', '__return_false');
+"""
+# WordPress 6.1 drops the colon from a site's domain, and a test has no port 80.
+_KEEP_PORT = """<?php
+add_filter('wp_normalize_site_data', fn ($site) => ['domain' => $_SERVER['HTTP_HOST']] + $site, 20);
+"""
+# The rewrite rule of a network whose sites are folders: /post/wp-admin/ runs /wp-admin/.
+_ROUTER = """<?php
+$path = parse_url($_SERVER['REQUEST_URI'], PHP_URL_PATH);
+if (!preg_match('~^/[a-z]+(/wp-.*[.]php)$~', $path, $found)) {
+    return false;
+}
+$_SERVER['SCRIPT_NAME'] = $_SERVER['PHP_SELF'] = $found[1];
+$_SERVER['SCRIPT_FILENAME'] = __DIR__ . $found[1];
+chdir(dirname($_SERVER['SCRIPT_FILENAME']));
+require $_SERVER['SCRIPT_FILENAME'];
 """
 _INSTALL = f"""
 require ABSPATH . 'wp-admin/includes/upgrade.php';
@@ -62,13 +83,21 @@ def wordpress(folder):
     # It fails only on links to files that are not needed, such as Apache's settings.
     subprocess.run(["cp", "--recursive", "--dereference", PACKAGE, site], capture_output=True)
     (site / "wp-config.php").write_text(_CONFIG % {"database": database, "address": address})
+    (site / "router.php").write_text(_ROUTER)
     (site / "wp-content/mu-plugins").mkdir()
+    (site / "wp-content/mu-plugins/keep-port.php").write_text(_KEEP_PORT)
     (site / "wp-content/mu-plugins/offline.php").write_text(_OFFLINE)
 
-    def php(code, before=""):
-        script = f"$_SERVER['HTTP_HOST'] = '{address}'; {before} require 'wp-load.php'; {code}"
+    def define(**constants):
+        """Replace the constants that the test adds to wp-config.php."""
+        (site / "constants.json").write_text(json.dumps(constants))
+
+    def php(code, before="", path="/"):
+        request = f"$_SERVER['HTTP_HOST'] = '{address}'; $_SERVER['REQUEST_URI'] = '{path}';"
+        script = f"{request} {before} require 'wp-load.php'; {code}"
         return subprocess.check_output([program("php"), "-r", script], cwd=site, text=True)
 
+    define()
     (folder / "data/test").mkdir(parents=True)  # An empty database needs nothing more.
     options = ["--no-defaults", f"--datadir={folder / 'data'}", "--skip-grant-tables"]
     options += ["--bind-address=127.0.0.1", f"--port={database}"]
@@ -77,8 +106,11 @@ def wordpress(folder):
         servers.enter_context(_server([mariadbd, *options, "--socket=socket"], database))
         php(_INSTALL, "define('WP_INSTALLING', true);")
         serving = [program("php"), "-d", "opcache.enable_cli=1", "-S", address, "-t", site]
+        serving.append(site / "router.php")
         servers.enter_context(_server(serving, int(address.partition(":")[2])))
-        yield SimpleNamespace(address=address, php=php, log=site / "debug.log")
+        yield SimpleNamespace(
+            address=address, folder=site, define=define, php=php, log=site / "debug.log"
+        )
 
 
 @contextmanager

@@ -16,10 +16,17 @@ namespace Headsmith;
 defined('ABSPATH') || exit;
 
 require __DIR__ . '/src/Api.php';
+require __DIR__ . '/src/ArticleIds.php';
 require __DIR__ . '/src/Editor.php';
+require __DIR__ . '/src/Origin.php';
+require __DIR__ . '/src/Outbox.php';
 require __DIR__ . '/src/Picks.php';
 require __DIR__ . '/src/Settings.php';
+require __DIR__ . '/src/SettingsPage.php';
 
+ArticleIds::register();
 Editor::register(__FILE__);
-Picks::register(__FILE__);
-Settings::register(__FILE__);
+Outbox::register(__FILE__);
+Picks::register();
+Settings::register();
+SettingsPage::register(__FILE__);

@@ -22,9 +22,24 @@ final class Api
         return self::call($url, '/v1/events', ['events' => $events], 10);
     }
 
+    /** Why no call may be made, for an administrator, or an empty string. */
+    public static function obstacle(): string
+    {
+        if (Settings::isFixed('token') && Settings::get('url') === '') {
+            return __('HEADSMITH_TOKEN goes only to an address in wp-config.php. Define HEADSMITH_URL.', 'headsmith');
+        }
+        if (Settings::awaitApproval()) {
+            return __('A network administrator must check and save this site’s Headsmith settings.', 'headsmith');
+        }
+        return '';
+    }
+
     /** @return array|WP_Error An error's code is Headsmith's reason, and its message is for an administrator. */
     private static function call(string $url, string $path, ?array $body, int $seconds)
     {
+        if ($obstacle = self::obstacle()) {
+            return new WP_Error('NOT_SET_UP', $obstacle);
+        }
         if (!$url) {
             return new WP_Error('NOT_SET_UP', __('No address has been saved.', 'headsmith'));
         }

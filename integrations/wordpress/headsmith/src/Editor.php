@@ -67,7 +67,7 @@ final class Editor
     private static function about(WP_REST_Request $request): array
     {
         $article = [
-            'id' => Picks::articleId((int) $request['id']),
+            'id' => ArticleIds::of((int) $request['id']),
             'brand' => Settings::get('brand'),
             'lead' => $request['excerpt'],
             'body' => $request['content'],

@@ -5,31 +5,22 @@ namespace Headsmith;
 use WP_Post;
 
 /**
- * Works out the editor's pick when a post is published, and sends it from WP-Cron.
+ * Works out the editor's pick when a post is published.
  *
- * Publishing only stores the pick beside the post, so it never waits for Headsmith.
+ * Publishing only puts the pick in the outbox, so it never waits for Headsmith.
  */
 final class Picks
 {
     private const GENERATIONS = '_headsmith_generations';
     private const APPLIED = '_headsmith_applied';
     private const PICKED = '_headsmith_picked';
-    private const UNSENT = '_headsmith_unsent';
-    private const SEND = 'headsmith_send_picks';
     private const MOST_GENERATIONS = 16;
-    private const RETRY_SECONDS = 60;
 
-    public static function register(string $plugin): void
+    public static function register(): void
     {
         add_action('wp_after_insert_post', [self::class, 'queue'], 10, 2);
-        add_action(self::SEND, [self::class, 'send']);
-        register_activation_hook($plugin, fn () => self::sendIn(0));
-        register_deactivation_hook($plugin, fn () => wp_clear_scheduled_hook(self::SEND));
-    }
-
-    public static function articleId(int $id): string
-    {
-        return Settings::get('id_prefix') . $id;
+        // A site that imports a post must not report picks for this one.
+        add_filter('wxr_export_skip_postmeta', fn ($skip, $key) => $skip || strpos($key, '_headsmith_') === 0, 10, 2);
     }
 
     /** A title is HTML in WordPress, and plain text in Headsmith. */
@@ -43,12 +34,14 @@ final class Picks
     public static function generations(int $id): array
     {
         // A plug-in that copies posts copies their suggestions too.
-        return get_post_meta($id, self::GENERATIONS, true)[$id] ?? [];
+        $stored = get_post_meta($id, self::GENERATIONS, true)[$id] ?? [];
+        return array_values(array_filter($stored, fn ($generation) => !Origin::isAnotherSite($generation)));
     }
 
     public static function noteGeneration(int $id, array $answer): void
     {
-        $kept = array_slice([$answer, ...self::generations($id)], 0, self::MOST_GENERATIONS);
+        $generation = Origin::now($id, $answer['generation_id']) + $answer;
+        $kept = array_slice([$generation, ...self::generations($id)], 0, self::MOST_GENERATIONS);
         update_post_meta($id, self::GENERATIONS, wp_slash([$id => $kept]));
     }
 
@@ -67,14 +60,13 @@ final class Picks
         if (!update_post_meta($id, self::PICKED, wp_slash($headline))) {
             return; // It is the same as before.
         }
-        update_post_meta($id, self::UNSENT, wp_slash([
-            'id' => wp_generate_uuid4(),
+        $pick = self::pick($headline, $generations, get_post_meta($id, self::APPLIED));
+        $generation = array_column($generations, null, 'generation_id')[$pick['generation_id']];
+        Outbox::add($id, Origin::of($generation) + [
+            'id' => bin2hex(random_bytes(16)), // wp_generate_uuid4 has only 32 bits of seed, so it repeats.
             'time' => (new \DateTime('now', new \DateTimeZone('UTC')))->format('Y-m-d\TH:i:s.u\Z'),
-            'article_id' => $generations[0]['article_id'],
-            'editor_pick' => self::pick($headline, $generations, get_post_meta($id, self::APPLIED)),
-        ]));
-        self::sendIn(0);
-        add_action('shutdown', 'wp_cron'); // This starts WP-Cron in another request, and does not wait.
+            'editor_pick' => $pick,
+        ]);
     }
 
     /** The suggestion that the headline is, or else the last applied one that it is an edit of. */
@@ -101,42 +93,5 @@ final class Picks
         [$one, $other] = [$wordsOf($headline), $wordsOf($suggestion)];
         $shared = count(array_intersect($one, $other));
         return $shared > 0 && 2 * $shared >= min(count($one), count($other));
-    }
-
-    /** The picks that wait to be sent, by post id. */
-    public static function unsent(): array
-    {
-        global $wpdb;
-        $query = $wpdb->prepare("SELECT post_id, meta_value FROM $wpdb->postmeta WHERE meta_key = %s", self::UNSENT);
-        $query .= ' ORDER BY post_id';
-        return array_map('maybe_unserialize', array_column($wpdb->get_results($query), 'meta_value', 'post_id'));
-    }
-
-    public static function send(): void
-    {
-        self::sendIn(self::RETRY_SECONDS); // First, in case this request is killed.
-        $failure = null;
-        foreach (self::unsent() as $id => $event) {
-            $answer = Api::record([$event + ['brand' => Settings::get('brand')]]);
-            if (!is_wp_error($answer)) {
-                delete_post_meta($id, self::UNSENT, wp_slash($event)); // A newer pick stays.
-                continue;
-            }
-            $failure = $answer->get_error_message();
-            if ($answer->get_error_code() !== 'NOT_ALLOWED') { // That may concern this post alone.
-                break;
-            }
-        }
-        update_option('headsmith_last_failure', $failure ?? '', false);
-        if (!$failure) {
-            wp_clear_scheduled_hook(self::SEND);
-            self::unsent() && self::sendIn(0);
-        }
-    }
-
-    private static function sendIn(int $seconds): void
-    {
-        wp_clear_scheduled_hook(self::SEND);
-        wp_schedule_single_event(time() + $seconds, self::SEND);
     }
 }

@@ -2,139 +2,124 @@
 
 namespace Headsmith;
 
-/** The settings, and their page with its connection test. */
+/** A site's settings, and who may change each. A token goes only where the person who set it chose. */
 final class Settings
 {
-    private const OPTION = 'headsmith'; // One array, because WordPress's list of all options hides arrays.
-    private const TEST = 'headsmith_test';
+    public const OPTION = 'headsmith'; // One array, because WordPress's list of all options hides arrays.
+    public const ADDRESSES = ['url', 'evaluator_url'];
+    // These say where the server calls, and in whose name.
+    private const NEED_APPROVAL = ['url', 'evaluator_url', 'brand', 'id_prefix'];
+    private const NAMES = ['url', 'evaluator_url', 'token', 'brand', 'slot', 'id_prefix'];
 
-    public static function register(string $plugin): void
+    public static function register(): void
     {
         add_action('admin_init', function () {
             register_setting(self::OPTION, self::OPTION, ['sanitize_callback' => [self::class, 'sanitise']]);
         });
-        add_action('admin_menu', function () {
-            add_options_page('Headsmith', 'Headsmith', 'manage_options', self::OPTION, [self::class, 'page']);
-        });
-        add_filter('plugin_action_links_' . plugin_basename($plugin), function ($links) {
-            $url = esc_url(admin_url('options-general.php?page=' . self::OPTION));
-            return ["<a href=\"$url\">" . esc_html__('Settings', 'headsmith') . '</a>'] + $links;
-        });
     }
 
-    /** A constant in wp-config.php, such as HEADSMITH_TOKEN, overrides the page. */
     public static function get(string $name): string
     {
+        if (!self::isFixed($name)) {
+            return self::saved()[$name] ?? '';
+        }
         $constant = 'HEADSMITH_' . strtoupper($name);
-        return defined($constant) ? constant($constant) : (get_option(self::OPTION)[$name] ?? '');
+        return defined($constant) ? constant($constant) : '';
     }
 
-    /** Each setting's label, input type and help. */
-    private static function fields(): array
+    /** Whether wp-config.php decides a setting. If it has the token, it alone says where that goes. */
+    public static function isFixed(string $name): bool
     {
-        return [
-            'url' => [
-                __('Address', 'headsmith'),
-                'url',
-                __('Of the HTTP port (not gRPC’s), from this server, such as http://127.0.0.1:8080.', 'headsmith'),
-            ],
-            'evaluator_url' => [
-                __('Evaluator’s address', 'headsmith'),
-                'url',
-                __('Only if the evaluator runs apart from the generator.', 'headsmith'),
-            ],
-            'token' => [
-                __('Token', 'headsmith'),
-                'password',
-                __('It needs the scopes suggest and record. Leave this empty to keep the saved one.', 'headsmith'),
-            ],
-            'brand' => [
-                __('Brand', 'headsmith'),
-                'text',
-                __('Selects the house style and the model. An export of this site uses the site’s title.', 'headsmith'),
-            ],
-            'slot' => [__('Slot', 'headsmith'), 'text', __('Its lengths apply to titles. Optional.', 'headsmith')],
-            'id_prefix' => [
-                __('Prefix for article ids', 'headsmith'),
-                'text',
-                __('Give each site its own if several share one Headsmith, since their post ids overlap.', 'headsmith'),
-            ],
-        ];
+        if (defined('HEADSMITH_TOKEN') && in_array($name, self::ADDRESSES, true)) {
+            return true;
+        }
+        return defined('HEADSMITH_' . strtoupper($name));
     }
 
+    /** On a network, a site's administrator is not trusted with the server or with the other sites. */
+    public static function isUserTrusted(): bool
+    {
+        return !is_multisite() || current_user_can('manage_network_options');
+    }
+
+    public static function mayChange(string $name): bool
+    {
+        return !self::isFixed($name) && ($name === 'slot' || self::isUserTrusted());
+    }
+
+    /** Whether a network's site has settings that no network administrator is known to have saved. */
+    public static function awaitApproval(): bool
+    {
+        if (!is_multisite() || !empty(self::saved()['approved'])) {
+            return false;
+        }
+        foreach (self::NEED_APPROVAL as $name) {
+            if (!self::isFixed($name) && self::get($name) !== '') {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /** The brand of the generations and picks that were stored without one. */
+    public static function firstBrand(): string
+    {
+        if (self::isFixed('brand')) {
+            return self::get('brand');
+        }
+        return self::saved()['first_brand'] ?? self::get('brand');
+    }
+
+    /** What to store when a form is sent, which may have fields that its page did not offer. */
     public static function sanitise($given): array
     {
-        $values = [];
-        foreach (self::fields() as $name => [, $type]) {
-            $value = is_string($given[$name] ?? null) ? trim($given[$name]) : '';
-            $values[$name] = $type === 'url' ? esc_url_raw($value, ['http', 'https']) : $value;
+        $saved = self::saved();
+        if (!self::isUserTrusted()) {
+            return ['slot' => self::typed($given, 'slot')] + $saved;
         }
-        // A line of the token file may have been pasted whole.
-        $values['token'] = strtok($values['token'], " \t\r\n") ?: (get_option(self::OPTION)['token'] ?? '');
-        return $values;
+        $values = ['approved' => is_multisite(), 'first_brand' => self::firstBrand()];
+        foreach (self::NAMES as $name) {
+            $values[$name] = self::typed($given, $name);
+        }
+        if ($values['token'] !== '' || self::isFixed('token') || empty($saved['token'])) {
+            return $values;
+        }
+        if (self::hasNewAddress($values)) {
+            $cause = __('Nothing was saved. To use this address, enter the token again.', 'headsmith');
+            add_settings_error(self::OPTION, 'headsmith_token', $cause);
+            return $saved;
+        }
+        return ['token' => $saved['token']] + $values;
     }
 
-    public static function page(): void
+    private static function typed($given, string $name): string
     {
-        echo '<div class="wrap"><h1>Headsmith</h1>';
-        if (isset($_POST[self::TEST]) && check_admin_referer(self::TEST)) {
-            self::test();
+        if (self::isFixed($name) || !is_string($given[$name] ?? null)) {
+            return '';
         }
-        if ($count = count(Picks::unsent())) {
-            /* translators: %d is a count. */
-            $waiting = _n('%d pick waits to be sent.', '%d picks wait to be sent.', $count, 'headsmith');
-            self::notice('warning', sprintf($waiting, $count) . ' ' . get_option('headsmith_last_failure'));
+        $value = trim($given[$name]);
+        if (in_array($name, self::ADDRESSES, true)) {
+            return esc_url_raw($value, ['http', 'https']);
         }
-        echo '<form method="post" action="options.php"><table class="form-table" role="presentation">';
-        foreach (self::fields() as $name => [$label, $type, $help]) {
-            $isSecret = $type === 'password';
-            printf(
-                '<tr><th scope="row"><label for="%1$s">%2$s</label></th><td><input id="%1$s" name="headsmith[%1$s]" '
-                . 'type="%3$s" value="%4$s" placeholder="%5$s" class="regular-text" autocomplete="%6$s" %7$s>'
-                . '<p class="description">%8$s</p></td></tr>',
-                esc_attr($name),
-                esc_html($label),
-                esc_attr($type),
-                esc_attr($isSecret ? '' : self::get($name)),
-                $isSecret && self::get($name) ? esc_attr__('Saved', 'headsmith') : '',
-                $isSecret ? 'new-password' : 'off',
-                disabled(defined('HEADSMITH_' . strtoupper($name)), true, false),
-                esc_html($help)
-            );
+        if ($name === 'token') {
+            return preg_split('/\s/', $value)[0]; // A line of the token file may have been pasted whole.
         }
-        echo '</table>';
-        settings_fields(self::OPTION);
-        submit_button();
-        echo '</form><form method="post">';
-        wp_nonce_field(self::TEST);
-        submit_button(__('Test the saved settings', 'headsmith'), 'secondary', self::TEST);
-        echo '</form></div>';
+        return $value;
     }
 
-    /** Checking a headline tries the token, the brand and the slot, and stores nothing. */
-    private static function test(): void
+    /** Whether there is an address that the saved token was not entered for. */
+    private static function hasNewAddress(array $values): bool
     {
-        $checked = Api::generator('/v1/check', [
-            'article' => ['body' => 'This is a test.', 'brand' => self::get('brand')],
-            'headline' => 'A test',
-            'slot' => self::get('slot'),
-            'skip_scores' => true,
-        ]);
-        if (is_wp_error($checked)) {
-            self::notice('error', __('Suggestions do not work:', 'headsmith') . ' ' . $checked->get_error_message());
-        } else {
-            self::notice('success', __('Suggestions work. Model:', 'headsmith') . " {$checked['model_version']}");
+        $known = [''];
+        if (!self::awaitApproval()) {
+            $known = ['', self::get('url'), self::get('evaluator_url')];
         }
-        if (is_wp_error($recorded = Api::record([]))) {
-            self::notice('error', __('Picks cannot be recorded:', 'headsmith') . ' ' . $recorded->get_error_message());
-        } else {
-            self::notice('success', __('Picks can be recorded.', 'headsmith'));
-            Picks::send();
-        }
+        return !in_array($values['url'], $known, true) || !in_array($values['evaluator_url'], $known, true);
     }
 
-    private static function notice(string $kind, string $message): void
+    private static function saved(): array
     {
-        printf('<div class="notice notice-%s"><p>%s</p></div>', esc_attr($kind), esc_html($message));
+        $saved = get_option(self::OPTION);
+        return is_array($saved) ? $saved : [];
     }
 }
