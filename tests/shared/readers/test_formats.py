@@ -353,3 +353,10 @@ def test_published_may_be_a_flag_beside_the_date(read):
     )
     articles = [entry.article for entry in read("\n".join(lines))]
     assert [(each.draft, each.date.day) for each in articles] == [(False, 2), (True, 2)]
+
+
+def test_a_wordpress_export_has_the_id_prefix_that_the_plugin_noted_before_it(read):
+    note = '<!-- headsmith id_prefix="caf%C3%A9-" -->'
+    before = SAMPLES["wxr"].replace("<rss", f"{note}<rss")
+    within = SAMPLES["wxr"].replace("<!-- wp:paragraph -->", note)
+    assert [read(each)[-1].article.id for each in (before, within)] == ["café-a-1", "a-1"]

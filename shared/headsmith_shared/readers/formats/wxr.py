@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from headsmith_shared.readers.elements import Element, feed_title, markup_of, text_of
 from headsmith_shared.readers.entries import Entry, Fields, NotAnArticle
@@ -16,6 +17,8 @@ _NOT_ARTICLES = re.compile(
     r"attachment|revision|nav_menu_item|custom_css|customize_changeset|oembed_cache|user_request"
     r"|feedback|product|(?:wp_|acf-|wpcf7_|elementor_|flamingo_|shop_).*"
 )
+# Headsmith's plug-in notes what it puts before the site's post ids, as on a network of sites.
+_ID_PREFIX = re.compile(r'<!-- headsmith id_prefix="([^"]*)" -->')
 
 
 def recognises(source: Source) -> bool:
@@ -26,20 +29,23 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Entry]:
     brand = feed_title(source.opening, "item")
-    return read_records(source, "item", lambda item: _fields(item) | {"brand": brand})
+    noted = _ID_PREFIX.search(source.opening.partition("<rss")[0])
+    prefix = unquote(noted[1]) if noted else ""
+    return read_records(source, "item", lambda item: _fields(item, prefix) | {"brand": brand})
 
 
-def _fields(element: Element) -> Fields:
+def _fields(element: Element, id_prefix: str) -> Fields:
     item = rss.children(element)
     if _NOT_ARTICLES.fullmatch(kind := text_of(item.get("wp:post_type"))):
         raise NotAnArticle(f"is a WordPress {kind[:40]}")
     dates = (text_of(item.get(name)) for name in ("wp:post_date_gmt", "wp:post_date", "pubDate"))
+    post_id = text_of(item.get("wp:post_id"))
     return rss.fields(item) | {
         "lead": markup_of(item.get("excerpt:encoded")),
         "body": _with_custom_fields(markup_of(item.get("content:encoded")), element),
         # A draft's date is zeros, or the year -1.
         "date": next((date for date in dates if date and not re.search("^0000|-0001 ", date)), ""),
-        "id": text_of(item.get("wp:post_id")),
+        "id": id_prefix + post_id if post_id else "",
         "status": text_of(item.get("wp:status")),
         "draft": bool(text_of(item.get("wp:post_password"))),
         "pretrain_only": kind == "page",  # A page's title, such as "About us", is not a headline.
