@@ -68,6 +68,15 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
 
+    def new_database_on(self, folder):
+        """A database whose tables are in a folder of another disk."""
+        (tables := folder / "tables").mkdir()
+        if self._user:
+            shutil.chown(tables, self._user)
+        with psycopg.connect(self.new_database(), autocommit=True) as connection:
+            connection.execute(f"CREATE TABLESPACE other LOCATION '{tables}'")
+        return self.new_database("TABLESPACE other")
+
     def dump(self, url):
         """As plain statements that any version takes: no comments, settings or psql commands."""
         command = [self._bin / "pg_dump", "--inserts", "--no-owner", url]

@@ -13,6 +13,7 @@ from prometheus_client import CollectorRegistry
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.access import SCOPES, call_as
 from headsmith_evaluator.evaluator import Evaluator
+from headsmith_evaluator.health import DatabaseHealth
 from headsmith_evaluator.ingest.consumer import Consumer
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.retraining.runs import RunMetrics
@@ -52,7 +53,7 @@ class EvaluatorService(Service):
 
     @property
     def healthy(self) -> bool:
-        return self.started and self._summariser.database_is_up
+        return self.started and self._health.is_up
 
     def add_routes(self, http: HttpPort) -> None:
         api.add_routes(http, self.methods)
@@ -63,9 +64,11 @@ class EvaluatorService(Service):
     async def start(self, registry: CollectorRegistry, on_close: AsyncExitStack) -> None:
         options, evaluator = self._options, self.evaluator
         on_close.push_async_callback(self._close)
-        self._summariser = Summariser(evaluator, options.text_retention_days, registry)
-        evaluator.on_recorded = self._summariser.count_batch
-        self._in_background(self._summariser.run)
+        summariser = Summariser(evaluator, options.text_retention_days, registry)
+        evaluator.on_recorded = summariser.count_batch
+        self._in_background(summariser.run)
+        self._health = DatabaseHealth(evaluator.database, registry)
+        self._in_background(self._health.run)
         self._in_background(RunMetrics(self._store, registry).run)
         if options.kafka:
             self._in_background(

@@ -1,4 +1,4 @@
-"""The evaluator's background work: summaries, the expiry of text, health and metrics."""
+"""The evaluator's background work: summaries, the expiry of text, and metrics."""
 
 import threading
 import time
@@ -22,13 +22,12 @@ _BURST_EVENTS = 1000  # After a batch this large, summarising pauses so that sto
 class Summariser:
     """A background loop that keeps the summaries up to date and expires old article text.
 
-    It also tracks the database's health, and exports the metrics on events.
+    It also exports the metrics on events.
     """
 
     def __init__(
         self, evaluator: Evaluator, retention_days: float, registry: CollectorRegistry
     ) -> None:
-        self.database_is_up = True
         self._evaluator = evaluator
         self._database, self._retention = evaluator.database, round(retention_days * DAY)
         self._swept_at = self._burst_at = -float("inf")
@@ -41,8 +40,6 @@ class Summariser:
         self._dead_letters = Gauge(
             "headsmith_set_aside_events", "Bad events that are kept.", registry=registry
         )
-        up = Gauge("headsmith_database_up", "1 while the database answers.", registry=registry)
-        up.set_function(lambda: self.database_is_up)
         self.count_batch(RecordResponse())
 
     def count_batch(self, batch: RecordResponse) -> None:
@@ -60,19 +57,12 @@ class Summariser:
         while not stop.wait(pause):
             try:
                 pause = self._step()
-            except HeadsmithError as error:
-                if self.database_is_up:
-                    log.warning("database lost", cause=error.message)
-                self.database_is_up, pause = False, _PAUSE_SECONDS
-            else:
-                if not self.database_is_up:
-                    log.info("database back")
-                self.database_is_up = True
+            except HeadsmithError:  # The database is down, which health.py reports.
+                pause = _PAUSE_SECONDS
 
     def _step(self) -> float:
         """Do one round of work, and return the seconds to wait before the next."""
-        # The sweep writes, so it also shows whether a lost database is more than a standby again.
-        if time.monotonic() - self._swept_at > _SWEEP_SECONDS or not self.database_is_up:
+        if time.monotonic() - self._swept_at > _SWEEP_SECONDS:
             with self._database.writing() as connection:
                 retention.expire_texts(connection, now() - self._retention)
             # Late events of deleted articles are erased too, here or by another process.

@@ -1,11 +1,15 @@
 """What goes wrong with a production database, on real servers."""
 
+import secrets
 import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import psycopg
 import pytest
@@ -14,6 +18,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_shared.client import Client, HeadsmithError
+from tests.support.disks import fill, small_disk
 from tests.support.events import generation, record
 from tests.support.postgres_server import pgbouncer, postgres_server
 from tests.support.processes import evaluator_process, headsmith, metric, until
@@ -33,6 +38,14 @@ def report(server, number):
     """Whether one impression was recorded. Repeating it is safe."""
     with Client(server.grpc) as client, suppress(HeadsmithError):
         return client.record_outcome("t", "a", impressions=1, clicks=0, event_id=f"e{number}")
+
+
+def health(server):
+    try:
+        status = urlopen(f"http://{server.http}/healthz").status
+    except HTTPError as error:
+        status = error.code
+    return status, metric(server, "headsmith_database_up")
 
 
 def impressions(url):
@@ -98,6 +111,44 @@ def test_behind_pgbouncer_in_transaction_mode(postgres):
             until(lambda: metric(server, "headsmith_unsummarised_events") == 0, 30)
             assert server.process.poll() is None
         assert impressions(pooled) == 200
+
+
+def test_a_dead_database_behind_pgbouncer_is_reported_before_the_callers_deadline():
+    with postgres_server() as postgres, pgbouncer(postgres) as port:
+        pooled = postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
+        with evaluator_process("--database", pooled) as server, Client(server.grpc) as client:
+            assert report(server, 1)
+            postgres.crash()
+            with pytest.raises(HeadsmithError) as caught:
+                client.record_outcome("t", "a", impressions=1, clicks=0, timeout=14)
+            assert caught.value.reason == "DATABASE_UNAVAILABLE"
+            assert health(server) == (503, 0)
+            postgres.start()
+            until(lambda: health(server) == (200, 1), 60)
+            assert report(server, 2)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_full_disk_is_unhealthy_until_it_has_room(kind):
+    def pick(number):
+        with Client(server.grpc) as client, suppress(HeadsmithError):
+            return client.record_pick(article_id=number, published_headline=secrets.token_hex(500))
+
+    with ExitStack() as stack:
+        disk = stack.enter_context(small_disk())
+        location = disk / "events.db"
+        if kind == "postgresql":  # Its own log is elsewhere, or it would stop.
+            location = stack.enter_context(postgres_server()).new_database_on(disk)
+        server = stack.enter_context(evaluator_process("--database", location))
+        assert pick(1)
+        filler = fill(disk)
+        assert not all(map(pick, range(2, 500)))
+        for _ in range(8):  # Reads still work, and must not clear the fault.
+            assert health(server) == (503, 0)
+            time.sleep(0.3)
+        filler.unlink()
+        until(lambda: health(server) == (200, 1), 30)
+        assert pick(500)
 
 
 def test_deleted_text_leaves_the_write_ahead_log_when_a_reader_is_done(tmp_path):

@@ -1,13 +1,10 @@
-"""Connections and transactions, on SQLite or PostgreSQL."""
+"""Transactions, on SQLite or PostgreSQL."""
 
 import json
-import os
-import re
 import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
@@ -17,6 +14,12 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, exc
 
+from headsmith_evaluator.store.engines import (
+    name_of,
+    parse_location,
+    postgresql_engine,
+    sqlite_engine,
+)
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 
 _WRITERS_LOCK = 0x68656164  # Any number that no other user of the database locks.
@@ -29,7 +32,6 @@ _TAKE_THE_LOCK = (
     "SET LOCAL tcp_user_timeout = '20s'; SET LOCAL tcp_keepalives_idle = '10s';"
     f"SET LOCAL tcp_keepalives_interval = '5s'; SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
 )
-_SEVERAL_HOSTS = re.compile(r"(postgres[^/]*://(?:[^/]*@)?)([^/?@]+,[^/?@]+)((?:[/?].*)?)")
 _READ_ONLY = "25006"  # The SQLSTATE of a write to a standby.
 _LIMIT_EXCEEDED = "54"  # The class of SQLSTATE for a key that is too long, among others.
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
@@ -43,12 +45,15 @@ class Database:
 
     def __init__(self, location: str) -> None:
         """`location` is a file or a URL. The tables are created, or brought up to date."""
-        url = _url(location)
+        url = parse_location(location)
         self._is_sqlite = url.drivername == "sqlite"
-        self.name = str(url.database if self._is_sqlite else _without_options(url))
-        self._engine = _sqlite(url) if self._is_sqlite else _postgresql(url)
+        self.name = name_of(url)
+        self._engine = (
+            sqlite_engine(url, _LOCK_SECONDS) if self._is_sqlite else postgresql_engine(url)
+        )
         self._write_lock = threading.Lock()
         self.wal_is_due = False
+        self.fault = ""  # Why a transaction last failed. health.py clears it.
         try:
             self._migrate()
         except exc.DatabaseError as error:
@@ -105,8 +110,8 @@ class Database:
             raise self._unavailable(cause_of(error)) from None
 
     def _unavailable(self, cause: str) -> HeadsmithError:
-        message = f"the database {self.name} is unavailable: {cause}"
-        return HeadsmithError(Reason.DATABASE_UNAVAILABLE, message)
+        self.fault = f"the database {self.name} is unavailable: {cause}"
+        return HeadsmithError(Reason.DATABASE_UNAVAILABLE, self.fault)
 
     def _migrate(self) -> None:
         config = Config()
@@ -147,76 +152,6 @@ def insert(connection: Connection, table: sql.Table, rows: list[tuple[Any, ...]]
 
 def last_number(connection: Connection, table: sql.Table) -> int:
     return connection.scalar(sql.select(sql.func.max(table.c.number))) or 0
-
-
-def _url(location: str) -> sql.URL:
-    if "://" not in location:
-        return sql.URL.create("sqlite", database=str(Path(location).expanduser()))
-    try:
-        url = _parse(location)
-    except (exc.ArgumentError, ValueError):
-        url = sql.URL.create("unreadable")
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql")
-    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
-        return url
-    raise invalid_setting("--database is a file, or postgresql://USER:PASSWORD@HOST:PORT/NAME")
-
-
-def _parse(location: str) -> sql.URL:
-    """SQLAlchemy takes several hosts only in the query, where libpq takes them before the path."""
-    if not (several := _SEVERAL_HOSTS.fullmatch(location)):
-        return sql.make_url(location)
-    url = sql.make_url(several[1] + several[3].replace("@", "%40"))
-    hosts = [sql.make_url(f"postgresql://{each}") for each in several[2].split(",")]
-    names, ports = (e.host or "" for e in hosts), (str(e.port or 5432) for e in hosts)
-    listed = {
-        "host": ",".join(names),
-        "port": ",".join(ports),
-        "target_session_attrs": "read-write",
-    }
-    return url.set(query={**listed, **url.query})
-
-
-def _without_options(url: sql.URL) -> sql.URL:
-    """The options may hold a password."""
-    return url.set(host=url.host or url.normalized_query.get("host", [""])[0], query={})
-
-
-def _sqlite(url: sql.URL) -> sql.Engine:
-    path = Path(str(url.database))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists():  # Only its owner may read it, as it may hold unpublished copy.
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    except OSError as error:
-        raise invalid_setting(f"{path}: {error.strerror}") from None
-    engine = sql.create_engine(
-        url, hide_parameters=True, connect_args={"isolation_level": None, "timeout": _LOCK_SECONDS}
-    )
-
-    @sql.event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: object) -> None:
-        connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
-            "PRAGMA cache_size = -131072; PRAGMA wal_autocheckpoint = 50000;"
-        )
-
-    return engine
-
-
-def _postgresql(url: sql.URL) -> sql.Engine:
-    # Without these, a server that vanished from the network would be waited for indefinitely.
-    defaults = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
-    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
-    return sql.create_engine(
-        url,
-        hide_parameters=True,
-        pool_pre_ping=True,
-        client_encoding="utf8",
-        # Behind PgBouncer in transaction mode, a prepared statement may be on another connection.
-        connect_args={"prepare_threshold": None},
-    )
 
 
 def is_about_data(error: exc.DBAPIError) -> bool:
