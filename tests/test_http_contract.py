@@ -136,16 +136,24 @@ def test_a_brands_token_reaches_no_other_brands_articles_or_tests(servers):
         ("/desk/generate", theirs),
         ("/desk/check", theirs | {"headline": "Any"}),
         ("/v1/events", ours | {"id": 3, "brand": "Mail"}),
-        ("/v1/events", ours | {"id": 4, "article_id": "theirs"}),
-        ("/v1/events", ours | {"id": 4, "article_id": "nobody's"}),
-        ("/v1/events", {"id": 5, "ab_outcome": {"test_id": "their-test", "arm_id": "b"}}),
-        ("/v1/articles/delete", {"article_id": "theirs"}),
-        ("/v1/articles/delete", {"article_id": "not yet known"}),
+        ("/v1/articles/delete", {"article_id": "theirs", "brand": "Mail"}),
         *((each, None) for each in ("/v1/feedback?brand=mail", "/?brand=mail", "/v1/set-aside")),
-        *((f"/v1/{each}?test_id=their-test", None) for each in ("test", "weights")),
-        *((each, None) for each in ("/test?id=their-test", "/models")),
+        *((f"/v1/{each}?test_id=their-test&brand=mail", None) for each in ("test", "weights")),
+        *((each, None) for each in ("/test?id=their-test&of=mail", "/models")),
+        ("/v1/articles/deleted", None),
     ]:
         assert call(evaluator, "courier", path, body) == 403, path
+    for path in ("/v1/test?test_id=", "/v1/weights?test_id=", "/test?id="):
+        assert call(evaluator, "courier", f"{path}their-test") == 404
+
+    for number, article in enumerate(["theirs", "nobody's"], 4):  # Its own may have their ids.
+        event = ours | {"id": number, "article_id": article}
+        assert call(evaluator, "courier", "/v1/events", event)["stored"] == 1
+    assert (
+        call(evaluator, "courier", "/v1/articles/delete", {"article_id": "theirs"})["events"] == 1
+    )
+    [kept] = call(evaluator, "all", "/v1/feedback?brand=mail")["feedback"]
+    assert kept["headline"] == "Theirs"
     assert call(evaluator, "courier", "/v1/articles/delete", {"article_id": 2})["events"] == 1
 
 

@@ -222,10 +222,18 @@ class Client:
         return self._call(self._evaluator, self._evaluator_stub.Record, request, timeout)
 
     def get_weights(
-        self, test_id: str, *, exploration: float | None = None, timeout: float | None = None
+        self,
+        test_id: str,
+        *,
+        brand: str | None = None,
+        exploration: float | None = None,
+        timeout: float | None = None,
     ) -> GetWeightsResponse:
-        """How to divide a test's traffic between its arms."""
-        request = _message(GetWeightsRequest, test_id=test_id, exploration=exploration)
+        """How to divide a test's traffic between its arms.
+
+        Give the `brand` if several may have a test with this id. "" is having no brand.
+        """
+        request = _message(GetWeightsRequest, test_id=test_id, brand=brand, exploration=exploration)
         return self._call(self._evaluator, self._evaluator_stub.GetWeights, request, timeout)
 
     def close(self) -> None:

@@ -25,6 +25,11 @@ from headsmith_cli.settings import highest_precedence
 from headsmith_cli.terminal import BAD_INPUT, printable, report
 from headsmith_shared.errors import invalid_setting, needing_extra, shorten
 
+BrandOfId = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Its brand, or '' for none. Default: the one that has this id."),
+]
+
 
 def send(
     context: typer.Context,
@@ -85,7 +90,7 @@ def register(
     assignment: AssignmentFlag = None,
     metric: MetricFlag = None,
     article: Annotated[str, Option(metavar="ID", help="The article that it is for.")] = "",
-    brand: Annotated[str, Option(metavar="NAME", help="The article's brand.")] = "",
+    brand: BrandOfId = None,
 ) -> None:
     """Register an A/B test, or correct the plan of one that has run. It prints the test.
 
@@ -111,18 +116,21 @@ def register(
         except ValueError:
             raise invalid_setting(f"--share is ID=SHARE, unlike {shorten(typed, 60)!r}") from None
     test.arms.extend(arms.values())
-    event = Event(id=str(uuid4()), article_id=article, brand=brand, ab_test=test)
+    event = Event(id=str(uuid4()), article_id=article, brand=brand or "", ab_test=test)
     try:  # A slip of typing should not become a dead letter.
         read_event(RawEvent(event.SerializeToString(), 0))
     except BadEvent as error:
         raise invalid_setting(f"the test cannot be registered: {error}") from None
     with open_evaluator(store.target(context), Bar().show, create=bool(arm)) as call:
         if not arm:  # A mistyped id must not make a new test, or a new arm.
-            known = {each.arm_id for each in call(pb.GetTestRequest(test_id=test_id)).test.arms}
-            if unknown := arms.keys() - known:
+            stored = call(pb.GetTestRequest(test_id=test_id, brand=brand)).test
+            if unknown := arms.keys() - {each.arm_id for each in stored.arms}:
                 raise invalid_setting(f"the test has no arm {min(unknown)!r}: add it with --arm")
-        call(pb.RecordRequest(events=[event]))
-        show_test(call(pb.GetTestRequest(test_id=test_id)).test)
+            event.brand = brand = stored.brand
+            event.article_id = article or stored.article_id
+        for refusal in call(pb.RecordRequest(events=[event])).set_aside:
+            raise invalid_setting(f"the registration was set aside: {refusal.cause}")
+        show_test(call(pb.GetTestRequest(test_id=test_id, brand=brand)).test)
 
 
 def list_(
@@ -193,6 +201,7 @@ def delete(
     context: typer.Context,
     article_id: Annotated[str, Argument(metavar="ARTICLE_ID", help="The CMS's id for it.")],
     store: EvaluatorFlags,
+    brand: BrandOfId = None,
     as_json: AsJson = False,
 ) -> None:
     """Erase all that is stored of an article, and refuse its later events. There is no undoing it.
@@ -200,7 +209,7 @@ def delete(
     Example: headsmith events delete story-17
     """
     with _evaluator(context, store) as call:
-        done = call(pb.DeleteArticleRequest(article_id=article_id))
+        done = call(pb.DeleteArticleRequest(article_id=article_id, brand=brand))
     if done.note:
         report(done.note)
     figures = json.dumps({"events": done.events, "set_aside": done.set_aside})

@@ -75,7 +75,8 @@ def tests(
         from headsmith_workflows.evaluator_calls import pages
 
         if test is not None:
-            reports = iter([call(pb.GetTestRequest(test_id=test)).test])
+            one = pb.GetTestRequest(test_id=test, brand=wanted.brand or None)
+            reports = iter([call(one).test])
         else:
             listing = pb.ListTestsRequest(filter=request.filter, article_id=article)
             reports = (each for page in pages(call, listing) for each in page.tests)

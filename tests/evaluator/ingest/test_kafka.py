@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import random
 import signal
 import threading
 from collections import Counter
@@ -23,10 +24,11 @@ from headsmith_shared.client import Article, Client, HeadsmithError
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.events.sinks import KafkaSink, batches
 from headsmith_shared.rpc.wire import to_json
-from tests.support.events import Newsroom, outcome, serialised
+from tests.support.events import Newsroom, outcome, record, serialised
 from tests.support.kafka_broker import PASSWORD, USER
 from tests.support.places import ARTICLE, real_data
 from tests.support.processes import evaluator_process, headsmith, metric, server_process, until
+from tests.support.two_sites import BRANDS, all_about, events_of, named
 
 
 @pytest.fixture
@@ -111,6 +113,20 @@ def test_a_failed_commit_is_replayed_and_changes_no_count(kafka, topic, evaluato
     with consuming(options, evaluator.store):
         until(lambda: results["again"] == 50)
     assert evaluator.call(pb.GetTestSummaryRequest()).impressions == 500
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_two_brands_with_clashing_ids_stay_apart(kafka, topic, postgres, tmp_path, seed):
+    events = [each for brand in BRANDS for each in named(brand, events_of(brand, seed))]
+    options = KafkaOptions(kafka.address, topic)
+    produce(options, random.Random(seed).sample(events * 2, 2 * len(events)))
+    with closing(Evaluator(EvaluatorOptions(postgres.new_database()))) as together:
+        with consuming(options, together.store):
+            until(lambda: stored(together) == len(events))
+        for brand in BRANDS:
+            with closing(Evaluator(EvaluatorOptions(str(tmp_path / brand)))) as alone:
+                record(alone, *(each for each in events if each.brand == brand))
+                assert all_about(together.call, brand) == all_about(alone.call, brand)
 
 
 def test_tls_and_sasl(kafka, topic, evaluator):

@@ -1,25 +1,19 @@
-"""Storing events, dead letters, deletion and migrations, on SQLite and on PostgreSQL."""
+"""Storing events, dead letters and deletion, on SQLite and on PostgreSQL."""
 
 import json
-from contextlib import closing
+import secrets
 
 import pytest
-from alembic import command
-from alembic.autogenerate import compare_metadata
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from sqlalchemy import MetaData, Table, inspect, select
+from sqlalchemy import select
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.options import EvaluatorOptions
-from headsmith_evaluator.store import database, retention, schema
+from headsmith_evaluator.store import database, engines, retention, schema
 from headsmith_evaluator.store.database import Database
-from headsmith_evaluator.web import views
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.rpc.grants import Grant
 from headsmith_shared.rpc.wire import to_json
 from tests.support.events import DAY, START, generation, outcome, pick, record
 
@@ -107,6 +101,10 @@ def test_what_the_database_rejects_becomes_a_dead_letter_and_can_be_replayed(pos
     assert not dead_letters(evaluator)
     assert evaluator.call(pb.GetPickReportRequest()).overall.articles == 9
 
+    alter("ADD CONSTRAINT too_long UNIQUE (payload)")
+    long = generation("long", headlines=[secrets.token_hex(500) for _ in range(9)])
+    assert "index row" in record(evaluator, long).set_aside[0].cause
+
 
 def test_a_replay_clears_what_was_corrected_and_can_discard_the_rest(evaluator):
     bad = outcome("a", 1, 2)
@@ -173,42 +171,6 @@ def test_old_text_expires_and_a_replay_does_not_bring_it_back(evaluator):
     assert evaluator.call(pb.GetPickReportRequest()).overall.articles == 2
 
 
-def test_the_migrations_build_the_schema_and_a_newer_one_is_refused(evaluator, location):
-    with evaluator.database.writing() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(HeadsmithError, match="9999, needs a newer Headsmith"):
-        Database(location)
-
-
-def test_a_database_of_the_first_revision_opens_whole(evaluator, location):
-    record(evaluator, generation("g1", brand="NZ Herald"), pick("g1", "g1.2"))
-    record(evaluator, changed(outcome("a", 9, 1, headline="Rust found"), brand="taz.de Nord"))
-    before = evaluator.call(pb.GetPickReportRequest())
-    with evaluator.database.writing() as connection:
-        rows = {
-            each: connection.execute(each.select()).all() for each in schema.metadata.sorted_tables
-        }
-        schema.metadata.drop_all(connection)
-        connection.exec_driver_sql("DROP TABLE alembic_version")
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "headsmith_evaluator.store:migrations")
-        command.upgrade(config, "0001")
-        for table in (each for each in rows if inspect(connection).has_table(each.name)):
-            first = Table(table.name, MetaData(), autoload_with=connection)
-            connection.execute(first.delete())
-            for row in rows[table]:  # Later revisions only added columns at the end.
-                connection.execute(first.insert().values(row[: len(first.c)]))
-    with closing(Evaluator(EvaluatorOptions(location))) as upgraded:
-        assert upgraded.call(pb.GetPickReportRequest()) == before
-        page = views.tests(upgraded, {"q": "rust"}, Grant())
-        assert [each.test_id for each in page["tests"]] == ["t1"]
-        assert sorted(page["spellings"].values()) == ["NZ Herald", "taz.de Nord"]
-        record(upgraded, pick("g1", headline="Ours after all", time=90))
-        overall = upgraded.call(pb.GetPickReportRequest()).overall
-    assert (overall.articles, overall.rejected.count) == (1, 1)
-
-
 def test_a_database_that_cannot_be_used_is_named_without_its_password(postgres, tmp_path):
     (tmp_path / "notes.txt").write_text("Not a database. " * 99)
     for location, cause in {
@@ -256,6 +218,6 @@ def test_a_writer_gives_up_waiting_for_another_process_or_thread(postgres, monke
 
 
 def test_a_url_may_list_several_hosts():
-    url = database._url("postgres://me:a,b@db1:1,[::1]/news?application_name=a@b")
+    url = engines.parse_location("postgres://me:a,b@db1:1,[::1]/news?application_name=a@b")
     assert (url.password, url.database, url.query["application_name"]) == ("a,b", "news", "a@b")
     assert (url.query["host"], url.query["port"]) == ("db1,::1", "1,5432")

@@ -2,18 +2,25 @@
 
 import random
 
+import lxml.html
 import numpy as np
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import METRIC_CLICKS, METRIC_ENGAGED_CLICKS
 from headsmith.v1.generator_pb2 import PURPOSE_EVALUATION
 from headsmith_evaluator.ab import analysis
+from headsmith_evaluator.ab.document import summary_document
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.reports.phrases import OUTCOMES
 from headsmith_evaluator.store import ab_queue, summaries
+from headsmith_evaluator.web import views
+from headsmith_evaluator.web.renderer import render
+from headsmith_evaluator.web.tables import as_csv
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.rpc.grants import Grant
 from tests.support.ab_streams import reported
 from tests.support.events import DAY, Newsroom, generation, outcome, pick, record, registration
 
@@ -119,6 +126,29 @@ def test_a_late_generation_turns_arms_into_suggestions(evaluator):
     [pooled] = evaluator.call(pb.GetTestSummaryRequest()).lifts
     assert (pooled.model_version, pooled.tests) == ("m1", 2)
     assert pooled.lift.value == pytest.approx(0.5, abs=0.01)
+
+
+def test_each_metric_is_pooled_and_labelled_apart(evaluator):
+    """The model doubles clicks in every test, and quarters engaged clicks."""
+    for number, metric in enumerate([METRIC_CLICKS, METRIC_ENGAGED_CLICKS] * 3):
+        about = {"test": f"t{number}", "article": f"a{number}", "metric": metric}
+        record(
+            evaluator,
+            generation(f"g{number}", f"a{number}"),
+            outcome("a", 90_000, 2000, engaged_clicks=1600, **about),
+            outcome("b", 90_000, 4000, engaged_clicks=400, headline="Rust found", **about),
+        )
+    summary = evaluator.call(pb.GetTestSummaryRequest())
+    assert [(e.metric, e.tests, round(e.lift.value, 2)) for e in summary.lifts] == [
+        (METRIC_CLICKS, 3, 1.0),
+        (METRIC_ENGAGED_CLICKS, 3, -0.75),
+    ]
+    labels = ["Change in clicks", "Change in engaged clicks"]
+    assert [e.columns[-1] for e in summary_document(summary).blocks] == [f"{e}, %" for e in labels]
+    content = views.dashboard(evaluator, {}, Grant())
+    page = lxml.html.fromstring(render("dashboard", **content))
+    assert page.xpath("//section[@aria-labelledby='lifts']//thead//th[3]/text()") == labels
+    assert b'"engaged clicks"' in as_csv("dashboard", "lifts", content)
 
 
 def test_tests_come_in_pages(evaluator):

@@ -124,3 +124,26 @@ def test_a_drafts_latest_id_holds_and_another_brands_draft_is_apart(evaluator, o
     assert [(e.article_id, e.brand, e.article_text) for e in feedback] == [
         ("right", "post", "")
     ] * 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("first_id", ["old", ""])
+def test_a_reused_draft_id_never_puts_new_text_under_an_old_headline(evaluator, order, first_id):
+    events = [
+        generation("g", "", draft_id="d", article_text="Old story"),
+        pick("g", "g.1", article=first_id),
+        generation("h", "", 900, draft_id="d", article_text="New story"),
+    ]
+    for each in events[::order]:
+        record(evaluator, each)
+        evaluator.catch_up()
+    [old] = all_feedback(evaluator.call, pb.Filter())
+    assert (old.headline, old.article_text) == (A, "Old story")
+
+
+def test_a_draft_ends_when_it_gets_an_id(evaluator):
+    record(evaluator, generation("g", "", draft_id="d"), pick("g", "g.1", article="old"))
+    record(evaluator, generation("h", "", 900, draft_id="d"), pick("h", "h.2", "", "", 990))
+    assert sorted(headline for headline, _ in exported(evaluator).values()) == [A, B]
+    evaluator.call(pb.DeleteArticleRequest(article_id="old"))
+    assert [headline for headline, _ in exported(evaluator).values()] == [B]

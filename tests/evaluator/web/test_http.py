@@ -140,6 +140,24 @@ async def test_users_text_stays_text(site):
             assert not shown.xpath("//img")
 
 
+async def test_tests_with_one_id_each_have_their_page(site):
+    async with site() as http:
+        for brand in ("", "Courier", "Post"):
+            event = outcome("a", 9, 1, article=f"{brand}17", headline=f"Of {brand}.")
+            event.brand = brand
+            await send(http, event)
+        links = (await page(http, "/tests")).xpath("//a[@class='headline']")
+        assert len(links) == 3
+        for link in links:
+            shown = await page(http, link.get("href"))
+            assert shown.xpath("//span[@class='headline']/text()") == [link.text]
+            assert (
+                link.text in await (await http.get(shown.xpath("//a[@download]/@href")[0])).text()
+            )
+        assert (await http.get("/test?id=t1")).status == 400
+        assert (await (await http.get("/v1/test?test_id=t1&brand=")).json())["test"]["brand"] == ""
+
+
 async def test_every_page_draws_a_newsrooms_events(site, location):
     async with site(location) as http:
         odd = [

@@ -25,9 +25,7 @@ from headsmith_shared.model_store.pointers import brand_key
 _PAGE_EVENTS = 500
 
 PENDING = dead_letters.c.payload.is_not(None)
-AMBIGUOUS = (
-    "it names no brand, and two or more brands have the article, generation or test it names"
-)
+AMBIGUOUS = "it names no brand, and two or more brands have its article, generation or test"
 
 
 def add(connection: Connection, refused: Sequence[tuple[RawEvent, str]]) -> None:

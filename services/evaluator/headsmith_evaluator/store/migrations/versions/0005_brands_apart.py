@@ -24,8 +24,17 @@ down_revision = "0004"
 
 _NUMBER = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 _BATCH_EVENTS = 5000
-_SUMMARIES = ("articles", "pick_tallies", "tests", "test_words", "stale_tests")
-_SUMMARIES += ("test_checkpoints", "test_reports", "comparisons", "test_mentions")
+_SUMMARIES = (
+    "articles",
+    "pick_tallies",
+    "tests",
+    "test_words",
+    "stale_tests",
+    "test_checkpoints",
+    "test_reports",
+    "comparisons",
+    "test_mentions",
+)
 
 
 def upgrade() -> None:
@@ -119,7 +128,7 @@ def _copy_events(deleted: set[str]) -> None:
     _index_log()
 
 
-def _old_events() -> Iterator[Sequence[sa.Row[Any]]]:
+def _old_events() -> Iterator[Sequence[Any]]:
     query = sa.text(
         "SELECT number, id, kind, article_id, payload FROM events WHERE number > :after "
         f"ORDER BY number LIMIT {_BATCH_EVENTS}"
