@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from kafka import KafkaProducer
 
-from headsmith.v1.events_pb2 import AbOutcome, Event
+from headsmith.v1.events_pb2 import ASSIGNMENT_IMPRESSION, AbOutcome, Event
 
 PERIOD_SECONDS = 60
 READERS_A_PERIOD = 2000
@@ -30,6 +30,8 @@ def outcomes(article_id: str, rates: dict[str, float], periods: int) -> Iterator
                 headline=headline,
                 impressions=shown.count(headline),
                 clicks=sum(readers.random() < rate for each in shown if each == headline),
+                # Leave this out if a reader who comes back sees the same headline again.
+                assignment=ASSIGNMENT_IMPRESSION,
             )
             outcome.period_start.FromSeconds(began + period * PERIOD_SECONDS)
             outcome.period_end.FromSeconds(began + (period + 1) * PERIOD_SECONDS)

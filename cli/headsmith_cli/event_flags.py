@@ -53,7 +53,12 @@ class Decider(StrEnum):
 
 
 AssignmentFlag = Annotated[
-    Assigned | None, Option(case_sensitive=False, help="What is assigned to an arm at random.")
+    Assigned | None,
+    Option(
+        case_sensitive=False,
+        help="What is assigned to an arm at random. A test that never says is taken to assign "
+        "readers, which needs more traffic.",
+    ),
 ]
 MetricFlag = Annotated[
     Decider | None, Option(case_sensitive=False, help="What a test is decided on.")

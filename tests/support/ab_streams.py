@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from headsmith_evaluator.ab.evidence import NO_ARM, Evidence
+from headsmith_evaluator.ab.prepared_test import PreparedTest
 from tests.support.events import HOUR, outcome
 
 STYLES = ("periods", "increments", "totals", "dated totals", "daily totals", "segments")
@@ -56,8 +58,9 @@ def reported(rows, style, **fields):
 
 
 def returning_readers(rng, rates, looks, new_readers, views, likeness):
-    """[looks, arms, 3]: impressions, clicks and new readers, where readers are assigned for good.
+    """[looks, arms, 5]: impressions, clicks, new readers, visitors and the visitors who clicked.
 
+    Readers are assigned for good. A look's visitors are its distinct readers, new or not.
     `views` draws how often each reader comes, and the visits are spread over the later looks.
     `likeness` is the correlation between one reader's clicks.
     """
@@ -68,7 +71,41 @@ def returning_readers(rng, rates, looks, new_readers, views, likeness):
     who = np.repeat(np.arange(readers), views(readers))
     is_first = np.diff(who, prepend=-1) > 0
     look = np.where(is_first, first[who], rng.integers(first[who], looks))
-    counted = [np.ones(len(who)), rng.random(len(who)) < own_rate[who], is_first]
-    cell, cells = look * len(rates) + arm[who], looks * len(rates)
-    sums = [np.bincount(cell, each, cells).reshape(looks, -1) for each in counted]
-    return np.stack(sums, axis=-1).astype(int)
+    clicked = rng.random(len(who)) < own_rate[who]
+    _, visits, visit = np.unique(who * looks + look, return_index=True, return_inverse=True)
+    cell = look * len(rates) + arm[who]
+    visits_with_a_click = visits[np.unique(visit[clicked])]
+    counted = [cell, cell[clicked], cell[is_first], cell[visits], cell[visits_with_a_click]]
+    sums = [np.bincount(each, minlength=looks * len(rates)).reshape(looks, -1) for each in counted]
+    return np.stack(sums, axis=-1)
+
+
+def geometric_views(rng, mean):
+    return lambda readers: rng.geometric(1 / mean, readers)
+
+
+def lognormal_views(rng, centre, spread):
+    return lambda readers: np.ceil(rng.lognormal(centre, spread, readers)).astype(int)
+
+
+def of_readers(rows, counting="views", assignment=None):
+    """The outcomes of `returning_readers`, counted as "views", "new readers" or "visitors"."""
+    events = []
+    for look, arm in np.ndindex(rows.shape[:2]):
+        shown, clicks, new, visitors, clickers = rows[look, arm]
+        fields = {"start": look * HOUR, "end": (look + 1) * HOUR, "assignment": assignment}
+        if counting == "visitors":
+            events.append(outcome(str(arm), visitors, clickers, distinct_readers=True, **fields))
+        elif counting == "new readers":
+            events.append(outcome(str(arm), shown, clicks, readers=new, **fields))
+        else:
+            events.append(outcome(str(arm), shown, clicks, **fields))
+    return events
+
+
+def winner_and_alarm(events):
+    """Whether the test has a winner at any look, and whether its traffic fails the check at any."""
+    test = PreparedTest(events, ())
+    start = Evidence.before_any(test.rules)
+    mismatches, _ = start.mismatches(test.timeline, test.rules)
+    return np.array([start.after(test.timeline, test.rules).winner != NO_ARM, mismatches.any()])

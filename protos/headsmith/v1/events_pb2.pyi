@@ -56,25 +56,25 @@ class _Assignment:
 class _AssignmentEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Assignment.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     ASSIGNMENT_UNSPECIFIED: _Assignment.ValueType  # 0
-    """Not said. If no event of a test says, it is ASSIGNMENT_READER if readers are counted, and
-    otherwise ASSIGNMENT_IMPRESSION.
-    """
+    """Not said. If no event of a test says, it is ASSIGNMENT_READER."""
     ASSIGNMENT_IMPRESSION: _Assignment.ValueType  # 1
     """Each impression, or each reader if `impressions` and `clicks` count a reader only once."""
     ASSIGNMENT_READER: _Assignment.ValueType  # 2
-    """Each reader, who sees the same arm again on coming back."""
+    """Each reader, who sees the same arm again on coming back. Unless the outcomes give `readers` or
+    `distinct_readers`, 9 impressions then count as one, which allows for 5 views by each reader.
+    """
 
 class Assignment(_Assignment, metaclass=_AssignmentEnumTypeWrapper):
     """What an A/B system assigns to an arm at random."""
 
 ASSIGNMENT_UNSPECIFIED: Assignment.ValueType  # 0
-"""Not said. If no event of a test says, it is ASSIGNMENT_READER if readers are counted, and
-otherwise ASSIGNMENT_IMPRESSION.
-"""
+"""Not said. If no event of a test says, it is ASSIGNMENT_READER."""
 ASSIGNMENT_IMPRESSION: Assignment.ValueType  # 1
 """Each impression, or each reader if `impressions` and `clicks` count a reader only once."""
 ASSIGNMENT_READER: Assignment.ValueType  # 2
-"""Each reader, who sees the same arm again on coming back."""
+"""Each reader, who sees the same arm again on coming back. Unless the outcomes give `readers` or
+`distinct_readers`, 9 impressions then count as one, which allows for 5 views by each reader.
+"""
 Global___Assignment: _TypeAlias = Assignment  # noqa: Y015
 
 class _Metric:
@@ -121,8 +121,8 @@ class Event(_message.Message):
     AB_OUTCOME_FIELD_NUMBER: _builtins.int
     AB_TEST_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """Unique across all events, and the same each time that this one is sent. Required. Of events
-    with one id, only the first to arrive counts.
+    """Unique within its brand, and the same each time that this one is sent. Required. Of a brand's
+    events with one id, only the first to arrive counts.
     """
     article_id: _builtins.str
     """The CMS's id for the article. Optional, except for a pick that names no generation."""
@@ -411,10 +411,13 @@ class AbOutcome(_message.Message):
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
     METRIC_FIELD_NUMBER: _builtins.int
     IMAGE_FIELD_NUMBER: _builtins.int
+    DISTINCT_READERS_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
-    """Unique across all brands and articles. Required."""
+    """Unique within its brand. Required."""
     arm_id: _builtins.str
-    """Unique within the test. Required: two arms may share a headline."""
+    """Unique within the test. Required: two arms may share a headline. A tool's name for traffic that
+    is in no arm, such as "(not set)" or "$multiple", is left out of the test.
+    """
     headline: _builtins.str
     """What the arm shows. One outcome of the arm is enough to give it."""
     impressions: _builtins.int
@@ -450,6 +453,11 @@ class AbOutcome(_message.Message):
     """What the test is decided on. The latest event that says counts."""
     image: _builtins.str
     """An id or address of the picture that the arm shows, of at most 1,000 characters."""
+    distinct_readers: _builtins.bool
+    """True if `impressions` and `clicks` count each reader at most once in this outcome, as a day's
+    visitors and those of them who clicked do. A reader may be counted again in another increment,
+    or in a total with another start or segment. `readers` takes precedence.
+    """
     @_builtins.property
     def period_start(self) -> _timestamp_pb2.Timestamp:
         """When these counts begin. Default: at the arm's previous outcome for an increment, and at the
@@ -480,10 +488,11 @@ class AbOutcome(_message.Message):
         assignment: Global___Assignment.ValueType = ...,
         metric: Global___Metric.ValueType = ...,
         image: _builtins.str = ...,
+        distinct_readers: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "engaged_clicks", b"engaged_clicks", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "assignment", b"assignment", "clicks", b"clicks", "counting", b"counting", "engaged_clicks", b"engaged_clicks", "headline", b"headline", "image", b"image", "impressions", b"impressions", "metric", b"metric", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "assignment", b"assignment", "clicks", b"clicks", "counting", b"counting", "distinct_readers", b"distinct_readers", "engaged_clicks", b"engaged_clicks", "headline", b"headline", "image", b"image", "impressions", b"impressions", "metric", b"metric", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__engaged_clicks: _TypeAlias = _typing.Literal["engaged_clicks"]  # noqa: Y015
     _WhichOneofArgType__engaged_clicks: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks"]  # noqa: Y015

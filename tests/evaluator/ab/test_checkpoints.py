@@ -58,16 +58,19 @@ def mishap(rng, events, at):
         outcome(arm, *counts, time=time, total=True, segment="country=nz"),
         registration({arm: 0.3}, time=time),
         outcome(arm, 9, 1, time=time, readers=5, engaged_clicks=1),
-    ][rng.integers(8)]
+        outcome("(not set)", *counts, time=time),
+    ][rng.integers(9)]
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_every_analysis_of_a_messy_stream_equals_one_from_the_start(style, monkeypatch):
+@pytest.mark.parametrize("fields", [{}, {"assignment": None}, {"distinct_readers": True}], ids=str)
+def test_every_analysis_of_a_messy_stream_equals_one_from_the_start(style, fields, monkeypatch):
     monkeypatch.setattr(checkpoint, "EVERY", 4)
     monkeypatch.setattr(checkpoint, "_QUIET_LOOKS", 4)
     rng, resumed = np.random.default_rng(0), 0
     for _ in range(RUNS):
-        events = [each for each in reported(random_rows(rng, 30), style) if rng.random() > 0.01]
+        events = reported(random_rows(rng, 30), style, **fields)
+        events = [each for each in events if rng.random() > 0.01]
         for at in sorted(rng.integers(len(events), size=rng.integers(3)), reverse=True):
             events.insert(at + 1, mishap(rng, events, at))
         delays = rng.exponential(rng.choice([0, 0, 3]), len(events))
@@ -82,11 +85,14 @@ def test_every_analysis_of_a_messy_stream_equals_one_from_the_start(style, monke
 
 
 @pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("hours_of_traffic", [1, 100, 200])
-def test_a_long_stream_is_never_read_again_whole(style, hours_of_traffic):
+@pytest.mark.parametrize(
+    ("hours_of_traffic", "fields"),
+    [(1, {}), (100, {"distinct_readers": True}), (100, {}), (200, {})],
+)
+def test_a_long_stream_is_never_read_again_whole(style, hours_of_traffic, fields):
     rows = np.tile([[3000, 60], [3000, 61]], (200, 1, 1))
     rows[hours_of_traffic:] = 0
-    events, follower = reported(rows, style), Follower()
+    events, follower = reported(rows, style, **fields), Follower()
     for at in range(0, len(events), 7):
         follower.add(events[at : at + 7])
     assert max(follower.read) < 100

@@ -125,7 +125,7 @@ def test_outcomes_that_come_after_a_registration_keep_their_own_plan():
 
 
 def test_saying_that_readers_were_assigned_clears_only_a_small_gap():
-    said = registration(assignment=ASSIGNMENT_READER)
+    said = registration(assignment=ASSIGNMENT_READER, time=1)
     small = [outcome("a", 10_400, 90), outcome("b", 9600, 90)]
     assert report_of(small).sample_ratio_alarm
     assert not report_of([*small, said]).sample_ratio_alarm

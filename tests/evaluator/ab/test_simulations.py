@@ -1,15 +1,23 @@
 """Seeded simulations of what the statistics promise."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
 
+from headsmith.v1.events_pb2 import ASSIGNMENT_IMPRESSION
 from headsmith_evaluator.ab.analysis import analyse
-from headsmith_evaluator.ab.evidence import Rules
 from headsmith_evaluator.stats import lifts, sequential
 from headsmith_evaluator.stats.posteriors import probability_best
-from tests.support.ab_streams import reported, returning_readers
+from tests.support.ab_streams import (
+    geometric_views,
+    lognormal_views,
+    of_readers,
+    reported,
+    returning_readers,
+    winner_and_alarm,
+)
 from tests.support.events import HOUR, outcome
 
 
@@ -19,22 +27,16 @@ def run(rng, rates, looks, batch):
     return impressions, rng.binomial(impressions, rates)
 
 
-def ever(impressions, clicks, readers=None, assigns_readers=False):
+def ever(impressions, clicks):
     """Whether any look has a winner, and whether any has an alarm, among arms with equal shares."""
-    arms, has_readers = impressions.shape[1], readers is not None
-    rules = Rules(np.ones(arms, bool), assigns_readers, np.zeros(0))
-    counted = [readers, impressions] if has_readers else [0 * clicks] * 2
-    amounts = np.stack([impressions, clicks, clicks, counted[0], clicks, counted[1]], axis=-1)
-    effects = rules.design_effects(amounts.cumsum(axis=0))
+    arms, effects = impressions.shape[1], np.ones(len(impressions))
     pairs = (
         sequential.rate_log_ratios(impressions[:, [arm]], clicks[:, [arm]], impressions, clicks)
         for arm in range(arms)
     )
     beaten = np.array([sequential.beats(each, arms, effects).sum(axis=1) for each in pairs])
-    checked = readers if has_readers else impressions / effects[:, None]
-    split = sequential.split_log_ratios(checked, np.full(checked.shape, 1 / arms))
-    alarms = sequential.alarms(split)
-    return np.array([(beaten == arms - 1).any(), alarms.any()])
+    split = sequential.split_log_ratios(impressions, np.full(impressions.shape, 1 / arms))
+    return np.array([(beaten == arms - 1).any(), sequential.alarms(split).any()])
 
 
 @pytest.mark.parametrize("arms", [2, 4, 8])
@@ -46,38 +48,46 @@ def test_equal_arms_have_at_most_five_percent_false_winners(arms, rate):
     assert alarms / 400 <= 0.01
 
 
-@pytest.mark.parametrize(("spread", "likeness"), [("geometric", 0.95), ("lognormal", 0.2)])
-def test_returning_readers_make_few_false_winners_and_alarms(spread, likeness):
-    rng, errors = np.random.default_rng(0), np.zeros((3, 2))
-    views = {
-        "geometric": lambda count: rng.geometric(1 / 4, count),
-        "lognormal": lambda count: np.ceil(rng.lognormal(0.5, 1, count)).astype(int),
-    }
+@pytest.mark.parametrize(
+    ("views", "likeness", "rates", "looks"),
+    [
+        (partial(geometric_views, mean=4), 0.95, [0.05] * 2, 50),
+        (partial(lognormal_views, centre=0.5, spread=1), 0.2, [0.05] * 2, 50),
+        (partial(geometric_views, mean=5), 0.95, [0.3] * 4, 5),
+    ],
+)
+def test_returning_readers_make_few_errors_with_nothing_declared(views, likeness, rates, looks):
+    rng, undeclared, misdeclared = np.random.default_rng(0), [], []
+    for run_number in range(400):
+        rows = returning_readers(rng, rates, looks, 5000 // looks, views(rng), likeness)
+        undeclared.append(winner_and_alarm(of_readers(rows)))
+        if run_number < 100:  # Enough to show that these readers would mislead.
+            misdeclared.append(winner_and_alarm(of_readers(rows, "views", ASSIGNMENT_IMPRESSION)))
+    assert (np.mean(undeclared, axis=0) <= [0.05, 0.01]).all()
+    assert np.mean(misdeclared, axis=0)[1] > 0.08
+
+
+@pytest.mark.parametrize(
+    ("counting", "views", "looks"),
+    [("new readers", 4, 20), ("visitors", 4, 20), ("visitors", 20, 4)],
+)
+def test_readers_who_are_counted_make_few_errors(counting, views, looks):
+    rng, errors = np.random.default_rng(0), []
     for _ in range(400):
-        rows = returning_readers(rng, [0.05, 0.05], 50, 100, views[spread], likeness)
-        shown, clicks, readers = np.moveaxis(rows, -1, 0)
-        errors += [
-            ever(shown, clicks),
-            ever(shown, clicks, readers, True),
-            ever(shown, clicks, None, True),
-        ]
-    unaware, counted, uncounted = errors / 400
-    assert unaware[1] > 0.08
-    assert (np.maximum(counted, uncounted) <= [0.05, 0.01]).all()
+        draw = geometric_views(rng, views)
+        rows = returning_readers(rng, [0.05, 0.05], looks, 4000 // looks, draw, 0.95)
+        errors.append(winner_and_alarm(of_readers(rows, counting)))
+    assert (np.mean(errors, axis=0) <= [0.05, 0.01]).all()
 
 
 def test_the_analysis_allows_for_readers_and_still_finds_a_winner():
     rng, verdicts = np.random.default_rng(0), Counter()
     for _ in range(30):
-        rows = returning_readers(rng, [0.05, 0.08], 20, 1000, lambda n: rng.geometric(0.25, n), 0.2)
-        events = [
-            outcome("ab"[arm], *rows[look, arm, :2], look, look + 1, readers=rows[look, arm, 2])
-            for look, arm in np.ndindex(rows.shape[:2])
-        ]
-        report = analyse(events).report
+        rows = returning_readers(rng, [0.05, 0.08], 20, 1000, geometric_views(rng, 4), 0.2)
+        report = analyse(of_readers(rows, "new readers")).report
         verdicts[report.winner_arm_id] += 1
         assert report.design_effect == pytest.approx(7, rel=0.05)
-    assert verdicts["b"] >= 28
+    assert verdicts["1"] >= 28
 
 
 def test_the_traffic_that_a_test_is_said_to_need_is_about_what_it_takes():
@@ -92,12 +102,16 @@ def test_the_traffic_that_a_test_is_said_to_need_is_about_what_it_takes():
     assert 0.5 < np.median(ratios) < 2
 
 
-def test_a_lift_of_half_is_nearly_always_found_by_20000_impressions():
+@pytest.mark.parametrize(
+    ("impressions_an_arm", "fields"),
+    [(20_000, {"assignment": ASSIGNMENT_IMPRESSION}), (180_000, {"assignment": None})],
+)
+def test_a_lift_of_half_is_nearly_always_found(impressions_an_arm, fields):
     rng, winners = np.random.default_rng(0), []
     for _ in range(400):
-        impressions, clicks = run(rng, [0.01, 0.015], looks=40, batch=500)
+        impressions, clicks = run(rng, [0.01, 0.015], looks=40, batch=impressions_an_arm // 40)
         events = [
-            outcome("ab"[arm], shown, clicks[look, arm], look, look + 1)
+            outcome("ab"[arm], shown, clicks[look, arm], look, look + 1, **fields)
             for (look, arm), shown in np.ndenumerate(impressions)
         ]
         winners.append(analyse(events).report.winner_arm_id)

@@ -10,10 +10,11 @@ from headsmith.v1.events_pb2 import METRIC_ENGAGED_CLICKS, Event
 from headsmith_evaluator.ab import figures
 from headsmith_evaluator.ab.checkpoint import Checkpoint, next_checkpoint
 from headsmith_evaluator.ab.counts import UNSTATED, Amounts, seconds
-from headsmith_evaluator.ab.evidence import NO_ARM, Evidence
+from headsmith_evaluator.ab.evidence import NO_ARM, Evidence, are_distinct
 from headsmith_evaluator.ab.prepared_test import PreparedTest
 from headsmith_evaluator.ab.timeline import CLICKS, IMPRESSIONS, Timeline
 from headsmith_evaluator.stats import lifts
+from headsmith_evaluator.stats.estimate import Floats
 from headsmith_evaluator.stats.posteriors import probability_best
 
 
@@ -54,10 +55,12 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
     report.update_time.FromMilliseconds(round(updated * 1000))
     report.adaptive = evidence.adaptive
     report.design_effect = effect = float(test.rules.design_effects(evidence.totals))
+    report.distinct_readers = bool(are_distinct(evidence.totals))
     _add_counts(report, evidence)
     _add_verdict(test, evidence)
     figures.add_lifts(report)
     if report.verdict == pb.VERDICT_UNDECIDED:
+        report.held_back_by_assumption = report.assignment_assumed and evidence.leads_if_independent
         figures.add_outlook(
             report, *figures.standardised(evidence.compared)[:, test.rules.rivals] / effect
         )
@@ -78,12 +81,27 @@ def _add_counts(report: pb.TestReport, evidence: Evidence) -> None:
     if report.metric != METRIC_ENGAGED_CLICKS and not evidence.compared.any():
         compared = evidence.totals.T[[IMPRESSIONS, CLICKS]]  # Nothing better is known.
     recent = figures.standardised(evidence.later_compared) if evidence.is_overturned else compared
-    chances = probability_best(*recent / report.design_effect) if report.arms else np.zeros(0)
+    chances = _chances(recent / report.design_effect, evidence.totals[:, IMPRESSIONS])
     for at, arm in enumerate(report.arms):
         figures.add_amounts(arm, Amounts(*map(round, evidence.totals[at])), report.design_effect)
         arm.probability_best = chances[at]
         arm.compared_impressions, arm.compared_hits = compared[:, at]
         arm.checked_impressions, arm.expected_impressions = evidence.traffic[:, at]
+
+
+def _chances(compared: Floats, impressions: Floats) -> Floats:
+    """Each arm's chance of being best, from compared counts of [2, arms] and all its impressions.
+
+    An arm that has not been compared gets none, since its chance would be only the prior's.
+    """
+    chances = np.zeros(len(impressions))
+    if (are_compared := compared[0] > 0).any():
+        chances[are_compared] = probability_best(*compared[:, are_compared])
+    elif (are_shown := impressions > 0).any():
+        chances[are_shown] = 1 / are_shown.sum()
+    elif len(chances):
+        chances[:] = 1 / len(chances)
+    return chances
 
 
 def _add_verdict(test: PreparedTest, evidence: Evidence) -> None:

@@ -18,7 +18,7 @@ from headsmith_evaluator.ab.evidence import Evidence
 from headsmith_evaluator.ab.prepared_test import PreparedTest
 from headsmith_evaluator.ab.timeline import IMPRESSIONS, Timeline
 
-_VERSION = 1  # Raise it when the evidence changes its meaning, so that no old checkpoint fits.
+_VERSION = 2  # Raise it when the evidence changes its meaning, so that no old checkpoint fits.
 EVERY = 32  # A new checkpoint must save reading at least this many events.
 _OPEN_LOOKS = 3  # Reports for the latest looks may still be on their way.
 _QUIET_LOOKS = 50  # An arm that has had no traffic for this long has probably stopped.

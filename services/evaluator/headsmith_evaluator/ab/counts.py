@@ -25,6 +25,10 @@ class Amounts(NamedTuple):
     # The impressions of the outcomes that count each of the last two.
     engaged_of: int = 0
     readers_of: int = 0
+    # A headcount is an increment, or a series of totals, that has each reader at most once. These
+    # are how many begin here, and the impressions that belong to one.
+    headcounts: int = 0
+    in_headcounts: int = 0
 
     def less(self, other: "Amounts") -> "Amounts":
         return Amounts(*(ours - theirs for ours, theirs in zip(self, other, strict=True)))
@@ -39,6 +43,7 @@ class Count(NamedTuple):
     plan: float  # The planned share of traffic, or ADAPTIVE, or UNSTATED.
     is_total: bool
     is_dated: bool  # Whether `end` was stated.
+    is_distinct: bool  # Whether it has each reader at most once.
     idle_until: float = UNSTATED  # A repeat of the previous total showed no traffic until then.
 
 
@@ -101,9 +106,23 @@ def _without_overlap(reported: list[Count]) -> tuple[list[Count], int]:
             candidates.append(series)
     kept = _best_disjoint_series(candidates)
     totals = [series[-1] for series in kept]
-    counts = [each for series in kept for each in _differences(series, ends)]
-    counts += [each for each in increments if not _is_covered(each, totals)]
+    counts = [each for series in kept for each in _with_headcount(_differences(series, ends))]
+    for increment in increments:
+        if not _is_covered(increment, totals):
+            counts += _with_headcount([increment])
     return counts, len(by_start) - len(kept)
+
+
+def _with_headcount(parts: list[Count]) -> list[Count]:
+    """The parts of one count, marked as one headcount if its last report is of distinct readers."""
+    if not parts[-1].is_distinct:
+        return parts
+    marked = []
+    for at, part in enumerate(parts):
+        begun, impressions = int(at == 0), part.amounts.impressions
+        amounts = part.amounts._replace(headcounts=begun, in_headcounts=impressions)
+        marked.append(part._replace(amounts=amounts))
+    return marked
 
 
 Ends = dict[tuple[float, Amounts], list[float]]  # When a total was reported, by start and amounts.
@@ -112,7 +131,7 @@ Ends = dict[tuple[float, Amounts], list[float]]  # When a total was reported, by
 def _distinct_totals(totals: Iterable[Count]) -> tuple[dict[float, list[Count]], Ends]:
     """The totals that have traffic, by their start, each as it was first reported.
 
-    A repeat adds nothing, except that it may correct the plan.
+    A repeat adds nothing, except that it may correct the plan, and whether readers are distinct.
     """
     alike = defaultdict[tuple[float, Amounts], list[Count]](list)
     for total in totals:
@@ -121,7 +140,8 @@ def _distinct_totals(totals: Iterable[Count]) -> tuple[dict[float, list[Count]],
     for (start, amounts), repeats in alike.items():
         if amounts.impressions:
             plan = next((e.plan for e in reversed(repeats) if e.plan != UNSTATED), UNSTATED)
-            by_start[start].append(min(repeats, key=lambda each: each.end)._replace(plan=plan))
+            first = min(repeats, key=lambda each: each.end)
+            by_start[start].append(first._replace(plan=plan, is_distinct=repeats[-1].is_distinct))
     return by_start, {key: sorted(each.end for each in same) for key, same in alike.items()}
 
 
@@ -182,6 +202,7 @@ def _count(event: Event, has_plan: bool) -> Count:
         (ADAPTIVE if outcome.adaptive else plan) if has_plan else UNSTATED,
         outcome.counting == COUNTING_TOTAL,
         outcome.HasField("period_end"),
+        outcome.distinct_readers and not outcome.readers,
     )
 
 

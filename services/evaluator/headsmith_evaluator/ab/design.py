@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import (
-    ASSIGNMENT_IMPRESSION,
     ASSIGNMENT_READER,
     COUNTING_TOTAL,
     METRIC_CLICKS,
@@ -14,6 +13,7 @@ from headsmith.v1.events_pb2 import (
     AbTest,
     Event,
 )
+from headsmith_evaluator.ab.arm_names import is_arm, is_placeholder
 from headsmith_evaluator.ab.counts import ADAPTIVE, UNSTATED, seconds
 from headsmith_shared.text.words import fold
 
@@ -37,14 +37,15 @@ def describe(events: Sequence[Event], generations: Sequence[Event]) -> pb.TestRe
         report.metric = about_test(event).metric or report.metric
         report.assignment = about_test(event).assignment or report.assignment
         for each in arms_in(event):
-            by_arm[each.arm_id].append(each)
+            if is_arm(each.arm_id, each.headline, each.image):
+                by_arm[each.arm_id].append(each)
     for arm_id, mentions in sorted(by_arm.items()):
         _describe_arm(report.arms.add(arm_id=arm_id), mentions, generations)
 
-    outcomes = [each.ab_outcome for each in events if each.ab_outcome.impressions]
     if not report.assignment:
-        has_readers = any(each.readers for each in outcomes)
-        report.assignment = ASSIGNMENT_READER if has_readers else ASSIGNMENT_IMPRESSION
+        # Most tools assign readers, and counts alone cannot show that this one does not.
+        report.assignment, report.assignment_assumed = ASSIGNMENT_READER, True
+    outcomes = [each.ab_outcome for each in events if each.ab_outcome.impressions]
     report.undated = bool(outcomes) and all(map(_is_undated_total, outcomes))
     return report
 
@@ -71,7 +72,8 @@ def _describe_arm(
     """Set the arm's headline and image, whether it was a suggestion, and which model wrote it."""
     suggestion_id = ""
     for mention in mentions:
-        arm.headline = mention.headline or arm.headline
+        if mention.headline and not is_placeholder(mention.headline):
+            arm.headline = mention.headline
         arm.image = mention.image or arm.image
         suggestion_id = mention.suggestion_id or suggestion_id
     arm.suggested, words = bool(suggestion_id), fold(arm.headline)

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from headsmith_evaluator.ab.counts import Amounts
 from headsmith_evaluator.ab.timeline import (
     ASSUMED_VIEWS,
+    HEADCOUNTS,
     IMPRESSIONS,
+    IN_HEADCOUNTS,
     READERS,
     READERS_OF,
     Flags,
@@ -34,7 +36,23 @@ class Rules:
         """The design effects for totals of [..., arms, amounts]."""
         impressions, readers, counted = totals.sum(axis=-2).T[[IMPRESSIONS, READERS, READERS_OF]]
         readers = readers + (impressions - counted * (readers > 0)) / ASSUMED_VIEWS
-        return design_effect(impressions / np.maximum(readers, 1) * self.assigns_readers)
+        effects = design_effect(impressions / np.maximum(readers, 1) * self.assigns_readers)
+        return np.where(are_distinct(totals), self.recounts(totals), effects)
+
+    def recounts(self, totals: Floats) -> Floats:
+        """The design effects of headcounts, for totals of [..., arms, amounts].
+
+        At worst, every reader is in every headcount of their arm.
+        """
+        most = design_effect(ASSUMED_VIEWS if self.assigns_readers else 1)
+        return np.asarray(totals[..., HEADCOUNTS].max(axis=-1, initial=1).clip(max=most))
+
+
+def are_distinct(totals: Floats) -> Flags:
+    """Whether all the impressions in totals of [..., arms, amounts] are in headcounts."""
+    sums = totals.sum(axis=-2)
+    impressions = sums[..., IMPRESSIONS]
+    return np.asarray((impressions > 0) & (sums[..., IN_HEADCOUNTS] == impressions))
 
 
 def compare(looks: Timeline) -> Floats:
@@ -105,6 +123,16 @@ class Evidence:
         leads = np.delete(self.pairs[self.winner], self.winner, axis=0).max(axis=1)
         return self.was_beaten or bool(leads.min() <= 0)
 
+    @property
+    def leads_if_independent(self) -> bool:
+        """Whether an arm of an undecided test beats all the others at a design effect of 1."""
+        rivals = len(self.pairs)
+        if rivals < 2:
+            return False
+        beaten = sequential.beats(self.pairs, rivals, np.ones(rivals))
+        np.fill_diagonal(beaten, False)
+        return bool(beaten.sum(axis=1).max() == rivals - 1)
+
     def after(self, looks: Timeline, rules: Rules) -> "Evidence":
         """This evidence with the next looks added."""
         if not len(looks):
@@ -124,17 +152,24 @@ class Evidence:
             adaptive=self.adaptive or bool(looks.adaptive.any()),
         )
 
+    def mismatches(self, looks: Timeline, rules: Rules) -> tuple[Flags, Floats]:
+        """At each of the next looks, whether traffic has departed from the plan, and `split`."""
+        worth = looks.checked * looks.worth[:, None, None]
+        split = self.split + sequential.split_log_ratios(worth, looks.shares)
+        recounts = rules.recounts(self.totals + looks.amounts.cumsum(axis=0))[:, None, None]
+        planned = sequential.alarms(split[:, 0, rules.rivals] / recounts)
+        # If the overall totals fit the plan, some counts only had wrong times.
+        overall = sequential.alarms(split[:, 1, rules.rivals] / recounts)
+        return planned & overall, split
+
     def _until_decided(
         self, looks: Timeline, rules: Rules, effects: Floats
     ) -> tuple["Evidence", int]:
         """Add looks until one has a leader and no alarm, and say how many that took."""
         leaders, early_leaders, pairs = self._leaders(looks, rules, effects)
-        worth = looks.checked * looks.worth[:, None, None]
-        split = self.split + sequential.split_log_ratios(worth, looks.shares)
-        # If the overall totals fit the plan, some counts only had wrong times.
-        planned, overall = (sequential.alarms(split[:, check, rules.rivals]) for check in (0, 1))
-        is_free = np.cumsum((early_leaders != NO_ARM) & ~(planned & overall)) + self.had_leader > 0
-        alarms = planned & overall & ~is_free
+        mismatches, split = self.mismatches(looks, rules)
+        is_free = np.cumsum((early_leaders != NO_ARM) & ~mismatches) + self.had_leader > 0
+        alarms = mismatches & ~is_free
         decisions = np.flatnonzero((leaders != NO_ARM) & ~alarms)
         look = int(decisions[0]) if len(decisions) else len(looks) - 1
 

@@ -59,21 +59,36 @@ def add_shrunk_lifts(report: pb.TestReport, all_tests: lifts.Heterogeneity) -> N
 
 def weights_of(report: pb.TestReport, exploration: float) -> dict[str, float]:
     """Each arm's share of traffic by Thompson sampling, or by the plan until there is traffic."""
-    arms = report.arms
+    arms = [arm for arm in report.arms if not _is_planned_out(arm)]
     if any(arm.impressions for arm in arms):
-        shares = [exploration / len(arms) + (1 - exploration) * e.probability_best for e in arms]
+        shares = _sampled_shares(arms, exploration)
     else:
         others = [arm for arm in arms if not arm.HasField("planned_share")]
         rest = max(0, 1 - sum(arm.planned_share for arm in arms)) / max(len(others), 1)
         shares = [arm.planned_share if arm.HasField("planned_share") else rest for arm in arms]
-    # An arm that was planned out of the test stays out.
-    is_out = (e.HasField("planned_share") and not (e.planned_share or e.impressions) for e in arms)
-    shares = [0 if out else share for share, out in zip(shares, is_out, strict=True)]
-    total = sum(shares)
-    return {
-        arm.arm_id: share / total if total else 1 / len(arms)
-        for arm, share in zip(arms, shares, strict=True)
-    }
+    if not (total := sum(shares)):
+        return {arm.arm_id: 1 / len(report.arms) for arm in report.arms}
+    weights = {arm.arm_id: 0.0 for arm in report.arms}
+    for arm, share in zip(arms, shares, strict=True):
+        weights[arm.arm_id] = share / total
+    return weights
+
+
+def _is_planned_out(arm: pb.ArmReport) -> bool:
+    return arm.HasField("planned_share") and not arm.planned_share and not arm.impressions
+
+
+def _sampled_shares(arms: Sequence[pb.ArmReport], exploration: float) -> list[float]:
+    """An arm that is yet to be compared gets an equal share. The others divide the rest."""
+    equal = 1 / len(arms)
+    rest = equal * sum(1 for arm in arms if arm.compared_impressions)
+    shares = []
+    for arm in arms:
+        if arm.compared_impressions:
+            shares.append(exploration * equal + (1 - exploration) * rest * arm.probability_best)
+        else:
+            shares.append(equal)
+    return shares
 
 
 def add_outlook(report: pb.TestReport, impressions: Floats, hits: Floats) -> None:

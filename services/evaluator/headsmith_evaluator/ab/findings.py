@@ -58,34 +58,62 @@ def outlook(test: pb.TestReport) -> str:
 
 
 def assumption(test: pb.TestReport) -> str:
+    """What the analysis takes to have been assigned, and what that costs."""
     if test.assignment != ASSIGNMENT_READER:
-        return "The analysis assumes that each impression was assigned to an arm at random."
-    worth = f"so {test.design_effect:.1f} impressions count as one"
-    if all(arm.readers for arm in test.arms if arm.impressions):
-        return f"Readers were assigned to arms and came back, {worth}."
-    return f"Readers were not counted. {ASSUMED_VIEWS} views each are assumed, {worth}."
+        return "The test is declared to assign each impression to an arm at random."
+    worth = f"so {test.design_effect:.3g} impressions count as one"
+    if test.design_effect == 1 and any(arm.impressions for arm in test.arms):
+        return "Each impression is taken to be a different reader, so all count in full."
+    if test.distinct_readers:
+        return f"A reader may be counted again in each period or segment, {worth}."
+    if test.assignment_assumed:
+        said = "No assignment is declared, so readers are assumed to keep their arm."
+    else:
+        said = "The test is declared to assign readers."
+    shown = [arm for arm in test.arms if arm.impressions]
+    if not shown:
+        return said
+    if all(arm.readers for arm in shown):
+        return f"{said} They were counted and came back, {worth}."
+    return f"{said} {ASSUMED_VIEWS} views each are allowed for, {worth}."
+
+
+def declaration(test: pb.TestReport) -> tuple[str, str] | None:
+    """What to declare and the command for it, if that could decide the test."""
+    if not test.held_back_by_assumption:
+        return None
+    return (
+        "If your tool assigns each impression afresh, or these counts have each reader only once, "
+        "one arm may be far enough ahead to win. Declare that with:",
+        _command(test, "--assignment=impression"),
+    )
 
 
 def remedies(test: pb.TestReport) -> list[tuple[str, str]]:
     """Each harmless cause of a sample ratio alarm, with the command that clears it."""
-
-    def command(*flags: str) -> str:
-        test_id = ["--", test.test_id] if test.test_id.startswith("-") else [test.test_id]
-        return shlex.join(["headsmith", "events", "register", *flags, *test_id])
-
     checked = sum(arm.checked_impressions for arm in test.arms) or 1
     shares = [f"--share={e.arm_id}={e.checked_impressions / checked:.4f}" for e in test.arms]
     found = [
         (
             "If this split was planned, give the planned shares. These are the ones seen.",
-            command(*shares),
+            _command(test, *shares),
         ),
         (
             "If traffic followed the results, or its split changed during the test:",
-            command("--adaptive"),
+            _command(test, "--adaptive"),
         ),
     ]
     if test.assignment != ASSIGNMENT_READER:
         cause = "If your tool assigns readers, who come back, a small gap may be only chance:"
-        found.append((cause, command("--assignment=reader")))
+        found.append((cause, _command(test, "--assignment=reader")))
     return found
+
+
+def _command(test: pb.TestReport, *flags: str) -> str:
+    """The command that registers the test again with these flags."""
+    words = ["headsmith", "events", "register", *flags]
+    if test.brand:
+        words.append(f"--brand={test.brand}")
+    if test.test_id.startswith("-"):
+        words.append("--")
+    return shlex.join([*words, test.test_id])

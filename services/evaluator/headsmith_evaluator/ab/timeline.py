@@ -12,7 +12,16 @@ from headsmith_evaluator.ab.looks import MOMENT, START_TOLERANCE, Arms, looks_of
 from headsmith_evaluator.stats.estimate import Floats
 
 Flags = NDArray[np.bool_]
-IMPRESSIONS, CLICKS, ENGAGED_CLICKS, READERS, ENGAGED_OF, READERS_OF = range(len(Amounts._fields))
+(
+    IMPRESSIONS,
+    CLICKS,
+    ENGAGED_CLICKS,
+    READERS,
+    ENGAGED_OF,
+    READERS_OF,
+    HEADCOUNTS,
+    IN_HEADCOUNTS,
+) = range(len(Amounts._fields))
 
 # If an arm was due this many impressions and has none, it was paused or its report was lost.
 _NEVER_ZERO = 10
@@ -34,7 +43,7 @@ class Timeline:
     # planned shares. Second come the same as if every arm had run from the first look to the last.
     checked: Floats
     shares: Floats
-    worth: Floats  # [looks]: how many independent assignments each of those is worth.
+    worth: Floats  # [looks]: what each of those is worth, if no reader is in two headcounts.
 
     def __getitem__(self, looks: slice) -> "Timeline":
         return Timeline(*(each[looks] for each in vars(self).values()))
@@ -80,7 +89,9 @@ def timeline_of(arms: Sequence[ArmCounts], metric: int, assigns_readers: bool) -
         axis=1
     )
     assignments = np.where(has_readers[:, None], amounts[..., READERS], amounts[..., IMPRESSIONS])
-    worth = 1 / design_effect(np.where(assigns_readers & ~has_readers, ASSUMED_VIEWS, 1.0))
+    are_distinct = (amounts[..., IN_HEADCOUNTS] == amounts[..., IMPRESSIONS]).all(axis=1)
+    has_repeats = assigns_readers & ~has_readers & ~are_distinct
+    worth = 1 / design_effect(np.where(has_repeats, ASSUMED_VIEWS, 1.0))
     due = _due(assignments, plans, running)
     comparable &= ~(partial & (assignments < due - _FAR_SHORT * np.sqrt(due / worth[:, None])))
     comparable &= _aligned(ends, starts, running)

@@ -12,9 +12,9 @@ _MAX_POINTS = 600
 def probability_best(impressions: Floats, clicks: Floats) -> Floats:
     """Each arm's probability of being the best, by numerical integration of beta posteriors.
 
-    Each prior is worth one click at the test's pooled rate. Under a flat prior, an arm that has not
-    been shown would almost surely beat any real headline, and Thompson sampling would give it
-    nearly all the traffic.
+    Each prior is worth one click at the test's pooled rate. Under a flat prior, an arm that has
+    barely been shown would almost surely beat any real headline, and Thompson sampling would give
+    it nearly all the traffic.
     """
     pooled = (clicks.sum() + 1) / (impressions.sum() + 2)
     hits, misses = clicks + 1, impressions - clicks + max(1, 1 / pooled - 1)
