@@ -1,12 +1,15 @@
 import gzip
+from collections import defaultdict
 
 import pytest
 
+from headsmith.v1.events_pb2 import ASSIGNMENT_IMPRESSION, ASSIGNMENT_READER
 from headsmith_evaluator.ab.analysis import analyse
 from headsmith_evaluator.ingest.export_cells import whole_number
 from headsmith_evaluator.ingest.exports import ExportOptions
 from headsmith_evaluator.ingest.files import read_events
 from headsmith_evaluator.ingest.validation import RawEvent, read_event
+from headsmith_evaluator.picks.feedback import from_test
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.rpc.wire import to_json
 from tests.support.events import START, outcome
@@ -33,6 +36,13 @@ class Files:
     @property
     def report(self):
         return analyse(list(self.events.values())).report
+
+    @property
+    def reports(self):
+        by_test = defaultdict(list)
+        for event in self.events.values():
+            by_test[event.brand.casefold(), event.ab_outcome.test_id].append(event)
+        return [analyse(events).report for _, events in sorted(by_test.items())]
 
     @property
     def counts(self):
@@ -158,7 +168,8 @@ def test_a_file_that_has_no_events_says_why(files, content, cause):
 def test_overlapping_exports_by_the_hour_or_week_add_up(files, column, cell):
     for periods in (range(12), range(6, 18)):
         rows = [f"t,{arm},{cell.format(n)},1000,9" for arm in "ab" for n in periods]
-        files.read("\n".join([f"test,arm,{column},impressions,clicks", *rows]))
+        table = "\n".join([f"test,arm,{column},impressions,clicks", *rows])
+        files.read(table, assignment=ASSIGNMENT_IMPRESSION)
     assert files.counts == [("", 18_000, 162)] * 2
     assert not files.report.sample_ratio_alarm
 
@@ -212,6 +223,7 @@ def test_a_newsletters_report_counts_recipients(files):
     blocks = block.format(1, "Rates up 2 (0.5%)", 20) + block.format(2, "B", 70)
     files.read(f'Campaign Report\n"Title:","Friday"\n{blocks}\n"Overall"\n"Total Clicks:","5"')
     assert files.counts == [("B", 2000, 70), ("Rates up 2 (0.5%)", 2000, 20)]
+    assert (files.report.winner, files.report.design_effect) == ("B", 1)
 
 
 def test_numbers_as_spreadsheets_save_them(files):
@@ -246,7 +258,8 @@ def test_subtotals_and_other_spellings_of_a_segment_do_not_count_twice(files, ag
 def test_an_hour_beside_a_date_is_a_period(files):
     rows = ["9,a,90000,3600", "9,b,10000,400", "10,a,10000,100", "10,b,90000,900"]
     table = "test,date,hour,arm,impressions,clicks\n" + "\n".join(f"t,2026-01-01,{e}" for e in rows)
-    assert not files.read(table, adaptive=True).report.winner_arm_id
+    files.read(table, adaptive=True, assignment=ASSIGNMENT_IMPRESSION)
+    assert not files.report.winner_arm_id
 
 
 def test_running_totals_by_the_week_are_not_added(files):
@@ -257,3 +270,144 @@ def test_running_totals_by_the_week_are_not_added(files):
 def test_a_later_section_about_the_same_arms_is_skipped(files):
     header = "test,headline,views,key events\n"
     assert files.read(f"{header}t,A,30,3\n\n# Phones\n{header}t,A,9,1").counts == [("A", 30, 3)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "effect"),
+    [
+        ("impressions,clicks", {}, 9),
+        ("users,conversions", {}, 1),
+        ("Unique visitors,clicks", {}, 1),
+        ("People,clicks", {"columns": {"impressions": "People"}}, 1),
+        ("users,key events", {}, 9),
+        ("recipients,total clicks", {}, 9),
+        ("users,conversions", {"assignment": ASSIGNMENT_READER}, 9),
+    ],
+)
+def test_only_people_who_are_counted_once_count_in_full(files, columns, options, effect):
+    files.read(f"test,arm,{columns}\nt,a,9000,90\nt,b,9000,170", **options)
+    assert files.report.design_effect == effect
+    assert files.report.winner_arm_id == ("b" if effect == 1 else "")
+
+
+@pytest.mark.parametrize(("running_totals", "effect"), [(False, 3), (True, 1)])
+def test_daily_visitors_may_be_the_same_people_even_in_a_file_a_day(files, running_totals, effect):
+    for day in (1, 2, 3):
+        table = f"date,test,arm,visitors,clicks\n2026-01-0{day},t,a,{day}00,{day}"
+        files.read(table, running_totals=running_totals)
+    assert files.report.design_effect == effect
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        ("test,arm,views,clicks\nt,a,9000,90\nt,b,9000,170", {}),
+        ("test,headline,views,clicks\nt,A,9000,90\nt,B,9000,170", {}),
+        ("test,arm,day,views,clicks\nt,a,2026-01-01,9000,90\nt,b,2026-01-01,9000,170", {}),
+        ("test,arm,from,views,clicks\nt,a,2026-01-01,9000,90\nt,b,2026-01-01,9000,170", {}),
+        (
+            "test,arm,day,device,views,clicks\nt,a,2025-01-01,app,9000,90\nt,b,2025-01-01,app,9000,170",
+            {"running_totals": True},
+        ),
+    ],
+)
+def test_sending_an_export_again_declares_its_assignment(files, table, options):
+    before = files.read(table, **options).report
+    after = files.read(table, assignment=ASSIGNMENT_IMPRESSION, **options).report
+    assert (before.HasField("winner"), after.HasField("winner")) == (False, True)
+    assert [arm.impressions for arm in after.arms] == [9000, 9000]
+    assert after.update_time == before.update_time
+
+
+@pytest.mark.parametrize(
+    ("table", "event_id"),
+    [
+        ("test,arm,users,conversions\nt,a,100,1", "b99d8f168e8348f8cfe4abde7e4ed924"),
+        (
+            "test,day,headline,views,clicks\nt,2026-01-01,Weir,100,1",
+            "8fa96e1f20066f52d98d48de2b255286",
+        ),
+        ("headline,views,clicks\nWeir,100,1\n(not set),5,0", "08160885c058e2ccd37bd2e1cab7b7de"),
+    ],
+)
+def test_a_row_keeps_the_id_under_which_it_may_have_been_stored(files, table, event_id):
+    assert list(files.read(table).events) == [event_id]
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        "t,$multiple,37,3",
+        "t,(not set),0,9",
+        "t,(other),900,",
+        "t,Unspecified,900,9",
+        "(not set),a,900,9",
+    ],
+)
+@pytest.mark.parametrize("arm", ["variant", "headline"])
+def test_a_row_that_is_in_no_arm_is_skipped(files, arm, stray):
+    files.read(f"test,{arm},users,conversions\nt,a,9000,90\nt,b,9000,170\n{stray}")
+    assert (len(files.events), files.report.HasField("winner")) == (2, True)
+    assert all("impressions that are in no arm" in note for note in files.notes)
+
+
+def test_the_traffic_in_no_arm_is_reported(files):
+    files.read("test,arm,users,conversions\nt,a,10,1\nt,$multiple,1200,3\nu,$multiple,34,0")
+    assert files.notes[0].endswith(
+        "1,234 impressions that are in no arm, in the rows for '$multiple'"
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "headlines"),
+    [
+        ("image", ("Same", "Same")),
+        ("image", ("", "")),
+        ("headline_and_image", ("Dull", "Sharp")),
+        ("headline", ("Dull", "Sharp")),
+    ],
+)
+def test_a_test_that_chartbeat_ran_on_images_teaches_nothing_of_headlines(files, kind, headlines):
+    table = "test_id,story_id,test_type,headline_id,headline,views,clicks,engaged_clicks\n"
+    for test in ("t", "u"):
+        table += f"{test},s,{kind},A,{headlines[0]},90000,900,900\n"
+        table += f"{test},s,{kind},B,{headlines[1]},90000,900,3000\n"
+    first, _ = files.read(table).reports
+    assert (first.HasField("winner"), len(first.arms), files.notes) == (True, 2, [])
+    assert first.differs_in_image == (kind != "headline")
+    assert (from_test(first, []) is None) == (kind != "headline")
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [("test,arm", "1,{}"), ("test,headline", "1,{}"), ("arm", "{}"), ("story id,arm", "17,{}")],
+)
+def test_two_sites_tests_with_one_id_are_read_as_each_would_be_alone(files, columns, cells):
+    header = f"site,{columns},users,conversions"
+    counts = {"Courier": ("9000,200", "9001,90"), "Post": ("5000,50", "5001,150")}
+    rows = {
+        site: [f"{site},{cells.format(arm)},{each}" for arm, each in zip("ab", both, strict=True)]
+        for site, both in counts.items()
+    }
+    sums = [
+        f"All sites,{cells.format('a')},14000,250",
+        "Post Total" + "," * columns.count(",") + ",,10001,200",
+    ]
+    together = files.read("\n".join([header, *rows["Courier"], *rows["Post"], *sums])).reports
+    assert [note for note in files.notes if "has no column for the test" not in note] == []
+    assert [(each.brand, len(each.arms)) for each in together] == [("courier", 2), ("post", 2)]
+    assert together[0].winner_arm_id != together[1].winner_arm_id
+    events = list(files.events)
+    files.events.clear()
+    for its in rows.values():
+        files.read("\n".join([header, *its]))
+    assert list(files.events) == events
+
+
+@pytest.mark.parametrize(
+    ("name", "note"),
+    [("POST", "row 3 has the arm and period of row 2"), ("Post.", "count as different brands")],
+)
+def test_another_spelling_of_a_site_is_noticed(files, name, note):
+    files.read(f"site,test,arm,users,conversions\nPost,1,a,100,1\n{name},1,a,200,2")
+    assert note in files.notes[0]

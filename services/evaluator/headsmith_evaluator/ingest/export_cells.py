@@ -17,7 +17,7 @@ NAMES = {
     "image": "eyecatcherid imageid image imageurl thumbnail",
     "impressions": "impressions impressioncount totalimpressions cumulativeimpressions exposures "
     "views displays shown trials visitors users pageviews successfuldeliveries "
-    "totalrecipients",
+    "totalrecipients recipients totalusers activeusers uniqueusers uniquevisitors",
     "clicks": "clicks clickcount recipientswhoclicked totalclicks cumulativeclicks clickthroughs "
     "conversions keyevents",
     "engaged_clicks": "engagedclicks qualityclicks",
@@ -31,7 +31,14 @@ NAMES = {
     "period_end": "periodend enddate endtime end to asof",
     "planned_share": "plannedshare trafficshare trafficallocation allocation weight",
     "adaptive": "adaptive",
+    "test_type": "testtype experimenttype",
 }
+# Columns of impressions that count people, and columns of clicks that count a person's every click.
+_PEOPLE = frozenset(
+    "users totalusers activeusers uniqueusers visitors uniquevisitors readers uniquereaders people "
+    "participants subscribers recipients totalrecipients successfuldeliveries".split()
+)
+_EVERY_CLICK = frozenset("totalclicks clickcount keyevents eventcount".split())
 TIMES = ("hour", "week", "period", "batch")
 # Rows that differ only in these columns are segments of one arm's count, and add up.
 _SEGMENTS = frozenset(
@@ -56,9 +63,24 @@ def find_columns(header: list[str], given: Mapping[str, str]) -> dict[str, list[
             found[field] = [names.index(name)]
     for field, name in given.items():
         found[field] = [names.index(fold(name))] if fold(name) in names else []
+    if "readers" not in given and found.get("readers") == found.get("impressions"):
+        found.pop("readers", None)
+    if "headlineid" in names:  # Chartbeat's letter for a variant, which tells its images apart.
+        found["letter"] = [names.index("headlineid")]
     if "test_id" not in found and "article_id" in found:  # Assume one test for each article.
         found["test_id"] = found["article_id"]
     return {field: positions for field, positions in found.items() if positions}
+
+
+def counts_people(header: list[str], columns: Mapping[str, list[int]]) -> bool:
+    """Whether a row's impressions and clicks have each reader at most once."""
+    impressions, clicks = (fold(header[columns[each][0]]) for each in ("impressions", "clicks"))
+    return impressions in _PEOPLE and clicks not in _EVERY_CLICK
+
+
+def varies_image(test_type: str) -> bool:
+    """Whether a type of test, such as Chartbeat's "headline_and_image", changes the picture."""
+    return any(each in fold(test_type) for each in ("image", "thumbnail", "photo"))
 
 
 def whole_number(name: str, text: str) -> int:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from hashlib import sha256
-from itertools import pairwise
 from pathlib import PurePath
 
 from headsmith.v1.events_pb2 import (
@@ -23,7 +22,10 @@ from headsmith.v1.events_pb2 import (
     Event,
     Metric,
 )
+from headsmith_evaluator.ab.arm_names import is_placeholder
 from headsmith_evaluator.ingest import export_cells as cells
+from headsmith_evaluator.ingest import export_rows
+from headsmith_evaluator.ingest.export_rows import Row
 from headsmith_evaluator.ingest.export_tables import chosen_rows, is_chartbeats, own_rows, tables_in
 from headsmith_evaluator.times import now, timestamp
 from headsmith_shared.errors import shorten, unreadable
@@ -32,7 +34,6 @@ from headsmith_shared.readers.formats.grids import Grid
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 from headsmith_shared.text.words import fold
 
-_DAY = 86_400
 _MAX_ARMS_OF_AN_UNNAMED_TEST = 20
 
 
@@ -53,26 +54,6 @@ class ExportOptions:
     metric: Metric.ValueType = METRIC_UNSPECIFIED
 
 
-@dataclass
-class _Row:
-    """One row of an export, with the event that it becomes."""
-
-    number: int
-    event: Event
-    image: str
-
-    @property
-    def counts(self) -> tuple[int, int]:
-        return self.event.ab_outcome.impressions, self.event.ab_outcome.clicks
-
-    @property
-    def key(self) -> tuple[str, str, str, int, int]:
-        """The row's test, arm, segment, and the start and end of its period."""
-        outcome = self.event.ab_outcome
-        start, end = outcome.period_start.seconds, outcome.period_end.seconds
-        return outcome.test_id, outcome.arm_id, outcome.segment, start, end
-
-
 def read_export(
     name: str, content: bytes, options: ExportOptions, warn: Callable[[str], None]
 ) -> Iterator[tuple[str, Event | str]]:
@@ -84,38 +65,53 @@ def read_export(
         own = chosen_rows(own_rows(grid, columns, warn), columns, options.where)
         rows, faults = _read_rows(own, columns, options)
         yield from faults
-        _whole_days(rows)
-        for row in rows if options.running_totals else ():
-            outcome = row.event.ab_outcome
-            if outcome.HasField("period_start") and not outcome.HasField("period_end"):
-                outcome.period_end.CopyFrom(outcome.period_start)
-            outcome.ClearField("period_start")
-        _name_arms(rows)
+        rows = export_rows.without_sums_of_brands(rows)
+        export_rows.whole_days(rows)
+        if options.running_totals:
+            export_rows.as_running_totals(rows)
+        export_rows.name_arms(rows)
         if "test_id" not in columns and rows:
             _name_test(rows, grid, name, options, warn)
+        if left_out := [row for row in rows if row.placeholder]:
+            warn(f"{grid.name}: {_in_no_arm(left_out)}")
+        rows = [row for row in rows if not row.placeholder]
         for warning in _warnings(rows, options):
             warn(f"{grid.name}: {warning}")
+        # What the user declares takes precedence over what a column's name suggests.
+        are_people = cells.counts_people(grid.header, columns) and not options.assignment
         read_at = timestamp(now())
         for row in rows:
             row.event.id = sha256(row.event.SerializeToString(deterministic=True)).hexdigest()[:32]
+            row.event.ab_outcome.distinct_readers = are_people
             # Undated rows all get one time, so that they fall into the same look.
             if not row.event.ab_outcome.HasField("period_end"):
                 row.event.time.CopyFrom(read_at)
             yield f"{grid.name}:{row.number}", row.event
 
 
-def _warnings(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
-    if repeats := _repeats(rows):
+def _in_no_arm(rows: list[Row]) -> str:
+    names = " and ".join(map(repr, sorted({row.placeholder for row in rows})))
+    impressions = sum(row.event.ab_outcome.impressions for row in rows)
+    return f"skipped {impressions:,} impressions that are in no arm, in the rows for {names}"
+
+
+def _warnings(rows: list[Row], options: ExportOptions) -> Iterator[str]:
+    if repeats := export_rows.repeats(rows):
         yield (
             f"row {repeats[0][0]} has the arm and period of row {repeats[0][1]}. In "
             f"{len(repeats):,} such cases only the greater counts. To add them up, name the "
             "column that tells them apart: --column segment=NAME. To choose some, use --where"
         )
-    if not options.running_totals and _only_rise(rows):
+    if not options.running_totals and export_rows.only_rise(rows):
         yield "every count rises with its date. Is --running-totals meant?"
-    spellings: dict[str, str] = {}
-    for test_id in dict.fromkeys(row.key[0] for row in rows):
-        other = spellings.setdefault(fold(test_id), test_id)
+    brands: dict[str, str] = {}
+    for brand in dict.fromkeys(row.series.brand for row in rows):
+        if (other := brands.setdefault(fold(brand), brand)) != brand:
+            yield f"{shorten(brand, 40)!r} and {shorten(other, 40)!r} count as different brands"
+            break
+    spellings: dict[tuple[str, str], str] = {}
+    for brand, test_id in dict.fromkeys((row.series.brand, row.series.test_id) for row in rows):
+        other = spellings.setdefault((brand, fold(test_id)), test_id)
         if other != test_id and not test_id[-1:].isdigit():
             yield f"{shorten(test_id, 40)!r} and {shorten(other, 40)!r} count as different tests"
             return
@@ -123,11 +119,11 @@ def _warnings(rows: list[_Row], options: ExportOptions) -> Iterator[str]:
 
 def _read_rows(
     grid: Grid, columns: Mapping[str, list[int]], options: ExportOptions
-) -> tuple[list[_Row], list[tuple[str, str]]]:
+) -> tuple[list[Row], list[tuple[str, str]]]:
     of_chartbeat = is_chartbeats(grid.header) and "impressions" not in options.columns
     are_new = any(fold(grid.header[at]).startswith("new") for at in columns.get("readers", ()))
     rows, faults, seen = [], [], set()
-    names = set[str]()  # Of arms and tests. Excel adds " Total" to them for its subtotals.
+    names = set[str]()  # Of arms, tests and brands. Excel adds " Total" to them for its subtotals.
     for number, row in grid.rows:
         values = defaultdict(str, {field: row[ats[0]] for field, ats in columns.items()})
         parts = {fold(grid.header[at]): row[at] for at in columns.get("segment", ())}
@@ -135,17 +131,21 @@ def _read_rows(
         if options.running_totals:  # Each hour or week then includes the earlier ones.
             parts = {name: each for name, each in parts.items() if name not in cells.TIMES}
         values["segment"] = _segment(parts)
+        if not (values["arm_id"] or values["headline"]) and cells.varies_image(values["test_type"]):
+            values["arm_id"] = values["letter"]
         arm = values["arm_id"] or values["headline"]
+        named = (arm, values["test_id"], values["brand"])
         is_footer = (
             fold(arm) in cells.SUMS
-            or any(e.endswith(" Total") and e[:-6] in names for e in (arm, values["test_id"]))
+            or any(e.endswith(" Total") and e[:-6] in names for e in named)
             or (fold(row[0]) in cells.SUMS and not values["test_id"])
             or (not arm and any(fold(each) in cells.SUMS for each in row))
         )
         if is_footer or tuple(row) in seen:
             continue
         seen.add(tuple(row))
-        names.update((arm, values["test_id"]))
+        names.update(named)
+        placeholder = next(filter(is_placeholder, (arm, values["test_id"])), "")
         try:
             if any(row[len(grid.header) :]):
                 raise ValueError(f"has {len(row)} columns, where the header has {len(grid.header)}")
@@ -161,9 +161,13 @@ def _read_rows(
             if outcome.readers and is_part and not are_new:
                 outcome.ClearField("readers")
                 outcome.assignment = options.assignment or ASSIGNMENT_READER
-            rows.append(_Row(number, event, values["image"]))
+            # Unless the table names the images, any two arms may differ in them.
+            if cells.varies_image(values["test_type"]) and not outcome.image:
+                outcome.image = f"of variant {shorten(values['letter'] or arm, 200)}"
+            rows.append(Row(number, event, values["image"], placeholder))
         except ValueError as error:
-            faults.append((f"{grid.name}:{number}", str(error)))
+            if not placeholder:
+                faults.append((f"{grid.name}:{number}", str(error)))
     outcomes = [row.event.ab_outcome for row in rows]
     # The shares are percentages without a "%".
     if any(outcome.planned_share > 1 for outcome in outcomes):
@@ -233,27 +237,10 @@ def _segment(parts: Mapping[str, str]) -> str:
     return f"{','.join(name for name, _ in named)}={values}" if named else ""
 
 
-def _name_arms(rows: list[_Row]) -> None:
-    """Give arms ids from their headline and image, where the file has none.
-
-    Rows that have the same headline and image are still different arms, and are numbered.
-    """
-    alike = defaultdict[object, list[_Row]](list)
-    for row in rows:
-        outcome = row.event.ab_outcome
-        if outcome.headline and not outcome.arm_id:
-            outcome.arm_id = sha256(f"{outcome.headline}\n{row.image}".encode()).hexdigest()[:8]
-            alike[row.key].append(row)
-    for identical in alike.values():
-        # They are numbered by size, since the next export may list them in another order.
-        for rank, row in enumerate(sorted(identical, key=lambda each: each.counts)[-2::-1], 2):
-            row.event.ab_outcome.arm_id += f"-{rank}"
-
-
 def _name_test(
-    rows: list[_Row], grid: Grid, file: str, options: ExportOptions, warn: Callable[[str], None]
+    rows: list[Row], grid: Grid, file: str, options: ExportOptions, warn: Callable[[str], None]
 ) -> None:
-    """Make one test of a table that names none. Its id stays the same when it is exported again."""
+    """Make each brand one test of a table that names none. A later export keeps the id."""
     outcomes = [row.event.ab_outcome for row in rows]
     test_id = (PurePath(file).name.partition(".")[0] + grid.name.removeprefix(file))[:200]
     if headlines := sorted({each.headline for each in outcomes} - {""}):
@@ -262,43 +249,12 @@ def _name_test(
         outcome.test_id = options.test_id or test_id
     if options.test_id:
         return
-    if _repeats(rows) or len({each.arm_id for each in outcomes}) > _MAX_ARMS_OF_AN_UNNAMED_TEST:
+    in_arms = [row for row in rows if not row.placeholder]
+    arms = export_rows.most_arms_of_a_brand(in_arms)
+    if export_rows.repeats(in_arms) or arms > _MAX_ARMS_OF_AN_UNNAMED_TEST:
         raise unreadable(
             grid.name,
             "seems to hold several tests, and has no column for them. Name it with --column "
             "test_id=NAME, or give --test-id if it is one test",
         )
     warn(f"{grid.name}: has no column for the test, so it is {test_id!r}. --test-id renames it")
-
-
-def _repeats(rows: list[_Row]) -> list[tuple[int, int]]:
-    """Pairs of row numbers, for rows that repeat an earlier row's key with different counts."""
-    first: dict[object, _Row] = {}
-    return [
-        (row.number, earlier.number)
-        for row in rows
-        if all(row.key[:2]) and (earlier := first.setdefault(row.key, row)).counts != row.counts
-    ]
-
-
-def _whole_days(rows: list[_Row]) -> None:
-    """Turn each date into a period of a day, or of a second if any row has a time of day."""
-    outcomes = (row.event.ab_outcome for row in rows)
-    moments = [
-        each
-        for each in outcomes
-        if each.HasField("period_start") and each.period_start == each.period_end
-    ]
-    are_days = not any(each.period_start.seconds % _DAY for each in moments)
-    for each in moments:
-        each.period_end.seconds += _DAY if are_days else 1
-
-
-def _only_rise(rows: list[_Row]) -> bool:
-    """Whether every arm's counts rise from date to date, as running totals would."""
-    steps = [
-        new.counts[0] > old.counts[0] and new.counts[1] >= old.counts[1]
-        for old, new in pairwise(sorted(rows, key=lambda row: row.key))
-        if old.key[:3] == new.key[:3]
-    ]
-    return len(steps) >= 4 and all(steps)
