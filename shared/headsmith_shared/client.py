@@ -171,6 +171,7 @@ class Client:
         is_total: bool = False,
         period_start: datetime | None = None,
         period_end: datetime | None = None,
+        assignment: str | int | None = None,
         article_id: str | int = "",
         brand: str = "",
         event_id: str = "",
@@ -180,7 +181,8 @@ class Client:
         """Report new counts for an arm of an A/B test, or with `is_total` its running totals.
 
         If you may repeat the call, give an `event_id`, so that the counts are added only once.
-        `fields` are the other fields of `AbOutcome`, such as `adaptive`.
+        `assignment` is "impression" or "reader", which is assumed if a test never says.
+        `fields` are the other fields of `AbOutcome`, such as `adaptive` and `distinct_readers`.
         """
         outcome = {
             "test_id": test_id,
@@ -191,6 +193,7 @@ class Client:
             "counting": COUNTING_TOTAL if is_total else COUNTING_INCREMENT,
             "period_start": period_start,
             "period_end": period_end,
+            "assignment": _assignment(assignment),
         }
         request = _one_event(event_id, article_id, brand, ab_outcome=outcome | fields)
         return self._call(self._evaluator, self._evaluator_stub.Record, request, timeout)
@@ -202,6 +205,7 @@ class Client:
         arms: Mapping[str, str],
         *,
         shares: Mapping[str, float] | None = None,
+        assignment: str | int | None = None,
         article_id: str | int = "",
         brand: str = "",
         timeout: float | None = None,
@@ -209,15 +213,16 @@ class Client:
     ) -> RecordResponse:
         """Register an A/B test, so that it has weights before any outcome.
 
-        `arms` maps each arm's id to its headline, and `shares` to its planned share. `fields` are
-        the other fields of `AbTest`, such as `metric`.
+        `arms` maps each arm's id to its headline, and `shares` to its planned share.
+        `assignment` is "impression" or "reader", which is assumed if a test never says.
+        `fields` are the other fields of `AbTest`, such as `metric`.
         """
         shares = shares or {}
         listed = [
             {"arm_id": each, "headline": arms.get(each), "planned_share": shares.get(each)}
             for each in {**arms, **shares}
         ]
-        test = {"test_id": test_id, "arms": listed} | fields
+        test = {"test_id": test_id, "arms": listed, "assignment": _assignment(assignment)} | fields
         request = _one_event("", article_id, brand, ab_test=test)
         return self._call(self._evaluator, self._evaluator_stub.Record, request, timeout)
 
@@ -315,6 +320,13 @@ def _request(
 ) -> Request:
     given = {"body": article} if isinstance(article, str) else article
     return _message(kind, article=given, allow_any_language=allow_any_language, **fields)
+
+
+def _assignment(given: str | int | None) -> str | int | None:
+    """The name in the contract of "impression" or "reader". Its own names and numbers pass."""
+    if isinstance(given, str) and not given.startswith("ASSIGNMENT_"):
+        return f"ASSIGNMENT_{given.upper()}"
+    return given
 
 
 def _one_event(event_id: str, article_id: str | int, brand: str, **kind: Any) -> RecordRequest:

@@ -126,7 +126,7 @@ def test_two_servers_without_a_broker_count_editors_and_not_evaluations(tiny_mod
 
 def test_a_table_is_reported_on_directly(tmp_path):
     (tmp_path / "export.csv").write_text(TABLE)
-    first, second = as_json("report", "tests", tmp_path / "export.csv")
+    first, second = as_json("report", "tests", tmp_path / "export.csv", "--assignment=impression")
     assert (first["test_id"], first["winner"], first["sample_ratio_alarm"]) == (
         "t1",
         "=Sharp\x1b[2J",
@@ -135,7 +135,7 @@ def test_a_table_is_reported_on_directly(tmp_path):
     assert second["winner"] is None
     wanted = {"headline": "Alone", "impressions": 5, "clicks": 1, "probability_best": 1}
     assert second["arms"][0].items() > wanted.items()
-    text = headsmith("report", "tests", "-", input=TABLE).stdout
+    text = headsmith("report", "tests", "-", "--assignment=impression", input=TABLE).stdout
     assert "t1: winner" in text
     assert "With a winner: 1" in text
     assert "\x1b" not in text

@@ -10,6 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import (
+    ASSIGNMENT_IMPRESSION,
     COUNTING_TOTAL,
     AbArm,
     AbOutcome,
@@ -57,6 +58,9 @@ def pick(name, suggestion="", headline="", article="a1", time=60, shown=(), slot
 def outcome(
     arm, impressions, clicks, start=None, end=None, time=0, test="t1", article="", **fields
 ):
+    """It declares assignment by impression, unless it counts readers or `assignment` is None."""
+    if not fields.keys() & {"readers", "distinct_readers"}:
+        fields.setdefault("assignment", ASSIGNMENT_IMPRESSION)
     if fields.pop("total", False):
         fields["counting"] = COUNTING_TOTAL
     counts = AbOutcome(

@@ -755,6 +755,9 @@ class TestReport(_message.Message):
     UNDATED_FIELD_NUMBER: _builtins.int
     MORE_IMPRESSIONS_FIELD_NUMBER: _builtins.int
     TOO_CLOSE_FIELD_NUMBER: _builtins.int
+    ASSIGNMENT_ASSUMED_FIELD_NUMBER: _builtins.int
+    DISTINCT_READERS_FIELD_NUMBER: _builtins.int
+    HELD_BACK_BY_ASSUMPTION_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """As in its outcomes."""
     article_id: _builtins.str
@@ -793,6 +796,16 @@ class TestReport(_message.Message):
     """
     too_close: _builtins.bool
     """True for an undecided test whose two leading arms are very likely within 5% of each other."""
+    assignment_assumed: _builtins.bool
+    """True if no event declares the assignment, so that ASSIGNMENT_READER is assumed."""
+    distinct_readers: _builtins.bool
+    """True if all its counts are of distinct readers. `design_effect` is then at most the number of
+    periods and segments in which one reader may have been counted.
+    """
+    held_back_by_assumption: _builtins.bool
+    """True for an undecided test in which one arm would have beaten all the others, had its
+    assignment been declared as ASSIGNMENT_IMPRESSION and not assumed.
+    """
     @_builtins.property
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmReport]:
         """In order of id."""
@@ -828,10 +841,13 @@ class TestReport(_message.Message):
         undated: _builtins.bool = ...,
         more_impressions: _builtins.int | None = ...,
         too_close: _builtins.bool = ...,
+        assignment_assumed: _builtins.bool = ...,
+        distinct_readers: _builtins.bool = ...,
+        held_back_by_assumption: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "decide_time", b"decide_time", "more_impressions", b"more_impressions", "update_time", b"update_time", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "adaptive", b"adaptive", "arms", b"arms", "article_id", b"article_id", "assignment", b"assignment", "brand", b"brand", "decide_time", b"decide_time", "design_effect", b"design_effect", "differs_in_image", b"differs_in_image", "metric", b"metric", "more_impressions", b"more_impressions", "overlapping_totals", b"overlapping_totals", "overturned_arm_id", b"overturned_arm_id", "sample_ratio_alarm", b"sample_ratio_alarm", "test_id", b"test_id", "too_close", b"too_close", "undated", b"undated", "update_time", b"update_time", "verdict", b"verdict", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "adaptive", b"adaptive", "arms", b"arms", "article_id", b"article_id", "assignment", b"assignment", "assignment_assumed", b"assignment_assumed", "brand", b"brand", "decide_time", b"decide_time", "design_effect", b"design_effect", "differs_in_image", b"differs_in_image", "distinct_readers", b"distinct_readers", "held_back_by_assumption", b"held_back_by_assumption", "metric", b"metric", "more_impressions", b"more_impressions", "overlapping_totals", b"overlapping_totals", "overturned_arm_id", b"overturned_arm_id", "sample_ratio_alarm", b"sample_ratio_alarm", "test_id", b"test_id", "too_close", b"too_close", "undated", b"undated", "update_time", b"update_time", "verdict", b"verdict", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__more_impressions: _TypeAlias = _typing.Literal["more_impressions"]  # noqa: Y015
     _WhichOneofArgType__more_impressions: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions"]  # noqa: Y015
@@ -883,7 +899,8 @@ class ArmReport(_message.Message):
     """In all periods."""
     probability_best: _builtins.float
     """The posterior chance that its click rate is the highest, 0 to 1. This is no verdict. In an
-    overturned test, it comes from the periods after the decision.
+    overturned test, it comes from the periods after the decision. Once the test has traffic, it is
+    0 for an arm that has not been shown, or not beside the others.
     """
     lift: _builtins.float
     """The observed relative change in click rate over the other arms: 0.1 is 10% more clicks."""
@@ -1034,7 +1051,9 @@ class GetWeightsResponse(_message.Message):
     """The test's verdict now."""
     @_builtins.property
     def weights(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """By arm id. They add up to 1. Until there is traffic, they are the registered or equal shares."""
+        """By arm id. They add up to 1. Until there is traffic, they are the registered or equal shares.
+        After that, an arm that has not been shown beside the others gets an equal share.
+        """
 
     def __init__(
         self,
