@@ -120,7 +120,7 @@ class RecordResponse(_message.Message):
     stored: _builtins.int
     """New events."""
     duplicates: _builtins.int
-    """Events whose id was known already."""
+    """Events whose id their brand had already."""
     dropped: _builtins.int
     """Events of deleted articles."""
     @_builtins.property
@@ -934,7 +934,7 @@ class ArmReport(_message.Message):
 
     @_builtins.property
     def shrunk_lift(self) -> Global___Estimate:
-        """The same, shrunk by how much arms usually differ. It is the figure to expect from a winner."""
+        """The same, shrunk by how much the brand's arms usually differ. Expect this from a winner."""
 
     @_builtins.property
     def engaged_rate(self) -> Global___Estimate:
@@ -1152,7 +1152,9 @@ class Feedback(_message.Message):
     suggested: _builtins.bool
     """True if the headline is a suggestion, edited or not."""
     article_text: _builtins.str
-    """The cleaned text of its latest generation that has any. Empty if none was sent, or it expired."""
+    """The cleaned text of the latest generation that names the article, or else of the one that the
+    headline was chosen from. Empty if none was sent, or it expired.
+    """
     slot: _builtins.str
     """The slot of an editor's pick, in lower case. Empty if it had none, and for a test."""
     @_builtins.property
@@ -1263,7 +1265,7 @@ class SetAsideEvent(_message.Message):
     number: _builtins.int
     """For ReplaySetAside."""
     source: _builtins.str
-    """Where from: "topic/partition@offset", or "direct"."""
+    """Where from: "topic/partition@offset", "direct", or "log" if several brands fit it."""
     cause: _builtins.str
     """For people to read."""
     article_id: _builtins.str

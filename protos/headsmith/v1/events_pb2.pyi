@@ -127,7 +127,10 @@ class Event(_message.Message):
     article_id: _builtins.str
     """The CMS's id for the article. Optional, except for a pick that names no generation."""
     brand: _builtins.str
-    """The publication, in any letter case. Optional."""
+    """The publication, in any letter case. Ids are unique only within a brand. Default: that of the
+    token, or else of the generation, article or test that it names, or else none. The event is set
+    aside while two or more brands fit. A generation takes a brand only from its token or its pick.
+    """
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When it happened, at most a day ahead of the evaluator's clock. Default: when it reached Kafka,
