@@ -133,6 +133,12 @@ class StoreWatchFlags:
         return replace(options, store=store, follow_seconds=self.follow_seconds)
 
 
+EventFolder = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Where events wait to be sent. Default: $HEADSMITH_HOME/outbox."),
+]
+
+
 @dataclass(frozen=True)
 class PublishFlags:
     """The flags that control the events which a generator publishes."""
@@ -141,11 +147,12 @@ class PublishFlags:
         bool, Option("--publish-text", help="Put each article's text in its event, for retraining.")
     ] = PublishOptions.text
     event_buffer_bytes: Annotated[
-        int, Option(min=1, help="Room for events that wait to be sent. More are dropped.")
+        int, Option(min=1, help="Disk space for events that wait to be sent. More are dropped.")
     ] = PublishOptions.buffer_bytes
+    event_folder: EventFolder = None
 
     def options(self) -> PublishOptions:
-        return PublishOptions(self.publish_text, self.event_buffer_bytes)
+        return PublishOptions(self.publish_text, self.event_buffer_bytes, self.event_folder)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import pytest
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
+from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.options import PublishOptions
-from headsmith_generator.publisher import Destination, generation_event
+from headsmith_generator.publisher import generation_event
 from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.client import Article, AsyncClient
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
@@ -40,13 +41,14 @@ def model(tiny_models):
 
 
 @pytest.mark.parametrize("with_text", [False, True])
-async def test_each_generation_is_published_with_its_purpose(model, with_text):
+async def test_each_generation_is_published_with_its_purpose(model, with_text, tmp_path):
     (sink := Collector()).opened.set()
-    events = Destination(sink, PublishOptions(text=with_text))
+    events = Destination(sink, PublishOptions(text=with_text, folder=tmp_path))
     async with server_of(model, events=events) as server, AsyncClient(server.address) as client:
         response = await client.generate(Article(id="a1", brand="Metro", body=f"<p>{ARTICLE}</p>"))
         await BulkRequest(1, pb.Decoding(), False, 30).generate(client, ReadArticle(body=ARTICLE))
-    editorial, measured = sink.events  # The warm-up is none.
+    # The warm-up is none.
+    editorial, measured = sorted(sink.events, key=lambda each: each.time.ToNanoseconds())
     assert (editorial.article_id, editorial.brand) == ("a1", "Metro")
     assert editorial.generation.generation_id == response.generation_id
     assert editorial.generation.suggestions == response.suggestions
@@ -57,14 +59,15 @@ async def test_each_generation_is_published_with_its_purpose(model, with_text):
     )
 
 
-async def test_a_sink_that_hangs_costs_events_and_never_a_request(model):
+async def test_a_sink_that_hangs_costs_events_and_never_a_request(model, tmp_path):
     sink = Collector()
-    events = Destination(sink, PublishOptions(buffer_bytes=1000))
+    events = Destination(sink, PublishOptions(buffer_bytes=5 * 4096, folder=tmp_path))
     async with server_of(model, events=events) as server, AsyncClient(server.address) as client:
         for _ in range(12):
             assert (await client.generate(ARTICLE)).suggestions
         dropped = server.registry.get_sample_value("headsmith_events_dropped_total")
-        assert 0 < dropped < 12
+        assert dropped == 7
+        assert len(list(tmp_path.glob("*/*"))) == 5
         sink.opened.set()
         await eventually(lambda: len(sink.events) == 12 - dropped)
 

@@ -55,9 +55,13 @@ def generator(
     from headsmith_cli.tasks import servers
 
     peer = servers.peer("an evaluator", evaluator, evaluator_token, evaluator_ca, server)
-    sink = servers.sink_to(kafka, peer)
+    events = None
+    if kafka:
+        events = servers.to_kafka(kafka, publish.options())
+    elif peer:
+        events = servers.to_evaluator(peer, publish.options(), port)
     options = watch.applied_to(capacity.applied_to(local.options()), context)
-    service = servers.generator(options, sink, publish.options())
+    service = servers.generator(options, events)
     servers.run(server, listen.log_level, service)
 
 
@@ -110,8 +114,14 @@ def up(
         from headsmith_shared.events.sinks import EvaluatorSink
 
     evaluator_service = EvaluatorService(database.options(kafka, watch.store))
-    sink = servers.sink_to(kafka, None) or EvaluatorSink(evaluator_service.evaluator.call)
+    if kafka:
+        events = servers.to_kafka(kafka, publish.options())
+    else:
+        own = evaluator_service.evaluator
+        events = servers.to_own_evaluator(
+            EvaluatorSink(own.call), own.database.name, publish.options()
+        )
     options = watch.applied_to(capacity.applied_to(local.options()), context)
-    generator_service = servers.generator(options, sink, publish.options())
+    generator_service = servers.generator(options, events)
     evaluator_service.generator = generator_service
     servers.run(server, listen.log_level, evaluator_service, generator_service)

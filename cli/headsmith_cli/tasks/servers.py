@@ -6,8 +6,10 @@ import os
 import sys
 from pathlib import Path
 
+from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.options import GeneratorOptions, PublishOptions
 from headsmith_shared.events.kafka import KafkaOptions
+from headsmith_shared.events.outbox import SinkIdentity
 from headsmith_shared.events.sinks import EvaluatorSink, KafkaSink, Sink
 from headsmith_shared.logs import configure_logs
 from headsmith_shared.rpc.channel import Connection
@@ -16,6 +18,11 @@ from headsmith_shared.rpc.grants import Grant, parse_token_line
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 from headsmith_shared.rpc.service import Service
+from headsmith_shared.storage.home import home
+
+# A short call gives up the interpreter lock hundreds of times. By default, a busy thread would keep
+# it for 5 ms each time.
+SWITCH_SECONDS = 0.0002
 
 
 def peer(
@@ -30,29 +37,38 @@ def peer(
     return Connection(name, address, token, False, tls_ca, timeout=60) if address else None
 
 
-def sink_to(kafka: KafkaOptions | None, evaluator: Connection | None) -> Sink | None:
-    if kafka:
-        return KafkaSink(kafka)
-    if evaluator:
-        return EvaluatorSink(EvaluatorClient(evaluator).call)
-    return None
+def to_kafka(kafka: KafkaOptions, publish: PublishOptions) -> Destination:
+    brokers = ",".join(sorted(each.strip() for each in kafka.brokers.split(",")))
+    return Destination(KafkaSink(kafka), publish, SinkIdentity(f"kafka {kafka.topic} {brokers}"))
 
 
-def generator(options: GeneratorOptions, sink: Sink | None, publish: PublishOptions) -> Service:
+def to_evaluator(evaluator: Connection, publish: PublishOptions, own_port: int) -> Destination:
+    identity = SinkIdentity(f"evaluator {evaluator.address}", evaluator.token or "", own_port)
+    return Destination(EvaluatorSink(EvaluatorClient(evaluator).call), publish, identity)
+
+
+def to_own_evaluator(sink: Sink, database: str, publish: PublishOptions) -> Destination:
+    """`database` is a URL without its password, or a file, which may move with HEADSMITH_HOME."""
+    if "://" not in database:
+        path = Path(database).resolve()
+        if path.is_relative_to(home().resolve()):
+            path = path.relative_to(home().resolve())
+        database = str(path)
+    return Destination(sink, publish, SinkIdentity(f"database {database}"))
+
+
+def generator(options: GeneratorOptions, events: Destination | None) -> Service:
     if not sys.stderr.isatty():  # A progress bar would break up the log's lines.
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
-    # These import torch, which an evaluator-only install lacks.
-    from headsmith_generator.publisher import Destination
+    # This imports torch, which an evaluator-only install lacks.
     from headsmith_generator.service import GeneratorService
 
-    return GeneratorService(options, Destination(sink, publish) if sink else None)
+    return GeneratorService(options, events)
 
 
 def run(options: ServerOptions, log_level: str, *services: Service) -> None:
-    # A short call gives up the interpreter lock hundreds of times. By default, a busy thread would
-    # keep it for 5 ms each time.
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # Otherwise each full collection pauses all calls to go through torch's objects.
 
     async def serve() -> None:

@@ -70,7 +70,8 @@ class GeneratorOptions:
 
 @dataclass(frozen=True)
 class PublishOptions:
-    """What a generator's events hold, and how many of them may wait to be sent."""
+    """What a generator's events hold, and where and in how much room they wait to be sent."""
 
     text: bool = False  # Whether events carry the article, which is unpublished copy.
-    buffer_bytes: int = 64 * 1024 * 1024
+    buffer_bytes: int = 1024 * 1024 * 1024
+    folder: Path | None = None  # By default, `outbox` in HEADSMITH_HOME.

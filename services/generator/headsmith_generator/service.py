@@ -10,10 +10,11 @@ from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.events_pb2 import Trial
+from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.engine.memory import share_one_heap
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.pipeline import Pipeline
-from headsmith_generator.publisher import Destination, Publisher
+from headsmith_generator.publisher import Publisher
 from headsmith_generator.style.house import read_house_style
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import Route, VersionRouter
@@ -40,6 +41,7 @@ class GeneratorService(Service):
     name = "generator"
     descriptor = pb.DESCRIPTOR.services_by_name["GeneratorService"]
     router: VersionRouter
+    _workers: WorkerPool
 
     def __init__(
         self,
@@ -51,7 +53,6 @@ class GeneratorService(Service):
         share_one_heap()  # Before the server starts any threads.
         self._options, self._events, self._model = options, events, model
         self._pipeline = Pipeline(read_house_style(options.style), options.limits)
-        self._workers = WorkerPool(self._pipeline)
         self._publisher: Publisher | None = None
         self._failures: list[asyncio.Future[None]] = []
         self.max_message_bytes = options.limits.max_message_bytes
@@ -75,14 +76,16 @@ class GeneratorService(Service):
         if self._options.store and not self._options.writer_url:
             watcher = StoreWatcher(self._options, pool, self.router, registry)
         await self._load_models(pool, watcher, on_close)
-        await self._workers.start(self._worker_count(), self.router.current.languages, on_close)
+        self._workers = WorkerPool(self._pipeline, self.router.current.languages, registry)
+        on_close.push_async_callback(self._workers.close)
+        await self._workers.start(self._worker_count())
         self._failures += self._workers.failures
         if watcher:
             await watcher.catch_up()
             self._failures.append(watching := asyncio.create_task(watcher.watch()))
             on_close.callback(watching.cancel)
         if self._events:
-            self._publisher = Publisher(self._events, registry)
+            self._publisher = await asyncio.to_thread(Publisher, self._events, registry)
             on_close.push_async_callback(asyncio.to_thread, self._publisher.close)
         log.info(
             "serving", model_version=self.router.current.version, **self.router.current.details
@@ -137,7 +140,9 @@ class GeneratorService(Service):
             writer = await self._pipeline.choose_writer(request, (main, *router.extras))
             response, text = await self._workers.generate(request, writer, call.deadline)
         if self._publisher:
-            self._publisher.publish(request, response, text, trial if writer is main else None)
+            await self._publisher.publish(
+                request, response, text, trial if writer is main else None
+            )
         call.logged["generation_id"] = response.generation_id
         call.logged["suggestions"] = len(response.suggestions)
         return response

@@ -10,8 +10,8 @@ from itertools import count
 import pytest
 
 from headsmith.v1.events_pb2 import Event
+from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.options import GeneratorOptions, PublishOptions
-from headsmith_generator.publisher import Destination
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import Article, AsyncClient
 from headsmith_shared.errors import HeadsmithError
@@ -48,7 +48,8 @@ class Newsroom:
 
     @asynccontextmanager
     async def serving(self, **options):
-        service = GeneratorService(self.options, Destination(self, PublishOptions()))
+        events = Destination(self, PublishOptions(folder=self.folder / "outbox"))
+        service = GeneratorService(self.options, events)
         async with Server(ServerOptions(port=0, http_port=None, **options), service) as self.server:
             await self.server.start()
             self.router = service.router

@@ -35,6 +35,9 @@ class Worker:
         likeliest_language("")  # Loads the identifier.
         gc.freeze()
 
+    async def ping(self) -> None:
+        """The answer shows the server that this process runs."""
+
     async def generate(
         self, number: int, request: pb.GenerateRequest, writer: Any, deadline: float, verifies: bool
     ) -> Generation:
@@ -48,7 +51,7 @@ class Worker:
 async def main() -> None:
     server = Channel(*await asyncio.open_connection(sock=socket.socket(fileno=sys.stdin.fileno())))
     worker = Worker(server)
-    await server.serve({"start": worker.start, "generate": worker.generate})
+    await server.serve({"start": worker.start, "ping": worker.ping, "generate": worker.generate})
     os._exit(0)  # Without waiting for its threads, whose work nobody wants now.
 
 

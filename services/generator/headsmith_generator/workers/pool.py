@@ -1,21 +1,23 @@
 """The server's side of its worker processes."""
 
 import asyncio
-import socket
-import sys
-from contextlib import AsyncExitStack, suppress
 from itertools import count
 from typing import Any
+
+import structlog
+from prometheus_client import CollectorRegistry, Counter
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.pipeline import Generation, Pipeline
 from headsmith_generator.text_threads import set_request_size, size_class_of
 from headsmith_generator.verifiers.entailment import EntailmentVerifier, NliModel
 from headsmith_generator.verifiers.lexical import Inference
-from headsmith_generator.workers.channel import Channel
+from headsmith_generator.workers.process import WorkerProcess, worker_process
 from headsmith_generator.workers.proxies import NliProxy, WriterProxy
 from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.errors import HeadsmithError, Reason
+
+log = structlog.get_logger()
 
 _USUAL_BYTES = 10_000  # Any request costs about as much as an article of this size adds.
 
@@ -45,69 +47,105 @@ class _Request:
 
 
 class WorkerPool:
-    """Gives each Generate to the worker with the least text in hand."""
+    """Gives each Generate to the running worker with the least text in hand.
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    A frozen worker is replaced. The server's own process takes its requests, and all new ones
+    while no worker runs.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, languages: tuple[str, ...], registry: CollectorRegistry
+    ) -> None:
         self._pipeline, self._numbers = pipeline, count()
+        self._settings = pipeline.house, pipeline.limits, languages
         self._requests: dict[int, _Request] = {}
-        self._loads: dict[Channel, int] = {}  # In bytes.
-        self.failures: list[asyncio.Task[None]] = []  # Each ends with an error if a worker dies.
+        self._workers: list[WorkerProcess] = []  # Those that have started.
+        self._replaced = Counter(
+            "headsmith_workers_replaced", "Worker processes that froze.", registry=registry
+        )
+        # Each ends with an error if a worker dies, or freezes before it has started.
+        self.failures: list[asyncio.Task[None]] = []
 
-    async def start(self, workers: int, languages: tuple[str, ...], stack: AsyncExitStack) -> None:
-        for _ in range(workers):
-            ours, theirs = socket.socketpair()
-            with theirs:
-                # -P keeps the working directory's files from being imported.
-                command = (sys.executable, "-P", "-m", __package__)
-                # In a session of its own, it is out of reach of a terminal's Ctrl-C.
-                process = await asyncio.create_subprocess_exec(
-                    *command, stdin=theirs.fileno(), start_new_session=True
-                )
-            channel = Channel(*await asyncio.open_connection(sock=ours))
-            self._loads[channel] = 0
-            self.failures.append(serving := asyncio.create_task(self._serve(channel, process)))
-            stack.push_async_callback(_stop, serving, process)
-        settings = self._pipeline.house, self._pipeline.limits, languages
-        await asyncio.gather(*(each.call("start", *settings) for each in self._loads))
+    async def start(self, workers: int) -> None:
+        starts = [asyncio.Event() for _ in range(workers)]
+        self.failures = [asyncio.create_task(self._keep_one_running(each)) for each in starts]
+        all_started = asyncio.gather(*(each.wait() for each in starts))
+        awaited: list[asyncio.Future[Any]] = [all_started, *self.failures]
+        try:
+            done, _ = await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            all_started.cancel()
+        for each in done:
+            each.result()
+
+    async def close(self) -> None:
+        for each in self.failures:
+            each.cancel()
+        await asyncio.gather(*self.failures, return_exceptions=True)
 
     async def generate(
         self, request: pb.GenerateRequest, writer: Writer, deadline: float
     ) -> Generation:
-        if not self._loads or request.decoding.raw:  # A raw request has little text work.
-            return await self._pipeline.generate(request, writer, deadline)
+        worker = None if request.decoding.raw else self._choose()  # Raw has little text work.
+        if worker:
+            try:
+                return await self._generate_in(worker, request, writer, deadline)
+            except HeadsmithError:
+                # A request that made a worker spin would do the same to the server.
+                if not worker.pulse.is_frozen:
+                    raise
+        return await self._pipeline.generate(request, writer, deadline)
+
+    def _choose(self) -> WorkerProcess | None:
+        running = [each for each in self._workers if each.pulse.is_running]
+        if not running:
+            return None
+        worker = min(running, key=lambda each: (not each.pulse.is_answering, each.load))
+        self._workers.remove(worker)
+        self._workers.append(worker)  # It is now the last of equals.
+        return worker
+
+    async def _generate_in(
+        self, worker: WorkerProcess, request: pb.GenerateRequest, writer: Writer, deadline: float
+    ) -> Generation:
         self._pipeline.validate(request, writer)
         number, size = next(self._numbers), request.ByteSize()
         ahead = (each.size for each in self._requests.values() if not each.has_asked_to_write)
         preparing = sum(size_class_of(each) == size_class_of(size) for each in ahead)
         writer.require_capacity(deadline, also_waiting=preparing)
-        worker = min(self._loads, key=self._loads.__getitem__)
-        self._loads[worker] = self._loads.pop(worker)  # It is now the last of equals.
         self._requests[number] = _Request(self._pipeline, writer, size)
-        self._loads[worker] += _USUAL_BYTES + size
+        worker.load += _USUAL_BYTES + size
         try:
             verifies = not self._pipeline.verifiers.is_empty
-            generation: Generation = await worker.call(
+            generation: Generation = await worker.channel.call(
                 "generate", number, request, WriterProxy(writer), deadline, verifies
             )
             return generation
         finally:
             del self._requests[number]
-            self._loads[worker] -= _USUAL_BYTES + size
+            worker.load -= _USUAL_BYTES + size
 
-    async def _serve(self, channel: Channel, process: asyncio.subprocess.Process) -> None:
-        await channel.serve({"for_request": self._for_request})
-        cause = f"a worker process ended with status {await process.wait()}"
-        raise HeadsmithError(Reason.ENGINE_FAILED, cause)
+    async def _keep_one_running(self, started: asyncio.Event) -> None:
+        while True:
+            async with worker_process({"for_request": self._for_request}) as worker:
+                try:
+                    await worker.channel.call("start", *self._settings)
+                except HeadsmithError:
+                    cause = f"a worker process {await worker.ending()} while it was starting"
+                    raise HeadsmithError(Reason.ENGINE_FAILED, cause) from None
+                started.set()
+                self._workers.append(worker)
+                try:
+                    ending = await worker.ending()
+                finally:
+                    self._workers.remove(worker)
+            if not worker.pulse.has_failed:
+                raise HeadsmithError(Reason.ENGINE_FAILED, f"a worker process {ending}")
+            self._replaced.inc()
+            log.warning("replacing a worker", cause=f"it {ending}")
 
     async def _for_request(self, number: int, name: str, *arguments: object) -> Any:
         if not (request := self._requests.get(number)):  # Its cancellation is on the way.
             raise HeadsmithError(Reason.DEADLINE_EXCEEDED, "the call was cancelled")
         set_request_size(request.size)
         return await getattr(request, name)(*arguments)
-
-
-async def _stop(serving: asyncio.Task[None], process: asyncio.subprocess.Process) -> None:
-    serving.cancel()
-    with suppress(ProcessLookupError):
-        process.kill()
-    await asyncio.gather(serving, process.wait(), return_exceptions=True)
