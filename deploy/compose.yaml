@@ -11,6 +11,7 @@ x-settings: &settings
   HEADSMITH_HOST: 0.0.0.0
   HEADSMITH_TOKEN: ${HEADSMITH_TOKEN:?Set it to a long random secret}
   HEADSMITH_KAFKA: kafka:29092
+  HEADSMITH_EVENT_FOLDER: /outbox
 
 x-database: &database
   HEADSMITH_DATABASE: postgresql://headsmith@postgres/headsmith
@@ -32,7 +33,7 @@ services:
     command: [headsmith, serve, generator, --publish-text]
     environment: *settings
     ports: [127.0.0.1:50051:50051, 127.0.0.1:8080:8080]
-    volumes: [data:/data]
+    volumes: [data:/data, outbox:/outbox]
     healthcheck: *health
 
   evaluator:
@@ -46,7 +47,9 @@ services:
     environment:
       <<: [*settings, *database]
     ports: [127.0.0.1:50052:50052, 127.0.0.1:8081:8080]
-    volumes: ["data:/data:ro"] # For the model store.
+    volumes:
+      - data:/data:ro # For the model store.
+      - outbox:/outbox # To erase a deleted article's waiting events.
     healthcheck: *health
     depends_on:
       postgres: {condition: service_healthy}
@@ -62,12 +65,13 @@ services:
     command: [ray, start, --head, --block, --port=6379, --node-ip-address=127.0.0.1, --include-dashboard=false]
     environment:
       <<: *database
+      HEADSMITH_EVENT_FOLDER: /outbox # For `headsmith events delete`.
       HEADSMITH_RAY_ADDRESS: 127.0.0.1:6379
       RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?Set it to a long random secret}
       RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0"
       GLOO_SOCKET_IFNAME: lo
     shm_size: 4gb
-    volumes: [data:/data, "${ARCHIVE:-archive}:/archive:ro"]
+    volumes: [data:/data, outbox:/outbox, "${ARCHIVE:-archive}:/archive:ro"]
 
   kafka:
     image: apache/kafka:4.4.0
@@ -135,5 +139,6 @@ volumes:
   data:
   grafana:
   kafka:
+  outbox:
   postgres:
   prometheus:

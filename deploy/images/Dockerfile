@@ -21,6 +21,7 @@ RUN [ "$SERVICE" != trainer ] || { apt-get update \
 RUN useradd --uid 10001 --create-home headsmith \
     && echo '{}' > /home/headsmith/ray_bootstrap_config.yaml \
     && install --directory --owner headsmith /data \
+    && install --directory --owner headsmith --mode 700 /outbox \
     && ln --symbolic /opt/headsmith/bin/headsmith /opt/headsmith/bin/ray /usr/local/bin
 COPY --from=build /opt/headsmith /opt/headsmith
 ENV PATH=/opt/headsmith/bin:$PATH \

@@ -19,6 +19,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch # Or each start would open the outbox to the group.
         seccompProfile: {type: RuntimeDefault}
       terminationGracePeriodSeconds: 60
       topologySpreadConstraints:
@@ -66,10 +67,13 @@ spec:
             limits: {memory: 2Gi}
           volumeMounts:
             - {name: data, mountPath: /data, readOnly: true} # For the model store.
+            - {name: outbox, mountPath: /outbox} # To erase a deleted article's waiting events.
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: data
           persistentVolumeClaim: {claimName: headsmith}
+        - name: outbox
+          persistentVolumeClaim: {claimName: headsmith-outbox}
         - {name: tmp, emptyDir: {}}
 ---
 apiVersion: v1

@@ -18,6 +18,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch # Or each start would open the outbox to the group.
         seccompProfile: {type: RuntimeDefault}
       terminationGracePeriodSeconds: 60
       topologySpreadConstraints:
@@ -65,10 +66,13 @@ spec:
             limits: {memory: 12Gi, nvidia.com/gpu: 1}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: outbox, mountPath: /outbox}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: data
           persistentVolumeClaim: {claimName: headsmith}
+        - name: outbox
+          persistentVolumeClaim: {claimName: headsmith-outbox}
         - {name: tmp, emptyDir: {}}
 ---
 # A cluster IP would pin each gRPC client to one pod. This name has every ready pod's address.

@@ -23,4 +23,5 @@ configMapGenerator:
       - HEADSMITH_KAFKA=kafka:9092
       - HEADSMITH_DATABASE=postgresql://headsmith@postgres/headsmith
       - HEADSMITH_STORE=/data/store
+      - HEADSMITH_EVENT_FOLDER=/outbox
       - HEADSMITH_CONNECTION_SECONDS=60

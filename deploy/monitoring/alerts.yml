@@ -46,7 +46,20 @@ groups:
         expr: increase(headsmith_events_dropped_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has dropped events, since Kafka refused them or was out of reach for too long."
+          summary: "{{ $labels.instance }} has dropped events, since its outbox was full or a file in it was damaged."
+
+      - alert: HeadsmithEventBacklog
+        expr: max by (sink) (headsmith_oldest_event_seconds) > 600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The oldest event for the generators' {{ $labels.sink }} sink has waited {{ $value | humanizeDuration }}. Their logs say why."
+
+      - alert: HeadsmithOutboxFailing
+        expr: increase(headsmith_outbox_errors_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot keep its events on disk, so a restart would lose those that wait."
 
       - alert: HeadsmithEvaluatorDown
         expr: absent(up{job="headsmith-evaluator"} == 1)

@@ -31,13 +31,15 @@ HOSTS = {
 }
 
 
-def services():
+def services(outbox):
     """Each one's command and variables, with addresses in place of the containers' names."""
     command = [program("docker-compose"), "--file", ROOT / "deploy/compose.yaml"]
     command += ["--env-file", os.devnull, "config", "--format=json"]
     config = json.loads(subprocess.check_output(command, env=dict.fromkeys(SECRETS, "secret")))
 
     def placed(text, own):
+        if text == "/outbox":
+            return str(outbox)
         text = re.sub(r"0\.0\.0\.0|localhost|(?<=://)(?=:)", own, text)
         named = r"\b(generator|kafka)(?=:\d)|(?<=@)postgres\b"
         return re.sub(named, lambda name: HOSTS[name[0]], text)
@@ -73,7 +75,7 @@ def running(name, command, variables):
 
 @pytest.mark.system
 def test_the_services_work_together(tmp_path, tiny_models, small_corpus):
-    config, image = services(), {"HEADSMITH_HOME": str(tmp_path / "data")}
+    config, image = services(tmp_path / "outbox"), {"HEADSMITH_HOME": str(tmp_path / "data")}
     settings = config["kafka"][1] | {"KAFKA_LOG_DIRS": str(tmp_path / "kafka")}
     properties = "\n".join(f"{k[6:].lower().replace('_', '.')}={v}" for k, v in settings.items())
     kafka, owner = f"{HOSTS['kafka']}:29092", config["postgres"][1]

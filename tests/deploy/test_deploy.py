@@ -13,6 +13,7 @@ import typer
 import yaml
 
 from headsmith_cli.main import app
+from headsmith_generator.options import PublishOptions
 from tests.support.monitoring import MONITORING, alerts
 from tests.support.places import ROOT, missing, program
 
@@ -90,6 +91,11 @@ def test_compose_needs_its_secrets_and_publishes_only_on_loopback():
         if build := service.get("build"):
             assert (ROOT / build["dockerfile"]).is_file()
             require_understood(service["command"], service["environment"])
+    for name in ("generator", "evaluator", "ray"):
+        mounts = {each["target"]: each for each in services[name]["volumes"]}
+        outbox = mounts[services[name]["environment"]["HEADSMITH_EVENT_FOLDER"]]
+        assert (outbox["type"], outbox["source"]) == ("volume", "outbox")
+        assert not outbox.get("read_only")
     scraped = yaml.safe_load((MONITORING / "prometheus.yml").read_text())["scrape_configs"]
     for job in scraped:
         host, port = job["static_configs"][0]["targets"][0].split(":")
@@ -150,6 +156,26 @@ def test_the_manifests_agree_with_each_other_and_with_the_product(manifests):
             assert container["readinessProbe"]["grpc"]["port"] == flags["port"]
 
 
+def test_all_generators_and_evaluators_share_an_outbox_that_outlives_them(manifests):
+    [settings] = (each["data"] for each in manifests if each["kind"] == "ConfigMap")
+    by_name = {
+        (each["kind"], each["metadata"]["name"]): each["spec"]
+        for each in manifests
+        if "spec" in each
+    }
+    for service in ("generator", "evaluator"):
+        pod = by_name["Deployment", f"headsmith-{service}"]["template"]["spec"]
+        mounts = {each["mountPath"]: each for each in pod["containers"][0]["volumeMounts"]}
+        mount = mounts[settings["HEADSMITH_EVENT_FOLDER"]]
+        assert not mount.get("readOnly")
+        [volume] = (each for each in pod["volumes"] if each["name"] == mount["name"])
+        assert volume["persistentVolumeClaim"] == {"claimName": "headsmith-outbox"}
+    claim = by_name["PersistentVolumeClaim", "headsmith-outbox"]
+    assert claim["accessModes"] == ["ReadWriteMany"]
+    room = int(claim["resources"]["requests"]["storage"].removesuffix("Gi")) * 2**30
+    assert room > PublishOptions.buffer_bytes
+
+
 def test_each_alert_is_quiet_in_health_and_fires_on_its_fault(tmp_path):
     generate = 'headsmith_requests_total{method="Generate", code="%s"}'
     bucket = 'headsmith_request_seconds_bucket{method="Generate", le="%s"}'
@@ -161,6 +187,8 @@ def test_each_alert_is_quiet_in_health_and_fires_on_its_fault(tmp_path):
         "Slow": (bucket % "4", rising, steady),
         "ModelNotServed": ("headsmith_model_behind", steady, "1x60"),
         "EventsLost": ("headsmith_events_dropped_total", "5x60", rising),
+        "EventBacklog": ('headsmith_oldest_event_seconds{sink="own"}', "120x60", "0+60x60"),
+        "OutboxFailing": ("headsmith_outbox_errors_total", "5x60", rising),
         "EvaluatorDown": ('up{job="headsmith-evaluator"}', "1x60", steady),
         "DatabaseDown": ("headsmith_database_up", "1x60", steady),
         "KafkaDown": ("headsmith_kafka_connected", "1x60", steady),
@@ -188,6 +216,14 @@ def test_each_alert_is_quiet_in_health_and_fires_on_its_fault(tmp_path):
                 "promql_expr_test": [check | {"exp_samples": firing}],
             }
         )
+    summary = "The oldest event for the generators' own sink has waited 30m 0s. Their logs say why."
+    backlog = {
+        "exp_labels": {"severity": "warning", "sink": "own"},
+        "exp_annotations": {"summary": summary},
+    }
+    tests[1 + list(faults).index("EventBacklog")]["alert_rule_test"] = [
+        {"alertname": "HeadsmithEventBacklog", "eval_time": "30m", "exp_alerts": [backlog]}
+    ]
     (tmp_path / "tests.yml").write_text(
         yaml.safe_dump({"rule_files": [str(MONITORING / "alerts.yml")], "tests": tests})
     )
