@@ -135,10 +135,14 @@ class Backlog:
             else:
                 self._undeleted.discard(name)
 
-    def close(self, patience: float) -> None:
-        """Wait a while for the events to be sent, and then wake whoever waits for a batch."""
+    def wait_until_sent(self, timeout: float) -> None:
+        """All but those that were put off."""
         with self._changed:
-            self._changed.wait_for(lambda: len(self._sizes) == len(self._put_off), patience)
+            self._changed.wait_for(lambda: len(self._sizes) == len(self._put_off), timeout)
+
+    def close(self) -> None:
+        """Wake whoever waits for a batch."""
+        with self._changed:
             self._closed = True
             self._changed.notify_all()
 

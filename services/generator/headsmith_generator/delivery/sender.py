@@ -35,11 +35,15 @@ class Sender:
         self._keeper, self._metrics = keeper, metrics
         self._retry_at, self._retry_seconds = 0.0, _FIRST_RETRY_SECONDS
         self._closed = threading.Event()
-        threading.Thread(target=self._run, name="event-sender", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name="event-sender", daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
-        self._backlog.close(_FLUSH_SECONDS)
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        self._backlog.wait_until_sent(_FLUSH_SECONDS)
         self._closed.set()
+        self._backlog.close()
+        self._thread.join(max(0, deadline - time.monotonic()))
 
     def _run(self) -> None:
         pause = 0.0
