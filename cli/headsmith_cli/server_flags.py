@@ -209,7 +209,9 @@ class DatabaseFlags:
         EvaluatorOptions.max_event_bytes
     )
 
-    def options(self, kafka: KafkaOptions | None, store: str | None) -> EvaluatorOptions:
+    def options(
+        self, kafka: KafkaOptions | None, store: str | None, event_folder: Path | None
+    ) -> EvaluatorOptions:
         database, group = database_or_default(self.database), self.kafka_group
         return options_from(
             self,
@@ -218,6 +220,7 @@ class DatabaseFlags:
             kafka=kafka,
             group=group,
             store=store_or_default(store),
+            event_folder=event_folder,
         )
 
 

@@ -22,7 +22,11 @@ EvaluatorCall = Callable[[Message], Any]
 
 @contextmanager
 def open_evaluator(
-    at: EvaluatorAddress, status: Callable[[str, int, int], None], *, create: bool = False
+    at: EvaluatorAddress,
+    status: Callable[[str, int, int], None],
+    *,
+    create: bool = False,
+    event_folder: Path | None = None,
 ) -> Iterator[EvaluatorCall]:
     """Yield a function that answers the evaluator's requests. `create` allows a new database."""
     if at.evaluator:
@@ -34,7 +38,7 @@ def open_evaluator(
     if not (create or "://" in database or Path(database).expanduser().exists()):
         advice = "`headsmith up` and `headsmith events send` make one; --database names another"
         raise unreadable(database, f"there is no such database. {advice}")
-    with closing(Evaluator(EvaluatorOptions(database))) as evaluator:
+    with closing(Evaluator(EvaluatorOptions(database, event_folder=event_folder))) as evaluator:
         evaluator.on_progress = lambda done, total: status("Analysing events", done, total)
         yield evaluator.call
 

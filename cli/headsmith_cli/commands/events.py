@@ -2,6 +2,7 @@
 
 import json
 from contextlib import AbstractContextManager, closing
+from pathlib import Path
 from typing import Annotated, Any
 from uuid import uuid4
 
@@ -20,7 +21,7 @@ from headsmith_cli.event_flags import (
     design_of,
 )
 from headsmith_cli.flags import AsJson
-from headsmith_cli.server_flags import KafkaFlags
+from headsmith_cli.server_flags import EventFolder, KafkaFlags
 from headsmith_cli.settings import highest_precedence
 from headsmith_cli.terminal import BAD_INPUT, printable, report
 from headsmith_shared.errors import invalid_setting, needing_extra, shorten
@@ -202,13 +203,14 @@ def delete(
     article_id: Annotated[str, Argument(metavar="ARTICLE_ID", help="The CMS's id for it.")],
     store: EvaluatorFlags,
     brand: BrandOfId = None,
+    event_folder: EventFolder = None,
     as_json: AsJson = False,
 ) -> None:
     """Erase all that is stored of an article, and refuse its later events. There is no undoing it.
 
     Example: headsmith events delete story-17
     """
-    with _evaluator(context, store) as call:
+    with _evaluator(context, store, event_folder) as call:
         done = call(pb.DeleteArticleRequest(article_id=article_id, brand=brand))
     if done.note:
         report(done.note)
@@ -217,9 +219,11 @@ def delete(
     print(figures if as_json else words)
 
 
-def _evaluator(context: typer.Context, store: EvaluatorFlags) -> AbstractContextManager[Any]:
+def _evaluator(
+    context: typer.Context, store: EvaluatorFlags, event_folder: Path | None = None
+) -> AbstractContextManager[Any]:
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
         from headsmith_workflows.evaluator_calls import open_evaluator
 
-    return open_evaluator(store.target(context), Bar().show)
+    return open_evaluator(store.target(context), Bar().show, event_folder=event_folder)

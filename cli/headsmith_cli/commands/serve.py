@@ -9,6 +9,7 @@ from headsmith_cli.flags import ModelFlags
 from headsmith_cli.server_flags import (
     CapacityFlags,
     DatabaseFlags,
+    EventFolder,
     HttpPort,
     KafkaFlags,
     ListenFlags,
@@ -77,12 +78,14 @@ def evaluator(
     generator_token: PeerToken = None,
     generator_ca: PeerAuthorities = None,
     store: Store = None,
+    event_folder: EventFolder = None,
 ) -> None:
     """Store picks and A/B outcomes, and serve the reports and the pages.
 
     Example: headsmith serve evaluator --kafka 127.0.0.1:9092 --generator 127.0.0.1:50051
     """
-    server, options = listen.options(port, http_port), database.options(broker.options(), store)
+    server = listen.options(port, http_port)
+    options = database.options(broker.options(), store, event_folder)
     with needing_extra("evaluator"):
         from headsmith_cli.tasks import servers
         from headsmith_evaluator.service import EvaluatorService
@@ -113,7 +116,7 @@ def up(
         from headsmith_evaluator.service import EvaluatorService
         from headsmith_shared.events.sinks import EvaluatorSink
 
-    evaluator_service = EvaluatorService(database.options(kafka, watch.store))
+    evaluator_service = EvaluatorService(database.options(kafka, watch.store, publish.event_folder))
     if kafka:
         events = servers.to_kafka(kafka, publish.options())
     else:

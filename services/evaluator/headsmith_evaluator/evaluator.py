@@ -29,7 +29,8 @@ from headsmith_evaluator.store.pick_summaries import read_pick_report
 from headsmith_evaluator.store.replay import replay
 from headsmith_evaluator.store.schema import events
 from headsmith_evaluator.times import now
-from headsmith_shared.errors import invalid_setting
+from headsmith_shared.errors import HeadsmithError, invalid_setting
+from headsmith_shared.events.outbox import erase_article, outbox_or_default
 from headsmith_shared.model_store.pointers import brand_key
 from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
 
@@ -43,6 +44,7 @@ class Evaluator:
     def __init__(self, options: EvaluatorOptions) -> None:
         self.database = Database(options.database)
         self._max_event_bytes = options.max_event_bytes
+        self._outbox = outbox_or_default(options.event_folder)
         self._summarising = threading.Lock()  # So that this process does no analysis twice.
         self.on_recorded: Callable[[pb.RecordResponse], None] = lambda _: None
         self.on_progress: Callable[[int, int], None] = lambda _done, _total: None
@@ -195,14 +197,37 @@ class Evaluator:
                 article = pb.DeletedArticle(article_id=article_id, brand=brand)
             else:
                 article = retention.article_meant(connection, article_id, brands)
-            response = retention.delete_article(connection, article)
+            ids = retention.ids_within(connection, article)
+            response = retention.delete_article(connection, article, ids)
+        notes = self._erase_from_outbox(article, ids, response)
         self.database.truncate_wal(patience=2)
-        if self.database.wal_is_due and not response.note:
-            response.note = (
+        if not (response.events or response.set_aside):
+            notes.append("Nothing was stored under this id. Its later events will be dropped.")
+        elif self.database.wal_is_due:
+            notes.append(
                 "A reader has the database open, so a copy stays in its write-ahead log. "
                 "A running evaluator erases that once the reader is done."
             )
+        response.note = " ".join(notes)
         return response
+
+    def _erase_from_outbox(
+        self, article: pb.DeletedArticle, ids: set[str], response: pb.DeleteArticleResponse
+    ) -> list[str]:
+        """Erase the article's events that generators have not sent yet. Returns any notes."""
+        brand = article.brand if article.HasField("brand") else None
+        try:
+            erased = erase_article(self._outbox, article.article_id, brand, ids)
+        except HeadsmithError as error:
+            return [f"{error.message}. They will be dropped when they arrive."]
+        response.events += len(erased)
+        if erased:  # Their ids may be all that links a stored draft or pick to the article.
+            for event in erased:
+                event.generation.ClearField("article_text")
+                event.article_id = event.article_id or article.article_id
+            self.record(pb.RecordRequest(events=erased))
+            self.catch_up()
+        return []
 
     def _list_deleted_articles(
         self, request: pb.ListDeletedArticlesRequest

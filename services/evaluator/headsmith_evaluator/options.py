@@ -1,6 +1,7 @@
 """The evaluator's settings. This imports no optional dependency, so that --help can show them."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES, KafkaOptions
 
@@ -15,6 +16,7 @@ class EvaluatorOptions:
     text_retention_days: float = 90
     max_event_bytes: int = MAX_EVENT_BYTES
     store: str | None = field(default=None, repr=False)  # The model store, which it only reads.
+    event_folder: Path | None = None  # The generators' outbox, from which a deletion erases.
 
 
 @dataclass(frozen=True)

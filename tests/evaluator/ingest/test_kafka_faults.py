@@ -1,5 +1,6 @@
 """What goes wrong with a production Kafka, on a real broker."""
 
+import asyncio
 import gc
 import logging
 import threading
@@ -17,8 +18,9 @@ from headsmith.v1 import generator_pb2
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest import consumer
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.options import PublishOptions
-from headsmith_generator.publisher import Destination, Publisher
+from headsmith_generator.publisher import Publisher
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.events.kafka import KafkaOptions
 from headsmith_shared.events.sinks import KafkaSink
@@ -113,11 +115,12 @@ def test_the_gauge_is_0_while_the_topic_may_not_be_read(kafka, consuming, allowe
         until(lambda: evaluator.connected[-1] and impressions(evaluator) == 7, 60)
 
 
-def test_an_event_that_the_broker_refuses_holds_up_no_other(kafka, consuming):
+def test_an_event_that_the_broker_refuses_holds_up_no_other(kafka, consuming, tmp_path):
     # A compacted topic refuses an event without a key.
     topic = kafka.new_topic({"max.message.bytes": "2000", "cleanup.policy": "compact"})
     options, registry = KafkaOptions(kafka.address, topic), CollectorRegistry()
-    publisher = Publisher(Destination(KafkaSink(options), PublishOptions(text=True)), registry)
+    publish = PublishOptions(text=True, folder=tmp_path / "outbox")
+    publisher = Publisher(Destination(KafkaSink(options), publish), registry)
     articles = [
         ("a1", "Short"),
         ("a2", "Long " * 999),
@@ -127,11 +130,11 @@ def test_an_event_that_the_broker_refuses_holds_up_no_other(kafka, consuming):
     for number, (article, text) in enumerate(articles):
         request = generator_pb2.GenerateRequest(article=generator_pb2.Article(id=article))
         response = generator_pb2.GenerateResponse(generation_id=f"g{number}")
-        publisher.publish(request, response, text, None)
+        asyncio.run(publisher.publish(request, response, text, None))
     with closing(publisher), consuming(options) as evaluator:
         until(lambda: evaluator.call(pb.GetPickReportRequest()).overall.articles == 22, 60)
-        until(lambda: registry.get_sample_value("headsmith_events_buffered") == 0, 60)
-    assert registry.get_sample_value("headsmith_events_dropped_total") == 1
+        until(lambda: registry.get_sample_value("headsmith_events_buffered") == 1, 60)
+    assert registry.get_sample_value("headsmith_events_dropped_total") == 0
 
 
 def test_events_from_schema_registry_serializers_are_stored(kafka, consuming):

@@ -42,15 +42,17 @@ def article_meant(
     return pb.DeletedArticle(article_id=article_id, brand=brand)
 
 
-def delete_article(connection: Connection, article: pb.DeletedArticle) -> pb.DeleteArticleResponse:
+def delete_article(
+    connection: Connection, article: pb.DeletedArticle, ids: set[str]
+) -> pb.DeleteArticleResponse:
     """Erase an article's events and dead letters, and remember that it was deleted.
 
-    The summaries must be up to date, since they link events without an article id to the article.
+    `ids` are those `ids_within` it. The summaries must be up to date, since they link events
+    without an article id to the article.
     """
     brand = article.brand if article.HasField("brand") else None
     note_deletion(connection, brand, article.article_id)
     key = key_of(article.brand, article.article_id)
-    ids = _ids_within(connection, key)
     response = pb.DeleteArticleResponse(
         events=erase_articles(connection, [key]),
         set_aside=dead_letters.erase_naming(connection, brand, article.article_id, ids),
@@ -62,8 +64,6 @@ def delete_article(connection: Connection, article: pb.DeletedArticle) -> pb.Del
         or_(links.c.article_id == article.article_id, among(connection, links.c.subject, ids)),
     )
     erase_events(connection, (events.c.subject == UNFILED) & naming.exists())
-    if not (response.events or response.set_aside):
-        response.note = "Nothing was stored under this id. Its later events will be dropped."
     return response
 
 
@@ -92,8 +92,9 @@ def expire_texts(connection: Connection, before: int) -> int:
     return texts + dead_letters.erase(connection, schema.dead_letters.c.expires_from < before)
 
 
-def _ids_within(connection: Connection, article_key: str) -> set[str]:
+def ids_within(connection: Connection, article: pb.DeletedArticle) -> set[str]:
     """The ids of an article's generations, suggestions and tests."""
+    article_key = key_of(article.brand, article.article_id)
     ids = set(map(id_in, tests_mentioning(connection, [article_key])))
     query = (
         select(links.c.subject, links.c.offered)
