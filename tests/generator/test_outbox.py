@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import subprocess
 import threading
 from contextlib import ExitStack, closing
@@ -10,8 +11,11 @@ from pathlib import Path
 import pytest
 from prometheus_client import CollectorRegistry
 
+from headsmith.v1 import evaluator_pb2 as pb_evaluator
 from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.evaluator import Evaluator
+from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.delivery import backlog, sender
 from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.options import PublishOptions
@@ -19,6 +23,7 @@ from headsmith_generator.publisher import Publisher
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.events.labels import Label
 from headsmith_shared.events.outbox import Outbox, SinkIdentity, erase_article
+from tests.support.events import generation, record
 from tests.support.places import missing
 from tests.support.serving import eventually
 
@@ -317,3 +322,20 @@ async def test_damaged_and_unfinished_files_are_erased_too(start, root):
     unfinished.rename(f"{unfinished}.partial")
     erase_article(root, "17", None)
     assert not files(root)
+
+
+async def test_deleting_an_article_erases_its_waiting_events_and_its_stored_draft(
+    start, root, tmp_path
+):
+    generator = start(Sink(is_up=False))
+    await generator.answer("ours", id="17", brand="Courier", draft_id="d")
+    await generator.answer("theirs", id="17", brand="Post")
+    options = EvaluatorOptions(str(tmp_path / "events.db"), event_folder=root)
+    with closing(Evaluator(options)) as evaluator:
+        record(
+            evaluator,
+            generation("g", "", brand="Courier", draft_id="d", article_text="Words of g."),
+        )
+        evaluator.call(pb_evaluator.DeleteArticleRequest(article_id="17", brand="Courier"))
+    left = b"".join(each.read_bytes() for each in tmp_path.rglob("*") if each.is_file())
+    assert re.findall(rb"Words of \w+", left) == [b"Words of theirs"]
