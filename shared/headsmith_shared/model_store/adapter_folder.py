@@ -1,12 +1,14 @@
 """An adapter's folder, in PEFT's layout, and the base model that it belongs to."""
 
 import math
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from headsmith_shared.errors import HeadsmithError, first_problem
+from headsmith_shared.model_store.adapter_settings import unsupported_setting
 from headsmith_shared.model_store.folder import (
     ADAPTER_CONFIG,
     MANIFEST,
@@ -22,7 +24,7 @@ BASE_WEIGHTS = "base_weights"  # In a manifest's `source`.
 
 
 class AdapterConfig(BaseModel):
-    """The keys of PEFT's adapter_config.json that we use. A `Literal` is all that we support."""
+    """The keys of PEFT's adapter_config.json that we implement."""
 
     peft_type: Literal["LORA"]
     task_type: str | None = None
@@ -31,25 +33,71 @@ class AdapterConfig(BaseModel):
     revision: str | None = None
     r: PositiveInt
     lora_alpha: PositiveFloat
-    target_modules: list[str] | str | None = None
+    # Each of these two is a list of the last parts of names, or one pattern for whole names.
+    target_modules: list[str] | str
+    exclude_modules: list[str] | str | None = None
+    layers_to_transform: list[int] | int | None = None
+    layers_pattern: list[str] | str | None = None  # What comes before a layer's number.
     fan_in_fan_out: bool = False
     use_rslora: bool = False
-    use_dora: Literal[False] = False
-    alora_invocation_tokens: None = None
-    layer_replication: None = None
-    rank_pattern: Annotated[dict[str, Any], Field(max_length=0)] = {}
-    alpha_pattern: Annotated[dict[str, Any], Field(max_length=0)] = {}
+
+    @model_validator(mode="after")
+    def _patterns_compile(self) -> Self:
+        for each in (self.target_modules, self.exclude_modules, *_listed(self.layers_pattern)):
+            if isinstance(each, str):
+                try:
+                    re.compile(each)
+                except re.error as error:
+                    raise ValueError(f"{each!r} is not a valid pattern: {error}") from None
+        return self
 
     @property
     def scale(self) -> float:
         return self.lora_alpha / (math.sqrt(self.r) if self.use_rslora else self.r)
 
+    def selects(self, module: str) -> bool:
+        """Whether PEFT would update this linear layer. It ignores the tensors of any other."""
+        if self.exclude_modules and _matches(self.exclude_modules, module):
+            return False
+        if isinstance(self.target_modules, str):
+            return self.target_modules == "all-linear" or _matches(self.target_modules, module)
+        if module in self.target_modules:
+            return True
+        return _matches(self.target_modules, module) and self._is_in_a_chosen_layer(module)
+
+    def _is_in_a_chosen_layer(self, module: str) -> bool:
+        chosen = _listed(self.layers_to_transform)
+        if not chosen:
+            return True
+        for pattern in _listed(self.layers_pattern or r"[^.]+"):
+            if found := re.search(rf"(?:^|\.){pattern}\.(?P<number>\d+)\.", module):
+                return int(found["number"]) in chosen
+        return False
+
+
+def _matches(modules: list[str] | str, module: str) -> bool:
+    if isinstance(modules, str):
+        return bool(re.fullmatch(modules, module))
+    return any(module == each or module.endswith(f".{each}") for each in modules)
+
+
+def _listed(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
 
 def read_adapter_config(folder: Path) -> AdapterConfig:
+    path = folder / ADAPTER_CONFIG
+    settings = read_json(path)
+    # Another kind of adapter has other keys, and is refused for its kind below.
+    is_lora = settings.get("peft_type") == "LORA"
+    if is_lora and (cause := unsupported_setting(settings, AdapterConfig.model_fields)):
+        raise unusable(path, cause)
     try:
-        return AdapterConfig.model_validate(read_json(folder / ADAPTER_CONFIG))
+        return AdapterConfig.model_validate(settings)
     except ValidationError as error:
-        raise unusable(folder / ADAPTER_CONFIG, first_problem(error)) from None
+        raise unusable(path, first_problem(error)) from None
 
 
 def base_keys(base: ModelFolder) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from headsmith_shared.model_store.adapter_folder import AdapterConfig, read_adapter_config
+from headsmith_shared.model_store.adapter_settings import MERGE
 from headsmith_shared.model_store.folder import CONFIG, unusable
 from headsmith_shared.models.checkpoint import Checkpoint, without_weights
 from headsmith_shared.models.family import HeadlineModel
@@ -44,7 +45,7 @@ def targets_of(network: HeadlineModel) -> dict[str, Target]:
 def new_adapter(network: HeadlineModel, config: AdapterConfig) -> Adapter:
     """An adapter that changes nothing yet, initialised as PEFT does it."""
     targets, tensors = targets_of(network), {}
-    for name in config.target_modules or ():
+    for name in filter(config.selects, targets):
         *_, outputs, inputs = targets[name]
         bound = inputs**-0.5
         tensors[_DOWN.format(name)] = torch.empty(config.r, inputs).uniform_(-bound, bound)
@@ -53,11 +54,17 @@ def new_adapter(network: HeadlineModel, config: AdapterConfig) -> Adapter:
 
 
 def read_adapter(network: HeadlineModel, folder: Path) -> Adapter:
-    tensors = Checkpoint(folder)
-    adapter = _adapter(network, read_adapter_config(folder), tensors, folder)
-    if tensors.unread or not adapter.updates:
-        name = min(tensors.unread, default="an empty adapter")
-        raise unusable(folder, f"its base has no linear layer that {name} could update")
+    config, tensors = read_adapter_config(folder), Checkpoint(folder)
+    adapter = _adapter(network, config, tensors, folder)
+    if tensors.unread:
+        cause = f"its base has no linear layer that {min(tensors.unread)} could update"
+        raise unusable(folder, f"{cause}. Check the base, or else {MERGE}")
+    if not adapter.updates:
+        raise unusable(folder, "it holds no update")
+    for name in adapter.updates:
+        if not config.selects(name):
+            settings = "target_modules, exclude_modules or layers_to_transform"
+            raise unusable(folder, f"it holds an update to {name}, which its {settings} leaves out")
     return adapter.requires_grad_(False)
 
 
