@@ -76,7 +76,6 @@ class ModelFlags:
             help="A model that verifies, or none. Default: DeBERTa, for the article's language.",
         ),
     ] = None
-    judge: Annotated[str | None, Option(metavar="NAME", help="The same as --verifier.")] = None
     writer_url: Annotated[
         str | None,
         Option(metavar="URL", help="Have this OpenAI-compatible server write, with its --model."),
@@ -90,7 +89,6 @@ class ModelFlags:
             self,
             GeneratorOptions,
             extra_models=tuple(self.extra_model or ()),
-            verifier=self.verifier or self.judge,
             english_verifier=ENGLISH_VERIFIER,
             multilingual_verifier=MULTILINGUAL_VERIFIER,
         )
@@ -121,7 +119,7 @@ class GeneratorFlags(ModelFlags):
             raise invalid_setting("give --model or --server, not both")
         if not self.server or source_rank(context, "model") > source_rank(context, "server"):
             return self.options()
-        models = ("extra_model", "verifier", "judge", "writer_url")
+        models = ("extra_model", "verifier", "writer_url")
         for name in ("device", "precision", "threads", "style", *models):
             if source_rank(context, name) == ON_THE_COMMAND_LINE:
                 raise invalid_setting(f"--{name.replace('_', '-')} has no effect with --server")

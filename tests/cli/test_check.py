@@ -57,7 +57,7 @@ def test_suggest_takes_rules_and_a_style():
         "bridge",
     )
     [line] = headsmith(
-        "suggest", EXAMPLE, *flags, "--judge=google/flan-t5-base", "--json", env=by_default()
+        "suggest", EXAMPLE, *flags, "--verifier=google/flan-t5-base", "--json", env=by_default()
     ).stdout.splitlines()
     suggestions = json.loads(line)["suggestions"]
     assert len(suggestions) == 4

@@ -6,6 +6,7 @@ asking the same: to ask more, add another.
 """
 
 import json
+import os
 import socket
 import sys
 from pathlib import Path
@@ -19,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from headsmith.v1.evaluator_pb2 import RecordRequest
 from headsmith.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from headsmith_shared.client import Client, Decoding
-from tests.release import surface
+from tests.release import brand_probes, surface
 from tests.release.command import json_lines, output, train
 from tests.support.processes import server_process
 
@@ -44,6 +45,12 @@ def models():
     return {each.as_posix(): _headlines(each) for each in folders}
 
 
+def stored_adapter():
+    """It finds its base within the store."""
+    folder = output("models", "path", "current", brand_probes.AT, "--brand=Post").strip()
+    return _headlines(folder)
+
+
 def model_store():
     """Without its last change, the store is as if the retrain had died just before promoting.
 
@@ -56,7 +63,9 @@ def model_store():
     }
     headlines = _headlines(folders[listing["candidate"]])
     max(Path("store/history").glob("*.json")).unlink()
-    [verdict] = json_lines("retrain", "--store=store", "--database=evaluator.db", "--work=work")
+    [result] = json_lines("retrain", "--store=store", "--database=evaluator.db", "--work=work")
+    verdict = result["rounds"][0]
+    verdict["verdict_path"] = os.path.relpath(verdict["verdict_path"])
     return {"listing": listing, "headlines": headlines, "verdict": verdict}
 
 
@@ -65,9 +74,15 @@ def sqlite():
 
 
 def postgresql(url):
-    with psycopg.connect(url) as connection:
-        connection.execute(Path("evaluator.sql").read_text(encoding="utf-8"))
-    return _database(url)
+    return _database(_restored(url))
+
+
+def sqlite_in_use():
+    return _in_use("evaluator.db")
+
+
+def postgresql_in_use(url):
+    return _in_use(_restored(url))
 
 
 def events():
@@ -147,7 +162,9 @@ PROBES = {
     for each in (
         *(surface.flags, surface.recipes, surface.errors, surface.python_names, server),
         *(corpus, models, model_store, sqlite, postgresql, events, feedback, study),
-        *(checkpoint, preferences),
+        *(checkpoint, preferences, sqlite_in_use, postgresql_in_use, stored_adapter),
+        *(brand_probes.brand_histories, brand_probes.brand_verdict, brand_probes.python_retrain),
+        *(brand_probes.tried_articles, brand_probes.interrupted_retrain, brand_probes.last_retrain),
     )
 }
 
@@ -183,6 +200,42 @@ def _database(database):
         "sent late": json_lines("events", "send", "late-events.jsonl", at),
         "picks afterwards": json_lines("report", "picks", at)[0]["overall"],
     }
+
+
+def _restored(url):
+    with psycopg.connect(url) as connection:
+        connection.execute(Path("evaluator.sql").read_text(encoding="utf-8"))
+    return url
+
+
+def _in_use(database):
+    """Reports by brand and slot, and then events and a deletion that join what was stored."""
+    at = f"--database={database}"
+
+    def picks(*flags):
+        return json_lines("report", "picks", at, *flags)[0]["overall"]
+
+    def feedback(*flags):
+        lines = map(json.loads, output("events", "export", at, *flags).splitlines())
+        return [{key: each[key] for key in ("id", "chooser", "slot", "title")} for each in lines]
+
+    def by_brand():
+        answer = {}
+        for brand in ("Post", "Courier"):
+            tests = json_lines("report", "tests", at, f"--brand={brand}")
+            answer[brand] = {
+                "picks": picks(f"--brand={brand}"),
+                "tests": sorted(each["test_id"] for each in tests),
+                "feedback": feedback(f"--brand={brand}"),
+            }
+        return answer
+
+    answer = {"by brand": by_brand(), "by slot": {e: picks(f"--slot={e}") for e in ("web", "push")}}
+    answer["sent"] = json_lines("events", "send", "later-events.jsonl", at)
+    for test in ("long-declared", "long-undeclared", "unstarted"):
+        [answer[test]] = json_lines("report", "tests", at, f"--test={test}")
+    output("events", "delete", "a-0", at)
+    return answer | {"afterwards": by_brand()}
 
 
 def _losses(model):

@@ -1,6 +1,7 @@
 """What programs can be written against: flags, recipe keys, error reasons and Python names.
 
-Each part is a flat table, so a later release keeps its promises if it has every row.
+Each part is a flat table, so a later release keeps its promises if it has every row. The
+recorder keeps only the rows that the release's docs show: see manual.py.
 """
 
 import inspect

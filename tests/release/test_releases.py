@@ -1,10 +1,12 @@
 """What worked with a pinned release still works, and what it stored still opens whole.
 
-A failure here is a broken promise: mend the code, and leave the release's folder as it is.
+A failure here is a broken promise: mend the code, or list the break in breaks.py if users gain from
+it. Leave the release's folder as it is.
 """
 
 import json
 import logging
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,12 +15,15 @@ import pytest
 import structlog
 import torch
 
+from tests.release.breaks import BREAKS
+from tests.release.differences import differences, expanded, faults
 from tests.release.probes import PROBES
 from tests.release.surface import required_arguments
 from tests.support.places import ROOT, program
 
 RELEASES = sorted(each.parent for each in Path(__file__).parent.glob("*/answers"))
 ON_RAY = ("checkpoint", "preferences")
+INTENDED = [place for each in BREAKS for pattern in each.places for place in expanded(pattern)]
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
 each_answer = pytest.mark.parametrize(
@@ -51,23 +56,8 @@ def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def differences(was, now, place=""):
-    """A later release may add keys, and another CPU may round differently."""
-    if isinstance(was, dict) and isinstance(now, dict):
-        for key, value in was.items():
-            if key in now:
-                yield from differences(value, now[key], f"{place}/{key}")
-            else:
-                yield f"{place}/{key} is gone"
-    elif isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
-        for index, pair in enumerate(zip(was, now, strict=True)):
-            yield from differences(*pair, f"{place}/{index}")
-    elif now != (pytest.approx(was, rel=1e-3, abs=1e-5) if isinstance(was, float) else was):
-        yield f"{place} was {was!r} and is {now!r}"
-
-
-def test_the_first_release_is_pinned():
-    assert "ebb2404" in [each.name for each in RELEASES]
+def test_the_releases_are_pinned():
+    assert {"ebb2404", "080b0d9"} <= {each.name for each in RELEASES}
 
 
 @each_answer
@@ -75,16 +65,38 @@ def test_a_probe_gets_the_answer_that_the_release_gave(
     release, probe, request, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(shutil.copytree(release / "stored", tmp_path / "stored"))
-    url = [request.getfixturevalue("postgres").new_database()] if probe == "postgresql" else []
+    url = []
+    if probe.startswith("postgresql"):
+        url = [request.getfixturevalue("postgres").new_database()]
     was, now = read_json(release / f"answers/{probe}.json"), PROBES[probe](*url)
-    assert not (found := list(differences(was, now))), "\n".join(found)
+    place = f"{release.name}/{probe}"
+    intended = [each for each in INTENDED if each.startswith(f"{place}/")]
+    if found := faults(list(differences(was, now, place)), intended):
+        pytest.fail("\n".join(found), pytrace=False)
+
+
+@pytest.mark.parametrize("place", INTENDED)
+def test_an_intended_break_is_within_a_recorded_answer(place):
+    """Any other would never be compared."""
+    release, probe, *within = place.split("/")
+    assert Path(__file__).with_name(release).joinpath("answers", f"{probe}.json").exists()
+    assert within
+
+
+@pytest.mark.parametrize("intended", BREAKS, ids=lambda each: each.heading)
+def test_the_changelog_gives_the_upgrade_step_of_an_intended_break(intended):
+    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    sections = dict(re.findall(r"(?ms)^### (.*?)\n(.*?)(?=^#{2,3} |\Z)", changelog))
+    assert "**To upgrade:**" in sections[intended.heading]
+    assert intended.reason
+    assert intended.places
 
 
 @each_release
 def test_no_command_or_function_requires_a_new_argument(release):
     now = required_arguments()
     for name, required in read_json(release / "required_arguments.json").items():
-        assert set(now[name]) <= set(required), name
+        assert set(now.get(name, ())) <= set(required), name  # Its probe reports a lost name.
 
 
 @each_release

@@ -1,0 +1,24 @@
+"""The promises of pinned releases that were broken on purpose.
+
+To add one, copy its places from the failing test, and give it a section in CHANGELOG.md that has an
+upgrade step. In a place, {a,b} stands for each of a and b, and * for any text without a slash. Name
+no more than what changed, since everything within a place goes unchecked. A place that no longer
+differs fails the tests.
+"""
+
+from typing import NamedTuple
+
+
+class Break(NamedTuple):
+    heading: str  # Of its section in CHANGELOG.md.
+    reason: str
+    places: list[str]  # See differences.py.
+
+
+BREAKS = [
+    Break(
+        heading="`--judge` is gone",
+        reason="It was a second name for --verifier.",
+        places=["{ebb2404,080b0d9}/flags/headsmith * --judge"],
+    ),
+]
