@@ -21,4 +21,13 @@ BREAKS = [
         reason="It was a second name for --verifier.",
         places=["{ebb2404,080b0d9}/flags/headsmith * --judge"],
     ),
+    Break(
+        heading="A retrain's result has only `rounds`",
+        reason="Its top level repeated the most successful round, and so hid any other's refusal.",
+        places=[
+            "080b0d9/brand_verdict/top level",
+            "080b0d9/python_names/headsmith_workflows.RetrainResult."
+            "{outcome,reasons,verdict,verdict_path,brand,plan}",
+        ],
+    ),
 ]
