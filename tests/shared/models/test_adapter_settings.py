@@ -237,6 +237,16 @@ def test_a_command_refuses_it_in_one_line(pissa):
     assert (done.returncode, REFUSAL in line, CONVERT in line) == (2, True, True)
 
 
+@pytest.mark.system
+def test_the_gate_refuses_it_as_a_challenger(pissa, tiny_models, tmp_path):
+    store = ModelStore(str(tmp_path / "store"))
+    plain = store.add(locate_model(str(tiny_models["writer"]))).id
+    store.change(lambda now: now.promoted(plain))
+    archive = ROOT / "examples/article.txt"
+    done = headsmith("retrain", archive, f"--store={store}", f"--challenger={pissa}")
+    assert (done.returncode, REFUSAL in done.stderr) == (2, True), done.stderr
+
+
 async def test_a_stored_one_is_not_served_and_can_be_rolled_back(
     pissa, tiny_models, tmp_path, monkeypatch
 ):
