@@ -75,12 +75,12 @@ def test_a_probe_gets_the_answer_that_the_release_gave(
         pytest.fail("\n".join(found), pytrace=False)
 
 
-@pytest.mark.parametrize("place", INTENDED)
-def test_an_intended_break_is_within_a_recorded_answer(place):
+def test_every_intended_break_is_within_a_recorded_answer():
     """Any other would never be compared."""
-    release, probe, *within = place.split("/")
-    assert Path(__file__).with_name(release).joinpath("answers", f"{probe}.json").exists()
-    assert within
+    for place in INTENDED:
+        release, probe, *within = place.split("/")
+        assert Path(__file__).with_name(release).joinpath(f"answers/{probe}.json").exists(), place
+        assert within, place
 
 
 @pytest.mark.parametrize("intended", BREAKS, ids=lambda each: each.heading)
