@@ -93,7 +93,7 @@ async def test_a_deep_check_without_a_verifier_is_refused(tiny_models):
     asked = pb.GenerateRequest(article=pb.Article(body=ARTICLE), deep_check=True)
     with (
         generator_of(load_model(str(tiny_models["gpt2"]))) as generator,
-        pytest.raises(HeadsmithError, match="--judge"),
+        pytest.raises(HeadsmithError, match="--verifier"),
     ):
         await generator.generate(asked)
 

@@ -243,7 +243,7 @@ async def _all_or_none(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 def _needs_a_verifier(why_none: str) -> HeadsmithError:
-    advice = f"start the generator with --verifier (or --judge) {ENGLISH_VERIFIER}"
+    advice = f"start the generator with --verifier {ENGLISH_VERIFIER}"
     return invalid_setting(f"a deep check needs a verifier: {why_none or advice}")
 
 
