@@ -86,9 +86,9 @@ def train_on_shuffled(articles: list[Article], model: Path, out: Path) -> Path:
 
 
 def show(name: str, output: str) -> None:
-    verdict = json.loads(output)
-    kept = {key: verdict.get(key) for key in ("outcome", "finding", "reasons", "counts")}
-    print(name, json.dumps(kept), flush=True)
+    for each in json.loads(output)["rounds"]:
+        kept = {key: each.get(key) for key in ("outcome", "finding", "reasons", "counts")}
+        print(name, json.dumps(kept), flush=True)
 
 
 def main() -> None:

@@ -39,9 +39,12 @@ def run_round(file: Path, out: Path, store: ModelStore, articles: int) -> None:
 
     began = time.monotonic()
     result = retrain(archive, store=str(store), work=out / "work", progress=keep_the_gates_files)
-    print(f"{result.brand}: {result.outcome} in {(time.monotonic() - began) / 60:.1f} min")
-    for check in result.verdict.checks if result.verdict else ():
-        print(f"  {check.current:.1f} to {check.challenger:.1f}, {check.finding}. {check}")
+    print(f"{file.name}: {(time.monotonic() - began) / 60:.1f} min")
+    for each in result.rounds:
+        print(f"{each.brand}: {each.outcome}")
+        if each.verdict:
+            for check in each.verdict.checks:
+                print(f"  {check.current:.1f} to {check.challenger:.1f}, {check.finding}. {check}")
 
 
 def compare_labels(out: Path, count: int) -> None:

@@ -132,8 +132,9 @@ def test_generate_pick_test_retrain_promote_and_roll_back(tiny_models, kafka, po
             until(lambda: len(store.ids()) == 2 or resumed.poll() is not None, 300)
             with under_load(generator.grpc) as answered:
                 output, log = resumed.communicate()
-                verdict = json.loads(output or "{}")
-                assert verdict.get("outcome") == "promoted", log + output
+                assert resumed.returncode == 0, log
+                [verdict] = json.loads(output)["rounds"]
+                assert verdict["outcome"] == "promoted", log + output
                 second = verdict["challenger"]
                 until(lambda: all(each[-2:] == [second] * 2 for each in answered))
                 with Client(generator.grpc) as client:
@@ -152,7 +153,8 @@ def test_generate_pick_test_retrain_promote_and_roll_back(tiny_models, kafka, po
         assert not [each for each in os.scandir(tmp_path / "work") if each.is_dir()]
 
         # The same data must not bring back a model that was rolled back.
-        assert json.loads(headsmith(*retrain).stdout)["outcome"] == "too little data"
+        [again] = json.loads(headsmith(*retrain).stdout)["rounds"]
+        assert again["outcome"] == "too little data"
         assert store.pointers().current == first
 
         autoscaling = (ROOT / "deploy/kubernetes/generator.yaml").read_text()

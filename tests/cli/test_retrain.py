@@ -131,9 +131,11 @@ def test_a_better_one_becomes_the_candidate_even_if_the_run_died_just_before(new
     store = newsroom.store
     shuffled = newsroom.serve(models / "shuffled")
     shutil.copytree(newsroom.folder / "store/history", newsroom.folder / "history")
-    verdict = json.loads(
+    printed = json.loads(
         newsroom.retrain("--challenger", models / "sound", "--share=0.2", "--json").stdout
     )
+    assert list(printed) == ["rounds"]
+    [verdict] = printed["rounds"]
     assert (verdict["outcome"], verdict["checks"][0]["difference"]["low"] > 0) == (
         "candidate",
         True,
@@ -163,7 +165,7 @@ async def test_the_library_call_stops_resumes_and_promotes_in_silence(newsroom, 
     with ThreadPoolExecutor() as pool, pytest.raises(Stopped):
         pool.submit(retrain, archive, progress=stop_in_the_gate, stop=stop, **options).result()
     # An event loop is running here, as it is in a notebook.
-    result = retrain(archive, progress=lambda each: notes.append(each.message), **options)
+    [result] = retrain(archive, progress=lambda each: notes.append(each.message), **options).rounds
     assert f"resuming retrain {result.verdict.id}" in notes
     assert result.outcome == "promoted"
     assert newsroom.store.pointers().current == result.verdict.challenger
@@ -188,14 +190,14 @@ def test_each_brand_gets_its_own_round_and_one_that_fails_holds_back_no_other(ne
     }
     options |= {"overrides": ["max_steps=250", "learning_rate=0.005"]}
 
-    planned = retrain(archives[1:], dry_run=True, **options)
+    planned, shared = retrain(archives[1:], dry_run=True, **options).rounds
     assert (planned.brand, planned.plan.training, planned.plan.counts["test"]) == (
         "Post",
         "full",
         60,
     )
     assert planned.plan.training_seconds > 0
-    assert planned.rounds[1].reasons == ["50 new articles (Small has 50), and --min-new is 100"]
+    assert shared.reasons == ["50 new articles (Small has 50), and --min-new is 100"]
     assert (len(store.ids()), last_run(store)) == (2, None)
 
     with pytest.raises(
@@ -206,7 +208,8 @@ def test_each_brand_gets_its_own_round_and_one_that_fails_holds_back_no_other(ne
     assert (store.current(), store.for_brand("post").current()[:5]) == (default, "post-")
 
     earlier = write_archive(folder / "back.jsonl", range(200, 320), brand="Post")
-    again, more = (retrain([archives[1], *e], dry_run=True, **options) for e in ([], [earlier]))
+    [again] = retrain(archives[1], dry_run=True, **options).rounds
+    [more] = retrain([archives[1], earlier], dry_run=True, **options).rounds
     assert (again.outcome, more.plan.counts["new"]) == ("too little data", 120 + 60)
 
 

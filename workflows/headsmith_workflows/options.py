@@ -78,8 +78,8 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class RetrainResult:
-    """How a retrain ended. With several `rounds`, the other fields are the most successful one's.
+class RoundResult:
+    """How the round for one brand, or for the default model, ended.
 
     A "candidate" passed and serves a share of the articles. An "overtaken" model passed, but the
     model that it was compared with was no longer the current one.
@@ -91,7 +91,13 @@ class RetrainResult:
     verdict_path: str | None = None  # Where the model store keeps the verdict, as JSON.
     brand: str = ""  # Empty for the default model.
     plan: Plan | None = None  # Only in a dry run.
-    rounds: list["RetrainResult"] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True)
+class RetrainResult:
+    """How a retrain ended."""
+
+    rounds: list[RoundResult]
 
 
 def store_or_default(given: str | Path | None) -> str:

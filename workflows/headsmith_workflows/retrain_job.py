@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,12 +23,10 @@ from headsmith_trainer.child_process import Caller
 from headsmith_trainer.corpus.mix import Mix
 from headsmith_trainer.corpus.sources import Sources
 from headsmith_workflows.dry_run import plan_of
-from headsmith_workflows.options import RetrainOptions, RetrainResult, store_or_default
+from headsmith_workflows.options import RetrainOptions, RetrainResult, RoundResult, store_or_default
 from headsmith_workflows.round import RoundJob
 from headsmith_workflows.round_data import Gathered, TooLittleData, gather
 from headsmith_workflows.stages import checked_settings
-
-_BY_IMPORTANCE = ("promoted", "candidate", "overtaken", "refused", "dry run", "too little data")
 
 
 class RetrainJob:
@@ -56,10 +53,9 @@ class RetrainJob:
                 raise self._failure(results)
             if not (self._options.only or self._challenger):  # Else others' rounds may resume.
                 shutil.rmtree(folder, ignore_errors=True)
-        first = min(results, key=lambda each: _BY_IMPORTANCE.index(each.outcome))
-        return replace(first, rounds=results)
+        return RetrainResult(results)
 
-    def _finish_pending(self, folder: Path) -> list[RetrainResult]:
+    def _finish_pending(self, folder: Path) -> list[RoundResult]:
         verdicts = VerdictLog(self._store).verdicts(self._caller.note)
         latest = {brand_key(each.brand): each for each in verdicts}
         results = []
@@ -71,7 +67,7 @@ class RetrainJob:
                     results.append(job.apply(verdict))
         return results
 
-    def _run_rounds(self, folder: Path, done: set[str]) -> list[RetrainResult]:
+    def _run_rounds(self, folder: Path, done: set[str]) -> list[RoundResult]:
         data = gather(self._archive, self._options, self._new_mix, self._caller)
         own, shared = self._divided(data)
         rounds = [(each.brand, [each]) for each in own] + [("", shared)] * bool(shared or not own)
@@ -103,7 +99,7 @@ class RetrainJob:
         pointers = self._store.all_pointers(damaged={})[1:]
         return {brand_key(each.brand) for each in pointers if each.current or each.candidate}
 
-    def _round(self, job: RoundJob, mix: Mix, parts: list[Mix], data: Gathered) -> RetrainResult:
+    def _round(self, job: RoundJob, mix: Mix, parts: list[Mix], data: Gathered) -> RoundResult:
         brand = job.store.brand
         if this := job.unfinished():
             self._caller.note(f"resuming retrain {this.id}")
@@ -117,13 +113,13 @@ class RetrainJob:
         try:
             this = job.start(mix, data.feedback, served)
         except TooLittleData as cause:
-            return RetrainResult("too little data", [str(cause)], brand=brand)
+            return RoundResult("too little data", [str(cause)], brand=brand)
         if self._options.dry_run:
-            return RetrainResult("dry run", [], brand=brand, plan=plan_of(job, this))
+            return RoundResult("dry run", [], brand=brand, plan=plan_of(job, this))
         self._caller.note(f"{brand or 'the default model'}: {this.counts['new']:,} new articles")
         return job.finish(this)
 
-    def _waiting(self, job: RoundJob, mix: Mix, parts: list[Mix]) -> RetrainResult | None:
+    def _waiting(self, job: RoundJob, mix: Mix, parts: list[Mix]) -> RoundResult | None:
         """The result of a round that must wait for more articles."""
         log, least = VerdictLog(job.store), self._options.min_new
         past = [each for each in log.verdicts() if self._used_up(each, job.store)]
@@ -149,7 +145,7 @@ class RetrainJob:
             reason = f"{count:,} new articles{detail}, and --min-new is {least:,}"
         if count >= least:
             return None
-        return RetrainResult("too little data", [reason], None, path, job.store.brand)
+        return RoundResult("too little data", [reason], None, path, job.store.brand)
 
     def _used_up(self, earlier: Verdict, store: ModelStore) -> bool:
         """Whether an earlier round's data no longer counts as new to the brand's current model.
@@ -202,7 +198,7 @@ class RetrainJob:
         except Exception as error:
             self._faults[brand] = error
 
-    def _failure(self, results: list[RetrainResult]) -> Exception:
+    def _failure(self, results: list[RoundResult]) -> Exception:
         first = next(iter(self._faults.values()))
         if not results and len(self._faults) == 1:
             return first

@@ -32,7 +32,7 @@ from headsmith_trainer.corpus.mix import Mix
 from headsmith_trainer.data.preferences import Preferences
 from headsmith_workflows import round_data
 from headsmith_workflows.gate_predictions import contest_of
-from headsmith_workflows.options import RetrainOptions, RetrainResult
+from headsmith_workflows.options import RetrainOptions, RoundResult
 from headsmith_workflows.stages import MIN_PAIRS, STAGES, stage_words
 
 _ROUND = "round.json"
@@ -81,7 +81,7 @@ class RoundJob:
         write_atomically(self.folder / _ROUND, this.model_dump_json(indent=2))
         return this
 
-    def finish(self, this: Round) -> RetrainResult:
+    def finish(self, this: Round) -> RoundResult:
         current = self.store.fetch(this.current, self.folder)
         if given := self.options.challenger:
             challenger = self.store.add(locate_model(str(given)))
@@ -92,14 +92,14 @@ class RoundJob:
         VerdictLog(self.store).write(verdict, read_versioned(self.folder / "new.json", Seen))
         return self.apply(verdict)
 
-    def apply(self, verdict: Verdict) -> RetrainResult:
+    def apply(self, verdict: Verdict) -> RoundResult:
         log = VerdictLog(self.store)
         outcome = verdict.outcome(promoted=log.promote(verdict))
         shutil.rmtree(self.folder, ignore_errors=True)  # It holds the text of articles.
         if not verdict.passed and self.store.pointers().candidate == verdict.challenger:
             advice = "`models rollback` withdraws it"
             self.caller.note(f"{verdict.challenger} is still the candidate: {advice}")
-        return RetrainResult(outcome, verdict.reasons, verdict, log.path_of(verdict), verdict.brand)
+        return RoundResult(outcome, verdict.reasons, verdict, log.path_of(verdict), verdict.brand)
 
     def _train(self, this: Round, model: Path) -> ModelFolder:
         """Train on the headlines, and then on preferences. Each stage has a process of its own."""

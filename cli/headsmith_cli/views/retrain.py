@@ -5,14 +5,14 @@ from dataclasses import asdict
 from typing import Any
 
 from headsmith_cli.terminal import print_json, printable, report
-from headsmith_workflows.options import Plan, RetrainResult
+from headsmith_workflows.options import Plan, RetrainResult, RoundResult
 
 _TRAINING = {"adapter": "Training an adapter", "full": "Fine-tuning all the weights"}
 
 
 def show_retrain(result: RetrainResult, as_json: bool) -> None:
     if as_json:
-        print_json(_fields(result) | {"rounds": list(map(_fields, result.rounds))})
+        print_json({"rounds": list(map(_fields, result.rounds))})
     for at, each in enumerate(result.rounds):
         if not as_json:
             print(end="\n" * bool(at))
@@ -21,7 +21,7 @@ def show_retrain(result: RetrainResult, as_json: bool) -> None:
             report(f"wrote {each.verdict_path}")
 
 
-def _fields(result: RetrainResult) -> dict[str, Any]:
+def _fields(result: RoundResult) -> dict[str, Any]:
     fields = {
         name: getattr(result, name) for name in ("outcome", "brand", "reasons", "verdict_path")
     }
@@ -29,7 +29,7 @@ def _fields(result: RetrainResult) -> dict[str, Any]:
     return fields | verdict | (asdict(result.plan) if result.plan else {})
 
 
-def _show_round(result: RetrainResult) -> None:
+def _show_round(result: RoundResult) -> None:
     from headsmith_cli.views.document import show
     from headsmith_evaluator.retraining.document import verdict_document
 
