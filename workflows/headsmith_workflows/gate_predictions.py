@@ -72,7 +72,7 @@ class Contest:
     async def _predict(self, writer: Writer, article: Article) -> Prediction | HeadsmithError:
         request = pb.GenerateRequest(article=article_message(article))
         pairs = self._pairs_for(article)[:_MOST_PAIRS]
-        headlines = list({article.title, *(each for pair in pairs for each in pair)})
+        headlines = list({each for pair in pairs for each in pair})
         try:
             (response, _), scores = await asyncio.gather(
                 self._pipeline.generate(request, writer), self._scores(writer, request, headlines)
@@ -95,13 +95,14 @@ class Contest:
             title=article.title,
             suggestions=suggestions,
             picks_predicted=100 * fmean(right) if right else None,
-            published_log_probability=scores.get(article.title),
         )
 
     async def _scores(
         self, writer: Writer, request: pb.GenerateRequest, headlines: list[str]
     ) -> dict[str, float]:
         """The log-probability a word of those that the model can write, whatever its tokens are."""
+        if not headlines:
+            return {}
         index, _ = await asyncio.to_thread(prepare, request, self._pipeline.house, writer.languages)
         brand = request.article.brand
         found = await asyncio.gather(*(writer.score(index, brand, e, math.inf) for e in headlines))

@@ -126,7 +126,8 @@ class RoundJob:
             old, new = asyncio.run(self._predict(models, articles, stop))
         if stop.is_set():
             raise Stopped
-        suggested = set(json.loads((self.folder / round_data.SUGGESTED).read_bytes()))
+        ids = set(json.loads((self.folder / round_data.SUGGESTED).read_bytes()))
+        suggested = {key_of(each) for each in articles if each.id in ids}
         checks = gate(old, new, articles, suggested, self.options.margins, this.serves)
         decision = decide(checks)
         if challenger == this.current:

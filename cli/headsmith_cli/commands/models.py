@@ -11,6 +11,7 @@ from headsmith_cli.views.models import show_pointers
 from headsmith_evaluator.reports.phrases import size_text
 from headsmith_shared.errors import invalid_setting, needing_extra
 from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.storage.home import home
 from headsmith_workflows.options import store_or_default
 
@@ -51,7 +52,7 @@ def add(
         load_model(model)  # Refuses a model that no server could load.
         version = opened.add(locate_model(model), name)
     if and_promote:
-        opened.promote(version.id, lambda now: now.promoted(version.id), "")
+        _promote(opened, version.id, None, "")
     print(version.model_dump_json() if as_json else version.id)
 
 
@@ -76,7 +77,7 @@ def promote(
     store: Store = None,
     as_json: AsJson = False,
 ) -> None:
-    """Have the generators serve a version. It skips the gate of `retrain`.
+    """Have the generators serve a version. If the gate refused it, the history says so.
 
     Example: headsmith models promote desk --share 0.2
     """
@@ -84,12 +85,7 @@ def promote(
     opened.require_whole(found := opened.resolve(version))
     if share is not None and found == opened.current():
         raise invalid_setting(f"a trial of {found} needs another version to be current")
-    pointers = opened.promote(
-        found,
-        lambda now: now.promoted(found) if share is None else now.on_trial(found, share),
-        reason,
-    )
-    show_pointers(pointers, as_json)
+    show_pointers(_promote(opened, found, share, reason), as_json)
 
 
 def rollback(
@@ -152,6 +148,21 @@ def prune(
         opened.delete_unfinished()
     if not unneeded:
         print("Nothing to remove.")
+
+
+def _promote(store: "ModelStore", version: str, share: float | None, reason: str) -> Pointers:
+    from headsmith_evaluator.retraining.refusals import refusal_of
+
+    refusal = refusal_of(store, version)
+    pointers = store.promote(
+        version,
+        lambda now: now.promoted(version) if share is None else now.on_trial(version, share),
+        reason,
+        refusal,
+    )
+    if refusal:
+        report(f"{version} is served against the gate's verdict: {refusal}")
+    return pointers
 
 
 def _open(store: str | None, brand: str = "") -> "ModelStore":

@@ -53,7 +53,7 @@ class GateFlags:
         float, Option(min=0, max=100, help="Points of ROUGE-L that it may lose.")
     ] = RetrainOptions.rouge_margin
     warning_margin: Annotated[
-        float, Option(min=0, max=100, help="Points by which its share with warnings may rise.")
+        float, Option(min=0, max=100, help="The rise in warnings, in points, to be ruled out.")
     ] = RetrainOptions.warning_margin
     style: Annotated[Path | None, Option(metavar="FILE", help="The house style, as served.")] = None
     verifier: Annotated[

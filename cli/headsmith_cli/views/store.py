@@ -15,8 +15,7 @@ def show_store(store: ModelStore, as_json: bool) -> None:
     """A brand's store shows only that brand's pointers and history."""
     versions = summaries_of(store)
     now, *of_brands = [store.pointers()] if store.brand else store.all_pointers()
-    histories = (store.for_brand(each.brand).history() for each in (now, *of_brands))
-    history = sorted((each for its in histories for each in its), key=lambda each: each.time)
+    history = store.history() if store.brand else store.all_history()
     if as_json:
         content = now.model_dump(include=_POINTERS)
         content["brands"] = {each.brand: each.model_dump(include=_POINTERS) for each in of_brands}
@@ -40,12 +39,11 @@ def show_store(store: ModelStore, as_json: bool) -> None:
     if history:
         print("\nHistory")
     for entry in history:
-        whose = f" for {entry.brand}" if entry.brand else ""
-        reason = f": {entry.reason}" if entry.reason else ""
-        print(printable(f"  {entry.time:%Y-%m-%d %H:%M}  {entry.change}{whose}{reason}"))
+        print(printable(f"  {entry.time:%Y-%m-%d %H:%M}  {entry.account}"))
 
 
 def version_fields(summary: VersionSummary) -> dict[str, Any]:
     verdicts = [each.model_dump(mode="json") for each in summary.verdicts]
-    own = {"bytes": summary.size, "role": summary.role, "verdicts": verdicts}
+    own: dict[str, Any] = {"bytes": summary.size, "role": summary.role, "verdicts": verdicts}
+    own["overrulings"] = [each.model_dump(mode="json") for each in summary.overrulings]
     return summary.version.model_dump(mode="json") | own

@@ -25,6 +25,8 @@ def show_version(store: ModelStore, version_id: str, as_json: bool) -> None:
     for name, value in facts.items():
         if value is not None:
             print(printable(f"  {name.replace('_', ' ').capitalize():<19} {_text(value)}"))
+    for entry in summary.overrulings:
+        print(printable(f"\nBy hand, at {entry.time:%Y-%m-%d %H:%M} UTC: {entry.account}"))
     for verdict in summary.verdicts:
         _show_verdict(verdict)
 

@@ -21,7 +21,7 @@ class EvaluatorOptions:
 
 @dataclass(frozen=True)
 class Margins:
-    """How many points worse than the current model a retrained one may be, and still pass."""
+    """The losses, in points, that the gate must rule out before a retrained model passes."""
 
     rouge_margin: float = 2
     warning_margin: float = 5

@@ -17,10 +17,28 @@ class Pointers(BaseModel):
     brand: str = ""  # Whose pointers they are. With no current version, a brand has the default.
     change: str = ""  # In words.
     reason: str = ""
+    refusal: str = ""  # Why the gate had refused the version that this change put in service.
     current: str | None = None
     candidate: str | None = None
     share: float = Field(default=0, ge=0, lt=1)  # Of the articles, for the candidate.
     earlier: tuple[str, ...] = ()  # What was current before, oldest first.
+
+    @property
+    def account(self) -> str:
+        """The change in words, with its reason and any refusal that it overruled."""
+        text = self.change
+        if self.brand:
+            text += f" for {self.brand}"
+        if self.reason:
+            text += f": {self.reason}"
+        if self.refusal:
+            text += f". Against the gate's verdict: {self.refusal}"
+        return text
+
+    @property
+    def newest(self) -> str | None:
+        """The version that a promotion or the start of a trial put in service."""
+        return self.candidate or self.current
 
     def promoted(self, version: str) -> Self:
         """Make `version` current. That ends any trial, whose results were against the old one."""

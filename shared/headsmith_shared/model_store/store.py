@@ -231,6 +231,14 @@ class ModelStore:
         entries = self._entries(self._history)
         return list(_undamaged(lambda name: self.read(name, Pointers), entries))
 
+    def all_history(self) -> list[Pointers]:
+        """That of the default model and of every brand, oldest first."""
+        entries = self._entries(_HISTORY)
+        for folder in self.names_in(_BRANDS):
+            entries += self._entries(f"{_BRANDS}/{folder}")
+        history = _undamaged(lambda name: self.read(name, Pointers), entries)
+        return sorted(history, key=lambda each: each.time)
+
     def change(self, how: Callable[[Pointers], Pointers], reason: str = "") -> Pointers:
         """`how` is given the latest pointers, which no other writer can change meanwhile."""
         with self._reporting_io_errors(), self._storage.locked():
@@ -242,15 +250,19 @@ class ModelStore:
         return new
 
     def promote(
-        self, version_id: str, how: Callable[[Pointers], Pointers], reason: str
+        self, version_id: str, how: Callable[[Pointers], Pointers], reason: str, refusal: str = ""
     ) -> Pointers:
-        """As `change`, but refused if the version has been removed."""
+        """As `change`, but refused if the version has been removed.
+
+        `refusal` is the gate's, if this overrules one.
+        """
 
         def checked(now: Pointers) -> Pointers:
             if (new := how(now)) is not now:
                 self.version(self.version(version_id).base or version_id)
                 if self.brand and not self.for_brand("").pointers().current:
                     raise invalid_setting("promote a default model before one for a brand")
+                new.refusal = refusal
             return new
 
         return self.change(checked, reason)

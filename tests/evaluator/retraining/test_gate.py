@@ -1,6 +1,8 @@
 import random
 from dataclasses import replace
 
+import pytest
+
 from headsmith_evaluator.options import Margins
 from headsmith_evaluator.retraining.gate import decide, gate
 from headsmith_evaluator.scoring.articles import key_of
@@ -24,12 +26,13 @@ def system(write=lambda article: article.title[:-1], warn=lambda _: False, count
 
 
 def failed(challenger, current=None, articles=ARTICLES, suggested=()):
-    checks = gate(current or system(), challenger, articles, suggested, Margins())
+    keys = {key_of(each) for each in articles if each.id in suggested}
+    checks = gate(current or system(), challenger, articles, keys, Margins())
     return {(each.measure, each.brand) for each in checks if each.passed is False}
 
 
-def decision(challenger, current=None, articles=ARTICLES):
-    return decide(gate(current or system(), challenger, articles, (), Margins()))
+def decision(challenger, current=None, articles=ARTICLES, **margins):
+    return decide(gate(current or system(), challenger, articles, (), Margins(**margins)))
 
 
 def changed(change, **options):
@@ -51,7 +54,7 @@ def test_only_a_model_that_gains_something_is_better():
         )
         for every in (2, 4)
     )
-    assert decision(knowing, guessing).finding == "better"
+    assert decision(knowing, guessing).finding == "too few to tell"
     assert decision(guessing, knowing).reasons[0].startswith("Picks predicted, %: -25.0")
 
 
@@ -64,6 +67,76 @@ def test_a_gain_in_rouge_does_not_buy_more_unsupported_headlines():
     )
     assert decision(false, true).finding == "worse"
     assert decision(false, true).reasons[0].startswith("Unsupported suggestions, %: +10.0")
+
+
+def test_a_likelier_published_headline_is_not_better():
+    def scoring(log_probability):
+        made = system()
+        for key, each in made.predictions.items():
+            saved = each.model_dump() | {"published_log_probability": log_probability}
+            made.predictions[key] = Prediction(**saved)
+        return made
+
+    assert decision(scoring(-2.0), scoring(-3.0)).finding == "too few to tell"
+
+
+def test_a_model_that_learns_the_brands_capitals_is_better():
+    shouting = system(lambda each: each.title[:-1].upper())
+    assert decision(system(), shouting).finding == "better"
+    assert decision(shouting, system()).finding == "worse"
+
+
+def untrue(numbers, kind, **options):
+    """A system with faults in these articles: in all their suggestions, or all but the first."""
+    made = system(**options)
+    for number, each in enumerate(made.predictions.values()):
+        sound = each.suggestions[0]
+        faulty = sound.model_copy()
+        if kind == "unsupported":
+            sound.unsupported, faulty.unsupported = False, True
+        else:
+            faulty.warnings = ["Not in the article"]
+        if number in numbers:
+            each.suggestions = [sound if kind == "later warnings" else faulty, *[faulty] * 3]
+    return made
+
+
+KINDS = ("unsupported", "warnings", "later warnings")
+
+
+def perfect(article):
+    return article.title
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("margin", [5, 100])
+def test_any_significant_rise_in_untrue_suggestions_is_worse(kind, margin):
+    current = untrue(range(10, 54), kind)  # 11%, and then 13%.
+    challenger = untrue(range(10, 62), kind, write=perfect)
+    assert decision(challenger, current, warning_margin=margin).finding == "worse"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("margin", [5, 100])
+def test_a_rise_of_a_few_points_does_not_pass_for_being_uncertain(kind, margin):
+    articles, current = ARTICLES[10:180], untrue(range(10, 29), kind)  # 11.2%
+    rising = untrue(range(20, 45), kind, write=perfect)  # 14.7%
+    found = decision(rising, current, articles, warning_margin=margin)
+    assert (found.finding, found.articles_needed > 170) == ("too few to tell", True)
+    level = untrue(range(14, 33), kind, write=perfect)
+    assert decision(level, current, articles, warning_margin=margin).finding == "better"
+
+
+def test_one_brands_rise_in_untrue_suggestions_is_not_hidden_by_anothers_fall():
+    articles = [replace(each, brand="AB"[int(each.id) % 2]) for each in ARTICLES]
+
+    def on(made):
+        written = made.predictions.values()
+        return System("any", predictions=dict(zip(map(key_of, articles), written, strict=True)))
+
+    current = on(untrue(range(0, 80, 2), "unsupported"))
+    challenger = on(untrue(range(1, 17, 2), "unsupported", write=perfect))
+    assert failed(challenger, current, articles) == {("unsupported", "B")}
 
 
 def test_the_articles_that_it_asks_for_do_settle_it():
@@ -95,6 +168,8 @@ def test_each_way_of_being_worse_is_refused():
     assert failed(system(warn=lambda each: each.id.endswith("7"))) == {
         ("flagged", None),
         ("flagged", "Large"),
+        ("warned", None),
+        ("warned", "Large"),
     }
     assert {name for name, _ in failed(system(count=3))} == {"suggestions"}
 

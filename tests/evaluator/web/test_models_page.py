@@ -5,6 +5,7 @@ import lxml.html
 
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.retraining.gate import Check
+from headsmith_evaluator.retraining.refusals import refusal_of
 from headsmith_evaluator.retraining.runs import RunEnding, record_run
 from headsmith_evaluator.retraining.verdicts import Example, Verdict, VerdictLog
 from headsmith_evaluator.service import EvaluatorService
@@ -47,6 +48,8 @@ def store_with_a_refusal(folder):
         examples=[Example(published=MARKUP, current=["Bridge to close"], challenger=[])],
     )
     VerdictLog(store).write(verdict, Seen())
+    its = store.for_brand(MARKUP)
+    its.promote("post@2", lambda now: now.promoted("post@2"), "", refusal_of(its, "post@2"))
     record_run(store, RunEnding(error=f"{MARKUP} failed"))
     return store
 
@@ -76,3 +79,5 @@ async def test_the_pages_and_metrics_show_versions_verdicts_and_a_failed_retrain
     assert "validation loss 2.00, from 2.50" in listed
     assert "About 580 new ones in all would settle it" in shown
     assert "Bridge to close" in shown
+    assert "Promoted by hand, though refused" in listed
+    assert f"Against the gate's verdict: retrain 1 refused it for {MARKUP}" in shown

@@ -25,12 +25,22 @@ _MIN_BRAND_ARTICLES = 5
 _SEVERE_LOSS = 3  # A loss of this many margins fails, even if its interval includes zero.
 _SUGGESTIONS_MARGIN = 0.5
 _PICKS_MARGIN = 5
-_AGAINST_PUBLISHED = ("rougeL", "best_rougeL", "likelihood")
-_LABELS = {
+# Points. A round has too few articles to prove a rise of three or four in untrue suggestions, so a
+# rise of more than this is refused even if it may be chance.
+_MOST_UNTRUE_RISE = 1
+# Only a gain in what editors are offered makes a model better. Nearly all training makes the
+# published headline likelier. And the passed-over headline of a pair is the current model's own, so
+# any model that merely differs from it predicts more picks.
+_AIMS = ("rougeL", "as_written")
+_AGAINST_PUBLISHED = ("rougeL", "as_written", "best_rougeL")
+_OWN_MEASURES = {
+    "as_written": "ROUGE-L as written, first",
     "unsupported": "Unsupported suggestions, %",
+    "warned": "Suggestions with a warning, %",
     "picks": "Picks predicted, %",
-    "likelihood": "Published headline's log-probability, per 10 words",
 }
+# Stored verdicts may have a check of the likelihood.
+_LABELS = _OWN_MEASURES | {"likelihood": "Published headline's log-probability, per 10 words"}
 
 
 class Check(BaseModel):
@@ -83,7 +93,8 @@ class _Rule:
     must_prove: int = 0
     # If true, any significant loss fails, since small ones would add up from round to round.
     is_strict: bool = False
-    is_aim: bool = False  # Whether a significant gain makes the model a better one.
+    # If true, a single brand's significant loss fails too, and no margin excuses a high estimate.
+    is_of_truth: bool = False
 
     def check(self, pairs: Floats, brand: str | None) -> Check:
         """`pairs` is [articles, 2]: the current model's values and the challenger's."""
@@ -104,21 +115,23 @@ class _Rule:
             ratio = (best - worst) / 2 / distance if distance > 0 else None
             return None if ratio is None else max(len(pairs) + 1, math.ceil(len(pairs) * ratio**2))
 
+        is_strict = self.is_of_truth or (self.is_strict and not brand)
+        most_lost = min(self.margin, _MOST_UNTRUE_RISE) if self.is_of_truth else self.margin
         is_severe = len(pairs) >= MIN_ARTICLES and gain < -_SEVERE_LOSS * self.margin
-        is_loss = best < 0 and (gain < -self.margin or (self.is_strict and not brand))
-        if self.measure != "likelihood" and (is_severe or is_loss):
+        is_loss = best < 0 and (is_strict or gain < -self.margin)
+        if is_severe or is_loss:
             check.finding = "worse"
         elif worst > 0:
             check.finding = "better"
-        elif must_prove and (gain < -self.margin or worst < -must_prove * self.margin):
+        elif must_prove and (gain < -most_lost or worst < -must_prove * self.margin):
             check.finding = "too few to tell"
-            to_settle = -gain if gain < -self.margin else gain + must_prove * self.margin
+            to_settle = -gain if gain < -most_lost else gain + must_prove * self.margin
             check.articles_needed = needed(to_settle)
         elif best < 0:
             check.finding = "tolerated loss"
         else:
             check.finding = "no worse" if worst >= -self.margin else "no clear loss"
-            check.articles_needed = needed(gain) if self.is_aim else None
+            check.articles_needed = needed(gain) if self.measure in _AIMS else None
         check.passed = check.finding not in ("worse", "too few to tell")
         return check
 
@@ -127,45 +140,48 @@ def gate(
     current: System,
     challenger: System,
     articles: list[Article],
-    suggested_ids: Collection[str],
+    suggested_keys: Collection[str],
     margins: Margins,
     brands: Collection[str] = (),
 ) -> list[Check]:
     """Compare the challenger with the current model, overall and for each brand.
 
-    `suggested_ids` are the ids of the articles whose published headline came from a suggestion.
+    `suggested_keys` has the `key_of` each article whose published headline was a suggestion.
     Each of `brands`, which the model would serve, is named even if it has no article here.
     """
     articles = [each for each in articles if key_of(each) not in current.failures]
     refused = dict.fromkeys(challenger.failures, Prediction(suggestions=[]))
     challenger = replace(challenger, predictions=challenger.predictions | refused)
     values = np.stack([_measure(each, articles) for each in (current, challenger)], axis=-1)
-    pairs = {name: values[:, at] for at, name in enumerate((*MEASURES, *_LABELS))}  # [articles, 2]
+    names = (*MEASURES, *_OWN_MEASURES)
+    pairs = {name: values[:, at] for at, name in enumerate(names)}  # [articles, 2]
 
     # Do not score against headlines that the current model suggested, if enough others remain. It
     # would score 100 on them, which no challenger could equal.
-    is_suggested = np.array([each.id in suggested_ids for each in articles], bool)
+    is_suggested = np.array([key_of(each) in suggested_keys for each in articles], bool)
     if (~is_suggested).sum() >= MIN_ARTICLES:
         for name in _AGAINST_PUBLISHED:
             pairs[name][is_suggested] = np.nan
 
-    first = _Rule("rougeL", margins.rouge_margin, must_prove=1, is_strict=True, is_aim=True)
+    first = _Rule("rougeL", margins.rouge_margin, must_prove=1, is_strict=True)
+    as_written = _Rule("as_written", margins.rouge_margin)
     best = _Rule("best_rougeL", margins.rouge_margin, must_prove=2)
     count = _Rule("suggestions", _SUGGESTIONS_MARGIN, must_prove=1)
-    unsupported = _Rule("unsupported", margins.warning_margin, -1, must_prove=2)
-    # Without a verifier, the warnings of word matching are all that guards the facts.
-    is_verified = np.isfinite(pairs["unsupported"]).any()
-    warnings = _Rule("flagged", margins.warning_margin, -1, must_prove=0 if is_verified else 2)
-    picks = _Rule("picks", _PICKS_MARGIN, is_aim=True)
-    likelihood = _Rule("likelihood", 0, is_aim=True)
-    # These need a verifier, picks, or a model that scores headlines.
-    optional = [e for e in (unsupported, picks, likelihood) if np.isfinite(pairs[e.measure]).any()]
-    checks = [e.check(pairs[e.measure], None) for e in (first, best, warnings, count, *optional)]
+    truth = [
+        _Rule("warned", margins.warning_margin, -1, must_prove=1, is_of_truth=True),
+        # One suggestion an article gives an interval about twice as wide as all of them do.
+        _Rule("flagged", margins.warning_margin, -1, must_prove=2, is_of_truth=True),
+    ]
+    if np.isfinite(pairs["unsupported"]).any():  # A verifier answered.
+        truth.insert(0, replace(truth[0], measure="unsupported"))
+    rules = [first, as_written, best, *truth, count]
+    if np.isfinite(pairs["picks"]).any():
+        rules.append(_Rule("picks", _PICKS_MARGIN))
+    checks = [rule.check(pairs[rule.measure], None) for rule in rules]
 
     tested = positions_by_brand(each.brand for each in articles)
     for brand, rows in tested.items() if len(tested) > 1 else ():
-        rules = (first, warnings, count, *({unsupported} & set(optional)))
-        own = [rule.check(pairs[rule.measure][rows], brand) for rule in rules]
+        own = [rule.check(pairs[rule.measure][rows], brand) for rule in (first, *truth, count)]
         suggested = [articles[at] for at in rows if is_suggested[at]]
         if own[0].articles < MIN_ARTICLES and len(suggested) >= _MIN_BRAND_ARTICLES:
             own.append(_against_first_sentence(first, challenger, suggested, brand))
@@ -183,7 +199,7 @@ def decide(checks: list[Check]) -> Decision:
         most = None if None in needs else max(filter(None, needs))
         return Decision("too few to tell", list(map(str, unsettled)), most)
     overall = [each for each in checks if not each.brand]
-    aims = [each for each in overall if each.measure in ("rougeL", "picks", "likelihood")]
+    aims = [each for each in overall if each.measure in _AIMS]
     if any(each.finding == "better" for each in aims):
         return Decision("better", list(map(str, overall)))
     fewest = min(filter(None, (_in_all(each, checks) for each in aims)), default=None)
@@ -200,13 +216,28 @@ def _in_all(check: Check, checks: list[Check]) -> int | None:
 def _measure(system: System, articles: list[Article]) -> Floats:
     """[articles, MEASURES and then the gate's own], with NaN where a measure does not apply."""
     own = []
-    for each in (system.predictions[key_of(article)] for article in articles):
-        verified = [e.unsupported for e in each.suggestions if e.unsupported is not None]
-        unsupported = 100 * np.mean(verified) if verified else None
-        likelihood = each.published_log_probability
-        own.append([unsupported, each.picks_predicted, likelihood and 10 * likelihood])
+    for article in articles:
+        prediction = system.predictions[key_of(article)]
+        offered = prediction.suggestions
+        as_written = rouge_l(
+            _as_written(system.first_suggestion(article)), _as_written(article.title)
+        )
+        unsupported = [each.unsupported for each in offered if each.unsupported is not None]
+        warned = [bool(each.warnings) for each in offered if each.warnings is not None]
+        own.append(
+            [as_written, _percent(unsupported), _percent(warned), prediction.picks_predicted]
+        )
     usual = measure(system, articles).reshape(len(articles), len(MEASURES))
-    return np.hstack([usual, np.array(own, float).reshape(len(articles), len(_LABELS))])
+    return np.hstack([usual, np.array(own, float).reshape(len(articles), len(_OWN_MEASURES))])
+
+
+def _as_written(headline: str) -> list[str]:
+    """Its words with their capitals and punctuation, which an editor would have to correct."""
+    return headline.split()
+
+
+def _percent(marks: list[bool]) -> float | None:
+    return 100 * sum(marks) / len(marks) if marks else None
 
 
 def _against_first_sentence(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
+from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.model_store.version import Version
 
@@ -16,6 +17,7 @@ class VersionSummary:
     role: str | None
     size: int  # In bytes.
     verdicts: list[Verdict]  # On it as the challenger, oldest first.
+    overrulings: list[Pointers]  # The changes that put it in service though it was refused.
 
     @property
     def origin(self) -> str:
@@ -50,7 +52,17 @@ def summaries_of(store: ModelStore, ids: list[str] | None = None) -> list[Versio
     roles, verdicts = store.roles(), defaultdict(list)
     for verdict in VerdictLog(store).verdicts():
         verdicts[verdict.challenger].append(verdict)
+    overrulings = defaultdict(list)
+    for entry in store.all_history():
+        if entry.refusal:
+            overrulings[entry.newest].append(entry)
     return [
-        VersionSummary(each, roles.get(each.id), store.size_of(each.id), verdicts[each.id])
+        VersionSummary(
+            each,
+            roles.get(each.id),
+            store.size_of(each.id),
+            verdicts[each.id],
+            overrulings[each.id],
+        )
         for each in (store.versions() if ids is None else map(store.version, ids))
     ]

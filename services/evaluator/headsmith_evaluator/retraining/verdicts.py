@@ -9,12 +9,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from headsmith_evaluator.retraining.gate import Check, Finding
+from headsmith_evaluator.retraining.refusals import VERDICTS
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.seen import Seen
 from headsmith_shared.model_store.store import ModelStore
-
-_VERDICTS = "retrains"
 
 
 class Round(BaseModel):
@@ -95,25 +94,25 @@ class VerdictLog:
     def verdicts(self, report: Callable[[str], None] = lambda _: None) -> list[Verdict]:
         """Oldest first. One that is damaged is reported and left out."""
         found = []
-        for name in (each for each in self.store.names_in(_VERDICTS) if each.endswith(".json")):
+        for name in (each for each in self.store.names_in(VERDICTS) if each.endswith(".json")):
             try:
-                found.append(self.store.read(f"{_VERDICTS}/{name}", Verdict))
+                found.append(self.store.read(f"{VERDICTS}/{name}", Verdict))
             except HeadsmithError as error:
                 report(f"passing over {error}")
         return found
 
     def path_of(self, verdict: Verdict) -> str:
-        return f"{self.store}/{_VERDICTS}/{verdict.id}.json"
+        return f"{self.store}/{VERDICTS}/{verdict.id}.json"
 
     def write(self, verdict: Verdict, articles: Seen) -> None:
-        self.store.write(f"{_VERDICTS}/{verdict.id}.articles", articles)
-        self.store.write(f"{_VERDICTS}/{verdict.id}.json", verdict)
+        self.store.write(f"{VERDICTS}/{verdict.id}.articles", articles)
+        self.store.write(f"{VERDICTS}/{verdict.id}.json", verdict)
 
     def articles_of(self, verdict: Verdict) -> Seen:
         """The articles that were new at the time of a round."""
         if not verdict.finding:
             return Seen(through=verdict.through)
-        return self.store.read(f"{_VERDICTS}/{verdict.id}.articles", Seen)
+        return self.store.read(f"{VERDICTS}/{verdict.id}.articles", Seen)
 
     def is_pending(self, verdict: Verdict) -> bool:
         """Whether the challenger passed, but the round died before promoting it."""
