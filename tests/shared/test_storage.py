@@ -16,18 +16,28 @@ from headsmith_shared.storage import object_lock
 from headsmith_shared.storage.filesystem import Storage
 
 
-def test_a_lock_keeps_others_out_until_it_is_released_or_expires(
+def test_a_lock_keeps_others_out_until_it_is_released(object_store, tmp_path, monkeypatch):
+    one, other = (Storage(object_store, tmp_path) for _ in range(2))
+    monkeypatch.setattr(object_lock, "PATIENCE_SECONDS", 0)
+    with one.locked(), pytest.raises(TimeoutError, match="locked by another writer"):
+        other.locked().__enter__()
+    with other.locked():
+        assert len(one.names_in(".locks")) == 1
+    assert one.names_in(".locks") == []
+
+
+def test_a_holder_that_was_paused_keeps_its_lock_unless_another_took_it(
     object_store, tmp_path, monkeypatch
 ):
     one, other = (Storage(object_store, tmp_path) for _ in range(2))
-    monkeypatch.setattr(object_lock, "PATIENCE_SECONDS", 0)
-    with one.locked():
-        with pytest.raises(TimeoutError, match="locked by another writer"), other.locked():
+    monkeypatch.setattr(object_lock, "RENEWAL_SECONDS", 3600)
+    monkeypatch.setattr(object_lock, "EXPIRY", timedelta(0))
+    with one.claimed(".lock") as require_held:
+        require_held()
+        with other.claimed(".lock"):
             pass
-        monkeypatch.setattr(object_lock, "_EXPIRY", timedelta(0))
-        with other.locked():
-            assert len(one.names_in(".locks")) == 2
-    assert one.names_in(".locks") == []
+        with pytest.raises(object_lock.LockLost):
+            require_held()
 
 
 def test_ctrl_c_during_an_upload_leaves_no_truncated_object(object_store, tmp_path, request):

@@ -62,9 +62,12 @@ class JobView:
                 facts = f"loss {loss:.3f}, {tokens / seconds:,.0f} tokens/s, {left} left"
                 self._bar.show("Training", step, steps, facts)
             case "validation":
-                headlines = metrics["headlines"]
-                sample = headlines[0]["written"][0] if headlines else metrics["sample"]
-                report(f'step {step:,}: {scores_text(metrics)}"{shorten(sample, 100)}"')
+                line = f"step {step:,}: {scores_text(metrics)}"
+                if "sample" in metrics:  # A retrain has none, since its log may be kept.
+                    headlines = metrics["headlines"]
+                    sample = headlines[0]["written"][0] if headlines else metrics["sample"]
+                    line += f'"{shorten(sample, 100)}"'
+                report(line.rstrip(":; "))
 
 
 @contextmanager

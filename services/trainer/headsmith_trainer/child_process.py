@@ -29,6 +29,7 @@ from headsmith_shared.threads import any_still_running
 Result = TypeVar("Result")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _POLL_SECONDS = 0.1
+_SAMPLES = ("prompt", "sample", "next_tokens", "headlines")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Progress:
 
 
 OnProgress = Callable[[Progress], object]
+
+
+def figures_of(metrics: dict[str, Any]) -> dict[str, Any]:
+    """An event's metrics without a validation's samples, which quote the corpus."""
+    return {name: value for name, value in metrics.items() if name not in _SAMPLES}
 
 
 class Stopped(HeadsmithError):

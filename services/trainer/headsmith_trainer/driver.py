@@ -4,12 +4,14 @@ It runs in the child process that `api.train` starts.
 """
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from joblib import cpu_count
 
 from headsmith_shared.model_store.manifest import read_manifest
+from headsmith_shared.storage.object_lock import LockLost
 from headsmith_trainer.child_process import Caller, Progress, Stopped
 from headsmith_trainer.ray_session import LOCAL, ray_session
 from headsmith_trainer.recipes.recipe import Recipe
@@ -55,6 +57,7 @@ def _train(run: Run, caller: Caller) -> None:
         metrics = MetricsLog(run.storage)
 
         def on_event(event: Event) -> None:
+            run.require_lock()
             metrics.add(event)
             caller.send(Progress(event["kind"], "", event["step"], job.steps, event))
             if tracker:
@@ -67,6 +70,8 @@ def _train(run: Run, caller: Caller) -> None:
                 train_on_ray(job, placement, on_event, stopping)
             status = "FINISHED" if run.is_done() else "KILLED"
         finally:
-            metrics.save_if_possible()
+            with suppress(LockLost):  # The metrics there are another run's now.
+                run.require_lock()
+                metrics.save_if_possible()
             if tracker:
                 tracker.send(status)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -59,6 +59,19 @@ class Storage:
         if self.folder:
             return FileLock(self.folder / ".lock")
         return object_lock(self._files, self._at(".locks"))
+
+    @contextmanager
+    def claimed(self, name: str) -> Iterator[Callable[[], None]]:
+        """Hold the lock `name` for a long job, or raise TimeoutError if a live process has it.
+
+        It yields a function that raises `LockLost` if another process has taken it since.
+        """
+        if self.folder:
+            with FileLock(self.folder / name, blocking=False):
+                yield lambda: None  # The kernel keeps it for as long as this process lives.
+        else:
+            with object_lock(self._files, self._at(name), wait_for_holder=False) as require_held:
+                yield require_held
 
     def read(self, name: str) -> bytes:
         with self._files.open_input_stream(self._at(name)) as file:

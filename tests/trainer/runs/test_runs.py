@@ -47,7 +47,8 @@ def test_the_result_has_its_recipe_scores_and_samples(pretrained):
     assert source["scores"]["loss"] < source["scores_before"]["loss"] - 0.3
     assert recipe_of(str(pretrained / "recipe.toml")).shape["n_embd"] == 16
     assert (pretrained / "loss.png").read_bytes().startswith(b"\x89PNG")
-    events = map(json.loads, (pretrained / "metrics.jsonl").read_text().splitlines())
+    in_storage = pretrained.with_suffix(".run") / "metrics.jsonl"
+    events = map(json.loads, in_storage.read_text().splitlines())
     checks = [each for each in events if each["kind"] == "validation"]
     assert [(each["step"], len(each["next_tokens"])) for each in checks] == [
         (0, 50),

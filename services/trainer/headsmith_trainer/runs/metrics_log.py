@@ -3,12 +3,14 @@
 import io
 import json
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from headsmith_shared.storage.filesystem import Storage
+from headsmith_trainer.child_process import figures_of
 from headsmith_trainer.runs.run import METRICS, PLOT
 from headsmith_trainer.training.loop import Event
 
@@ -50,8 +52,11 @@ class MetricsLog:
         return [each for each in self.events if each["kind"] == kind]
 
     def save_metrics(self) -> None:
-        lines = (json.dumps(each, ensure_ascii=False) + "\n" for each in self.events)
-        self._storage.write(METRICS, "".join(lines))
+        self._storage.write(METRICS, _as_lines(self.events))
+
+    def without_samples(self) -> str:
+        """The file as a model folder has it, since that may be shared."""
+        return _as_lines(map(figures_of, self.events))
 
     def plot(self) -> bytes:
         figure = Figure(figsize=(8, 4.2), layout="constrained")
@@ -71,3 +76,7 @@ class MetricsLog:
         """Return [events, 2]: the step and the loss of each event of this kind that has one."""
         losses = [(each["step"], each["loss"]) for each in self.of_kind(kind) if "loss" in each]
         return np.reshape(losses, (-1, 2))
+
+
+def _as_lines(events: Iterable[Event]) -> str:
+    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in events)

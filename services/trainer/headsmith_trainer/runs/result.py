@@ -43,6 +43,7 @@ def write_result(run: Run, metrics: MetricsLog) -> None:
         "scores": best.validation,
         "scores_before": {name: first[name] for name in best.validation if name in first},
     }
+    run.require_lock()
     metrics.save_metrics()
     with atomic_folder(run.out, run.require_replaceable) as (folder, _):
         for name in (*DESCRIPTION, WEIGHTS, ADAPTER_WEIGHTS):
@@ -51,7 +52,7 @@ def write_result(run: Run, metrics: MetricsLog) -> None:
         write_json(folder / MANIFEST, manifest)
         (folder / SEEN).write_text(_seen(run).model_dump_json(), "utf-8")
         (folder / RECIPE).write_text(tomli_w.dumps(public_recipe(run.recipe)), "utf-8")
-        (folder / METRICS).write_bytes(run.storage.read(METRICS))
+        (folder / METRICS).write_text(metrics.without_samples(), "utf-8")
         (folder / PLOT).write_bytes(metrics.plot())
         for path in run.out.glob("*"):  # Keep the user's own files, such as a README.
             is_of_old_model = path.name.startswith(("model", "tokenizer", "adapter_", CONFIG))

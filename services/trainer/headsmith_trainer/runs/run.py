@@ -1,14 +1,13 @@
 """Opens a run: locks its storage, decides whether it resumes, and checks its output folder."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from headsmith_shared.errors import HeadsmithError, invalid_setting, shorten
@@ -25,7 +24,7 @@ from headsmith_trainer.training.checkpoints import CHECKPOINTS, ENCODED, Checkpo
 from headsmith_trainer.training.schedule import steps_for
 
 METRICS, PLOT, MLFLOW_RUN = "metrics.jsonl", "loss.png", "mlflow-run"
-_RECORD = "run.json"
+_RECORD, _LOCK = "run.json", ".lock"
 
 
 class RunRecord(BaseModel):
@@ -50,6 +49,7 @@ class Run:
     out: Path
     record: RunRecord
     overwrite: bool
+    require_lock: Callable[[], None]  # Raises an error if another run has taken the storage.
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -66,6 +66,7 @@ class Run:
 
     def clear(self) -> None:
         """Free a finished run's space, but for a checkpoint whose optimizer another may resume."""
+        self.require_lock()
         self.storage.delete(ENCODED)
         if self.recipe.keep_checkpoints:
             return
@@ -85,6 +86,7 @@ class Run:
             self.storage.delete(name)
 
     def save_record(self) -> None:
+        self.require_lock()
         self.storage.write(_RECORD, self.record.model_dump_json(indent=2))
 
     def require_replaceable(self, out: Path) -> None:
@@ -131,10 +133,10 @@ def open_run(recipe: Recipe, *, overwrite: bool = False) -> Iterator[Run]:
         if base and folder and base.path.resolve().is_relative_to(folder):
             advice = "Choose another out or storage"
             raise invalid_setting(f"the model lies within this run's storage. {advice}")
-        with _locked(storage):
+        with _locked(storage) as require_lock:
             earlier = _earlier(storage, recipe, identity, overwrite)
             record = earlier or RunRecord(id=secrets.token_hex(8), identity=identity)
-            run = Run(recipe, corpus, storage, out, record, overwrite)
+            run = Run(recipe, corpus, storage, out, record, overwrite, require_lock)
             run.require_replaceable(out)
             delete_staged(out)
             yield run
@@ -172,25 +174,26 @@ def _earlier(
 
 
 @contextmanager
-def _locked(storage: Storage) -> Iterator[None]:
-    if not (folder := storage.folder):
-        yield
-        return
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock", blocking=False).acquire()
-    except Timeout:
-        raise invalid_setting(f"storage={storage} is in use by a run that is still going") from None
-    except OSError as error:
-        raise invalid_setting(f"storage={storage} cannot be written: {error.strerror}") from None
-    try:
-        with lock:
-            yield
-    finally:
-        if not storage.exists(_RECORD):  # A run that was refused leaves nothing behind.
-            with suppress(OSError):
-                (folder / ".lock").unlink(missing_ok=True)
-                folder.rmdir()
+def _locked(storage: Storage) -> Iterator[Callable[[], None]]:
+    with ExitStack() as held:
+        try:
+            if storage.folder:
+                storage.folder.mkdir(parents=True, exist_ok=True)
+            require_held = held.enter_context(storage.claimed(_LOCK))
+        except TimeoutError:
+            cause = "is in use by a run that is still going"
+            raise invalid_setting(f"storage={storage} {cause}") from None
+        except OSError as error:
+            cause = f"cannot be written: {shorten(error.strerror or error)}"
+            raise invalid_setting(f"storage={storage} {cause}") from None
+        try:
+            yield require_held
+        finally:
+            held.close()
+            if storage.folder and not storage.exists(_RECORD):
+                with suppress(OSError):  # A run that was refused leaves nothing behind.
+                    (storage.folder / _LOCK).unlink(missing_ok=True)
+                    storage.folder.rmdir()
 
 
 def run_id(storage: Storage) -> str | None:
