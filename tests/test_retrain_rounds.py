@@ -8,11 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from headsmith_evaluator.retraining.verdicts import Verdict
+from headsmith_evaluator.retraining.gate import Check
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.seen import SEEN, Seen, article_key, read_seen
 from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.storage import object_lock
 from headsmith_trainer.corpus.sources import existing_sources
 from headsmith_workflows.options import RetrainOptions
 from headsmith_workflows.retrain_job import RetrainJob
@@ -27,11 +28,14 @@ class Newsroom:
     def __init__(self, folder, model):
         self.folder, self.model, self.numbers = folder, model, count()
         self.store, self.refused, self.failing = ModelStore(str(folder / "store")), set(), set()
+        self.location = str(self.store)
         self.promote(self.new_model(Seen()))
 
     def new_model(self, seen):
         copy = shutil.copytree(self.model, self.folder / f"model-{(number := next(self.numbers))}")
         (copy / SEEN).write_text(Seen(keys={*seen.keys, str(number)}).model_dump_json())
+        with (copy / "config.json").open("a") as config:
+            config.write(" " * number)  # So that it is another version.
         return locate_model(str(copy))
 
     def promote(self, model):
@@ -47,7 +51,7 @@ class Newsroom:
                 print(json.dumps(story), file=file)
 
     def retrain(self, **options):
-        options |= {"store": str(self.store), "work": self.folder / "work", "min_new": 100}
+        options |= {"store": self.location, "work": self.folder / "work", "min_new": 100}
         quiet = SimpleNamespace(note=lambda _: None, status=lambda *_: None)
         archive = existing_sources(str(self.folder / "archive.jsonl"))
         self.rounds = RetrainJob(archive, RetrainOptions(**options), quiet).run().rounds
@@ -63,11 +67,10 @@ def newsroom(tmp_path, tiny_models, monkeypatch):
         keys = {article_key(each.text) for each in articles_of(job.folder, "train")}
         return room.new_model(read_seen(current) | Seen(keys=keys))
 
-    def gate(job, this, _current, challenger):
+    def gate(_job, this, _current, _challenger):
         passed = this.brand not in room.refused
-        found = {"passed": passed, "finding": "better" if passed else "worse", "share": None}
-        found |= {"last_change": job.store.pointers().time, "challenger": challenger}
-        return Verdict(**this.model_dump(), **found, reasons=[], checks=[], examples=[])
+        found = {"passed": passed, "finding": "better" if passed else "worse"}
+        return [Check(measure="rougeL", brand=None, articles=25, margin=2, **found)], []
 
     monkeypatch.setattr(RoundJob, "_train", train)
     monkeypatch.setattr(RoundJob, "_run_gate", gate)
@@ -113,3 +116,20 @@ def test_prune_keeps_the_version_that_a_rollback_would_really_take(newsroom):
     (newsroom.folder / "store/versions" / damaged / SEEN).write_text("{}")
     assert newsroom.store.unneeded(keep=0) == []
     assert newsroom.store.roll_back("", print).current == first
+
+
+@pytest.mark.parametrize("kind", ["folder", "object store"])
+def test_two_retrains_of_one_brand_cannot_share_a_store(newsroom, kind, request, monkeypatch):
+    if kind == "object store":
+        monkeypatch.setattr(object_lock, "RENEWAL_SECONDS", 0.2)
+        newsroom.location = request.getfixturevalue("object_store")
+        newsroom.store = ModelStore(newsroom.location)
+        newsroom.promote(newsroom.new_model(Seen()))
+    newsroom.publish(Mail=110, Post=110)
+    refusal = r"Mail failed: another retrain of Mail is still running.*Post: promoted"
+    with (
+        newsroom.store.for_brand("mail").retraining(),
+        pytest.raises(HeadsmithError, match=refusal),
+    ):
+        newsroom.retrain()
+    assert newsroom.retrain()["Mail"] == "promoted"

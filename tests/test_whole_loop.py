@@ -129,7 +129,10 @@ def test_generate_pick_test_retrain_promote_and_roll_back(tiny_models, kafka, po
         with subprocess.Popen(
             [*HEADSMITH, *retrain], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         ) as resumed:
-            until(lambda: len(store.ids()) == 2 or resumed.poll() is not None, 300)
+            until(
+                lambda: any(tmp_path.glob("work/*/*/predictions")) or resumed.poll() is not None,
+                300,
+            )
             with under_load(generator.grpc) as answered:
                 output, log = resumed.communicate()
                 assert resumed.returncode == 0, log

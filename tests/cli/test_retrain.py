@@ -255,6 +255,7 @@ def test_an_overtaken_verdict_stays_void_when_its_rival_returns(tmp_path):
         ("--json", "has no current model"),
         ("--share=1", "--share must be"),
         ("absent.xml", "absent.xml: No such file"),
+        ("--work=s3://newsroom/work", "cannot be a URI"),
         ("--ray-address=nonsense", "a Ray address is"),
         ("--set=out=x", "a retrain sets that itself"),
         ("--set=preferences.beta=1", "'beta' is not a key of a recipe"),

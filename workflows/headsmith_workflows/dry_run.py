@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-from pathlib import Path
 
 from headsmith_evaluator.retraining.verdicts import Round
 from headsmith_trainer.corpus.reader import Corpus
-from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.runs.estimate import count_rows
 from headsmith_trainer.runs.timing import seconds_for_a_headline
@@ -25,8 +23,8 @@ def plan_of(job: RoundJob, this: Round) -> Plan:
     """Time a few training steps and test articles, and scale that up."""
     job.caller.status("Timing a few articles")
     current, counts = job.store.fetch(this.current, job.folder), this.counts
-    other = Path(str(job.options.challenger or current))
-    gate_seconds = asyncio.run(_gate_seconds(job, [current, other], counts["test"]))
+    models = [str(current), str(job.options.challenger or current)]
+    gate_seconds = asyncio.run(_gate_seconds(job, models, counts["test"]))
     if job.options.challenger:
         return Plan(this.current, "none", counts, 0, round(gate_seconds))
 
@@ -45,9 +43,9 @@ def plan_of(job: RoundJob, this: Round) -> Plan:
     return Plan(this.current, method, counts, round(seconds), round(gate_seconds))
 
 
-async def _gate_seconds(job: RoundJob, models: list[Path], articles: int) -> float:
+async def _gate_seconds(job: RoundJob, models: list[str], articles: int) -> float:
     sample = round_data.articles_of(job.folder, "test")[:_TIMED_ARTICLES]
-    pairs_for, began = Preferences(job.folder / round_data.PREFERENCES).pairs_for, time.monotonic()
+    pairs_for, began = round_data.preferences_of(job.folder).pairs_for, time.monotonic()
     async with contest_of(models, job.options, pairs_for) as contest:
         loaded = time.monotonic()
         await contest.collect(sample, job.folder / "predictions", job.caller.status)

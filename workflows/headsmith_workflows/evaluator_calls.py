@@ -13,7 +13,7 @@ from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_shared.errors import unreadable
 from headsmith_shared.rpc.channel import Connection
 from headsmith_shared.rpc.evaluator_client import EvaluatorClient
-from headsmith_workflows.options import EvaluatorAddress, database_or_default
+from headsmith_workflows.options import EvaluatorAddress, database_or_default, store_or_default
 
 _TIMEOUT = 600  # Seconds. A report waits until the backlog of events has been analysed.
 
@@ -26,9 +26,13 @@ def open_evaluator(
     status: Callable[[str, int, int], None],
     *,
     create: bool = False,
+    store: str | None = None,
     event_folder: Path | None = None,
 ) -> Iterator[EvaluatorCall]:
-    """Yield a function that answers the evaluator's requests. `create` allows a new database."""
+    """Yield a function that answers the evaluator's requests.
+
+    `create` allows a new database. `store` and `event_folder` are where a deletion erases too.
+    """
     if at.evaluator:
         peer = Connection("an evaluator", at.evaluator, at.token, at.tls, at.tls_ca, _TIMEOUT)
         with closing(EvaluatorClient(peer)) as client:
@@ -38,7 +42,8 @@ def open_evaluator(
     if not (create or "://" in database or Path(database).expanduser().exists()):
         advice = "`headsmith up` and `headsmith events send` make one; --database names another"
         raise unreadable(database, f"there is no such database. {advice}")
-    with closing(Evaluator(EvaluatorOptions(database, event_folder=event_folder))) as evaluator:
+    options = EvaluatorOptions(database, store=store_or_default(store), event_folder=event_folder)
+    with closing(Evaluator(options)) as evaluator:
         evaluator.on_progress = lambda done, total: status("Analysing events", done, total)
         yield evaluator.call
 
@@ -54,3 +59,8 @@ def pages(call: EvaluatorCall, request: Any) -> Iterator[Any]:
 def all_feedback(call: EvaluatorCall, wanted: pb.Filter) -> Iterator[pb.Feedback]:
     for page in pages(call, pb.ExportFeedbackRequest(filter=wanted)):
         yield from page.feedback
+
+
+def all_deleted(call: EvaluatorCall) -> Iterator[pb.DeletedArticle]:
+    for page in pages(call, pb.ListDeletedArticlesRequest()):
+        yield from page.articles

@@ -115,7 +115,7 @@ class Contest:
 
 @asynccontextmanager
 async def contest_of(
-    models: Sequence[Path], options: RetrainOptions, pairs_for: PairsFor
+    models: Sequence[str], options: RetrainOptions, pairs_for: PairsFor
 ) -> AsyncIterator[Contest]:
     configure_logs("warning")
     serving = GeneratorOptions(
@@ -127,7 +127,7 @@ async def contest_of(
     pipeline = Pipeline(read_house_style(options.style), serving.limits)
     pool = ModelPool(serving, pipeline, CollectorRegistry())
     try:
-        writers = [await pool.load_writer(partial(open_model, str(each))) for each in models]
+        writers = [await pool.load_writer(partial(open_model, each)) for each in models]
         await pool.load_verifiers(writers[0].languages or ("en",))
         yield Contest(pipeline, writers, pairs_for)
     finally:

@@ -1,6 +1,7 @@
 """What a retrain takes and returns, and the default locations. Importing this needs no extra."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,6 +57,8 @@ class RetrainOptions(EvaluatorAddress):
     def __post_init__(self) -> None:
         if self.share is not None and not 0 < self.share < 1:
             raise invalid_setting("--share must be over 0 and under 1")
+        if re.match(r"\w+:/", str(self.work)):  # A Path has made one slash of a URI's two.
+            raise invalid_setting("--work is a folder that every node sees, and cannot be a URI")
         if self.only and self.together:
             raise invalid_setting("give --only or --together, not both")
         if not all(map(str.strip, self.only)):

@@ -2,31 +2,33 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
+from headsmith_evaluator.retraining import work_folders
+from headsmith_evaluator.retraining.erasure import erase_from_stores, erase_rounds
 from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
-from headsmith_evaluator.scoring.articles import digest
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.model_store.folder import is_adapter
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import brand_key
 from headsmith_shared.model_store.seen import Seen, seen_by
 from headsmith_shared.model_store.store import ModelStore, brand_folder
-from headsmith_shared.storage.home import home
 from headsmith_trainer import Stopped
 from headsmith_trainer.child_process import Caller
 from headsmith_trainer.corpus.mix import Mix
 from headsmith_trainer.corpus.sources import Sources
 from headsmith_workflows.dry_run import plan_of
 from headsmith_workflows.options import RetrainOptions, RetrainResult, RoundResult, store_or_default
-from headsmith_workflows.round import RoundJob
-from headsmith_workflows.round_data import Gathered, TooLittleData, gather
+from headsmith_workflows.round import ArticleDeleted, RoundJob
+from headsmith_workflows.round_data import TooLittleData, deletions_so_far, gather
 from headsmith_workflows.stages import checked_settings
+
+_LOCK_SECONDS = 1  # A deletion takes the lock for a moment, to learn whether a retrain is running.
 
 
 class RetrainJob:
@@ -43,10 +45,10 @@ class RetrainJob:
         self._faults: dict[str, Exception] = {}  # By brand.
 
     def run(self) -> RetrainResult:
+        if not self._store.current():
+            advice = "Run: headsmith models add MODEL --promote"
+            raise invalid_setting(f"{self._store} has no current model to improve on. {advice}")
         with self._work_folder() as folder:
-            if not self._store.current():
-                advice = "Run: headsmith models add MODEL --promote"
-                raise invalid_setting(f"{self._store} has no current model to improve on. {advice}")
             results = self._finish_pending(folder)
             results += self._run_rounds(folder, {brand_key(each.brand) for each in results})
             if self._faults:
@@ -68,28 +70,34 @@ class RetrainJob:
         return results
 
     def _run_rounds(self, folder: Path, done: set[str]) -> list[RoundResult]:
-        data = gather(self._archive, self._options, self._new_mix, self._caller)
-        own, shared = self._divided(data)
-        rounds = [(each.brand, [each]) for each in own] + [("", shared)] * bool(shared or not own)
-        results = []
+        deletions = deletions_so_far(self._options, self._caller)
+        if deletions and not self._options.dry_run:  # Finish what deletions could not reach.
+            erase_rounds(folder, deletions)
+            for note in erase_from_stores([self._store], deletions):
+                self._caller.note(f"of a deleted article: {note}")
+        mixes = gather(self._archive, self._options, deletions, self._new_mix, self._caller)
+        own, shared = self._divided(mixes)
+        rounds = [(each.brand, [each]) for each in own]
+        if shared or not own:
+            rounds.append(("", shared))
+        brands, results = [each.brand for each in mixes.values()], []
         for brand, parts in rounds:
-            mix = self._new_mix(brand)
-            for each in parts:
-                mix.absorb(each)
             if brand not in self._faults and brand_key(brand) not in done:
-                with self._noting_faults(brand):
-                    results.append(self._round(self._job(folder, brand), mix, parts, data))
+                job = self._job(folder, brand)
+                lock = nullcontext() if self._options.dry_run else job.store.retraining()
+                with self._noting_faults(brand), lock:
+                    results.append(self._round(job, parts, brands))
         return results
 
-    def _divided(self, data: Gathered) -> tuple[list[Mix], list[Mix]]:
+    def _divided(self, mixes: dict[str, Mix]) -> tuple[list[Mix], list[Mix]]:
         """The brands that get a round each, and those that share the default model's."""
         if only := self._options.only:
-            if absent := [each for each in only if brand_key(each) not in data.mixes]:
-                found = shorten(", ".join(each.brand for each in data.mixes.values()), 400)
+            if absent := [each for each in only if brand_key(each) not in mixes]:
+                found = shorten(", ".join(each.brand for each in mixes.values()), 400)
                 self._caller.note(f"no article is of {' or '.join(absent)}. The brands: {found}")
-            return [data.mixes.get(brand_key(each)) or self._new_mix(each) for each in only], []
+            return [mixes.get(brand_key(each)) or self._new_mix(each) for each in only], []
         with_own, own, shared = self._brands_with_a_version(), list[Mix](), list[Mix]()
-        for key, mix in sorted(data.mixes.items()):
+        for key, mix in sorted(mixes.items()):
             is_large = len(mix.new) >= self._options.min_new or mix.brand in self._faults
             is_own = key in with_own or is_large or self._challenger
             (own if key and is_own and not self._is_together else shared).append(mix)
@@ -99,19 +107,38 @@ class RetrainJob:
         pointers = self._store.all_pointers(damaged={})[1:]
         return {brand_key(each.brand) for each in pointers if each.current or each.candidate}
 
-    def _round(self, job: RoundJob, mix: Mix, parts: list[Mix], data: Gathered) -> RoundResult:
+    def _round(self, job: RoundJob, parts: list[Mix], brands: list[str]) -> RoundResult:
+        """`parts` are the round's brands' articles, and `brands` all that the data has."""
+        while True:
+            deletions = deletions_so_far(self._options, self._caller)
+            for each in parts:
+                each.forget(deletions)
+            try:
+                return self._try_round(job, parts, brands)
+            except ArticleDeleted:
+                self._caller.note("one of its articles was deleted, so the round starts again")
+
+    def _try_round(self, job: RoundJob, parts: list[Mix], brands: list[str]) -> RoundResult:
         brand = job.store.brand
         if this := job.unfinished():
             self._caller.note(f"resuming retrain {this.id}")
             return job.finish(this)
+        mix = self._new_mix(brand)
+        if fault := self._faults.get(brand):
+            raise fault
+        for each in parts:
+            mix.absorb(each)
         if waiting := self._waiting(job, mix, parts):
             return waiting
         known = self._store.manifest(str(job.store.current())).prompt.brands
-        brands = () if brand else (*(each.brand for each in data.mixes.values()), *known)
         with_own = self._brands_with_a_version()
-        served = [each for each in brands if each and brand_key(each) not in with_own]
+        served = []
+        if not brand:
+            served = [
+                each for each in (*brands, *known) if each and brand_key(each) not in with_own
+            ]
         try:
-            this = job.start(mix, data.feedback, served)
+            this = job.start(mix, served)
         except TooLittleData as cause:
             return RoundResult("too little data", [str(cause)], brand=brand)
         if self._options.dry_run:
@@ -213,14 +240,17 @@ class RetrainJob:
             with TemporaryDirectory(prefix="headsmith-") as scratch:
                 yield Path(scratch, "rounds")
             return
-        work = (self._options.work or home() / "retrain").expanduser()
-        # The folder is named after the store, so that nothing else in `work` is ever deleted.
-        folder = work.resolve() / f"round-{digest(str(self._store))}"
+        work = (self._options.work or work_folders.default_work()).expanduser()
+        folder = work_folders.rounds_folder(work, self._store)
         try:
-            lock = FileLock(f"{folder}.lock", blocking=False).acquire()
+            lock = work_folders.lock_of(folder, _LOCK_SECONDS).acquire()
         except Timeout:
             raise invalid_setting(f"another retrain is still running in {work}") from None
         except OSError as error:
             raise invalid_setting(f"--work {work}: {error.strerror}") from None
         with lock:
-            yield folder
+            work_folders.register(folder, self._store)
+            try:
+                yield folder
+            finally:
+                work_folders.remove_if_empty(folder, self._store)

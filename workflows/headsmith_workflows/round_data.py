@@ -1,30 +1,32 @@
 """Sorts the feedback and the archive by brand, and writes a round's corpus and preferences."""
 
-import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.retraining.gate import MIN_ARTICLES
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.model_store.deletions import ArticleName, Deletions
+from headsmith_shared.model_store.pointers import brand_key
 from headsmith_shared.readers.entries import ArticleEntry, Rejected
 from headsmith_shared.readers.files import CORPUS_REPORT
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.text.article import Article
+from headsmith_shared.text.cleaner import clean_line
 from headsmith_trainer.child_process import Caller
-from headsmith_trainer.corpus.mix import Mix, mixes_by_brand, of_one_slot
+from headsmith_trainer.corpus.mix import Mix, mixes_by_brand
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.prepare import prepare_corpus
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.corpus.sources import FaultLog, Sources
 from headsmith_trainer.corpus.splits import split_for_retrain
+from headsmith_trainer.corpus.stories import Story, of_one_slot, stories_of
 from headsmith_trainer.data.preferences import Preferences, line_of
-from headsmith_workflows.evaluator_calls import all_feedback, open_evaluator
+from headsmith_workflows.evaluator_calls import all_deleted, all_feedback, open_evaluator
 from headsmith_workflows.options import RetrainOptions, database_or_default
 
-CORPUS, PREFERENCES, SUGGESTED = "corpus", "preferences.jsonl", "suggested.json"
+CORPUS, PREFERENCES = "corpus", "preferences.jsonl"
 _TEST_SHARE = 0.25
 
 
@@ -32,54 +34,64 @@ class TooLittleData(Exception):
     """Ends a round that has too few new articles. It is a normal outcome, not a failure."""
 
 
-@dataclass(frozen=True)
-class Gathered:
-    """All the data of a retrain."""
-
-    mixes: dict[str, Mix]  # By `brand_key`.
-    feedback: list[pb.Feedback]  # Without the articles' text.
+def deletions_so_far(options: RetrainOptions, caller: Caller) -> Deletions:
+    if not _has_evaluator(options):
+        return Deletions()
+    with open_evaluator(options, caller.status) as call:
+        return Deletions(all_deleted(call))
 
 
 def gather(
-    archive: Sources, options: RetrainOptions, new_mix: Callable[[str], Mix], caller: Caller
-) -> Gathered:
+    archive: Sources,
+    options: RetrainOptions,
+    deletions: Deletions,
+    new_mix: Callable[[str], Mix],
+    caller: Caller,
+) -> dict[str, Mix]:
+    """All the data of a retrain, by `brand_key`."""
     feedback = []
-    is_named = options.database or options.evaluator
-    if is_named or not archive.files or Path(database_or_default(None)).exists():
+    if _has_evaluator(options) or not archive.files:
         caller.status("Exporting feedback")
         with open_evaluator(options, caller.status) as call:
-            exported = list(all_feedback(call, pb.Filter()))
-        feedback = of_one_slot(exported, options.learn_slot)
-        if count := len(exported) - len(feedback):
+            feedback = list(all_feedback(call, pb.Filter()))
+        if count := len(feedback) - len(of_one_slot(feedback, options.learn_slot)):
             caller.note(f"left out {count:,} picks for other slots: see --learn-slot")
-    mixes = mixes_by_brand(feedback, _archived(archive, caller), new_mix, datetime.now(UTC))
+    archived, now = _archived(archive, caller), datetime.now(UTC)
+    stories = stories_of(feedback, options.learn_slot, archived, deletions, now)
+    mixes = mixes_by_brand(stories, new_mix)
     for each in feedback:
         each.article_text = ""
     if count := sum(each.without_text for each in mixes.values()):
         caller.note(
             f"left out {count:,} articles whose text is neither stored nor in the "
-            "archive. Name an export that has their ids, or serve with --publish-text"
+            "archive. Name an export that has their brands and ids, or serve with --publish-text"
         )
     if count := sum(each.dated_out for each in mixes.values()):
         caller.note(
             f"{count:,} articles count as seen, since the model records only the date of its "
             "latest. If it was not trained on them, add --back-catalogue"
         )
-    return Gathered(mixes, feedback)
+    return mixes
+
+
+def stories_for(mix: Mix, options: RetrainOptions) -> tuple[list[Story], list[Story]]:
+    """A round's new stories and its older ones."""
+    new, older = mix.stories()
+    return new, [] if options.challenger else older
 
 
 def write_round_data(
-    folder: Path, mix: Mix, feedback: list[pb.Feedback], options: RetrainOptions, caller: Caller
+    folder: Path, mix: Mix, options: RetrainOptions, caller: Caller
 ) -> dict[str, int]:
     """Write the round's files, and return the count of each kind of example."""
-    new, older = mix.articles()
-    older = [] if options.challenger else older
+    new, older = stories_for(mix, options)
+    test_share = 1 if options.challenger else _TEST_SHARE
     try:
         sizes: dict[str, int] = prepare_corpus(
-            (ArticleEntry(f"article {each.id}", each) for each in (*new, *older)),
+            (ArticleEntry(f"article {each.name.id}", each.article) for each in (*new, *older)),
             folder / CORPUS,
             CorpusOptions(max_test=options.test_articles),
-            split=split_for_retrain(new, 1 if options.challenger else _TEST_SHARE),
+            split=split_for_retrain([each.article for each in new], test_share),
             progress=caller.status,
         )["splits"]
     except HeadsmithError as error:
@@ -91,21 +103,46 @@ def write_round_data(
             f"without stubs and duplicates, {sizes['test']} articles are left to test on, "
             f"and the gate needs {MIN_ARTICLES}"
         )
-    ids = {each.id for each in (*new, *older)}
-    feedback = [each for each in feedback if each.article_id in ids]
-    write_atomically(folder / PREFERENCES, "".join(line_of(each) + "\n" for each in feedback))
-    suggested = sorted({each.article_id for each in feedback if each.suggested})
-    write_atomically(folder / SUGGESTED, json.dumps(suggested))
-
-    pairs_for = Preferences(folder / PREFERENCES).pairs_for
+    _write_preferences(folder, [*new, *older])
+    pairs_for = preferences_of(folder).pairs_for
     pairs = sum(len(pairs_for(each)) for each in articles_of(folder, "train"))
     counts = {"new": len(new), "older": len(older), "without_text": mix.without_text}
     return counts | sizes | {"pairs": pairs, "left_for_later": len(mix.new) - len(new)}
 
 
+def preferences_of(folder: Path) -> Preferences:
+    return Preferences(folder / PREFERENCES, _corpus(folder).ids_and_brands())
+
+
 def articles_of(folder: Path, split: str) -> list[Article]:
-    corpus = Corpus(str(folder / CORPUS), for_training=False)
-    return [each for batch in corpus.batches(split) for each in batch]
+    return [each for batch in _corpus(folder).batches(split) for each in batch]
+
+
+def in_corpus(name: ArticleName) -> tuple[str, str]:
+    """An article's id and `brand_key` once a corpus has cleaned it."""
+    return name.id, brand_key(clean_line(name.brand))
+
+
+def _corpus(folder: Path) -> Corpus:
+    return Corpus(str(folder / CORPUS), for_training=False)
+
+
+def _write_preferences(folder: Path, stories: list[Story]) -> None:
+    """Each line gets its story's brand, so that it matches that article and no other."""
+    kept = {(each, brand_key(brand)) for each, brand in _corpus(folder).ids_and_brands()}
+    lines = []
+    for story in stories:
+        if in_corpus(story.name) in kept:
+            for each in story.feedback:
+                line = pb.Feedback()
+                line.CopyFrom(each)
+                line.brand = clean_line(story.article.brand)
+                lines.append(line_of(line) + "\n")
+    write_atomically(folder / PREFERENCES, "".join(lines))
+
+
+def _has_evaluator(options: RetrainOptions) -> bool:
+    return bool(options.database or options.evaluator) or Path(database_or_default(None)).exists()
 
 
 def _archived(archive: Sources, caller: Caller) -> Iterator[tuple[Article, bool]]:

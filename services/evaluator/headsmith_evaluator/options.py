@@ -15,7 +15,7 @@ class EvaluatorOptions:
     group: str = "headsmith-evaluator"
     text_retention_days: float = 90
     max_event_bytes: int = MAX_EVENT_BYTES
-    store: str | None = field(default=None, repr=False)  # The model store, which it only reads.
+    store: str | None = field(default=None, repr=False)  # The model store.
     event_folder: Path | None = None  # The generators' outbox, from which a deletion erases.
 
 

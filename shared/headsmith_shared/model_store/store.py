@@ -1,6 +1,6 @@
 """The model store: versions that never change, and the history of which were served.
 
-Nothing in it is ever rewritten, so it is safe in an object store and beside any number of readers.
+Its files are written whole, so it is safe in an object store and beside any number of readers.
 """
 
 import hashlib
@@ -8,7 +8,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
@@ -32,6 +32,7 @@ from headsmith_shared.model_store.manifest import Manifest
 from headsmith_shared.model_store.pointers import Pointers, brand_key
 from headsmith_shared.model_store.seen import SEEN, Seen
 from headsmith_shared.model_store.version import ID, Version, model_files, safe_name, stage_version
+from headsmith_shared.storage.atomic import PARTIAL
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import Stored, parse_versioned
 
@@ -301,6 +302,36 @@ class ModelStore:
     def write(self, name: str, record: BaseModel) -> None:
         with self._reporting_io_errors():
             self._storage.write(name, record.model_dump_json(indent=2) + "\n")
+
+    def delete(self, name: str) -> None:
+        with self._reporting_io_errors():
+            self._storage.delete(name)
+
+    @contextmanager
+    def editing(self, folder: str) -> Iterator[None]:
+        """Keep other writers out, and delete what killed ones left in this folder."""
+        with self._reporting_io_errors(), self._storage.locked():
+            self._storage.delete_partial(folder)
+            yield
+
+    def has_partial_files(self, folder: str) -> bool:
+        with self._reporting_io_errors():
+            return any(PARTIAL in each for each in self._storage.names_in(folder))
+
+    @contextmanager
+    def retraining(self) -> Iterator[None]:
+        """Keep out any other retrain of this brand, whatever machine it runs on."""
+        with ExitStack() as held:
+            with self._reporting_io_errors():
+                try:
+                    held.enter_context(
+                        self._storage.claimed(f".retrain-{brand_folder(self.brand)}")
+                    )
+                except TimeoutError:
+                    whose = self.brand or "the default model"
+                    cause = f"another retrain of {whose} is still running on {self}"
+                    raise invalid_setting(cause) from None
+            yield
 
     def version(self, version_id: str) -> Version:
         with self._reporting_io_errors():

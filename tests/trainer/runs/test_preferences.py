@@ -32,7 +32,30 @@ def keys(tiny_models, small_corpus, tmp_path):
 def test_headlines_are_cleaned_as_a_corpus_cleans_them(tmp_path):
     line = {"id": "a", "title": "Bridge\xa0to\nclose\x00", "passed_over": ["R&amp;D cut", "\x00"]}
     (path := tmp_path / "feedback.jsonl").write_text(json.dumps(line))
-    assert Preferences(path).pairs_for(Article(id="a")) == [("Bridge to close", "R&D cut")]
+    assert Preferences(path, [("a", "")]).pairs_for(Article(id="a")) == [
+        ("Bridge to close", "R&D cut")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("in_file", "in_corpus", "matched"),
+    [
+        (["post", "courier"], ["Post", "Courier", ""], {"Post": "post", "Courier": "courier"}),
+        (["post", "courier"], [""], {}),
+        (["post", ""], ["Post"], {"Post": "post"}),
+        ([""], ["Post", "Courier"], {}),
+        (["post"], ["Courier"], {}),
+        (["post"], [""], {"": "post"}),
+        ([""], ["Post"], {"Post": ""}),
+    ],
+)
+def test_pairs_belong_to_a_brand_and_an_id_together(tmp_path, in_file, in_corpus, matched):
+    lines = ({"id": 17, "brand": e, "title": f"By {e}.", "passed_over": ["No"]} for e in in_file)
+    (path := tmp_path / "feedback.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    preferences = Preferences(path, [("17", each) for each in in_corpus])
+    for brand in in_corpus:
+        expected = [(f"By {matched[brand]}.", "No")] if brand in matched else []
+        assert preferences.pairs_for(Article(id="17", brand=brand)) == expected
 
 
 def test_the_loss_is_dpo_as_published(tiny_models):

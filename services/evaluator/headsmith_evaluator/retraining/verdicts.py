@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
 from headsmith_evaluator.retraining.gate import Check, Finding
 from headsmith_evaluator.retraining.refusals import VERDICTS
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.deletions import ArticleName, Deletions
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.seen import Seen
 from headsmith_shared.model_store.store import ModelStore
@@ -35,6 +36,7 @@ class Example(BaseModel):
     published: str
     current: list[str]
     challenger: list[str]
+    article: ArticleName | None = None  # Verdicts of releases up to 080b0d9 do not name it.
 
 
 class Verdict(Round):
@@ -62,6 +64,18 @@ class Verdict(Round):
         needed = math.ceil(self.articles_needed * self.counts["new"] / self.counts["test"])
         step: int = 10 ** max(0, len(str(needed)) - 2)
         return math.ceil(needed / step) * step
+
+    def without(self, deletions: Deletions) -> Self:
+        """The verdict with no example that is, or may be, of a deleted article."""
+        examples = []
+        for each in self.examples:
+            if each.article:
+                is_deleted = deletions.covers(each.article)
+            else:
+                is_deleted = deletions.may_cover_one_of(self.brand)
+            if not is_deleted:
+                examples.append(each)
+        return self.model_copy(update={"examples": examples})
 
     def applied_to(self, now: Pointers, default: str | None = None) -> Pointers:
         """Return the pointers with this verdict applied, or `now` itself if it does not apply.
@@ -105,8 +119,19 @@ class VerdictLog:
         return f"{self.store}/{VERDICTS}/{verdict.id}.json"
 
     def write(self, verdict: Verdict, articles: Seen) -> None:
-        self.store.write(f"{VERDICTS}/{verdict.id}.articles", articles)
-        self.store.write(f"{VERDICTS}/{verdict.id}.json", verdict)
+        with self.store.editing(VERDICTS):
+            self.store.write(f"{VERDICTS}/{verdict.id}.articles", articles)
+            self.store.write(f"{VERDICTS}/{verdict.id}.json", verdict)
+
+    def erase_examples(self, deletions: Deletions, report: Callable[[str], None]) -> None:
+        """Rewrite the verdicts that quote a deleted article. If none does, it only reads."""
+        quoting = [each for each in self.verdicts(report) if each.without(deletions) != each]
+        if quoting or self.store.has_partial_files(VERDICTS):
+            with self.store.editing(VERDICTS):
+                for each in quoting:
+                    name = f"{VERDICTS}/{each.id}.json"
+                    # It is read again, or this could undo another process's erasure.
+                    self.store.write(name, self.store.read(name, Verdict).without(deletions))
 
     def articles_of(self, verdict: Verdict) -> Seen:
         """The articles that were new at the time of a round."""

@@ -55,6 +55,13 @@ class Corpus:
             cause = f"has {read:,} articles where {CORPUS_REPORT} counts {expected:,}"
             raise unreadable(self._folder / split, f"{cause}. Prepare the corpus again")
 
+    def ids_and_brands(self) -> Iterator[tuple[str, str]]:
+        """Those of every article, in any split. Different brands may use the same ids."""
+        for path in (path for name in SPLITS for path in (self._folder / name).glob("*.parquet")):
+            with suppress(OSError, pa.ArrowException):  # `batches` reports a damaged file.
+                table = parquet.read_table(path, columns=["id", "brand"])
+                yield from zip(table["id"].to_pylist(), table["brand"].to_pylist(), strict=True)
+
     def latest_date(self) -> datetime | None:
         """Return the latest date in the train and validation splits, ignoring any in the future."""
         now, latest = datetime.now(UTC), []

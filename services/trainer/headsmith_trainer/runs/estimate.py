@@ -99,7 +99,8 @@ def count_rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
         least = least_overlap(sample, opening, recipe.min_overlap)
         return round(scale * sum(e.has_headline and overlap(e, opening) >= least for e in sample))
     if recipe.stage == "preferences":
-        pairs_for = Preferences(Path(recipe.preferences or os.devnull)).pairs_for
+        path = Path(recipe.preferences or os.devnull)
+        pairs_for = Preferences(path, corpus.ids_and_brands()).pairs_for
         return round(scale * sum(len(pairs_for(each)) for each in sample))
     texts = [each.text for each in sample]
     with TemporaryDirectory() as scratch:

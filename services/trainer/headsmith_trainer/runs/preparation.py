@@ -145,7 +145,9 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
     elif recipe.stage == "finetune" and isinstance(model.network, Pointer):
         encoded = examples.extracts(batches(), model, recipe.headline_tokens, skipped)
     else:
-        preferences = Preferences(Path(recipe.preferences)) if recipe.preferences else None
+        preferences = None
+        if recipe.preferences:
+            preferences = Preferences(Path(recipe.preferences), run.corpus.ids_and_brands())
         most, training = recipe.headline_tokens, split == "train"
         encoded = examples.pairs(
             batches(),
