@@ -16,6 +16,7 @@ from tokenizers import Tokenizer
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.retraining.erasure import erase_from_retrains
 from headsmith_evaluator.retraining.verdicts import VerdictLog
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.seen import article_key
@@ -221,6 +222,19 @@ def test_a_request_to_stop_outlasts_a_deletion(newsroom):
     with pytest.raises(Stopped):
         newsroom.retrain(once("step", stop_and_delete))
     assert newsroom.traces_of(TRAINED) == []
+
+
+@pytest.mark.system
+def test_deleting_one_brands_article_leaves_anothers_that_has_its_id(newsroom):
+    articles = list(map(json.loads, newsroom.archive.read_text().splitlines()))
+    for number, each in enumerate(articles):
+        each |= {"id": f"post-{number // 2}", "brand": ("Courier", "Post")[number % 2]}
+    newsroom.archive.write_text("\n".join(map(json.dumps, articles)))
+    assert newsroom.retrain().verdict.counts["new"] == ARTICLES
+    assert newsroom.traces_of(94)
+    couriers = pb.DeletedArticle(article_id="post-47", brand="courier")
+    assert erase_from_retrains(couriers, str(newsroom.store)) == []
+    assert (newsroom.traces_of(94), len(newsroom.traces_of(95))) == ([], 1)
 
 
 def post_deletion(server, number):

@@ -72,7 +72,7 @@ def _joined(
             yield _from_archive(article, set())
 
     for article_id, brands in named.items():
-        stories, archived = chosen[article_id], waiting[article_id]
+        stories, archived = chosen.get(article_id, {}), waiting[article_id]
         in_cms = brands | deletions.brands_of(article_id)
         in_archive = {brand_key(article.brand) for article, _ in archived} - {""}
         for article, may_train in archived:
