@@ -15,6 +15,7 @@ from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.retraining.runs import last_run
 from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.defaults import save_defaults
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.model_store.pointers import Pointers
@@ -80,6 +81,9 @@ def models(tmp_path_factory):
             corpus=folder / f"{name}-corpus",
             out=folder / name,
         )
+        # Made to differ, so small a model garbles its later suggestions, which the gate refuses.
+        plain = {"groups": 1, "beams": 8, "repeat_penalty": 20}
+        save_defaults(locate_model(str(folder / name)), folder / name, plain, None)
     return folder
 
 

@@ -30,4 +30,47 @@ BREAKS = [
             "{outcome,reasons,verdict,verdict_path,brand,plan}",
         ],
     ),
+    Break(
+        heading="An A/B test that declares nothing is taken to assign readers",
+        reason="Most tools do, and returning readers gave false winners and false alarms.",
+        places=[
+            # All of this release's tests declared nothing. Their counts stay pinned.
+            "ebb2404/{events,sqlite/reports,postgresql/reports,server/answers/tests}/tests/"
+            "{t0+a-0,t4+a-4}/{verdict,winner,winner_arm_id,decide_time,arms/*/probability_best}",
+            "ebb2404/{events,sqlite/reports,postgresql/reports,server/answers/tests}/tests/*/arms/*/"
+            "{click_rate/low,click_rate/high,shrunk_lift,expected_impressions,checked_impressions}",
+            "ebb2404/{events,sqlite/reports,postgresql/reports}/summary/0/{winners,lifts/0/lift}",
+            "ebb2404/{events,sqlite/reports,postgresql/reports}/feedback/{a-0,a-4}+readers",
+            "ebb2404/server/answers/tests/summary/{winners,lifts/0/lift}",
+            "ebb2404/server/answers/test?test_id=t0/test/{verdict,winner,winner_arm_id,decide_time}",
+            "ebb2404/server/answers/test?test_id=t0/test/arms/*/{click_rate/low,click_rate/high,"
+            "shrunk_lift,probability_best,expected_impressions,checked_impressions}",
+            "ebb2404/server/answers/weights?test_id=t0/{verdict,weights}",
+            # Three of this one's declared nothing.
+            "080b0d9/{events,sqlite/reports,postgresql/reports,server/answers/tests}/tests/"
+            "{t4+a-4,long-undeclared+a-17}/{verdict,winner,winner_arm_id,decide_time,assignment,"
+            "design_effect,arms/*/probability_best,arms/*/click_rate/low,arms/*/click_rate/high}",
+            "080b0d9/{events,sqlite/reports,postgresql/reports,server/answers/tests}/tests/"
+            "long-undeclared+a-17/arms/*/{expected,checked}_impressions",
+            "080b0d9/{events,server/answers/tests}/tests/erased+a-18/"
+            "{assignment,design_effect,arms/a/click_rate/low,arms/a/click_rate/high}",
+            "080b0d9/{events,sqlite/reports,postgresql/reports}/{summary/0/winners,feedback/a-4+readers}",
+            "080b0d9/{events,sqlite/reports,postgresql/reports}/feedback/a-17+readers",
+            "080b0d9/server/answers/tests/summary/winners",
+            "080b0d9/{sqlite,postgresql}_in_use/long-undeclared/{verdict,winner,winner_arm_id,"
+            "decide_time,assignment,design_effect}",
+            "080b0d9/{sqlite,postgresql}_in_use/long-undeclared/arms/*/{click_rate/low,"
+            "click_rate/high,probability_best,expected_impressions,checked_impressions}",
+            "080b0d9/{sqlite,postgresql}_in_use/afterwards/Courier/feedback/a-17+readers",
+            # The shrunk lift's prior comes from all tests, so declared ones move a little too.
+            "080b0d9/{events,sqlite/reports,postgresql/reports,server/answers/tests}/tests/*/arms/*/shrunk_lift",
+            "080b0d9/server/answers/test?test_id=t0/test/arms/*/shrunk_lift",
+            "080b0d9/{sqlite,postgresql}_in_use/*/arms/*/shrunk_lift",
+        ],
+    ),
+    Break(
+        heading="A round that an earlier release left unfinished starts again",
+        reason="Its files do not say whose articles they hold, so a deletion could not reach them.",
+        places=["080b0d9/interrupted_retrain/id"],
+    ),
 ]

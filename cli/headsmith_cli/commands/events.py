@@ -21,7 +21,7 @@ from headsmith_cli.event_flags import (
     design_of,
 )
 from headsmith_cli.flags import AsJson
-from headsmith_cli.server_flags import EventFolder, KafkaFlags
+from headsmith_cli.server_flags import EventFolder, KafkaFlags, Store
 from headsmith_cli.settings import highest_precedence
 from headsmith_cli.terminal import BAD_INPUT, printable, report
 from headsmith_shared.errors import invalid_setting, needing_extra, shorten
@@ -201,8 +201,9 @@ def replay(
 def delete(
     context: typer.Context,
     article_id: Annotated[str, Argument(metavar="ARTICLE_ID", help="The CMS's id for it.")],
-    store: EvaluatorFlags,
+    source: EvaluatorFlags,
     brand: BrandOfId = None,
+    store: Store = None,
     event_folder: EventFolder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -210,7 +211,7 @@ def delete(
 
     Example: headsmith events delete story-17
     """
-    with _evaluator(context, store, event_folder) as call:
+    with _evaluator(context, source, store, event_folder) as call:
         done = call(pb.DeleteArticleRequest(article_id=article_id, brand=brand))
     if done.note:
         report(done.note)
@@ -220,10 +221,15 @@ def delete(
 
 
 def _evaluator(
-    context: typer.Context, store: EvaluatorFlags, event_folder: Path | None = None
+    context: typer.Context,
+    source: EvaluatorFlags,
+    store: str | None = None,
+    event_folder: Path | None = None,
 ) -> AbstractContextManager[Any]:
     with needing_extra("evaluator"):
         from headsmith_cli.views.progress import Bar
         from headsmith_workflows.evaluator_calls import open_evaluator
 
-    return open_evaluator(store.target(context), Bar().show, event_folder=event_folder)
+    return open_evaluator(
+        source.target(context), Bar().show, store=store, event_folder=event_folder
+    )

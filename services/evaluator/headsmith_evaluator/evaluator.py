@@ -11,6 +11,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ab.figures import weights_of
 from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.options import EvaluatorOptions
+from headsmith_evaluator.retraining.erasure import erase_from_retrains
 from headsmith_evaluator.store import (
     ab_queue,
     ab_reports,
@@ -44,6 +45,7 @@ class Evaluator:
     def __init__(self, options: EvaluatorOptions) -> None:
         self.database = Database(options.database)
         self._max_event_bytes = options.max_event_bytes
+        self._model_store = options.store
         self._outbox = outbox_or_default(options.event_folder)
         self._summarising = threading.Lock()  # So that this process does no analysis twice.
         self.on_recorded: Callable[[pb.RecordResponse], None] = lambda _: None
@@ -200,6 +202,7 @@ class Evaluator:
             ids = retention.ids_within(connection, article)
             response = retention.delete_article(connection, article, ids)
         notes = self._erase_from_outbox(article, ids, response)
+        notes += erase_from_retrains(article, self._model_store)
         self.database.truncate_wal(patience=2)
         if not (response.events or response.set_aside):
             notes.append("Nothing was stored under this id. Its later events will be dropped.")

@@ -40,10 +40,9 @@ class Prediction(BaseModel):
     suggestions: list[Headline]
     seconds: float | None = None
     in_flight: int | None = None  # The number of concurrent calls when `seconds` was measured.
-    # Only a retrain's gate sets these. The first is the percentage of the article's preference
-    # pairs that the model ranks rightly, and the second is for each word.
+    # Only a retrain's gate sets it: the percentage of the article's preference pairs that the model
+    # ranks rightly.
     picks_predicted: float | None = None
-    published_log_probability: float | None = None
 
     @classmethod
     def of_texts(cls, texts: list[str]) -> "Prediction":

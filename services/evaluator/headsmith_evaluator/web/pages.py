@@ -52,7 +52,7 @@ class Pages:
             "/test": ("test", partial(views.test, self._evaluator)),
             "/set-aside": ("set_aside", partial(views.set_aside, self._evaluator)),
             "/models": ("models", partial(views.models, self._store)),
-            "/model": ("model", partial(views.model, self._store)),
+            "/model": ("model", partial(views.model, self._evaluator, self._store)),
         }
         for path, (name, view) in pages.items():
             router.add_get(path, partial(self._page, name, view))

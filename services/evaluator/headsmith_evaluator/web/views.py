@@ -15,6 +15,7 @@ from headsmith_evaluator.store import ab_queue, ab_reports, dead_letters, pick_s
 from headsmith_evaluator.store.ab_reports import Search
 from headsmith_evaluator.store.schema import brands
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
+from headsmith_shared.model_store.deletions import Deletions
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.rpc.grants import Grant
 
@@ -96,13 +97,24 @@ def models(store: ModelStore, _query: Query, grant: Grant) -> dict[str, Any]:
     }
 
 
-def model(store: ModelStore, query: Query, grant: Grant) -> dict[str, Any]:
+def model(evaluator: Evaluator, store: ModelStore, query: Query, grant: Grant) -> dict[str, Any]:
     grant.require_all_brands()
     if (wanted := query.get("id", "")) not in store.ids():
         raise HeadsmithError(Reason.UNKNOWN_MODEL, "the store has no such version", "NOT_FOUND")
     [summary] = summaries_of(store, [wanted])
-    verdicts = [(each, past_document(each)) for each in reversed(summary.verdicts)]
+    deletions = _deletions(evaluator)  # A store that is mounted read-only may still quote them.
+    verdicts = [(e.without(deletions), past_document(e)) for e in reversed(summary.verdicts)]
     return {"model": summary, "verdicts": verdicts}
+
+
+def _deletions(evaluator: Evaluator) -> Deletions:
+    deleted, request = list[pb.DeletedArticle](), pb.ListDeletedArticlesRequest()
+    while True:
+        page = evaluator.call(request)
+        deleted += page.articles
+        if not page.next_page_token:
+            return Deletions(deleted)
+        request.page_token = page.next_page_token
 
 
 def _filter(query: Query, grant: Grant) -> pb.Filter:
