@@ -140,7 +140,6 @@ def test_a_brands_token_reaches_no_other_brands_articles_or_tests(servers):
         *((each, None) for each in ("/v1/feedback?brand=mail", "/?brand=mail", "/v1/set-aside")),
         *((f"/v1/{each}?test_id=their-test&brand=mail", None) for each in ("test", "weights")),
         *((each, None) for each in ("/test?id=their-test&of=mail", "/models")),
-        ("/v1/articles/deleted", None),
     ]:
         assert call(evaluator, "courier", path, body) == 403, path
     for path in ("/v1/test?test_id=", "/v1/weights?test_id=", "/test?id="):

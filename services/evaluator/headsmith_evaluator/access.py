@@ -28,6 +28,8 @@ def call_as(grant: Grant, evaluator: Evaluator, request: Any) -> Any:
         case pb.GetTestRequest() | pb.GetWeightsRequest() | pb.DeleteArticleRequest():
             if request.HasField("brand"):
                 request.brand = grant.brand_for(request.brand)
+        case pb.ListDeletedArticlesRequest():
+            pass  # It lists only those of the token's brands.
         case _ if hasattr(request, "filter"):
             request.filter.brand = grant.brand_for(request.filter.brand)
         case _:

@@ -76,7 +76,7 @@ class Evaluator:
             case pb.DeleteArticleRequest():
                 return self._delete_article(request, brands)
             case pb.ListDeletedArticlesRequest():
-                return self._list_deleted_articles(request)
+                return self._list_deleted_articles(request, brands)
         raise TypeError(f"the evaluator has no call for {request.DESCRIPTOR.name}")
 
     def record(self, request: pb.RecordRequest, brands: tuple[str, ...] = ()) -> pb.RecordResponse:
@@ -233,10 +233,10 @@ class Evaluator:
         return []
 
     def _list_deleted_articles(
-        self, request: pb.ListDeletedArticlesRequest
+        self, request: pb.ListDeletedArticlesRequest, brands: tuple[str, ...]
     ) -> pb.ListDeletedArticlesResponse:
         with self.database.reading() as connection:
-            return deletions.deleted_page(connection, request.page_token)
+            return deletions.deleted_page(connection, request.page_token, brands)
 
 
 def _report_named(

@@ -232,6 +232,7 @@ def test_a_deletion_erases_one_brands_article(evaluator, tmp_path, by_token):
     assert [b"Post bad" in payload for _, payload in set_aside(evaluator)] == [True, True]
     [deleted] = evaluator.call(pb.ListDeletedArticlesRequest()).articles
     assert deleted == pb.DeletedArticle(article_id="17", brand="courier")
+    assert not with_token(evaluator, "Post")(pb.ListDeletedArticlesRequest()).articles
     evaluator.database.truncate_wal()
     for path in tmp_path.glob("events.db*"):
         for words in (b"Courier text", b"Courier edit", b"Courier arm", b"Courier bad", b"Either"):

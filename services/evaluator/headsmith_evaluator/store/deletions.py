@@ -11,6 +11,7 @@ from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.filters import storable
 from headsmith_evaluator.store.keys import id_in, key_in_every_brand, key_of
 from headsmith_evaluator.store.schema import deleted_articles, deleted_ids
+from headsmith_shared.model_store.pointers import brand_key
 
 _PAGE_ARTICLES = 1000
 
@@ -44,9 +45,15 @@ def names_in(link: Link) -> set[str]:
     return {f"{subject}:{link.subject}", f"suggestion:{link.suggestion_id}"}
 
 
-def deleted_page(connection: Connection, token: str) -> pb.ListDeletedArticlesResponse:
+def deleted_page(
+    connection: Connection, token: str, brands: Collection[str]
+) -> pb.ListDeletedArticlesResponse:
+    """With `brands`, only the deletions that hold for any of them."""
     column = deleted_articles.c.article_key
     query = select(deleted_articles).where(column > storable("page_token", unquote(token)))
+    if brands:
+        brand = deleted_articles.c.brand
+        query = query.where(brand.is_(None) | among(connection, brand, set(map(brand_key, brands))))
     rows = connection.execute(query.order_by(column).limit(_PAGE_ARTICLES)).all()
     return pb.ListDeletedArticlesResponse(
         articles=[pb.DeletedArticle(article_id=id_in(key), brand=brand) for key, brand in rows],
