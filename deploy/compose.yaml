@@ -48,7 +48,7 @@ services:
       <<: [*settings, *database]
     ports: [127.0.0.1:50052:50052, 127.0.0.1:8081:8080]
     volumes:
-      - data:/data:ro # For the model store.
+      - data:/data # The model store and retrains' files, from which a deletion erases.
       - outbox:/outbox # To erase a deleted article's waiting events.
     healthcheck: *health
     depends_on:

@@ -66,7 +66,7 @@ spec:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 2Gi}
           volumeMounts:
-            - {name: data, mountPath: /data, readOnly: true} # For the model store.
+            - {name: data, mountPath: /data} # The model store and retrains' files, from which a deletion erases.
             - {name: outbox, mountPath: /outbox} # To erase a deleted article's waiting events.
             - {name: tmp, mountPath: /tmp}
       volumes:

@@ -61,8 +61,8 @@ BREAKS = [
             "decide_time,assignment,design_effect}",
             "080b0d9/{sqlite,postgresql}_in_use/long-undeclared/arms/*/{click_rate/low,"
             "click_rate/high,probability_best,expected_impressions,checked_impressions}",
-            "080b0d9/{sqlite,postgresql}_in_use/{afterwards,by brand}/Courier/feedback/a-17+readers",
-            "080b0d9/{sqlite,postgresql}_in_use/{afterwards,by brand}/Post/feedback/a-4+readers",
+            "080b0d9/{sqlite,postgresql}_in_use/{afterwards,by brand}/"
+            "{Courier/feedback/a-17,Post/feedback/a-4}+readers",
             # The shrunk lift's prior comes from all tests, so declared ones move a little too.
             "080b0d9/{events,sqlite/reports,postgresql/reports,server/answers/tests}/tests/*/arms/*/shrunk_lift",
             "080b0d9/server/answers/test?test_id=t0/test/arms/*/shrunk_lift",
