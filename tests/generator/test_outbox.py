@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry
 from headsmith.v1 import evaluator_pb2 as pb_evaluator
 from headsmith.v1 import generator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
+from headsmith_cli.tasks import servers
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.delivery import backlog, sender
@@ -23,6 +24,7 @@ from headsmith_generator.publisher import Publisher
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.events.labels import Label
 from headsmith_shared.events.outbox import Outbox, SinkIdentity, erase_article
+from headsmith_shared.rpc.channel import Connection
 from tests.support.events import generation, record
 from tests.support.places import missing
 from tests.support.serving import eventually
@@ -169,15 +171,24 @@ async def test_an_old_address_s_events_are_sent_once_their_files_are_moved(start
 
 
 async def test_an_event_with_no_brand_is_never_sent_with_another_site_s_token(start, root):
-    courier = start(Sink(is_up=False), token="courier", port=1)
+    courier = start(Sink(is_up=False), token="courier", place="one:1")
     await courier.answer("nameless")
     await courier.answer("named", brand="Courier")
     courier.close()
-    post = start(sink := Sink(), token="post", port=2)
+    post = start(sink := Sink(), token="post", place="two:1")
     await eventually(lambda: post.metric("events_buffered") == 0)
     assert (sink.ids, on_disk(root)) == (["named"], {"nameless"})
-    start(sink, token="courier's new one", port=1)
+    start(sink, token="courier's new one", place="one:1")
     await eventually(lambda: sink.ids == ["named", "nameless"])
+
+
+def test_generators_on_any_free_port_are_not_taken_for_one():
+    peer = Connection("evaluator", "127.0.0.1:1", None, False, None, timeout=1)
+
+    def places(port):
+        return {servers.to_evaluator(peer, PublishOptions(), port).identity.place for _ in "ab"}
+
+    assert (len(places(0)), len(places(50051))) == (2, 1)
 
 
 @pytest.mark.parametrize("refusal", [Reason.NOT_ALLOWED, Reason.INTERNAL, Reason.NOT_SERVING])

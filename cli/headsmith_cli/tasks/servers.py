@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import os
+import socket
 import sys
+import uuid
 from pathlib import Path
 
 from headsmith_generator.delivery.destination import Destination
@@ -43,7 +45,9 @@ def to_kafka(kafka: KafkaOptions, publish: PublishOptions) -> Destination:
 
 
 def to_evaluator(evaluator: Connection, publish: PublishOptions, own_port: int) -> Destination:
-    identity = SinkIdentity(f"evaluator {evaluator.address}", evaluator.token or "", own_port)
+    # Port 0 is any free one, so it tells no generator from another.
+    place = f"{socket.gethostname()}:{own_port or uuid.uuid4()}"
+    identity = SinkIdentity(f"evaluator {evaluator.address}", evaluator.token or "", place)
     return Destination(EvaluatorSink(EvaluatorClient(evaluator).call), publish, identity)
 
 

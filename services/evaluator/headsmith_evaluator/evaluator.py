@@ -192,17 +192,20 @@ class Evaluator:
         self, request: pb.DeleteArticleRequest, brands: tuple[str, ...]
     ) -> pb.DeleteArticleResponse:
         article_id = _required("article_id", request.article_id)
+        response, notes = pb.DeleteArticleResponse(), list[str]()
         self.catch_up()
         with self.database.writing() as connection:
             if request.HasField("brand"):
                 brand = brand_key(_label("brand", request.brand))
-                article = pb.DeletedArticle(article_id=article_id, brand=brand)
+                articles = [pb.DeletedArticle(article_id=article_id, brand=brand)]
             else:
-                article = retention.article_meant(connection, article_id, brands)
-            ids = retention.ids_within(connection, article)
-            response = retention.delete_article(connection, article, ids)
-        notes = self._erase_from_outbox(article, ids, response)
-        notes += erase_from_retrains(article, self._model_store)
+                articles = retention.articles_meant(connection, article_id, brands)
+            meant = [(each, retention.ids_within(connection, each)) for each in articles]
+            for article, ids in meant:
+                retention.delete_article(connection, article, ids, response)
+        for article, ids in meant:
+            notes += self._erase_from_outbox(article, ids, response)
+            notes += erase_from_retrains(article, self._model_store)
         self.database.truncate_wal(patience=2)
         if not (response.events or response.set_aside):
             notes.append("Nothing was stored under this id. Its later events will be dropped.")
@@ -211,7 +214,7 @@ class Evaluator:
                 "A reader has the database open, so a copy stays in its write-ahead log. "
                 "A running evaluator erases that once the reader is done."
             )
-        response.note = " ".join(notes)
+        response.note = " ".join(dict.fromkeys(notes))
         return response
 
     def _erase_from_outbox(

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from headsmith.v1.events_pb2 import Event
 
 _SUFFIX = ".v1"  # The format's version. Files of any other are neither sent nor removed.
-_FILE_NAME = re.compile(r"\d{19}-\d+-\d+(-[0-9a-f]{12}){5}\.v1")
+_FILE_NAME = re.compile(r"\d{19}-\d+(-[0-9a-f]{12}){6}\.v1")
 _BLOCK_BYTES = 4096  # A file takes whole blocks of the disk.
 CHECKSUM_BYTES = 4
 
@@ -29,7 +29,7 @@ class Label(NamedTuple):
 
     nanoseconds: int
     disk_bytes: int
-    port: int  # This and the token are those of the generator that wrote it.
+    place: str  # This and the token are those of the generator that wrote it.
     token: str
     brand: str
     article: str
@@ -37,12 +37,12 @@ class Label(NamedTuple):
     generation: str
 
     @classmethod
-    def of(cls, event: Event, port: int, token: str) -> Self:
+    def of(cls, event: Event, place: str, token: str) -> Self:
         size = CHECKSUM_BYTES + event.ByteSize()
         return cls(
             nanoseconds=time.time_ns(),
             disk_bytes=size + -size % _BLOCK_BYTES,
-            port=port,
+            place=digest(place),
             token=digest(token),
             brand=brand_digest(event.brand),
             article=digest(event.article_id),
@@ -52,8 +52,8 @@ class Label(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> Self:
-        nanoseconds, disk_bytes, port, *digests = name.removesuffix(_SUFFIX).split("-")
-        return cls(int(nanoseconds), int(disk_bytes), int(port), *digests)
+        nanoseconds, disk_bytes, *digests = name.removesuffix(_SUFFIX).split("-")
+        return cls(int(nanoseconds), int(disk_bytes), *digests)
 
     @property
     def name(self) -> str:

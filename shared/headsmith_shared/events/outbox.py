@@ -43,7 +43,7 @@ class SinkIdentity:
 
     address: str = "sink"  # With the kind of sink.
     token: str = field(default="", repr=False)  # For an evaluator.
-    port: int = 0  # The generator's own.
+    place: str = ""  # The generator's own host and port.
 
 
 class DamagedEvent(Exception):
@@ -61,12 +61,13 @@ class Outbox:
     """One sink's folder. Every method but `name_for` blocks, and may raise `OSError`."""
 
     def __init__(self, root: Path, identity: SinkIdentity) -> None:
-        self._root, self._identity, self._token = root, identity, digest(identity.token)
+        self._root, self._identity = root, identity
+        self._token, self._place = digest(identity.token), digest(identity.place)
         readable = re.sub(r"[^A-Za-z0-9.]+", "-", identity.address)[:80]
         self.folder = root / f"{readable}-{digest(identity.address)}"
 
     def name_for(self, event: Event) -> str:
-        return Label.of(event, self._identity.port, self._identity.token).name
+        return Label.of(event, self._identity.place, self._identity.token).name
 
     def make_private(self) -> None:
         """Create the folder if need be."""
@@ -142,9 +143,9 @@ class Outbox:
     def _may_send(self, label: Label) -> bool:
         """An event with no brand takes that of its token, so another site's must not send it.
 
-        A generator on the same port is a replica, or the same one after its token was changed.
+        A generator in the same place is the same one, after its token was changed.
         """
-        is_same_site = label.token == self._token or label.port == self._identity.port
+        is_same_site = label.token == self._token or label.place == self._place
         return is_same_site or label.brand != NONE
 
 

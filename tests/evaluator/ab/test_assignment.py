@@ -30,7 +30,7 @@ def test_a_test_that_declares_nothing_is_taken_to_assign_readers():
 def test_a_declaration_is_offered_where_it_decides_the_test():
     events = hourly(AHEAD, assignment=None)
     _, command = findings.declaration(report_of(events))
-    assert command == "headsmith events register --assignment=impression t1"
+    assert command == "headsmith events register --assignment=impression --brand= t1"
     declared = report_of([*events, registration(assignment=ASSIGNMENT_IMPRESSION)])
     assert (declared.winner_arm_id, declared.assignment_assumed) == ("b", False)
 

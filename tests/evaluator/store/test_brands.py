@@ -173,7 +173,7 @@ def test_an_event_id_is_a_brands_own_and_counts_once_there(evaluator):
 
 
 def test_an_event_is_set_aside_only_while_several_brands_fit(evaluator):
-    early = pick("late", "late.1", "Early", "17")
+    early = pick("", "late.1", "Early", "17")
     record(evaluator, generation("g", "17", brand="Courier"), early)
     assert feedback(evaluator) == [("courier", "17", "Early", "")]
     record(evaluator, generation("h", "17", brand="Post"))
@@ -190,6 +190,63 @@ def test_an_event_is_set_aside_only_while_several_brands_fit(evaluator):
     assert record(evaluator, of("Courier", unnamed)).stored == 1
     assert evaluator.call(pb.ReplaySetAsideRequest()).cleared == 1
     assert feedback(evaluator)[0] == ("courier", "17", "Whose?", "")
+
+
+def test_a_site_that_names_its_brand_only_on_picks_has_one_article(evaluator):
+    made = [generation(f"g{n}", "17", n, article_text="Text") for n in range(2)]
+    arms = [outcome("a", 9, 1, article="17"), outcome("b", 9, 2, article="17")]
+    sent = record(evaluator, *made, of("Courier", pick("g1", "g1.1", article="17")), *arms)
+    assert (sent.stored, impressions(evaluator)) == (5, {("courier", "t1"): 18})
+    assert evaluator.call(pb.DeleteArticleRequest(article_id="17")).events == 5
+
+
+@pytest.mark.parametrize(("draft_id", "erased"), [("0f" * 16, 2), ("1", 1)])
+def test_only_a_draft_that_cannot_be_anothers_follows_a_later_brand(evaluator, draft_id, erased):
+    record(evaluator, generation("g1", "", 0, draft_id=draft_id, article_text="Text"))
+    record(evaluator, generation("g2", "44", 1, "Post", draft_id=draft_id))
+    assert evaluator.call(pb.DeleteArticleRequest(article_id="44")).events == erased
+
+
+def test_a_drafts_id_carries_no_brand_to_another_article(evaluator):
+    record(evaluator, generation("g1", "", 0, draft_id="1", article_text="Ours"))
+    record(evaluator, of("Courier", pick("g1", "g1.1", article="17")))
+    record(evaluator, generation("g2", "99", 900, draft_id="1", article_text="Theirs"))
+    record(evaluator, pick("g2", "g2.1", article="99", time=999))
+    assert [(each[0], each[3]) for each in feedback(evaluator)] == [
+        ("", "Theirs"),
+        ("courier", "Ours"),
+    ]
+
+
+def test_a_pick_that_comes_before_its_generation_is_no_other_brands(evaluator):
+    record(evaluator, generation("g", "17", brand="Courier"), pick("late", "", "Post's", "17"))
+    courier = with_token(evaluator, "Courier")
+    assert not all_about(courier, "Courier")["feedback"]
+    courier(pb.DeleteArticleRequest(article_id="17"))
+    record(evaluator, generation("late", "17", brand="Post"))
+    assert feedback(evaluator) == [("post", "17", "Post's", "")]
+
+
+def test_a_third_brand_cannot_clear_an_event_that_two_others_fit(evaluator):
+    record(evaluator, *(generation(brand, "17", brand=brand) for brand in BRANDS))
+    record(evaluator, of("", outcome("a", 7, 0, article="17"), "count"))
+    record(evaluator, of("Metro", outcome("a", 1, 0, test="t9", article="99"), "count"))
+    assert evaluator.call(pb.ReplaySetAsideRequest()).failed == 1
+    assert not with_token(evaluator, "Metro")(pb.DeleteArticleRequest(article_id="17")).set_aside
+    record(evaluator, of("Post", outcome("b", 2, 0, article="17")))
+    assert impressions(evaluator)["post", "t1"] == 9
+
+
+def test_a_deleted_article_does_not_come_back_with_no_brand(evaluator):
+    record(evaluator, generation("g", "1", brand="Courier"))
+    evaluator.call(pb.DeleteArticleRequest(article_id="1"))
+    assert record(evaluator, generation("h", "1"), pick("h", "h.1", article="1")).dropped == 2
+
+    for brand in BRANDS:
+        record(evaluator, generation(brand, "2", brand=brand))
+        evaluator.call(pb.DeleteArticleRequest(article_id="2", brand=brand))
+    assert record(evaluator, outcome("a", 9, 1, article="2")).dropped == 1
+    assert not set_aside(evaluator)
 
 
 def test_a_call_needs_no_brand_while_only_one_has_the_id(evaluator):

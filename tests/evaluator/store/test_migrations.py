@@ -94,3 +94,14 @@ def test_what_was_joined_stays_joined_and_what_was_deleted_stays_deleted(locatio
         assert (won.brand, won.article_text, won.suggested) == ("nz herald", "The text", True)
         page = views.tests(upgraded, {"q": "rust"}, Grant())
         assert [each.test_id for each in page["tests"]] == ["t1"]
+        of_another = named("Post", [outcome("c", 9, 1, test="t2", article="kept")])
+        assert record(upgraded, *of_another).stored == 1
+
+
+def test_a_site_that_named_its_brand_only_on_picks_keeps_its_articles(location):
+    picked = named("Courier", [pick("g1", "g1.1", article="17")])
+    write_first_revision(location, [generation("g1", "17", article_text="The text"), *picked])
+    with closing(Evaluator(EvaluatorOptions(location))) as upgraded:
+        [found] = all_feedback(upgraded.call, pb.Filter())
+        assert (found.brand, found.article_text) == ("courier", "The text")
+        assert upgraded.call(pb.DeleteArticleRequest(article_id="17")).events == 2

@@ -110,10 +110,8 @@ def remedies(test: pb.TestReport) -> list[tuple[str, str]]:
 
 
 def _command(test: pb.TestReport, *flags: str) -> str:
-    """The command that registers the test again with these flags."""
-    words = ["headsmith", "events", "register", *flags]
-    if test.brand:
-        words.append(f"--brand={test.brand}")
+    """The command that registers the test again with these flags. A brand may be empty."""
+    words = ["headsmith", "events", "register", *flags, f"--brand={test.brand}"]
     if test.test_id.startswith("-"):
         words.append("--")
     return shlex.join([*words, test.test_id])

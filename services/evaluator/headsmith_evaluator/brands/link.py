@@ -1,6 +1,7 @@
 """The ids that an event names, which link it to other events."""
 
 import json
+import re
 from enum import IntEnum
 from hashlib import sha256
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.ab.design import about_test, arms_in
 from headsmith_shared.model_store.pointers import brand_key
+
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 
 
 class Kind(IntEnum):
@@ -25,7 +28,7 @@ class Link(NamedTuple):
     stated: str  # The brand that the event or its token names, or "".
     article_id: str
     subject: str  # The generation's id, or the test's.
-    draft: str = ""  # A hash of a generation's stated brand and its draft's id.
+    draft: str = ""  # A hash of a generation's draft.
     suggestion_id: str = ""  # One that a pick or an arm took.
     offered: tuple[str, ...] = ()  # The ids of a generation's suggestions.
     may_adopt: bool = False  # This pick gives its brand to a generation that has none.
@@ -64,7 +67,9 @@ def link_of(event: Event, *, sender_is_limited: bool = False) -> Link:
 
 
 def _draft_of(event: Event) -> str:
-    if not event.generation.draft_id:
+    """No other site has or can guess a UUID, so such a draft stays the same if it gains a brand."""
+    draft_id = event.generation.draft_id
+    if not draft_id:
         return ""
-    named = f"{event.brand.casefold()}\0{event.generation.draft_id}"
-    return sha256(named.encode()).hexdigest()[:32]
+    brand = "" if _UUID.fullmatch(draft_id) else event.brand.casefold()
+    return sha256(f"{brand}\0{draft_id}".encode()).hexdigest()[:32]

@@ -14,6 +14,7 @@ NO_BRAND = ""
 
 Fits = dict[Link, set[str]]  # The brands that fit each link, as far as is known.
 Tests = defaultdict[str, defaultdict[str, set[str]]]  # Articles' ids, by test id and brand.
+_Story = tuple[str, str]  # A draft, and its article's id if it has one.
 
 
 def brands_of(links: Collection[Link]) -> dict[Link, str | None]:
@@ -33,25 +34,50 @@ def brands_of(links: Collection[Link]) -> dict[Link, str | None]:
 
 
 def _fit_generations(fits: Fits) -> None:
-    """A generation has no brand unless a pick of it, or of its draft, gives it one.
+    """A generation has no brand unless a pick gives one to it, or to its story's others.
 
-    It never takes that of an article with the same id, which may be another site's.
+    It never takes that of a brand's own article with the same id, which may be another site's.
     """
     generations = [link for link in fits if link.kind == Kind.GENERATION]
+    unnamed = [link for link in generations if not link.stated]
     own = {(link.stated, link.subject) for link in generations}
-    of_picks = defaultdict[str, set[str]](set)
+    picks = defaultdict[str, list[Link]](list)
     for link in fits:
         if link.may_adopt and (link.stated, link.subject) not in own:
-            of_picks[link.subject].add(link.stated)
+            picks[link.subject].append(link)
 
-    unnamed = [link for link in generations if not link.stated]
-    of_drafts = defaultdict[str, set[str]](set)
+    articles = {link: {link.article_id} - {""} for link in generations}
     for link in unnamed:
-        if link.draft:
-            of_drafts[link.draft] |= of_picks[link.subject]
+        fits[link] = {each.stated for each in picks[link.subject]}
+        articles[link] = articles[link] or {each.article_id for each in picks[link.subject]} - {""}
+    _share_in_drafts(fits, articles)
+    _share_in_articles(fits, unnamed)
+    _share_in_drafts(fits, articles)
     for link in unnamed:
-        given = of_picks[link.subject] or of_drafts[link.draft]
-        fits[link] = given if len(given) == 1 else {NO_BRAND}
+        if len(fits[link]) != 1:
+            fits[link] = {NO_BRAND}
+
+
+def _share_in_drafts(fits: Fits, articles: dict[Link, set[str]]) -> None:
+    """A draft's id may be used again for another article, which takes nothing from the first."""
+    of_drafts, of_stories = defaultdict[str, set[str]](set), defaultdict[_Story, set[str]](set)
+    for link, article_ids in articles.items():
+        of_drafts[link.draft] |= fits[link]
+        for article_id in article_ids or {""}:
+            of_stories[link.draft, article_id] |= fits[link]
+    for link in articles:
+        if link.draft and not fits[link]:
+            of_story = of_stories[link.draft, link.article_id] | of_stories[link.draft, ""]
+            fits[link] = of_story if link.article_id else of_drafts[link.draft]
+
+
+def _share_in_articles(fits: Fits, unnamed: list[Link]) -> None:
+    of_articles = defaultdict[str, set[str]](set)
+    for link in unnamed:
+        of_articles[link.article_id] |= fits[link]
+    for link in unnamed:
+        if link.article_id and not fits[link]:
+            fits[link] = of_articles[link.article_id]
 
 
 def _fit_by_generation(fits: Fits) -> None:
@@ -74,6 +100,8 @@ def _fit_by_article(fits: Fits) -> None:
             of_articles[link.article_id] |= fits[link]
     tests = _tests(fits, _settled(fits))
     for link in _still_open(fits):
+        if link.kind == Kind.PICK and link.subject and not fits[link]:
+            continue  # Its generation has not arrived, and may be that of another site's article.
         if of_article := of_articles[link.article_id]:
             of_test = _with_its_test(link, tests)
             fits[link] = _narrowed(fits[link], of_article & of_test or of_article | of_test)

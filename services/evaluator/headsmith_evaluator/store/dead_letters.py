@@ -135,10 +135,10 @@ def erase_naming(
     names = [Event(article_id=article_id).SerializeToString(), *_in_json(article_id)]
     names += [each for name in ids for each in (*_in_json(name), _in_protobuf(name))]
     filed_under = among(connection, dead_letters.c.article_id, {"", article_id, *ids})
-    naming = []
+    naming, having = [], brands_with_article(connection, article_id)
     for row in connection.execute(select(dead_letters).where(PENDING, filed_under)):
         if row.article_id == article_id or any(name in row.payload for name in names):
-            possible = possible_brands(_raw_event(row))
+            possible = possible_brands(_raw_event(row)) or having
             if brand is None or not possible or brand in possible:
                 naming.append(row.number)
     return erase(connection, among(connection, dead_letters.c.number, naming))

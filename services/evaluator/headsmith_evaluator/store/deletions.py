@@ -41,8 +41,12 @@ def naming_deleted_ids(connection: Connection, links: Collection[Link]) -> set[L
 
 
 def names_in(link: Link) -> set[str]:
-    subject = "test" if link.kind == Kind.OUTCOME else "generation"
-    return {f"{subject}:{link.subject}", f"suggestion:{link.suggestion_id}"}
+    names = {f"suggestion:{link.suggestion_id}"}
+    if link.kind != Kind.OUTCOME:
+        names.add(f"generation:{link.subject}")
+    elif not link.article_id:  # A test of another article may have the same id.
+        names.add(f"test:{link.subject}")
+    return names
 
 
 def deleted_page(

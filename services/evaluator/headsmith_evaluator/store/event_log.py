@@ -16,7 +16,7 @@ from headsmith_evaluator.store.database import among, cause_of, insert, is_about
 from headsmith_evaluator.store.deletions import deleted_among, naming_deleted_ids
 from headsmith_evaluator.store.filing import Place, place_in, refile
 from headsmith_evaluator.store.keys import key_of
-from headsmith_evaluator.store.links import add_links
+from headsmith_evaluator.store.links import add_links, brands_naming
 from headsmith_evaluator.store.schema import article_texts, brands, events, links
 from headsmith_evaluator.times import microseconds
 
@@ -202,16 +202,17 @@ def _counted(connection: Connection, event_ids: set[str]) -> set[tuple[str, str]
 def _of_deleted_articles(
     connection: Connection, given: list[_Valid], brand_of: dict[str, str | None]
 ) -> set[int]:
+    """An event that several brands fit is dropped if they have all deleted its article."""
     article_keys = {}
     for index, _, link, digest in given:
         brand = brand_of.get(digest, link.stated)
-        if link.article_id and brand is not None:
-            article_keys[index] = key_of(brand, link.article_id)
-    deleted = deleted_among(connection, set(article_keys.values()))
+        if link.article_id:
+            fitting = brands_naming(connection, link.article_id) if brand is None else {brand}
+            article_keys[index] = {key_of(each, link.article_id) for each in fitting}
+    deleted = deleted_among(connection, set[str]().union(*article_keys.values()))
     naming = naming_deleted_ids(connection, {each.link for each in given})
-    return {
-        index for index, _, link, _ in given if article_keys.get(index) in deleted or link in naming
-    }
+    gone = {index for index, keys in article_keys.items() if keys and keys <= deleted}
+    return gone | {index for index, _, link, _ in given if link in naming}
 
 
 def _without_text(event: Event) -> Event:

@@ -59,6 +59,12 @@ def resolve_migrated(connection: Connection, count: int) -> list[Branded]:
     return changed
 
 
+def brands_naming(connection: Connection, article_id: str) -> set[str]:
+    """The brands of the links that name an article with this id."""
+    query = select(links.c.brand).where(links.c.article_id == article_id)
+    return set(connection.scalars(query.distinct())) - {None}
+
+
 def has_unresolved(connection: Connection) -> bool:
     return _exists(connection, IS_UNRESOLVED)
 
@@ -69,7 +75,8 @@ def _resolve(
     """The brands of these links and of all that they bear on. Stored ones are updated."""
     if connection.scalar(select(brands.c.brand).limit(1)) is None:
         return dict.fromkeys(start, NO_BRAND), []
-    if all(link.stated for link in start.values()) and not _exists(connection, STATES_NO_BRAND):
+    all_state_one = not stored and all(link.stated for link in start.values())
+    if all_state_one and not _exists(connection, STATES_NO_BRAND):
         return {digest: link.stated for digest, link in start.items()}, []
 
     stored = dict(stored or {})
@@ -80,9 +87,8 @@ def _resolve(
         for digest, each in neighbours.items():
             if digest not in reached:
                 reached[digest], stored[digest] = each.link, each
-                if (
-                    not each.link.stated
-                ):  # Nothing changes a stated brand, so the search ends there.
+                # Nothing changes a stated brand, so the search ends there.
+                if not each.link.stated:
                     frontier.append(each.link)
 
     by_link = brands_of(reached.values())

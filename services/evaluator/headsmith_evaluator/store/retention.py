@@ -21,31 +21,36 @@ from headsmith_evaluator.store.schema import UNFILED, article_texts, events, lin
 from headsmith_shared.model_store.pointers import brand_key
 
 
-def article_meant(
+def articles_meant(
     connection: Connection, article_id: str, allowed: Collection[str]
-) -> pb.DeletedArticle:
-    """The article that a deletion with no brand means. `allowed` are its token's brands, if any.
+) -> list[pb.DeletedArticle]:
+    """What a deletion with no brand means. `allowed` are its token's brands, if any.
 
-    While no event shows whose the article is, it is that of every brand.
+    While no event shows whose the article is, it is that of every brand. Otherwise it is one
+    brand's, together with what has come, or will come, under its id with no brand.
     """
     found = brands_with_article(connection, article_id)
+    made = select(events.c.number).where(
+        events.c.article_key == key_of(NO_BRAND, article_id), events.c.kind == Kind.GENERATION
+    )
+    if not connection.scalar(made.limit(1)):
+        found.discard(NO_BRAND)
     if allowed:
         own = set(map(brand_key, allowed))
         found = found & own or own
-    brand = only_brand(found, "article", article_id)
-    if brand == NO_BRAND:
-        made = select(events.c.number).where(
-            events.c.article_key == key_of(brand, article_id), events.c.kind == Kind.GENERATION
-        )
-        if not connection.scalar(made.limit(1)):
-            brand = None
-    return pb.DeletedArticle(article_id=article_id, brand=brand)
+    brands = [only_brand(found, "article", article_id)]
+    if brands[0] and not allowed:
+        brands.append(NO_BRAND)
+    return [pb.DeletedArticle(article_id=article_id, brand=each) for each in brands]
 
 
 def delete_article(
-    connection: Connection, article: pb.DeletedArticle, ids: set[str]
-) -> pb.DeleteArticleResponse:
-    """Erase an article's events and dead letters, and remember that it was deleted.
+    connection: Connection,
+    article: pb.DeletedArticle,
+    ids: set[str],
+    counts: pb.DeleteArticleResponse,
+) -> None:
+    """Erase an article's events and dead letters, count them, and remember that it was deleted.
 
     `ids` are those `ids_within` it. The summaries must be up to date, since they link events
     without an article id to the article.
@@ -53,18 +58,18 @@ def delete_article(
     brand = article.brand if article.HasField("brand") else None
     note_deletion(connection, brand, article.article_id)
     key = key_of(article.brand, article.article_id)
-    response = pb.DeleteArticleResponse(
-        events=erase_articles(connection, [key]),
-        set_aside=dead_letters.erase_naming(connection, brand, article.article_id, ids),
-    )
-    # An unfiled event may be this article's, unless it is known to be another brand's.
+    counts.events += erase_articles(connection, [key])
+    counts.set_aside += dead_letters.erase_naming(connection, brand, article.article_id, ids)
+    # An event that several brands fit may be this article's, if this brand has such an article.
+    may_be_its = [links.c.brand == article.brand]
+    if brand is None or brand in brands_with_article(connection, article.article_id):
+        may_be_its.append(links.c.brand.is_(None))
     naming = select(links.c.digest).where(
         links.c.digest == events.c.link,
-        or_(links.c.brand.is_(None), links.c.brand == article.brand),
+        or_(*may_be_its),
         or_(links.c.article_id == article.article_id, among(connection, links.c.subject, ids)),
     )
     erase_events(connection, (events.c.subject == UNFILED) & naming.exists())
-    return response
 
 
 def erase_articles(connection: Connection, article_keys: Collection[str]) -> int:

@@ -81,7 +81,7 @@ function splitOff() {
 // What is on the screen
 
 function showStories() {
-  const titleOf = ({ fields }) => [fields.article_id, oneLine(fields.body.slice(0, 60))].filter(Boolean).join(" · ");
+  const titleOf = ({ fields }) => [fields.brand, fields.article_id, oneLine(fields.body.slice(0, 60))].filter(Boolean).join(" · ");
   const others = keptStories().filter(({ key, fields, asked }) => key !== story.key && (fields.body || asked));
   byId("stories").replaceChildren(...[story, ...others].map((each) => new Option(titleOf(each) || "A new article", each.key)));
 }
