@@ -6,7 +6,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 PROTOS := $(wildcard protos/headsmith/v1/*.proto)
-KERNELS := $(wildcard $(addprefix services/generator/headsmith_generator/engine/cpu/kernels/*.,c h toml))
+KERNELS := $(wildcard $(addprefix shared/headsmith_shared/cpu/kernels/*.,c h toml))
 PROTOC := $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc
 generate = $(PROTOC) $(foreach kind,python grpc_python mypy mypy_grpc,--$(kind)_out=$(1)) $(PROTOS) \

@@ -11,7 +11,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-KERNELS = Path("services/generator/headsmith_generator/engine/cpu/kernels")
+KERNELS = Path("shared/headsmith_shared/cpu/kernels")
 
 
 class KernelsHook(BuildHookInterface):

@@ -22,13 +22,13 @@ from torch import nn
 
 from benchmarks.callers import under_load
 from benchmarks.quality.labels import read_set
-from headsmith_generator.engine.cpu.layers import Int8Linear
-from headsmith_generator.engine.cpu.library import FOLDER, best_kernels
 from headsmith_generator.engine.runner import ModelRunner
 from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import AsyncClient, Rules
+from headsmith_shared.cpu.layers import Int8Linear
+from headsmith_shared.cpu.library import FOLDER, best_kernels
 from headsmith_shared.logs import configure_logs
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, ENGLISH_VERIFIER
 from headsmith_shared.rpc.options import ServerOptions

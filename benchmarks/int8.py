@@ -13,8 +13,8 @@ from rich.progress import track
 
 from benchmarks.callers import PROMPT_TOKENS
 from benchmarks.news import sample
-from headsmith_generator.engine.cpu.int8 import divergence, try_int8
-from headsmith_generator.engine.cpu.library import open_kernels, suitable_builds
+from headsmith_shared.cpu.int8 import divergence, try_int8
+from headsmith_shared.cpu.library import open_kernels, suitable_builds
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.single_prompt import forced_logits

@@ -17,10 +17,10 @@ from google.protobuf.json_format import MessageToDict
 
 from benchmarks.quality.entailments import index_of
 from benchmarks.quality.labels import Labelled, read_set
-from headsmith_generator.analysis.news import news_of
 from headsmith_generator.writers.remote.answer import drafts_in
 from headsmith_generator.writers.remote.prompt import ARTICLE_CHARACTERS
 from headsmith_shared.client import Client
+from headsmith_shared.text.news import news_of
 
 _TIMEOUT_SECONDS = 1000
 

@@ -17,7 +17,6 @@ from benchmarks.gpu.random_models import VERIFIER
 from headsmith_generator.engine import memory
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_generator.engine.runner import decoding_state
 from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import GeneratorOptions
@@ -32,6 +31,7 @@ from headsmith_shared.models.deberta import Deberta, DebertaConfig
 from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.lora import Adapter, LowRank
+from headsmith_shared.precision import prepare_for_serving
 
 _LENGTHS, _STEPS = (448, 30, 200), 8
 _EAGER = CacheLayout(slots=4, prompt_tokens=448, rows=16 * _STEPS)

@@ -1,5 +1,5 @@
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.analysis.news import news_of
+from headsmith_shared.text.news import news_of
 
 NEWS = [
     "The county will close its three rural clinics in June, health officials said.",

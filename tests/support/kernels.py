@@ -1,6 +1,6 @@
 """The compiled kernels, which a machine without a compiler lacks."""
 
-from headsmith_generator.engine.cpu.library import FOLDER, suitable_builds
+from headsmith_shared.cpu.library import FOLDER, suitable_builds
 from tests.support.places import missing
 
 BUILDS = suitable_builds()

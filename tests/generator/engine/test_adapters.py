@@ -1,13 +1,13 @@
 import pytest
 import torch
 
-from headsmith_generator.engine.cpu import int8, library
-from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_generator.engine.runner import decoding_state
+from headsmith_shared.cpu import int8, library
 from headsmith_shared.models.adapter_files import read_adapter
 from headsmith_shared.models.family import CacheLayout, Prefill
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.t5.layers import DecoderStep
+from headsmith_shared.precision import prepare_for_serving
 from tests.support.adapters import T5_DECODER, save_adapter
 from tests.support.kernels import BUILDS, built
 

@@ -9,9 +9,9 @@ import pytest
 import torch
 from torch import nn
 
-from headsmith_generator.engine.cpu.candidates import native_best_tokens
-from headsmith_generator.engine.cpu.layers import InputStatistics, Int8Linear, native
-from headsmith_generator.engine.cpu.library import FOLDER, open_kernels
+from headsmith_shared.cpu.candidates import native_best_tokens
+from headsmith_shared.cpu.layers import InputStatistics, Int8Linear, native
+from headsmith_shared.cpu.library import FOLDER, open_kernels
 from headsmith_shared.decoding.candidates import TokenRules, best_tokens
 from headsmith_shared.models.attention import Attention, split_heads
 from headsmith_shared.models.deberta import DisentangledAttention

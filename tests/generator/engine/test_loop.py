@@ -13,12 +13,12 @@ from headsmith_generator.engine import loop
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.family import CacheLayout
 from headsmith_shared.models.loader import load_model
+from headsmith_shared.precision import prepare_for_serving
 from headsmith_shared.prompts import build_prompt
 from tests.support.places import ARTICLE
 from tests.support.reference_search import assert_matches, reference_search

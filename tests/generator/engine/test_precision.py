@@ -4,17 +4,17 @@ import pytest
 import torch
 from structlog.testing import capture_logs
 
-from headsmith_generator.engine.cpu import int8, layers, library
-from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, divergence
 from headsmith_generator.engine.job import Job
-from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_generator.engine.runner import ModelRunner, decoding_state
+from headsmith_shared.cpu import int8, layers, library
+from headsmith_shared.cpu.int8 import MAX_DIVERGENCE, divergence
 from headsmith_shared.decoding.candidates import _entropy
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.models.family import CacheLayout
 from headsmith_shared.models.loader import load_model, open_model
 from headsmith_shared.models.single_prompt import forced_logits
 from headsmith_shared.models.t5.layers import DecoderStep
+from headsmith_shared.precision import prepare_for_serving
 from headsmith_shared.prompts import build_prompt
 from tests.support.churn import GRAPHS, SLOTS, random_steps
 from tests.support.kernels import BUILDS, best_build, built

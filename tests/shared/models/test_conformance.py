@@ -8,10 +8,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import cross_entropy
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.engine.cpu.layers import native
-from headsmith_generator.engine.cpu.library import open_kernels
 from headsmith_generator.engine.cuda import graphs
 from headsmith_generator.engine.runner import decoding_state
+from headsmith_shared.cpu.layers import native
+from headsmith_shared.cpu.library import open_kernels
 from headsmith_shared.models import cached_model
 from headsmith_shared.models.family import CacheLayout, NewModel, padded
 from headsmith_shared.models.layers import swap_layers

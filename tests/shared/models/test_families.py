@@ -7,9 +7,9 @@ import pytest
 import torch
 import transformers
 
-from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_shared.models.family import CacheLayout, Prefill
 from headsmith_shared.models.loader import load_model
+from headsmith_shared.precision import prepare_for_serving
 from headsmith_shared.prompts import build_prompt
 from tests.support.places import ARTICLE
 from tests.support.tiny_models import IN_TRANSFORMERS

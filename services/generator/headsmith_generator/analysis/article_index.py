@@ -7,32 +7,21 @@ from itertools import pairwise
 from typing import Any
 from weakref import WeakValueDictionary
 
-from headsmith_generator.analysis.language import language_of
 from headsmith_generator.analysis.numbers import numbers_in
 from headsmith_generator.analysis.quantities import Number, NumberIndex
-from headsmith_generator.analysis.words import Word, words_in
 from headsmith_generator.text_threads import stop_if_abandoned
-from headsmith_shared.text.dateline import dateline_in
-from headsmith_shared.text.language import language_given
-from headsmith_shared.text.sentences import sentences_of
+from headsmith_shared.text.split_article import SplitArticle
+from headsmith_shared.text.word_spans import Word, words_in
 
 _LONGEST_ACRONYM = 7
 _NONE = frozenset[int]()
 
 
-class ArticleIndex:
+class ArticleIndex(SplitArticle):
     """An article's cleaned text, with the sentences in which each word and number stands."""
 
     def __init__(self, text: str, expected: Collection[str] = ()) -> None:
-        """A short text is taken to be in an `expected` language, unless it clearly is not."""
-        self.text, self.language = text, language_of(language_given(text, expected))
-        self.sentences, self.words = list[str](), list[list[Word]]()
-        for paragraph in text.splitlines():
-            for sentence in sentences_of(paragraph, self.language.code):
-                stop_if_abandoned()
-                self.sentences.append(sentence)
-                self.words.append(words_in(sentence))
-        self.keys = [[word.key for word in words] for words in self.words]
+        super().__init__(text, expected, stop_if_abandoned)
         by_key, amounts = defaultdict[str, set[int]](set), self.language.amounts
         numbers: list[tuple[int, Number]] = []  # Each with its sentence.
         for at, keys in enumerate(self.keys):
@@ -67,14 +56,6 @@ class ArticleIndex:
     def sentences_having_phrase(self, keys: Sequence[str]) -> set[int]:
         sentences = set.intersection(*map(self.sentences_having, keys))
         return sentences if len(keys) == 1 else {at for at in sentences if self._has(at, keys)}
-
-    def without_dateline(self, at: int) -> str:
-        """A sentence, less the article's dateline if it opens with that."""
-        return self.sentences[at].removeprefix(self._dateline) or self.sentences[at]
-
-    @cached_property
-    def _dateline(self) -> str:
-        return self.text[slice(*dateline_in(self.text))]
 
     def same(self, one: str, other: str) -> bool:
         return not self.language.forms(one).isdisjoint(self.language.forms(other))

@@ -7,7 +7,7 @@ from rapidfuzz.distance import Prefix
 from headsmith_generator.analysis.article_index import ArticleIndex, initials_of, opens_clause
 from headsmith_generator.analysis.numbers import numbers_in
 from headsmith_generator.analysis.quantities import Number
-from headsmith_generator.analysis.words import Word, words_in
+from headsmith_shared.text.word_spans import Word, words_in
 
 _SHORTEST_PART = 4  # Of a compound.
 _LONGEST_WORD = 48

@@ -7,9 +7,9 @@ from itertools import pairwise, takewhile
 
 import regex
 
-from headsmith_generator.analysis.language import Language
 from headsmith_generator.analysis.quantities import Number, Value
-from headsmith_generator.analysis.words import Word
+from headsmith_shared.text.lexicon import Language
+from headsmith_shared.text.word_spans import Word
 
 _RANGE = regex.compile(r"%?(?: ?[-–] ?| \p{L}{1,3} )\p{Sc}?")
 _ENDINGS = frozenset("st nd rd th s".split())

@@ -9,6 +9,7 @@ import torch
 from headsmith_generator.engine.devices import CAPTURING
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_generator.options import Limits
+from headsmith_shared.cpu.heap import trim_heap
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.models.family import CacheLayout, HeadlineModel
@@ -76,8 +77,3 @@ def return_freed_memory() -> None:
         gc.collect()
         torch.cuda.empty_cache()
     trim_heap()
-
-
-def trim_heap() -> None:
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)

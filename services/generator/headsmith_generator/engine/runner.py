@@ -7,10 +7,10 @@ from functools import partial
 
 import torch
 
-from headsmith_generator.engine.cpu.candidates import native_best_tokens
-from headsmith_generator.engine.cpu.library import UnavailableError, best_kernels
 from headsmith_generator.engine.cuda.graphs import GraphState
 from headsmith_generator.engine.job import Job
+from headsmith_shared.cpu.candidates import native_best_tokens
+from headsmith_shared.cpu.library import UnavailableError, best_kernels
 from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.search import Search
 from headsmith_shared.models.cached_model import CachedModel

@@ -7,10 +7,10 @@ from functools import partial
 import torch
 
 from headsmith_generator.engine import devices, memory
-from headsmith_generator.engine.precision import prepare_classifier
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.models.classifier import Classifier
+from headsmith_shared.precision import prepare_classifier
 from headsmith_shared.threads import in_daemon_thread
 
 _SMOOTHING = 0.2  # The newest batch's weight in the estimate of speed.

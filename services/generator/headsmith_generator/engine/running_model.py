@@ -10,13 +10,13 @@ from headsmith_generator.engine import devices, memory
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.precision import prepare_for_serving
 from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, first_problem, invalid_setting
 from headsmith_shared.model_store.folder import MANIFEST, unusable
 from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.precision import prepare_for_serving
 
 log = structlog.get_logger()
 

@@ -2,7 +2,7 @@
 
 import regex
 
-from headsmith_generator.analysis.words import QUOTE
+from headsmith_shared.text.word_spans import QUOTE
 
 _WRAPPERS = {*"\"\" '' “” ”” ‘’ „“ „” «» »« »» 「」 《》 __".split()}
 _APOSTROPHE = regex.compile(r"(?<=\p{L})['’](?=\p{L})")

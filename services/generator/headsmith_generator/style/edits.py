@@ -9,9 +9,9 @@ import regex
 from headsmith_generator.analysis.article_index import ArticleIndex, opens_clause
 from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.analysis.phrases import Phrases
-from headsmith_generator.analysis.words import QUOTE, Word
 from headsmith_generator.style.cleanup import FULL_STOP
 from headsmith_generator.style.house import Style
+from headsmith_shared.text.word_spans import QUOTE, Word
 
 _APOSTROPHE = regex.compile(
     r"(?<=\p{L})['’](?=\p{L})|(?<=s)['’](?= )|['‘’](?=n['’] )|(?<= ['‘’]n)['’]"

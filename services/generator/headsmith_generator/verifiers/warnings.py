@@ -8,7 +8,7 @@ import regex
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.analysis.spans import warning
-from headsmith_generator.analysis.words import QUOTE, Word
+from headsmith_shared.text.word_spans import QUOTE, Word
 
 _MOST_PLACES = 50  # At which a quote is looked for. No real article needs more.
 _SLACK = 2  # Words that a quote may leave out between two that it keeps.

@@ -9,10 +9,8 @@ import structlog
 from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.analysis.language import language_of
 from headsmith_generator.engine import devices, memory
 from headsmith_generator.engine.metrics import EngineMetrics
-from headsmith_generator.engine.precision import check_precision
 from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import NO_VERIFIER, GeneratorOptions
@@ -26,6 +24,8 @@ from headsmith_generator.writers.base import Writer
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_shared.models.classifier import Classifier, open_verifier
 from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.precision import check_precision
+from headsmith_shared.text.lexicon import language_of
 from headsmith_shared.threads import in_daemon_thread
 
 log = structlog.get_logger()

@@ -11,13 +11,13 @@ from functools import partial
 from typing import Any
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.analysis.language import language_of
 from headsmith_generator.options import Limits
 from headsmith_generator.pipeline import Generation, Pipeline
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.workers.channel import Channel
 from headsmith_generator.workers.proxies import VerifiersProxy
 from headsmith_shared.text.language import likeliest_language
+from headsmith_shared.text.lexicon import language_of
 
 
 class Worker:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.analysis.news import news_of
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.model_store.manifest import RankingWeights
+from headsmith_shared.text.news import news_of
 
 
 @dataclass(frozen=True)

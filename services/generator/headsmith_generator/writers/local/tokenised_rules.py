@@ -9,13 +9,13 @@ import regex
 import torch
 from torch import Tensor
 
-from headsmith_generator.analysis.language import Language
 from headsmith_generator.analysis.phrases import Phrases, are_alike, has_phrase
 from headsmith_generator.rules.resolved import ResolvedRules, impossible
 from headsmith_generator.style.house import MAX_PHRASE_CHARACTERS
 from headsmith_generator.writers.local.token_index import TokenIndex, lowered
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.transliteration import Transliterated, transliterate
+from headsmith_shared.text.lexicon import Language
 from headsmith_shared.text.words import fold, length_of
 
 _MOST_CHARACTERS_A_TOKEN = 7  # Over many tokens. English news has between 4 and 5.

@@ -5,7 +5,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.analysis.language import language_of
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel, default_settings
 from headsmith_generator.options import Limits
@@ -28,6 +27,7 @@ from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.models.transliteration import transliterate
 from headsmith_shared.prompts import build_prompt, words_by_token
+from headsmith_shared.text.lexicon import language_of
 from headsmith_shared.text.words import fold
 
 _MOST_DRAFTS = 128

@@ -7,8 +7,8 @@ from ctypes import CDLL, Structure, c_void_p, pointer
 import torch
 from torch import Tensor
 
-from headsmith_generator.engine.cpu.layers import checked_rows
-from headsmith_generator.engine.cpu.library import sizes
+from headsmith_shared.cpu.layers import checked_rows
+from headsmith_shared.cpu.library import sizes
 from headsmith_shared.decoding.candidates import Candidates, TokenRules, unpacked
 
 

@@ -9,8 +9,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from headsmith_generator.engine.cpu.int8 import use_kernels
-from headsmith_generator.engine.cpu.layers import Int8Linear
+from headsmith_shared.cpu.int8 import use_kernels
+from headsmith_shared.cpu.layers import Int8Linear
 from headsmith_shared.errors import shorten
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.storage.atomic import commit, staged

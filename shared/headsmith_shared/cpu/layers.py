@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from headsmith_generator.engine.cpu.library import AttentionTask, Layer, Matrices
+from headsmith_shared.cpu.library import AttentionTask, Layer, Matrices
 from headsmith_shared.models.attention import Attention
 from headsmith_shared.models.deberta import DisentangledAttention
 from headsmith_shared.models.layers import Activation, RmsNorm

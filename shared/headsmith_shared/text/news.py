@@ -6,7 +6,7 @@ from itertools import chain, takewhile
 
 import regex
 
-from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_shared.text.split_article import SplitArticle
 
 _ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»)\]]*$""")
 _TIME = regex.compile(
@@ -17,7 +17,7 @@ _LEAST_ENTRIES = 3  # A live blog has this many timed entries, and they make up 
 _HALF_WAY = 20  # A sentence this far into the article needs twice the score to be chosen.
 
 
-def news_of(article: ArticleIndex, characters: int) -> str:
+def news_of(article: SplitArticle, characters: int) -> str:
     """At most so many characters of the article's most central sentences, in their own order."""
     if entries := _newest_first(article.text):
         return "\n".join(entries)[:characters]

@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from headsmith_generator.engine.cpu.layers import bias_by_key, checked_rows
-from headsmith_generator.engine.cpu.library import Layer, LowRankMatrices, Matrices, Updates, sizes
+from headsmith_shared.cpu.layers import bias_by_key, checked_rows
+from headsmith_shared.cpu.library import Layer, LowRankMatrices, Matrices, Updates, sizes
 from headsmith_shared.models.decode_step import ExactStep, Step
 from headsmith_shared.models.lora import Adapter, LowRank
 from headsmith_shared.models.t5.config import T5Config

@@ -4,10 +4,10 @@ import structlog
 import torch
 from torch import nn
 
-from headsmith_generator.engine.cpu.int8 import MAX_DIVERGENCE, try_int8, try_int8_classifier
-from headsmith_generator.engine.cpu.int8_cache import Int8Cache
-from headsmith_generator.engine.cpu.library import UnavailableError, best_kernels
-from headsmith_generator.engine.cpu.onednn import PackedLinear
+from headsmith_shared.cpu.int8 import MAX_DIVERGENCE, try_int8, try_int8_classifier
+from headsmith_shared.cpu.int8_cache import Int8Cache
+from headsmith_shared.cpu.library import UnavailableError, best_kernels
+from headsmith_shared.cpu.onednn import PackedLinear
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.models.classifier import Classifier
 from headsmith_shared.models.family import HeadlineModel

@@ -7,9 +7,9 @@ from importlib.resources import files
 import torch
 from torch import Tensor, nn
 
-from headsmith_generator.engine.cpu.layers import InputStatistics, Int8Linear, native
-from headsmith_generator.engine.cpu.t5 import NativeDecoderStep
-from headsmith_generator.engine.memory import trim_heap
+from headsmith_shared.cpu.heap import trim_heap
+from headsmith_shared.cpu.layers import InputStatistics, Int8Linear, native
+from headsmith_shared.cpu.t5 import NativeDecoderStep
 from headsmith_shared.models.classifier import Classifier
 from headsmith_shared.models.family import TokenLists
 from headsmith_shared.models.layers import swap_layers
