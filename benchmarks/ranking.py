@@ -32,12 +32,13 @@ from headsmith_generator.ranking import Candidate, Reranker
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.style.house import HouseStyle, Style
 from headsmith_generator.verifiers.lexical import compare
-from headsmith_generator.writers.base import Draft, Excerpt, WritingTask
+from headsmith_generator.writers.base import Draft, WritingTask
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, ENGLISH_VERIFIER, locate_model
 from headsmith_shared.model_store.manifest import RankingWeights, manifest_of
 from headsmith_shared.models.loader import open_model
 from headsmith_shared.text.article import Article
+from headsmith_shared.text.excerpt import excerpt_of
 from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
 
 FOLDS = 5
@@ -70,9 +71,11 @@ def search_all(model: str, articles: list[Article], cache: Path) -> None:
             )
             article, by_slot = prepare(request, HouseStyle(), writer.languages)
             rules = by_slot[""]
-            task = WritingTask(
-                Excerpt.of(article, writer.news_characters), "", rules, 4, writer.defaults, math.inf
+            excerpts, language = (
+                (excerpt_of(article, writer.excerpt_specs[0]),),
+                article.language.code,
             )
+            task = WritingTask(excerpts, language, "", rules, 4, writer.defaults, math.inf)
             passed = filter_drafts(
                 asyncio.run(writer.write(task)).drafts, article, task, writer
             ).passed

@@ -28,7 +28,7 @@ from headsmith_shared.decoding.result import Hypothesis
 from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
 from headsmith_shared.models.adapter_files import targets_of
 from headsmith_shared.models.deberta import Deberta, DebertaConfig
-from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill
+from headsmith_shared.models.family import CacheLayout, DecodingState, HeadlineModel, Prefill
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.lora import Adapter, LowRank
 from headsmith_shared.precision import prepare_for_serving
@@ -37,6 +37,7 @@ _LENGTHS, _STEPS = (448, 30, 200), 8
 _EAGER = CacheLayout(slots=4, prompt_tokens=448, rows=16 * _STEPS)
 _GRAPHS = _EAGER._replace(graph_rows=16)
 _DIVERSE = PAPER.model_copy(update={"max_tokens": 6})
+_SYSTEM_TOKENS = 20
 _SEARCHES = (
     _DIVERSE,
     SearchSettings(groups=4, max_tokens=6, sampling=Sampling(seed=1, top_k=20, top_p=0.9)),
@@ -69,7 +70,28 @@ def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
                 [at for at, row in enumerate(rows) if row[2] == slot], k=dice.randint(1, 16)
             )
         ]
+    if network.takes_branches:
+        logits += _branch_logits(state, prompts, dice)
     return torch.cat(logits).nan_to_num(neginf=0)  # A pointer model rules most tokens out.
+
+
+def _branch_logits(
+    state: DecodingState, prompts: list[list[int]], dice: random.Random
+) -> list[Tensor]:
+    """Branches of two trunks that share a cached system prompt: one to read, and one to search."""
+    for slot in range(len(prompts)):
+        state.release(slot)
+    system = max(prompts, key=len)[:_SYSTEM_TOKENS]
+    branches = [dice.choices(system[:3], k=length) for length in (1, 9, 9, 20)]
+    trunks = [system + dice.choices(system, k=length) for length in (30, 70)]
+    reading = Prefill(0, trunks[0], 1, None, branches, len(system), layers=())
+    for _ in state.prefill([reading, Prefill(1, trunks[1], 8, None, branches, len(system))]):
+        pass
+    logits = [state.readout(0).logits.float().cpu()]
+    for first_parent in (-len(branches), 0):
+        rows = [(each[-1], first_parent + at, 1) for at, each in enumerate(branches)]
+        logits.append(state.step(*torch.tensor(rows).t()).float().cpu())
+    return logits
 
 
 def random_adapter(network: HeadlineModel) -> Adapter | None:

@@ -40,6 +40,9 @@ _SMALL_FAMILIES: dict[str, Config] = {
     "qwen3": _LLAMA
     | {"model_type": "qwen3", "vocab_size": 1000, "hidden_size": 72, "head_dim": 16}
     | {"intermediate_size": 96, "num_hidden_layers": 2},
+    "smollm3": _LLAMA
+    | {"model_type": "smollm3", "vocab_size": 1000, "hidden_size": 144, "intermediate_size": 96}
+    | {"num_hidden_layers": 4},
     "pointer": {"model_type": "headsmith-pointer", "encoder": "random", "encoder_layers": 2}
     | {"width": 32, "dropout": 0, "encoder_config": _BERT | _ROBERTA},
     "gru": _OURS | {"model_type": "headsmith-gru"},

@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import cast
 
@@ -15,13 +16,12 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.style.house import HouseStyle
-from headsmith_generator.verifiers.entailment import EntailmentVerifier
+from headsmith_generator.verifiers.entailment import Claim, EntailmentVerifier
 from headsmith_generator.verifiers.lexical import Comparison, Inference
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_shared.logs import configure_logs
 from headsmith_shared.text.cleaner import clean_text
-
-_BATCH = 16
+from headsmith_shared.text.excerpt import Excerpt
 
 
 @lru_cache(maxsize=4096)
@@ -40,16 +40,22 @@ class CachedVerifier:
         self._known = dict(map(json.loads, lines))
 
     def inferences(self, compared: list[Comparison]) -> list[Inference]:
-        pairs = list(map(self._verifier.pair_for, compared))
-        keys = [hashlib.sha256("\n".join(pair).encode()).hexdigest()[:16] for pair in pairs]
-        missing = [each for each in zip(keys, pairs, strict=True) if each[0] not in self._known]
-        with self._cache.open("a") as file:
-            for start in range(0, len(missing), _BATCH):
-                batch = dict(missing[start : start + _BATCH])
-                asked = self._verifier.model.infer(list(batch.values()), math.inf)
-                for key, answer in zip(batch, self._runner.run(asked), strict=True):
+        """Headlines of one article that stand together are asked about together."""
+        found = []
+        for article, its in groupby(compared, key=lambda each: each.match.article):
+            claims = list(map(self._verifier.claim_for, its))
+            found += self._answers(self._verifier.excerpt_for(article), claims)
+        return found
+
+    def _answers(self, excerpt: Excerpt | None, claims: list[Claim]) -> list[Inference]:
+        keys = [hashlib.sha256(repr((excerpt, each)).encode()).hexdigest()[:16] for each in claims]
+        missing = {key: e for key, e in zip(keys, claims, strict=True) if key not in self._known}
+        if missing:
+            asked = self._verifier.model.infer(excerpt, list(missing.values()), math.inf)
+            with self._cache.open("a") as file:
+                for key, answer in zip(missing, self._runner.run(asked), strict=True):
                     self._known[key] = answer
-                    print(json.dumps([key, answer]), file=file, flush=True)
+                    print(json.dumps([key, answer]), file=file)
         return [Inference(*self._known[key]) for key in keys]
 
 

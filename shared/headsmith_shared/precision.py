@@ -8,7 +8,7 @@ from headsmith_shared.cpu.int8 import MAX_DIVERGENCE, try_int8, try_int8_classif
 from headsmith_shared.cpu.int8_cache import Int8Cache
 from headsmith_shared.cpu.library import UnavailableError, best_kernels
 from headsmith_shared.cpu.onednn import PackedLinear
-from headsmith_shared.errors import invalid_setting, shorten
+from headsmith_shared.errors import HeadsmithError, invalid_setting, shorten
 from headsmith_shared.models.classifier import Classifier
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.layers import swap_layers
@@ -43,14 +43,16 @@ def prepare_for_serving(model: LoadedModel, device: torch.device, precision: str
     if precision == "int8":
         if not (refusal := _quantise(model)):
             return precision
-        log.warning("serving in float32, which is slower than int8", cause=refusal)
-        precision = "float32"
+        precision = "bfloat16" if model.is_large else "float32"
+        log.warning(f"serving in {precision}, which is slower than int8", cause=refusal)
 
-    model.with_weights().network.requires_grad_(False)
+    try:
+        model.with_weights(getattr(torch, precision), str(device)).network.requires_grad_(False)
+    except torch.OutOfMemoryError:
+        raise _does_not_fit(device) from None
     if device.type == "cuda":
         # cuDNN's attention builds a plan for each new shape, and prompts come in every length.
         torch.backends.cuda.enable_cudnn_sdp(False)
-    network.set_precision(getattr(torch, precision))
     _move(network, device)
     if device.type == "cpu" and precision == "float32" and PackedLinear.works():
         swap_layers(
@@ -79,7 +81,11 @@ def _move(network: nn.Module, device: torch.device) -> None:
     try:
         network.to(device)
     except torch.OutOfMemoryError:
-        raise invalid_setting(f"the model does not fit in the free memory of {device}") from None
+        raise _does_not_fit(device) from None
+
+
+def _does_not_fit(device: torch.device) -> HeadsmithError:
+    return invalid_setting(f"the model does not fit in the free memory of {device}")
 
 
 def best_half_precision(network: HeadlineModel, device: torch.device) -> str:
@@ -96,7 +102,7 @@ def _quantise(model: LoadedModel) -> str | None:
         kernels = best_kernels()
     except UnavailableError as error:
         return str(error)
-    is_cached = model.is_published and model.network.device.type == "meta"
+    is_cached = model.is_fixed and model.network.device.type == "meta"
     cache = Int8Cache(model, kernels) if is_cached else None
     if cache and cache.load():
         return None

@@ -1,15 +1,17 @@
-"""From an article to a model's prompt. Training and serving both use this, so the two agree.
+"""From an article to a model's prompt. Serving, scoring and training all use this.
 
 It stands outside `models/`, which imports no text analysis.
 """
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from headsmith_shared.models.prompt import USUAL_LANGUAGE, Prompt, PromptTemplate
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.dateline import without_dateline
+from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec, excerpt_of
 from headsmith_shared.text.language import language_name
 from headsmith_shared.text.sentences import opening
 from headsmith_shared.text.words import words_of
@@ -17,11 +19,25 @@ from headsmith_shared.text.words import words_of
 _ASCII_MARK = re.compile(rb"[^A-Za-z0-9\x80-\xff]")
 
 
-def build_prompt(template: PromptTemplate, text: str, room: int, brand: str = "") -> Prompt:
-    """A prompt of at most `room` tokens, with the language and sentences that the model wants."""
-    language = language_name(text) if template.names_language else USUAL_LANGUAGE
+def build_prompt(
+    template: PromptTemplate, article: str | Excerpt, room: int, brand: str = ""
+) -> Prompt:
+    """A prompt of at most `room` tokens, with the excerpt and the language that the model wants.
+
+    `article` is the cleaned text. A server gives its `excerpt_of` that, which a worker has made.
+    """
+    if isinstance(article, str):
+        article = excerpt_of(article, excerpt_spec(template), template.languages)
+    language = USUAL_LANGUAGE
+    if template.names_language:
+        language = language_name(article.text, template.languages or ("en",))
     select = partial(opening, sentences=template.sentences) if template.sentences else None
-    return template.fill(without_dateline(text), room, brand, language, select)
+    prompt = template.fill(without_dateline(article.text), room, brand, language, select)
+    return replace(prompt, truncated=prompt.truncated or article.is_partial)
+
+
+def excerpt_spec(template: PromptTemplate) -> ExcerptSpec:
+    return ExcerptSpec(template.spec.news_characters, template.spec.opening_characters)
 
 
 def words_by_token(prompt: Sequence[int], vocabulary: Vocabulary) -> list[str]:

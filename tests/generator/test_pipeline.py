@@ -15,6 +15,7 @@ from headsmith_generator.writers.base import Draft, Written
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.errors import HeadsmithError, invalid_setting
 from headsmith_shared.model_store.manifest import Manifest
+from headsmith_shared.text.excerpt import ExcerptSpec
 from tests.support.places import ARTICLE
 
 
@@ -23,7 +24,7 @@ class ListWriter:
     is_lower_case = is_chat = False
     has_search = True
     details = {}  # noqa: RUF012
-    news_characters = None
+    excerpt_specs = (ExcerptSpec(),)
 
     def __init__(self, first, retry=(), ranking=None):
         self._texts = {False: first, True: retry}

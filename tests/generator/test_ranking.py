@@ -77,8 +77,8 @@ async def test_the_deep_check_sees_what_words_alone_cannot(tiny_models):
 
 
 async def test_the_deep_check_feeds_the_ranking(model, monkeypatch):
-    async def infer(pairs, _deadline):
-        return [inference(9 if "ferry" in headline else -9) for _, headline in pairs]
+    async def infer(_excerpt, claims, _deadline):
+        return [inference(9 if "ferry" in headline else -9) for _, headline in claims]
 
     wishes = {"Council to close Harbour Bridge": 0, "Council to run a free ferry": -0.5}
     with generator_of(reciting(model, wishes, -float("inf")), "google/flan-t5-base") as generator:

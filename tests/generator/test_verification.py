@@ -43,6 +43,9 @@ class ListVerifier:
     def __init__(self, odds, error=None):
         self._odds, self._error, self.asked = odds, error, []
 
+    def require_capacity(self, deadline):
+        return 0
+
     async def verify(self, article, headlines, deadline):
         if self._error:
             raise HeadsmithError(self._error, "it cannot")
@@ -81,8 +84,13 @@ async def test_if_all_are_false_the_least_bad_is_offered_with_its_warning():
     assert (only.text, only.warnings[0].kind) == (HEADLINES[1], UNSUPPORTED)
 
 
-@pytest.mark.parametrize("reason", [Reason.UNSUPPORTED_LANGUAGE, Reason.OVERLOADED])
-async def test_where_the_verifier_cannot_help_only_a_deep_check_fails(reason):
+async def test_an_overloaded_verifier_fails_the_request_and_never_lets_it_go_unverified():
+    with pytest.raises(HeadsmithError, match="it cannot"):
+        await answer(ListWriter(HEADLINES), ListVerifier({}, Reason.OVERLOADED))
+
+
+async def test_in_a_language_that_the_verifier_cannot_read_only_a_deep_check_fails():
+    reason = Reason.UNSUPPORTED_LANGUAGE
     response = await answer(ListWriter(HEADLINES), ListVerifier({}, reason))
     assert (len(response.suggestions), response.verifier_version) == (4, "")
     assert response.unverified == "it cannot"

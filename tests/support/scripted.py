@@ -62,6 +62,9 @@ class ScriptedState:
         ]
         return torch.stack(list(map(self.model.script, prompts, self.rows)))
 
+    def tokens_read(self, slot):
+        return len(self.prompts[slot])
+
     def release(self, slot):
         del self.prompts[slot]
 

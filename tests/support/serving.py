@@ -14,7 +14,7 @@ from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.service import GeneratorService
 from headsmith_generator.style.house import read_house_style
 from headsmith_generator.verifiers.entailment import EntailmentVerifier
-from headsmith_generator.verifiers.flan import FlanNli
+from headsmith_generator.verifiers.questions import QuestionNli
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.rpc.options import ServerOptions
@@ -59,7 +59,7 @@ def generator_of(model, verifier=None, **options):
             return running
 
         if verifier:
-            pipeline.verifiers.named = EntailmentVerifier(FlanNli(start(load_model(verifier))))
+            pipeline.verifiers.named = EntailmentVerifier(QuestionNli(start(load_model(verifier))))
         yield Generator(pipeline, LocalWriter(start(model), options.limits))
 
 

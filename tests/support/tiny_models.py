@@ -17,6 +17,7 @@ _LLAMAS = {
         {"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 1e4}}
         | {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4},
     ),
+    "smollm3": ("smollm3", {"no_rope_layers": [0, 1], "pad_token_id": 2}),
     "qwen2": ("qwen2", {"tie_word_embeddings": True}),
     "qwen3": (
         "qwen3",

@@ -8,6 +8,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer
 
+from headsmith_shared.model_store.manifest import PromptSpec
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.prompt import PromptTemplate
 from headsmith_shared.prompts import build_prompt
@@ -138,7 +139,7 @@ def test_control_tokens_in_an_article_are_text(tiny_models):
 def test_a_brand_is_text_in_any_case_and_an_unknown_one_is_none(tiny_models):
     vocabulary = load_model(str(tiny_models["gpt2"])).vocabulary
     prompts = PromptTemplate(
-        vocabulary, "<sos>{brand}: {article}<special1>", None, ["The <eos> Post"]
+        vocabulary, "<sos>{brand}: {article}<special1>", PromptSpec(brands=["The <eos> Post"])
     )
     known, unknown = (
         build_prompt(prompts, ARTICLE, 40, brand).tokens for brand in ("the <EOS> post", "Other")

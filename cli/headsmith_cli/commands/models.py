@@ -43,13 +43,13 @@ def add(
     from rich.console import Console
 
     with needing_extra("all"):
-        from headsmith_shared.models.loader import load_model
+        from headsmith_shared.models.loader import open_model
 
     if brand and not and_promote:
         raise invalid_setting("--brand needs --promote, since a version belongs to no brand")
     opened = _open(store, brand)
     with Console(stderr=True).status("Checking and copying"):
-        load_model(model)  # Refuses a model that no server could load.
+        open_model(model).without_matrices()  # Refuses a model that no server could load.
         version = opened.add(locate_model(model), name)
     if and_promote:
         _promote(opened, version.id, None, "")

@@ -576,6 +576,7 @@ class Suggestion(_message.Message):
     EVIDENCE_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
+    WRITER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique across all generations."""
     text: _builtins.str
@@ -596,6 +597,10 @@ class Suggestion(_message.Message):
     """
     slot: _builtins.str
     """The slot that it was written for, as the request spelled it. Empty if it named none."""
+    writer: _builtins.str
+    """The model that wrote it, whose scores these are: the response's `model_version`, or that
+    model's second writer.
+    """
     @_builtins.property
     def token_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The generated tokens, with the end token if the headline reached it. Only under `raw`."""
@@ -624,10 +629,11 @@ class Suggestion(_message.Message):
         evidence: _abc.Iterable[_builtins.str] | None = ...,
         warnings: _abc.Iterable[Global___Warning] | None = ...,
         slot: _builtins.str = ...,
+        writer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entropy", b"entropy", "evidence", b"evidence", "id", b"id", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "score", b"score", "slot", b"slot", "support", b"support", "text", b"text", "token_ids", b"token_ids", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entropy", b"entropy", "evidence", b"evidence", "id", b"id", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "score", b"score", "slot", b"slot", "support", b"support", "text", b"text", "token_ids", b"token_ids", "warnings", b"warnings", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -838,6 +844,7 @@ class GetModelResponse(_message.Message):
     EXTRA_MODELS_FIELD_NUMBER: _builtins.int
     BRAND_VERSIONS_FIELD_NUMBER: _builtins.int
     BRANDS_FIELD_NUMBER: _builtins.int
+    SECOND_WRITER_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The same value as GenerateResponse.model_version."""
     family: _builtins.str
@@ -858,6 +865,8 @@ class GetModelResponse(_message.Message):
     """A model on trial, which answers in its place for some articles. Empty if there is none."""
     candidate_share: _builtins.float
     """The candidate's share of the articles, 0 to 1. Requests for evaluation never go to it."""
+    second_writer: _builtins.str
+    """The model whose headlines join this one's, as name@revision. Empty if there is none."""
     @_builtins.property
     def languages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """ISO 639 codes of the languages that the model declares. Empty if it declares none."""
@@ -906,10 +915,11 @@ class GetModelResponse(_message.Message):
         extra_models: _abc.Iterable[Global___GetModelResponse] | None = ...,
         brand_versions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         brands: _abc.Iterable[_builtins.str] | None = ...,
+        second_writer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "brands", b"brands", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "brands", b"brands", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "second_writer", b"second_writer", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -31,13 +31,12 @@ from headsmith_generator.verification import SlotDrafts, verify_all, verify_best
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
-from headsmith_generator.writers.base import Excerpt, Writer, WritingTask, Written
+from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
+from headsmith_shared.text.excerpt import excerpt_of
 from headsmith_shared.text.language import foreign_language
-
-_DO_WITHOUT = (Reason.UNSUPPORTED_LANGUAGE, Reason.OVERLOADED)
 
 T = TypeVar("T")
 
@@ -81,11 +80,16 @@ class Pipeline:
         article, by_slot = await self._admit(
             writer, deadline, lambda: prepare(request, self.house, writer.languages)
         )
-        excerpt = await self._preparers.run(lambda: Excerpt.of(article, writer.news_characters))
+        excerpts = await self._preparers.run(
+            lambda: tuple(excerpt_of(article, each) for each in writer.excerpt_specs)
+        )
+        language = article.language.code
         brand, recent = request.article.brand, tuple(request.recent_headlines)
         several, may_retry = len(by_slot) > 1, not sets_the_width(request.decoding)
         tasks = [
-            WritingTask(excerpt, brand, rules, count, settings, deadline, recent, slot, several)
+            WritingTask(
+                excerpts, language, brand, rules, count, settings, deadline, recent, slot, several
+            )
             for slot, rules in by_slot.items()
         ]
         # Write and filter. The slots share the engine's batch, and the article's prefill.
@@ -161,6 +165,11 @@ class Pipeline:
         set_request_size(request.ByteSize())
         return await self._preparers.run(lambda: writer_for(request, writers))
 
+    def require_capacity(self, writer: Writer, deadline: float, also_waiting: int) -> None:
+        """Admit a request only if there is time to verify what it writes."""
+        verifying = self.verifiers.require_capacity(deadline)
+        writer.require_capacity(deadline - verifying, also_waiting)
+
     def describe(self, writer: Writer) -> pb.GetModelResponse:
         limits = {name: getattr(self.limits, name) for name in pb.Limits.DESCRIPTOR.fields_by_name}
         return pb.GetModelResponse(
@@ -202,9 +211,9 @@ class Pipeline:
         return Generation(generate_response(request, writer, written, suggestions), text)
 
     async def _admit(self, writer: Writer | None, deadline: float, work: Callable[[], T]) -> T:
-        """Refuse a request at once if its writer is overloaded, and otherwise prepare it."""
+        """Refuse a request at once if the server is overloaded, and otherwise prepare it."""
         if writer:
-            writer.require_capacity(deadline, also_waiting=self._preparers.pending)
+            self.require_capacity(writer, deadline, self._preparers.pending)
         return await self._preparers.run(work)
 
     def _require_verifier(self, request: pb.GenerateRequest | pb.CheckRequest) -> None:
@@ -227,7 +236,7 @@ class Pipeline:
         try:
             return _Verified(await work(verifier), verifier.version)
         except HeadsmithError as error:
-            if request.deep_check or error.reason not in _DO_WITHOUT:
+            if request.deep_check or error.reason != Reason.UNSUPPORTED_LANGUAGE:
                 raise
             return _Verified(why_not=error.message)
 

@@ -57,13 +57,18 @@ def _language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> s
 
 
 def writer_for(request: pb.GenerateRequest | pb.CheckRequest, writers: Sequence[Writer]) -> Writer:
-    """The first writer that declares the article's language, or else the first of all."""
+    """The first extra model that declares the article's language, or else the main one.
+
+    The main model comes first in `writers`, and keeps the first language that it declares.
+    """
     declared = tuple(dict.fromkeys(code for each in writers for code in each.languages))
     # A first writer that declares no language takes any, so then none is expected or refused.
     expected = declared if writers[0].languages else ()
     text = article_text(request, expected)
     language = language_given(text, expected)
-    able = [each for each in writers if language in each.languages]
+    if writers[0].languages[:1] == (language,):
+        return writers[0]
+    able = [each for each in (*writers[1:], writers[0]) if language in each.languages]
     if expected:  # A model can also read the languages that are closely related to its own.
         able += [each for each in writers if not foreign_language(text, each.languages)]
     return (*able, *writers)[0]

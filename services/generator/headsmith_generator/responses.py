@@ -33,6 +33,7 @@ def suggestion(draft: Draft, findings: Findings | None = None, slot: str = "") -
         score=draft.score,
         token_ids=draft.token_ids,
         slot=slot,
+        writer=draft.writer,
     )
     _add_scores(message, draft)
     if findings:

@@ -17,6 +17,7 @@ from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.single_prompt import forced_logits
 from headsmith_shared.models.streaming import StreamedMatrices
 from headsmith_shared.models.t5.layers import DecoderStep
+from headsmith_shared.progress import Progress
 
 MAX_DIVERGENCE = 0.02  # Mean KL from float32, in nats a headline token.
 _PROMPT_TOKENS, _HEADLINE_TOKENS = 128, 20
@@ -28,17 +29,26 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
     """Quantise in place, and return the divergence from float32. If that is too high, undo it."""
     network, matrices = model.network, StreamedMatrices(model)
     prompts, headlines = _samples(model)
-    calibration = zip(prompts[1:], headlines[1:], strict=True)
-    with matrices.for_each_call():
-        seen = _inputs_of_layers(network, (network([one], [other]) for one, other in calibration))
-        exact = network(prompts[:1], headlines[:1])[0]
+    layers = sum(isinstance(each, nn.Linear) for each in network.modules())
+    # Each layer is read for each sample, and once more to be quantised.
+    with Progress(desc="Quantising to int8", total=layers * (len(prompts) + 1)) as bar:
 
-    def quantised(layer: nn.Linear) -> Int8Linear:
-        trim_heap()  # Or the gaps that earlier matrices left would add up.
-        with matrices.of(layer):
-            return Int8Linear.quantised(kernels, layer, seen[layer])
+        def passes() -> Iterator[Tensor]:
+            for prompt, headline in zip(prompts[1:], headlines[1:], strict=True):
+                yield network([prompt], [headline])
+                bar.update(layers)
 
-    undo = use_kernels(network, kernels, quantised)
+        def quantised(layer: nn.Linear) -> Int8Linear:
+            trim_heap()  # Or the gaps that earlier matrices left would add up.
+            bar.update()
+            with matrices.of(layer):
+                return Int8Linear.quantised(kernels, layer, seen[layer])
+
+        with matrices.for_each_call():
+            seen = _inputs_of_layers(network, passes())
+            exact = network(prompts[:1], headlines[:1])[0]
+        bar.update(layers)
+        undo = use_kernels(network, kernels, quantised)
     found = float(divergence(exact, forced_logits(network, prompts[0], headlines[0])).mean())
     if not found <= MAX_DIVERGENCE:
         undo()

@@ -1,12 +1,14 @@
-"""A published model's int8 weights on disk, so that a later start reads no float32 matrices."""
+"""A published or stored model's int8 weights on disk, so that a later start is quick."""
 
 import hashlib
+import time
+from contextlib import suppress
 from ctypes import CDLL
 from pathlib import Path
 
 import structlog
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from headsmith_shared.cpu.int8 import use_kernels
@@ -19,6 +21,7 @@ from headsmith_shared.storage.home import home
 log = structlog.get_logger()
 
 _TENSORS_PER_LAYER = 6
+_UNUSED_SECONDS = 30 * 86_400  # Each retrained version has a file, which must not stay for ever.
 _SOURCES = ("int8.py", "int8_cache.py", "layers.py", "calibration_articles.txt")
 
 
@@ -36,10 +39,11 @@ class Int8Cache:
     def load(self) -> bool:
         """Give a network that has no weights the stored ones. False if there are none to give."""
         try:
-            # Copies, which are aligned for the kernels and do not depend on the file.
-            stored = {name: each.clone() for name, each in load_file(self._path).items()}
+            stored = _copies(self._path)
         except (OSError, SafetensorError):
             return False
+        with suppress(OSError):  # It may be on a read-only disk.
+            self._path.touch()
         names = {module: name for name, module in self._network.named_modules()}
         self._network.load_state_dict(stored, strict=False, assign=True)
 
@@ -57,7 +61,7 @@ class Int8Cache:
         return {name: each for name, each in weights if name.rpartition(".")[0] not in linear}
 
     def save(self, unquantised: dict[str, Tensor]) -> None:
-        """Store the quantised network, in place of any file of an earlier Headsmith."""
+        """Store the quantised network, and delete its older files and any long unused."""
         tensors = unquantised | {
             f"{name}:{at}": each.contiguous()
             for name, module in self._network.named_modules()
@@ -67,8 +71,19 @@ class Int8Cache:
         try:
             with staged(self._path) as new:
                 save_file(tensors, new)
-                for old in self._path.parent.glob("*.safetensors"):
-                    old.unlink(missing_ok=True)
+                for old in self._path.parents[1].glob("*/[!.]*.safetensors"):
+                    is_unused = time.time() - old.stat().st_mtime > _UNUSED_SECONDS
+                    if is_unused or old.parent == self._path.parent:
+                        old.unlink(missing_ok=True)
                 commit(new, self._path)
         except (OSError, SafetensorError) as error:  # The next start is only slower.
             log.warning("cannot keep the int8 weights", cause=shorten(error))
+
+
+def _copies(path: Path) -> dict[str, Tensor]:
+    """A file's tensors, aligned for the kernels and not depending on the file.
+
+    It is opened anew for each, because the pages that were read count as memory until it is closed.
+    """
+    names = safe_open(path, framework="pt").keys()
+    return {name: safe_open(path, framework="pt").get_tensor(name).clone() for name in names}

@@ -18,7 +18,7 @@ class Row:
     """A sequence that the model must read the last token of. Groups that agree so far share it."""
 
     tokens: tuple[int, ...]
-    parent: int  # The row of the previous step's batch that it extends, or -1 for the prompt.
+    parent: int  # The row of the previous step's batch that it extends. A branch is negative.
     constraint: Constraint | None
     log_probability: float = 0
     entropy: float = 0  # Summed over steps.
@@ -49,13 +49,14 @@ class Beams:
     def __init__(
         self,
         settings: SearchSettings,
-        first_token: int,
+        first_tokens: Sequence[int],
         end_tokens: tuple[int, ...],
         constraint: Constraint | None,
     ) -> None:
-        self.settings, self.first_token, self._end_tokens = settings, first_token, end_tokens
-        self.rows = [Row((), -1, constraint)]
-        self.groups = {group: [Beam(0, self.rows[0])] for group in range(settings.groups)}
+        self.settings, self.first_tokens, self._end_tokens = settings, first_tokens, end_tokens
+        branches = len(first_tokens)
+        self.rows = [Row((), at - branches, constraint) for at in range(branches)]
+        self.groups = {at: [Beam(0, self.rows[at % branches])] for at in range(settings.groups)}
         self._room = [settings.beams] * settings.groups  # Less each group's finished hypotheses.
         self._retired: list[Hypothesis] = []
         self._offered: dict[tuple[int, ...], Hypothesis] = {}

@@ -7,6 +7,7 @@ Plain beam search, greedy search and sampling are settings of the same step. The
 A step waits for the device once, or twice if a request samples.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -24,7 +25,7 @@ class Frontier(NamedTuple):
     """The distinct live hypotheses, in slot order. Groups that agree so far share one row."""
 
     tokens: Tensor  # Each row's newest token.
-    parents: Tensor  # The row of the previous frontier that it extends, or -1 for the prompt.
+    parents: Tensor  # The row of the previous frontier that it extends. A branch is negative.
     slots: Tensor
 
 
@@ -38,12 +39,16 @@ class Search:
         self,
         slot: int,
         settings: SearchSettings,
-        first_token: int,
+        first_token: int | Sequence[int],
         end_tokens: tuple[int, ...],
         constraint: Constraint | None = None,
     ) -> None:
-        """Start a search. `first_token` is what the model must read to begin the headline."""
-        self._requests[slot] = Beams(settings, first_token, end_tokens, constraint)
+        """Start a search. `first_token` is what the model must read to begin the headline.
+
+        A prompt with branches has one for each, and the groups take the branches in turn.
+        """
+        first_tokens = [first_token] if isinstance(first_token, int) else first_token
+        self._requests[slot] = Beams(settings, first_tokens, end_tokens, constraint)
         self._requests = dict(sorted(self._requests.items()))
 
     def drop(self, slot: int) -> None:
@@ -54,7 +59,7 @@ class Search:
         for slot, beams in self._requests.items():
             for row in beams.rows:
                 row.number = len(tokens)
-                tokens.append(row.tokens[-1] if row.tokens else beams.first_token)
+                tokens.append(row.tokens[-1] if row.tokens else beams.first_tokens[row.parent])
                 parents.append(row.parent)
                 slots.append(slot)
         return Frontier(*torch.tensor([tokens, parents, slots], dtype=torch.long).unbind())

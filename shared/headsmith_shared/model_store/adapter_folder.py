@@ -40,6 +40,7 @@ class AdapterConfig(BaseModel):
     layers_pattern: list[str] | str | None = None  # What comes before a layer's number.
     fan_in_fan_out: bool = False
     use_rslora: bool = False
+    alora_invocation_tokens: list[int] | None = None
 
     @model_validator(mode="after")
     def _patterns_compile(self) -> Self:

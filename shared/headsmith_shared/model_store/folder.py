@@ -9,6 +9,7 @@ from typing import Any
 from headsmith_shared.errors import HeadsmithError, Reason, shorten
 
 CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 CHAT_TEMPLATE = "chat_template.jinja"
@@ -19,7 +20,15 @@ ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 CHECKSUMS = "version.json"  # Only in a version of the model store.
 # All but the weights, of what decides a model's answers.
-DESCRIPTION = (CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, MANIFEST, ADAPTER_CONFIG)
+DESCRIPTION = (
+    CONFIG,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    CHAT_TEMPLATE,
+    MANIFEST,
+    ADAPTER_CONFIG,
+    GENERATION_CONFIG,
+)
 _LARGE_FILE = 100_000_000  # Bytes.
 
 
@@ -60,10 +69,28 @@ def weight_files(folder: Path) -> list[Path]:
     )
 
 
+def further_end_tokens(folder: Path) -> list[int]:
+    """The end tokens that generation_config.json has, and config.json lacks."""
+    if not ((folder / GENERATION_CONFIG).exists() and (folder / CONFIG).exists()):
+        return []
+    known = _end_tokens(folder / CONFIG)
+    return [each for each in _end_tokens(folder / GENERATION_CONFIG) if each not in known]
+
+
+def _end_tokens(path: Path) -> list[int]:
+    given = read_json(path).get("eos_token_id")
+    tokens = given if isinstance(given, list) else [given]
+    if given is not None and not all(isinstance(each, int) and each >= 0 for each in tokens):
+        raise unusable(path, "eos_token_id must be a token's number, or a list of them")
+    return [] if given is None else tokens
+
+
 def content_hash(folder: Path) -> str:
     """Changes whenever anything that decides the model's answers does."""
     digest = hashlib.sha256()
     for path in [*(folder / name for name in DESCRIPTION), *weight_files(folder)]:
+        if path.name == GENERATION_CONFIG and not further_end_tokens(folder):
+            continue  # Nothing else in it is used.
         if path.exists():
             digest.update(sha256_of(path))
     return digest.hexdigest()

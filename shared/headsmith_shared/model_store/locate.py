@@ -10,6 +10,7 @@ from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.model_store.folder import (
     CONFIG,
     DESCRIPTION,
+    GENERATION_CONFIG,
     SHARD_INDEX,
     TOKENIZER,
     WEIGHTS,
@@ -60,15 +61,14 @@ def _snapshot(name: str, revision: str | None, check_config: Callable[[Path], ob
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import hf_hub_download, snapshot_download
 
-    def fetch(revision: str | None, *, cached: bool = False) -> Path:
-        return Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=_FILES, local_files_only=cached
-            )
-        )
+    from headsmith_shared.progress import Progress
 
     with suppress(OSError, ValueError):
-        folder = fetch(revision, cached=True)
+        # An earlier download may lack the generation config, and must still work offline.
+        needed = [each for each in _FILES if each != GENERATION_CONFIG]
+        folder = Path(
+            snapshot_download(name, revision=revision, allow_patterns=needed, local_files_only=True)
+        )
         # Another program may have cached only the files that it needed.
         has_weights = (folder / WEIGHTS).exists() or (folder / SHARD_INDEX).exists()
         if has_weights and (folder / CONFIG).exists() and (folder / TOKENIZER).exists():
@@ -77,7 +77,10 @@ def _snapshot(name: str, revision: str | None, check_config: Callable[[Path], ob
     try:
         folder = Path(hf_hub_download(name, CONFIG, revision=revision)).parent
         check_config(folder)
-        return fetch(folder.name)  # The rest must be of the commit whose config was checked.
+        commit = folder.name  # The rest must be of the commit whose config was checked.
+        return Path(
+            snapshot_download(name, revision=commit, allow_patterns=_FILES, tqdm_class=Progress)
+        )
     except HeadsmithError:
         raise
     except Exception as error:  # The library lets its HTTP clients' own errors through.

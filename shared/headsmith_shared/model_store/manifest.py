@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 ARTICLE = "{article}"
 BRAND = "{brand}"
 LANGUAGE = "{language}"
+INSTRUCTION = "{instruction}"
 TRAINED_THROUGH = "trained_through"  # In `source`.
 # The manifests that Headsmith ships for Hugging Face models, each at NAME/headsmith.json.
 _SHIPPED = Path(__file__).with_name("manifests")
@@ -32,10 +33,14 @@ class PromptSpec(_Section):
     """How a model's prompt is built from an article."""
 
     template: str | None = None
+    system: str | None = None  # A chat model's system prompt.
+    # Each fills the template's {instruction} in a branch of its own. Training uses the first.
+    instructions: tuple[str, ...] | None = Field(default=None, min_length=1)
     article_tokens: int | None = Field(default=None, ge=1)
     sentences: int | None = Field(default=None, ge=1)
     # With this, the model reads so many characters of the main sentences, and not the opening.
     news_characters: int | None = Field(default=None, ge=1)
+    opening_characters: int | None = Field(default=None, ge=1)
     brands: tuple[str, ...] = ()  # Those that the model knows, as it saw them spelled.
 
     @field_validator("template")
@@ -43,7 +48,20 @@ class PromptSpec(_Section):
     def _has_one_article(cls, template: str | None) -> str | None:
         if template is not None and template.count(ARTICLE) != 1:
             raise ValueError(f"must contain {ARTICLE} exactly once")
+        before, _, after = (template or "").partition(ARTICLE)
+        if INSTRUCTION in before or after.count(INSTRUCTION) > 1:
+            raise ValueError(f"may contain {INSTRUCTION} only once, after {ARTICLE}")
         return template
+
+
+class VerifierSpec(_Section):
+    """How a model that takes instructions is asked whether a headline is true."""
+
+    question: str = Field(pattern=r"\{headline\}")  # It may have {evidence} too.
+    evidence: str = " {sentences}"  # What {evidence} is, if the excerpt lacks any of it.
+    answers: tuple[str, ...] = Field(min_length=2, max_length=3)  # Yes, perhaps "cannot say", no.
+    news_characters: int | None = Field(default=None, ge=1)  # Default: the excerpt of its prompt.
+    spares: int = Field(default=2, ge=0)  # How many more headlines than are wanted it has time for.
 
 
 class RankingWeights(_Section):
@@ -96,6 +114,8 @@ class Manifest(_Section):
     decoding: dict[str, int | float] = {}
     languages: tuple[str, ...] | None = None
     can_verify: bool | None = None  # Whether it can tell if an article entails a headline.
+    verifier: VerifierSpec | None = None
+    second_writer: str | None = None  # A model whose headlines join this one's.
     ranking: RankingWeights | None = None
     support: SupportWeights | None = None
     source: dict[str, Any] = {}
@@ -111,6 +131,11 @@ class Manifest(_Section):
     @property
     def ranking_weights(self) -> RankingWeights:
         return cast(RankingWeights, self.ranking or shipped_manifest(_FALLBACK_WEIGHTS).ranking)
+
+    def verifier_spec(self, like: str) -> VerifierSpec:
+        """Its own, or else that of the shipped model that it is `like`."""
+        spec = self.verifier or self._original().verifier or shipped_manifest(like).verifier
+        return cast(VerifierSpec, spec)
 
     def support_weights(self, like: str) -> SupportWeights:
         """Its own, or else those of the shipped model that it is `like`."""
@@ -141,7 +166,8 @@ def manifest_of(model: ModelFolder) -> Manifest:
         if model.commit:
             return shipped_manifest(model.name)
         if is_adapter(model.path):  # One that PEFT trained.
-            as_trained: dict[str, Any] = {"can_verify": None, "support": None, "source": {}}
+            as_trained: dict[str, Any] = dict.fromkeys(("can_verify", "verifier", "support"))
+            as_trained["source"] = {}
             return manifest_of(base_of(model)).model_copy(update=as_trained)
     return read_manifest(model.path)
 

@@ -85,5 +85,7 @@ def _adapter(
             if (down.shape, up.shape) != ((config.r, inputs), (outputs, config.r)):
                 raise unusable(folder, f"the update to {name} does not fit its base and its rank")
             updates[name] = LowRank(layer, first_output, down, up.T, config.scale)
+    if config.alora_invocation_tokens:
+        return Adapter(updates, changes_prefill=False, invocation=config.alora_invocation_tokens)
     changes_prefill = any(network.is_in_prefill(each.layer) for each in updates.values())
     return Adapter(updates, changes_prefill=changes_prefill)

@@ -3,6 +3,7 @@ what they attend to. That is how one layer serves training, prefill and decoding
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -33,12 +34,19 @@ class Attention(nn.Module):
         bias: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        """With grouped-query attention, neighbouring query heads share a key and value head."""
+        """With grouped-query attention, neighbouring query heads share a key and value head.
+
+        If `is_causal`, the queries are those of the last tokens.
+        """
+        count, stored = queries.size(2), keys.size(2)
+        if is_causal and count < stored:  # torch would take them for the first.
+            later = queries.new_full((1, 1, count, stored), -torch.inf).triu(stored - count + 1)
+            return Attention.forward(self, queries, keys, values, later)
         group = queries.size(1) // keys.size(1)
         if group > 1 and bias is not None:
             # Fused GPU kernels take a bias or shared heads, not both. So a group becomes one head.
             stacked = queries.unflatten(1, (-1, group)).flatten(2, 3)
-            mixed = self.forward(stacked, keys, values, bias.repeat(1, 1, group, 1))
+            mixed = Attention.forward(self, stacked, keys, values, bias.repeat(1, 1, group, 1))
             return mixed.reshape(queries.shape)
         return scaled_dot_product_attention(
             queries, keys, values, bias, is_causal=is_causal, scale=self.scale, enable_gqa=group > 1

@@ -2,20 +2,20 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from headsmith_shared.models.attention import Attention
+from headsmith_shared.models.branches import TRUNK, Run, Trie
 from headsmith_shared.models.decode_step import ExactStep, Step, StepContext
-from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, padded
+from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, Readout, padded
 from headsmith_shared.models.kv_cache import CacheShape, KVCache, StoreKV, TokenTree
-from headsmith_shared.models.lora import Adapter
-
-# All that decides a prefill's result: the prompt, and the adapter if it takes part.
-_PrefillKey = tuple[Sequence[int], Adapter | None]
+from headsmith_shared.models.lora import Adapter, Segment
+from headsmith_shared.models.trunks import HeldTrunks, Trunk
 
 
 class CachedModel(HeadlineModel):
@@ -31,6 +31,15 @@ class CachedModel(HeadlineModel):
     @abstractmethod
     def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[object]:
         """Give `store` the keys and values of prompts [batch, length], and yield between layers."""
+
+    def layer_outputs(
+        self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]
+    ) -> Iterator[Tensor]:
+        """Each layer's hidden states [batch, length, width], in a model that `takes_branches`.
+
+        `attend` takes the layer's number, and then its queries, keys and values.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def decode_step(self, step: Step) -> Tensor:
@@ -70,56 +79,142 @@ class KVCacheState:
         )
         self._trees: dict[int, TokenTree] = {}
         self._adapters: dict[int, Adapter] = {}
-        # A slot keeps its last prompt after release, so the same article again needs no prefill.
-        self._cached_prompts: dict[int, _PrefillKey] = {}
+        self._trunks = HeldTrunks(self._prompts)
+        self._tokens_read: dict[int, int] = {}
+        self._readouts: dict[int, Readout] = {}
 
     def prefill(self, prefills: Sequence[Prefill]) -> Iterator[object]:
-        uncached = {}
-        for slot, prompt, max_rows, adapter in prefills:
-            if self._model.has_encoder:
-                self._prompts.reserve(slot, len(prompt))
-            else:
-                prompt = prompt[:-1]  # The first decode step takes the last token, for its logits.
-            start = 0 if self._model.has_encoder else len(prompt)
-            self._rows.reserve(slot, start + max_rows)
-            self._context.recurrent.reserve(slot, start + max_rows)
-            self._trees[slot] = TokenTree(start)
-            if adapter:
-                self._adapters[slot] = adapter
-            key = (prompt, adapter if adapter and adapter.changes_prefill else None)
-            if not self._reuse_prefill(slot, key) and prompt:
-                uncached[slot] = key
-        return self._prefill(uncached)
+        trunks, tries = dict[int, Trunk](), dict[int, Trie]()
+        for each in prefills:
+            trunks[each.slot], tries[each.slot] = self._reserve(each)
+        return self._read(prefills, trunks, tries)
 
-    def _reuse_prefill(self, slot: int, key: _PrefillKey) -> bool:
-        """Give the slot this prefill if it or any other slot has it, and return whether one had."""
-        holders = [each for each, held in self._cached_prompts.items() if held == key]
-        self._cached_prompts.pop(slot, None)
-        if not holders or slot in self._prompts.overflow:
-            return False
-        if slot not in holders:
-            self._prompts.copy(holders[0], slot, len(key[0]))
-        self._cached_prompts[slot] = key
-        return True
+    def tokens_read(self, slot: int) -> int:
+        return self._tokens_read[slot]
 
-    def _prefill(self, keys: dict[int, _PrefillKey]) -> Iterator[object]:
-        if not keys:
-            return iter(())
-        model, prompts = self._model, [prompt for prompt, _ in keys.values()]
-        store = self._prompts.writer_for([*keys], [*map(len, prompts)])
-        lasting = {slot: keys[slot] for slot in keys.keys() - self._prompts.overflow}
-        segments = [(at, adapter) for at, (_, adapter) in enumerate(keys.values()) if adapter]
+    def readout(self, slot: int) -> Readout:
+        return self._readouts[slot]
 
-        def layers() -> Iterator[object]:
-            remaining = model.prefill(*padded(prompts, model.device), store)
-            while True:
-                with model.adapters.applied(segments):  # Decode steps between layers have others.
-                    if next(remaining, StopIteration) is StopIteration:
-                        break
-                yield None
-            self._cached_prompts |= lasting
+    def _reserve(self, prefill: Prefill) -> tuple[Trunk, Trie]:
+        """Make room in the slot, and give it what the cache holds of its trunk."""
+        slot, prompt, adapter = prefill.slot, prefill.prompt, prefill.adapter
+        if self._model.has_encoder:
+            self._prompts.reserve(slot, len(prompt))
+            start, trie = 0, Trie(0, [[]])
+        elif not prefill.branches:
+            prompt = prompt[:-1]  # The first decode step takes the last token, for its logits.
+            start, trie = len(prompt), Trie(len(prompt), [[]])
+        else:
+            end = -1 if prefill.layers is None else None
+            start, trie = len(prompt), Trie(len(prompt), [each[:end] for each in prefill.branches])
+        for cache in (self._rows, self._context.recurrent):
+            cache.reserve(slot, start + len(trie.tokens) + prefill.max_rows)
+        self._trees[slot] = TokenTree(trie)
+        if adapter:
+            self._adapters[slot] = adapter
+        trunk = Trunk(prompt, adapter if adapter and adapter.changes_prefill else None)
+        reused = self._trunks.reuse(slot, trunk, prefill.system_tokens)
+        self._tokens_read[slot] = len(prompt) - reused
+        return trunk, trie
 
-        return layers()
+    def _read(
+        self, prefills: Sequence[Prefill], trunks: dict[int, Trunk], tries: dict[int, Trie]
+    ) -> Iterator[object]:
+        """Read the trunks and then the branches. Any slot may be released between two layers."""
+        whole, rests = {}, []
+        for slot, trunk in trunks.items():
+            length = len(trunk.tokens)
+            start = length - self._tokens_read[slot]
+            if start == 0 and length:
+                whole[slot] = trunk
+            elif start < length:
+                rests.append(Run(slot, start, trunk.tokens[start:], range(start, length)))
+        if whole:
+            yield from self._read_whole(whole)
+        yield from self._read_runs([each for each in rests if each.slot in self._trees], True)
+        for slot in trunks.keys() & self._trees.keys():
+            self._trunks.keep(slot, trunks[slot])
+        yield from self._read_branches([e for e in prefills if e.slot in self._trees], tries)
+
+    def _read_whole(self, trunks: dict[int, Trunk]) -> Iterator[object]:
+        """Trunks of which nothing is cached go together, as one padded batch."""
+        model = self._model
+        trunks = {slot: trunk for slot, trunk in trunks.items() if slot in self._trees}
+        if not trunks:
+            return
+        prompts = [trunk.tokens for trunk in trunks.values()]
+        store = self._prompts.writer_for([*trunks], [*map(len, prompts)])
+        segments = [(at, each.adapter) for at, each in enumerate(trunks.values()) if each.adapter]
+        layers = model.prefill(*padded(prompts, model.device), store)
+        yield from self._with_adapters(layers, segments, in_trunk=True)
+
+    def _read_branches(
+        self, prefills: Sequence[Prefill], tries: dict[int, Trie]
+    ) -> Iterator[object]:
+        model, runs, row = self._model, [], 0
+        wanted: list[tuple[int, Sequence[int], list[int]]] = []  # Slots, layers and rows.
+        for each in prefills:
+            trie = tries[each.slot]
+            if not trie.tokens:
+                continue
+            distances = torch.from_numpy(trie.distances[None, :TRUNK]).to(model.device)
+            bias = model.attention.contiguous_bias(model.bias_at(distances))
+            positions = trie.positions[:TRUNK].tolist()
+            runs.append(Run(each.slot, len(each.prompt), trie.tokens, positions, bias))
+            if each.layers is not None:
+                wanted.append((each.slot, each.layers, [row + end for end in trie.ends]))
+            row += len(trie.tokens)
+
+        states: dict[int, list[Tensor]] = {slot: [] for slot, _, _ in wanted}
+        for hidden in self._read_runs(runs, False):
+            for slot, _, rows in wanted:
+                states[slot].append(hidden[0, rows])
+            yield None
+        for slot, layers, _ in wanted:
+            if slot in self._trees:
+                by_layer = torch.stack(states[slot], dim=1)  # [branches, layers, width]
+                logits = model.logits(by_layer[:, -1])
+                self._readouts[slot] = Readout(logits, by_layer[:, [each - 1 for each in layers]])
+
+    def _read_runs(self, runs: Sequence[Run], in_trunk: bool) -> Iterator[Tensor]:
+        """Each layer's hidden states [1, the runs' tokens, width]. Each run attends by itself."""
+        if not runs:
+            return
+        model, places, segments = self._model, [], list[Segment]()
+        for run in runs:
+            first = places[-1][0].stop if places else 0
+            rows = slice(first, first + len(run.tokens))
+            places.append((rows, run, self._rows.layers[run.slot]))
+            if run.slot in self._adapters:
+                segments.append(((0, rows), self._adapters[run.slot]))
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            mixed = []
+            for rows, run, cached in places:
+                end = run.start + len(run.tokens)
+                all_keys, all_values = (each[:, :, :end] for each in cached[layer])
+                all_keys[:, :, run.start :] = keys[:, :, rows]
+                all_values[:, :, run.start :] = values[:, :, rows]
+                is_causal = run.bias is None
+                own = queries[:, :, rows]
+                mixed.append(model.attention(own, all_keys, all_values, run.bias, is_causal))
+            return mixed[0] if len(mixed) == 1 else torch.cat(mixed, dim=2)
+
+        tokens = [[token for run in runs for token in run.tokens]]
+        positions = [[position for run in runs for position in run.positions]]
+        inputs = torch.tensor([tokens, positions]).to(model.device, non_blocking=True)
+        yield from self._with_adapters(model.layer_outputs(*inputs, attend), segments, in_trunk)
+
+    def _with_adapters(
+        self, layers: Iterator[Any], segments: Sequence[Segment], in_trunk: bool
+    ) -> Iterator[Any]:
+        """Apply these adapters only within each layer, since decode steps between have others."""
+        while True:
+            with self._model.adapters.applied(segments, in_trunk=in_trunk):
+                output = next(layers, StopIteration)
+            if output is StopIteration:
+                return
+            yield output
 
     def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
         newest, parent_rows, slot_of_row = torch.stack([tokens, parents, slots]).tolist()
@@ -138,7 +233,8 @@ class KVCacheState:
             return self._model.decode_step(step)[0]
 
     def release(self, slot: int) -> None:
-        del self._trees[slot]
+        del self._trees[slot], self._tokens_read[slot]
+        self._readouts.pop(slot, None)
         self._adapters.pop(slot, None)
         for cache in self._context.caches:
             cache.release(slot)
@@ -146,6 +242,8 @@ class KVCacheState:
     def reset(self) -> None:
         self._trees.clear()
         self._adapters.clear()
-        self._cached_prompts.clear()
+        self._trunks.clear()
+        self._tokens_read.clear()
+        self._readouts.clear()
         for cache in self._context.caches:
             cache.release_all()

@@ -62,6 +62,8 @@ def reading_weights(folder: Path, redundant: tuple[str, ...]) -> Iterator[Checkp
         yield checkpoint
     except KeyError as error:
         raise unusable(folder, f"the weights lack {error}, which {CONFIG} calls for") from None
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         cause = shorten(str(error).partition("\n")[2] or error)
         raise unusable(folder, f"the weights do not match {CONFIG}: {cause}") from None

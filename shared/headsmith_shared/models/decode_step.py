@@ -62,7 +62,7 @@ class ExactStep:
         self._context, self._trees, self.tokens = context, trees, tokens[None]
         # The rows of each article that has an adapter, with that adapter.
         self.adapters = [(trees[slot].rows, adapters[slot]) for slot in trees if slot in adapters]
-        positions = [tree.position for tree in trees.values() for _ in tree.distances]
+        positions = [each for tree in trees.values() for each in tree.positions.tolist()]
         self.positions = self._on_device(torch.tensor([positions]))
         self._biases = {
             slot: context.attention.contiguous_bias(
@@ -106,7 +106,7 @@ class ExactStep:
             [stored] = self._context.recurrent.layers[slot][layer]
             parents = self._on_device(torch.from_numpy((tree.distances == 1).argmax(1)))
             states.append(
-                stored[:, :, parents] if tree.position else torch.zeros_like(stored[:, :, :1])
+                stored[:, :, parents] if tree.positions[0] else torch.zeros_like(stored[:, :, :1])
             )
         return _concatenated(states)[0]
 

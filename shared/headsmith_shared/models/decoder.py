@@ -1,8 +1,10 @@
 """What the decoder-only families have in common."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import cast
 
 import torch
@@ -21,6 +23,7 @@ PositionEncoder = Callable[[Tensor], Tensor]
 class DecoderBlock(nn.Module, ABC):
     """One layer of a decoder-only model: self-attention, then a feed-forward network."""
 
+    uses_positions = True  # If not, its queries and keys are left as they are.
     attention_out: nn.Module
     feed_forward_norm: nn.Module
     expand: nn.Module
@@ -42,7 +45,7 @@ class Decoder(CachedModel, LanguageModel):
     """A decoder-only model, which writes a headline by continuing its prompt."""
 
     has_encoder = False
-    takes_adapters = True
+    takes_adapters = takes_branches = True
     untuned_template = "{article}\n\nHeadline:"
     blocks: nn.ModuleList
     norm: nn.Module
@@ -55,12 +58,19 @@ class Decoder(CachedModel, LanguageModel):
         self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]
     ) -> Tensor:
         """Hidden states [batch, length, width]. `attend` takes the layer's number first."""
+        [hidden] = deque(self.layer_outputs(tokens, positions, attend), maxlen=1)
+        return hidden
+
+    def layer_outputs(
+        self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]
+    ) -> Iterator[Tensor]:
         hidden, encode_positions = self.embed(tokens, positions)
         for layer, block in enumerate(self.blocks):
-            hidden = block(
-                hidden, partial(_with_positions, encode_positions, partial(attend, layer))
-            )
-        return hidden
+            in_layer: Attend = partial(attend, layer)
+            if block.uses_positions:
+                in_layer = partial(_with_positions, encode_positions, in_layer)
+            hidden = block(hidden, in_layer)
+            yield hidden
 
     def logits(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.head(self.norm(hidden))
@@ -73,10 +83,13 @@ class Decoder(CachedModel, LanguageModel):
         hidden = self.hidden_states(
             tokens, positions, lambda _, *qkv: self.attention(*qkv, is_causal=True)
         )
+        return self.headline_logits(hidden, prompts, headlines)
 
-        starts = tokens.new_tensor([len(prompt) - 1 for prompt in prompts])
-        wanted = starts[:, None] + positions[:, : max(map(len, headlines))]
-        wanted = wanted.clamp(max=tokens.size(1) - 1)
+    def headline_logits(self, hidden: Tensor, prompts: TokenLists, headlines: TokenLists) -> Tensor:
+        """Logits for the headlines alone, from the hidden states of prompts and their headlines."""
+        starts = torch.tensor([len(prompt) - 1 for prompt in prompts], device=hidden.device)
+        wanted = starts[:, None] + torch.arange(max(map(len, headlines)), device=hidden.device)
+        wanted = wanted.clamp(max=hidden.size(1) - 1)
         return self.logits(hidden.take_along_dim(wanted[:, :, None], dim=1))
 
     def packed_logits(self, tokens: Tensor, positions: Tensor) -> Tensor:
@@ -94,16 +107,13 @@ class Decoder(CachedModel, LanguageModel):
             return mixed
 
         *lower, top = cast(Sequence[DecoderBlock], self.blocks)
-        hidden, encode_positions = self.embed(
-            tokens, torch.arange(tokens.size(1), device=self.device)[None]
-        )
-        for layer, block in enumerate(lower):
-            hidden = block(
-                hidden, partial(_with_positions, encode_positions, partial(attend, layer))
-            )
+        positions = torch.arange(tokens.size(1), device=self.device)[None]
+        hidden, encode_positions = self.embed(tokens, positions)
+        for output in islice(self.layer_outputs(tokens, positions, attend), len(lower)):
+            hidden = output
             yield
         _, keys, values = top.project(hidden)  # Nothing reads its output for the prompt.
-        store(len(lower), encode_positions(keys), values)
+        store(len(lower), encode_positions(keys) if top.uses_positions else keys, values)
 
     def first_token(self, prompt: Sequence[int]) -> int:
         return prompt[-1]

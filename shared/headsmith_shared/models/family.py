@@ -24,12 +24,26 @@ class CacheLayout(NamedTuple):
 
 
 class Prefill(NamedTuple):
-    """A prompt to prefill, and the KV cache slot that it goes to."""
+    """A prompt to prefill, and the KV cache slot that it goes to.
+
+    With `branches`, the prompt is their trunk. Each is read up to its last token, which the first
+    step takes. With `layers`, they are read whole instead, for `DecodingState.readout`.
+    """
 
     slot: int
     prompt: Sequence[int]
     max_rows: int  # The most tokens that its beams will add, over all steps.
     adapter: Adapter | None = None
+    branches: TokenLists = ()  # Only for a model that `takes_branches`. None is empty.
+    system_tokens: int = 0  # How many of the first tokens are the same for every article.
+    layers: Sequence[int] | None = None  # After how many layers a hidden state is wanted.
+
+
+class Readout(NamedTuple):
+    """What a model makes of each branch that it has read."""
+
+    logits: Tensor  # [branches, tokens], for the token that would come next.
+    hidden: Tensor  # [branches, layers, width], at the branch's last token.
 
 
 class DecodingState(Protocol):
@@ -44,9 +58,15 @@ class DecodingState(Protocol):
     def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
         """Next-token logits [rows, vocabulary], with the rows of a slot next to each other.
 
-        Row i appends `tokens[i]` to row `parents[i]` of the previous step, or to the prompt in
-        `slots[i]` if that is -1. A slot's first step has one row. All three may be on the host.
+        Row i appends `tokens[i]` to row `parents[i]` of the previous step. In a slot's first step,
+        its prompt is row -1, or its n branches are the rows from -n. All three may be on the host.
         """
+
+    def tokens_read(self, slot: int) -> int:
+        """How many tokens of its prompt the slot's prefill does not find in the cache."""
+
+    def readout(self, slot: int) -> Readout:
+        """The result of a prefill that had `layers`."""
 
     def release(self, slot: int) -> None: ...
 
@@ -76,6 +96,7 @@ class HeadlineModel(nn.Module, ABC):
     may_chat = False  # Whether a chat template in its folder is meant to be used.
     suits_int8 = True
     takes_adapters = False
+    takes_branches = False  # Whether a prompt can go on in several ways from what is cached.
     # The peak learning rate for fine-tuning a published checkpoint.
     usual_rate: float
     # Half-precision formats, the one that suits the family best first.
@@ -88,18 +109,20 @@ class HeadlineModel(nn.Module, ABC):
         """A model with random weights, from the content of a Hugging Face config.json."""
         return cls(cls.config_class.model_validate(dict(config)))
 
-    def load_checkpoint(self, tensors: Mapping[str, Tensor], skipped: Container[str] = ()) -> None:
+    def load_checkpoint(
+        self, tensors: Mapping[str, Tensor], skipped: Container[str] = (), device: str = "cpu"
+    ) -> None:
         """Take the weights of a Hugging Face checkpoint. A missing one is a `KeyError`.
 
-        The `skipped` parameters are read and checked, but keep only their shapes.
+        Each goes to the device in its parameter's precision before the next is read. The `skipped`
+        parameters are read and checked, but keep only their shapes.
         """
         self.tie_weights(tensors)
-        self.take_weights(
-            {
-                name: self.checkpoint_weight(name, tensors).to("meta" if name in skipped else None)
-                for name, _ in self.named_parameters()
-            }
-        )
+        weights = {}
+        for name, parameter in self.named_parameters():
+            place = "meta" if name in skipped else device
+            weights[name] = self.checkpoint_weight(name, tensors).to(place, parameter.dtype)
+        self.take_weights(weights)
 
     def checkpoint_weight(self, name: str, tensors: Mapping[str, Tensor]) -> Tensor:
         """One parameter, from a checkpoint."""

@@ -1,7 +1,7 @@
 """The KV cache for beam search, in which keys and values are stored once and never reordered.
 
-An article's hypotheses form a tree whose root is the prompt. Its cache holds that tree's tokens in
-the order in which they were computed, and a hypothesis is an attention mask that picks out its
+An article's tokens form a tree: a trunk, its branches, and their beams. Its cache holds them in the
+order in which they were computed, and a hypothesis is an attention mask that picks out its
 ancestors. When beams are reordered, only the masks move. All of an article's beams attend in one
 call. The cache is here, and not in the engine, because the trainer decodes samples with it too.
 """
@@ -15,28 +15,30 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from headsmith_shared.models.branches import MASKED, Trie
+
 # Takes a layer's number, and its keys and values [batch, heads, tokens, head size].
 StoreKV = Callable[[int, Tensor, Tensor], None]
-MASKED = -(2**30)  # The distance to a token that is no ancestor. Adding steps keeps it negative.
 _ALIGNMENT = 16  # GPU attention kernels want lengths that are multiples of this.
 
 
 class TokenTree:
     """Records, on the host, which cached tokens each of an article's newest rows descends from."""
 
-    def __init__(self, prompt_tokens: int) -> None:
-        self.position = prompt_tokens - 1  # The newest rows' position in their own sequences.
+    def __init__(self, trie: Trie) -> None:
+        """Its first rows are the ends of the branches, and count as the rows before row 0."""
+        self.positions: NDArray[np.int64] = trie.positions[trie.ends]  # In the rows' own sequences.
         # [newest rows, cached tokens]: how far back an ancestor stands. Negative for other tokens.
-        self.distances: NDArray[np.int32] = np.arange(prompt_tokens, dtype=np.int32)[None, ::-1]
-        self.rows = slice(-1, 0)  # Where the newest rows are in their step's batch.
+        self.distances: NDArray[np.int32] = trie.distances[trie.ends]
+        self.rows = slice(-len(trie.ends), 0)  # Where the newest rows are in their step's batch.
 
     def grow(self, parents: Sequence[int], first_row: int) -> None:
         """Add a row under each of `parents`, which are rows of the previous step's batch."""
         itself = np.full((len(parents), len(parents)), MASKED, np.int32)
         np.fill_diagonal(itself, 0)
-        ancestors = self.distances[np.subtract(parents, self.rows.start)] + 1
-        self.distances = np.concatenate([ancestors, itself], axis=1)
-        self.position += 1
+        own = np.subtract(parents, self.rows.start)
+        self.distances = np.concatenate([self.distances[own] + 1, itself], axis=1)
+        self.positions = self.positions[own] + 1
         self.rows = slice(first_row, first_row + len(parents))
 
     @property
@@ -87,9 +89,16 @@ class KVCache:
         for slot in list(self.storage):
             self.release(slot)
 
-    def copy(self, source: int, target: int, tokens: int) -> None:
-        """Copy the first tokens of one preallocated slot to another."""
-        self.buffer[:, :, target, :, :tokens] = self.buffer[:, :, source, :, :tokens]
+    def copy_in(self, source: int, target: int, tokens: int) -> None:
+        """Copy the first tokens of a preallocated slot to a reserved one."""
+        self.storage[target][:, :, 0, :, :tokens] = self.buffer[:, :, source, :, :tokens]
+
+    def copy_back(self, slot: int, tokens: int) -> bool:
+        """Copy the first tokens of an overflow to its slot's own place, if they fit there."""
+        if slot >= self.buffer.size(2) or tokens > self.tokens:
+            return False
+        self.buffer[:, :, slot, :, :tokens] = self.storage[slot][:, :, 0, :, :tokens]
+        return True
 
     def writer_for(self, slots: Sequence[int], lengths: Sequence[int]) -> StoreKV:
         """A function that stores a right-padded batch of prompts' keys and values in `slots`."""

@@ -5,15 +5,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from torch import nn
 
-from headsmith_shared.errors import shorten
+from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.model_store.adapter_folder import base_of
-from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, is_adapter, read_json, unusable
+from headsmith_shared.model_store.folder import (
+    CHECKSUMS,
+    CONFIG,
+    TOKENIZER,
+    further_end_tokens,
+    is_adapter,
+    read_json,
+    unusable,
+)
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
-from headsmith_shared.model_store.manifest import Manifest, PromptSpec, manifest_of
+from headsmith_shared.model_store.manifest import (
+    ARTICLE,
+    INSTRUCTION,
+    Manifest,
+    PromptSpec,
+    VerifierSpec,
+    manifest_of,
+)
 from headsmith_shared.models.adapter_files import read_adapter
-from headsmith_shared.models.chat import INSTRUCTION, Chat, read_chat
+from headsmith_shared.models.chat import HEADLINE_REPLY, HEADLINE_REQUEST, Chat, read_chat
 from headsmith_shared.models.checkpoint import Checkpoint, reading_weights, without_weights
 from headsmith_shared.models.deberta import MODEL_TYPE as CLASSIFIER
 from headsmith_shared.models.family import HeadlineModel
@@ -27,11 +43,12 @@ from headsmith_shared.models.seq2seq.transformer import Transformer
 from headsmith_shared.models.t5.model import T5
 from headsmith_shared.models.vocabulary import Vocabulary
 
+LARGE = 1_500_000_000  # Parameters, which take 6 GB in float32.
 # By config.json's `model_type`.
 FAMILIES: dict[str, type[HeadlineModel]] = {
     **dict.fromkeys(("t5", "mt5"), T5),
     "gpt2": GPT2,
-    **dict.fromkeys(("llama", "qwen2", "qwen3"), Llama),
+    **dict.fromkeys(("llama", "qwen2", "qwen3", "smollm3"), Llama),
     "headsmith-transformer": Transformer,
     "headsmith-gru": Gru,
     "headsmith-pointer": Pointer,
@@ -42,7 +59,7 @@ FAMILIES: dict[str, type[HeadlineModel]] = {
 class LoadedModel:
     """A model folder in memory: its network, tokenizer, prompt template and manifest."""
 
-    network: HeadlineModel  # In float32, on the CPU, in evaluation mode.
+    network: HeadlineModel  # In evaluation mode.
     vocabulary: Vocabulary
     prompts: PromptTemplate
     manifest: Manifest
@@ -52,15 +69,24 @@ class LoadedModel:
     version: str
     folder: Path
     chat: Chat | None
-    is_published: bool  # It is a commit of a Hugging Face repository, and so never changes.
+    is_fixed: bool  # It is a commit on Hugging Face or a stored version, and so never changes.
     # An adapter has its base's network, vocabulary and folder.
     adapter: Adapter | None = None
     base: "LoadedModel | None" = None
 
-    def with_weights(self) -> Self:
+    @property
+    def is_large(self) -> bool:
+        """Whether it is too large to hold in float32 without being asked to."""
+        return self.parameters >= LARGE
+
+    def with_weights(self, dtype: torch.dtype = torch.float32, device: str = "cpu") -> Self:
         """Read the weights. An adapter is merged into them, which makes a model like any other."""
+        if self.adapter and self.adapter.invocation:
+            cause = "acts only after the article, so it cannot be merged. Train it as an adapter"
+            raise unusable(self.version, cause)
+        self.network.set_precision(dtype)
         if any(each.is_meta for each in self.network.parameters()):
-            _load_weights(self.network, self.folder)
+            _load_weights(self.network, self.folder, device=device)
         if not self.adapter:
             return self
         self.adapter.merge_into(self.network)
@@ -68,16 +94,36 @@ class LoadedModel:
 
     def adapted(self, source: ModelFolder, template: str | None = None) -> "LoadedModel":
         """The adapter in the folder `source`, with this model as its base."""
-        manifest = manifest_of(source)
-        return replace(
-            self.prompted(_with_template(manifest.prompt, template)),
+        manifest, adapter = manifest_of(source), read_adapter(self.network, source.path)
+        if not manifest.second_writer:
+            manifest = manifest.model_copy(update={"second_writer": self.manifest.second_writer})
+        adapted = replace(
+            self,
             manifest=manifest,
             languages=_languages(manifest, self.vocabulary),
             version=source.version(),
-            is_published=False,
-            adapter=read_adapter(self.network, source.path),
+            is_fixed=False,
+            adapter=adapter,
             base=self,
-        )
+        ).prompted(_with_template(manifest.prompt, template))
+        if adapter.invocation and adapter.invocation != adapted.prompts.invocation:
+            raise unusable(
+                source.path,
+                "its alora_invocation_tokens must be those between {article} and {instruction} "
+                f"in its prompt, which are {adapted.prompts.invocation}",
+            )
+        return adapted
+
+    def with_frozen_weights(self) -> Self:
+        """Read the weights as the base of an adapter that is to be trained."""
+        return self.with_weights(torch.bfloat16 if self.is_large else torch.float32)
+
+    def reopened(self) -> Self:
+        """The same model with a network of its own, whose weights are not read yet."""
+        network = _network_in(self.folder)[1].eval()
+        network.tie_weights(Checkpoint(self.folder))
+        network.end_token = self.network.end_token
+        return replace(self, network=network)
 
     def without_matrices(self) -> Self:
         """Read all but the linear layers' weights, which `StreamedMatrices` can then supply."""
@@ -93,7 +139,18 @@ class LoadedModel:
         return self.manifest.prompt.template or _untuned_template(self.network, self.chat)
 
     def prompted(self, spec: PromptSpec) -> "LoadedModel":
-        return replace(self, prompts=_prompts(self.network, self.vocabulary, self.chat, spec))
+        prompts = _prompts(self.network, self.vocabulary, self.chat, spec, self.languages)
+        return replace(self, prompts=prompts)
+
+    def prompts_for_questions(self, verifier: VerifierSpec) -> PromptTemplate:
+        """Its own prompt with a question as the instruction, so that the two share their trunk."""
+        spec = self.prompts.spec.model_copy(update={"instructions": None, "sentences": None})
+        if INSTRUCTION not in (spec.template or ""):
+            spec = spec.model_copy(update={"template": ARTICLE + INSTRUCTION})
+        if verifier.news_characters:
+            spec = spec.model_copy(update={"news_characters": verifier.news_characters})
+        template = _in_conversation(str(spec.template), self.vocabulary, self.chat, spec.system, "")
+        return PromptTemplate(self.vocabulary, template, spec, self.languages, is_tree=True)
 
 
 def load_model(model: str, template: str | None = None) -> LoadedModel:
@@ -117,6 +174,7 @@ def _open(source: ModelFolder, template: str | None) -> LoadedModel:
     chat = read_chat(folder) if network.may_chat else None
     if chat and len(turn_ends := vocabulary.encode_markup(chat.tokens["eos_token"])) == 1:
         [network.end_token] = turn_ends  # config.json may list the end of a text first.
+    network.other_end_tokens += tuple(further_end_tokens(folder))
     last = max(vocabulary.size - 1, network.end_token, *network.other_end_tokens)
     if last >= network.vocabulary_size:
         raise unusable(
@@ -126,20 +184,21 @@ def _open(source: ModelFolder, template: str | None) -> LoadedModel:
         )
     if (first := network.first_token([0])) >= network.vocabulary_size:
         raise unusable(folder / CONFIG, f"the start token {first} does not fit the vocab_size")
-    prompts = _prompts(network, vocabulary, chat, _with_template(manifest.prompt, template))
+    spec, languages = _with_template(manifest.prompt, template), _languages(manifest, vocabulary)
+    prompts = _prompts(network, vocabulary, chat, spec, languages)
     network.tie_weights(Checkpoint(folder))  # So that they are counted rightly.
     return LoadedModel(
         network=network.eval(),
         vocabulary=vocabulary,
         prompts=prompts,
         manifest=manifest,
-        languages=_languages(manifest, vocabulary),
+        languages=languages,
         family=family,
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         version=source.version(),
         folder=folder,
         chat=chat,
-        is_published=bool(source.commit),
+        is_fixed=bool(source.commit) or (folder / CHECKSUMS).exists(),
     )
 
 
@@ -154,18 +213,33 @@ def _languages(manifest: Manifest, vocabulary: Vocabulary) -> tuple[str, ...]:
 
 
 def _untuned_template(network: HeadlineModel, chat: Chat | None) -> str:
-    return INSTRUCTION if chat else network.untuned_template
+    return HEADLINE_REQUEST if chat else network.untuned_template
 
 
 def _prompts(
-    network: HeadlineModel, vocabulary: Vocabulary, chat: Chat | None, spec: PromptSpec
+    network: HeadlineModel,
+    vocabulary: Vocabulary,
+    chat: Chat | None,
+    spec: PromptSpec,
+    languages: tuple[str, ...],
 ) -> PromptTemplate:
     template = spec.template or _untuned_template(network, chat)
-    # A template that has control tokens is a whole conversation already.
+    if INSTRUCTION in template and not spec.instructions:
+        raise invalid_setting(f"the prompt has {INSTRUCTION}, but the model lists no instructions")
+    is_tree = network.takes_branches and (bool(chat) or INSTRUCTION in template)
+    template = _in_conversation(template, vocabulary, chat, spec.system, HEADLINE_REPLY)
+    if not spec.article_tokens:
+        spec = spec.model_copy(update={"article_tokens": network.usual_article_tokens})
+    return PromptTemplate(vocabulary, template, spec, languages, is_tree=is_tree)
+
+
+def _in_conversation(
+    template: str, vocabulary: Vocabulary, chat: Chat | None, system: str | None, reply: str
+) -> str:
+    """A template that has control tokens is a whole conversation already."""
     if chat and vocabulary.control_tokens.isdisjoint(vocabulary.encode_markup(template)):
-        template = chat.around(template)
-    tokens = spec.article_tokens or network.usual_article_tokens
-    return PromptTemplate(vocabulary, template, tokens, spec.brands, spec.sentences)
+        return chat.around(template, system) + reply
+    return template
 
 
 def _network_in(folder: Path) -> tuple[str, HeadlineModel]:
@@ -188,10 +262,12 @@ def empty_network(config: Mapping[str, Any], path: Path) -> tuple[str, HeadlineM
         return family, FAMILIES[family].from_config(config)
 
 
-def _load_weights(network: HeadlineModel, folder: Path, skipped: Container[str] = ()) -> None:
+def _load_weights(
+    network: HeadlineModel, folder: Path, skipped: Container[str] = (), device: str = "cpu"
+) -> None:
     with reading_weights(folder, network.redundant_tensors) as checkpoint:
-        network.load_checkpoint(checkpoint, skipped)
-    head = "lm_head.weight"
-    if head in checkpoint.unread and not checkpoint[head].equal(network.embedding.weight):
+        network.load_checkpoint(checkpoint, skipped, device)
+    head, embedding = "lm_head.weight", network.embedding.weight
+    if head in checkpoint.unread and not checkpoint[head].to(embedding).equal(embedding):
         cause = f"{CONFIG} has tie_word_embeddings, but {head!r} is not the embedding"
         raise unusable(folder, cause)

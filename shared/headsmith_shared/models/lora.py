@@ -27,14 +27,33 @@ class LowRank(nn.Module):
 class Adapter(nn.Module):
     """Updates to some of a base model's linear layers. The base's weights stay as they are."""
 
-    def __init__(self, updates: Mapping[str, LowRank], *, changes_prefill: bool) -> None:
-        """`updates` are by the name of the module in transformers."""
+    def __init__(
+        self,
+        updates: Mapping[str, LowRank],
+        *,
+        changes_prefill: bool,
+        invocation: Sequence[int] = (),
+    ) -> None:
+        """`updates` are by the name of the module in transformers.
+
+        With `invocation` tokens, it acts only from their last occurrence on, as in activated LoRA
+        (Greenewald and others, 2025). Every branch of its prompt starts with them.
+        """
         super().__init__()
+        self.invocation = list(invocation)
         self.updates, self.changes_prefill = dict(updates), changes_prefill
         self.by_layer: dict[str, list[LowRank]] = {}
         for name, update in updates.items():
             self.add_module(name.replace(".", "-"), update)
             self.by_layer.setdefault(update.layer, []).append(update)
+
+    def split(self, prompt: Sequence[int]) -> tuple[list[int], list[int]]:
+        """The trunk of a flat prompt, and the branch on which an activated adapter acts."""
+        tokens, length = list(prompt), len(self.invocation)
+        for start in range(len(tokens) - length, -1, -1):
+            if tokens[start : start + length] == self.invocation:
+                return tokens[:start], tokens[start:]
+        raise ValueError("the prompt lacks the adapter's invocation tokens")
 
     @torch.no_grad()
     def merge_into(self, network: nn.Module) -> None:
@@ -65,10 +84,12 @@ class AdapterHooks:
         self.attached, self._segments = adapter, [(..., adapter)]
 
     @contextmanager
-    def applied(self, segments: Sequence[Segment]) -> Iterator[None]:
+    def applied(self, segments: Sequence[Segment], *, in_trunk: bool = False) -> Iterator[None]:
         for _, adapter in segments:
             self._hook(adapter)
         before, self._segments = self._segments, segments or self._segments
+        if in_trunk:
+            self._segments = [each for each in self._segments if each[1].changes_prefill]
         try:
             yield
         finally:

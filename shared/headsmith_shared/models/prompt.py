@@ -1,11 +1,12 @@
 """A model's prompt template, in its tokens. `headsmith_shared.prompts` puts an article into it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from headsmith_shared.errors import invalid_setting
-from headsmith_shared.model_store.manifest import ARTICLE, BRAND, LANGUAGE
+from headsmith_shared.model_store.manifest import ARTICLE, BRAND, INSTRUCTION, LANGUAGE, PromptSpec
 from headsmith_shared.models.transliteration import Transliterated, transliterate
 from headsmith_shared.models.vocabulary import Vocabulary
 
@@ -17,11 +18,27 @@ USUAL_LANGUAGE = "English"
 
 @dataclass(frozen=True)
 class Prompt:
-    """The tokens that a model reads before it writes a headline."""
+    """The tokens that a model reads before it writes a headline, as a trunk and its branches."""
 
-    tokens: list[int]
+    trunk: list[int]  # It ends with the article, or else is the whole prompt.
+    branches: tuple[list[int], ...]  # One for each instruction, or none if the prompt is flat.
+    system_tokens: int  # How many of the trunk's first tokens come before any user's text.
     truncated: bool
     article: Transliterated  # The start of the article, as the model can spell it.
+    article_tokens: list[int]  # Those of it that the trunk has.
+
+    @property
+    def tokens(self) -> list[int]:
+        """The flat prompt, with the first instruction."""
+        return self.trunk + self.branches[0] if self.branches else self.trunk
+
+
+class _Frame(NamedTuple):
+    """A template's tokens: before the article, between it and the instruction, and after that."""
+
+    before: list[int]
+    between: list[int]
+    after: list[int]
 
 
 class PromptTemplate:
@@ -31,25 +48,45 @@ class PromptTemplate:
         self,
         vocabulary: Vocabulary,
         template: str,
-        article_tokens: int | None,
-        brands: Sequence[str] = (),
-        sentences: int | None = None,
+        spec: PromptSpec | None = None,
+        languages: tuple[str, ...] = (),
+        *,
+        is_tree: bool = False,
     ) -> None:
-        self._vocabulary, self._template = vocabulary, template
-        self._article_tokens, self.sentences = article_tokens, sentences
-        self.names_language = LANGUAGE in template
-        self._brands = {brand.casefold(): brand for brand in brands}
+        """`spec` has all but the template. If `is_tree`, what follows the article is a branch."""
+        spec = spec or PromptSpec()
+        self._vocabulary, self._template, self._is_tree = vocabulary, template, is_tree
+        self._article_tokens, self.sentences = spec.article_tokens, spec.sentences
+        self.spec = spec
+        self.languages = languages
+        self._instructions = (spec.instructions if INSTRUCTION in template else None) or ("",)
+        self.names_language = any(LANGUAGE in each for each in (template, *self._instructions))
+        self._brands = {brand.casefold(): brand for brand in spec.brands}
         self._frame = cache(self._frame_for)
         before, after = template.split(ARTICLE)
         self._space = _last_space(before)
+        self._instruction_space = (
+            _last_space(after.partition(INSTRUCTION)[0]) if INSTRUCTION in after else ""
+        )
         # A headline that continues the template's text is set off from it, as a word would be.
-        closing = self._frame("", USUAL_LANGUAGE)[1]
+        closing = self._branches("", USUAL_LANGUAGE)[0]
         ends_in_text = closing and closing[-1] not in vocabulary.control_tokens
         self._headline_space = " " if ends_in_text and not after[-1:].isspace() else ""
 
     @property
     def template_tokens(self) -> int:
-        return sum(map(len, self._frame("", USUAL_LANGUAGE)))
+        """With all of its branches."""
+        before, branches = (
+            self._frame("", USUAL_LANGUAGE).before,
+            self._branches("", USUAL_LANGUAGE),
+        )
+        return len(before) + sum(map(len, branches))
+
+    @property
+    def invocation(self) -> list[int]:
+        """What every branch starts with, if the prompt is a tree and takes an instruction."""
+        takes_instructions = self._is_tree and INSTRUCTION in self._template
+        return self._frame("", USUAL_LANGUAGE).between if takes_instructions else []
 
     def longest(self, room: int) -> int:
         """About the most tokens that a prompt will have."""
@@ -67,8 +104,9 @@ class PromptTemplate:
 
         `select` chooses what to read from as much of the text as could fit.
         """
-        before, after = self._frame(self._brands.get(brand.strip().casefold(), ""), language)
-        kept = min(room - len(before) - len(after), self._article_tokens or room)
+        brand = self._brands.get(brand.strip().casefold(), "")
+        before, branches = self._frame(brand, language).before, self._branches(brand, language)
+        kept = min(room - len(before) - max(map(len, branches)), self._article_tokens or room)
         if kept < 1:
             raise invalid_setting(
                 "the template and max_tokens leave no room for the article in the model's window",
@@ -78,22 +116,45 @@ class PromptTemplate:
             start, text = select(start), " ".join(text.split())
         article = transliterate(start, self._vocabulary)
         tokens = self._vocabulary.encode(self._space + article.text)
-        truncated = len(tokens) > kept or len(start) < len(text)
-        return Prompt(before + tokens[:kept] + after, truncated, article)
+        truncated, read = len(tokens) > kept or len(start) < len(text), tokens[:kept]
+        if self._is_tree and all(branches):
+            return Prompt(before + read, branches, len(before), truncated, article, read)
+        return Prompt(before + read + branches[0], (), 0, truncated, article, read)
+
+    def branch(self, instruction: str, most_tokens: int) -> list[int]:
+        """The branch for an instruction, which is text. If it is too long, its start is cut."""
+        _, between, after = self._frame("", USUAL_LANGUAGE)
+        room = max(1, most_tokens - len(between) - len(after))
+        return between + self._text(self._instruction_space, instruction)[-room:] + after
+
+    def article_in(self, prompt: Prompt) -> str:
+        """The text that the model reads of the article."""
+        return prompt.article.restore(self._vocabulary.decode(prompt.article_tokens))
 
     def headline(self, text: str) -> list[int]:
         """The tokens with which the model would write a headline, without the end token."""
         return self._text(self._headline_space, text)
 
-    def _frame_for(self, brand: str, language: str) -> tuple[list[int], list[int]]:
-        before, after = self._template.replace(LANGUAGE, language).split(ARTICLE)
+    def _branches(self, brand: str, language: str) -> tuple[list[int], ...]:
+        _, between, after = self._frame(brand, language)
+        branches = []
+        for instruction in self._instructions:
+            text = instruction.replace(LANGUAGE, language)
+            branches.append(
+                between + (self._text(self._instruction_space, text) if text else []) + after
+            )
+        return tuple(branches)
+
+    def _frame_for(self, brand: str, language: str) -> _Frame:
+        before, rest = self._template.replace(LANGUAGE, language).split(ARTICLE)
+        between, _, after = rest.rpartition(INSTRUCTION)
         start, closing = self._vocabulary.frame
         first, last = self._filled(before.removesuffix(" "), brand), self._filled(after, brand)
         if first[: len(start)] != start:
             first = start + first
         if last[len(last) - len(closing) :] != closing:
             last = last + closing
-        return first, last
+        return _Frame(first, self._filled(between.removesuffix(" "), brand), last)
 
     def _filled(self, part: str, brand: str) -> list[int]:
         """The brand is a user's text, so it is encoded apart from the template's markup."""

@@ -10,8 +10,11 @@ from headsmith_shared.models.family import CacheLayout, DecodingState, HeadlineM
 
 def prefilled_state(network: HeadlineModel, prompt: Sequence[int], max_rows: int) -> DecodingState:
     """A decoding state with the prompt prefilled in slot 0."""
-    state = network.decoding_state(CacheLayout())
-    for _ in state.prefill([Prefill(0, prompt, max_rows)]):
+    state, prefill = network.decoding_state(CacheLayout()), Prefill(0, prompt, max_rows)
+    if (adapter := network.adapters.attached) and adapter.invocation:
+        trunk, branch = adapter.split(prompt)
+        prefill = Prefill(0, trunk, max_rows, branches=[branch])
+    for _ in state.prefill([prefill]):
         pass
     return state
 

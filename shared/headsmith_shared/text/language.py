@@ -37,12 +37,12 @@ def likeliest_language(text: str) -> str:
     return str(_identifier().classify(text[:_SAMPLE_CHARACTERS])[0])
 
 
-def language_name(text: str) -> str:
+def language_name(text: str, expected: Collection[str] = ("en",)) -> str:
     """The English name of the text's language, for a prompt.
 
     A model follows a language's name far better than "the same language".
     """
-    return _NAMES.get(language_given(text, ("en",)), "the article's own language")
+    return _NAMES.get(language_given(text, expected), "the article's own language")
 
 
 def language_given(text: str, expected: Collection[str]) -> str:

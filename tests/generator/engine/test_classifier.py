@@ -1,5 +1,5 @@
+import asyncio
 import json
-import math
 import shutil
 import time
 
@@ -37,7 +37,7 @@ async def test_a_batch_of_mixed_lengths_gets_transformers_answers_by_label(tiny_
     classifier = running(tiny_models["nli"])
     batch = classifier.model.tokens(PAIRS)
     assert len(batch[0]) == 64 > len(batch[1])
-    found = torch.tensor(await classifier.classify(batch, math.inf))
+    found = torch.tensor(await classifier.classify(batch))
     expected = reference(tiny_models["nli"], batch)[:, [1, 2, 0]]
     torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
 
@@ -47,7 +47,7 @@ async def test_the_default_verifier_in_int8_agrees_with_transformers():
     batch = classifier.model.tokens(PAIRS)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     assert batch[1] == tokenizer(*PAIRS[1])["input_ids"]
-    found = torch.tensor(await classifier.classify(batch, math.inf))
+    found = torch.tensor(await classifier.classify(batch))
     torch.testing.assert_close(found.exp(), reference(folder, batch).exp(), atol=0.05, rtol=0)
     assert found[:2].argmax(1).tolist() == [0, 2]
 
@@ -57,13 +57,17 @@ def test_a_separator_in_a_headline_is_text(tiny_models):
     assert tokens.count(1) == 2
 
 
-async def test_a_batch_that_would_be_late_is_refused(tiny_models):
+async def test_a_request_is_refused_only_while_other_batches_would_make_it_late(tiny_models):
     classifier = running(tiny_models["nli"])
     batch = classifier.model.tokens(PAIRS[1:2])
-    with pytest.raises(HeadsmithError, match="too little time") as refusal:
-        await classifier.classify(batch, time.monotonic() - 1)
+    await classifier.classify(batch)
+    assert classifier.require_capacity(time.monotonic() - 1) > 0
+    ahead = asyncio.create_task(classifier.classify(batch))
+    await asyncio.sleep(0)
+    with pytest.raises(HeadsmithError, match="verifying could take") as refusal:
+        classifier.require_capacity(time.monotonic() - 1)
     assert refusal.value.reason == Reason.OVERLOADED
-    assert len(await classifier.classify(batch, time.monotonic() + 600)) == 1
+    assert len(await ahead) == 1
 
 
 @pytest.mark.parametrize(

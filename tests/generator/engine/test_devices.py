@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from headsmith_generator.engine import devices, precision
+from headsmith_generator.engine import devices
+from headsmith_shared import precision
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
 

@@ -113,7 +113,6 @@ def test_any_other_is_refused_by_name(base, tmp_path, settings, advice):
     "settings",
     [
         *({"init_lora_weights": e} for e in ("corda", "astra", "lora_ga", "loftq", "a_later_one")),
-        {"alora_invocation_tokens": [9, 77]},
         {"use_qalora": True},
         {"a_later_setting": 0},
         {"a_later_config": {"on": True}},

@@ -72,6 +72,31 @@ def test_the_instruction_names_the_articles_language(chatting, article, language
     assert f" in {language} " in spelled(chatting(TURNS), article)[0]
 
 
+def test_a_template_renders_as_in_transformers_but_for_the_date(chatting):
+    template = (
+        "{% if tools is not none %}tools{% endif %}{{ strftime_now('%d %B %Y') }}"
+        "{% for m in messages %}<sos>{{ m | tojson }}{% endfor %}"
+        "{% generation %}\n<sos>{{ eos_token }}{% endgeneration %}"
+    )
+    messages = [{"role": "system", "content": "Be <b>é"}, {"role": "user", "content": "{article}"}]
+    model = chatting(template)
+    theirs = transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(model.folder / "tokenizer.json"), eos_token="<special1>"
+    ).apply_chat_template(
+        messages, chat_template=template, add_generation_prompt=True, tokenize=False
+    )
+    same_day = "01 January 2025" + theirs[theirs.index("<sos>") :]
+    assert model.chat.around("{article}", "Be <b>é") == same_day
+
+
+def test_the_generation_configs_end_tokens_end_a_headline_and_change_the_version(chatting):
+    before = chatting(TURNS)
+    (before.folder / "generation_config.json").write_text('{"eos_token_id": [1, 2]}')
+    after = chatting(TURNS)
+    assert 2 in set(after.network.other_end_tokens) - set(before.network.other_end_tokens)
+    assert after.version != before.version
+
+
 def test_thinking_that_a_template_opens_is_closed(chatting):
     text, _ = spelled(chatting(TURNS + "<think>\n"), "Hi")
     assert text.endswith("<think>\n\n</think>\n\nHeadline:")
@@ -89,7 +114,7 @@ def test_a_tokenizer_that_puts_a_space_before_every_text_encodes_the_parts_as_th
     llama2.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
     llama2.add_special_tokens(["<s>"])
     llama2.save(str(tmp_path / "tokenizer.json"))
-    prompts = PromptTemplate(Vocabulary(tmp_path / "tokenizer.json"), template, 99)
+    prompts = PromptTemplate(Vocabulary(tmp_path / "tokenizer.json"), template)
     parts = build_prompt(prompts, "The bridge shuts", 99).tokens + prompts.headline("Bridge shuts")
     assert parts == llama2.encode(whole).ids
 

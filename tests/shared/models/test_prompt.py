@@ -1,6 +1,7 @@
 import pytest
 
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.manifest import PromptSpec
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.prompt import PromptTemplate
 from headsmith_shared.models.transliteration import transliterate
@@ -54,7 +55,7 @@ def test_the_article_is_cut_and_never_the_template(t5, template):
 
 
 def test_only_the_first_sentences_may_be_read(byte_level):
-    builder = PromptTemplate(byte_level, "{article}", None, sentences=2)
+    builder = PromptTemplate(byte_level, "{article}", PromptSpec(sentences=2))
     whole, cut = (
         build_prompt(builder, "It shuts.\n\nCars wait." + end, 99) for end in ("", " Not all.")
     )

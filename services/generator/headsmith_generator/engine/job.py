@@ -4,18 +4,30 @@ import math
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 from headsmith_shared.decoding.constraint import Constraint
 from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.family import Readout
 from headsmith_shared.models.lora import Adapter
+
+
+class Reading(NamedTuple):
+    """What is wanted from each branch of a job that writes nothing."""
+
+    tokens: tuple[int, ...]  # The next tokens whose logits are wanted.
+    layers: tuple[int, ...] = ()  # After how many layers a hidden state is wanted.
+
+
+Result = SearchResult | Readout
 
 
 @dataclass(eq=False)
 class Job:
-    """One search for the engine to run: a prompt's tokens, the settings and a constraint."""
+    """One prompt for the engine: either to search from, or only to read."""
 
-    prompt: list[int]
+    prompt: list[int]  # The trunk, if there are `branches`.
     settings: SearchSettings
     end_tokens: tuple[int, ...]
     constraint: Constraint | None = None
@@ -23,20 +35,45 @@ class Job:
     adapter: Adapter | None = None
     # One of a request's several jobs, which must not be refused because of the others.
     has_siblings: bool = False
+    branches: tuple[list[int], ...] = ()
+    system_tokens: int = 0
+    read: Reading | None = None  # With this, it ends in a `Readout` and has no search.
 
     # It stays pending while the job runs, so that the caller can cancel it at any time.
-    future: Future[SearchResult] = field(default_factory=Future)
+    future: Future[Any] = field(default_factory=Future)
     queued_at: float = 0.0
     admitted_at: float = 0.0
     started_at: float = 0.0
     busy_seconds: float = 0.0  # How long the work done on it would have taken alone.
+    reused_tokens: int = 0  # Those of its prompt that were in the KV cache already.
+
+    @classmethod
+    def reading(
+        cls,
+        trunk: list[int],
+        branches: tuple[list[int], ...],
+        read: Reading,
+        system_tokens: int = 0,
+        deadline: float = math.inf,
+    ) -> Self:
+        """A job that only reads. It ends a request that was admitted, so it is never refused."""
+        return cls(
+            trunk,
+            SearchSettings(max_tokens=1),
+            (),
+            deadline=deadline,
+            has_siblings=True,
+            branches=branches,
+            system_tokens=system_tokens,
+            read=read,
+        )
 
     @property
     def cost(self) -> int:
         """The most tokens that it may put in the KV cache."""
-        return len(self.prompt) + self.settings.max_rows
+        return len(self.prompt) + sum(map(len, self.branches)) + self.settings.max_rows
 
-    def resolve(self, result: SearchResult | Exception) -> None:
+    def resolve(self, result: Result | Exception) -> None:
         with suppress(InvalidStateError):  # The caller has just cancelled.
             if isinstance(result, Exception):
                 self.future.set_exception(result)

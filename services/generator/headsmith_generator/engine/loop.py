@@ -4,15 +4,15 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any
 
 import structlog
 import torch
 
-from headsmith_generator.engine.job import Job
+from headsmith_generator.engine.job import Job, Result
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.runner import ModelRunner
 from headsmith_generator.engine.scheduler import Capacity, Scheduler
-from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.models.family import CacheLayout, HeadlineModel
@@ -52,7 +52,11 @@ class Engine:
         with self._changed:
             self._scheduler.require_capacity(deadline - time.monotonic(), cost, also_waiting)
 
-    def submit(self, job: Job) -> Future[SearchResult]:
+    def reading_seconds(self) -> float:
+        """How long a job that only reads is expected to take, since it goes ahead of the others."""
+        return self._scheduler.reading_seconds
+
+    def submit(self, job: Job) -> Future[Any]:
         """Queue a job. Cancelling its future takes it out of the batch before the next step."""
         with self._changed:
             if self._closed:
@@ -119,19 +123,25 @@ class Engine:
             self._decode()
 
     def _start(self, admitted: dict[int, Job]) -> None:
-        for job in admitted.values():
+        self._runner.start(admitted)
+        for slot, job in admitted.items():
             job.admitted_at = time.monotonic()
+            job.reused_tokens = len(job.prompt) - self._runner.tokens_read(slot)
             self._metrics.queue_seconds.observe(job.admitted_at - job.queued_at)
             self._metrics.prompt_tokens.inc(len(job.prompt))
-        self._runner.start(admitted)
+            self._metrics.prefill_tokens.inc(len(job.prompt) - job.reused_tokens)
+            self._metrics.branch_tokens.inc(sum(map(len, job.branches)))
 
     def _prefill(self) -> None:
         jobs, began = list(self._runner.prefilling.values()), time.monotonic()
-        self._runner.prefill()
+        readouts = self._runner.prefill()
         self._prefill_allowance -= self._charge(jobs, began)
-        for job in () if self._runner.prefilling else jobs:
-            job.started_at = time.monotonic()
-            self._metrics.prefill_seconds.observe(job.started_at - job.admitted_at)
+        if not self._runner.prefilling:
+            for job in jobs:
+                job.started_at = time.monotonic()
+                self._metrics.prefill_seconds.observe(job.started_at - job.admitted_at)
+        for slot, readout in readouts.items():
+            self._finish(slot, readout)
 
     def _decode(self) -> None:
         jobs, began = list(self._runner.decoding.values()), time.monotonic()
@@ -151,7 +161,7 @@ class Engine:
             job.busy_seconds += seconds / self._scheduler.capacity.relative_time(len(jobs))
         return seconds
 
-    def _finish(self, slot: int, result: SearchResult | Exception) -> None:
+    def _finish(self, slot: int, result: Result | Exception) -> None:
         with self._changed:
             job = self._scheduler.finish(slot)
             self._report_load()
@@ -181,13 +191,14 @@ class Engine:
         with self._changed:
             self._scheduler.drop_abandoned(time.monotonic())
 
-    def _run_alone(self, job: Job) -> SearchResult | None:
+    def _run_alone(self, job: Job) -> Result | None:
         """The job's result, or None if it is cancelled or its deadline passes."""
         runner = self._runner
         runner.reset()
         while not job.future.done() and time.monotonic() < job.deadline:
             if runner.prefilling:
-                runner.prefill()
+                if readouts := runner.prefill():
+                    return readouts[0]
             elif not runner.decoding:
                 runner.start({0: job})
             elif results := runner.decode()[1]:

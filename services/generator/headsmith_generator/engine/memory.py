@@ -35,6 +35,7 @@ def plan(
     defaults: SearchSettings,
     limits: Limits,
     token_budget: int | None,
+    takes_instructions: bool = False,
 ) -> tuple[CacheLayout, Capacity]:
     rows = _WIDER * defaults.max_rows
     usual = prompt_tokens + defaults.max_rows
@@ -54,6 +55,7 @@ def plan(
         slots = min(_CPU_SLOTS, max(2, int(_CPU_CACHE_BYTES / network.state_bytes(usual))))
         token_budget = token_budget or max(_CPU_TOKEN_BUDGET, prompt_tokens + rows)
     slots = min(slots, token_budget // usual)
+    spare_slots = 1 if takes_instructions and slots > 1 else 0
     return CacheLayout(slots, prompt_tokens, rows, width), Capacity(
         token_budget,
         limits.max_queue,
@@ -61,6 +63,7 @@ def plan(
         slots=slots,
         prefill_batch=prefill_batch,
         packs_slots=bool(width),
+        spare_slots=spare_slots,
         marginal_cost=_GPU_MARGINAL_COST if width else 1,
     )
 

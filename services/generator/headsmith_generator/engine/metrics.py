@@ -21,7 +21,13 @@ class EngineMetrics:
         )
         self.batch_size = histogram("batch_size", "Requests in a decoding step.", _SIZES)
         self.prompt_tokens = Counter(
-            "headsmith_prompt_tokens", "Prompt tokens read.", registry=registry
+            "headsmith_prompt_tokens", "Tokens of prompts, less their branches.", registry=registry
+        )
+        self.prefill_tokens = Counter(
+            "headsmith_prefill_tokens", "Prompt tokens that were not cached.", registry=registry
+        )
+        self.branch_tokens = Counter(
+            "headsmith_branch_tokens", "Tokens of instructions and questions.", registry=registry
         )
         self.generated_tokens = Counter(
             "headsmith_generated_tokens", "Tokens computed, over all beams.", registry=registry

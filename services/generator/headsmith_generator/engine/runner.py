@@ -8,13 +8,19 @@ from functools import partial
 import torch
 
 from headsmith_generator.engine.cuda.graphs import GraphState
-from headsmith_generator.engine.job import Job
+from headsmith_generator.engine.job import Job, Reading
 from headsmith_shared.cpu.candidates import native_best_tokens
 from headsmith_shared.cpu.library import UnavailableError, best_kernels
 from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.search import Search
 from headsmith_shared.models.cached_model import CachedModel
-from headsmith_shared.models.family import CacheLayout, DecodingState, HeadlineModel, Prefill
+from headsmith_shared.models.family import (
+    CacheLayout,
+    DecodingState,
+    HeadlineModel,
+    Prefill,
+    Readout,
+)
 from headsmith_shared.models.pointer.model import PointerState
 
 
@@ -31,6 +37,12 @@ def _search_on(device: torch.device) -> Search:
     return Search()
 
 
+def _prefill(slot: int, job: Job) -> Prefill:
+    layers = job.read.layers if job.read else None
+    rows = job.settings.max_rows
+    return Prefill(slot, job.prompt, rows, job.adapter, job.branches, job.system_tokens, layers)
+
+
 class ModelRunner:
     """Keeps the model's KV cache and the beam search in step, through prefill and decoding."""
 
@@ -45,26 +57,42 @@ class ModelRunner:
     def start(self, jobs: Mapping[int, Job]) -> None:
         """Begin the prefill of these jobs, by slot. No other prefill may be under way."""
         self.prefilling = dict(jobs)
-        self._layers = self._state.prefill(
-            [
-                Prefill(slot, job.prompt, job.settings.max_rows, job.adapter)
-                for slot, job in jobs.items()
-            ]
-        )
+        self._layers = self._state.prefill([_prefill(slot, job) for slot, job in jobs.items()])
 
-    def prefill(self) -> None:
-        """Prefill one more layer. After the last one, the jobs join the decoding batch."""
+    def tokens_read(self, slot: int) -> int:
+        return self._state.tokens_read(slot)
+
+    def prefill(self) -> dict[int, Readout]:
+        """Prefill one more layer. After the last one, the jobs join the decoding batch.
+
+        Those that only read end there instead, and their slots' results are returned.
+        """
         for _ in self._layers:
             if self.decoding and self._network.device.type == "cuda":
                 # Otherwise layers would only be queued, and the next step would wait for them all.
                 # Waiting for the whole device would break another engine's graph capture.
                 torch.cuda.current_stream(self._network.device).synchronize()
-            return
+            return {}
+        readouts = {}
         for slot, job in self.prefilling.items():
-            first_token = self._network.first_token(job.prompt)
-            self._search.add(slot, job.settings, first_token, job.end_tokens, job.constraint)
-        self.decoding |= self.prefilling
+            if job.read:
+                readouts[slot] = self._readout(slot, job, job.read)
+                self._state.release(slot)
+            else:
+                last = [each[-1] for each in job.branches] or self._network.first_token(job.prompt)
+                self._search.add(slot, job.settings, last, job.end_tokens, job.constraint)
+                self.decoding[slot] = job
         self.prefilling = {}
+        return readouts
+
+    def _readout(self, slot: int, job: Job, read: Reading) -> Readout:
+        """A flat prompt is read as its first decode step, which gives no hidden states."""
+        if job.branches:
+            logits, hidden = self._state.readout(slot)
+        else:
+            row = torch.tensor([[self._network.first_token(job.prompt)], [-1], [slot]])
+            logits, hidden = self._state.step(*row), torch.empty(1, 0, 0)
+        return Readout(logits[:, list(read.tokens)].float().cpu(), hidden.float().cpu())
 
     def decode(self) -> tuple[int, dict[int, SearchResult]]:
         """Add a token to each live beam. Returns the rows computed, and finished slots' results."""

@@ -1,12 +1,14 @@
 """A classifier on its device, which runs one batch at a time."""
 
 import asyncio
+import math
 import time
 from functools import partial
 
 import torch
 
 from headsmith_generator.engine import devices, memory
+from headsmith_generator.engine.scheduler import overloaded
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.models.classifier import Classifier
@@ -18,7 +20,7 @@ _MARGIN = 2  # A batch takes this much longer if a writer starts to use the same
 
 
 class RunningClassifier:
-    """Takes batches in turn, and refuses one that would end after its deadline."""
+    """Takes batches in turn. It may refuse a request before that is written, but not afterwards."""
 
     def __init__(self, model: Classifier, options: GeneratorOptions) -> None:
         self.model = model
@@ -27,15 +29,19 @@ class RunningClassifier:
         )
         memory.return_freed_memory()
         self._turn, self._pending_tokens, self._seconds_per_token = asyncio.Lock(), 0, 0.0
+        self._batch_tokens, self._max_wait_seconds = 0, options.limits.max_wait_seconds
 
-    async def classify(self, batch: list[list[int]], deadline: float) -> list[list[float]]:
+    def require_capacity(self, deadline: float) -> float:
+        """Raise OVERLOADED if a new batch would be late, and otherwise return its likely time."""
+        wait = (self._pending_tokens + self._batch_tokens) * self._seconds_per_token * _MARGIN
+        patience = deadline - time.monotonic() if deadline < math.inf else self._max_wait_seconds
+        if self._pending_tokens and wait > patience:
+            raise overloaded(f"verifying could take {wait:.1f} s, which is over {patience:.1f} s")
+        return wait
+
+    async def classify(self, batch: list[list[int]]) -> list[list[float]]:
         """For each sequence, the log-probabilities of the `LABELS`."""
-        tokens = sum(map(len, batch))
-        wait = (self._pending_tokens + tokens) * self._seconds_per_token * _MARGIN
-        if time.monotonic() + wait > deadline:
-            if not self._pending_tokens:  # So that an estimate that is too high is tried again.
-                self._seconds_per_token *= 1 - _SMOOTHING
-            raise HeadsmithError(Reason.OVERLOADED, "too little time was left for the verifier")
+        self._batch_tokens = tokens = sum(map(len, batch))
         self._pending_tokens += tokens
         try:
             async with self._turn:

@@ -1,6 +1,9 @@
 """A model on its device, with its engine running."""
 
 import asyncio
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import replace
 
 import structlog
 import torch
@@ -15,10 +18,13 @@ from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, first_problem, invalid_setting
 from headsmith_shared.model_store.folder import MANIFEST, unusable
+from headsmith_shared.models.family import Readout
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.precision import prepare_for_serving
 
 log = structlog.get_logger()
+
+_MOST_BRANCH_TOKENS = 1024  # In one job. Its attention mask grows with the square of this.
 
 
 class RunningModel:
@@ -34,8 +40,14 @@ class RunningModel:
         memory.return_freed_memory()
         longest = model.prompts.longest(network.prompt_room(self.defaults.max_tokens))
         layout, capacity = memory.plan(
-            network, longest, self.defaults, limits, options.token_budget
+            network,
+            longest,
+            self.defaults,
+            limits,
+            options.token_budget,
+            bool(model.prompts.invocation),
         )
+        self._token_budget = capacity.token_budget
         try:
             self.engine = Engine(network, layout, capacity, metrics)
         except torch.OutOfMemoryError:
@@ -47,7 +59,35 @@ class RunningModel:
         log.info("engine started", model_version=model.version, **batch)
 
     async def run(self, job: Job) -> SearchResult:
-        return await asyncio.wrap_future(self.engine.submit(job))
+        result: SearchResult = await asyncio.wrap_future(self.engine.submit(job))
+        return result
+
+    async def read(self, job: Job) -> Readout:
+        """Run a job that only reads, in as many parts as its model and the token budget need."""
+        futures = []
+        try:
+            for part in self._parts(job):
+                futures.append(asyncio.wrap_future(self.engine.submit(part)))
+            parts: list[Readout] = await asyncio.gather(*futures)
+        finally:
+            for each in futures:
+                each.cancel()
+        return Readout(torch.cat([e.logits for e in parts]), torch.cat([e.hidden for e in parts]))
+
+    def _parts(self, job: Job) -> Iterator[Job]:
+        if not self.model.network.takes_branches:
+            for branch in job.branches:
+                flat = job.prompt + branch
+                yield replace(job, prompt=flat, branches=(), system_tokens=0, future=Future())
+            return
+        room = min(self._token_budget - len(job.prompt) - 1, _MOST_BRANCH_TOKENS)
+        part: list[list[int]] = []
+        for branch in job.branches:
+            if part and sum(map(len, part)) + len(branch) > room:
+                yield replace(job, branches=tuple(part), future=Future())
+                part = []
+            part.append(branch)
+        yield replace(job, branches=tuple(part), future=Future())
 
 
 def default_settings(model: LoadedModel, limits: Limits) -> SearchSettings:

@@ -27,6 +27,9 @@ class Verifier(Protocol):
     version: str  # The model that it asks, as name@revision. Empty if it asks none.
     spares: int  # How many more headlines than are wanted it has time for.
 
+    def require_capacity(self, deadline: float) -> float:
+        """Raise OVERLOADED if a new request would be late. Returns the seconds to leave for it."""
+
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float
     ) -> list[Findings]: ...

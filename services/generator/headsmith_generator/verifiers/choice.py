@@ -57,6 +57,12 @@ class VerifierChoice:
             return self.stand_in
         return found
 
+    def require_capacity(self, deadline: float) -> float:
+        """Ask each verifier that is loaded, since a request's language is not known yet."""
+        defaults = [each.loaded for each in (self.english, self.multilingual) if each]
+        loaded = [each for each in (self.named, *defaults, self.stand_in) if each]
+        return max((each.require_capacity(deadline) for each in loaded), default=0)
+
     def version_for(self, code: str) -> str:
         """The version of the verifier that is loaded for a language. Empty if none is."""
         default = self._default_for(code)

@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 
 from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.text_threads import in_thread
-from headsmith_generator.verifiers.entailment import premise_for_classifier
+from headsmith_generator.verifiers.entailment import Claim, premise_for_classifier
 from headsmith_generator.verifiers.lexical import Inference
 from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
+from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec
 
 
 class ClassifierNli:
     """The `NliModel` that takes all of a request's headlines in one batch."""
 
     spares = 12
+    excerpt_spec: ExcerptSpec | None = None
 
     def __init__(self, running: RunningClassifier) -> None:
         self._running, manifest = running, running.model.manifest
@@ -20,6 +22,12 @@ class ClassifierNli:
         self.weights = manifest.support_weights(like=ENGLISH_VERIFIER)
         self.premise_characters: Callable[[str], int] = premise_for_classifier
 
-    async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
+    def require_capacity(self, deadline: float) -> float:
+        return self._running.require_capacity(deadline)
+
+    async def infer(
+        self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
+    ) -> list[Inference]:
+        pairs = [(" ".join(evidence), headline) for evidence, headline in claims]
         batch = await in_thread(self._running.model.tokens, pairs)
-        return [Inference(*each) for each in await self._running.classify(batch, deadline)]
+        return [Inference(*each) for each in await self._running.classify(batch)]

@@ -4,7 +4,7 @@ The task is known as natural language inference (NLI).
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.style.edits import restyle
@@ -14,11 +14,18 @@ from headsmith_generator.verifiers.base import Findings
 from headsmith_generator.verifiers.lexical import Comparison, Inference, compare
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.model_store.manifest import SupportWeights
+from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec, excerpt_of
 
 _OPENING_SENTENCES = 12
 _SENTENCE_CHARACTERS = 1000
-_LONG_HEADLINE, _LONG_PREMISE = 80, 1100  # In characters, as are the next.
-_PREMISE_PER_CHARACTER, _LEAST_PREMISE, _MOST_PREMISE = 10, 500, 1400
+_LONG_HEADLINE, _LONG_PREMISE = 80, 1100  # In characters.
+
+
+class Claim(NamedTuple):
+    """A headline, with the sentences of the article that bear on it."""
+
+    evidence: list[str]
+    headline: str
 
 
 class NliModel(Protocol):
@@ -28,11 +35,16 @@ class NliModel(Protocol):
     languages: tuple[str, ...]  # Empty if it takes any.
     weights: SupportWeights
     spares: int  # How many more headlines than are wanted it has time for.
-    # How much of the article it should read for a headline. It always reads the evidence.
+    excerpt_spec: ExcerptSpec | None  # What it reads for all the headlines, if anything.
+    # How much of the article it should read for one headline. It always reads the evidence.
     premise_characters: Callable[[str], int]
 
-    async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
-        """Each pair is a premise and a hypothesis."""
+    def require_capacity(self, deadline: float) -> float:
+        """Raise OVERLOADED if a new request would be late. Returns the seconds to leave for it."""
+
+    async def infer(
+        self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
+    ) -> list[Inference]: ...
 
 
 class EntailmentVerifier:
@@ -40,6 +52,9 @@ class EntailmentVerifier:
 
     def __init__(self, model: NliModel) -> None:
         self.model, self.version, self.spares = model, model.version, model.spares
+
+    def require_capacity(self, deadline: float) -> float:
+        return self.model.require_capacity(deadline)
 
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float
@@ -54,15 +69,20 @@ class EntailmentVerifier:
                 f"and the verifier reads only {', '.join(known)}",
             )
         compared = await in_thread(lambda: [compare(each, article) for each in headlines])
-        pairs = await in_thread(lambda: list(map(self.pair_for, compared)))
-        found = zip(compared, await self.model.infer(pairs, deadline), strict=True)
+        claims = await in_thread(lambda: list(map(self.claim_for, compared)))
+        excerpt = await in_thread(self.excerpt_for, article)
+        found = zip(compared, await self.model.infer(excerpt, claims, deadline), strict=True)
         return [each.findings(self.model.weights, inference) for each, inference in found]
 
-    def pair_for(self, comparison: Comparison) -> tuple[str, str]:
+    def excerpt_for(self, article: ArticleIndex) -> Excerpt | None:
+        spec = self.model.excerpt_spec
+        return None if spec is None else excerpt_of(article, spec)
+
+    def claim_for(self, comparison: Comparison) -> Claim:
         """The hypothesis is in sentence case, so a house's capitals cannot change the verdict."""
         match = comparison.match
         hypothesis = restyle(match.text, Style(case="sentence"), match.article)
-        return _premise(comparison, self.model.premise_characters(match.text)), hypothesis
+        return Claim(_premise(comparison, self.model.premise_characters(match.text)), hypothesis)
 
 
 def premise_for_classifier(headline: str) -> int:
@@ -70,12 +90,11 @@ def premise_for_classifier(headline: str) -> int:
     return _LONG_PREMISE if len(headline) > _LONG_HEADLINE else 0
 
 
-def premise_for_flan(headline: str) -> int:
-    """The time goes by the premise's length, so a short headline gets a short one."""
-    return min(max(_PREMISE_PER_CHARACTER * len(headline), _LEAST_PREMISE), _MOST_PREMISE)
+def only_the_evidence(_headline: str) -> int:
+    return 0
 
 
-def _premise(comparison: Comparison, characters: int) -> str:
+def _premise(comparison: Comparison, characters: int) -> list[str]:
     """The evidence, and then the opening and the most relevant sentences, as far as they fit."""
     article, chosen = comparison.match.article, list(comparison.evidence or [0])
     lengths = list(map(len, article.sentences))
@@ -84,4 +103,4 @@ def _premise(comparison: Comparison, characters: int) -> str:
         if lengths[at] <= room and at not in chosen:
             chosen.append(at)
             room -= lengths[at]
-    return " ".join(article.without_dateline(at)[:_SENTENCE_CHARACTERS] for at in sorted(chosen))
+    return [article.without_dateline(at)[:_SENTENCE_CHARACTERS] for at in sorted(chosen)]

@@ -42,6 +42,9 @@ class LexicalVerifier:
 
     version, spares = "", 0
 
+    def require_capacity(self, deadline: float) -> float:
+        return 0
+
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float
     ) -> list[Findings]:

@@ -19,11 +19,13 @@ from headsmith_generator.verifiers.base import Verifier
 from headsmith_generator.verifiers.choice import DefaultVerifier
 from headsmith_generator.verifiers.classifier import ClassifierNli
 from headsmith_generator.verifiers.entailment import EntailmentVerifier
-from headsmith_generator.verifiers.flan import FlanNli
+from headsmith_generator.verifiers.questions import QuestionNli
 from headsmith_generator.writers.base import Writer
 from headsmith_generator.writers.local.writer import LocalWriter
+from headsmith_generator.writers.pair import WriterPair
+from headsmith_shared.errors import invalid_setting
 from headsmith_shared.models.classifier import Classifier, open_verifier
-from headsmith_shared.models.loader import LoadedModel
+from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.precision import check_precision
 from headsmith_shared.text.lexicon import language_of
 from headsmith_shared.threads import in_daemon_thread
@@ -56,23 +58,29 @@ class ModelPool:
         self.needs_stand_in = False
         self._verifying: set[str] = set()  # The versions whose engines a verifier runs on.
         self._running: dict[str, RunningModel] = {}  # By version, as are the writers.
-        self.writers: dict[str, LocalWriter] = {}
+        self.writers: dict[str, Writer] = {}
+        self._needs: dict[str, set[str]] = {}  # The running models that each writer uses.
         self._watched = WeakSet[RunningModel]()
         self.failed = asyncio.get_running_loop().create_future()  # Gets a dead engine's error.
 
-    async def load_writer(self, load: Callable[[], LoadedModel]) -> LocalWriter:
+    async def load_writer(self, load: Callable[[], LoadedModel]) -> Writer:
         """Load a model and warm it up. It gets no calls until the router is given it."""
-        model = await in_daemon_thread(load)
-        running, adapted = await self._start(model.base or model), model if model.base else None
+        models = [await in_daemon_thread(load)]
+        if second := models[0].manifest.second_writer:
+            models.append(await in_daemon_thread(partial(open_model, second)))
+            if models[1].manifest.second_writer:
+                raise invalid_setting(f"the second writer {second} names a second writer too")
         try:
-            limits = self._options.limits
-            writer = await in_daemon_thread(lambda: LocalWriter(running, limits, adapted))
+            parts = [await self._local_writer(each) for each in models]
+            writer = WriterPair(*parts) if second else parts[0]
             await self._warm_up(writer)
         except Exception:
             await self._stop_unused()
             raise
-        self._watch(running)
+        for each in parts:
+            self._watch(each.running)
         self.writers[writer.version] = writer
+        self._needs[writer.version] = {each.running.model.version for each in parts}
         self._let_one_stand_in()
         return writer
 
@@ -95,7 +103,7 @@ class ModelPool:
     async def unload_unused(self, is_used: Callable[[Writer], bool]) -> None:
         unused = [version for version, writer in self.writers.items() if not is_used(writer)]
         for version in unused:
-            del self.writers[version]
+            del self.writers[version], self._needs[version]
         if unused:
             await self._stop_unused()
             memory.return_freed_memory()
@@ -120,12 +128,16 @@ class ModelPool:
     def _verifier_on(self, running: RunningModel) -> Verifier:
         self._verifying.add(running.model.version)
         log.info("verifying", verifier_version=running.model.version)
-        return EntailmentVerifier(FlanNli(running))
+        return EntailmentVerifier(QuestionNli(running))
 
     def _let_one_stand_in(self) -> None:
         able = [each for each in self._running.values() if each.model.manifest.is_verifier]
         if able and self.needs_stand_in:
             self._verifiers.stand_in, self.needs_stand_in = self._verifier_on(able[0]), False
+
+    async def _local_writer(self, model: LoadedModel) -> LocalWriter:
+        running, adapted = await self._start(model.base or model), model if model.base else None
+        return await in_daemon_thread(lambda: LocalWriter(running, self._options.limits, adapted))
 
     async def _start(self, model: LoadedModel) -> RunningModel:
         """A model that is already running, as a verifier or a base, is shared."""
@@ -137,7 +149,7 @@ class ModelPool:
         return self._running[model.version]
 
     async def _stop_unused(self) -> None:
-        used = self._verifying | {each.running.model.version for each in self.writers.values()}
+        used = self._verifying.union(*self._needs.values())
         for version in self._running.keys() - used:
             await asyncio.to_thread(self._running.pop(version).engine.stop)
 

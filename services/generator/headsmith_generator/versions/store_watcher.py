@@ -17,7 +17,7 @@ from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import Pointers, brand_key
 from headsmith_shared.model_store.store import ModelStore, brand_folder
-from headsmith_shared.models.loader import LoadedModel, load_model
+from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.threads import in_daemon_thread
 
 log = structlog.get_logger()
@@ -61,7 +61,8 @@ class StoreWatcher:
         for version in reversed(self._pointers[0].earlier):
             try:
                 if (await in_daemon_thread(partial(self._store.manifest, version))).is_verifier:
-                    await self._pool.load_stand_in(partial(self._load, version))
+                    with TemporaryDirectory(prefix="headsmith-") as scratch:
+                        await self._pool.load_stand_in(partial(self._open, version, Path(scratch)))
                     return
             except HeadsmithError as error:  # The server can still write headlines.
                 log.warning("cannot load a verifier", model=version, cause=shorten(error, 400))
@@ -126,7 +127,8 @@ class StoreWatcher:
             return None
         log.info("loading", model=version)
         try:
-            writer = await self._pool.load_writer(partial(self._load, version))
+            with TemporaryDirectory(prefix="headsmith-") as scratch:
+                writer = await self._pool.load_writer(partial(self._open, version, Path(scratch)))
         except Exception as error:  # Whatever it is, the model that is serving can go on.
             self._failed_at[version] = time.monotonic()
             self._log_fault("cannot load a model", error)
@@ -134,15 +136,15 @@ class StoreWatcher:
         self._failed_at.pop(version, None)
         return writer
 
-    def _load(self, version: str) -> LoadedModel:
+    def _open(self, version: str, scratch: Path) -> LoadedModel:
+        """An object store's files are fetched to `scratch`, which must last until they are read."""
         prompt = self._options.prompt
         if running := self._pool.loaded(version):
             return running
-        with TemporaryDirectory(prefix="headsmith-") as scratch:
-            folder = str(self._store.fetch_alone(version, Path(scratch)))
-            if base := self._store.version(version).base:
-                return self._load(base).adapted(locate_model(folder), prompt)
-            return load_model(folder, prompt)
+        folder = str(self._store.fetch_alone(version, scratch))
+        if base := self._store.version(version).base:
+            return self._open(base, scratch).adapted(locate_model(folder), prompt)
+        return open_model(folder, prompt)
 
     def _log_fault(self, event: str, error: Exception) -> None:
         """Log a fault once, and not at every poll."""

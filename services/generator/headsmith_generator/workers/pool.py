@@ -10,12 +10,13 @@ from prometheus_client import CollectorRegistry, Counter
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.pipeline import Generation, Pipeline
 from headsmith_generator.text_threads import set_request_size, size_class_of
-from headsmith_generator.verifiers.entailment import EntailmentVerifier, NliModel
+from headsmith_generator.verifiers.entailment import Claim, EntailmentVerifier, NliModel
 from headsmith_generator.verifiers.lexical import Inference
 from headsmith_generator.workers.process import WorkerProcess, worker_process
 from headsmith_generator.workers.proxies import NliProxy, WriterProxy
 from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.text.excerpt import Excerpt
 
 log = structlog.get_logger()
 
@@ -42,8 +43,10 @@ class _Request:
         self._verifier = found.model
         return NliProxy(found.model)
 
-    async def infer(self, pairs: list[tuple[str, str]], deadline: float) -> list[Inference]:
-        return await self._verifier.infer(pairs, deadline)
+    async def infer(
+        self, excerpt: Excerpt | None, claims: list[Claim], deadline: float
+    ) -> list[Inference]:
+        return await self._verifier.infer(excerpt, claims, deadline)
 
 
 class WorkerPool:
@@ -112,7 +115,7 @@ class WorkerPool:
         number, size = next(self._numbers), request.ByteSize()
         ahead = (each.size for each in self._requests.values() if not each.has_asked_to_write)
         preparing = sum(size_class_of(each) == size_class_of(size) for each in ahead)
-        writer.require_capacity(deadline, also_waiting=preparing)
+        self._pipeline.require_capacity(writer, deadline, preparing)
         self._requests[number] = _Request(self._pipeline, writer, size)
         worker.load += _USUAL_BYTES + size
         try:

@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from headsmith_generator.verifiers.base import Verifier
-from headsmith_generator.verifiers.entailment import EntailmentVerifier, NliModel
+from headsmith_generator.verifiers.entailment import Claim, EntailmentVerifier, NliModel
 from headsmith_generator.verifiers.lexical import Inference
 from headsmith_generator.writers.base import Writer, WritingTask, Written
+from headsmith_shared.text.excerpt import Excerpt
 
 Ask = Callable[..., Awaitable[Any]]  # Takes the name of a call to the server, and its arguments.
 
@@ -35,17 +36,26 @@ class NliProxy:
     def __init__(self, model: NliModel) -> None:
         self.version, self.languages, self.weights = model.version, model.languages, model.weights
         self.spares, self.premise_characters = model.spares, model.premise_characters
+        self.excerpt_spec = model.excerpt_spec
 
-    async def infer(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
-        inferences: list[Inference] = await self.ask("infer", pairs, deadline)
+    def require_capacity(self, deadline: float) -> float:
+        return 0
+
+    async def infer(
+        self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
+    ) -> list[Inference]:
+        inferences: list[Inference] = await self.ask("infer", excerpt, claims, deadline)
         return inferences
 
 
 class VerifiersProxy:
-    """The server's `VerifierChoice`."""
+    """The server's `VerifierChoice`. The server has already admitted the request."""
 
     def __init__(self, ask: Ask, is_empty: bool) -> None:
         self._ask, self.is_empty = ask, is_empty
+
+    def require_capacity(self, deadline: float) -> float:
+        return 0
 
     async def for_language(self, code: str, deadline: float) -> Verifier | str:
         model: NliProxy | str = await self._ask("choose_verifier", code, deadline)

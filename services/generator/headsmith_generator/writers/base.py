@@ -7,29 +7,15 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.model_store.manifest import RankingWeights
-from headsmith_shared.text.news import news_of
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    """As much of an article as a writer reads."""
-
-    text: str
-    language: str
-    is_partial: bool
-
-    @classmethod
-    def of(cls, article: ArticleIndex, characters: int | None) -> "Excerpt":
-        """The article's news within so many characters, or else all of it."""
-        text = news_of(article, characters) if characters else article.text
-        return cls(text, article.language.code, len(article.text) > (characters or len(text)))
+from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec
 
 
 @dataclass(frozen=True)
 class WritingTask:
     """A request after the prepare stage: all that a writer needs to write its headlines."""
 
-    excerpt: Excerpt
+    excerpts: tuple[Excerpt, ...]  # One for each of the writer's `excerpt_specs`.
+    language: str
     brand: str
     rules: ResolvedRules
     count: int
@@ -55,6 +41,7 @@ class Draft:
     entropy: float = 0
     token_ids: tuple[int, ...] = ()  # Only from `write_raw`.
     salience: float = 0  # Its expected ROUGE-1, from 0 to 1. Only from a pointer model.
+    writer: str = ""  # The version of the model that wrote it.
 
 
 @dataclass(frozen=True)
@@ -73,7 +60,7 @@ class Writer(Protocol):
     languages: tuple[str, ...]  # Empty if it takes any.
     defaults: SearchSettings
     ranking: RankingWeights
-    news_characters: int | None  # For its `Excerpt`.
+    excerpt_specs: tuple[ExcerptSpec, ...]  # What each of its models reads, the main one first.
     is_lower_case: bool  # It writes no capitals, so they must be restored from the article.
     is_chat: bool  # Its instruction is in English, so it may answer in English by mistake.
     has_search: bool  # It runs our search, and so takes all of its settings.

@@ -10,9 +10,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from headsmith_shared.models.family import HeadlineModel, LanguageModel, padded
 from headsmith_shared.models.pointer.model import Pointer
-from headsmith_shared.models.t5.model import T5
 from headsmith_trainer.data.cross_entropy import IGNORED, summed_cross_entropy
-from headsmith_trainer.data.encoder_cache import EncoderCache
+from headsmith_trainer.data.prompt_cache import PromptCache
 
 
 class Batch(Protocol):
@@ -40,7 +39,7 @@ class PairBatch:
 
     prompts: list[list[int]]
     headlines: list[list[int]]
-    cache: EncoderCache | None = field(default=None, kw_only=True)
+    cache: PromptCache | None = field(default=None, kw_only=True)
 
     @property
     def tokens(self) -> int:
@@ -57,8 +56,8 @@ class PairBatch:
 
     def _logits(self, network: HeadlineModel, headlines: list[list[int]]) -> Tensor:
         """[headlines, length, vocabulary]. Further headlines reuse the prompts in turn."""
-        if self.cache and isinstance(network, T5):
-            return network.decode(*self.cache.encode(network, self.prompts), headlines)
+        if self.cache:
+            return self.cache.logits(network, self.prompts, headlines)
         logits: Tensor = network(self.prompts * (len(headlines) // len(self.prompts)), headlines)
         return logits
 

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 import torch
 from safetensors.torch import load, save
@@ -31,7 +32,12 @@ class EncoderCache:
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)
 
-    def encode(self, network: T5, prompts: TokenLists) -> tuple[Tensor, Tensor]:
+    def logits(self, network: HeadlineModel, prompts: TokenLists, headlines: TokenLists) -> Tensor:
+        """As the network's `forward`. Further headlines reuse the prompts in turn."""
+        t5 = cast(T5, network)
+        return t5.decode(*self._encode(t5, prompts), headlines)
+
+    def _encode(self, network: T5, prompts: TokenLists) -> tuple[Tensor, Tensor]:
         """As `T5.encode`, but rounded to float16 whether it was stored or not."""
         encoded = pad_sequence([self._one(network, each) for each in prompts], batch_first=True)
         return encoded.to(network.device).float(), padded(prompts, network.device)[1]

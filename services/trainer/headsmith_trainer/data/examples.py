@@ -40,11 +40,10 @@ def pairs(
     *,
     training: bool,
     preferences: Preferences | None = None,
-    characters: int | None = None,
 ) -> Iterator[list[list[int]]]:
     """Yield [prompt, headline], or with `preferences`, [prompt, chosen, passed over].
 
-    A prompt has at most so many `characters` of its article. `skipped` counts what is left out.
+    `skipped` counts what is left out.
     """
     room, end = model.network.prompt_room(headline_tokens), model.network.end_token
     for article in (article for articles in batches for article in articles):
@@ -56,7 +55,7 @@ def pairs(
             continue
         is_unbranded = training and zlib.crc32(article.title.encode()) % _ONE_UNBRANDED_IN == 0
         brand = "" if is_unbranded else article.brand
-        prompt = build_prompt(model.prompts, article.text[:characters], room, brand)
+        prompt = build_prompt(model.prompts, article.text, room, brand)
         for example in examples:
             headlines = [[*model.prompts.headline(text), end] for text in example]
             if _is_foreign(example[0], model):

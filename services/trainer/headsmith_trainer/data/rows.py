@@ -20,7 +20,7 @@ from headsmith_trainer.data.batches import (
     PairBatch,
     PreferenceBatch,
 )
-from headsmith_trainer.data.encoder_cache import EncoderCache
+from headsmith_trainer.data.prompt_cache import PromptCache
 from headsmith_trainer.data.shards import Shard, open_shards
 from headsmith_trainer.recipes.recipe import Recipe
 
@@ -86,7 +86,7 @@ class PairRows(Rows):
 
     _PIECES = 2  # Token sequences in each row. The prompt is the first.
 
-    def __init__(self, shards: list[Shard], cache: EncoderCache | None = None) -> None:
+    def __init__(self, shards: list[Shard], cache: PromptCache | None = None) -> None:
         self._cache = cache
         # Rows are bucketed by the prompt's length alone. Most prompts are truncated to the same
         # length, so adding the headline's would fill a batch with only short or only long
@@ -112,7 +112,7 @@ class PreferenceRows(PairRows):
     _PIECES = 3
 
     def __init__(
-        self, shards: list[Shard], recipe: Recipe, cache: EncoderCache | None = None
+        self, shards: list[Shard], recipe: Recipe, cache: PromptCache | None = None
     ) -> None:
         super().__init__(shards, cache)
         # [pairs], set by the workers before the first step.
@@ -151,7 +151,7 @@ def _encoded(network: Pointer, prompt: tuple[int, ...]) -> torch.Tensor:
 
 
 def open_rows(
-    folder: Path, recipe: Recipe, network: HeadlineModel, cache: EncoderCache | None = None
+    folder: Path, recipe: Recipe, network: HeadlineModel, cache: PromptCache | None = None
 ) -> Rows:
     shards = open_shards(folder)
     if recipe.stage == "pretrain":

@@ -1,9 +1,9 @@
-"""How much of a headline its article's opening has.
+"""How much of a headline the model's excerpt of its article has.
 
 A model that is taught headlines which say more than it has read learns to invent.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from statistics import median
 
 from headsmith_shared.text.article import Article
@@ -12,16 +12,17 @@ from headsmith_shared.text.words import words_of
 _STEM = 4  # Letters, which is near enough to match a word's forms in many languages.
 
 
-def overlap(article: Article, characters: int | None) -> float:
-    """The share of the headline's words that are within the article's first `characters`."""
-    read, words = (
-        {each[:_STEM] for each in words_of(article.text[:characters])},
-        words_of(article.title),
-    )
-    return sum(each[:_STEM] in read for each in words) / max(1, len(words))
+def overlap(headline: str, read: str) -> float:
+    """The share of the headline's words that are in what the model reads of its article."""
+    known, words = {each[:_STEM] for each in words_of(read)}, words_of(headline)
+    return sum(each[:_STEM] in known for each in words) / max(1, len(words))
 
 
-def least_overlap(sample: Iterable[Article], characters: int | None, wanted: float) -> float:
+def least_overlap(
+    sample: Iterable[Article], read: Callable[[Article], str], wanted: float
+) -> float:
     """`wanted`, or less where that would leave out more than half of the articles."""
-    found = [overlap(each, characters) for each in sample if each.has_headline] if wanted else []
+    if not wanted:
+        return 0
+    found = [overlap(each.title, read(each)) for each in sample if each.has_headline]
     return min(wanted, median(found)) if found else 0

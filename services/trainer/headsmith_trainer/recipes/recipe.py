@@ -36,8 +36,8 @@ class LearningKeys(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, 
     brand_in_prompt: bool = False
     article_tokens: PositiveInt | None = None
     sentences: PositiveInt | None = None
-    opening_characters: PositiveInt | None = None  # Of an article, to train on. Serving ignores it.
-    min_overlap: float = Field(default=0.0, ge=0, le=1)  # Of a headline with that opening.
+    opening_characters: PositiveInt | None = None  # Of an article, to train and serve on.
+    min_overlap: float = Field(default=0.0, ge=0, le=1)  # Of a headline with what is read.
     headline_tokens: int = Field(default=48, ge=2, le=128)
     languages: list[Annotated[str, Field(pattern="^[a-z]{2,3}$")]] | None = None
 

@@ -13,15 +13,17 @@ from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.family import HeadlineModel
-from headsmith_shared.models.loader import empty_network
+from headsmith_shared.models.loader import LARGE, empty_network, open_model
 from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.vocabulary import Vocabulary
+from headsmith_shared.text.article import Article
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data.batches import Batch, PackedBatch, PairBatch
 from headsmith_trainer.data.bpe import train_bpe
 from headsmith_trainer.data.encoder_cache import has_frozen_encoder
 from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.data.support import least_overlap, overlap
+from headsmith_trainer.data.trunk_cache import MOST_BYTES
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.new_adapter import attach_adapter
 from headsmith_trainer.runs.starting_model import new_network, require_suited
@@ -31,6 +33,7 @@ from headsmith_trainer.training.step import wrap_layers
 
 _SAMPLE = 4000
 _CHARACTERS_A_TOKEN = 4
+_BRANCH_TOKENS = 40
 _RUNTIME_BYTES = 10**9  # The overhead of torch or of the CUDA context.
 
 
@@ -51,7 +54,8 @@ def estimate(recipe: Recipe) -> Estimate:
     if model and folder:
         network = empty_network(read_json(folder / CONFIG), folder / CONFIG)[1]
         if recipe.rank:
-            attach_adapter(network, model, recipe)
+            prompts = open_model(str(recipe.model)).prompts
+            attach_adapter(network, model, recipe, prompts.invocation)
             network.to("meta")
     else:
         network = new_network(recipe, vocab_size=recipe.vocabulary_size)[1]
@@ -67,7 +71,13 @@ def estimate(recipe: Recipe) -> Estimate:
     steps = steps_for(recipe, rows) if rows else recipe.max_steps
     shards = (rows or 0) * length * (2 if network.vocabulary_size <= 2**16 else 4)
     shards += (rows or 0) * length * network.width * 2 * has_frozen_encoder(network)
-    memory = _memory_bytes(recipe, network, length)
+    if (adapter := network.adapters.attached) and adapter.invocation:
+        # The article takes no gradient, and is read by a second copy of the base, as when serving.
+        trunk = network.state_bytes(prompts.longest(network.window)) // 2  # In float16.
+        shards += int(min((rows or 0) * trunk, MOST_BYTES))
+        memory = _memory_bytes(recipe, network, _BRANCH_TOKENS) + 2 * parameters
+    else:
+        memory = _memory_bytes(recipe, network, length)
     return Estimate(parameters, rows, steps, memory, disk_bytes(recipe, network, steps) + shards)
 
 
@@ -95,9 +105,13 @@ def count_rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
     sample = list(corpus.sample(_SAMPLE))
     scale = corpus.sizes["train"] / len(sample)
     if recipe.stage == "finetune":
-        opening = recipe.opening_characters
-        least = least_overlap(sample, opening, recipe.min_overlap)
-        return round(scale * sum(e.has_headline and overlap(e, opening) >= least for e in sample))
+
+        def read(article: Article) -> str:
+            return article.text[: recipe.opening_characters]
+
+        least = least_overlap(sample, read, recipe.min_overlap)
+        kept = sum(e.has_headline and overlap(e.title, read(e)) >= least for e in sample)
+        return round(scale * kept)
     if recipe.stage == "preferences":
         path = Path(recipe.preferences or os.devnull)
         pairs_for = Preferences(path, corpus.ids_and_brands()).pairs_for
@@ -140,5 +154,6 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, length: int) -> int:
     activations = sum(sizes) * (0.6 if is_half else 1) + 2 * max(sizes)
     moments = 8 / (workers if recipe.shard_optimizer else 1)
     parameters, trained = _counts(network)
-    state = parameters * (4 + 2 * is_half) + trained * (4 + moments)
+    per_weight = 2 if recipe.rank and parameters >= LARGE else 4 + 2 * is_half
+    state = parameters * per_weight + trained * (4 + moments)
     return int(state + activations + _RUNTIME_BYTES)

@@ -18,8 +18,13 @@ from headsmith_shared.models.t5.model import T5
 from headsmith_trainer.recipes.recipe import Recipe
 
 
-def attach_adapter(network: HeadlineModel, model: ModelFolder, recipe: Recipe) -> AdapterConfig:
-    """Freeze the base's network, and give it an adapter to train. Returns that one's config."""
+def attach_adapter(
+    network: HeadlineModel, model: ModelFolder, recipe: Recipe, invocation: list[int]
+) -> AdapterConfig:
+    """Freeze the base's network, and give it an adapter to train. Returns that one's config.
+
+    If its prompt has `invocation` tokens, a new adapter acts only from those on.
+    """
     if not network.takes_adapters or not recipe.rank:
         raise invalid_setting("only T5, GPT-2 and Llama take adapters. Use the finetune recipe")
     base = base_keys(base_of(model))
@@ -38,6 +43,7 @@ def attach_adapter(network: HeadlineModel, model: ModelFolder, recipe: Recipe) -
             if recipe.adapt_encoder or not (has_encoder and network.is_in_prefill(target.layer))
         ],
         fan_in_fan_out=isinstance(network, GPT2),
+        alora_invocation_tokens=invocation if invocation and not recipe.adapt_encoder else None,
         **base,
     )
     torch.manual_seed(recipe.seed)

@@ -14,6 +14,7 @@ from headsmith_shared.model_store.folder import DESCRIPTION, SHARD_INDEX, weight
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.pointer.model import Pointer
+from headsmith_shared.prompts import build_prompt
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import read_versioned
 from headsmith_shared.text.article import Article
@@ -125,18 +126,25 @@ def _try_float16(model: LoadedModel, rows: Rows) -> None:
 def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: Notify) -> Rows:
     """Write the shards of the split that `folder` is named after, and open them as rows."""
     split, recipe, skipped = folder.name, run.recipe, Counter[str]()
-    opening, least = recipe.opening_characters, 0.0
+    room, least = model.network.prompt_room(recipe.headline_tokens), 0.0
+
+    def read(article: Article) -> str:
+        return model.prompts.article_in(build_prompt(model.prompts, article.text, room))
+
+    def is_kept(article: Article) -> bool:
+        if not (least and article.has_headline):
+            return True
+        return overlap(article.title, read(article)) >= least
+
     if (recipe.stage, split) == ("finetune", "train"):
-        least = least_overlap(run.corpus.sample(1000), opening, recipe.min_overlap)
+        least = least_overlap(run.corpus.sample(1000), read, recipe.min_overlap)
 
     def batches() -> Iterator[list[Article]]:
         done = 0
         for batch in run.corpus.batches(split):
             status(f"Tokenising {split}: {done:,} of {run.corpus.sizes[split]:,} articles")
             done += len(batch)
-            kept = [
-                e for e in batch if not (least and e.has_headline and overlap(e, opening) < least)
-            ]
+            kept = list(filter(is_kept, batch))
             skipped.update([_UNSUPPORTED] * (len(batch) - len(kept)))
             yield kept
 
@@ -156,7 +164,6 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
             skipped,
             training=training,
             preferences=preferences,
-            characters=opening,
         )
     write_shards(folder, encoded)
     rows = open_rows(folder, recipe, model.network)

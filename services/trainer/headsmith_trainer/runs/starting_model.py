@@ -53,7 +53,7 @@ def starting_model(
     """Return the model with the prompt that it will learn, and its files other than the weights."""
     if recipe.rank:
         model = open_model(str(recipe.model))
-        (model.base or model).with_weights()
+        (model.base or model).with_frozen_weights()
     else:
         model = load_model(recipe.model) if recipe.model else _new_model(recipe, corpus, scratch)
     _require_own_tokenizer(model, recipe)
@@ -79,7 +79,9 @@ def starting_model(
     )
     if recipe.rank:
         manifest.source[BASE_WEIGHTS] = weights_hash(model.folder)
-        adapter = attach_adapter(model.network, locate_model(str(recipe.model)), recipe)
+        invocation = model.prompted(prompt).prompts.invocation
+        source = locate_model(str(recipe.model))
+        adapter = attach_adapter(model.network, source, recipe, invocation)
         files = {ADAPTER_CONFIG: adapter.model_dump_json(indent=2, exclude_none=True).encode()}
     else:
         paths = [model.folder / name for name in DESCRIPTION if name != ADAPTER_CONFIG]
@@ -188,12 +190,19 @@ def _prompt(recipe: Recipe, corpus: Corpus, model: LoadedModel) -> PromptSpec:
         raise invalid_setting(
             "the prompt has a brand, but the corpus has none. Prepare it with --brand"
         )
+    # An adapter reads what its base reads, so that the two can share a prefill.
+    keeps_excerpt = recipe.rank and (own.news_characters or own.instructions)
+    opening = own.opening_characters
+    if recipe.opening_characters and not keeps_excerpt:
+        opening = recipe.opening_characters
     return PromptSpec(
         template=template,
+        system=own.system,
+        instructions=own.instructions,
         article_tokens=recipe.article_tokens or own.article_tokens,
         sentences=recipe.sentences or own.sentences,
-        # An adapter reads what its base reads, so that the two can share a prefill.
-        news_characters=own.news_characters if recipe.rank else None,
+        news_characters=own.news_characters if keeps_excerpt else None,
+        opening_characters=opening,
         brands=tuple(sorted(brands.values())),
     )
 

@@ -11,7 +11,7 @@ import torch
 
 from headsmith_trainer.corpus.reader import Corpus
 from headsmith_trainer.data import examples
-from headsmith_trainer.data.encoder_cache import EncoderCache, has_frozen_encoder
+from headsmith_trainer.data.prompt_cache import prompt_cache
 from headsmith_trainer.data.rows import PairRows
 from headsmith_trainer.data.shards import open_shards, write_shards
 from headsmith_trainer.recipes.recipe import Recipe
@@ -29,13 +29,12 @@ def seconds_for_a_headline(recipe: Recipe) -> tuple[float, float]:
     with TemporaryDirectory(prefix="headsmith-") as scratch:
         model, _ = starting_model(recipe, corpus, folder := Path(scratch))
         sample = [list(corpus.sample(4 * _ROWS))]
-        most, characters = recipe.headline_tokens, recipe.opening_characters
-        pairs = examples.pairs(sample, model, most, Counter(), training=True, characters=characters)
+        pairs = examples.pairs(sample, model, recipe.headline_tokens, Counter(), training=True)
         write_shards(folder / "rows", islice(pairs, _ROWS + 1))
-        cache = EncoderCache(folder / "encoded") if has_frozen_encoder(model.network) else None
+        group = ProcessGroup(torch.device("cuda" if on_gpu else "cpu"))
+        cache = prompt_cache(model, folder / "encoded", group.device)
         if not (rows := PairRows(open_shards(folder / "rows"), cache)):
             return 0, 0
-        group = ProcessGroup(torch.device("cuda" if on_gpu else "cpu"))
         learner, numbers = Learner(model.network, recipe, group), np.arange(len(rows))
 
         def timed(batch: np.ndarray) -> float:

@@ -16,12 +16,11 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from headsmith_shared.errors import HeadsmithError, shorten, unreadable
-from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import ADAPTER_WEIGHTS, DESCRIPTION, WEIGHTS, is_adapter
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.adapter_files import adapter_tensors
 from headsmith_shared.models.family import HeadlineModel
-from headsmith_shared.models.loader import LoadedModel, load_model
+from headsmith_shared.models.loader import LoadedModel, load_model, open_model
 from headsmith_shared.models.lora import Adapter
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import parse_versioned
@@ -78,8 +77,11 @@ class Checkpoints:
             if not is_adapter(folder := self._storage.local(state.folder)):
                 return load_model(str(folder))
             source, has_copy = locate_model(str(folder)), self._storage.exists(BASE)
-            base = load_model(str(self._storage.local(BASE) if has_copy else base_of(source).path))
-            model = base.adapted(source)
+            if has_copy:
+                model = open_model(str(self._storage.local(BASE))).adapted(source)
+            else:
+                model = open_model(str(folder))
+            cast(LoadedModel, model.base).with_frozen_weights()
             model.network.adapters.attach(cast(Adapter, model.adapter))
             return replace(model, folder=folder)
         except HeadsmithError as error:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,8 +12,9 @@ from safetensors import SafetensorError
 
 from headsmith_shared.model_store.adapter_folder import BASE_WEIGHTS
 from headsmith_shared.storage.filesystem import Storage
-from headsmith_trainer.data.encoder_cache import EncoderCache, has_frozen_encoder
+from headsmith_trainer.data.prompt_cache import prompt_cache
 from headsmith_trainer.data.rows import open_rows
+from headsmith_trainer.data.trunk_cache import TrunkCache
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.training.checkpoints import ENCODED, Checkpoints, State
 from headsmith_trainer.training.process_group import ProcessGroup
@@ -59,9 +60,11 @@ class _Worker:
         if first.scaler:
             self._learner.scaler.load_state_dict(first.scaler)
         network, cache = self._model.network, None
-        if has_frozen_encoder(network):
+        if recipe.rank:
             caches = Path(recipe.encoder_cache or (storage.folder or scratch) / ENCODED)
-            cache = EncoderCache(caches / self._model.manifest.source[BASE_WEIGHTS])
+            own = caches / self._model.manifest.source[BASE_WEIGHTS]
+            cache = prompt_cache(self._model, own, group.device)
+        self._cache = cache
         self._train = open_rows(storage.local("data/train"), recipe, network, cache)
         self._held_out = open_rows(storage.local("data/validation"), recipe, network, cache)
 
@@ -96,7 +99,10 @@ class _Worker:
         scores = held_out_scores(self._learner, self._held_out, step)
         self._require_finite(step)
         if self._group.is_rank_zero:
-            shown = samples(self._model, self._held_out or self._train, recipe)
+            model = self._model
+            if isinstance(self._cache, TrunkCache):
+                model = replace(model, network=self._cache.served)
+            shown = samples(model, self._held_out or self._train, recipe)
         self._report("validation", step, **scores, **shown)
         return scores
 

@@ -83,7 +83,8 @@ INLINE void block(const Head *h, size first, const int vectors) {
     const Attention *t = h->task;
     size head_size = t->head_size, padded = (head_size + LANES - 1) / LANES * LANES;
     size count = least(vectors * LANES, t->query_count - first);
-    size keys = t->is_causal ? first + count : t->key_count;
+    size earlier = t->key_count - t->query_count;  // If causal, the queries are the last tokens.
+    size keys = t->is_causal ? earlier + first + count : t->key_count;
     floats *queries = (floats *)h->scratch, square[LANES];  // [padded, vectors]
     floats *scores = queries + padded * vectors;            // [keys, vectors]
 
@@ -119,7 +120,7 @@ INLINE void block(const Head *h, size first, const int vectors) {
         size query = first + v * LANES;
         if (bias.data)
             sum += load(bias.data + h->number * bias.head + k * bias.row + query, count - v * LANES);
-        if (is_causal) sum = either(lane < (float)(k - query), each(-INFINITY), sum);
+        if (is_causal) sum = either(lane < (float)(k - earlier - query), each(-INFINITY), sum);
         peaks[v] = larger(scores[k * vectors + v] = sum, peaks[v]);
     }
     for (size k = 0; k < keys; k++) UNROLL for (int v = 0; v < vectors; v++) {

@@ -6,11 +6,19 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveIn
 
 from headsmith_shared.models.llama.rotary import RotaryConfig
 
+_SMOLLM3_DEFAULTS = {
+    "rope_theta": 2_000_000,
+    "tie_word_embeddings": True,
+    "num_key_value_heads": 4,
+    "max_position_embeddings": 32_768,
+    "eos_token_id": 128_001,
+}
+
 
 class LlamaConfig(BaseModel):
     """The keys of Hugging Face's config.json. A `Literal` is all that we support."""
 
-    model_type: Literal["llama", "qwen2", "qwen3"]
+    model_type: Literal["llama", "qwen2", "qwen3", "smollm3"]
     vocab_size: PositiveInt
     hidden_size: PositiveInt
     intermediate_size: PositiveInt
@@ -30,12 +38,17 @@ class LlamaConfig(BaseModel):
     partial_rotary_factor: Literal[1] | None = None
     is_causal: Literal[True] | None = None
     use_sliding_window: Literal[False] = False
+    # SmolLM3's. Despite its name, a layer that has 1 here does have rotary positions.
+    no_rope_layers: list[Literal[0, 1]] | None = None
+    no_rope_layer_interval: PositiveInt = 4
     layer_types: list[Literal["full_attention"]] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _in_one_form(cls, config: dict[str, Any]) -> dict[str, Any]:
         """Before transformers 5, the rotary settings stood under two other keys."""
+        defaults = _SMOLLM3_DEFAULTS if config.get("model_type") == "smollm3" else {}
+        config = defaults | config
         rotary = config.get("rope_scaling") or config.get("rope_parameters") or {}
         if isinstance(rotary, dict):
             rotary = {
@@ -55,7 +68,16 @@ class LlamaConfig(BaseModel):
             raise ValueError("num_attention_heads must be a multiple of num_key_value_heads")
         if self.head_size % 2 or not self.head_size:
             raise ValueError("head_dim must be even")
+        if self.no_rope_layers and len(self.no_rope_layers) < self.num_hidden_layers:
+            raise ValueError("no_rope_layers needs an entry for each layer")
         return self
+
+    def has_rotary_positions(self, layer: int) -> bool:
+        if self.model_type != "smollm3":
+            return True
+        if self.no_rope_layers:
+            return bool(self.no_rope_layers[layer])
+        return (layer + 1) % self.no_rope_layer_interval != 0
 
     @property
     def shared_heads(self) -> int:

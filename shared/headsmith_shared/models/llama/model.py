@@ -26,10 +26,11 @@ _CHECKPOINT_NAMES = {
 
 
 class Block(DecoderBlock):
-    """One layer of Llama, Qwen2 or Qwen3."""
+    """One layer of Llama, SmolLM3, Qwen2 or Qwen3."""
 
-    def __init__(self, config: LlamaConfig) -> None:
+    def __init__(self, config: LlamaConfig, layer: int) -> None:
         super().__init__()
+        self.uses_positions = config.has_rotary_positions(layer)
         width, inner, epsilon = config.hidden_size, config.intermediate_size, config.rms_norm_eps
         is_qwen2, is_qwen3 = config.model_type == "qwen2", config.model_type == "qwen3"
         self.widths, self.head_size = config.projection_widths, config.head_size
@@ -53,7 +54,7 @@ class Block(DecoderBlock):
 
 
 class Llama(Decoder):
-    """The model of the Llama family, which includes SmolLM2, Qwen2 and Qwen3."""
+    """The model of the Llama family, which includes SmolLM2, SmolLM3, Qwen2 and Qwen3."""
 
     config: LlamaConfig
     config_class = LlamaConfig
@@ -75,7 +76,7 @@ class Llama(Decoder):
         self.attention = Attention(scale=config.head_size**-0.5)
         self.rotary = Rotary(config.rope_parameters, config.head_size)
         self.embedding = nn.Embedding(config.vocab_size, self.width)
-        self.blocks = nn.ModuleList(Block(config) for _ in range(layers))
+        self.blocks = nn.ModuleList(Block(config, layer) for layer in range(layers))
         self.norm = RmsNorm(self.width, config.rms_norm_eps)
         self.head = nn.Linear(self.width, config.vocab_size, bias=False)
         if config.tie_word_embeddings:

@@ -9,7 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, TokenLists, padded
+from headsmith_shared.models.family import (
+    CacheLayout,
+    HeadlineModel,
+    Prefill,
+    Readout,
+    TokenLists,
+    padded,
+)
 from headsmith_shared.models.pointer.decoder import HEADS, Memory, PointerDecoder, align
 from headsmith_shared.models.pointer.encoder import Encoder, EncoderConfig
 
@@ -162,6 +169,12 @@ class PointerState:
     def salience(self, slot: int) -> list[float]:
         """For each prompt token, the probability that the published headline has its word."""
         return self._memories[slot].salience[0].sigmoid().tolist()
+
+    def tokens_read(self, slot: int) -> int:
+        return self._beams[slot].coverage.size(1)
+
+    def readout(self, slot: int) -> Readout:
+        raise NotImplementedError("a pointer model takes no branches")
 
     def release(self, slot: int) -> None:
         del self._beams[slot]

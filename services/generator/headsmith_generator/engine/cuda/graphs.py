@@ -12,9 +12,10 @@ from torch import Tensor
 
 from headsmith_generator.engine.cuda.padded_step import PaddedStep
 from headsmith_generator.engine.devices import CAPTURING
+from headsmith_shared.models.branches import MASKED
 from headsmith_shared.models.cached_model import CachedModel, KVCacheState
 from headsmith_shared.models.family import CacheLayout
-from headsmith_shared.models.kv_cache import MASKED, TokenTree
+from headsmith_shared.models.kv_cache import TokenTree
 
 # Runs a captured function again, on whatever its input tensors hold by then.
 Replay = Callable[[], Tensor]
@@ -124,7 +125,7 @@ class GraphState(KVCacheState):
         real: list[int] = []
         for slot, tree in trees.items():
             rows, stored = tree.distances.shape
-            tokens[slot, :rows], positions[slot, :rows] = newest[tree.rows], tree.position
+            tokens[slot, :rows], positions[slot, :rows] = newest[tree.rows], tree.positions
             cache_positions[slot, :rows] = range(stored - rows, stored)
             distances[slot, :rows, :stored] = tree.distances
             lengths[slot] = self._prompts.storage[slot].size(4)

@@ -10,7 +10,7 @@ from headsmith_generator.engine.running_model import RunningModel, default_setti
 from headsmith_generator.options import Limits
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.text_threads import Stage, in_thread
-from headsmith_generator.writers.base import Draft, Excerpt, WritingTask, Written
+from headsmith_generator.writers.base import Draft, WritingTask, Written
 from headsmith_generator.writers.local.basic_constraint import BasicConstraint
 from headsmith_generator.writers.local.copied_drafts import copied_drafts
 from headsmith_generator.writers.local.copyable import Copyable
@@ -20,13 +20,14 @@ from headsmith_generator.writers.local.token_index import TokenIndex
 from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_generator.writers.local.tokenised_rules import TokenisedRules
 from headsmith_shared.decoding.constraint import Constraint
-from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis, SearchResult
+from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.models.transliteration import transliterate
-from headsmith_shared.prompts import build_prompt, words_by_token
+from headsmith_shared.prompts import build_prompt, excerpt_spec, words_by_token
+from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec, excerpt_of
 from headsmith_shared.text.lexicon import language_of
 from headsmith_shared.text.words import fold
 
@@ -52,7 +53,7 @@ class LocalWriter:
         self.version, self.languages = model.version, model.languages
         self.defaults = default_settings(model, limits)
         self.ranking = model.manifest.ranking_weights
-        self.news_characters = model.manifest.prompt.news_characters
+        self.excerpt_specs: tuple[ExcerptSpec, ...] = (excerpt_spec(model.prompts),)
         self.is_lower_case, self.is_chat = model.vocabulary.is_lower_case, bool(model.chat)
         self.details: dict[str, Any] = {
             "family": model.family,
@@ -74,7 +75,7 @@ class LocalWriter:
     async def write(self, task: WritingTask) -> Written:
         prompt, job = await self._tokenisers.run(lambda: self._job_for(task))
         has_siblings = task.has_siblings and not task.is_retry
-        result = await self._run(replace(job, has_siblings=has_siblings))
+        result = await self.running.run(replace(job, has_siblings=has_siblings))
         hypotheses = (result.results + result.spares)[:_MOST_DRAFTS]
         drafts = await in_thread(self._drafts, hypotheses, prompt, task.rules)
         if self._only_copies:
@@ -89,8 +90,8 @@ class LocalWriter:
     ) -> Written:
         template, room = self._model.prompts, self._model.network.prompt_room(settings.max_tokens)
         prompt = await self._tokenisers.run(lambda: build_prompt(template, text, room, brand))
-        job = Job(prompt.tokens, settings, (self._model.network.end_token,), None, deadline)
-        results = (await self._run(job)).results
+        job = self._job(prompt, settings, (self._model.network.end_token,), None, deadline)
+        results = (await self.running.run(job)).results
         drafts = [replace(self._draft(each), token_ids=each.tokens) for each in results]
         return Written(drafts, prompt.truncated, tuple(prompt.tokens))
 
@@ -104,7 +105,7 @@ class LocalWriter:
         # The same prompt as a suggestion has, so that their scores can be compared.
         room = max(length, self.defaults.max_tokens)
         prompt = await self._tokenisers.run(
-            lambda: self._prompt(Excerpt.of(article, self.news_characters), brand, room)
+            lambda: self._prompt(excerpt_of(article, self.excerpt_specs[0]), brand, room)
         )
         written = model.vocabulary.decode(tokens)
         if not written.strip() or fold(prompt.article.restore(written)) != fold(headline):
@@ -113,26 +114,43 @@ class LocalWriter:
             return "the model only copies, and the article's opening lacks some of these words"
         forced = ForcedDecoding(self._masks, tuple(tokens))
         settings = SearchSettings(max_tokens=length)
-        job = Job(prompt.tokens, settings, self._masks.end_tokens, forced, deadline)
-        [hypothesis] = (await self._run(job)).results
+        job = self._job(prompt, settings, self._masks.end_tokens, forced, deadline)
+        [hypothesis] = (await self.running.run(job)).results
         return Written([self._draft(hypothesis)], prompt.truncated)
 
-    async def _run(self, job: Job) -> SearchResult:
-        return await self.running.run(replace(job, adapter=self._model.adapter))
+    def _job(
+        self,
+        prompt: Prompt,
+        settings: SearchSettings,
+        end_tokens: tuple[int, ...],
+        constraint: Constraint | None,
+        deadline: float,
+    ) -> Job:
+        return Job(
+            prompt.trunk,
+            settings,
+            end_tokens,
+            constraint,
+            deadline,
+            self._model.adapter,
+            branches=prompt.branches[: settings.groups],
+            system_tokens=prompt.system_tokens,
+        )
 
     def _prompt(
         self, excerpt: Excerpt, brand: str, headline_tokens: int, prefix: str = ""
     ) -> Prompt:
-        room, text = self._model.network.prompt_room(headline_tokens), excerpt.text
-        prompt = build_prompt(self._model.prompts, text, room, brand)
+        room = self._model.network.prompt_room(headline_tokens)
+        prompt = build_prompt(self._model.prompts, excerpt, room, brand)
         if self._only_copies and prefix.strip() not in prompt.article.text:
             # It can go on only from words that it finds in its prompt.
-            prompt = build_prompt(self._model.prompts, f"{prefix.strip()} {text}", room, brand)
-        return replace(prompt, truncated=prompt.truncated or excerpt.is_partial)
+            excerpt = replace(excerpt, text=f"{prefix.strip()} {excerpt.text}")
+            prompt = build_prompt(self._model.prompts, excerpt, room, brand)
+        return prompt
 
     def _job_for(self, task: WritingTask) -> tuple[Prompt, Job]:
         rules, settings = task.rules, task.settings
-        prompt = self._prompt(task.excerpt, task.brand, settings.max_tokens, rules.prefix)
+        prompt = self._prompt(task.excerpts[0], task.brand, settings.max_tokens, rules.prefix)
         if task.is_retry:
             widest = self._limits.max_beams // settings.beams
             groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))
@@ -146,13 +164,13 @@ class LocalWriter:
         basic = BasicConstraint(self._masks, copyable, settings.repeat_penalty, foreign)
         constraint: Constraint = basic
         if rules.is_restrictive:
-            language = language_of(task.excerpt.language)
+            language = language_of(task.language)
             tokenised = TokenisedRules(
                 rules, self._model, self._tokens, language, prompt.article, settings.max_tokens
             )
             constraint = RulesConstraint(tokenised, basic)
         end_tokens = self._masks.end_tokens
-        return prompt, Job(prompt.tokens, settings, end_tokens, constraint, task.deadline)
+        return prompt, self._job(prompt, settings, end_tokens, constraint, task.deadline)
 
     def _drafts(
         self, hypotheses: list[Hypothesis], prompt: Prompt, rules: ResolvedRules
@@ -186,4 +204,5 @@ class LocalWriter:
             hypothesis.log_probability,
             hypothesis.mean_log_probability,
             hypothesis.mean_entropy,
+            writer=self.version,
         )

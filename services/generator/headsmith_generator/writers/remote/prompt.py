@@ -19,7 +19,7 @@ _CONTROL_TOKEN = regex.compile(r"<(?=[^\s<>]+>)|\[(?=/?[A-Z_]+\])")
 
 def prompt_for(task: WritingTask, count: int) -> str:
     """The instructions come last, because a server that cuts a long prompt drops its start."""
-    news = task.excerpt.text[:ARTICLE_CHARACTERS]
+    news = task.excerpts[0].text[:ARTICLE_CHARACTERS]
     examples = [each[:_EXAMPLE_CHARACTERS] for each in task.recent_headlines[:_MOST_EXAMPLES]]
     style = f"Our recent headlines, on other stories, show our style: {_listed(examples)}.\n"
     lines = [

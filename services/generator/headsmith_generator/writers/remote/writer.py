@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import time
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,6 +19,7 @@ from headsmith_shared.decoding.settings import Sampling, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.model_store.manifest import shipped_manifest
+from headsmith_shared.text.excerpt import ExcerptSpec
 
 _SPARES = 2  # So many more are asked for than are wanted, since some will break a rule.
 _FIRST, _RETRY = Sampling(temperature=0.7, seed=1), Sampling(temperature=1, seed=2)
@@ -29,7 +31,7 @@ class RemoteWriter:
     """The `Writer` that asks an OpenAI-compatible server."""
 
     languages: tuple[str, ...] = ()
-    news_characters: int | None = ARTICLE_CHARACTERS
+    excerpt_specs: tuple[ExcerptSpec, ...] = (ExcerptSpec(news_characters=ARTICLE_CHARACTERS),)
     is_lower_case, is_chat, has_search = False, True, False
 
     def __init__(self, options: GeneratorOptions) -> None:
@@ -81,7 +83,8 @@ class RemoteWriter:
         finally:
             self._calls -= 1
         drafts = await in_thread(drafts_in, answer, is_cut_off)
-        return Written(drafts, truncated=task.excerpt.is_partial)
+        drafts = [replace(each, writer=self.version) for each in drafts]
+        return Written(drafts, truncated=task.excerpts[0].is_partial)
 
     async def write_raw(
         self, text: str, brand: str, settings: SearchSettings, deadline: float

@@ -1,0 +1,74 @@
+"""NLI by a model that takes instructions, which is asked the question in words.
+
+It reads the article's excerpt once, and each headline is a branch from that. If it also wrote the
+headlines, it has read the excerpt already.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+import torch
+
+from headsmith_generator.engine.job import Job, Reading
+from headsmith_generator.engine.running_model import RunningModel
+from headsmith_generator.text_threads import in_thread
+from headsmith_generator.verifiers.entailment import Claim, only_the_evidence
+from headsmith_generator.verifiers.lexical import Inference
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
+from headsmith_shared.prompts import build_prompt, excerpt_spec
+from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec
+
+_QUESTION_TOKENS = 384  # The most that a question takes, with its headline and evidence.
+_HEADLINE_CHARACTERS = 400
+_PLACEHOLDER = re.compile(r"\{(evidence|headline)\}")
+
+
+class QuestionNli:
+    """The `NliModel` that runs on an engine, which a writer may share."""
+
+    def __init__(self, running: RunningModel) -> None:
+        self._running, model = running, running.model
+        self._spec = spec = model.manifest.verifier_spec(like=DEFAULT_MODEL)
+        self._template = model.prompts_for_questions(spec)
+        self.version, self.languages, self.spares = model.version, model.languages, spec.spares
+        self.weights = model.manifest.support_weights(like=DEFAULT_MODEL)
+        self.excerpt_spec: ExcerptSpec | None = excerpt_spec(self._template)
+        self.premise_characters: Callable[[str], int] = only_the_evidence
+        self._reading = Reading(tuple(model.vocabulary.encode(each)[0] for each in spec.answers))
+
+    def require_capacity(self, deadline: float) -> float:
+        self._running.engine.require_capacity(deadline)
+        return self._running.engine.reading_seconds()
+
+    async def infer(
+        self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
+    ) -> list[Inference]:
+        assert excerpt is not None
+        job = await in_thread(self._job_for, excerpt, claims, deadline)
+        readout = await self._running.read(job)
+        return [_inference(each) for each in readout.logits]
+
+    def _job_for(self, excerpt: Excerpt, claims: Sequence[Claim], deadline: float) -> Job:
+        network, template = self._running.model.network, self._template
+        longest = min(_QUESTION_TOKENS, network.prompt_room(1) // 2)
+        prompt = build_prompt(template, excerpt, network.prompt_room(1) - longest)
+        read = " ".join(template.article_in(prompt).split())
+        branches = tuple(template.branch(self._question(each, read), longest) for each in claims)
+        return Job.reading(prompt.trunk, branches, self._reading, prompt.system_tokens, deadline)
+
+    def _question(self, claim: Claim, read: str) -> str:
+        """It quotes those of the claim's evidence sentences that the model has not read."""
+        unread = [each for each in claim.evidence if " ".join(each.split()) not in read]
+        values = {"headline": claim.headline[:_HEADLINE_CHARACTERS], "evidence": ""}
+        if unread:
+            values["evidence"] = self._spec.evidence.replace("{sentences}", " ".join(unread))
+        return _PLACEHOLDER.sub(lambda found: values[found[1]], self._spec.question)
+
+
+def _inference(logits: torch.Tensor) -> Inference:
+    """From the logits of "yes", perhaps "it is impossible to say", and "no"."""
+    yes, *others = logits.log_softmax(0).tolist()
+    if len(others) == 1:
+        others = [others[0] - math.log(2)] * 2
+    return Inference(yes, *others)

@@ -1,0 +1,40 @@
+"""The part of an article that a model reads. Making it needs no tokenizer."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from headsmith_shared.text.split_article import SplitArticle
+
+
+class ExcerptSpec(NamedTuple):
+    """How much of an article a model reads. With neither limit, it reads from the start."""
+
+    news_characters: int | None = None  # Of the central sentences.
+    opening_characters: int | None = None
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """As much of an article as a model reads, before it is cut to the model's tokens."""
+
+    text: str
+    is_partial: bool
+
+
+def excerpt_of(
+    article: "str | SplitArticle", spec: ExcerptSpec, languages: Collection[str] = ()
+) -> Excerpt:
+    """A text that is not split yet is taken to be in one of `languages`, if that is plausible."""
+    text = article if isinstance(article, str) else article.text
+    if not spec.news_characters:
+        opening = text[: spec.opening_characters]
+        return Excerpt(opening, len(opening) < len(text))
+
+    # These load dictionaries, which most training runs never need.
+    from headsmith_shared.text.news import news_of
+    from headsmith_shared.text.split_article import SplitArticle
+
+    split = SplitArticle(text, languages) if isinstance(article, str) else article
+    return Excerpt(news_of(split, spec.news_characters), len(text) > spec.news_characters)
