@@ -3,11 +3,16 @@
 from collections.abc import Collection
 from functools import cache, lru_cache
 
+import regex
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 _SAMPLE_CHARACTERS = 2000
 # A text is clearly in another language if the expected ones have less probability than this.
 _IMPLAUSIBLE = 0.001
+# The words without capitals decide a text's language if there are this many, and they are clear.
+_FEWEST_PLAIN_WORDS, _CLEAR, _FAR_LIKELIER = 3, 0.9, 2
+_CAPITALISED = regex.compile(r"\p{Lu}[\p{Lu}\p{Ll}\p{M}'’-]*")
+_PLAIN_WORD = regex.compile(r"\p{Ll}{2,}")
 # The identifier tells these apart poorly, and a model that declares one can read the others.
 _CLOSELY_RELATED = ({"no", "nb", "nn"}, {"bs", "hr", "sr"}, {"id", "ms"}, {"zh", "yue", "wuu"})
 _NAMES = dict(
@@ -30,7 +35,18 @@ def _identifier() -> LanguageIdentifier:
 
 @lru_cache(16)  # Several stages of a request ask about the same article.
 def _ranking(sample: str) -> list[tuple[str, float]]:
-    return list(_identifier().rank(sample))
+    """The languages with their probabilities. Names say where a story is set, so they come last."""
+    whole = list(_identifier().rank(sample))
+    without_names = " ".join(_CAPITALISED.sub("", sample).split())
+    if len(_PLAIN_WORD.findall(without_names)) < _FEWEST_PLAIN_WORDS:
+        return whole
+    plain = list(_identifier().rank(without_names))
+    (code, share), (code_of_whole, share_of_whole) = plain[0], whole[0]
+    if code == code_of_whole:
+        return plain if share > share_of_whole else whole
+    # A brief has too few words to be clear, but it may be clear that only its names are foreign.
+    is_english = code == "en" and share > _FAR_LIKELIER * dict(plain)[code_of_whole]
+    return plain if share >= _CLEAR or is_english else whole
 
 
 def likeliest_language(text: str) -> str:
