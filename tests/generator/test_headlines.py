@@ -135,7 +135,7 @@ async def test_control_tokens_are_never_written_and_a_newline_ends_a_headline():
     assert texts(await recite(GPT2, wishes, ARTICLE, 1)) == ["Bridge shuts"]
 
 
-async def test_a_chat_model_does_not_answer_another_languages_article_in_english():
+async def test_a_chat_model_answers_only_in_the_articles_language():
     wishes = {
         " The council will close the bridge for two years": 0,
         " Silta suljetaan autoilta": -1,
@@ -144,7 +144,8 @@ async def test_a_chat_model_does_not_answer_another_languages_article_in_english
     finnish = "Kaupunginvaltuusto päätti tiistaina, että sataman silta suljetaan autoilta."
     with generator_of(model) as generator:
         assert texts(await generator.generate(request(finnish))) == ["Silta suljetaan autoilta"]
-        assert len(texts(await generator.generate(request(ARTICLE)))) == 2
+        [english] = texts(await generator.generate(request(ARTICLE)))
+        assert english == "The council will close the bridge for two years"
 
 
 async def test_a_preamble_is_never_offered():

@@ -9,8 +9,9 @@ from headsmith_generator.analysis.phrases import Phrases
 from headsmith_generator.style.cleanup import is_preamble, is_unclosed, tidy
 from headsmith_generator.style.edits import restyle, uniform_style
 from headsmith_generator.style.house import Style
+from headsmith_generator.style.wrong_language import is_in_wrong_language
 from headsmith_generator.writers.base import Draft, Writer, WritingTask
-from headsmith_shared.text.language import foreign_language
+from headsmith_shared.text.word_spans import words_in
 from headsmith_shared.text.words import fold, length_of, words_of
 
 _CHARACTERS_A_TOKEN = 4  # In English.
@@ -40,8 +41,8 @@ class Filtered:
             cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
         elif self.rejected["long"] > half:
             cause = f"the others were over {_USUAL_LIMIT} characters; raise max_chars"
-        elif self.rejected["English"] > half:
-            cause = "the model wrote the others in English"
+        elif self.rejected["language"] > half:
+            cause = "the model wrote the others in another language than the article's"
         elif not writer.has_search:
             cause = "the model's answer had no others that were new and within the rules"
         elif settings.width < task.count:
@@ -72,6 +73,7 @@ def filter_drafts(
         style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
     typed = length_of("".join((rules.prefix, *rules.required)))
     longest = rules.max_chars or _USUAL_LIMIT + rules.min_chars + typed
+    typed_words = {word.key for word in words_in(" ".join((rules.prefix, *rules.required)))}
     for draft in drafts:
         text = _styled(draft.text, article, task, style)
         is_unfinished = is_preamble(draft.text) or language.dangles(text) or is_unclosed(text)
@@ -79,8 +81,8 @@ def filter_drafts(
             filtered.rejected["cut off"] += 1
         elif draft.ending == "forced" or is_unfinished:
             filtered.rejected["unfinished"] += 1
-        elif writer.is_chat and foreign_language(text, [language.code]) == "en":
-            filtered.rejected["English"] += 1
+        elif writer.is_chat and is_in_wrong_language(text, article, typed_words):
+            filtered.rejected["language"] += 1
         elif (
             not (key := fold(text))
             or key in avoided
@@ -106,7 +108,9 @@ def _names_only_in(headlines: Sequence[str], article: ArticleIndex, task: Writin
 
 def _styled(written: str, article: ArticleIndex, task: WritingTask, style: Style) -> str:
     """The draft, tidied and in the house style. What the editor typed stays as they typed it."""
-    text, prefix = restyle(tidy(written), style, article), task.rules.prefix
+    text, prefix = tidy(written), task.rules.prefix
+    typed = _typed_spans(text, task) if article.language.has_headline_style else []
+    text = restyle(text, style, article, typed)
     for phrase in (each for each in task.rules.required if not each.islower()):
         for found in Phrases((phrase,)).find_all(text):
             if found.text.lower() == phrase.lower():
@@ -115,3 +119,10 @@ def _styled(written: str, article: ArticleIndex, task: WritingTask, style: Style
         if fold(attempt[: len(prefix)]) == fold(prefix):
             return prefix + attempt[len(prefix) :]
     return text
+
+
+def _typed_spans(text: str, task: WritingTask) -> list[range]:
+    spans = [range(each.start, each.end) for each in Phrases(task.rules.required).find_all(text)]
+    if fold(text[: len(task.rules.prefix)]) == fold(task.rules.prefix):
+        spans.append(range(len(task.rules.prefix)))
+    return spans

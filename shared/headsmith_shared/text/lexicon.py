@@ -5,7 +5,7 @@ import threading
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,7 +51,14 @@ class Language:
         self.auxiliaries = listed("auxiliaries")
         self.disputing, self.complementisers = tuple(listed("disputing")), listed("complementisers")
         self.name_starts = listed("name_starts")
-        self._clitics = listed("clitics")
+        self._clitics, self.elisions = listed("clitics"), listed("elisions")
+        self._ordinary = listed("ordinary")
+        self.nouns, self.before_nouns = listed("nouns"), listed("before_nouns")
+        # Each pair of quotation marks, with the pair for a quote within it. The usual one is first.
+        nested: list[str] = notes.get("quotes", [])
+        self.quotes = {each[0] + each[3]: each[1:3] for each in nested}
+        self.space_in_quotes: str = notes.get("space_in_quotes", "")
+        self.has_headline_style = bool(self.quotes)
         self.not_numbers, self.idiom_links = listed("not_numbers"), listed("idiom_links")
         self._names, self._not_names = listed("names"), listed("not_names")
         self.aliases = [
@@ -81,23 +88,43 @@ class Language:
         self.scales: dict[str, float] = scales | notes.get("scales", {})
 
         self._lemmas: Mapping[str, str] = {}
-        self._frequencies: Mapping[str, float] = {}
+        self._frequencies = frequencies_of(code)
         self._stemmer, self._stemming = None, threading.Lock()
         with suppress(ValueError):
             self._lemmas = StreamDictionaryFactory().get_dictionary({"no": "nb"}.get(code, code))
         with suppress(KeyError):
             self._stemmer = Stemmer.Stemmer(code)
-        if code in wordfreq.available_languages("small"):
-            self._frequencies = wordfreq.get_frequency_dict(code, "small")
         self.has_dictionary = bool(self._lemmas)
         self.forms = lru_cache(_CACHED_WORDS)(self._forms)
         self.is_common = lru_cache(_CACHED_WORDS)(self._is_common)
         self.weight = lru_cache(_CACHED_WORDS)(self._weight)
         self.can_be_verb = lru_cache(_CACHED_WORDS)(self._can_be_verb)
-        self._lemma = lru_cache(_CACHED_WORDS)(self._lemmas.get)  # The dictionary is compressed.
+        self._lemma = lru_cache(_CACHED_WORDS)(self._look_up)  # The dictionary is compressed.
+
+    def _look_up(self, word: str) -> str | None:
+        if self.code == "de" and "ss" in word:  # Case folding, like the Swiss, writes "ß" so.
+            return self._lemmas.get(word) or self._lemmas.get(word.replace("ss", "ß"))
+        return self._lemmas.get(word)
+
+    def lemma(self, word: str) -> str:
+        return (self._lemma(word) or word).casefold()
+
+    def without_elision(self, word: str) -> str:
+        """As "italia" is of "dell'italia"."""
+        head, _, rest = word.partition("'")
+        return rest if rest and head in self.elisions else word
+
+    def can_be_lower_case(self, word: str) -> bool:
+        """Whether the dictionary has it as a word that takes no capital."""
+        return word in self._ordinary or (self._lemma(word) or "").islower()
+
+    def can_be_capitalised(self, word: str) -> bool:
+        """Whether the dictionary has it as a name, or as a German noun."""
+        return any((self._lemma(each) or "")[:1].isupper() for each in (word, word.capitalize()))
 
     def _weight(self, word: str) -> float:
         """How much a word says, from 0 to 1. Rare words say more."""
+        word = self.without_elision(word)
         if word in self.function_words:
             return 0
         if not self._frequencies or word in self.negations:
@@ -111,6 +138,8 @@ class Language:
     def dangles(self, headline: str) -> bool:
         """Whether it ends in a word such as "the". "WHO", "May" and "plan A" do not."""
         last = headline.rpartition(" ")[2]
+        if last.endswith(("'", "’")) and last[:-1].lower() in self.elisions:
+            return True
         if not (last.islower() or (last.istitle() and len(last) > 1 and last != "May")):
             return False
         return last.casefold() in self._dangling
@@ -128,12 +157,13 @@ class Language:
         )
 
     def is_known(self, word: str) -> bool:
-        if self.is_common(word) or word in self._frequencies:
+        if self.is_common(word) or self.without_elision(word) in self._frequencies:
             return True
         return self.inflects_names and self._stem(word) in self._frequent_stems
 
     def is_name(self, word: str) -> bool:
         """Whether it is a name even where its capital tells nothing."""
+        word = self.without_elision(word)
         if word in self._not_names or word in self.function_words or not self.has_dictionary:
             return False
         if word in self._names:
@@ -145,9 +175,10 @@ class Language:
 
     def _is_common(self, word: str) -> bool:
         """Whether it is a word that is not a name."""
-        if word in self.function_words or self._lemmas.get(word, "X").islower():
+        word = self.without_elision(word)
+        if word in self.function_words or self.can_be_lower_case(word):
             return True
-        return self.capitalises_nouns and word.capitalize() in self._lemmas
+        return self.capitalises_nouns and bool(self._lemma(word.capitalize()))
 
     @cached_property
     def _frequent_stems(self) -> set[str]:
@@ -160,11 +191,21 @@ class Language:
 
     def _forms(self, word: str) -> frozenset[str]:
         """Two words that share one of these are the same word."""
-        forms = {word, *(self._lemmas.get(each, word).casefold() for each in (word, word.title()))}
+        word = self.without_elision(word)
+        forms = {word, *((self._lemma(each) or word).casefold() for each in (word, word.title()))}
         forms |= set(map(self._stem, forms))
         if not word.isascii() and _LATIN.match(word):
             forms.add(anyascii(word).lower())
         return frozenset(form.replace("ё", "е") for form in forms if len(form) > 2 or form == word)
+
+
+@cache
+def frequencies_of(code: str) -> Mapping[str, float]:
+    """Each common word's share of running text, commonest first. Empty if there is no list."""
+    if code not in wordfreq.available_languages("small"):
+        return {}
+    frequencies: Mapping[str, float] = wordfreq.get_frequency_dict(code, "small")
+    return frequencies
 
 
 @lru_cache(maxsize=8)

@@ -8,19 +8,30 @@ _WRAPPERS = {*"\"\" '' “” ”” ‘’ „“ „” «» »« »» 「」 
 _APOSTROPHE = regex.compile(r"(?<=\p{L})['’](?=\p{L})")
 # What an instruction-tuned model dresses its answer in. "f**k" and "A**" are words.
 _EMPHASIS = regex.compile(r"(?<![\w*])(\*\*?|__|`)(?=[^\s*])(.+?)\1(?![\w*])|^\*\*(?=\w)")
-_LABEL = regex.compile(r"^(?:#+ )?(?i:headline|title|otsikko|заголовок): ")
+_HEADLINE = "schlagzeile|überschrift|titre|titular|título|titolo|manchete|заголовок"
+_LABEL = regex.compile(rf"^(?:#+ )?(?i:(?:headline|title|otsikko):|(?:titel|{_HEADLINE}) ?:) ")
 _PREAMBLE = regex.compile(
-    r":[*\s]*$|^(?i:(?:sure|certainly|here(?:['’]s| is| are))\b.*\bheadlines?\b)"
+    rf"""(?xi) :[*\s]*$
+    | ^(?:sure|certainly|here(?:['’]s|\ is|\ are))\b .* \bheadlines?\b
+    | ^¡?(?: (?:gerne?|natürlich|bien\ sûr|claro|por\ supuesto|certo|certamente|конечно) [,!]
+           | hier\ (?:ist|sind) | voici | aquí\ (?:tienes?|están?) | ecco | aqui\ est(?:á|ão) | вот
+        ) (?:\ \S+){{0,3}} \ (?:(?:{_HEADLINE})(?:n|s|es)?|titoli|заголовк[аи])
+        (?: [.!]?$ | \ ?: | .* \b(?:artikel|article|artículo|articolo|artigo|стать[иею])\b )"""
 )
 _SPACE_BEFORE_MARK = regex.compile(r" (?=[,.](?:\s|$))")
 # A mark that touches a word may be part of it: "BBB-", "A*", "–5C", "#MeToo".
 _LOOSE_ENDS = regex.compile(r"^(?:[\s,;:|]|[*#>\-–—]+ )+|(?:[\s,;:|(\[—]| [*\-–“‘]+)+$")
-_NEVER_CLOSED = regex.compile(r"^['‘“](?=\p{L})(?!.*\S['’”](?!\p{L}))")
+_NEVER_CLOSED = regex.compile(r"^['‘“](?=\p{L})(?!(?i:ndr))(?!.*\S['’”](?!\p{L}))")
 # Not an ellipsis, and not the stop of "U.S." or "Inc.".
 FULL_STOP = regex.compile(
-    r"(?<!\.|\.\p{L}|\b(?:Inc|Corp|Co|Ltd|Jr|Sr|Jan|Feb|Aug|Sept|Oct|Nov|Dec))[.。]$"
+    r"(?<!\.|\.\p{L}|\b(?:Inc|Corp|Co|Ltd|Jr|Sr|Jan|Feb|Aug|Sept|Oct|Nov|Dec|Mio|Mrd|UU|руб|тыс))"
+    r"[.。]$"
 )
-_OPENS_A_QUOTE = regex.compile(r"""(?<!\S)["'‘“«„](?=\p{L})(?!(?i:n|em|til)\b)""")
+# Not the apostrophe of "rock 'n' roll" or "'ndrangheta".
+_OPENS_A_QUOTE = regex.compile(
+    r"""(?<!\S)(?:["'‘“«„]|«\s)(?=[\p{L}¿¡])(?!(?i:n|em|til|ndr\w+)\b)"""
+)
+_CLOSES_FIRST = regex.compile(r"«[^«»]*».")
 _LOWER_CASE_START = regex.compile(r"^\p{Ll}(?=[\p{Ll}'’]*(?:[\s,:\-]|$))")  # Not "iPhone".
 
 
@@ -29,7 +40,7 @@ def tidy(text: str) -> str:
     text = _SPACE_BEFORE_MARK.sub("", " ".join(text.split()))
     text = _trim(_LABEL.sub("", _EMPHASIS.sub(r"\2", text)))
     if _is_wrapped(text):
-        text = _LABEL.sub("", text[1:-1])
+        text = _LABEL.sub("", text[1:-1].strip())
     text = _NEVER_CLOSED.sub("", text)
     if text.count('"') == 1 and not regex.search(r'\d"', text):
         text = " ".join(text.replace('"', "").split())
@@ -49,6 +60,8 @@ def is_unclosed(text: str) -> bool:
 
 def _is_wrapped(text: str) -> bool:
     """Not if the two marks belong to different quotes, as in '"No" to "tolls"'."""
+    if _CLOSES_FIRST.match(text):
+        return False
     ends = text[:1] + text[1:][-1:]
     return ends in _WRAPPERS and set(ends).isdisjoint(
         _APOSTROPHE.sub("", QUOTE.sub("", text[1:-1]))

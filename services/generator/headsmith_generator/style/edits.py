@@ -1,7 +1,7 @@
 """Bringing a headline's case, quotation marks and final punctuation into line with a style."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import regex
@@ -11,6 +11,9 @@ from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.analysis.phrases import Phrases
 from headsmith_generator.style.cleanup import FULL_STOP
 from headsmith_generator.style.house import Style
+from headsmith_generator.style.quote_marks import marks_for
+from headsmith_generator.style.sentence_case import in_sentence_case
+from headsmith_shared.text.lexicon import Language
 from headsmith_shared.text.word_spans import QUOTE, Word
 
 _APOSTROPHE = regex.compile(
@@ -18,6 +21,8 @@ _APOSTROPHE = regex.compile(
 )
 # As in "5m" and "Amazon.com".
 _IS_JOINED = regex.compile(r"(?:\d|\p{L}\.)$")
+_ELISION = regex.compile(r"""(?<=\p{L})['’](?=[\p{L}\d"«“])""")
+_PART = regex.compile(r"[^'’]+")
 _FINAL_MARKS = regex.compile(r"[!?]+$")
 _ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»]?$""")
 
@@ -35,8 +40,15 @@ def uniform_style(style: Style, headlines: list[str], article: ArticleIndex) -> 
     """The style, with whatever it leaves open settled by what most of these headlines do.
 
     A set then looks as if one desk wrote it, and a model that has learned a case keeps it.
+    A language that has one way to write headlines gets that instead, whatever the model wrote.
     """
     settled = {}
+    if article.language.has_headline_style:
+        if style.case == "any":
+            settled["case"] = "sentence"
+        if style.quotes == "any":
+            settled["quotes"] = marks_for(article)
+        return style.model_copy(update=settled)
     if style.case == "any" and article.language.minor_words:  # Only then is there a title case.
         titled = sum(HeadlineMatch(each, article).is_title_case for each in headlines)
         settled["case"] = "title" if 2 * titled > len(headlines) else "sentence"
@@ -47,18 +59,23 @@ def uniform_style(style: Style, headlines: list[str], article: ArticleIndex) -> 
     return style.model_copy(update=settled)
 
 
-def restyle(headline: str, style: Style, article: ArticleIndex) -> str:
-    for edit in sorted(edits_for(headline, style, article), reverse=True):
+def restyle(headline: str, style: Style, article: ArticleIndex, typed: Sequence[range] = ()) -> str:
+    for edit in sorted(edits_for(headline, style, article, typed), reverse=True):
         headline = headline[: edit.start] + edit.text + headline[edit.end :]
     return headline
 
 
-def edits_for(headline: str, style: Style, article: ArticleIndex) -> list[Edit]:
-    """The edits that bring a headline into the style. No two overlap."""
+def edits_for(
+    headline: str, style: Style, article: ArticleIndex, typed: Sequence[range] = ()
+) -> list[Edit]:
+    """The edits that bring a headline into the style. No two overlap.
+
+    The quotation marks and apostrophes in the `typed` spans are left as an editor typed them.
+    """
     edits: list[Edit] = []
     for edit in (
         *_spellings(headline, style),
-        *_quotes(headline, style.quotes),
+        *_quotes(headline, style.quotes, article.language, typed),
         *_ending(headline, style.final_punctuation),
         *_case(headline, style.case, article),
     ):
@@ -78,16 +95,40 @@ def _spellings(headline: str, style: Style) -> Iterator[Edit]:
         yield Edit(start, end, text, f"The house writes “{text}”.")
 
 
-def _quotes(headline: str, marks: str) -> Iterator[Edit]:
+def _quotes(
+    headline: str, marks: str, language: Language, typed: Sequence[range]
+) -> Iterator[Edit]:
     if marks == "any":
         return
-    reason = f"The house writes quotes as {marks[0]}…{marks[1]}."
+
+    def is_typed(*places: int) -> bool:
+        return any(place in span for span in typed for place in places)
+
     for quote in QUOTE.finditer(headline):
-        yield Edit(quote.start(), quote.start() + 1, marks[0], reason)
-        yield Edit(quote.end() - 1, quote.end(), marks[1], reason)
+        if not is_typed(quote.start(), quote.end() - 1):
+            yield from _marks(quote, marks, language)
+        if inner_marks := language.quotes.get(marks):
+            for inner in QUOTE.finditer(headline, *quote.span("said")):
+                if not is_typed(inner.start(), inner.end() - 1):
+                    yield from _marks(inner, inner_marks, language)
     apostrophe = "'" if marks.isascii() else "’"
-    for found in _APOSTROPHE.finditer(headline):
-        yield Edit(*found.span(), apostrophe, f"The house writes apostrophes as {apostrophe}.")
+    for found in (_ELISION if language.elisions else _APOSTROPHE).finditer(headline):
+        if not is_typed(found.start()):
+            yield Edit(*found.span(), apostrophe, f"The house writes apostrophes as {apostrophe}.")
+
+
+def _marks(quote: regex.Match[str], marks: str, language: Language) -> Iterator[Edit]:
+    """The two ends of a quote. In French, the spaces within belong to the marks."""
+    reason = f"The house writes quotes as {marks[0]}…{marks[1]}."
+    (start, end), said = quote.span("said"), quote["said"]
+    space = language.space_in_quotes if marks == "«»" else ""
+    if space and said[0] == said[-1] == "\u202f":  # The narrow no-break space is as good.
+        space = said[0]
+    if language.has_headline_style and not said.isspace():
+        start += len(said) - len(said.lstrip())
+        end -= len(said) - len(said.rstrip())
+    yield Edit(quote.start(), start, marks[0] + space, reason)
+    yield Edit(end, quote.end(), space + marks[1], reason)
 
 
 def _ending(headline: str, wanted: str) -> Iterator[Edit]:
@@ -102,6 +143,13 @@ def _ending(headline: str, wanted: str) -> Iterator[Edit]:
 
 def _case(headline: str, case: str, article: ArticleIndex) -> Iterator[Edit]:
     if case == "any":
+        return
+    if case == "sentence" and article.language.has_headline_style:
+        for word, text in in_sentence_case(headline, article):
+            reason = f"In the house’s sentence case this is “{text}”."
+            # The apostrophe of "aujourd'hui" may have an edit of its own.
+            for old, new in zip(_PART.finditer(word.text), _PART.findall(text), strict=True):
+                yield Edit(word.start + old.start(), word.start + old.end(), new, reason)
         return
     match = HeadlineMatch(headline, article)
     for at, word in enumerate(match.words):
