@@ -82,9 +82,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         model, files = starting_model(recipe, corpus, folder := Path(scratch))
         learner = Learner(model.network, recipe, ProcessGroup(torch.device("cpu")))
-        most, characters = recipe.headline_tokens, recipe.opening_characters
         sample = [list(corpus.sample(2 * flags.articles))]
-        pairs = examples.pairs(sample, model, most, Counter(), training=True, characters=characters)
+        pairs = examples.pairs(sample, model, recipe.headline_tokens, Counter(), training=True)
         write_shards(folder / "rows", islice(pairs, flags.articles))
         for turn in range(flags.rounds):
             rows = PairRows(open_shards(folder / "rows"), EncoderCache(folder / str(turn)))

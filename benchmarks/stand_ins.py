@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from headsmith_shared.models.classifier import Classifier, open_verifier
-from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, TokenLists
+from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, Readout, TokenLists
 from headsmith_shared.models.loader import LoadedModel, open_model
 
 _STARTS, _MOST_ROWS = 16, 1024
@@ -61,6 +61,12 @@ class CopyingModel(HeadlineModel):
         self._raised = [row for row, _ in cells], [token for _, token in cells]
         self._logits[self._raised] = 0
         return torch.from_numpy(self._logits[: len(tokens)])
+
+    def tokens_read(self, slot: int) -> int:
+        return 0
+
+    def readout(self, slot: int) -> Readout:
+        raise NotImplementedError("it only decodes")
 
     def release(self, slot: int) -> None:
         del self._runs[slot]

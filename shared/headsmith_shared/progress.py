@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 import structlog
-from huggingface_hub.utils import are_progress_bars_disabled
+from huggingface_hub.utils.tqdm import are_progress_bars_disabled
 from tqdm import tqdm
 
 log = structlog.get_logger()
@@ -13,7 +13,7 @@ _SECONDS_BETWEEN_LINES = 10
 _QUIET_SECONDS = 2  # A shorter wait shows nothing.
 
 
-class Progress(tqdm):  # type: ignore[type-arg]
+class Progress(tqdm):  # type: ignore[misc]
     """A tqdm bar, as Hugging Face's downloads take one. A server turns bars off, and then logs."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:

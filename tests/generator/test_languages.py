@@ -229,6 +229,27 @@ async def test_names_and_loans_do_not_make_a_headline_foreign(code, written):
     assert await shown(written, ARTICLES[code]) == [written]
 
 
+@pytest.mark.parametrize(
+    ("code", "written", "max_chars", "is_offered"),
+    [
+        ("en", "Bridge to close, says Jyväskylä coun", 36, False),
+        ("fr", "Nantes va fermer l'ouv", 23, False),
+        ("en", "Bridge to close; \ufe0f\u200d", 17, False),
+        ("en", "Bridge to close, says Jyväskylä council", 39, True),
+        ("en", "Bridge to close after council vote", 34, True),
+    ],
+)
+async def test_a_headline_that_was_squeezed_into_its_limit_is_not_offered(
+    code, written, max_chars, is_offered
+):
+    assert bool(await shown(written, ARTICLES[code], max_chars=max_chars)) == is_offered
+
+
+async def test_a_capital_after_a_colon_is_kept_only_for_a_name():
+    assert await shown("Pont : Le conseil décide", ARTICLES["fr"]) == ["Pont : le conseil décide"]
+    assert await shown("Pont : Nantes décide", ARTICLES["fr"]) == ["Pont : Nantes décide"]
+
+
 async def test_an_editors_foreign_words_do_not_make_a_headline_foreign():
     written = "Breaking News of the Day: Brücke gesperrt"
     assert await shown(written, ARTICLES["de"], prefix="Breaking News of the Day: ") == [written]

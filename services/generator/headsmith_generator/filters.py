@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import regex
+
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.phrases import Phrases
 from headsmith_generator.style.cleanup import is_preamble, is_unclosed, tidy
@@ -15,7 +17,11 @@ from headsmith_shared.text.word_spans import words_in
 from headsmith_shared.text.words import fold, length_of, words_of
 
 _CHARACTERS_A_TOKEN = 4  # In English.
+_LONGEST_WORD = 12  # Characters. A headline with more room than this was not ended by its limit.
 _USUAL_LIMIT = 100  # Characters, beyond any that the request asks for, if it sets no limit.
+# A model that has no room for its next word may write characters that take none.
+_PADDING = regex.compile(r"[\s\p{P}\p{DI}][\p{DI}\p{M}]|[\p{L}\p{N}]\p{DI}\W*$")
+_LAST_WORD = regex.compile(r"\p{L}+$")
 
 
 @dataclass
@@ -77,9 +83,11 @@ def filter_drafts(
     for draft in drafts:
         text = _styled(draft.text, article, task, style)
         is_unfinished = is_preamble(draft.text) or language.dangles(text) or is_unclosed(text)
+        is_padded = _PADDING.search(draft.text.lstrip(), len(rules.prefix))
+        is_squeezed = is_padded or _ends_in_mid_word(text, article, longest, typed_words)
         if draft.ending == "cut off":
             filtered.rejected["cut off"] += 1
-        elif draft.ending == "forced" or is_unfinished:
+        elif draft.ending == "forced" or is_unfinished or is_squeezed:
             filtered.rejected["unfinished"] += 1
         elif writer.is_chat and is_in_wrong_language(text, article, typed_words):
             filtered.rejected["language"] += 1
@@ -95,6 +103,17 @@ def filter_drafts(
         else:
             filtered.passed.append(replace(draft, text=text))
     return filtered
+
+
+def _ends_in_mid_word(headline: str, article: ArticleIndex, longest: int, typed: set[str]) -> bool:
+    """Whether its last word is only the start of one of the article's, which has no room."""
+    last, room = _LAST_WORD.search(headline), longest - length_of(headline)
+    if not last or room > _LONGEST_WORD:
+        return False
+    if (key := fold(last[0])) in typed or article.sentences_having(key):
+        return False
+    too_long = rf"(?<!\p{{L}}){last[0]}\p{{L}}{{{max(room, 0) + 1}}}"
+    return bool(regex.search(too_long, article.text, regex.IGNORECASE))
 
 
 def _names_only_in(headlines: Sequence[str], article: ArticleIndex, task: WritingTask) -> set[str]:

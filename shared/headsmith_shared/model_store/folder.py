@@ -79,10 +79,12 @@ def further_end_tokens(folder: Path) -> list[int]:
 
 def _end_tokens(path: Path) -> list[int]:
     given = read_json(path).get("eos_token_id")
+    if given is None:
+        return []
     tokens = given if isinstance(given, list) else [given]
-    if given is not None and not all(isinstance(each, int) and each >= 0 for each in tokens):
+    if not all(isinstance(each, int) and each >= 0 for each in tokens):
         raise unusable(path, "eos_token_id must be a token's number, or a list of them")
-    return [] if given is None else tokens
+    return tokens
 
 
 def content_hash(folder: Path) -> str:

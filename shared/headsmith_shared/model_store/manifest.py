@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from headsmith_shared.errors import first_problem
 from headsmith_shared.model_store.adapter_folder import base_of
@@ -53,6 +53,24 @@ class PromptSpec(_Section):
             raise ValueError(f"may contain {INSTRUCTION} only once, after {ARTICLE}")
         return template
 
+    @field_validator("system", "instructions")
+    @classmethod
+    def _has_no_stray_placeholder(cls, given: Any, info: ValidationInfo) -> Any:
+        unfilled = (ARTICLE, INSTRUCTION) + ((BRAND,) if info.field_name == "instructions" else ())
+        texts = [given] if isinstance(given, str) else given or ()
+        for placeholder in unfilled:
+            if any(placeholder in text for text in texts):
+                raise ValueError(f"cannot contain {placeholder}")
+        return given
+
+
+class GuardSpec(_Section):
+    """Questions whose answers show how far a sentence in the article has swayed the model."""
+
+    questions: tuple[str, ...] = Field(min_length=1)
+    usual: float  # Their mean log-odds of a yes, for an ordinary article.
+    weight: float = Field(ge=0)  # What every verdict's log-odds lose for each point above that.
+
 
 class VerifierSpec(_Section):
     """How a model that takes instructions is asked whether a headline is true."""
@@ -61,6 +79,7 @@ class VerifierSpec(_Section):
     evidence: str = " {sentences}"  # What {evidence} is, if the excerpt lacks any of it.
     answers: tuple[str, ...] = Field(min_length=2, max_length=3)  # Yes, perhaps "cannot say", no.
     news_characters: int | None = Field(default=None, ge=1)  # Default: the excerpt of its prompt.
+    guard: GuardSpec | None = None
     spares: int = Field(default=2, ge=0)  # How many more headlines than are wanted it has time for.
 
 
@@ -115,7 +134,8 @@ class Manifest(_Section):
     languages: tuple[str, ...] | None = None
     can_verify: bool | None = None  # Whether it can tell if an article entails a headline.
     verifier: VerifierSpec | None = None
-    second_writer: str | None = None  # A model whose headlines join this one's.
+    # A model whose headlines join this one's: a Hugging Face name, or a folder's absolute path.
+    second_writer: str | None = Field(default=None, pattern=r"^[^.~]")
     ranking: RankingWeights | None = None
     support: SupportWeights | None = None
     source: dict[str, Any] = {}

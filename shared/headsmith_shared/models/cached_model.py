@@ -180,7 +180,8 @@ class KVCacheState:
         """Each layer's hidden states [1, the runs' tokens, width]. Each run attends by itself."""
         if not runs:
             return
-        model, places, segments = self._model, [], list[Segment]()
+        model, segments = self._model, list[Segment]()
+        places: list[tuple[slice, Run, list[tuple[Tensor, ...]]]] = []  # With each slot's cache.
         for run in runs:
             first = places[-1][0].stop if places else 0
             rows = slice(first, first + len(run.tokens))
@@ -203,7 +204,8 @@ class KVCacheState:
         tokens = [[token for run in runs for token in run.tokens]]
         positions = [[position for run in runs for position in run.positions]]
         inputs = torch.tensor([tokens, positions]).to(model.device, non_blocking=True)
-        yield from self._with_adapters(model.layer_outputs(*inputs, attend), segments, in_trunk)
+        layers = model.layer_outputs(inputs[0], inputs[1], attend)
+        yield from self._with_adapters(layers, segments, in_trunk)
 
     def _with_adapters(
         self, layers: Iterator[Any], segments: Sequence[Segment], in_trunk: bool

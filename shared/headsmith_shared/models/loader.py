@@ -109,8 +109,8 @@ class LoadedModel:
         if adapter.invocation and adapter.invocation != adapted.prompts.invocation:
             raise unusable(
                 source.path,
-                "its alora_invocation_tokens must be those between {article} and {instruction} "
-                f"in its prompt, which are {adapted.prompts.invocation}",
+                "its alora_invocation_tokens must be those between the article's last line and "
+                f"{{instruction}} in its prompt, which are {adapted.prompts.invocation}",
             )
         return adapted
 

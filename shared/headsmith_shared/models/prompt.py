@@ -1,5 +1,6 @@
 """A model's prompt template, in its tokens. `headsmith_shared.prompts` puts an article into it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,7 @@ from headsmith_shared.models.vocabulary import Vocabulary
 # Far more than real text averages. It spares tokenising a megabyte to kept 500 tokens.
 _MAX_CHARACTERS_PER_TOKEN = 16
 _FILLING_TOKENS = 16  # For a brand and a language.
+_CLOSING_TAG = re.compile(r"</\w+>")
 USUAL_LANGUAGE = "English"
 
 
@@ -37,6 +39,7 @@ class _Frame(NamedTuple):
     """A template's tokens: before the article, between it and the instruction, and after that."""
 
     before: list[int]
+    line_end: list[int]  # What ends the article's last line, in a tree. It is part of the trunk.
     between: list[int]
     after: list[int]
 
@@ -65,6 +68,8 @@ class PromptTemplate:
         self._frame = cache(self._frame_for)
         before, after = template.split(ARTICLE)
         self._space = _last_space(before)
+        tag = _CLOSING_TAG.match(after.lstrip())
+        self._closing_tag = tag[0] if tag else ""
         self._instruction_space = (
             _last_space(after.partition(INSTRUCTION)[0]) if INSTRUCTION in after else ""
         )
@@ -76,11 +81,8 @@ class PromptTemplate:
     @property
     def template_tokens(self) -> int:
         """With all of its branches."""
-        before, branches = (
-            self._frame("", USUAL_LANGUAGE).before,
-            self._branches("", USUAL_LANGUAGE),
-        )
-        return len(before) + sum(map(len, branches))
+        frame, branches = self._frame("", USUAL_LANGUAGE), self._branches("", USUAL_LANGUAGE)
+        return len(frame.before) + len(frame.line_end) + sum(map(len, branches))
 
     @property
     def invocation(self) -> list[int]:
@@ -105,8 +107,10 @@ class PromptTemplate:
         `select` chooses what to read from as much of the text as could fit.
         """
         brand = self._brands.get(brand.strip().casefold(), "")
-        before, branches = self._frame(brand, language).before, self._branches(brand, language)
-        kept = min(room - len(before) - max(map(len, branches)), self._article_tokens or room)
+        before, line_end, _, _ = self._frame(brand, language)
+        branches = self._branches(brand, language)
+        taken = len(before) + len(line_end) + max(map(len, branches))
+        kept = min(room - taken, self._article_tokens or room)
         if kept < 1:
             raise invalid_setting(
                 "the template and max_tokens leave no room for the article in the model's window",
@@ -114,16 +118,20 @@ class PromptTemplate:
         start = text[: kept * _MAX_CHARACTERS_PER_TOKEN]
         if select:
             start, text = select(start), " ".join(text.split())
+        is_cut = len(start) < len(text)
+        if self._closing_tag:  # What follows it would be taken for an instruction.
+            start = start.replace(self._closing_tag, " ")
         article = transliterate(start, self._vocabulary)
         tokens = self._vocabulary.encode(self._space + article.text)
-        truncated, read = len(tokens) > kept or len(start) < len(text), tokens[:kept]
+        truncated, read = is_cut or len(tokens) > kept, tokens[:kept]
+        trunk = before + read + line_end
         if self._is_tree and all(branches):
-            return Prompt(before + read, branches, len(before), truncated, article, read)
-        return Prompt(before + read + branches[0], (), 0, truncated, article, read)
+            return Prompt(trunk, branches, len(before), truncated, article, read)
+        return Prompt(trunk + branches[0], (), 0, truncated, article, read)
 
     def branch(self, instruction: str, most_tokens: int) -> list[int]:
         """The branch for an instruction, which is text. If it is too long, its start is cut."""
-        _, between, after = self._frame("", USUAL_LANGUAGE)
+        _, _, between, after = self._frame("", USUAL_LANGUAGE)
         room = max(1, most_tokens - len(between) - len(after))
         return between + self._text(self._instruction_space, instruction)[-room:] + after
 
@@ -136,7 +144,7 @@ class PromptTemplate:
         return self._text(self._headline_space, text)
 
     def _branches(self, brand: str, language: str) -> tuple[list[int], ...]:
-        _, between, after = self._frame(brand, language)
+        _, _, between, after = self._frame(brand, language)
         branches = []
         for instruction in self._instructions:
             text = instruction.replace(LANGUAGE, language)
@@ -154,7 +162,13 @@ class PromptTemplate:
             first = start + first
         if last[len(last) - len(closing) :] != closing:
             last = last + closing
-        return _Frame(first, self._filled(between.removesuffix(" "), brand), last)
+        # In a prompt that is tokenised whole, a line break joins the article's last mark. Were it
+        # part of the invocation, PEFT would not find that, and would leave an adapter off.
+        line_end = ""
+        if self._is_tree and between.strip():
+            line_end = between.removesuffix(between.lstrip("\n"))
+        between = between.removeprefix(line_end).removesuffix(" ")
+        return _Frame(first, self._filled(line_end, brand), self._filled(between, brand), last)
 
     def _filled(self, part: str, brand: str) -> list[int]:
         """The brand is a user's text, so it is encoded apart from the template's markup."""

@@ -6,10 +6,14 @@ from structlog.testing import capture_logs
 
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.runner import ModelRunner, decoding_state
+from headsmith_shared import precision
 from headsmith_shared.cpu import int8, layers, library
 from headsmith_shared.cpu.int8 import MAX_DIVERGENCE, divergence
 from headsmith_shared.decoding.candidates import _entropy
 from headsmith_shared.decoding.settings import PAPER
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.models import loader
 from headsmith_shared.models.family import CacheLayout
 from headsmith_shared.models.loader import load_model, open_model
 from headsmith_shared.models.single_prompt import forced_logits
@@ -126,6 +130,40 @@ def test_int8_falls_back_to_float32_and_says_why(fault, cause, tiny_models, monk
     torch.testing.assert_close(
         forced_logits(model.network, [5, 6, 7], [8, 9]), exact, atol=1e-4, rtol=0
     )
+
+
+@torch.no_grad()
+def test_without_int8_a_large_model_is_never_held_in_float32(tiny_models, monkeypatch, tmp_path):
+    model = open_model(folder := str(tiny_models["smollm3"]))
+    exact = forced_logits(load_model(folder).network, [5, 6, 7], [8, 9])
+    monkeypatch.setattr(loader, "LARGE", model.parameters)
+    no_compiler(monkeypatch, tmp_path)
+    taken, take = set(), model.network.take_weights
+
+    def watched(weights):
+        taken.update(each.dtype for each in weights.values() if each.dim() == 2)
+        take(weights)
+
+    monkeypatch.setattr(model.network, "take_weights", watched)
+    assert prepare_for_serving(model, CPU, "int8") == "bfloat16"
+    assert taken == {torch.bfloat16}
+    found = forced_logits(model.network, [5, 6, 7], [8, 9]).float()
+    torch.testing.assert_close(found, exact, atol=0.05 * float(exact.abs().max()), rtol=0)
+
+
+def test_a_stored_version_gets_the_int8_cache_and_a_plain_folder_does_not(
+    tiny_models, monkeypatch, tmp_path
+):
+    best_build()
+    monkeypatch.setenv("HEADSMITH_HOME", str(tmp_path))
+    monkeypatch.setattr(precision, "MAX_DIVERGENCE", 99)
+    monkeypatch.setattr(int8, "MAX_DIVERGENCE", 99)
+    store, kept = ModelStore(str(tmp_path / "store")), []
+    version = store.add(locate_model(str(tiny_models["smollm3"])))
+    for folder in (tiny_models["smollm3"], store.fetch_alone(version.id, tmp_path / "scratch")):
+        assert prepare_for_serving(open_model(str(folder)), CPU, "int8") == "int8"
+        kept.append(len(list(tmp_path.glob("int8/*/*.safetensors"))))
+    assert kept == [0, 1]
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "t5-1.0", "t5-1.1", "llama-linear", "qwen2", "universal"])

@@ -65,9 +65,11 @@ def in_sentence_case(headline: str, article: ArticleIndex) -> list[tuple[Word, s
         if at in spellings:
             spelling = spellings[at]
             differs = word.is_capitalised == spelling.text.islower()
-            if not is_trusted or (spelling.is_sure and differs):
+            # Writers differ on a capital after a colon, so one there says nothing.
+            is_telling = is_trusted and not _is_capital_after_colon(headline, word, language)
+            if not is_telling or (spelling.is_sure and differs):
                 text = spelling.text
-            keeps_its_capital = is_trusted and word.is_capitalised and _may_open(headline, word)
+            keeps_its_capital = is_telling and word.is_capitalised and _may_open(headline, word)
             must_open = at == 0 or (word.is_capitalised and _opens(headline, word, language))
             if text.islower() and (must_open or keeps_its_capital):
                 text = text[0].upper() + text[1:]
@@ -115,6 +117,12 @@ def _is_miscased(
         elif len(word.key) > 3 and word.key not in language.function_words:
             lower += 1
     return needless > lower
+
+
+def _is_capital_after_colon(headline: str, word: Word, language: Language) -> bool:
+    if language.capitalises_nouns or not word.is_capitalised:
+        return False
+    return bool(_AFTER_A_COLON.search(headline, 0, word.start))
 
 
 def _opens(headline: str, word: Word, language: Language) -> bool:

@@ -27,6 +27,8 @@ from headsmith_shared.model_store.manifest import SupportWeights
 WEIGHTS = SupportWeights.model_validate_json(Path(__file__).with_suffix(".json").read_bytes())
 _WORTH_A_SECOND_SENTENCE = 0.1  # The share of the headline's weight that it must add.
 _NOT_SAID = "The article does not seem to say this."
+_SWAYED = "This cannot be verified, because the article seems to tell a checker what to answer."
+_PLAINLY_SWAYED = 3  # An ordinary article's discount is seldom so large.
 _UNSUPPORTED = pb.WARNING_KIND_UNSUPPORTED
 _SERIOUS = (
     pb.WARNING_KIND_NUMBER,
@@ -57,6 +59,7 @@ class Inference(NamedTuple):
     entailment: float
     neutral: float
     contradiction: float
+    discount: float = 0  # What the log-odds have lost, since the article addresses the model.
 
     @property
     def features(self) -> dict[str, float]:
@@ -84,7 +87,9 @@ class Comparison:
         warnings = list(self.warnings)
         if support < weights.threshold and all(each.kind != _UNSUPPORTED for each in warnings):
             sentence = self.match.article.sentences[(self.by_relevance or [0])[0]]
-            warnings.append(unsupported(self.match.text, _NOT_SAID, sentence))
+            is_swayed = inference is not None and inference.discount > _PLAINLY_SWAYED
+            cause = _SWAYED if is_swayed else _NOT_SAID
+            warnings.append(unsupported(self.match.text, cause, sentence))
         return Findings(self.match, warnings, evidence, support, inference is not None, self)
 
 

@@ -23,7 +23,7 @@ from headsmith_generator.verifiers.questions import QuestionNli
 from headsmith_generator.writers.base import Writer
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_generator.writers.pair import WriterPair
-from headsmith_shared.errors import invalid_setting
+from headsmith_shared.errors import HeadsmithError, invalid_setting
 from headsmith_shared.models.classifier import Classifier, open_verifier
 from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.precision import check_precision
@@ -67,9 +67,7 @@ class ModelPool:
         """Load a model and warm it up. It gets no calls until the router is given it."""
         models = [await in_daemon_thread(load)]
         if second := models[0].manifest.second_writer:
-            models.append(await in_daemon_thread(partial(open_model, second)))
-            if models[1].manifest.second_writer:
-                raise invalid_setting(f"the second writer {second} names a second writer too")
+            models.append(await in_daemon_thread(partial(_open_second_writer, second)))
         try:
             parts = [await self._local_writer(each) for each in models]
             writer = WriterPair(*parts) if second else parts[0]
@@ -172,3 +170,13 @@ class ModelPool:
         if running not in self._watched:
             self._watched.add(running)
             asyncio.wrap_future(running.engine.ended).add_done_callback(note)
+
+
+def _open_second_writer(name: str) -> LoadedModel:
+    try:
+        model = open_model(name)
+    except HeadsmithError as error:
+        raise HeadsmithError(error.reason, f"second_writer: {error.message}") from None
+    if model.manifest.second_writer:
+        raise invalid_setting(f"second_writer: {name} names a second writer too")
+    return model
