@@ -38,7 +38,7 @@ def test_the_page_says_what_it_assumed_until_the_client_declares_otherwise(tmp_p
         client.register_test("t1", {"c": "Never shown"})
         page.goto("/test?id=t1")
         expect(page.get_by_text("No assignment is declared").first).to_be_visible()
-        expect(page.locator("pre")).to_contain_text("register --assignment=impression t1")
+        expect(page.locator("pre")).to_contain_text("register --assignment=impression --brand= t1")
         chances = page.locator("[data-label='Chance of being best']")
         expect(chances.last).to_have_text("Not shown")
         assert client.get_weights("t1").weights["c"] == pytest.approx(1 / 3)

@@ -79,7 +79,7 @@ def test_every_analysis_of_a_messy_stream_equals_one_from_the_start(style, field
         for at in range(0, len(events), size):
             ours = figures(follower.add(events[at : at + size]))
             theirs = figures(analyse(follower.events, GENERATIONS))
-            assert not [*differences(theirs, ours), *differences(ours, theirs)]
+            assert not [*differences(theirs, ours, ""), *differences(ours, theirs, "")]
             resumed += follower.read[-1] < len(follower.events)
     assert resumed > 3 * RUNS
 

@@ -144,7 +144,7 @@ def test_a_test_can_be_decided_on_engaged_clicks():
     report = report_of(events)
     assert (report.winner_arm_id, report.arms[1].engaged_rate.value) == ("plain", 0.03)
     assert weights_of(report, 0)["plain"] > 0.99
-    assert from_test(report, []).passed_over == ["Headline bait"]
+    assert from_test(report, []).feedback.passed_over == ["Headline bait"]
     events[0].ab_outcome.ClearField("engaged_clicks")
     assert report_of(events).verdict == pb.VERDICT_UNDECIDED
 
@@ -157,7 +157,7 @@ def test_only_arms_with_the_winners_image_teach_the_model():
     assert report_of(events).differs_in_image
     assert from_test(report_of(events), []) is None
     events.append(outcome("c", 9000, 90, image="cat.jpg"))
-    assert from_test(report_of(events), []).passed_over == ["Headline c"]
+    assert from_test(report_of(events), []).feedback.passed_over == ["Headline c"]
 
 
 def test_an_undecided_test_needs_more_traffic_or_is_too_close():
