@@ -6,10 +6,10 @@ import threading
 import pytest
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.analysis import article_index
 from headsmith_generator.options import Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.style.house import HouseStyle
+from headsmith_shared.text import split_article
 from tests.support.places import ARTICLE
 from tests.support.serving import eventually
 
@@ -24,7 +24,7 @@ def check(pipeline, body):
 @pytest.fixture
 def held(monkeypatch):
     """Holds each table at its first row, and lists the rows that have been read."""
-    release, rows, words_in = threading.Event(), [], article_index.words_in
+    release, rows, words_in = threading.Event(), [], split_article.words_in
 
     def slowly(sentence):
         if sentence.startswith("Row"):
@@ -32,7 +32,7 @@ def held(monkeypatch):
             release.wait(60)
         return words_in(sentence)
 
-    monkeypatch.setattr(article_index, "words_in", slowly)
+    monkeypatch.setattr(split_article, "words_in", slowly)
     yield release, rows
     release.set()
 

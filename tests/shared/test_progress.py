@@ -1,5 +1,5 @@
 import pytest
-from structlog.testing import capture_logs
+from structlog.testing import CapturingLogger
 
 from headsmith_shared import progress
 
@@ -9,9 +9,10 @@ def test_a_long_wait_shows_as_text_or_as_log_lines(is_server, monkeypatch, capsy
     monkeypatch.setattr(progress, "are_progress_bars_disabled", lambda: is_server)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    with capture_logs() as logs, progress.Progress(desc="Quantising", total=4) as bar:
+    monkeypatch.setattr(progress, "log", log := CapturingLogger())
+    with progress.Progress(desc="Quantising", total=4) as bar:
         bar.update(3)
-    printed = capsys.readouterr().err
+    printed, logs = capsys.readouterr().err, [each.kwargs for each in log.calls]
     if is_server:
         assert (logs[-1]["task"], logs[-1]["done"], printed) == ("Quantising", 3, "")
     else:
