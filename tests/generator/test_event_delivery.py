@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from sqlalchemy import create_engine, text
 
+from headsmith_evaluator.store.keys import id_in
 from headsmith_shared.client import Article, Client, HeadsmithError
 from tests.support.kafka_broker import broker
 from tests.support.places import ARTICLE
@@ -45,7 +46,7 @@ def stored(home):
         query = text("SELECT subject FROM events JOIN article_texts USING (number)")
         ids = connection.scalars(query).all()
     engine.dispose()
-    return ids
+    return list(map(id_in, ids))
 
 
 class EvaluatorAsSink:

@@ -164,15 +164,17 @@ def test_upworthys_tests_go_through_kafka_and_are_read_directly(kafka, topic, ev
     path = real_data("ab/upworthy-exploratory.csv.gz")
     with gzip.open(path, "rt", newline="") as file:
         rows = list(csv.DictReader(file))
+    declared = "--assignment=impression"  # Upworthy drew an arm for each page view.
     with consuming(KafkaOptions(kafka.address, topic), evaluator.store):
-        assert headsmith("events", "send", path, *kafka.flags(topic)).returncode == 0
+        assert headsmith("events", "send", path, declared, *kafka.flags(topic)).returncode == 0
         until(lambda: stored(evaluator) == len(rows))
     summary = evaluator.call(pb.GetTestSummaryRequest())
     assert summary.tests == 4873
     assert summary.impressions == sum(int(row["impressions"]) for row in rows)
     assert summary.clicks == sum(int(row["clicks"]) for row in rows)
 
-    tests = list(map(json.loads, headsmith("report", "tests", path, "--json").stdout.splitlines()))
+    report = headsmith("report", "tests", path, declared, "--json").stdout
+    tests = list(map(json.loads, report.splitlines()))
     assert sum(test["winner"] is not None for test in tests) == summary.winners
     weeks = {row["clickability_test_id"]: int(row["test_week"]) for row in rows}
     alarms = {True: [], False: []}
