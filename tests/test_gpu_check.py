@@ -77,7 +77,7 @@ def test_an_error_that_poisons_its_process_fails_only_its_own_stage(tmp_path):
     *earlier, counts, listed, result = done.stdout.splitlines()
     failure = "training phrase: RuntimeError: CUDA error: misaligned address"
     assert done.returncode == 1
-    assert (counts, listed) == ("10 passed, 1 failed", f"FAILED {failure}")
+    assert (counts, listed) == ("12 passed, 1 failed", f"FAILED {failure}")
     assert json.loads(result)["failed"] == [failure]
     assert earlier[-2].startswith("ok     gpt2 resumed: weights")
 

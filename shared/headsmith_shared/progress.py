@@ -1,10 +1,10 @@
 """Progress of a long wait in loading a model: a bar for a person, or log lines for a server."""
 
+import os
 import sys
 from typing import Any
 
 import structlog
-from huggingface_hub.utils.tqdm import are_progress_bars_disabled
 from tqdm import tqdm
 
 log = structlog.get_logger()
@@ -17,7 +17,7 @@ class Progress(tqdm):  # type: ignore[misc]
     """A tqdm bar, as Hugging Face's downloads take one. A server turns bars off, and then logs."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._is_logged = are_progress_bars_disabled()
+        self._is_logged = os.environ.get("HF_HUB_DISABLE_PROGRESS_BARS") == "1"
         options.pop("name", None)  # Hugging Face's own bars have one.
         options |= {"disable": False, "leave": False, "delay": _QUIET_SECONDS}
         if self._is_logged or not sys.stderr.isatty():

@@ -6,7 +6,7 @@ from headsmith_shared import progress
 
 @pytest.mark.parametrize("is_server", [False, True])
 def test_a_long_wait_shows_as_text_or_as_log_lines(is_server, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "are_progress_bars_disabled", lambda: is_server)
+    monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1" if is_server else "0")
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
     monkeypatch.setattr(progress, "log", log := CapturingLogger())
