@@ -30,6 +30,9 @@ class Int8Cache:
 
     def __init__(self, model: LoadedModel, kernels: CDLL) -> None:
         self._network, self._kernels = model.network, kernels
+        # A large model's embedding stays in the file, since a server reads few of its rows.
+        modules = model.network.named_modules() if model.is_large else ()
+        self._mapped = {f"{name}.weight" for name, m in modules if m is model.network.embedding}
         digest = hashlib.sha256(repr(model.prompts.fill("", 1024).tokens).encode())
         for path in (Path(kernels._name), *map(Path(__file__).with_name, _SOURCES)):
             digest.update(path.read_bytes())
@@ -39,7 +42,7 @@ class Int8Cache:
     def load(self) -> bool:
         """Give a network that has no weights the stored ones. False if there are none to give."""
         try:
-            stored = _copies(self._path)
+            stored = _tensors_in(self._path, self._mapped)
         except (OSError, SafetensorError):
             return False
         with suppress(OSError):  # It may be on a read-only disk.
@@ -76,14 +79,22 @@ class Int8Cache:
                     if is_unused or old.parent == self._path.parent:
                         old.unlink(missing_ok=True)
                 commit(new, self._path)
+            mapped = {name: _tensor_in(self._path, name) for name in self._mapped}
+            self._network.load_state_dict(mapped, strict=False, assign=True)
         except (OSError, SafetensorError) as error:  # The next start is only slower.
             log.warning("cannot keep the int8 weights", cause=shorten(error))
 
 
-def _copies(path: Path) -> dict[str, Tensor]:
-    """A file's tensors, aligned for the kernels and not depending on the file.
+def _tensors_in(path: Path, mapped: set[str]) -> dict[str, Tensor]:
+    """All but the `mapped` ones are copies, which are aligned for the kernels."""
+    tensors = {}
+    for name in safe_open(path, framework="pt").keys():  # noqa: SIM118 (It is not a dictionary.)
+        tensor = _tensor_in(path, name)
+        tensors[name] = tensor if name in mapped else tensor.clone()
+    return tensors
 
-    It is opened anew for each, because the pages that were read count as memory until it is closed.
-    """
-    names = safe_open(path, framework="pt").keys()
-    return {name: safe_open(path, framework="pt").get_tensor(name).clone() for name in names}
+
+def _tensor_in(path: Path, name: str) -> Tensor:
+    """The file is opened anew for each, since the pages read count as memory until it is closed."""
+    tensor: Tensor = safe_open(path, framework="pt").get_tensor(name)
+    return tensor

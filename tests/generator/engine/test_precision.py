@@ -1,3 +1,6 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -149,6 +152,24 @@ def test_without_int8_a_large_model_is_never_held_in_float32(tiny_models, monkey
     assert taken == {torch.bfloat16}
     found = forced_logits(model.network, [5, 6, 7], [8, 9]).float()
     torch.testing.assert_close(found, exact, atol=0.05 * float(exact.abs().max()), rtol=0)
+
+
+@torch.no_grad()
+def test_a_large_models_embedding_stays_in_its_file_even_if_that_is_deleted(
+    tiny_models, monkeypatch, tmp_path
+):
+    best_build()
+    monkeypatch.setenv("HEADSMITH_HOME", str(tmp_path))
+    monkeypatch.setattr(precision, "MAX_DIVERGENCE", 99)
+    monkeypatch.setattr(int8, "MAX_DIVERGENCE", 99)
+    monkeypatch.setattr(loader, "LARGE", 0)
+    models = [replace(open_model(str(tiny_models["smollm3"])), is_fixed=True) for _ in range(2)]
+    for count, model in enumerate(models, 1):
+        assert prepare_for_serving(model, CPU, "int8") == "int8"
+        assert Path("/proc/self/maps").read_text().count(f"{tmp_path}/int8/") == count
+    shutil.rmtree(tmp_path / "int8")
+    first, later = (forced_logits(each.network, [5, 6, 7], [8, 9]) for each in models)
+    assert first.equal(later)
 
 
 def test_a_stored_version_gets_the_int8_cache_and_a_plain_folder_does_not(
