@@ -47,6 +47,10 @@ class _WarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WarningKi
     """Letter case, quotation marks or final punctuation are not the house's."""
     WARNING_KIND_UNSUPPORTED: _WarningKind.ValueType  # 10
     """The verifier finds that the article does not say this. The message has the sentence to read."""
+    WARNING_KIND_LEGAL: _WarningKind.ValueType  # 11
+    """It states as fact what the article has only as a charge, an allegation or one side's case. The
+    message has the sentence to read. Only the grader gives this: see `legal_checked`.
+    """
 
 class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
     """What a warning is about. LENGTH, BANNED, MISSING and STYLE are about style, and the rest about
@@ -75,6 +79,10 @@ WARNING_KIND_STYLE: WarningKind.ValueType  # 9
 """Letter case, quotation marks or final punctuation are not the house's."""
 WARNING_KIND_UNSUPPORTED: WarningKind.ValueType  # 10
 """The verifier finds that the article does not say this. The message has the sentence to read."""
+WARNING_KIND_LEGAL: WarningKind.ValueType  # 11
+"""It states as fact what the article has only as a charge, an allegation or one side's case. The
+message has the sentence to read. Only the grader gives this: see `legal_checked`.
+"""
 Global___WarningKind: _TypeAlias = WarningKind  # noqa: Y015
 
 class _Purpose:
@@ -511,6 +519,7 @@ class GenerateResponse(_message.Message):
     PROMPT_IDS_FIELD_NUMBER: _builtins.int
     VERIFIER_VERSION_FIELD_NUMBER: _builtins.int
     UNVERIFIED_FIELD_NUMBER: _builtins.int
+    LEGAL_CHECKED_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """A UUID for this answer."""
     model_version: _builtins.str
@@ -526,6 +535,10 @@ class GenerateResponse(_message.Message):
     unverified: _builtins.str
     """Why only words, names, numbers and quotes were checked, for people to read. Empty if a model
     verified the headlines, or if the operator or the request turned that off.
+    """
+    legal_checked: _builtins.bool
+    """Whether the headlines were checked for stating an allegation as fact, which only the grader
+    does. If false, no legal check ran.
     """
     @_builtins.property
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
@@ -550,10 +563,11 @@ class GenerateResponse(_message.Message):
         prompt_ids: _abc.Iterable[_builtins.int] | None = ...,
         verifier_version: _builtins.str = ...,
         unverified: _builtins.str = ...,
+        legal_checked: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "generation_id", b"generation_id", "model_version", b"model_version", "prompt_ids", b"prompt_ids", "shortfall", b"shortfall", "suggestions", b"suggestions", "truncated", b"truncated", "unverified", b"unverified", "verifier_version", b"verifier_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "generation_id", b"generation_id", "legal_checked", b"legal_checked", "model_version", b"model_version", "prompt_ids", b"prompt_ids", "shortfall", b"shortfall", "suggestions", b"suggestions", "truncated", b"truncated", "unverified", b"unverified", "verifier_version", b"verifier_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -716,6 +730,7 @@ class CheckResponse(_message.Message):
     HEADLINE_FIELD_NUMBER: _builtins.int
     VERIFIER_VERSION_FIELD_NUMBER: _builtins.int
     UNVERIFIED_FIELD_NUMBER: _builtins.int
+    LEGAL_CHECKED_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The model that answered, as name@revision."""
     article_id: _builtins.str
@@ -739,6 +754,8 @@ class CheckResponse(_message.Message):
     verifier_version: _builtins.str
     """As in GenerateResponse."""
     unverified: _builtins.str
+    """As in GenerateResponse."""
+    legal_checked: _builtins.bool
     """As in GenerateResponse."""
     @_builtins.property
     def evidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -764,10 +781,11 @@ class CheckResponse(_message.Message):
         headline: _builtins.str = ...,
         verifier_version: _builtins.str = ...,
         unverified: _builtins.str = ...,
+        legal_checked: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "entropy", b"entropy", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "evidence", b"evidence", "headline", b"headline", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "support", b"support", "truncated", b"truncated", "unscored", b"unscored", "unverified", b"unverified", "verifier_version", b"verifier_version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entropy", b"_entropy", "_log_probability", b"_log_probability", "_mean_log_probability", b"_mean_log_probability", "article_id", b"article_id", "entropy", b"entropy", "evidence", b"evidence", "headline", b"headline", "legal_checked", b"legal_checked", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "model_version", b"model_version", "support", b"support", "truncated", b"truncated", "unscored", b"unscored", "unverified", b"unverified", "verifier_version", b"verifier_version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__entropy: _TypeAlias = _typing.Literal["entropy"]  # noqa: Y015
     _WhichOneofArgType__entropy: _TypeAlias = _typing.Literal["_entropy", b"_entropy"]  # noqa: Y015
