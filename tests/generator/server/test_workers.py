@@ -5,7 +5,7 @@ import pickle
 import socket
 import sys
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import psutil
 import pytest
@@ -28,7 +28,12 @@ HEADLINES = {"Harbour bridge to close": 0, "Council shuts the bridge": -1, "Ferr
 
 
 def children():
-    return [e for e in psutil.Process().children() if "headsmith_generator.workers" in e.cmdline()]
+    workers = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):  # It has just ended.
+            if "headsmith_generator.workers" in child.cmdline():
+                workers.append(child)
+    return workers
 
 
 def without_ids(response):

@@ -40,7 +40,11 @@ class WorkerProcess:
             each.cancel()
         with suppress(ProcessLookupError):
             self._process.kill()
-        await asyncio.gather(*self._tasks, self._exit_status(), return_exceptions=True)
+        ended = asyncio.gather(*self._tasks, self._exit_status(), return_exceptions=True)
+        try:
+            await asyncio.shield(ended)
+        finally:  # A server that stops meanwhile must not leave the process behind.
+            await ended
 
     async def _exit_status(self) -> int | None:
         with suppress(TimeoutError):
