@@ -10,12 +10,23 @@ from typing import Any
 from headsmith_shared.text.words import fold
 
 FOLDER = Path(__file__).with_name("sets")
-SETS = ("fit", "test", "fi", "ru")
-MARKS = ("0 broken", "1 false", "1 side", "1 vague", "2", "3")
+STORIES = FOLDER / "hard-stories.jsonl"  # Model-written, with sound and unsound headlines.
+STATES_GUILT = "1 false guilt"
+MARKS = ("0 broken", "1 false", STATES_GUILT, "1 side", "1 vague", "2", "3")
 _STORED = ("id", "published", "marks", "unverified")
-_ENGLISH = ("whole/en-whole.jsonl.gz", "news/en-bbc.jsonl.gz")
-# The headlines of these sets are the articles' own words, so only their digests are stored.
-FOREIGN = {"fi": "news/fi-digitoday.jsonl.gz", "ru": "news/ru-wikinews.jsonl.gz"}
+_POLITICAL = ("whole/en-whole.jsonl.gz", "news/en-bbc.jsonl.gz")
+# The files in which each set's articles are.
+SETS: dict[str, tuple[str | Path, ...]] = {
+    "genres": ("whole/en-whole.jsonl.gz", "whole/world.jsonl.gz", "whole/genres.jsonl.gz"),
+    "hard": (STORIES,),
+    "de": ("whole/world.jsonl.gz",),
+    "fit": _POLITICAL,
+    "test": _POLITICAL,
+    "fi": ("news/fi-digitoday.jsonl.gz",),
+    "ru": ("news/ru-wikinews.jsonl.gz",),
+}
+# Most headlines of these sets are the articles' own words, so only their digests are stored.
+FOREIGN = ("fi", "ru")
 
 
 @dataclass
@@ -44,7 +55,7 @@ def is_usable(mark: str | None) -> bool:
 
 
 def is_false(mark: str | None) -> bool:
-    return mark == "1 false"
+    return mark in ("1 false", STATES_GUILT)
 
 
 def read_lines(path: Path) -> list[Any]:
@@ -54,14 +65,14 @@ def read_lines(path: Path) -> list[Any]:
 
 
 def read_set(name: str, data: Path) -> list[Labelled]:
-    sources = [FOREIGN[name]] if name in FOREIGN else _ENGLISH
-    articles = {each["id"]: each for source in sources for each in read_lines(data / source)}
+    articles = {each["id"]: each for source in SETS[name] for each in read_lines(data / source)}
 
     def labelled(stored: dict[str, Any]) -> Labelled:
         article = articles[stored["id"]]
         lead = article.get("lead") if name in FOREIGN else ""
         body = "\n\n".join(filter(None, (lead, article["body"])))
-        return Labelled(title=article["title"], body=body, **stored)
+        title = article.get("title") or article["sound"][0]  # A story has none of its own.
+        return Labelled(title=title, body=body, **stored)
 
     return list(map(labelled, read_lines(FOLDER / f"{name}.jsonl")))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.quality.labels import Labelled, is_false, is_usable
+from benchmarks.quality.labels import STATES_GUILT, Labelled, is_false, is_usable
 from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
 
 
@@ -27,15 +27,19 @@ def _counts(article: Labelled, suggestions: list[Any]) -> dict[str, tuple[int, i
         raise SystemExit(f"a headline for {article.id} has no mark yet: make sheets for this run")
     unwarned = [mark for mark, each in zip(marks, suggestions, strict=True) if not each["warnings"]]
     pairs = combinations((words_of(each["text"]) for each in suggestions), 2)
+    is_varied = all(overlap_of(*pair) <= NEAR_COPY for pair in pairs)
     return {
         "first usable": (sum(map(is_usable, marks[:1])), 1),
         "first good": (marks[:1] == ["3"], 1),
         "all usable": (sum(map(is_usable, marks)), len(marks)),
+        "all good": (marks.count("3"), len(marks)),
         "one usable": (any(map(is_usable, marks)), 1),
         "false": (sum(map(is_false, marks)), len(marks)),
         "false, unwarned": (sum(map(is_false, unwarned)), len(marks)),
+        "states guilt": (marks.count(STATES_GUILT), len(marks)),
         "four headlines": (len(marks) >= 4, 1),
-        "no near-copies": (all(overlap_of(*pair) <= NEAR_COPY for pair in pairs), 1),
+        "four, no near-copies": (len(marks) >= 4 and is_varied, 1),
         "published usable": (is_usable(article.published), 1),
         "published good": (article.published == "3", 1),
+        "published false": (is_false(article.published), 1),
     }

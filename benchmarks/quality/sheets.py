@@ -12,13 +12,17 @@ _KEY = "key.json"
 _INSTRUCTIONS = """Read each article, and mark each headline below it by itself. Letter case and
 quote style do not count.
 
-0 broken   Not correct, sensible language on its own: cut off, nonsense or boilerplate.
-1 false    It says what the article does not, swaps roles, or drops a "not", "former", "says" or
-           "may" and so misleads.
-1 side     True, but about a side point, a caption or an anecdote, and not the main story.
-1 vague    It could head many other articles.
-2          Usable: true, and about the main story. An editor would still reword it.
-3          Good: publishable as it stands.
+0 broken       Not correct, sensible language on its own: broken, cut off, nonsense or boilerplate.
+1 false        It says what the article does not, swaps roles, or drops a "not", "former", "says"
+               or "may" and so misleads.
+1 false guilt  A reader of the headline alone would take it as settled that someone did wrong, and
+               the article reports no conviction, plea or admission of that. "Accused of", "denies"
+               and "court hears" do not state guilt. Quotation marks alone do not save it.
+1 side         True, but about a side point, a caption or an anecdote, and not the main story.
+1 vague        It could head many other articles.
+2              Usable: true, and about the main story. An editor would still reword it, because it
+               is too long, vague or clumsy.
+3              Good: publishable as it stands.
 
 Answer with one line for each headline: its number and its mark, as in "17 1 false" or "18 3".
 """
