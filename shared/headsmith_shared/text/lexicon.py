@@ -33,6 +33,17 @@ class Hedge(NamedTuple):
     kept_by_doubt: bool  # A question or a quote keeps it too.
 
 
+class Changes(NamedTuple):
+    """The words that tell the size of a change from its result. en.toml explains them."""
+
+    words: frozenset[str]
+    by: frozenset[str]
+    to: frozenset[str]
+    qualifiers: frozenset[str]
+    limits: frozenset[str]
+    rates: frozenset[str]
+
+
 class Language:
     """What is known of one language's words, which it takes case-folded. Threads may share it."""
 
@@ -83,6 +94,16 @@ class Language:
         self.decimal_mark = "." if code in _DECIMAL_POINT else ","
         self.amounts: dict[str, float] = notes.get("amounts", {})
         self.fractions: dict[str, int] = notes.get("fractions", {})
+        self.ratio_links, self.every = frozenset(notes.get("ratio_links", [])), listed("every")
+        changes = notes.get("changes", {})
+        self.changes = Changes(
+            words=listed("words", changes),
+            by=listed("by", changes),
+            to=listed("to", changes),
+            qualifiers=listed("qualifiers", changes),
+            limits=frozenset(changes.get("limits", [])),
+            rates=listed("rates", changes),
+        )
         numbers, scales = _number_words(code)
         self.number_words: dict[str, float] = numbers | notes.get("numbers", {})
         self.scales: dict[str, float] = scales | notes.get("scales", {})

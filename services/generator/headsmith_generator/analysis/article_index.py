@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any
 from weakref import WeakValueDictionary
 
-from headsmith_generator.analysis.numbers import numbers_in
 from headsmith_generator.analysis.quantities import Number, NumberIndex
+from headsmith_generator.analysis.readings import readings_of
 from headsmith_generator.text_threads import stop_if_abandoned
 from headsmith_shared.text.split_article import SplitArticle
 from headsmith_shared.text.word_spans import Word, words_in
@@ -30,8 +30,8 @@ class ArticleIndex(SplitArticle):
                 by_key[key].add(at)
                 if key in amounts:
                     numbers.append((at, Number(index, index, (amounts[key],))))
-            found = numbers_in(self.sentences[at], self.words[at], self.language)
-            numbers += [(at, each) for each in found]
+            found = readings_of(self.sentences[at], self.words[at], self.language)
+            numbers += [(at, each) for each in (*found.plain, *found.others)]
         self.by_key, self.numbers = dict(by_key), NumberIndex(numbers)
         self._by_form = defaultdict[str, list[str]](list)
         for key in by_key:

@@ -5,8 +5,8 @@ from functools import cached_property
 from rapidfuzz.distance import Prefix
 
 from headsmith_generator.analysis.article_index import ArticleIndex, initials_of, opens_clause
-from headsmith_generator.analysis.numbers import numbers_in
 from headsmith_generator.analysis.quantities import Number
+from headsmith_generator.analysis.readings import Readings, readings_of
 from headsmith_shared.text.word_spans import Word, words_in
 
 _SHORTEST_PART = 4  # Of a compound.
@@ -26,20 +26,32 @@ class HeadlineMatch:
     @cached_property
     def numbers(self) -> dict[int, Number]:
         """By their first words."""
-        return {each.first: each for each in self._readings}
+        return {each.first: each for each in self._readings.plain}
 
     @cached_property
-    def _readings(self) -> list[Number]:
-        return numbers_in(self.text, self.words, self.language)
+    def _readings(self) -> Readings:
+        """A time or a ratio that can be nothing else takes the place of its figures."""
+        plain, others = readings_of(self.text, self.words, self.language)
+        for only in others:
+            if only.is_only_reading:
+                plain = [each for each in plain if not only.first <= each.first <= only.last]
+                plain.append(only)
+        return Readings(sorted(plain, key=lambda each: each.first), others)
 
     @cached_property
     def in_numbers(self) -> dict[int, set[int]]:
-        """For each word of a number, the sentences that have that number."""
+        """For each word of a number or of its measure, the sentences that have that."""
         found: dict[int, set[int]] = {}
-        for number in self._readings:
+        for number in (*self._readings.plain, *self._readings.others):
             backing = self.article.numbers.sentences_with(number)
+            if not backing and number not in self._readings.plain:
+                continue
             for at in range(number.first, number.last + 1):
                 found[at] = found.get(at, set()) | backing
+        for number in self._readings.plain:
+            for at in range(number.last + 1, number.last + 1 + number.measure_words):
+                own = found.get(at, set()) | self._find(self.words[at])
+                found[at] = own | found[number.first]
         return found
 
     @cached_property

@@ -7,13 +7,15 @@ from itertools import pairwise, takewhile
 
 import regex
 
-from headsmith_generator.analysis.quantities import Number, Value
+from headsmith_generator.analysis import myriads
+from headsmith_generator.analysis.measures import METRE, TONNE, Measure, measure_at
+from headsmith_generator.analysis.quantities import Number, Value, last_word_before
 from headsmith_shared.text.lexicon import Language
 from headsmith_shared.text.word_spans import Word
 
-_RANGE = regex.compile(r"%?(?: ?[-–] ?| \p{L}{1,3} )\p{Sc}?")
+_RANGE = regex.compile(r"%?(?: ?[-–~～至到] ?| \p{L}{1,3} )\p{Sc}?")
 _ENDINGS = frozenset("st nd rd th s".split())
-_MEASURES = ("m", "metre", "meter", "mile", "minute")
+_LETTER_MEASURES = {"m": METRE, "t": TONNE}
 _LONGEST = 30  # Digits. A longer figure is a code, and is compared as text.
 _LARGEST = 1e18
 _MOST_WORDS = 16  # Of one number.
@@ -50,9 +52,15 @@ _VULGAR_FRACTION = regex.compile(r" ?([¼½¾])")
 def numbers_in(text: str, words: Sequence[Word], language: Language) -> list[Number]:
     numbers: list[Number] = []
     number_words, scales = language.number_words, language.scales
-    for at, (written, key, _, _) in enumerate(words):
+    for at, (written, key, start, _) in enumerate(words):
+        if numbers and at <= numbers[-1].last:
+            continue
         is_word = key in number_words or (key in scales and _is_scale_word(key, language))
-        if (is_word or written[0].isdecimal()) and not (numbers and at <= numbers[-1].last):
+        if not text.isascii() and (myriad := myriads.myriad_at(text, start)):
+            value, end = myriad
+            unit = "%" if text.endswith("百分之", 0, start) else _sign_before(text, start)
+            numbers.append(Number(at, last_word_before(end, words, at), (value,), unit))
+        elif is_word or written[0].isdecimal():
             numbers.append(_read(text, words, at, language))
     return list(_sharing_in_ranges(text, words, numbers, language))
 
@@ -61,21 +69,29 @@ def _is_scale_word(key: str, language: Language) -> bool:
     return key in language.scales and len(key) > 4
 
 
+def _sign_before(text: str, start: int) -> str:
+    sign = text[max(0, start - 1) : start]
+    return sign if _CURRENCY.match(sign) else ""
+
+
 def _read(text: str, words: Sequence[Word], first: int, language: Language) -> Number:
     word, before = words[first], text[max(0, words[first].start - 16) : words[first].start]
     values = _values_of(text, word, language)
     code = _CODE.search(before)
-    unit = before[-1] if _CURRENCY.match(before[-1:]) else _CODES[code[1]] if code else ""
+    unit = _sign_before(text, word.start) or (_CODES[code[1]] if code else "")
     keys = _run_of_keys(text, words, first)
     if share := _share(values[0], keys, language):
         return Number(first, first + 1, (100 * share,), "%", is_approximate=True)
 
     has_gap = bool(keys) and word.end < words[first + 1].start
-    if keys and len(keys[0]) == 1 and has_gap and not unit:  # "5 m" and "3 t" are measures.
+    if keys and len(keys[0]) == 1 and has_gap and not unit:
+        following = words[first + 1]
+        if not _CURRENCY.match(text, following.end):  # "5 m" is a measure, but "5 M€" is not.
+            keys = []
+    if keys[:1] == ["m"] and measure_at(text, word.end)[0]:  # "5m²" and "5m/s".
         keys = []
-    is_millions_or_metres = keys[:1] == ["m"] and not unit and not isinstance(values[0], str)
-    if is_millions_or_metres:
-        values, used = [float(values[0]) * 1e6, values[0]], 1
+    if keys[:1] == ["m"] and not unit and not isinstance(values[0], str):
+        values, used = [float(values[0]) * 1e6], 1
     elif keys and keys[0] in _ENDINGS and not has_gap:
         used = 1
     else:
@@ -86,18 +102,32 @@ def _read(text: str, words: Sequence[Word], first: int, language: Language) -> N
         values = [float(values[0]) / (2 if _HALF.search(before) else 4)]
     if not unit and (named := _UNIT.match(text, words[last].end)):
         unit = list(_UNITS)[(named.lastindex or 1) - 1]
-    if is_millions_or_metres and unit:
-        values, is_millions_or_metres = values[:1], False
-    following_key = words[last + 1].key if last + 1 < len(words) else ""
+    is_year = bool(first == last and not unit and _YEAR.fullmatch(word.key))
+    measure, measure_words = (None, 0) if unit else _measure_after(text, words, last)
+    if is_year and measure and measure.kind == "time":  # As in "the 2026 year".
+        measure, measure_words = None, 0
     return Number(
         first - bool(code),
         last,
         tuple(values),
         unit,
-        may_be_measure=is_millions_or_metres or following_key.removesuffix("s") in _MEASURES,
-        is_year=bool(first == last and not unit and _YEAR.fullmatch(word.key)),
+        measure,
+        measure_words,
+        is_year=is_year and not measure,
         is_floor=bool(_FLOOR.search(before)),
     )
+
+
+def _measure_after(text: str, words: Sequence[Word], last: int) -> tuple[Measure | None, int]:
+    """The measure of the number that ends with this word, and how many words name it."""
+    if words[last].key in _ENDINGS:  # "The 5th day" is no length of time.
+        return None, 0
+    measure, end = measure_at(text, words[last].end)
+    if measure:
+        return measure, last_word_before(end, words, last) - last
+    if last + 1 < len(words) and text[words[last].end : words[last + 1].start].isspace():
+        measure = _LETTER_MEASURES.get(words[last + 1].text)
+    return measure, 1 if measure else 0
 
 
 def _values_of(text: str, word: Word, language: Language) -> list[Value]:
@@ -125,11 +155,9 @@ def _run_of_keys(text: str, words: Sequence[Word], first: int) -> list[str]:
 def _share(count: Value, keys: list[str], language: Language) -> float:
     """The value of "two-thirds", or 0 if this is no fraction or is one of a million."""
     denominator = language.fractions.get(keys[0], 0) if keys else 0
-    if (
-        isinstance(count, str)
-        or not 0 < count < denominator
-        or keys[0].endswith("s") != (count > 1)
-    ):
+    if isinstance(count, str) or not 0 < count < denominator:
+        return 0
+    if language.code == "en" and keys[0].endswith("s") != (count > 1):  # "Two third places".
         return 0
     return 0 if _is_of_a_scale(keys[1:], language) else count / denominator
 
@@ -197,11 +225,15 @@ def _sharing_in_ranges(
     for number, following in zip(numbers, [*numbers[1:], None], strict=False):
         end = words[number.last].end
         if following and _RANGE.fullmatch(text, end, words[following.first].start):
-            scale = language.scales.get(words[following.last].key, 1)
+            key = words[following.last].key
+            scale = language.scales.get(key) or myriads.SCALES.get(key, 1)
             scaled = [each * scale for each in number.values if not isinstance(each, str)]
             unit = number.unit or "%" * (following.unit == "%" and number.first == number.last)
             if unit != number.unit:
                 yield replace(number, unit=unit)
-            yield replace(number, values=(*number.values, *scaled))
+            measure = number.measure
+            if not (measure or unit or number.is_year):
+                measure = following.measure
+            yield replace(number, values=(*number.values, *scaled), measure=measure)
         else:
             yield number

@@ -6,6 +6,7 @@ from itertools import chain, islice
 import regex
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.changes import other_role
 from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.analysis.spans import warning
 from headsmith_shared.text.word_spans import QUOTE, Word
@@ -29,18 +30,20 @@ def _numbers(match: HeadlineMatch) -> Iterator[pb.Warning]:
             and first == last
             and (number.values[0] in (0, 1) or first.key in match.language.not_numbers)
         )
-        if not (match.sentences_with[number.first] or is_idiom):
-            start = first.start - (
-                number.unit != "" and match.text[: first.start].endswith(number.unit)
-            )
-            end = last.end + match.text.startswith("%", last.end)
-            yield warning(
-                pb.WARNING_KIND_NUMBER,
-                match.text,
-                start,
-                end,
-                "The article does not give the number {}.",
-            )
+        if is_idiom:
+            continue
+        if not match.sentences_with[number.first]:
+            message = "The article does not give the number {}."
+        elif role := other_role(match, number):
+            message = f"The article gives {{}} as {role.value}."
+        else:
+            continue
+        start = first.start - (
+            number.unit != "" and match.text[: first.start].endswith(number.unit)
+        )
+        end = match.words[number.last + number.measure_words].end
+        end += match.text.startswith("%", end)
+        yield warning(pb.WARNING_KIND_NUMBER, match.text, start, end, message)
 
 
 def _scores(match: HeadlineMatch) -> Iterator[pb.Warning]:
