@@ -10,6 +10,7 @@ from tests.support.browser import browser_page
 from tests.support.llm_stub import HEADLINES, llm_stub
 from tests.support.places import ARTICLE, ROOT
 from tests.support.processes import server_process, until
+from tests.support.scripted_grader import GUILTY, SENTENCE, graded
 
 OTHER = "The mayor said on Tuesday that the city will open a library in the old town in March."
 OWN = "Drivers face a detour"
@@ -25,6 +26,10 @@ def site(tmp_path_factory):
         browser_page(server.http) as page,
     ):
         yield SimpleNamespace(llm=llm, browser=page.context.browser, url=f"http://{server.http}")
+
+
+def answer(call, change):
+    call.fulfill(json=change(call.request.post_data_json, call.fetch().json()))
 
 
 class Desk:
@@ -61,6 +66,23 @@ class Desk:
     def says(self, words):
         expect(self.status).to_contain_text(words)
         expect(self.status).to_be_in_viewport(ratio=1)
+
+    def rewrite(self, route, change):
+        self.page.route(f"**/desk/{route}", lambda call: answer(call, change))
+
+    def hold_checks(self):
+        """Returns the list that the unanswered calls are put in."""
+        held = []
+        self.page.route("**/desk/check", lambda call: held.append(call))
+        return held
+
+    def copy(self, field, keys="ControlOrMeta+c"):
+        field.select_text()
+        field.press(keys)
+
+    def clipboard(self):
+        self.page.context.grant_permissions(["clipboard-read"])
+        return self.page.evaluate("navigator.clipboard.readText()")
 
     def get(self, route):
         return self.page.request.get(f"/v1/{route}?brand={self.brand}").json()
@@ -243,6 +265,109 @@ def test_a_blank_or_doubtful_headline_is_not_recorded_unawares(desk):
     assert desk.picks() == {}
     desk.press("Record it anyway")
     desk.says("Recorded: Bridge to close for 99 years")
+
+
+def test_a_legal_risk_is_shown_first_and_is_recorded_only_if_the_editor_insists(desk):
+    desk.suggest()
+    held = desk.hold_checks()
+    with desk.page.expect_request("**/desk/check"):
+        desk.headline.fill(GUILTY)
+        desk.headline.press("Enter")
+    desk.says("Checking")
+    assert desk.picks() == {}
+    answer(held[0], graded)
+    desk.says("Not recorded yet. Legal risk: ")
+    desk.says(SENTENCE)
+    warnings = desk.page.locator("#checked .warning")
+    expect(warnings.first).to_contain_text("Legal risk: ")
+    expect(warnings.filter(has_text="the number 99")).to_have_count(1)
+    expect(desk.page.locator("#checked mark", has_text="99")).not_to_have_text(GUILTY)
+    expect(desk.page.locator("#checked")).not_to_contain_text("No legal check")
+
+    desk.press("Go back")
+    expect(desk.status).to_have_count(0)
+    expect(desk.headline).to_be_focused()
+    expect(desk.headline).to_have_value(GUILTY)
+    assert desk.picks() == {}
+    desk.press("Record this headline")
+    desk.press("Record it anyway")
+    desk.says(f"Recorded: {GUILTY}")
+    assert list(desk.picks()) == [GUILTY]
+
+
+@pytest.mark.parametrize("keys", ["ControlOrMeta+c", "ControlOrMeta+x"])
+def test_a_legal_risk_is_copied_only_if_the_editor_insists(desk, keys):
+    desk.suggest()
+    desk.copy(desk.headline)
+    assert desk.clipboard() == (offered := desk.headline.input_value())
+    held, question = desk.hold_checks(), desk.page.locator("#copying")
+    with desk.page.expect_request("**/desk/check"):
+        desk.headline.fill(GUILTY)
+        desk.copy(desk.headline, keys)
+    expect(question).to_contain_text("Checking")
+    assert desk.clipboard() == offered
+    answer(held[0], graded)
+    expect(question).to_contain_text(SENTENCE)
+    desk.press("Go back")
+    expect(desk.headline).to_have_value(GUILTY)
+    desk.copy(desk.headline, keys)
+    expect(question).to_contain_text("Not copied yet. Legal risk: ")
+    assert desk.clipboard() == offered
+    desk.press("Copy it anyway")
+    assert desk.clipboard() == GUILTY
+
+    desk.headline.fill(f"{GUILTY} again")  # That answer was for the other wording.
+    desk.copy(desk.headline, keys)
+    expect(question).to_contain_text("Checking")
+    assert desk.clipboard() == GUILTY
+
+
+def test_a_safe_headline_is_copied_once_it_is_checked_and_a_few_words_at_once(desk):
+    desk.suggest()
+    held = desk.hold_checks()
+    with desk.page.expect_request("**/desk/check"):
+        desk.headline.fill(OWN)
+        desk.headline.evaluate("(field) => field.setSelectionRange(0, 7)")
+        desk.headline.press("ControlOrMeta+c")
+        assert desk.clipboard() == OWN[:7]
+        desk.copy(desk.headline)
+    expect(desk.page.locator("#copying")).to_contain_text("Checking")
+    answer(held[0], graded)
+    expect(desk.page.locator("#copying")).to_have_text("Copied.")
+    assert desk.clipboard() == OWN
+
+
+def test_a_headline_that_cannot_be_checked_can_still_be_copied(desk):
+    desk.suggest()
+    desk.page.route("**/desk/check", lambda route: route.abort())
+    desk.headline.fill(OWN)
+    desk.copy(desk.headline)
+    expect(desk.page.locator("#copying")).to_contain_text("It could not be checked")
+    desk.press("Copy it anyway")
+    assert desk.clipboard() == OWN
+
+
+def test_it_says_when_no_legal_check_ran(desk):
+    desk.suggest()
+    expect(desk.page.locator("#remarks")).to_contain_text("No legal check ran")
+    desk.headline.fill(OWN)
+    expect(desk.page.locator("#checked")).to_contain_text("No legal check ran")
+    desk.rewrite("generate", graded)
+    desk.suggest()
+    expect(desk.page.locator("#remarks")).not_to_contain_text("No legal check")
+
+
+def test_with_nothing_to_offer_the_editor_writes_and_records_their_own(desk):
+    desk.llm.headlines = ["Bridge to close"]
+    desk.page.get_by_label("Must not have").fill("bridge")
+    desk.suggest()
+    expect(desk.page.locator("#remarks")).to_contain_text("no headline good enough to offer")
+    expect(desk.page.get_by_role("radio")).to_have_count(0)
+    expect(desk.page.get_by_role("button", name="Show others")).to_have_count(0)
+    expect(desk.headline).to_be_focused()
+    desk.headline.fill(OWN)
+    desk.record()
+    assert list(desk.picks()) == [OWN]
 
 
 def test_a_slow_call_can_be_cancelled(desk):

@@ -2,8 +2,9 @@
 // Whatever comes from an article or a model is set as text, never as HTML.
 
 import { post } from "./calls.js";
-import { button, element, findings, marked } from "./findings.js";
-import { checkNow, checkSoon } from "./live_check.js";
+import { forgetStaleCopy, guardCopying } from "./copying.js";
+import { button, element, findings, isLegal, legalRisk, marked, NO_LEGAL_CHECK } from "./findings.js";
+import { checkNow, checkSoon, warningsFound } from "./live_check.js";
 import { cancelCall, clearStaleStatus, showStatus, waitFor } from "./status.js";
 import { forget, keep, keptStories, lastOpenStory, newId, newStory, onChangeInAnotherTab } from "./stories.js";
 import { isEditOf, isSameArticle, lengthOf, oneLine, phrasesIn } from "./wording.js";
@@ -48,6 +49,11 @@ function isAsOffered() {
   const { basis, shown } = work();
   return !isTyped() && basis?.generation_id === shown.generation_id && shown.request === JSON.stringify(request());
 }
+
+// All that a check's answer depends on.
+const stateNow = () => JSON.stringify([request(), work().headline]);
+const warningsAtHand = () => (isAsOffered() ? work().basis.suggestion.warnings : warningsFound());
+const warningsNow = async () => warningsAtHand() ?? checkNow();
 
 function seemsAnotherArticle() {
   const [was, now] = [story.asked, request().article];
@@ -103,9 +109,11 @@ function choiceFor(suggestion) {
   return choice;
 }
 
-function remarksOn({ suggestions, shortfall, unverified, truncated }) {
+function remarksOn({ suggestions, shortfall, unverified, truncated, legal_checked }) {
+  if (!suggestions.length) return "Headsmith found no headline good enough to offer. Write your own below, or loosen any rules and ask again.";
   const remarks = [
-    shortfall && `Headsmith found no ${suggestions.length ? "more good headlines" : "good headline"}.`,
+    shortfall && "Headsmith found no more good headlines.",
+    !legal_checked && NO_LEGAL_CHECK,
     unverified && "Only words, names, numbers and quotes were checked.",
     truncated && "Headsmith read only a part of this article.",
   ];
@@ -118,6 +126,9 @@ function showWork() {
   pick.hidden = !shown;
   byId("suggestions").replaceChildren(...(shown?.suggestions ?? []).map(choiceFor));
   byId("remarks").textContent = shown ? remarksOn(shown) : "";
+  const isEmpty = !shown?.suggestions.length;
+  byId("remarks").className = isEmpty ? "notice" : "note";
+  for (const id of ["own", "others"]) byId(id).hidden = isEmpty;
   showHeadline();
 }
 
@@ -132,6 +143,7 @@ function showHeadline() {
   byId("earlier").querySelector("ul").replaceChildren(...earlier.map(itemFor));
   const needsCheck = shown && oneLine(text) && !isAsOffered();
   checkSoon(needsCheck ? { ...request(), headline: oneLine(text), skip_scores: true, verify: true } : null);
+  forgetStaleCopy(stateNow());
 }
 
 // The headline
@@ -195,22 +207,33 @@ function suggest(place, avoid) {
     showWork();
     // An editor who has gone on typing keeps the cursor.
     const isTyping = document.activeElement === headline || work().shown.request !== JSON.stringify(request());
-    if (!isTyping) (pick.querySelector(":checked") ?? pick.querySelector("[name=choice]")).focus();
+    if (isTyping) return;
+    if (answer.suggestions.length) (pick.querySelector(":checked") ?? pick.querySelector("[name=choice]")).focus();
+    else headline.focus();
   });
 }
 
+function gravestOf(warnings) {
+  const legal = warnings.find(isLegal);
+  return legal ? legalRisk(legal) : warnings[0].message;
+}
+
+function goBack() {
+  cancelCall();
+  headline.focus();
+}
+
 function record({ despiteWarnings = false } = {}) {
-  const stateNow = () => JSON.stringify([request(), work().headline]);
   const state = stateNow();
   waitFor("recording", "Checking and recording…", async (signal) => {
     if (!oneLine(work().headline)) throw new Error("Write a headline first.");
     if (!isForThisStory(work().shown)) throw new Error("These suggestions are for another id or brand. Ask for new ones first.");
-    const warnings = despiteWarnings ? [] : isAsOffered() ? work().basis.suggestion.warnings : await checkNow();
+    const warnings = despiteWarnings ? [] : await warningsNow();
     signal.throwIfAborted();
     if (state !== stateNow()) throw new Error("Not recorded, because you made a change meanwhile.");
     if (warnings?.length === 0) return { message: `Recorded: ${await sendPick(signal)}` };
-    const actions = { "Record it anyway": () => record({ despiteWarnings: true }) };
-    return { message: `Not recorded yet. ${warnings?.[0].message ?? "It could not be checked."}`, isFault: true, actions };
+    const actions = { "Go back": goBack, "Record it anyway": () => record({ despiteWarnings: true }) };
+    return { message: `Not recorded yet. ${warnings ? gravestOf(warnings) : "It could not be checked."}`, isFault: true, actions };
   });
 }
 
@@ -290,6 +313,7 @@ headline.addEventListener("keydown", (event) => {
   event.preventDefault();
   pick.requestSubmit();
 });
+guardCopying({ stateNow, warningsAtHand, warningsNow });
 onChangeInAnotherTab((changed) => (changed.key === story.key ? open(changed) : showStories()));
 open(story);
 // The form is hidden until now, because opening the story would overwrite anything typed in it.

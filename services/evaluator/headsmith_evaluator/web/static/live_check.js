@@ -1,12 +1,12 @@
 // Checks the editor's headline as they type, and shows the findings under it.
 
 import { post } from "./calls.js";
-import { element, findings, marked } from "./findings.js";
+import { element, findings, marked, NO_LEGAL_CHECK } from "./findings.js";
 
 const TYPING_PAUSE_MS = 400;
 
 const shown = document.getElementById("checked");
-let check = null; // Its request, its controller, its timer and, once it is sent, its `warnings`.
+let check = null; // Its request, its controller, its timer, its `warnings` once it is sent, and its `answer`.
 
 // A request of null shows nothing.
 export function checkSoon(request) {
@@ -17,6 +17,9 @@ export function checkSoon(request) {
   shown.replaceChildren(...(request ? [element("p", "note", "Checking…")] : []));
 }
 
+// Null until the headline as it stands has been checked.
+export const warningsFound = () => check?.answer?.warnings ?? null;
+
 // Resolves to the headline's warnings, or to null if it could not be checked.
 export function checkNow() {
   const own = check;
@@ -25,6 +28,8 @@ export function checkNow() {
   const show = (answer) => {
     const flagged = answer.warnings.length ? [element("p", "headline", ...marked(request.headline, answer.warnings))] : [];
     shown.replaceChildren(...flagged, ...findings(answer));
+    if (!answer.legal_checked) shown.append(element("p", "note", NO_LEGAL_CHECK));
+    own.answer = answer;
     return answer.warnings;
   };
   const fail = (error) => {
