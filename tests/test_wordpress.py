@@ -10,6 +10,7 @@ from tests.support.browser import browser_page
 from tests.support.llm_stub import HEADLINES, llm_stub
 from tests.support.places import ARTICLE, ROOT
 from tests.support.processes import free_port, server_process, until
+from tests.support.scripted_grader import GUILTY, SENTENCE, grading_proxy, with_nothing_to_offer
 from tests.support.wordpress import PASSWORD, wordpress
 
 pytestmark = pytest.mark.system
@@ -17,6 +18,7 @@ expect.set_options(timeout=30_000)
 
 TOKEN, SETTINGS = "the-plugins-secret", "/wp-admin/options-general.php?page=headsmith"
 TITLE = "() => wp.data.select('core/editor').getEditedPostAttribute('title')"
+NOTICES = ".components-editor-notices__dismissible"
 CALL = """([id, nonce]) => fetch(`/?rest_route=/headsmith/v1/posts/${id}/suggest`, {
     method: 'POST', headers: nonce ? {'X-WP-Nonce': nonce} : {},
     body: new URLSearchParams({content: 'The bridge will close.'}),
@@ -69,11 +71,25 @@ def signed_in(site, user):
         yield page
 
 
-def suggest_for_a_new_draft(page):
+@pytest.fixture
+def grader(site, headsmith_up, llm):
+    """For one test, the site calls a Headsmith that answers as if it had the grader."""
+    llm.reset()
+    with headsmith_up(), grading_proxy(headsmith_up.url) as proxy:
+        site.define(HEADSMITH_URL=proxy.url, HEADSMITH_TOKEN=TOKEN)
+        yield proxy
+        site.define()
+
+
+def write_a_draft(page, title):
     page.goto("/wp-admin/post-new.php")
-    page.get_by_role("textbox", name="Add title").fill("Working title")
+    page.get_by_role("textbox", name="Add title").fill(title)
     page.keyboard.press("Enter")
     page.keyboard.insert_text(" ".join(ARTICLE.split()))
+
+
+def suggest_for_a_new_draft(page):
+    write_a_draft(page, "Working title")
     if not page.locator(".headsmith").is_visible():
         page.get_by_role("button", name="Headsmith", exact=True).click()
     page.get_by_role("button", name="Suggest headlines").click()
@@ -83,9 +99,23 @@ def use(page, text):
     page.locator(".headsmith-headline", has_text=text).get_by_role("button").click()
 
 
-def publish(page):
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def stored(site, page):
+    """The open post's status and title in the database."""
+    number = page.evaluate("wp.data.select('core/editor').getCurrentPostId()")
+    return site.php(f'$post = get_post({number}); echo "$post->post_status: $post->post_title";')
+
+
+def press_publish(page):
     page.get_by_role("button", name="Publish", exact=True).click()
     page.locator(".editor-post-publish-panel").get_by_role("button", name="Publish").first.click()
+
+
+def publish(page):
+    press_publish(page)
     expect(page.get_by_text("is now live")).to_be_visible()
     return page.evaluate("wp.data.select('core/editor').getCurrentPost()")
 
@@ -153,6 +183,7 @@ def test_publishing_goes_on_without_headsmith_and_the_pick_is_sent_later(site, h
         page.get_by_role("button", name="Show others").click()
         expect(page.locator(".headsmith .components-notice")).to_contain_text("still publish")
         post = publish(page)
+        expect(page.locator(NOTICES)).to_contain_text("because Headsmith could not check it")
         until(lambda: site.php("echo get_option('headsmith_last_failure');"))
         page.goto(SETTINGS)
         page.get_by_role("button", name="Test the saved settings").click()
@@ -200,3 +231,93 @@ def test_markup_stays_text_and_only_those_who_may_edit_a_post_can_ask(site, head
                 assert page.goto(SETTINGS).status == 403
                 nonce = page.request.get("/wp-admin/admin-ajax.php?action=rest-nonce").text()
                 assert page.evaluate(CALL, [post["id"], nonce]) == 403
+
+
+def test_a_legal_risk_is_published_only_if_the_editor_insists(site, grader):
+    with signed_in(site, "author") as page:
+        question, title = page.get_by_role("dialog"), page.get_by_role("textbox", name="Add title")
+        write_a_draft(page, GUILTY)
+        grader.gate.clear()
+        press_publish(page)
+        expect(question).to_contain_text("Checking the title")
+        assert not stored(site, page).startswith("publish")
+        grader.gate.set()
+        expect(question.locator(".headsmith-warning").first).to_contain_text("Legal risk: ")
+        expect(question.locator(".headsmith-warning").first).to_contain_text(SENTENCE)
+        expect(question.locator("mark", has_text="99")).not_to_have_text(GUILTY)
+
+        press(page, "Go back")
+        panel = page.locator(".editor-post-publish-panel")
+        expect(panel.locator(".headsmith-legal")).to_contain_text(SENTENCE)
+        panel.get_by_role("button", name="Cancel").click()
+        page.evaluate("wp.data.dispatch('core/editor').autosave()")
+        assert stored(site, page) == f"draft: {GUILTY}"
+        title.fill(risky := f"{GUILTY} in May")
+        grader.gate.clear()  # A draft waits for no check.
+        press(page, "Save draft")
+        until(lambda: stored(site, page) == f"draft: {risky}")
+        grader.gate.set()
+
+        press_publish(page)
+        press(page, "Publish anyway")
+        expect(page.get_by_text("is now live")).to_be_visible()
+        assert stored(site, page) == f"publish: {risky}"
+        assert "Harbour Bridge" in page.evaluate(
+            "wp.data.select('core/editor').getCurrentPost().content"
+        )
+
+        # An update has no pre-publish panel. It asks about a new risk, and not the accepted one.
+        press(page, "Close panel")
+        page.evaluate("wp.data.dispatch('core/editor').editPost({slug: 'cables'})")
+        with page.expect_response(
+            lambda response: response.request.method == "POST" and "wp%2Fv2%2Fposts" in response.url
+        ):
+            press(page, "Update")
+        title.fill("Mayor stole the cables")
+        press(page, "Update")
+        expect(question).to_contain_text(SENTENCE)
+        page.keyboard.press("Escape")
+        expect(page.locator(NOTICES)).to_contain_text("You went back")
+        assert page.evaluate(TITLE) == "Mayor stole the cables"
+        assert stored(site, page) == f"publish: {risky}"
+        title.fill(HEADLINES[0])
+        press(page, "Update")
+        until(lambda: stored(site, page) == f"publish: {HEADLINES[0]}")
+        expect(page.locator(NOTICES)).not_to_contain_text("No legal check")
+
+
+def test_scheduling_asks_too_and_a_silent_headsmith_need_not_be_waited_for(site, grader):
+    with signed_in(site, "author") as page:
+        write_a_draft(page, GUILTY)
+        page.evaluate("wp.data.dispatch('core/editor').editPost({date: '2099-01-01T09:00:00'})")
+        press(page, "Schedule…")
+        press(page, "Schedule")
+        expect(page.get_by_role("dialog")).to_contain_text(SENTENCE)
+        press(page, "Go back")
+        grader.gate.clear()
+        press(page, "Schedule")
+        press(page, "Publish without the check")
+        until(lambda: stored(site, page) == f"future: {GUILTY}")
+        expect(page.locator(NOTICES)).to_contain_text("No legal check ran on this title")
+
+
+def test_it_says_when_no_legal_check_ran_and_when_there_is_nothing_to_offer(site, grader):
+    with signed_in(site, "author") as page:
+        unchecked = page.locator(".headsmith").get_by_text("No legal check ran.")
+        suggest_for_a_new_draft(page)
+        expect(page.locator(".headsmith-headline").first).to_be_visible()
+        expect(unchecked).to_have_count(0)
+
+        grader.rewrite = with_nothing_to_offer
+        press(page, "Suggest headlines")
+        expect(page.locator(".headsmith")).to_contain_text("no headline good enough to offer")
+        expect(page.locator(".headsmith-headline")).to_have_count(0)
+        expect(page.get_by_role("button", name="Show others")).to_have_count(0)
+
+        grader.rewrite = lambda _, answer: answer
+        press(page, "Suggest headlines")
+        expect(unchecked).to_have_count(1)
+        press(page, "Check my title")
+        expect(unchecked).to_have_count(2)
+        publish(page)
+        expect(page.locator(NOTICES)).to_contain_text("No legal check ran on this title.")

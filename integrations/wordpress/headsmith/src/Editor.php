@@ -4,11 +4,18 @@ namespace Headsmith;
 
 use WP_REST_Request;
 
-/** Adds the sidebar to the block editor, and answers its calls. */
+/** Adds the sidebar and the check before publishing to the block editor, and answers their calls. */
 final class Editor
 {
     private const RECENT_HEADLINES = 8;
     private const MOST_AVOIDED = 64;
+    /** Each may use those before it. */
+    private const SCRIPTS = [
+        'headsmith-calls' => 'calls.js',
+        'headsmith-findings' => 'findings.js',
+        'headsmith' => 'editor.js',
+        'headsmith-publishing' => 'publishing.js',
+    ];
 
     public static function register(string $plugin): void
     {
@@ -87,11 +94,15 @@ final class Editor
         if (!$post || get_current_screen()->base !== 'post' || !post_type_supports($post->post_type, 'title')) {
             return;
         }
-        $version = get_file_data($plugin, ['Version'])[0];
+        // A file's time is its version, so that no browser mixes cached scripts with new ones.
+        $versionOf = fn ($file) => (string) filemtime(dirname($plugin) . "/$file");
         $needs = ['wp-api-fetch', 'wp-components', 'wp-data', 'wp-edit-post', 'wp-element', 'wp-i18n', 'wp-plugins'];
-        wp_enqueue_script('headsmith', plugins_url('editor.js', $plugin), $needs, $version, true);
-        wp_enqueue_style('headsmith', plugins_url('editor.css', $plugin), [], $version);
-        wp_set_script_translations('headsmith', 'headsmith');
+        foreach (self::SCRIPTS as $handle => $file) {
+            wp_enqueue_script($handle, plugins_url($file, $plugin), $needs, $versionOf($file), true);
+            wp_set_script_translations($handle, 'headsmith');
+            $needs[] = $handle;
+        }
+        wp_enqueue_style('headsmith', plugins_url('editor.css', $plugin), [], $versionOf('editor.css'));
         $latest = wp_json_encode(Picks::generations($post->ID)[0] ?? null, JSON_HEX_TAG);
         wp_add_inline_script('headsmith', "window.headsmithLatest = $latest;", 'before');
     }

@@ -7,7 +7,7 @@ use WP_Post;
 /**
  * Works out the editor's pick when a post is published.
  *
- * Publishing only puts the pick in the outbox, so it never waits for Headsmith.
+ * Publishing only puts the pick in the outbox, so it never waits for the pick to be sent.
  */
 final class Picks
 {
