@@ -13,7 +13,9 @@ from torch import Tensor, nn
 
 from headsmith_shared.cpu.int8 import use_kernels
 from headsmith_shared.cpu.layers import Int8Linear
+from headsmith_shared.cpu.stored_embedding import StoredEmbedding
 from headsmith_shared.errors import shorten
+from headsmith_shared.models.decoder import Decoder
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.storage.atomic import commit, staged
 from headsmith_shared.storage.home import home
@@ -21,6 +23,7 @@ from headsmith_shared.storage.home import home
 log = structlog.get_logger()
 
 _TENSORS_PER_LAYER = 6
+_EMBEDDING = "embedding.weight"
 _UNUSED_SECONDS = 30 * 86_400  # Each retrained version has a file, which must not stay for ever.
 _SOURCES = ("int8.py", "int8_cache.py", "layers.py", "calibration_articles.txt")
 
@@ -30,9 +33,7 @@ class Int8Cache:
 
     def __init__(self, model: LoadedModel, kernels: CDLL) -> None:
         self._network, self._kernels = model.network, kernels
-        # A large model's embedding stays in the file, since a server reads few of its rows.
-        modules = model.network.named_modules() if model.is_large else ()
-        self._mapped = {f"{name}.weight" for name, m in modules if m is model.network.embedding}
+        self._leaves_embedding = model.is_large and isinstance(model.network, Decoder)
         digest = hashlib.sha256(repr(model.prompts.fill("", 1024).tokens).encode())
         for path in (Path(kernels._name), *map(Path(__file__).with_name, _SOURCES)):
             digest.update(path.read_bytes())
@@ -42,7 +43,8 @@ class Int8Cache:
     def load(self) -> bool:
         """Give a network that has no weights the stored ones. False if there are none to give."""
         try:
-            stored = _tensors_in(self._path, self._mapped)
+            stored = _tensors_in(self._path, skipped=_EMBEDDING if self._leaves_embedding else "")
+            self._leave_embedding_in_file()
         except (OSError, SafetensorError):
             return False
         with suppress(OSError):  # It may be on a read-only disk.
@@ -79,22 +81,23 @@ class Int8Cache:
                     if is_unused or old.parent == self._path.parent:
                         old.unlink(missing_ok=True)
                 commit(new, self._path)
-            mapped = {name: _tensor_in(self._path, name) for name in self._mapped}
-            self._network.load_state_dict(mapped, strict=False, assign=True)
+            self._leave_embedding_in_file()
         except (OSError, SafetensorError) as error:  # The next start is only slower.
             log.warning("cannot keep the int8 weights", cause=shorten(error))
 
-
-def _tensors_in(path: Path, mapped: set[str]) -> dict[str, Tensor]:
-    """All but the `mapped` ones are copies, which are aligned for the kernels."""
-    tensors = {}
-    for name in safe_open(path, framework="pt").keys():  # noqa: SIM118 (It is not a dictionary.)
-        tensor = _tensor_in(path, name)
-        tensors[name] = tensor if name in mapped else tensor.clone()
-    return tensors
+    def _leave_embedding_in_file(self) -> None:
+        if self._leaves_embedding:
+            self._network.embedding = StoredEmbedding(self._path, _EMBEDDING)
 
 
-def _tensor_in(path: Path, name: str) -> Tensor:
-    """The file is opened anew for each, since the pages read count as memory until it is closed."""
-    tensor: Tensor = safe_open(path, framework="pt").get_tensor(name)
-    return tensor
+def _tensors_in(path: Path, skipped: str) -> dict[str, Tensor]:
+    """Copies, which are aligned for the kernels.
+
+    The file is opened anew for each, since the pages read count as memory until it is closed.
+    """
+    names = safe_open(path, framework="pt").keys()
+    return {
+        name: safe_open(path, framework="pt").get_tensor(name).clone()
+        for name in names
+        if name != skipped
+    }

@@ -170,6 +170,8 @@ def test_a_large_models_embedding_stays_in_its_file_even_if_that_is_deleted(
     shutil.rmtree(tmp_path / "int8")
     first, later = (forced_logits(each.network, [5, 6, 7], [8, 9]) for each in models)
     assert first.equal(later)
+    tokens, original = torch.tensor([[399, 0, 7]]), load_model(str(tiny_models["smollm3"])).network
+    assert models[1].network.embedding(tokens).equal(original.embedding(tokens))
 
 
 def test_a_stored_version_gets_the_int8_cache_and_a_plain_folder_does_not(
