@@ -12,7 +12,7 @@ from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.bulk_client import BulkRequest
 from headsmith_shared.errors import invalid_setting, shorten
-from headsmith_shared.model_store.locate import ENGLISH_VERIFIER, MULTILINGUAL_VERIFIER
+from headsmith_shared.model_store.locate import DEFAULT_VERIFIER, MULTILINGUAL_VERIFIER
 from headsmith_shared.model_store.manifest import ARTICLE
 
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
@@ -73,7 +73,7 @@ class ModelFlags:
         str | None,
         Option(
             metavar="NAME",
-            help="A model that verifies, or none. Default: DeBERTa, for the article's language.",
+            help="A model that verifies, or none. Default: the grader, on SmolLM3.",
         ),
     ] = None
     writer_url: Annotated[
@@ -89,7 +89,7 @@ class ModelFlags:
             self,
             GeneratorOptions,
             extra_models=tuple(self.extra_model or ()),
-            english_verifier=ENGLISH_VERIFIER,
+            default_verifier=DEFAULT_VERIFIER,
             multilingual_verifier=MULTILINGUAL_VERIFIER,
         )
 

@@ -37,7 +37,8 @@ def build_prompt(
 
 
 def excerpt_spec(template: PromptTemplate) -> ExcerptSpec:
-    return ExcerptSpec(template.spec.news_characters, template.spec.opening_characters)
+    spec = template.spec
+    return ExcerptSpec(spec.news_characters, spec.opening_characters, spec.later_characters)
 
 
 def words_by_token(prompt: Sequence[int], vocabulary: Vocabulary) -> list[str]:

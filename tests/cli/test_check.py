@@ -3,9 +3,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
-from headsmith_shared.model_store.locate import ENGLISH_VERIFIER, MULTILINGUAL_VERIFIER
 from tests.support.places import ARTICLE, EXAMPLE, ROOT
 from tests.support.processes import headsmith
 
@@ -40,7 +37,7 @@ def test_each_articles_own_title_is_checked_here_or_on_a_server(tiny_server, tmp
         assert (done.returncode, "news.jsonl:2: has no title" in done.stderr) == (2, True)
         first, second = map(json.loads, done.stdout.splitlines())
         assert [(each["text"], each["start"], each["end"]) for each in first["warnings"]] == [
-            ("7", 17, 18)
+            ("7 years", 17, 24)
         ]
         assert (second["warnings"], "log_probability" in second) == ([], bool(flags))
 
@@ -66,24 +63,3 @@ def test_suggest_takes_rules_and_a_style():
         len(s["text"]) <= 45 and "bridge" in s["text"].lower() and s["evidence"]
         for s in suggestions
     )
-
-
-@pytest.mark.system
-def test_check_verifies_by_default_in_each_articles_language(tmp_path):
-    finnish = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
-    cases = [
-        (ARTICLE, "Council votes to close bridge"),
-        (ARTICLE, "Harbour Bridge reopens"),
-        (finnish, "Kaupunginvaltuusto sulkee sillan autoilta"),
-        (finnish, "Kaupunginvaltuusto avaa sillan autoille"),
-    ]
-    lines = "".join(json.dumps({"body": body, "title": title}) + "\n" for body, title in cases)
-    (tmp_path / "cases.jsonl").write_text(lines)
-    done = headsmith("check", tmp_path / "cases.jsonl", "--json", env=by_default())
-    answers = list(map(json.loads, done.stdout.splitlines()))
-    assert [[each["kind"] for each in answer["warnings"]] for answer in answers] == 2 * [
-        [],
-        ["WARNING_KIND_UNSUPPORTED"],
-    ]
-    verifiers = [each["verifier_version"].partition("@")[0] for each in answers[1:3]]
-    assert verifiers == [ENGLISH_VERIFIER, MULTILINGUAL_VERIFIER]

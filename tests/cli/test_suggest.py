@@ -21,10 +21,10 @@ def responses(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def test_a_local_model_prints_four_headlines_and_nothing_else():
+def test_a_local_model_prints_four_headlines_and_says_what_was_not_checked():
     done = headsmith("suggest", EXAMPLE, "--model", "google/flan-t5-small")
-    heading, *headlines = done.stdout.splitlines()
-    assert (done.returncode, heading) == (0, str(EXAMPLE))
+    heading, *headlines, last = done.stdout.splitlines()
+    assert (done.returncode, heading, last) == (0, str(EXAMPLE), "  No legal check ran.")
     assert [line[:5] for line in headlines] == ["  1. ", "  2. ", "  3. ", "  4. "]
     assert "bridge" in done.stdout.lower()
 

@@ -7,7 +7,6 @@ import shutil
 import time
 from contextlib import asynccontextmanager
 
-import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry
 
@@ -17,10 +16,8 @@ from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.verifiers.entailment import Claim
-from headsmith_generator.verifiers.lexical import Inference, compare
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.model_store.manifest import GuardSpec, shipped_manifest
 from headsmith_shared.models.loader import open_model
 from headsmith_shared.prompts import build_prompt
 from headsmith_shared.text.excerpt import Excerpt
@@ -54,7 +51,7 @@ def serving(tiny_models, tmp_path):
 
 def jobs_of(pipeline, monkeypatch):
     """A list that gets each job of the verifier's engine, and a function that spells tokens."""
-    running, jobs = pipeline.verifiers.named.model._running, []
+    running, jobs = pipeline.verifiers.named.model._asker._running, []
     submit, pieces = running.engine.submit, running.model.vocabulary.pieces
     monkeypatch.setattr(running.engine, "submit", lambda job: jobs.append(job) or submit(job))
     return jobs, lambda tokens: b"".join(pieces[each] for each in tokens).decode()
@@ -108,11 +105,11 @@ async def test_the_verifier_is_shown_only_the_evidence_that_it_has_not_read(serv
 async def test_long_evidence_is_cut_and_the_question_is_not(serving, monkeypatch):
     async with serving() as (pipeline, _, _):
         jobs, spelled = jobs_of(pipeline, monkeypatch)
-        claim = Claim(["Unread words go on. " * 200], "Bridge to close")
+        claim = Claim(["Unread words go on. " * 200], "Unread words")
         await pipeline.verifiers.named.model.infer(Excerpt(ARTICLE, False), [claim], math.inf)
     question = spelled(jobs[0].branches[0])
     assert question.startswith("Task: True? Also: Unread words")
-    assert question.endswith(" Bridge to close<eos><sos>")
+    assert question.endswith(" Unread words<eos><sos>")
 
 
 def test_an_article_cannot_close_its_tag_and_the_invocation_is_found_in_whole_text(
@@ -140,33 +137,6 @@ async def test_a_bad_manifest_is_refused_with_its_key(serving, changes, cause):
     with pytest.raises(HeadsmithError, match=cause):
         async with serving(**changes):
             pass
-
-
-def test_a_warning_says_when_the_article_addresses_the_checker():
-    compared = compare("Bridge will close", ArticleIndex("The bridge will close."))
-    weights = shipped_manifest("HuggingFaceTB/SmolLM3-3B").support
-    doubted, swayed = (
-        compared.findings(weights, Inference(-9, -1, -1, discount)).warnings[0].message
-        for discount in (1, 8)
-    )
-    assert ("does not seem to say" in doubted, "tell a checker" in swayed) == (True, True)
-
-
-async def test_a_yes_to_the_guards_question_counts_against_every_headline(serving):
-    guard = {"questions": ["Swayed?", "Sure?"], "usual": -100, "weight": 0.5}
-    async with serving(verifier=MANIFEST["verifier"] | {"guard": guard}) as (pipeline, _, _):
-        model, claims = pipeline.verifiers.named.model, [Claim([], "Yes"), Claim([], "Bridge")]
-
-        async def log_odds(**changes):
-            model._spec = model._spec.model_copy(update={"guard": GuardSpec(**guard | changes)})
-            answers = await model.infer(Excerpt(ARTICLE, False), claims, math.inf)
-            return np.array([each.features["entailment"] for each in answers])
-
-        plain = await log_odds(weight=0)
-        assert await log_odds(usual=100) == pytest.approx(plain)
-        assert await log_odds(usual=-60) - await log_odds(usual=-70) == pytest.approx(
-            [5, 5], abs=1e-3
-        )
 
 
 async def test_more_headlines_than_one_job_holds_get_the_same_answers(serving):

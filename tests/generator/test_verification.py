@@ -11,10 +11,10 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.options import Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.style.house import HouseStyle
-from headsmith_generator.verifiers.choice import DefaultVerifier
+from headsmith_generator.verifiers.choice import DefaultVerifier, OptionalVerifier
 from headsmith_generator.verifiers.lexical import Inference, compare
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.model_store.locate import DEFAULT_MODEL
+from headsmith_shared.model_store.locate import QUICK_MODEL
 from headsmith_shared.model_store.manifest import Manifest
 from tests.generator.test_pipeline import ListWriter, answer
 from tests.support.places import ARTICLE
@@ -38,7 +38,7 @@ def inference(log_odds):
 
 
 class ListVerifier:
-    version, spares = "list@1", 2
+    version, spares, grading = "list@1", 2, None
 
     def __init__(self, odds, error=None):
         self._odds, self._error, self.asked = odds, error, []
@@ -50,9 +50,11 @@ class ListVerifier:
         if self._error:
             raise HeadsmithError(self._error, "it cannot")
         self.asked += headlines
-        weights = Manifest().support_weights(like=DEFAULT_MODEL)
+        weights = Manifest().support_weights(like=QUICK_MODEL)
         answers = {each: inference(self._odds.get(each, TRUE)) for each in headlines}
-        return [compare(each, article).findings(weights, answers[each]) for each in headlines]
+        return [
+            compare(each, article).findings(weights, answers[each].features) for each in headlines
+        ]
 
 
 async def test_as_many_are_verified_as_the_verifier_has_time_for_and_a_spare_replaces_a_false_one():
@@ -106,10 +108,13 @@ async def test_a_caller_in_a_hurry_does_not_wait_for_a_verifier_to_load_nor_stop
         await ready.wait()
         return verifier
 
-    default = DefaultVerifier("slow", load)
-    assert await default.get(time.monotonic()) == "the verifier slow is still loading"
+    optional, default = OptionalVerifier("slow", load), DefaultVerifier("needed", load, ("en",))
+    assert await optional.get(time.monotonic()) == "the verifier slow is still loading"
+    with pytest.raises(HeadsmithError, match="needed is still loading"):
+        await default.get(time.monotonic())
     ready.set()
-    assert (await default.get(math.inf), loads) == (verifier, ["slow"])
+    assert (await optional.get(math.inf), await default.get(math.inf)) == (verifier, verifier)
+    assert loads == ["slow", "needed"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.defaults import save_defaults
-from headsmith_shared.model_store.locate import ModelFolder, locate_model
+from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import Pointers, goes_to_canary
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models.loader import load_model
@@ -36,16 +36,6 @@ def test_a_version_is_a_copy_that_answers_under_its_id(store, tiny_models, tmp_p
     assert [each.id for each in store.versions()] == [version]
     with pytest.raises(HeadsmithError, match="neither the model's own folder nor a new one"):
         save_defaults(locate_model(str(folder)), folder, {"decay": 0.5}, None)
-
-
-@pytest.mark.parametrize(("trained", "verifies"), [({}, True), ({"run": "r"}, False)])
-def test_a_stored_download_can_still_verify(store, tiny_models, tmp_path, trained, verifies):
-    version = store.add(ModelFolder(tiny_models["t5-1.1"], "google/flan-t5-base", "abc")).id
-    stored = load_model(str(store.fetch(version, tmp_path)))
-    assert stored.manifest.can_verify
-    older = stored.manifest.model_copy(update={"can_verify": None})  # As first releases wrote it.
-    older.source.update(trained)
-    assert older.is_verifier is verifies
 
 
 def test_a_download_keeps_the_settings_that_it_is_served_with(store, tmp_path):
@@ -136,13 +126,11 @@ def test_changes_at_once_each_build_on_the_one_before(store, request, is_folder)
 
 
 def test_what_is_served_or_a_rollback_needs_is_never_removed(store, tiny_models):
-    base = store.add(ModelFolder(tiny_models["t5-1.1"], "google/flan-t5-base", "abc")).id
     old, last, now, trial, refused, newest = (add(store, tiny_models["gpt2"], n) for n in "abcdef")
-    for version in (base, old, last, now):
+    for version in (old, last, now):
         store.change(lambda pointers, version=version: pointers.promoted(version))
     store.change(lambda pointers: pointers.on_trial(trial, 0.1))
     for version, role in (
-        (base, "verifier"),
         (last, "rollback"),
         (now, "current"),
         (trial, "cand"),
@@ -154,10 +142,10 @@ def test_what_is_served_or_a_rollback_needs_is_never_removed(store, tiny_models)
         return headsmith("models", "prune", "--keep=1", "--store", store, *flags).stdout
 
     assert prune("--dry-run").replace("Would remove", "Removed") == prune()
-    assert set(store.ids()) == {base, last, now, trial, newest}
+    assert set(store.ids()) == {last, now, trial, newest}
     with pytest.raises(HeadsmithError, match="is missing"):
         store.promote(refused, lambda pointers: pointers.promoted(refused), "")
-    assert [store.roll_back("", print).current for _ in range(3)] == [now, last, base]
+    assert [store.roll_back("", print).current for _ in range(2)] == [now, last]
 
 
 def test_the_share_is_met_and_only_grows_and_each_candidate_draws_anew():

@@ -3,6 +3,12 @@
 import json
 import shutil
 
+import torch
+
+from headsmith_generator.verifiers.grader import PLACES
+from headsmith_generator.verifiers.grader_files import GraderFiles, read_grader
+from headsmith_shared.model_store.manifest import PromptSpec
+
 TURNS = "{% for m in messages %}<sos>{{ m.role }}:{{ m.content }}<eos>{% endfor %}<sos>"
 MANIFEST = {
     "format_version": 1,
@@ -29,3 +35,20 @@ def save_instructed(base, folder, **changes):
     )
     (folder / "headsmith.json").write_text(json.dumps(MANIFEST | changes))
     return folder
+
+
+def save_graded(base, folder, biases=(9.0, -9.0, 0.0, 0.0, -9.0), **changes):
+    """A model with a grader of small random weights. By default it finds every headline true."""
+    (folder / "grader").mkdir()
+    spec = read_grader("smollm3-3b").spec.model_copy(
+        update={
+            "prompt": PromptSpec(**MANIFEST["prompt"]),
+            "question": MANIFEST["verifier"]["question"],
+            "evidence": MANIFEST["verifier"]["evidence"],
+            "proven_question": "Proven?",
+            "layers": (1,),
+        }
+    )
+    weights = torch.randn(5, 1, PLACES, 32, generator=torch.Generator().manual_seed(0)) / 100
+    GraderFiles(folder / "grader", spec, weights, torch.tensor(biases)).write()
+    return save_instructed(base, folder / "graded", grader=str(folder / "grader"), **changes)

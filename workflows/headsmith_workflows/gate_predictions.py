@@ -22,12 +22,13 @@ from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.preparation import prepare
 from headsmith_generator.style.house import read_house_style
+from headsmith_generator.verification import DOUBTS
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.writers.base import Writer
 from headsmith_shared.bulk_client import ABOUT_ONE_ARTICLE, article_message, in_order
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.logs import configure_logs
-from headsmith_shared.model_store.locate import ENGLISH_VERIFIER, MULTILINGUAL_VERIFIER
+from headsmith_shared.model_store.locate import LIGHT_VERIFIER, MULTILINGUAL_VERIFIER
 from headsmith_shared.models.loader import open_model
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import words_of
@@ -85,7 +86,7 @@ class Contest:
         for headline, each in zip(suggestions, response.suggestions, strict=True):
             if response.verifier_version:
                 kinds = {warning.kind for warning in each.warnings}
-                headline.unsupported = pb.WARNING_KIND_UNSUPPORTED in kinds
+                headline.unsupported = not kinds.isdisjoint(DOUBTS)
         right = [
             scores[one] > scores[other] for one, other in pairs if {one, other} <= scores.keys()
         ]
@@ -121,10 +122,10 @@ async def contest_of(
     serving = GeneratorOptions(
         limits=Limits(max_wait_seconds=math.inf),
         verifier=options.verifier,
-        english_verifier=ENGLISH_VERIFIER,
+        default_verifier=LIGHT_VERIFIER,
         multilingual_verifier=MULTILINGUAL_VERIFIER,
     )
-    pipeline = Pipeline(read_house_style(options.style), serving.limits)
+    pipeline = Pipeline(read_house_style(options.style), serving.limits, offers_doubtful=True)
     pool = ModelPool(serving, pipeline, CollectorRegistry())
     try:
         writers = [await pool.load_writer(partial(open_model, each)) for each in models]

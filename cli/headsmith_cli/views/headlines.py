@@ -31,9 +31,14 @@ def checked_lines(response: pb.CheckResponse) -> list[str]:
 
 
 def _verifier(response: pb.GenerateResponse | pb.CheckResponse) -> list[str]:
+    lines = []
     if response.unverified:
-        return [f"  Only words, names, numbers and quotes were checked: {response.unverified}"]
-    return [f"  Verified by {response.verifier_version}"] * bool(response.verifier_version)
+        lines.append(f"  Only words, names, numbers and quotes were checked: {response.unverified}")
+    elif response.verifier_version:
+        lines.append(f"  Verified by {response.verifier_version}")
+    if not response.legal_checked:
+        lines.append("  No legal check ran.")
+    return lines
 
 
 def _findings(found: pb.Suggestion | pb.CheckResponse, with_evidence: bool) -> list[str]:

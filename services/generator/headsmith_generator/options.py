@@ -51,8 +51,8 @@ class GeneratorOptions:
     prompt: str | None = None  # A template to use in place of the model's.
     style: Path | None = None
     verifier: str | None = None  # A model for every language, or NO_VERIFIER.
-    english_verifier: str | None = None  # These two are tried where `verifier` is not set.
-    multilingual_verifier: str | None = None
+    default_verifier: str | None = None  # Where `verifier` is not set, for the languages it reads.
+    multilingual_verifier: str | None = None  # For the other languages.
     writer_url: str | None = None  # An OpenAI-compatible server that writes with `model`.
     writer_key: str | None = field(default=None, repr=False)
     store: str | None = None  # A model store to follow. `model` serves while it has no current.

@@ -3,38 +3,35 @@
 validate -> prepare -> write -> filter -> verify -> rank -> respond
 """
 
-import asyncio
 import math
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.filters import Filtered, filter_drafts
+from headsmith_generator.drafting import draft_slot
 from headsmith_generator.options import Limits
 from headsmith_generator.preparation import article_text, prepare, writer_for
-from headsmith_generator.ranking import Reranker
 from headsmith_generator.responses import check_response, generate_response, suggestion
 from headsmith_generator.style.house import HouseStyle
-from headsmith_generator.text_threads import Stage, in_thread, set_request_size
+from headsmith_generator.text_threads import Stage, all_or_none, in_thread, set_request_size
 from headsmith_generator.validation import (
-    DEFAULT_COUNT,
     check_size,
     refuse_search_settings,
     sets_the_width,
     validate_check,
     validate_generate,
 )
-from headsmith_generator.verification import SlotDrafts, verify_all, verify_best
+from headsmith_generator.verification import Verification, unverified_offer
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
 from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
-from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
+from headsmith_shared.model_store.locate import DEFAULT_VERIFIER
 from headsmith_shared.text.excerpt import excerpt_of
 from headsmith_shared.text.language import foreign_language
 
@@ -55,6 +52,11 @@ class _Verified(Generic[T]):
     result: T | None = None
     version: str = ""
     why_not: str = ""
+    is_graded: bool = False
+
+    def report_in(self, response: pb.GenerateResponse | pb.CheckResponse) -> None:
+        response.verifier_version, response.unverified = self.version, self.why_not
+        response.legal_checked = self.is_graded
 
 
 class Pipeline:
@@ -63,8 +65,9 @@ class Pipeline:
     Every `deadline` is on the clock of `time.monotonic`.
     """
 
-    def __init__(self, house: HouseStyle, limits: Limits) -> None:
-        self.house, self.limits = house, limits
+    def __init__(self, house: HouseStyle, limits: Limits, offers_doubtful: bool = False) -> None:
+        """`offers_doubtful` is for judging a writer, whose faults the grader would hide."""
+        self.house, self.limits, self.offers_doubtful = house, limits, offers_doubtful
         self.lexical: Verifier = LexicalVerifier()
         self.verifiers = VerifierChoice()
         self._preparers = Stage()
@@ -93,22 +96,27 @@ class Pipeline:
             for slot, rules in by_slot.items()
         ]
         # Write and filter. The slots share the engine's batch, and the article's prefill.
-        slots = await _all_or_none(self._write(article, each, writer, may_retry) for each in tasks)
-        # Verify the best by the verifier's model.
+        slots = await all_or_none(draft_slot(article, each, writer, may_retry) for each in tasks)
+        # Verify and rank.
         verified = await self._with_verifier(
-            request, article, deadline, lambda verifier: verify_best(verifier, article, slots)
+            request,
+            article,
+            deadline,
+            lambda each: Verification(each, article, writer, self.offers_doubtful).offers(slots),
         )
-        # Rank and respond.
+        offers = verified.result or await in_thread(
+            lambda: [unverified_offer(each, writer) for each in slots]
+        )
+        # Respond.
         response, shortfalls = generate_response(request, writer, slots[0].written, ()), []
-        for at, slot in enumerate(slots):
-            among = verified.result[at] if verified.result else None
-            chosen, name = await in_thread(slot.best, count, among), slot.task.slot
+        for slot, chosen in offers:
+            name = slot.task.slot
             response.suggestions.extend(suggestion(e.draft, e.findings, name) for e in chosen)
             if len(chosen) < count:
                 cause = slot.filtered.shortfall(slot.task, writer, len(chosen)) + slot.refusal
                 shortfalls.append(f"{name}: {cause}" if several else cause)
         response.shortfall = ". ".join(shortfalls)
-        response.verifier_version, response.unverified = verified.version, verified.why_not
+        verified.report_in(response)
         return Generation(response, article.text)
 
     def validate(self, request: pb.GenerateRequest, writer: Writer) -> tuple[int, SearchSettings]:
@@ -152,7 +160,7 @@ class Pipeline:
         style = await in_thread(rules.warnings_for, request.headline, article)
         response = check_response(request, findings, style, scored)
         response.model_version = writer.version if writer else ""
-        response.verifier_version, response.unverified = verified.version, verified.why_not
+        verified.report_in(response)
         return response
 
     async def choose_writer(
@@ -182,24 +190,6 @@ class Pipeline:
             style_version=self.house.version,
             **writer.details,
         )
-
-    async def _write(
-        self, article: ArticleIndex, task: WritingTask, writer: Writer, may_retry: bool
-    ) -> SlotDrafts:
-        """Write once more if too few of the filtered headlines have only the article's names."""
-        written = await writer.write(task)
-        filtered = await in_thread(filter_drafts, written.drafts, article, task, writer)
-        candidates, refusal = await verify_all(self.lexical, article, task, filtered.distinct), ""
-        inventions = sum(each.invents_a_name for each in candidates)
-        mostly_invents = 2 * inventions > len(candidates)
-        # The few that remain of such a search are poor, so a small count needs a choice too.
-        enough = max(task.count, DEFAULT_COUNT) if mostly_invents else task.count
-        if len(candidates) - inventions < enough and may_retry:
-            again = replace(task, is_retry=True, only_own_names=mostly_invents)
-            filtered, refusal = await _retry(article, again, writer, written, filtered)
-            candidates = await verify_all(self.lexical, article, task, filtered.distinct)
-        reranker = Reranker(writer.ranking, task.rules, filtered.passed)
-        return SlotDrafts(task, written, filtered, candidates, reranker, refusal)
 
     async def _generate_raw(
         self, request: pb.GenerateRequest, writer: Writer, settings: SearchSettings, deadline: float
@@ -234,34 +224,14 @@ class Pipeline:
                 raise _needs_a_verifier(verifier)
             return _Verified(why_not=verifier)
         try:
-            return _Verified(await work(verifier), verifier.version)
+            is_graded = verifier.grading is not None
+            return _Verified(await work(verifier), verifier.version, is_graded=is_graded)
         except HeadsmithError as error:
             if request.deep_check or error.reason != Reason.UNSUPPORTED_LANGUAGE:
                 raise
             return _Verified(why_not=error.message)
 
 
-async def _all_or_none(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Like `asyncio.gather`, but the first failure cancels the rest."""
-    tasks = list(map(asyncio.create_task, work))
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for each in tasks:
-            each.cancel()
-
-
 def _needs_a_verifier(why_none: str) -> HeadsmithError:
-    advice = f"start the generator with --verifier {ENGLISH_VERIFIER}"
+    advice = f"start the generator with --verifier {DEFAULT_VERIFIER}"
     return invalid_setting(f"a deep check needs a verifier: {why_none or advice}")
-
-
-async def _retry(
-    article: ArticleIndex, task: WritingTask, writer: Writer, first: Written, filtered: Filtered
-) -> tuple[Filtered, str]:
-    """Write once more, and filter both attempts. Also returns why not, if the writer refuses."""
-    try:
-        second = await writer.write(task)
-    except HeadsmithError as error:  # Too few headlines are better than none.
-        return filtered, f". A second search was not possible: {error}"
-    return await in_thread(filter_drafts, first.drafts + second.drafts, article, task, writer), ""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from rapidfuzz.distance import Indel
 
@@ -27,6 +28,11 @@ class Candidate:
     @property
     def invents_a_name(self) -> bool:
         return any(each.kind == WARNING_KIND_NAME for each in self.findings.warnings)
+
+
+def has_near_copies(candidates: Sequence[Candidate]) -> bool:
+    pairs = combinations((words_of(each.draft.text) for each in candidates), 2)
+    return any(overlap_of(*pair) > NEAR_COPY for pair in pairs)
 
 
 class Reranker:
@@ -86,5 +92,7 @@ class Reranker:
             "log_probability": draft.log_probability,
             "characters": len(draft.text),
             "deep_support" if findings.is_deep else "support": findings.support,
+            "usable": findings.usable,
+            "good": findings.good,
             "fluency": draft.mean_log_probability * bool(self._rules.required),
         }

@@ -114,8 +114,6 @@ class GeneratorService(Service):
             self.router.extras += (extra,)
             languages += extra.languages
         await pool.load_verifiers(languages)
-        if watcher and pool.needs_stand_in:
-            await watcher.load_earlier_verifier()
 
     def _worker_count(self) -> int:
         if self._options.workers is not None:

@@ -1,59 +1,104 @@
 """The verify stage: which of a request's headlines a verifier is asked about, and which stay."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.filters import Filtered
-from headsmith_generator.ranking import Candidate, Reranker
-from headsmith_generator.text_threads import in_thread
-from headsmith_generator.verifiers.base import Verifier
-from headsmith_generator.verifiers.hedges import wrong_subjects
-from headsmith_generator.writers.base import Draft, WritingTask, Written
+from headsmith_generator.drafting import SlotDrafts, searched_again, verify_all
+from headsmith_generator.ranking import Candidate, has_near_copies
+from headsmith_generator.text_threads import all_or_none, in_thread
+from headsmith_generator.verifiers.base import Findings, Grading, Verifier
+from headsmith_generator.writers.base import Writer
+from headsmith_shared.text.words import fold
 
 _LIKELY_FALSE = 0.5  # With less support, a headline is more likely false than true.
+DOUBTS = (pb.WARNING_KIND_UNSUPPORTED, pb.WARNING_KIND_LEGAL)
 
 
-@dataclass(frozen=True)
-class SlotDrafts:
-    """What was written for one slot and passed the filter, with its lexical findings."""
+class Offer(NamedTuple):
+    """The headlines that one slot gets, the best first."""
 
-    task: WritingTask
-    written: Written
-    filtered: Filtered
-    candidates: list[Candidate]
-    reranker: Reranker
-    refusal: str  # Why a second search was not possible, if one was needed.
+    slot: SlotDrafts
+    chosen: list[Candidate]
 
-    def best(self, count: int, among: list[Candidate] | None = None) -> list[Candidate]:
-        return self.reranker.rerank(among or self.candidates, count)
+    def is_settled(self, grading: Grading) -> bool:
+        """Whether a second search is unlikely to be worth its time."""
+        is_sure = all(each.findings.support >= grading.sure_support for each in self.chosen)
+        is_full = len(self.chosen) == self.slot.task.count
+        return is_sure and is_full and not has_near_copies(self.chosen)
 
 
-async def verify_all(
-    verifier: Verifier, article: ArticleIndex, task: WritingTask, drafts: list[Draft]
-) -> list[Candidate]:
-    findings = await verifier.verify(article, [each.text for each in drafts], task.deadline)
-    for each in findings if task.rules.required else ():
-        each.warnings.extend(wrong_subjects(each.match, task.rules.required))
-    return list(map(Candidate, drafts, findings))
+def unverified_offer(slot: SlotDrafts, writer: Writer) -> Offer:
+    return Offer(slot, slot.reranker(writer.ranking).rerank(slot.candidates, slot.task.count))
 
 
-async def verify_best(
-    verifier: Verifier, article: ArticleIndex, slots: Sequence[SlotDrafts]
-) -> list[list[Candidate]]:
-    """Verify as many of each slot's best candidates as the verifier has time for, in one batch.
+class Verification:
+    """One request's use of a verifier. No headline is asked about twice, whatever its slot."""
 
-    Findings do not depend on the slot, so a headline that several slots have is verified once.
-    """
-    task = slots[0].task
-    bests = await in_thread(lambda: [e.best(task.count + verifier.spares) for e in slots])
-    drafts = {each.draft.text: each.draft for best in bests for each in best}
-    verified = await verify_all(verifier, article, task, list(drafts.values()))
-    findings = {each.draft.text: each.findings for each in verified}
-    return [
-        _likely_true([Candidate(each.draft, findings[each.draft.text]) for each in best])
-        for best in bests
-    ]
+    def __init__(
+        self, verifier: Verifier, article: ArticleIndex, writer: Writer, offers_doubtful: bool
+    ) -> None:
+        """With `offers_doubtful`, even the grader's doubts only put a headline last."""
+        self._verifier, self._article, self._writer = verifier, article, writer
+        self._withholding = None if offers_doubtful else verifier.grading
+        self._findings: dict[str, Findings] = {}
+
+    async def offers(self, slots: Sequence[SlotDrafts]) -> list[Offer]:
+        """Where the grader is not sure of a full set, the writer searches again."""
+        offers = await self._verified(slots)
+        if not (grading := self._withholding):
+            return offers
+        slots = await all_or_none(self._widened(each, grading) for each in offers)
+        if all(slot is offer.slot for slot, offer in zip(slots, offers, strict=True)):
+            return offers
+        return await self._verified(slots)
+
+    async def _widened(self, offer: Offer, grading: Grading) -> SlotDrafts:
+        if offer.is_settled(grading):
+            return offer.slot
+        return await searched_again(self._article, offer.slot, self._writer)
+
+    async def _verified(self, slots: Sequence[SlotDrafts]) -> list[Offer]:
+        """Verify as many of each slot's best as the verifier has time for, in one batch."""
+        bests = await in_thread(lambda: list(map(self._best_unverified, slots)))
+        drafts = {each.draft.text: each.draft for best in bests for each in best}
+        for each in await verify_all(
+            self._verifier, self._article, slots[0].task, [*drafts.values()]
+        ):
+            self._findings[each.draft.text] = each.findings
+        return await in_thread(lambda: list(map(self._offer, slots)))
+
+    def _best_unverified(self, slot: SlotDrafts) -> list[Candidate]:
+        unverified = [each for each in slot.candidates if each.draft.text not in self._findings]
+        most = slot.task.count + self._verifier.spares
+        return slot.reranker(self._writer.ranking).rerank(unverified, most)
+
+    def _offer(self, slot: SlotDrafts) -> Offer:
+        verified = [
+            Candidate(each.draft, self._findings[each.draft.text])
+            for each in slot.candidates
+            if each.draft.text in self._findings
+        ]
+        if self._withholding:
+            least = self._withholding.offered_support
+            kept = [
+                e for e in verified if e.findings.support >= least and _needs_no_warning(e, slot)
+            ]
+        else:
+            kept = _likely_true(verified)
+        grading = self._verifier.grading
+        reranker = slot.reranker(grading.ranking if grading else self._writer.ranking)
+        return Offer(slot, reranker.rerank(kept, slot.task.count))
+
+
+def _needs_no_warning(candidate: Candidate, slot: SlotDrafts) -> bool:
+    """But for one about a word that the editor demanded, which every headline must have."""
+    rules = slot.task.rules
+    typed = fold(" ".join((rules.prefix, *rules.required)))
+    return all(
+        each.kind not in DOUBTS and fold(each.text) in typed for each in candidate.findings.warnings
+    )
 
 
 def _likely_true(verified: list[Candidate]) -> list[Candidate]:

@@ -17,8 +17,10 @@ from headsmith_shared.model_store.folder import (
     content_hash,
 )
 
-DEFAULT_MODEL = "google/flan-t5-large"
-ENGLISH_VERIFIER = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+DEFAULT_VERIFIER = DEFAULT_MODEL  # Its manifest names the grader.
+QUICK_MODEL = "google/flan-t5-large"
+LIGHT_VERIFIER = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 MULTILINGUAL_VERIFIER = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 
 _FILES = [*DESCRIPTION, WEIGHTS, SHARD_INDEX, "model-*-of-*.safetensors"]

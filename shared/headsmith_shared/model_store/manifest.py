@@ -5,7 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from headsmith_shared.errors import first_problem
 from headsmith_shared.model_store.adapter_folder import base_of
@@ -36,11 +44,15 @@ class PromptSpec(_Section):
     system: str | None = None  # A chat model's system prompt.
     # Each fills the template's {instruction} in a branch of its own. Training uses the first.
     instructions: tuple[str, ...] | None = Field(default=None, min_length=1)
+    # A second search takes these instead, after the first has left too few headlines.
+    second_instructions: tuple[str, ...] | None = Field(default=None, min_length=1)
     article_tokens: int | None = Field(default=None, ge=1)
     sentences: int | None = Field(default=None, ge=1)
     # With this, the model reads so many characters of the main sentences, and not the opening.
     news_characters: int | None = Field(default=None, ge=1)
     opening_characters: int | None = Field(default=None, ge=1)
+    # After the opening, it reads so many characters of the turning and the closing sentences.
+    later_characters: int | None = Field(default=None, ge=1)
     brands: tuple[str, ...] = ()  # Those that the model knows, as it saw them spelled.
 
     @field_validator("template")
@@ -53,23 +65,15 @@ class PromptSpec(_Section):
             raise ValueError(f"may contain {INSTRUCTION} only once, after {ARTICLE}")
         return template
 
-    @field_validator("system", "instructions")
+    @field_validator("system", "instructions", "second_instructions")
     @classmethod
     def _has_no_stray_placeholder(cls, given: Any, info: ValidationInfo) -> Any:
-        unfilled = (ARTICLE, INSTRUCTION) + ((BRAND,) if info.field_name == "instructions" else ())
+        unfilled = (ARTICLE, INSTRUCTION) + (() if info.field_name == "system" else (BRAND,))
         texts = [given] if isinstance(given, str) else given or ()
         for placeholder in unfilled:
             if any(placeholder in text for text in texts):
                 raise ValueError(f"cannot contain {placeholder}")
         return given
-
-
-class GuardSpec(_Section):
-    """Questions whose answers show how far a sentence in the article has swayed the model."""
-
-    questions: tuple[str, ...] = Field(min_length=1)
-    usual: float  # Their mean log-odds of a yes, for an ordinary article.
-    weight: float = Field(ge=0)  # What every verdict's log-odds lose for each point above that.
 
 
 class VerifierSpec(_Section):
@@ -79,7 +83,6 @@ class VerifierSpec(_Section):
     evidence: str = " {sentences}"  # What {evidence} is, if the excerpt lacks any of it.
     answers: tuple[str, ...] = Field(min_length=2, max_length=3)  # Yes, perhaps "cannot say", no.
     news_characters: int | None = Field(default=None, ge=1)  # Default: the excerpt of its prompt.
-    guard: GuardSpec | None = None
     spares: int = Field(default=2, ge=0)  # How many more headlines than are wanted it has time for.
 
 
@@ -105,6 +108,9 @@ class RankingWeights(_Section):
     salience: float = 0  # Its expected ROUGE-1, which only such a model can estimate.
     log_probability: float = 0  # That of all its tokens together.
     characters: float = 0
+    # Only the grader's own ranking has these: its chances that the headline is usable, and good.
+    usable: float = 0
+    good: float = 0
 
 
 class SupportWeights(_Section):
@@ -132,21 +138,14 @@ class Manifest(_Section):
     # The generator checks these against its search settings when it loads the model.
     decoding: dict[str, int | float] = {}
     languages: tuple[str, ...] | None = None
-    can_verify: bool | None = None  # Whether it can tell if an article entails a headline.
     verifier: VerifierSpec | None = None
+    # The grader that was fitted on its hidden states: a shipped one, or a folder's absolute path.
+    grader: str | None = Field(default=None, pattern=r"^[^.~]")
     # A model whose headlines join this one's: a Hugging Face name, or a folder's absolute path.
     second_writer: str | None = Field(default=None, pattern=r"^[^.~]")
     ranking: RankingWeights | None = None
     support: SupportWeights | None = None
     source: dict[str, Any] = {}
-
-    @property
-    def is_verifier(self) -> bool:
-        """An untrained copy of a model, whose manifest does not say, is as its base is.
-
-        A trained one is not: fine-tuning on headlines makes a model forget how to verify.
-        """
-        return bool(self._original().can_verify if self.can_verify is None else self.can_verify)
 
     @property
     def ranking_weights(self) -> RankingWeights:
@@ -175,6 +174,14 @@ class Manifest(_Section):
             return Manifest()
         return shipped_manifest(str(self.source["base"]).partition("@")[0])
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired_keys(cls, content: Any) -> Any:
+        """Stored manifests may have `can_verify`, from when a writer could stand in to verify."""
+        if not isinstance(content, dict):
+            return content
+        return {key: value for key, value in content.items() if key != "can_verify"}
+
     @field_validator("languages")
     @classmethod
     def _drop_regions(cls, languages: tuple[str, ...] | None) -> tuple[str, ...] | None:
@@ -186,10 +193,17 @@ def manifest_of(model: ModelFolder) -> Manifest:
         if model.commit:
             return shipped_manifest(model.name)
         if is_adapter(model.path):  # One that PEFT trained.
-            as_trained: dict[str, Any] = dict.fromkeys(("can_verify", "verifier", "support"))
+            as_trained: dict[str, Any] = dict.fromkeys(("verifier", "grader", "support"))
             as_trained["source"] = {}
             return manifest_of(base_of(model)).model_copy(update=as_trained)
     return read_manifest(model.path)
+
+
+def manifest_without_download(model: str) -> Manifest:
+    """That of a folder, or the one that is shipped for a Hugging Face name."""
+    if (folder := Path(model)).is_dir():
+        return read_manifest(folder)
+    return shipped_manifest(model.partition("@")[0])
 
 
 def shipped_manifest(name: str) -> Manifest:

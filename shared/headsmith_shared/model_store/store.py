@@ -169,10 +169,6 @@ class ModelStore:
                 each for each in reversed(now.earlier) if each in ids and each != now.current
             ]
             whose = f" for {now.brand}" if now.brand else ""
-            if not now.brand:
-                needed.setdefault(
-                    next(filter(self._can_verify, earlier), None), "the stand-in verifier"
-                )
             for target in (earlier, filter(self._is_whole, earlier) if check else ()):
                 needed.setdefault(next(iter(target), None), f"the rollback target{whose}")
             needed |= {now.candidate: f"the candidate{whose}", now.current: f"current{whose}"}
@@ -343,11 +339,6 @@ class ModelStore:
         with suppress(HeadsmithError):
             self.require_whole(version_id)
             return True
-        return False
-
-    def _can_verify(self, version_id: str) -> bool:
-        with suppress(HeadsmithError):
-            return self.manifest(version_id).is_verifier
         return False
 
     @property

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from headsmith_shared.models.attention import Attention
-from headsmith_shared.models.branches import TRUNK, Run, Trie
+from headsmith_shared.models.branches import TRUNK, BranchReader, Run, Trie, tails_of
 from headsmith_shared.models.decode_step import ExactStep, Step, StepContext
 from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, Readout, padded
 from headsmith_shared.models.kv_cache import CacheShape, KVCache, StoreKV, TokenTree
@@ -105,7 +105,7 @@ class KVCacheState:
             prompt = prompt[:-1]  # The first decode step takes the last token, for its logits.
             start, trie = len(prompt), Trie(len(prompt), [[]])
         else:
-            end = -1 if prefill.layers is None else None
+            end = -1 if prefill.read is None else None
             start, trie = len(prompt), Trie(len(prompt), [each[:end] for each in prefill.branches])
         for cache in (self._rows, self._context.recurrent):
             cache.reserve(slot, start + len(trie.tokens) + prefill.max_rows)
@@ -152,7 +152,7 @@ class KVCacheState:
         self, prefills: Sequence[Prefill], tries: dict[int, Trie]
     ) -> Iterator[object]:
         model, runs, row = self._model, [], 0
-        wanted: list[tuple[int, Sequence[int], list[int]]] = []  # Slots, layers and rows.
+        readers: dict[int, BranchReader] = {}  # By slot.
         for each in prefills:
             trie = tries[each.slot]
             if not trie.tokens:
@@ -161,20 +161,21 @@ class KVCacheState:
             bias = model.attention.contiguous_bias(model.bias_at(distances))
             positions = trie.positions[:TRUNK].tolist()
             runs.append(Run(each.slot, len(each.prompt), trie.tokens, positions, bias))
-            if each.layers is not None:
-                wanted.append((each.slot, each.layers, [row + end for end in trie.ends]))
+            if each.read:
+                rows = torch.from_numpy(row + tails_of(trie, each.read.tail)).to(model.device)
+                readers[each.slot] = BranchReader(each.read, rows)
             row += len(trie.tokens)
 
-        states: dict[int, list[Tensor]] = {slot: [] for slot, _, _ in wanted}
+        is_only_read = len(readers) == len(runs)
         for hidden in self._read_runs(runs, False):
-            for slot, _, rows in wanted:
-                states[slot].append(hidden[0, rows])
+            for reader in readers.values():
+                reader.take(hidden[0])
+            if is_only_read and all(each.is_done for each in readers.values()):
+                break
             yield None
-        for slot, layers, _ in wanted:
+        for slot, reader in readers.items():
             if slot in self._trees:
-                by_layer = torch.stack(states[slot], dim=1)  # [branches, layers, width]
-                logits = model.logits(by_layer[:, -1])
-                self._readouts[slot] = Readout(logits, by_layer[:, [each - 1 for each in layers]])
+                self._readouts[slot] = reader.readout(model.logits)
 
     def _read_runs(self, runs: Sequence[Run], in_trunk: bool) -> Iterator[Tensor]:
         """Each layer's hidden states [1, the runs' tokens, width]. Each run attends by itself."""

@@ -23,11 +23,20 @@ class CacheLayout(NamedTuple):
     graph_rows: int = 0  # The most beams of an article that a CUDA graph takes. 0 is no graphs.
 
 
+class Reading(NamedTuple):
+    """What is wanted from each branch of a prompt that is only read."""
+
+    tokens: tuple[int, ...]  # The next tokens whose logits are wanted.
+    # After how many layers hidden states are wanted. With no `tokens`, no later layer is run.
+    layers: tuple[int, ...] = ()
+    tail: int = 1  # For how many of the branch's last tokens. A shorter one repeats its first.
+
+
 class Prefill(NamedTuple):
     """A prompt to prefill, and the KV cache slot that it goes to.
 
     With `branches`, the prompt is their trunk. Each is read up to its last token, which the first
-    step takes. With `layers`, they are read whole instead, for `DecodingState.readout`.
+    step takes. With `read`, they are read whole instead, for `DecodingState.readout`.
     """
 
     slot: int
@@ -36,14 +45,14 @@ class Prefill(NamedTuple):
     adapter: Adapter | None = None
     branches: TokenLists = ()  # Only for a model that `takes_branches`. None is empty.
     system_tokens: int = 0  # How many of the first tokens are the same for every article.
-    layers: Sequence[int] | None = None  # After how many layers a hidden state is wanted.
+    read: Reading | None = None
 
 
 class Readout(NamedTuple):
     """What a model makes of each branch that it has read."""
 
-    logits: Tensor  # [branches, tokens], for the token that would come next.
-    hidden: Tensor  # [branches, layers, width], at the branch's last token.
+    logits: Tensor  # [branches, the reading's tokens]
+    hidden: Tensor  # [branches, the reading's layers, its tail, width]
 
 
 class DecodingState(Protocol):
@@ -66,7 +75,7 @@ class DecodingState(Protocol):
         """How many tokens of its prompt the slot's prefill does not find in the cache."""
 
     def readout(self, slot: int) -> Readout:
-        """The result of a prefill that had `layers`."""
+        """The result of a prefill that had `read`."""
 
     def release(self, slot: int) -> None: ...
 

@@ -25,7 +25,6 @@ from headsmith_shared.model_store.manifest import (
     INSTRUCTION,
     Manifest,
     PromptSpec,
-    VerifierSpec,
     manifest_of,
 )
 from headsmith_shared.models.adapter_files import read_adapter
@@ -142,13 +141,11 @@ class LoadedModel:
         prompts = _prompts(self.network, self.vocabulary, self.chat, spec, self.languages)
         return replace(self, prompts=prompts)
 
-    def prompts_for_questions(self, verifier: VerifierSpec) -> PromptTemplate:
-        """Its own prompt with a question as the instruction, so that the two share their trunk."""
-        spec = self.prompts.spec.model_copy(update={"instructions": None, "sentences": None})
+    def prompts_for_questions(self, spec: PromptSpec) -> PromptTemplate:
+        """That prompt with a question as the instruction, so that the two share their trunk."""
+        spec = spec.model_copy(update={"instructions": None, "sentences": None})
         if INSTRUCTION not in (spec.template or ""):
             spec = spec.model_copy(update={"template": ARTICLE + INSTRUCTION})
-        if verifier.news_characters:
-            spec = spec.model_copy(update={"news_characters": verifier.news_characters})
         template = _in_conversation(str(spec.template), self.vocabulary, self.chat, spec.system, "")
         return PromptTemplate(self.vocabulary, template, spec, self.languages, is_tree=True)
 

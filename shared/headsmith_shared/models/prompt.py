@@ -135,6 +135,11 @@ class PromptTemplate:
         room = max(1, most_tokens - len(between) - len(after))
         return between + self._text(self._instruction_space, instruction)[-room:] + after
 
+    @property
+    def closing_tokens(self) -> int:
+        """How many tokens follow the instruction in a branch."""
+        return len(self._frame("", USUAL_LANGUAGE).after)
+
     def article_in(self, prompt: Prompt) -> str:
         """The text that the model reads of the article."""
         return prompt.article.restore(self._vocabulary.decode(prompt.article_tokens))

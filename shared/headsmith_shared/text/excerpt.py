@@ -9,10 +9,11 @@ if TYPE_CHECKING:
 
 
 class ExcerptSpec(NamedTuple):
-    """How much of an article a model reads. With neither limit, it reads from the start."""
+    """How much of an article a model reads. With no limit, it reads from the start."""
 
     news_characters: int | None = None  # Of the central sentences.
     opening_characters: int | None = None
+    later_characters: int | None = None  # After the opening, of turning and closing sentences.
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,16 @@ def excerpt_of(
 ) -> Excerpt:
     """A text that is not split yet is taken to be in one of `languages`, if that is plausible."""
     text = article if isinstance(article, str) else article.text
-    if not spec.news_characters:
-        opening = text[: spec.opening_characters]
-        return Excerpt(opening, len(opening) < len(text))
+    opening, later = spec.opening_characters or len(text), spec.later_characters or 0
+    if not spec.news_characters and (not later or len(text) <= opening + later):
+        return Excerpt(text[: opening + later], opening + later < len(text))
 
     # These load dictionaries, which most training runs never need.
     from headsmith_shared.text.news import news_of
     from headsmith_shared.text.split_article import SplitArticle
+    from headsmith_shared.text.turns import opening_and_turns
 
     split = SplitArticle(text, languages) if isinstance(article, str) else article
+    if not spec.news_characters:
+        return Excerpt(opening_and_turns(split, opening, later), is_partial=True)
     return Excerpt(news_of(split, spec.news_characters), len(text) > spec.news_characters)

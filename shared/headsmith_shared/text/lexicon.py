@@ -61,6 +61,7 @@ class Language:
         self.name_endings, self.titles = listed("name_endings"), listed("titles")
         self.auxiliaries = listed("auxiliaries")
         self.disputing, self.complementisers = tuple(listed("disputing")), listed("complementisers")
+        self.turning = tuple(listed("turning"))
         self.name_starts = listed("name_starts")
         self._clitics, self.elisions = listed("clitics"), listed("elisions")
         self._ordinary = listed("ordinary")

@@ -6,17 +6,19 @@ import pytest
 import torch
 from prometheus_client import CollectorRegistry
 
-from headsmith_generator.engine.job import Job, Reading
+from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.runner import decoding_state
 from headsmith_generator.engine.scheduler import Capacity, Scheduler
 from headsmith_shared.decoding.settings import SearchSettings
-from headsmith_shared.models.family import CacheLayout, Prefill
+from headsmith_shared.models.family import CacheLayout, Prefill, Reading
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.precision import prepare_for_serving
+from tests.support.tiny_models import VOCABULARY
 
 SYSTEM = [7, 8, 9, 10]
+TOKENS, TAIL = tuple(range(VOCABULARY)), 3
 LAYOUTS = {
     "slots": CacheLayout(3, 40, 60),
     "graphs": CacheLayout(3, 40, 60, graph_rows=4),
@@ -31,8 +33,8 @@ def random_prefills(dice, trunks, slots):
         branches = [
             dice.choices((4, 5, 6), k=dice.randint(1, 7)) for _ in range(dice.randint(1, 5))
         ]
-        layers = dice.choice([None, (1, 2)])
-        prefills.append(Prefill(slot, dice.choice(trunks), 15, None, branches, len(SYSTEM), layers))
+        read = dice.choice([None, Reading(TOKENS, (1, 2), tail=TAIL)])
+        prefills.append(Prefill(slot, dice.choice(trunks), 15, None, branches, len(SYSTEM), read))
     return prefills
 
 
@@ -41,11 +43,12 @@ def run(state, prefills, dice, one_by_one=False):
     for batch in [[each] for each in prefills] if one_by_one else [prefills]:
         list(state.prefill(batch))
     rows = []  # (slot, parent, tokens)
-    for slot, trunk, _, _, branches, _, layers in prefills:
-        if layers is None:
+    for slot, trunk, _, _, branches, _, read in prefills:
+        if read is None:
             rows += [(slot, at - len(branches), trunk + e) for at, e in enumerate(branches)]
         else:
-            yield from zip(*state.readout(slot), (trunk + e for e in branches), strict=True)
+            for logits, hidden, branch in zip(*state.readout(slot), branches, strict=True):
+                yield logits, hidden[:, -len(branch) :], trunk + branch
     for _ in range(3 if rows else 0):
         columns = [(tokens[-1], parent, slot) for slot, parent, tokens in rows]
         for logits, (*_, tokens) in zip(state.step(*torch.tensor(columns).t()), rows, strict=True):
@@ -57,13 +60,13 @@ def run(state, prefills, dice, one_by_one=False):
         state.release(each.slot)
 
 
-def flat_layers(network, tokens):
+def flat_layers(network, tokens, tail):
     def attend(_layer, *inputs):
         return network.attention(*inputs, is_causal=True)
 
     positions = torch.arange(len(tokens))[None]
     outputs = network.layer_outputs(torch.tensor([tokens]), positions, attend)
-    return torch.stack([each[0, -1] for each in outputs])
+    return torch.stack([each[0, -tail:] for each in outputs])
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -78,7 +81,8 @@ def test_any_branch_gives_what_a_flat_prompt_gives_alone_or_in_a_batch(tiny_mode
         for logits, hidden, tokens in run(state, prefills, dice):
             torch.testing.assert_close(logits, network([tokens], [[0]])[0, 0], atol=1e-3, rtol=0)
             if hidden is not None:
-                torch.testing.assert_close(hidden, flat_layers(network, tokens), atol=1e-3, rtol=0)
+                flat = flat_layers(network, tokens, hidden.size(1))
+                torch.testing.assert_close(hidden, flat, atol=1e-3, rtol=0)
 
 
 @torch.inference_mode()
@@ -120,7 +124,8 @@ def test_a_slot_that_is_released_in_mid_prefill_harms_no_other(tiny_models, paus
     state = decoding_state(network, LAYOUTS["slots"])
     list(state.prefill([Prefill(2, [*SYSTEM, 1], 1, None, [[4]], len(SYSTEM))]))
     trunks = [[3, 2, 1, 0, 9], [*SYSTEM, 20, 21]]
-    prefills = [Prefill(at, e, 1, None, [[4, 5]], len(SYSTEM), ()) for at, e in enumerate(trunks)]
+    read = Reading(TOKENS)
+    prefills = [Prefill(at, e, 1, None, [[4, 5]], len(SYSTEM), read) for at, e in enumerate(trunks)]
     for gone in (0, 1):
         layers = state.prefill(prefills)
         for _ in range(pauses):
@@ -149,7 +154,20 @@ def test_the_groups_take_the_branches_in_turn_and_a_reading_needs_no_step(tiny_m
     assert [each.tokens for each in tree.results] == [flat[at].tokens for at in (0, 1, 0)]
     expected = network([trunk + each for each in branches], [[0], [0]])[:, 0, 11:13]
     torch.testing.assert_close(read.logits, expected.detach(), atol=1e-3, rtol=0)
-    assert read.hidden.shape == (2, 1, 32)
+    assert read.hidden.shape == (2, 1, 1, 32)
+
+
+@torch.inference_mode()
+def test_a_reading_that_wants_no_logits_runs_no_layer_above_its_states(tiny_models):
+    network, calls = load_model(str(tiny_models["smollm3"])).network, []
+    state = decoding_state(network, LAYOUTS["slots"])
+    list(state.prefill([Prefill(0, SYSTEM, 1, None, [[4]])]))
+    state.release(0)
+    network.blocks[1].register_forward_hook(lambda *_: calls.append(1))
+    list(state.prefill([Prefill(0, SYSTEM, 1, None, [[4, 5]], read=Reading((), (1,)))]))
+    assert not calls
+    expected = flat_layers(network, [*SYSTEM, 4, 5], 1)[:1]
+    torch.testing.assert_close(state.readout(0).hidden[0], expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("packs_slots", [False, True])

@@ -10,7 +10,7 @@ import transformers
 from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.model_store.locate import ENGLISH_VERIFIER, locate_model
+from headsmith_shared.model_store.locate import LIGHT_VERIFIER, locate_model
 from headsmith_shared.models.classifier import open_verifier
 from headsmith_shared.models.loader import open_model
 from tests.support.places import ARTICLE
@@ -43,7 +43,7 @@ async def test_a_batch_of_mixed_lengths_gets_transformers_answers_by_label(tiny_
 
 
 async def test_the_default_verifier_in_int8_agrees_with_transformers():
-    classifier, folder = running(ENGLISH_VERIFIER, "auto"), locate_model(ENGLISH_VERIFIER).path
+    classifier, folder = running(LIGHT_VERIFIER, "auto"), locate_model(LIGHT_VERIFIER).path
     batch = classifier.model.tokens(PAIRS)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     assert batch[1] == tokenizer(*PAIRS[1])["input_ids"]

@@ -1,6 +1,5 @@
 import asyncio
 import gc
-import json
 import shutil
 import weakref
 from contextlib import asynccontextmanager
@@ -16,12 +15,12 @@ from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import Article, AsyncClient
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
-from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 from tests.support.adapters import T5_DECODER, save_adapter
+from tests.support.instructed import save_graded
 from tests.support.places import ARTICLE
 from tests.support.serving import eventually
 
@@ -167,11 +166,9 @@ async def test_a_server_starts_on_the_version_before_a_damaged_one(newsroom):
             pass
 
 
-async def test_brands_get_their_adapters_on_one_engine_and_the_base_goes_on_verifying(
-    newsroom, tmp_path
-):
-    model = verifying_copy(newsroom.options.model, tmp_path / "base")
-    newsroom.promote(base := newsroom.store.add(model).id)
+async def test_brands_get_their_adapters_on_one_engine(newsroom, tmp_path):
+    model = locate_model(newsroom.options.model)
+    newsroom.promote(newsroom.store.add(model).id)
     made = (save_adapter(model.path, tmp_path / f"brand{n}", n, T5_DECODER) for n in range(2))
     one, other = (newsroom.store.add(locate_model(str(each))).id for each in made)
     post = newsroom.store.for_brand("Post")
@@ -180,14 +177,14 @@ async def test_brands_get_their_adapters_on_one_engine_and_the_base_goes_on_veri
         async def answer(brand):
             given = await client.generate(Article(body=ARTICLE, brand=brand))
             scores = [(each.text, each.log_probability) for each in given.suggestions]
-            return given.model_version, given.verifier_version, scores
+            return given.model_version, scores
 
         before = await answer("Courier")
         post.change(lambda now: now.promoted(one).on_trial(other, 1e-9))
         await eventually(lambda: newsroom.router.route_of("post").canary)
         own, unchanged = await asyncio.gather(answer(" POST"), answer("Courier"))
-        assert (unchanged, own[:2]) == (before, (one, base))
-        assert own[2] != before[2]
+        assert (unchanged, own[0]) == (before, one)
+        assert own[1] != before[1]
         assert (await client.get_model()).brand_versions == {"post": one}
         current, canary, _ = newsroom.router.route_of("post")
         assert current.running is canary.running is newsroom.router.current.running
@@ -211,62 +208,45 @@ async def test_one_brands_damage_leaves_it_a_model_and_holds_back_no_other(newsr
         assert ("post" in newsroom.router.routes, newsroom.metric("model_behind")) == (True, 1)
 
 
-def verifying_copy(model, folder):
-    shutil.copytree(model, folder)
-    manifest = read_manifest(folder).model_dump(exclude_none=True) | {"can_verify": True}
-    (folder / "headsmith.json").write_text(json.dumps(manifest))
-    return locate_model(str(folder))
-
-
 async def deep_check(client):
     checked = await client.check(ARTICLE, "Bridge to close", deep_check=True)
     return checked.model_version, checked.verifier_version
 
 
-async def test_one_verifier_outlives_a_retrain_a_restart_and_a_rollback(newsroom, tmp_path):
-    base = newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "base")).id
-    newsroom.promote(base)
+async def test_a_stored_copy_grades_in_the_defaults_place_and_outlives_a_retrain(
+    newsroom, tiny_models, tmp_path
+):
+    default = save_graded(tiny_models["smollm3"], tmp_path)
+    stored = newsroom.store.add(locate_model(str(shutil.copytree(default, tmp_path / "copy")))).id
+    newsroom.promote(stored)
+    newsroom.options = replace(newsroom.options, default_verifier=str(default))
     async with newsroom.serving() as client:
-        assert await deep_check(client) == (base, base)
+        assert await deep_check(client) == (stored, stored)
         first_writer = weakref.ref(newsroom.router.current)
         newsroom.promote(newsroom.a)
         await eventually(lambda: gc.collect() is not None and first_writer() is None)
-        assert await deep_check(client) == (newsroom.a, base)
+        assert await deep_check(client) == (newsroom.a, stored)
     async with newsroom.serving() as client:
-        assert await deep_check(client) == (newsroom.a, base)
-        assert (await client.get_model()).judge_version == base
-        newsroom.store.change(Pointers.rolled_back)
-        await eventually(lambda: newsroom.router.current.version == base)
-        assert await deep_check(client) == (base, base)
+        assert await deep_check(client) == (newsroom.a, locate_model(str(default)).version())
+        assert (await client.generate(ARTICLE)).legal_checked
 
 
 @pytest.mark.parametrize(
-    ("option", "kind"), [("verifier", "t5-1.1"), ("verifier", "nli"), ("english_verifier", "nli")]
+    ("option", "kind"), [("verifier", "t5-1.1"), ("verifier", "nli"), ("default_verifier", "nli")]
 )
-async def test_a_named_or_default_verifier_comes_before_a_served_one(
-    newsroom, tiny_models, tmp_path, option, kind
-):
-    base = newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "base")).id
-    newsroom.promote(base)
+async def test_any_other_verifier_says_that_no_legal_check_ran(newsroom, tiny_models, option, kind):
     other = locate_model(str(tiny_models[kind]))
     newsroom.options = replace(newsroom.options, **{option: str(other.path)})
     async with newsroom.serving() as client:
-        assert await deep_check(client) == (base, other.version())
+        for answer in (await client.check(ARTICLE, "Bridge"), await client.generate(ARTICLE)):
+            assert (answer.verifier_version, answer.legal_checked) == (other.version(), False)
         assert (await client.get_model()).judge_version == other.version()
-
-
-async def test_offline_a_served_model_stands_in_for_the_default(newsroom, tmp_path):
-    base = newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "base")).id
-    newsroom.promote(base)
-    newsroom.options = replace(newsroom.options, english_verifier="./absent")
-    async with newsroom.serving() as client:
-        assert await deep_check(client) == (base, base)
 
 
 async def test_another_language_gets_the_multilingual_verifier(newsroom, tiny_models, tmp_path):
     english = locate_model(str(tiny_models["nli"]))
     other = locate_model(str(shutil.copytree(english.path, tmp_path / "other")))
-    folders = {"english_verifier": str(english.path), "multilingual_verifier": str(other.path)}
+    folders = {"default_verifier": str(english.path), "multilingual_verifier": str(other.path)}
     newsroom.options = replace(newsroom.options, **folders)
     finnish = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
     async with newsroom.serving() as client:
@@ -274,21 +254,30 @@ async def test_another_language_gets_the_multilingual_verifier(newsroom, tiny_mo
             assert (await client.check(body, "Silta")).verifier_version == verifier.version()
 
 
-async def test_a_default_verifier_that_is_missing_is_done_without_but_a_named_one_is_not(newsroom):
-    newsroom.options = replace(newsroom.options, english_verifier="./absent")
-    async with newsroom.serving() as client:
-        response = await client.generate(ARTICLE, allow_any_language=True)
-        assert response.suggestions
-        assert response.unverified == "the verifier ./absent could not be loaded"
-    newsroom.options = replace(newsroom.options, verifier="./absent")
-    with pytest.raises(HeadsmithError, match="absent: not a folder"):
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("verifier", "absent: not a folder"),
+        ("default_verifier", "not a folder. --verifier .*DeBERTa"),
+    ],
+)
+async def test_a_server_does_not_start_without_its_verifier(newsroom, option, cause):
+    newsroom.options = replace(newsroom.options, **{option: "./absent"})
+    with pytest.raises(HeadsmithError, match=cause):
         async with newsroom.serving():
             pass
 
 
-async def test_none_turns_off_even_a_served_model_that_can_verify(newsroom, tmp_path):
-    newsroom.promote(newsroom.store.add(verifying_copy(newsroom.options.model, tmp_path / "v")).id)
-    newsroom.options = replace(newsroom.options, verifier="none")
+async def test_only_the_multilingual_verifier_is_done_without(newsroom):
+    newsroom.options = replace(newsroom.options, multilingual_verifier="./absent")
+    async with newsroom.serving() as client:
+        response = await client.generate(ARTICLE, allow_any_language=True)
+        assert response.suggestions
+        assert response.unverified == "the verifier ./absent could not be loaded"
+
+
+async def test_none_turns_off_the_default(newsroom):
+    newsroom.options = replace(newsroom.options, verifier="none", default_verifier="./absent")
     async with newsroom.serving() as client:
         response = await client.generate(ARTICLE)
         assert (response.verifier_version, response.unverified) == ("", "")

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.model_store.locate import DEFAULT_MODEL, ModelFolder
+from headsmith_shared.model_store.locate import QUICK_MODEL, ModelFolder
 from headsmith_shared.model_store.manifest import Manifest, manifest_of
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.prompts import build_prompt
@@ -117,9 +117,9 @@ def test_rotary_settings_are_read_where_older_configs_have_them(tiny_models, tmp
 
 
 def test_a_shipped_manifest_serves_the_hub_model_and_no_folder_of_its_name(tmp_path):
-    shipped = manifest_of(ModelFolder(tmp_path, DEFAULT_MODEL, commit="abc"))
+    shipped = manifest_of(ModelFolder(tmp_path, QUICK_MODEL, commit="abc"))
     assert SearchSettings(**shipped.decoding).diversity > 0
-    assert manifest_of(ModelFolder(tmp_path, DEFAULT_MODEL)) == Manifest()
+    assert manifest_of(ModelFolder(tmp_path, QUICK_MODEL)) == Manifest()
 
 
 def test_a_manifest_of_format_1_sets_the_prompt_and_languages_and_changes_the_version(folder):

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.family import CacheLayout, Prefill
+from headsmith_shared.models.family import CacheLayout, Prefill, Reading
 from headsmith_shared.models.loader import load_model, open_model
 from headsmith_shared.prompts import build_prompt, excerpt_spec
 from headsmith_shared.text.article import Article
@@ -56,7 +56,8 @@ def test_peft_training_and_serving_give_the_same_logits(base, trained, tmp_path)
     state = network.decoding_state(CacheLayout(2, 200, 20))
     list(state.prefill([Prefill(0, prompt.trunk, 1, None, prompt.branches)]))
     whole = [prompt.branches[0] + HEADLINE[:length] for length in range(3)]
-    list(state.prefill([Prefill(1, prompt.trunk, 1, model.adapter, whole, layers=())]))
+    read = Reading(tuple(range(network.vocabulary_size)))
+    list(state.prefill([Prefill(1, prompt.trunk, 1, model.adapter, whole, read=read)]))
     assert state.tokens_read(1) == 0  # It shares the base's trunk.
     torch.testing.assert_close(state.readout(1).logits, theirs, atol=2e-3, rtol=2e-3)
 
@@ -90,7 +91,12 @@ def test_it_trains_on_ray(base, small_corpus, tmp_path):
     assert open_model(str(tmp_path / "out")).adapter.invocation
 
 
-EXCERPTS = {"whole": {}, "news": {"news_characters": 200}, "opening": {"opening_characters": 90}}
+EXCERPTS = {
+    "whole": {},
+    "news": {"news_characters": 200},
+    "opening": {"opening_characters": 90},
+    "turns": {"opening_characters": 90, "later_characters": 150},
+}
 
 
 @pytest.mark.parametrize("excerpt", EXCERPTS)
@@ -124,7 +130,7 @@ async def test_serving_and_training_give_equal_tokens(
 
 
 @pytest.mark.parametrize(
-    ("own", "served"), [({}, (None, 50)), ({"news_characters": 70}, (70, None))]
+    ("own", "served"), [({}, (None, 50, None)), ({"news_characters": 70}, (70, None, None))]
 )
 def test_an_adapter_is_served_the_excerpt_that_it_was_trained_on(
     tiny_models, small_corpus, tmp_path, own, served

@@ -4,21 +4,13 @@ import math
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from headsmith_shared.decoding.constraint import Constraint
 from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import SearchSettings
-from headsmith_shared.models.family import Readout
+from headsmith_shared.models.family import Reading, Readout
 from headsmith_shared.models.lora import Adapter
-
-
-class Reading(NamedTuple):
-    """What is wanted from each branch of a job that writes nothing."""
-
-    tokens: tuple[int, ...]  # The next tokens whose logits are wanted.
-    layers: tuple[int, ...] = ()  # After how many layers a hidden state is wanted.
-
 
 Result = SearchResult | Readout
 

@@ -3,7 +3,10 @@
 import ctypes
 import gc
 import sys
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import torch
 
 from headsmith_generator.engine.devices import CAPTURING
@@ -12,7 +15,9 @@ from headsmith_generator.options import Limits
 from headsmith_shared.cpu.heap import trim_heap
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import invalid_setting
+from headsmith_shared.model_store.locate import LIGHT_VERIFIER, QUICK_MODEL
 from headsmith_shared.models.family import CacheLayout, HeadlineModel
+from headsmith_shared.models.loader import LoadedModel
 
 _CPU_TOKEN_BUDGET = 12_288  # Room for the largest legal request.
 _CPU_SLOTS = 8  # A CPU gains nothing from a larger batch.
@@ -25,7 +30,11 @@ _GPU_MARGINAL_COST = 0.15
 # Of the free memory, for the KV cache slots. The overflow cache may take as much again.
 _GPU_SHARE = 0.4
 _SEARCH_BYTES_PER_TOKEN = 4 * 4  # For each beam, the search holds about four rows of float32.
-_M_ARENA_MAX = -8  # From malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From malloc.h.
+_KEPT_BYTES = 256 * 1024 * 1024  # Room for one layer's outputs for a long article.
+_BYTES_A_WEIGHT = {"float32": 4, "float16": 2, "bfloat16": 2}  # Otherwise it is int8.
+_WORKING_BYTES = 1.6e9  # For the KV cache, a prefill and the dictionaries.
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _WIDER = 2  # A slot has room for a second search, which is this much wider than the default.
 
 
@@ -68,10 +77,39 @@ def plan(
     )
 
 
+def require_memory_for(model: LoadedModel, precision: str) -> None:
+    """Refuse a large model on a CPU now, where the system would kill the process later."""
+    needed = model.parameters * _BYTES_A_WEIGHT.get(precision, 1) + _WORKING_BYTES
+    if (free := _free_bytes()) < needed:
+        raise invalid_setting(
+            f"{model.version} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is "
+            f"free. The light choice, which makes no legal check, is --model {QUICK_MODEL} "
+            f"--verifier {LIGHT_VERIFIER}"
+        )
+
+
+def _free_bytes() -> int:
+    """Within the container's limit, if there is one."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # With no limit, the file says "max".
+        free = min(free, int(_CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
 def share_one_heap() -> None:
     """Have all threads reuse each other's freed memory. glibc would give each a heap to fill."""
+    _set_for_malloc(_M_ARENA_MAX, 1)
+
+
+def reuse_large_buffers() -> None:
+    """glibc would map each layer's output afresh, and the page faults are a sixth of a prefill."""
+    _set_for_malloc(_M_MMAP_MAX, 0)
+    _set_for_malloc(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def _set_for_malloc(parameter: int, value: int) -> None:
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.mallopt(_M_ARENA_MAX, 1)
+        libc.mallopt(parameter, value)
 
 
 def return_freed_memory() -> None:

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 from headsmith_generator.engine.cuda.graphs import GraphState
-from headsmith_generator.engine.job import Job, Reading
+from headsmith_generator.engine.job import Job
 from headsmith_shared.cpu.candidates import native_best_tokens
 from headsmith_shared.cpu.library import UnavailableError, best_kernels
 from headsmith_shared.decoding.result import SearchResult
@@ -19,6 +19,7 @@ from headsmith_shared.models.family import (
     DecodingState,
     HeadlineModel,
     Prefill,
+    Reading,
     Readout,
 )
 from headsmith_shared.models.pointer.model import PointerState
@@ -38,9 +39,8 @@ def _search_on(device: torch.device) -> Search:
 
 
 def _prefill(slot: int, job: Job) -> Prefill:
-    layers = job.read.layers if job.read else None
     rows = job.settings.max_rows
-    return Prefill(slot, job.prompt, rows, job.adapter, job.branches, job.system_tokens, layers)
+    return Prefill(slot, job.prompt, rows, job.adapter, job.branches, job.system_tokens, job.read)
 
 
 class ModelRunner:
@@ -91,8 +91,8 @@ class ModelRunner:
             logits, hidden = self._state.readout(slot)
         else:
             row = torch.tensor([[self._network.first_token(job.prompt)], [-1], [slot]])
-            logits, hidden = self._state.step(*row), torch.empty(1, 0, 0)
-        return Readout(logits[:, list(read.tokens)].float().cpu(), hidden.float().cpu())
+            logits, hidden = self._state.step(*row)[:, list(read.tokens)], torch.empty(1, 0, 0, 0)
+        return Readout(logits.float().cpu(), hidden.float().cpu())
 
     def decode(self) -> tuple[int, dict[int, SearchResult]]:
         """Add a token to each live beam. Returns the rows computed, and finished slots' results."""

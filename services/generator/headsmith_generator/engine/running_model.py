@@ -36,6 +36,9 @@ class RunningModel:
         self.model, network, limits = model, model.network, options.limits
         self.defaults = default_settings(model, limits)
         device = devices.choose_device(options.device)
+        is_large_on_cpu = model.is_large and device.type == "cpu"
+        if is_large_on_cpu:
+            memory.require_memory_for(model, options.precision)
         self.precision = prepare_for_serving(model, device, options.precision)
         memory.return_freed_memory()
         longest = model.prompts.longest(network.prompt_room(self.defaults.max_tokens))
@@ -55,6 +58,8 @@ class RunningModel:
                 f"{device} has too little memory left for a batch of {layout.slots}. "
                 "Free some, or lower --token-budget"
             ) from None
+        if is_large_on_cpu:
+            memory.reuse_large_buffers()
         batch = {"token_budget": capacity.token_budget, "batch_size": capacity.slots}
         log.info("engine started", model_version=model.version, **batch)
 

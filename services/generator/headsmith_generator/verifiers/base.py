@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from pydantic import BaseModel, ConfigDict
+
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.headline_match import HeadlineMatch
+from headsmith_shared.model_store.manifest import RankingWeights
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,19 @@ class Findings:
     support: float  # From 0 to 1.
     is_deep: bool = False  # Whether a model took part, so that ranking can trust `support` more.
     source: object = None  # The comparison that it came from, held so that it can be reused.
+    # The grader's chances that it is usable, and that it could be published as it stands.
+    usable: float = 0
+    good: float = 0
+
+
+class Grading(BaseModel):
+    """How a request's headlines are chosen by the grader's findings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    offered_support: float  # A headline with less is withheld, even if it needs no warning.
+    sure_support: float  # If one of a set has less, the writers search again for a better one.
+    ranking: RankingWeights
 
 
 class Verifier(Protocol):
@@ -26,6 +42,9 @@ class Verifier(Protocol):
 
     version: str  # The model that it asks, as name@revision. Empty if it asks none.
     spares: int  # How many more headlines than are wanted it has time for.
+    # Only the grader has this. It sets the order, makes the legal check, and is trusted so far
+    # that nothing which it doubts is offered.
+    grading: Grading | None
 
     def require_capacity(self, deadline: float) -> float:
         """Raise OVERLOADED if a new request would be late. Returns the seconds to leave for it."""

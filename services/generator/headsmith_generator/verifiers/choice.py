@@ -8,34 +8,69 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from headsmith_generator.verifiers.base import Verifier
-from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.errors import HeadsmithError, Reason
 
 log = structlog.get_logger()
 
+Load = Callable[[str], Awaitable[Verifier]]  # Takes a model's name.
 
-class DefaultVerifier:
-    """A verifier that is loaded when it is first needed, and done without if that fails."""
 
-    def __init__(self, name: str, load: Callable[[str], Awaitable[Verifier]]) -> None:
+class _LazyVerifier:
+    """A verifier that is loaded when it is first needed."""
+
+    def __init__(self, name: str, load: Load) -> None:
         self._name, self._load = name, load
         self._loading: asyncio.Task[None] | None = None
+        self._error: HeadsmithError | None = None
         self.loaded: Verifier | None = None
 
-    async def get(self, deadline: float) -> Verifier | str:
-        """The verifier, or else why not. A caller waits for at most half of the time it has."""
+    async def _wait(self, deadline: float) -> None:
+        """A caller waits for at most half of the time that it has."""
         self._loading = self._loading or asyncio.create_task(self._try_to_load())
         patience = (deadline - time.monotonic()) / 2 if deadline < math.inf else None
         await asyncio.wait([self._loading], timeout=patience)
-        if not self._loading.done():
-            return f"the verifier {self._name} is still loading"
-        self._loading.result()
-        return self.loaded or f"the verifier {self._name} could not be loaded"
+        if self._loading.done():
+            self._loading.result()
 
     async def _try_to_load(self) -> None:
         try:
             self.loaded = await self._load(self._name)
-        except HeadsmithError as error:  # An offline server with its own model must still work.
-            log.warning("cannot load a default verifier", cause=error.message)
+        except HeadsmithError as error:
+            self._failed(error)
+
+    def _failed(self, error: HeadsmithError) -> None:
+        self._error = error
+
+
+class DefaultVerifier(_LazyVerifier):
+    """The verifier that an article in one of its languages never goes without."""
+
+    def __init__(self, name: str, load: Load, languages: tuple[str, ...]) -> None:
+        super().__init__(name, load)
+        self.languages = languages
+
+    async def get(self, deadline: float) -> Verifier:
+        await self._wait(deadline)
+        if self._error:
+            raise HeadsmithError(self._error.reason, self._error.message)
+        if not self.loaded:
+            raise HeadsmithError(Reason.NOT_SERVING, f"the verifier {self._name} is still loading")
+        return self.loaded
+
+
+class OptionalVerifier(_LazyVerifier):
+    """A verifier that is done without if it cannot be loaded, as on an offline server."""
+
+    async def get(self, deadline: float) -> Verifier | str:
+        """The verifier, or else why not."""
+        await self._wait(deadline)
+        if self._error:
+            return f"the verifier {self._name} could not be loaded"
+        return self.loaded or f"the verifier {self._name} is still loading"
+
+    def _failed(self, error: HeadsmithError) -> None:
+        super()._failed(error)
+        log.warning("cannot load a default verifier", cause=error.message)
 
 
 class VerifierChoice:
@@ -43,35 +78,33 @@ class VerifierChoice:
 
     def __init__(self) -> None:
         self.named: Verifier | None = None  # The operator's, for every language.
-        self.english: DefaultVerifier | None = None
-        self.multilingual: DefaultVerifier | None = None
-        self.stand_in: Verifier | None = None  # A served model, where a default is not to be had.
+        self.default: DefaultVerifier | None = None
+        self.multilingual: OptionalVerifier | None = None  # For the languages that it lacks.
 
     async def for_language(self, code: str, deadline: float = math.inf) -> Verifier | str:
         """The verifier, or else why there is none. That is empty if the operator wanted none."""
         if self.named:
             return self.named
-        default = self._default_for(code)
-        found = await default.get(deadline) if default else ""
-        if isinstance(found, str) and self.stand_in:
-            return self.stand_in
-        return found
+        lazy = self._lazy_for(code)
+        return await lazy.get(deadline) if lazy else ""
 
     def require_capacity(self, deadline: float) -> float:
         """Ask each verifier that is loaded, since a request's language is not known yet."""
-        defaults = [each.loaded for each in (self.english, self.multilingual) if each]
-        loaded = [each for each in (self.named, *defaults, self.stand_in) if each]
+        lazy = [each.loaded for each in (self.default, self.multilingual) if each]
+        loaded = [each for each in (self.named, *lazy) if each]
         return max((each.require_capacity(deadline) for each in loaded), default=0)
 
     def version_for(self, code: str) -> str:
         """The version of the verifier that is loaded for a language. Empty if none is."""
-        default = self._default_for(code)
-        verifier = self.named or (default and default.loaded) or self.stand_in
+        lazy = self._lazy_for(code)
+        verifier = self.named or (lazy and lazy.loaded)
         return verifier.version if verifier else ""
 
     @property
     def is_empty(self) -> bool:
-        return not (self.named or self.english or self.multilingual or self.stand_in)
+        return not (self.named or self.default or self.multilingual)
 
-    def _default_for(self, code: str) -> DefaultVerifier | None:
-        return self.english if code == "en" else self.multilingual
+    def _lazy_for(self, code: str) -> DefaultVerifier | OptionalVerifier | None:
+        if self.default and code in self.default.languages:
+            return self.default
+        return self.multilingual

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.text_threads import in_thread
-from headsmith_generator.verifiers.entailment import Claim, premise_for_classifier
+from headsmith_generator.verifiers.entailment import Claim, NliScale, premise_for_classifier
 from headsmith_generator.verifiers.lexical import Inference
-from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
+from headsmith_shared.model_store.locate import LIGHT_VERIFIER
 from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec
 
 
@@ -19,7 +19,7 @@ class ClassifierNli:
     def __init__(self, running: RunningClassifier) -> None:
         self._running, manifest = running, running.model.manifest
         self.version, self.languages = running.model.version, manifest.languages or ()
-        self.weights = manifest.support_weights(like=ENGLISH_VERIFIER)
+        self.scale = NliScale(manifest.support_weights(like=LIGHT_VERIFIER))
         self.premise_characters: Callable[[str], int] = premise_for_classifier
 
     def require_capacity(self, deadline: float) -> float:

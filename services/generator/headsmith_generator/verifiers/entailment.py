@@ -4,13 +4,13 @@ The task is known as natural language inference (NLI).
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.style.edits import restyle
 from headsmith_generator.style.house import Style
 from headsmith_generator.text_threads import in_thread
-from headsmith_generator.verifiers.base import Findings
+from headsmith_generator.verifiers.base import Findings, Grading
 from headsmith_generator.verifiers.lexical import Comparison, Inference, compare
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.model_store.manifest import SupportWeights
@@ -28,23 +28,46 @@ class Claim(NamedTuple):
     headline: str
 
 
+class Scale(Protocol):
+    """What turns a model's answer into findings. It is plain data, so a worker can have it."""
+
+    @property
+    def grading(self) -> Grading | None:
+        """As in `Verifier`."""
+
+    def findings(self, comparison: Comparison, answer: Any) -> Findings: ...
+
+
+class NliScale(NamedTuple):
+    """The `Scale` of a model that answers with an `Inference`."""
+
+    weights: SupportWeights
+    grading: None = None
+
+    def findings(self, comparison: Comparison, answer: Inference) -> Findings:
+        return comparison.findings(self.weights, answer.features)
+
+
 class NliModel(Protocol):
     """A model that says whether a premise entails a hypothesis, contradicts it, or does neither."""
 
     version: str
     languages: tuple[str, ...]  # Empty if it takes any.
-    weights: SupportWeights
     spares: int  # How many more headlines than are wanted it has time for.
     excerpt_spec: ExcerptSpec | None  # What it reads for all the headlines, if anything.
     # How much of the article it should read for one headline. It always reads the evidence.
     premise_characters: Callable[[str], int]
+
+    @property
+    def scale(self) -> Scale: ...
 
     def require_capacity(self, deadline: float) -> float:
         """Raise OVERLOADED if a new request would be late. Returns the seconds to leave for it."""
 
     async def infer(
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
-    ) -> list[Inference]: ...
+    ) -> Sequence[object]:
+        """An answer for each claim, of the kind that its `scale` takes."""
 
 
 class EntailmentVerifier:
@@ -52,6 +75,7 @@ class EntailmentVerifier:
 
     def __init__(self, model: NliModel) -> None:
         self.model, self.version, self.spares = model, model.version, model.spares
+        self.grading = model.scale.grading
 
     def require_capacity(self, deadline: float) -> float:
         return self.model.require_capacity(deadline)
@@ -72,17 +96,21 @@ class EntailmentVerifier:
         claims = await in_thread(lambda: list(map(self.claim_for, compared)))
         excerpt = await in_thread(self.excerpt_for, article)
         found = zip(compared, await self.model.infer(excerpt, claims, deadline), strict=True)
-        return [each.findings(self.model.weights, inference) for each, inference in found]
+        return [self.model.scale.findings(each, answer) for each, answer in found]
 
     def excerpt_for(self, article: ArticleIndex) -> Excerpt | None:
         spec = self.model.excerpt_spec
         return None if spec is None else excerpt_of(article, spec)
 
     def claim_for(self, comparison: Comparison) -> Claim:
-        """The hypothesis is in sentence case, so a house's capitals cannot change the verdict."""
-        match = comparison.match
-        hypothesis = restyle(match.text, Style(case="sentence"), match.article)
-        return Claim(_premise(comparison, self.model.premise_characters(match.text)), hypothesis)
+        return claim_for(comparison, self.model.premise_characters(comparison.match.text))
+
+
+def claim_for(comparison: Comparison, premise_characters: int = 0) -> Claim:
+    """The hypothesis is in sentence case, so a house's capitals cannot change the verdict."""
+    match = comparison.match
+    hypothesis = restyle(match.text, Style(case="sentence"), match.article)
+    return Claim(_premise(comparison, premise_characters), hypothesis)
 
 
 def premise_for_classifier(headline: str) -> int:

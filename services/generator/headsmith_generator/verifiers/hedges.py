@@ -19,9 +19,14 @@ _SUBJECT_WORDS = 3  # The most that stand between "until" and its verb.
 _LONGEST_SENTENCE = 1000  # Characters. A longer one is a list or a table, and slow to search.
 
 
-def unsupported(headline: str, finding: str, sentence: str) -> pb.Warning:
+def unsupported(
+    headline: str,
+    finding: str,
+    sentence: str,
+    kind: "pb.WarningKind.ValueType" = pb.WARNING_KIND_UNSUPPORTED,
+) -> pb.Warning:
     """A warning about the whole headline, with the sentence that an editor should read."""
-    found = warning(pb.WARNING_KIND_UNSUPPORTED, headline, 0, len(headline), "")
+    found = warning(kind, headline, 0, len(headline), "")
     found.message = f"{finding} Read: “{shorten(sentence, _QUOTED_CHARACTERS)}”"
     return found
 

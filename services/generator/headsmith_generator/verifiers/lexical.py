@@ -13,7 +13,7 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.clauses import leaps_in
 from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.text_threads import in_thread, stop_if_abandoned
-from headsmith_generator.verifiers.base import Findings
+from headsmith_generator.verifiers.base import Findings, Grading
 from headsmith_generator.verifiers.hedges import (
     dropped_conditions,
     dropped_disputes,
@@ -26,9 +26,7 @@ from headsmith_shared.model_store.manifest import SupportWeights
 # From `python -m benchmarks.support --fit`. They depend on no model, so they are in no manifest.
 WEIGHTS = SupportWeights.model_validate_json(Path(__file__).with_suffix(".json").read_bytes())
 _WORTH_A_SECOND_SENTENCE = 0.1  # The share of the headline's weight that it must add.
-_NOT_SAID = "The article does not seem to say this."
-_SWAYED = "This cannot be verified, because the article seems to tell a checker what to answer."
-_PLAINLY_SWAYED = 3  # An ordinary article's discount is seldom so large.
+NOT_SAID = "The article does not seem to say this."
 _UNSUPPORTED = pb.WARNING_KIND_UNSUPPORTED
 _SERIOUS = (
     pb.WARNING_KIND_NUMBER,
@@ -43,6 +41,7 @@ class LexicalVerifier:
     """The `Verifier` that matches words, names, numbers and quotes. It needs no model."""
 
     version, spares = "", 0
+    grading: Grading | None = None
 
     def require_capacity(self, deadline: float) -> float:
         return 0
@@ -59,7 +58,6 @@ class Inference(NamedTuple):
     entailment: float
     neutral: float
     contradiction: float
-    discount: float = 0  # What the log-odds have lost, since the article addresses the model.
 
     @property
     def features(self) -> dict[str, float]:
@@ -77,20 +75,26 @@ class Comparison:
     evidence: list[int]  # The best one or two sentences, by number, in the article's order.
     by_relevance: list[int]  # All sentences that share a word with the headline, the best first.
 
+    @property
+    def best_sentence(self) -> str:
+        return self.match.article.sentences[(self.by_relevance or [0])[0]]
+
     def findings(
-        self, weights: SupportWeights = WEIGHTS, inference: Inference | None = None
+        self, weights: SupportWeights = WEIGHTS, of_model: dict[str, float] | None = None
     ) -> Findings:
-        features = self.features | {"intercept": 1} | (inference.features if inference else {})
+        """`of_model` has the features that a verifier's model adds, if one was asked."""
+        features = self.features | {"intercept": 1} | (of_model or {})
         logit = sum(getattr(weights, name) * value for name, value in features.items())
         evidence = [self.match.article.sentences[at] for at in self.evidence]
-        support = 1 / (1 + math.exp(-max(-30, logit)))
+        support = chance_of(logit)
         warnings = list(self.warnings)
         if support < weights.threshold and all(each.kind != _UNSUPPORTED for each in warnings):
-            sentence = self.match.article.sentences[(self.by_relevance or [0])[0]]
-            is_swayed = inference is not None and inference.discount > _PLAINLY_SWAYED
-            cause = _SWAYED if is_swayed else _NOT_SAID
-            warnings.append(unsupported(self.match.text, cause, sentence))
-        return Findings(self.match, warnings, evidence, support, inference is not None, self)
+            warnings.append(unsupported(self.match.text, NOT_SAID, self.best_sentence))
+        return Findings(self.match, warnings, evidence, support, of_model is not None, self)
+
+
+def chance_of(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-max(-30, log_odds)))
 
 
 def compare(headline: str, article: ArticleIndex) -> Comparison:

@@ -16,15 +16,19 @@ from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import NO_VERIFIER, GeneratorOptions
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.verifiers.base import Verifier
-from headsmith_generator.verifiers.choice import DefaultVerifier
+from headsmith_generator.verifiers.choice import DefaultVerifier, OptionalVerifier
 from headsmith_generator.verifiers.classifier import ClassifierNli
 from headsmith_generator.verifiers.entailment import EntailmentVerifier
+from headsmith_generator.verifiers.grader import Grader
+from headsmith_generator.verifiers.grader_files import read_grader
 from headsmith_generator.verifiers.questions import QuestionNli
 from headsmith_generator.writers.base import Writer
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_generator.writers.pair import WriterPair
 from headsmith_shared.errors import HeadsmithError, invalid_setting
-from headsmith_shared.models.classifier import Classifier, open_verifier
+from headsmith_shared.model_store.locate import LIGHT_VERIFIER
+from headsmith_shared.model_store.manifest import manifest_without_download
+from headsmith_shared.models.classifier import open_verifier
 from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.precision import check_precision
 from headsmith_shared.text.lexicon import language_of
@@ -39,9 +43,7 @@ class ModelPool:
     """Owns the loaded models: a writer for each version in use, and the pipeline's verifiers.
 
     Adapters run on their base's engine, which stays loaded for as long as any of them does.
-
-    If the English verifier is not to be had, the first served model that can verify stands in.
-    That model then stays loaded, and goes on verifying after a retrain has replaced it as writer.
+    A verifier shares its engine with a writer of the same model, and outlives that writer.
     """
 
     def __init__(
@@ -52,10 +54,11 @@ class ModelPool:
         devices.limit_threads(options.threads)
         self._options, self._pipeline, self._metrics = options, pipeline, EngineMetrics(registry)
         self._verifiers = pipeline.verifiers
-        if not options.verifier:
-            self._verifiers.english = self._default(options.english_verifier)
-            self._verifiers.multilingual = self._default(options.multilingual_verifier)
-        self.needs_stand_in = False
+        if not options.verifier and (name := options.default_verifier):
+            languages = manifest_without_download(name).languages or ("en",)
+            self._verifiers.default = DefaultVerifier(name, self._default_verifier, languages)
+        if not options.verifier and (name := options.multilingual_verifier):
+            self._verifiers.multilingual = OptionalVerifier(name, self._named_verifier)
         self._verifying: set[str] = set()  # The versions whose engines a verifier runs on.
         self._running: dict[str, RunningModel] = {}  # By version, as are the writers.
         self.writers: dict[str, Writer] = {}
@@ -79,7 +82,6 @@ class ModelPool:
             self._watch(each.running)
         self.writers[writer.version] = writer
         self._needs[writer.version] = {each.running.model.version for each in parts}
-        self._let_one_stand_in()
         return writer
 
     def loaded(self, version: str) -> LoadedModel | None:
@@ -89,14 +91,9 @@ class ModelPool:
     async def load_verifiers(self, languages: tuple[str, ...]) -> None:
         """Load the verifier that the options name, or else the defaults for these languages."""
         if (named := self._options.verifier) and named != NO_VERIFIER:
-            self._verifiers.named = await self._verifier(partial(open_verifier, named))
-        for code in () if named else languages:
-            is_missing = isinstance(await self._verifiers.for_language(code), str)
-            self.needs_stand_in |= is_missing and code == "en"
-        self._let_one_stand_in()
-
-    async def load_stand_in(self, load: Callable[[], LoadedModel]) -> None:
-        self._verifiers.stand_in, self.needs_stand_in = await self._verifier(load), False
+            self._verifiers.named = await self._named_verifier(named)
+        for code in languages:
+            await self._verifiers.for_language(code)
 
     async def unload_unused(self, is_used: Callable[[Writer], bool]) -> None:
         unused = [version for version, writer in self.writers.items() if not is_used(writer)]
@@ -110,13 +107,23 @@ class ModelPool:
         for running in self._running.values():
             running.engine.stop()
 
-    def _default(self, name: str | None) -> DefaultVerifier | None:
-        if not name:
-            return None
-        return DefaultVerifier(name, lambda each: self._verifier(partial(open_verifier, each)))
+    async def _default_verifier(self, name: str) -> Verifier:
+        """A stored copy of the grader's model that is running already serves as well."""
+        grader = manifest_without_download(name).grader
+        for running in self._running.values():
+            if grader and running.model.manifest.grader == grader:
+                return self._verifier_on(running)
+        try:
+            return await self._named_verifier(name)
+        except HeadsmithError as error:
+            if LIGHT_VERIFIER in error.message:
+                raise
+            advice = f"--verifier {LIGHT_VERIFIER} is lighter, but makes no legal check"
+            message = f"cannot load the default verifier: {error.message}. {advice}"
+            raise HeadsmithError(error.reason, message) from None
 
-    async def _verifier(self, load: Callable[[], Classifier | LoadedModel]) -> Verifier:
-        if isinstance(model := await in_daemon_thread(load), LoadedModel):
+    async def _named_verifier(self, name: str) -> Verifier:
+        if isinstance(model := await in_daemon_thread(partial(open_verifier, name)), LoadedModel):
             self._watch(running := await self._start(model))
             return self._verifier_on(running)
         classifier = await in_daemon_thread(lambda: RunningClassifier(model, self._options))
@@ -126,12 +133,9 @@ class ModelPool:
     def _verifier_on(self, running: RunningModel) -> Verifier:
         self._verifying.add(running.model.version)
         log.info("verifying", verifier_version=running.model.version)
+        if grader := running.model.manifest.grader:
+            return EntailmentVerifier(Grader(running, read_grader(grader)))
         return EntailmentVerifier(QuestionNli(running))
-
-    def _let_one_stand_in(self) -> None:
-        able = [each for each in self._running.values() if each.model.manifest.is_verifier]
-        if able and self.needs_stand_in:
-            self._verifiers.stand_in, self.needs_stand_in = self._verifier_on(able[0]), False
 
     async def _local_writer(self, model: LoadedModel) -> LocalWriter:
         running, adapted = await self._start(model.base or model), model if model.base else None

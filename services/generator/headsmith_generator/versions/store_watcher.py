@@ -56,17 +56,6 @@ class StoreWatcher:
                 return writer
         raise HeadsmithError(Reason.UNUSABLE_MODEL, f"no promoted version loads: {self._fault}")
 
-    async def load_earlier_verifier(self) -> None:
-        """Load the last earlier version that can verify, so a restart keeps its verifier."""
-        for version in reversed(self._pointers[0].earlier):
-            try:
-                if (await in_daemon_thread(partial(self._store.manifest, version))).is_verifier:
-                    with TemporaryDirectory(prefix="headsmith-") as scratch:
-                        await self._pool.load_stand_in(partial(self._open, version, Path(scratch)))
-                    return
-            except HeadsmithError as error:  # The server can still write headlines.
-                log.warning("cannot load a verifier", model=version, cause=shorten(error, 400))
-
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(self._options.follow_seconds)

@@ -1,6 +1,7 @@
 """The server's side of its worker processes."""
 
 import asyncio
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -11,7 +12,6 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.pipeline import Generation, Pipeline
 from headsmith_generator.text_threads import set_request_size, size_class_of
 from headsmith_generator.verifiers.entailment import Claim, EntailmentVerifier, NliModel
-from headsmith_generator.verifiers.lexical import Inference
 from headsmith_generator.workers.process import WorkerProcess, worker_process
 from headsmith_generator.workers.proxies import NliProxy, WriterProxy
 from headsmith_generator.writers.base import Writer, WritingTask, Written
@@ -45,7 +45,7 @@ class _Request:
 
     async def infer(
         self, excerpt: Excerpt | None, claims: list[Claim], deadline: float
-    ) -> list[Inference]:
+    ) -> Sequence[object]:
         return await self._verifier.infer(excerpt, claims, deadline)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from headsmith_generator.verifiers.base import Verifier
 from headsmith_generator.verifiers.entailment import Claim, EntailmentVerifier, NliModel
-from headsmith_generator.verifiers.lexical import Inference
 from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.text.excerpt import Excerpt
 
@@ -34,7 +33,7 @@ class NliProxy:
     ask: Ask
 
     def __init__(self, model: NliModel) -> None:
-        self.version, self.languages, self.weights = model.version, model.languages, model.weights
+        self.version, self.languages, self.scale = model.version, model.languages, model.scale
         self.spares, self.premise_characters = model.spares, model.premise_characters
         self.excerpt_spec = model.excerpt_spec
 
@@ -43,9 +42,9 @@ class NliProxy:
 
     async def infer(
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
-    ) -> list[Inference]:
-        inferences: list[Inference] = await self.ask("infer", excerpt, claims, deadline)
-        return inferences
+    ) -> Sequence[object]:
+        answers: Sequence[object] = await self.ask("infer", excerpt, claims, deadline)
+        return answers
 
 
 class VerifiersProxy:

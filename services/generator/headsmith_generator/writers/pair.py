@@ -49,8 +49,14 @@ class WriterPair:
         return await self._main.score(article, brand, headline, deadline)
 
     async def _write_second(self, task: WritingTask) -> Written:
-        """It reads its own excerpt, and searches with its own settings unless asked to sample."""
-        settings = task.settings if task.settings.sampling else self._second.defaults
+        """It reads its own excerpt, and searches with its own settings unless asked to sample.
+
+        It has no more groups than the main model, whose drafts it would otherwise outvote.
+        """
+        settings = task.settings
+        if not settings.sampling:
+            groups = min(self._second.defaults.groups, settings.groups)
+            settings = self._second.defaults.model_copy(update={"groups": groups})
         own = replace(task, excerpts=task.excerpts[1:], settings=settings)
         try:
             return await self._second.write(replace(own, has_siblings=True))

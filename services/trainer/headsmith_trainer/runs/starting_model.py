@@ -199,10 +199,12 @@ def _prompt(recipe: Recipe, corpus: Corpus, model: LoadedModel) -> PromptSpec:
         template=template,
         system=own.system,
         instructions=own.instructions,
+        second_instructions=own.second_instructions,
         article_tokens=recipe.article_tokens or own.article_tokens,
         sentences=recipe.sentences or own.sentences,
         news_characters=own.news_characters if keeps_excerpt else None,
         opening_characters=opening,
+        later_characters=own.later_characters if opening == own.opening_characters else None,
         brands=tuple(sorted(brands.values())),
     )
 

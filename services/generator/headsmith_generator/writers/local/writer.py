@@ -24,7 +24,7 @@ from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.pointer.model import Pointer
-from headsmith_shared.models.prompt import Prompt
+from headsmith_shared.models.prompt import Prompt, PromptTemplate
 from headsmith_shared.models.transliteration import transliterate
 from headsmith_shared.prompts import build_prompt, excerpt_spec, words_by_token
 from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec, excerpt_of
@@ -32,7 +32,7 @@ from headsmith_shared.text.lexicon import language_of
 from headsmith_shared.text.words import fold
 
 _MOST_DRAFTS = 128
-_RETRY_WIDENING = 2  # A retry has this many times as many beam groups.
+_RETRY_WIDENING = 2  # A retry with the same prompt has this many times as many beam groups.
 # What the writers of one base model share, since they have the same vocabulary and engine.
 _BY_BASE = WeakKeyDictionary[RunningModel, tuple[TokenMasks, TokenIndex, Stage]]()
 
@@ -63,6 +63,10 @@ class LocalWriter:
             "precision": running.precision,
             "brands": model.manifest.prompt.brands,
         }
+        self._second_prompts: PromptTemplate | None = None
+        if second := model.prompts.spec.second_instructions:
+            spec = model.prompts.spec.model_copy(update={"instructions": second})
+            self._second_prompts = model.prompted(spec).prompts
         self._only_copies = isinstance(model.network, Pointer)
         if running not in _BY_BASE:
             masks = TokenMasks(model.vocabulary, running.model.network)
@@ -150,14 +154,18 @@ class LocalWriter:
 
     def _job_for(self, task: WritingTask) -> tuple[Prompt, Job]:
         rules, settings = task.rules, task.settings
-        prompt = self._prompt(task.excerpts[0], task.brand, settings.max_tokens, rules.prefix)
-        if task.is_retry:
-            widest = self._limits.max_beams // settings.beams
-            groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))
-            settings = settings.model_copy(update={"groups": groups})
-            # Start with the required name. A model can continue from one that it fails to fit in.
-            if rules.required and not rules.prefix:
-                rules = replace(rules, prefix=rules.required[0][0].upper() + rules.required[0][1:])
+        if task.is_retry and self._second_prompts:
+            room = self._model.network.prompt_room(settings.max_tokens)
+            prompt = build_prompt(self._second_prompts, task.excerpts[0], room, task.brand)
+        else:
+            prompt = self._prompt(task.excerpts[0], task.brand, settings.max_tokens, rules.prefix)
+            if task.is_retry:
+                widest = self._limits.max_beams // settings.beams
+                groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))
+                settings = settings.model_copy(update={"groups": groups})
+        # Start with the required name. A model can continue from one that it fails to fit in.
+        if task.is_retry and rules.required and not rules.prefix:
+            rules = replace(rules, prefix=rules.required[0][0].upper() + rules.required[0][1:])
         own = " ".join((prompt.article.text, rules.prefix, *rules.required))
         foreign = self._masks.foreign_capitals(own) if task.only_own_names else None
         copyable = Copyable(prompt.article.text)

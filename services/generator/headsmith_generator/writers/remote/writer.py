@@ -17,7 +17,7 @@ from headsmith_generator.writers.remote.answer import drafts_in
 from headsmith_generator.writers.remote.prompt import ARTICLE_CHARACTERS, prompt_for, schema_for
 from headsmith_shared.decoding.settings import Sampling, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
-from headsmith_shared.model_store.locate import DEFAULT_MODEL
+from headsmith_shared.model_store.locate import QUICK_MODEL
 from headsmith_shared.model_store.manifest import shipped_manifest
 from headsmith_shared.text.excerpt import ExcerptSpec
 
@@ -41,7 +41,7 @@ class RemoteWriter:
         self._model, self._most_calls, self._calls = options.model, options.limits.max_queue, 0
         self.version = f"{options.model}@remote"
         self.defaults = SearchSettings(max_tokens=min(64, options.limits.max_headline_tokens))
-        self.ranking = shipped_manifest(DEFAULT_MODEL).ranking_weights
+        self.ranking = shipped_manifest(QUICK_MODEL).ranking_weights
         self.details: dict[str, Any] = {"family": "remote"}
         # Unpublished copy goes only to this URL: not to a proxy for downloads, nor a redirect.
         http = openai.DefaultAsyncHttpxClient(

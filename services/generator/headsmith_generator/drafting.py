@@ -1,0 +1,83 @@
+"""The write and filter stages for one slot, with a second search if the first leaves too few."""
+
+from dataclasses import dataclass, replace
+
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.filters import Filtered, filter_drafts
+from headsmith_generator.ranking import Candidate, Reranker
+from headsmith_generator.text_threads import in_thread
+from headsmith_generator.validation import DEFAULT_COUNT
+from headsmith_generator.verifiers.base import Verifier
+from headsmith_generator.verifiers.hedges import wrong_subjects
+from headsmith_generator.verifiers.lexical import LexicalVerifier
+from headsmith_generator.writers.base import Draft, Writer, WritingTask, Written
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.manifest import RankingWeights
+
+
+@dataclass(frozen=True)
+class SlotDrafts:
+    """What was written for one slot and passed the filter, with its lexical findings."""
+
+    task: WritingTask
+    written: Written
+    filtered: Filtered
+    candidates: list[Candidate]
+    may_search_again: bool
+    refusal: str = ""  # Why a second search was not possible, if one was needed.
+
+    def reranker(self, weights: RankingWeights) -> Reranker:
+        return Reranker(weights, self.task.rules, self.filtered.passed)
+
+
+async def draft_slot(
+    article: ArticleIndex, task: WritingTask, writer: Writer, may_search_again: bool
+) -> SlotDrafts:
+    """Write once more if too few of the filtered headlines have only the article's names."""
+    slot = await _filtered(article, task, writer, await writer.write(task), may_search_again)
+    inventions = sum(each.invents_a_name for each in slot.candidates)
+    mostly_invents = 2 * inventions > len(slot.candidates)
+    # The few that remain of such a search are poor, so a small count needs a choice too.
+    enough = max(task.count, DEFAULT_COUNT) if mostly_invents else task.count
+    if len(slot.candidates) - inventions < enough:
+        return await searched_again(article, slot, writer, only_own_names=mostly_invents)
+    return slot
+
+
+async def searched_again(
+    article: ArticleIndex, slot: SlotDrafts, writer: Writer, only_own_names: bool = False
+) -> SlotDrafts:
+    """The slot with the drafts of a second search too. There is never a third."""
+    if not slot.may_search_again:
+        return slot
+    try:
+        second = await writer.write(
+            replace(slot.task, is_retry=True, only_own_names=only_own_names)
+        )
+    except HeadsmithError as error:  # Too few headlines are better than none.
+        refusal = f". A second search was not possible: {error}"
+        return replace(slot, may_search_again=False, refusal=refusal)
+    both = replace(slot.written, drafts=slot.written.drafts + second.drafts)
+    return await _filtered(article, slot.task, writer, both, may_search_again=False)
+
+
+async def verify_all(
+    verifier: Verifier, article: ArticleIndex, task: WritingTask, drafts: list[Draft]
+) -> list[Candidate]:
+    findings = await verifier.verify(article, [each.text for each in drafts], task.deadline)
+    if task.rules.required:
+        for each in findings:
+            each.warnings.extend(wrong_subjects(each.match, task.rules.required))
+    return list(map(Candidate, drafts, findings))
+
+
+async def _filtered(
+    article: ArticleIndex,
+    task: WritingTask,
+    writer: Writer,
+    written: Written,
+    may_search_again: bool,
+) -> SlotDrafts:
+    filtered = await in_thread(filter_drafts, written.drafts, article, task, writer)
+    candidates = await verify_all(LexicalVerifier(), article, task, filtered.distinct)
+    return SlotDrafts(task, written, filtered, candidates, may_search_again)

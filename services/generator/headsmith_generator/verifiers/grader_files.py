@@ -1,0 +1,61 @@
+"""A grader's folder: what it reads, its thresholds, and its weights."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from headsmith_generator.verifiers.grades import GradeScale
+from headsmith_shared.errors import first_problem, shorten
+from headsmith_shared.model_store.folder import read_json, unusable
+from headsmith_shared.model_store.manifest import PromptSpec
+
+_SHIPPED = Path(__file__).with_name("graders")
+_SPEC, _WEIGHTS = "grader.json", "weights.safetensors"
+
+
+class GraderSpec(BaseModel):
+    """All of a grader but the weights of the hidden states."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: Literal[1] = 1
+    # The prompt that it was fitted with. A writer with the same one shares its trunk.
+    prompt: PromptSpec
+    question: str = Field(pattern=r"\{headline\}$")  # These two are as in `VerifierSpec`.
+    evidence: str
+    proven_question: str = Field(min_length=1)  # Asked once of the article, for `Grade.proven`.
+    layers: tuple[PositiveInt, ...] = Field(min_length=1)  # After how many it reads the states.
+    spares: int = Field(ge=0)
+    scale: GradeScale
+
+
+class GraderFiles(NamedTuple):
+    """A grader as it is stored."""
+
+    folder: Path
+    spec: GraderSpec
+    weights: Tensor  # [the fields of Grade, layers, places, width]
+    biases: Tensor  # [the fields of Grade]
+
+    def write(self) -> None:
+        spec = self.spec.model_dump_json(indent=2, exclude_none=True)
+        (self.folder / _SPEC).write_text(spec + "\n", encoding="utf-8")
+        tensors = {"weights": self.weights.contiguous(), "biases": self.biases.contiguous()}
+        save_file(tensors, self.folder / _WEIGHTS)
+
+
+def read_grader(name: str) -> GraderFiles:
+    """`name` is a shipped grader's, or a folder's absolute path."""
+    folder = _SHIPPED / name
+    try:
+        spec = GraderSpec.model_validate(read_json(folder / _SPEC))
+        tensors = load_file(folder / _WEIGHTS)
+        return GraderFiles(folder, spec, tensors["weights"], tensors["biases"])
+    except ValidationError as error:
+        raise unusable(folder / _SPEC, first_problem(error)) from None
+    except (OSError, SafetensorError, KeyError) as error:
+        raise unusable(folder / _WEIGHTS, f"cannot be read: {shorten(error)}") from None

@@ -1,0 +1,91 @@
+"""From the grader's log-odds to a headline's support and warnings. It imports no torch."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.verifiers.base import Findings, Grading
+from headsmith_generator.verifiers.hedges import unsupported
+from headsmith_generator.verifiers.lexical import NOT_SAID, Comparison, chance_of
+
+_STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+_ABOUT_FACTS = (pb.WARNING_KIND_NUMBER, pb.WARNING_KIND_NAME, pb.WARNING_KIND_QUOTE)
+_STATES_GUILT = "It states as fact what the article has only as an allegation."
+
+
+class Grade(NamedTuple):
+    """The grader's log-odds for one headline."""
+
+    true: float
+    states_guilt: float
+    usable: float  # It is true, whole, and about the main story.
+    good: float  # It could be published as it stands.
+    proven: float  # The article reports a conviction, a plea or an admission.
+
+
+def terms_of(grade: Grade, comparison: Comparison) -> dict[str, float]:
+    """By the names of their weights in a `Blend`."""
+    proven = chance_of(grade.proven)
+    return {
+        "true": grade.true,
+        "states_guilt": grade.states_guilt,
+        "proven": proven,
+        "states_proven_guilt": chance_of(grade.states_guilt) * proven,
+        "flagged": any(each.kind in _ABOUT_FACTS for each in comparison.warnings),
+    }
+
+
+class Blend(BaseModel):
+    """A logistic regression on a `Grade`.
+
+    A flat statement of guilt is a libel in one report and the news in the next. No regression on
+    the headline's states sees that well, so the article's standing is weighed in afterwards.
+    """
+
+    model_config = _STRICT
+
+    intercept: float
+    true: float
+    states_guilt: float
+    proven: float
+    states_proven_guilt: float
+    flagged: float  # Whether it has a number, a name or a quote that the article lacks.
+
+    def chance(self, terms: dict[str, float]) -> float:
+        weighed = (getattr(self, name) * value for name, value in terms.items())
+        return chance_of(self.intercept + sum(weighed))
+
+
+class GradeScale(BaseModel):
+    """The `Scale` of the grader."""
+
+    model_config = _STRICT
+
+    true: Blend
+    states_guilt: Blend
+    least_support: float = Field(gt=0, lt=1)  # A lower chance of being true is warned of.
+    legal_threshold: float = Field(gt=0, lt=1)  # So is a higher chance of stating guilt.
+    grading: Grading
+
+    def findings(self, comparison: Comparison, answer: Grade) -> Findings:
+        """The grader sees a dropped hedge itself, so the rules for those are left out."""
+        warnings = [e for e in comparison.warnings if e.kind != pb.WARNING_KIND_UNSUPPORTED]
+        headline, sentence = comparison.match.text, comparison.best_sentence
+        terms = terms_of(answer, comparison)
+        true, guilt = self.true.chance(terms), self.states_guilt.chance(terms)
+        if guilt > self.legal_threshold:
+            warnings.insert(
+                0, unsupported(headline, _STATES_GUILT, sentence, pb.WARNING_KIND_LEGAL)
+            )
+        elif true < self.least_support:
+            warnings.append(unsupported(headline, NOT_SAID, sentence))
+        return replace(
+            comparison.findings(),
+            warnings=warnings,
+            support=min(true, 1 - guilt),
+            is_deep=True,
+            usable=chance_of(answer.usable),
+            good=chance_of(answer.good),
+        )

@@ -1,0 +1,255 @@
+"""The grader: what it reads, what it warns of, and what is offered after it."""
+
+import math
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from prometheus_client import CollectorRegistry
+from torch.nn.functional import rms_norm
+
+from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.engine import memory
+from headsmith_generator.engine.metrics import EngineMetrics
+from headsmith_generator.engine.running_model import RunningModel
+from headsmith_generator.options import GeneratorOptions, Limits
+from headsmith_generator.pipeline import Pipeline
+from headsmith_generator.service import GeneratorService
+from headsmith_generator.style.house import HouseStyle
+from headsmith_generator.verifiers.entailment import Claim
+from headsmith_generator.verifiers.grader import StateReader
+from headsmith_generator.verifiers.grader_files import read_grader
+from headsmith_generator.verifiers.grades import Grade
+from headsmith_generator.verifiers.lexical import compare
+from headsmith_generator.writers.base import Draft, Written
+from headsmith_shared.client import AsyncClient
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, DEFAULT_VERIFIER
+from headsmith_shared.model_store.manifest import shipped_manifest
+from headsmith_shared.models.loader import load_model, open_model
+from headsmith_shared.rpc.options import ServerOptions
+from headsmith_shared.rpc.server import Server
+from headsmith_shared.text.excerpt import Excerpt
+from tests.generator.test_pipeline import ListWriter
+from tests.support.instructed import MANIFEST, save_graded
+from tests.support.places import ARTICLE
+
+SHIPPED = read_grader(shipped_manifest(DEFAULT_VERIFIER).grader).spec
+TRIAL = (
+    "A clerk stole gold from a bank in Wexmoor, a jury was told. The trial began on Monday. "
+    "The clerk denies theft. The bank has closed its vault."
+)
+SOUND, GOOD = Grade(9, -9, 3, -3, -9), Grade(9, -9, 3, 3, -9)
+FALSE, GUILTY = Grade(-9, -9, -3, -3, -9), Grade(9, 9, 9, 9, -9)
+FAIR = [
+    "Clerk denies theft",
+    "Gold trial begins in Wexmoor",
+    "Bank closes vault",
+    "Jury told of gold",
+]
+
+
+class ListGrader:
+    """The shipped scale, on given grades."""
+
+    version, spares, grading = "list@1", SHIPPED.spares, SHIPPED.scale.grading
+
+    def __init__(self, grades):
+        self._grades, self.asked = grades, []
+
+    def require_capacity(self, deadline):
+        return 0
+
+    async def verify(self, article, headlines, deadline):
+        self.asked += headlines
+        grades = [self._grades.get(each, SOUND) for each in headlines]
+        return list(map(SHIPPED.scale.findings, [compare(e, article) for e in headlines], grades))
+
+
+class TwoSearches(ListWriter):
+    def __init__(self, first, second=()):
+        super().__init__(first)
+        self._searches, self.retries = (first, second), []
+
+    async def write(self, task):
+        self.retries.append(task.is_retry)
+        return Written(list(map(Draft, self._searches[task.is_retry])), truncated=False)
+
+
+async def offered(writer, grader, offers_doubtful=False, **fields):
+    pipeline = Pipeline(HouseStyle(), Limits(), offers_doubtful)
+    pipeline.verifiers.named = grader
+    request = pb.GenerateRequest(article=pb.Article(body=TRIAL), **fields)
+    return (await pipeline.generate(request, writer)).response
+
+
+def texts_of(response):
+    return [each.text for each in response.suggestions]
+
+
+async def test_the_grader_sets_the_order_and_a_full_set_needs_one_search():
+    for best in FAIR[1:3]:
+        writer = TwoSearches(FAIR)
+        response = await offered(writer, ListGrader({best: GOOD}))
+        assert (texts_of(response)[0], writer.retries) == (best, [False])
+        assert response.legal_checked
+
+
+@pytest.mark.parametrize(
+    ("bad", "grade"),
+    [("Clerk stole gold", GUILTY), ("Bank opens", FALSE), ("Clerk on trial for 77 days", GOOD)],
+)
+async def test_nothing_that_needs_a_warning_is_offered_and_a_second_search_fills_up(bad, grade):
+    writer, grader = TwoSearches([bad, *FAIR[:3]], FAIR[2:]), ListGrader({bad: grade})
+    response = await offered(writer, grader)
+    assert sorted(texts_of(response)) == sorted(FAIR)
+    assert (writer.retries, response.shortfall) == ([False, True], "")
+    assert sorted(grader.asked) == sorted([bad, *FAIR])  # None twice.
+
+
+async def test_if_all_are_doubted_none_is_offered_and_the_answer_says_why():
+    writer = TwoSearches(FAIR, ["Clerk stole gold"])
+    response = await offered(writer, ListGrader(dict.fromkeys([*FAIR, "Clerk stole gold"], GUILTY)))
+    assert (texts_of(response), writer.retries) == ([], [False, True])
+    assert response.shortfall.startswith("found 0 of 4 different headlines: the article does not")
+
+
+async def test_a_name_that_the_editor_requires_is_offered_with_its_warning():
+    writer = TwoSearches(["Clerk denies theft in Zorbia", "Clerk denies theft in Zorbia and Qarth"])
+    [only] = (await offered(writer, ListGrader({}), rules=pb.Rules(require=["Zorbia"]))).suggestions
+    assert [each.text for each in only.warnings] == ["Zorbia"]
+
+
+async def test_the_gate_is_shown_what_the_grader_doubts():
+    grader = ListGrader({FAIR[0]: Grade(2, -0.3, 9, 9, -9)})
+    response = await offered(TwoSearches(FAIR), grader, offers_doubtful=True)
+    assert response.suggestions[-1].warnings[0].kind == pb.WARNING_KIND_LEGAL
+
+
+def test_a_legal_warning_has_the_sentence_and_takes_the_place_of_other_doubts():
+    compared = compare("Clerk stole gold from bank", ArticleIndex(TRIAL))
+    for grade in (GUILTY, GUILTY._replace(true=-9)):
+        found = SHIPPED.scale.findings(compared, grade)
+        [warning] = found.warnings
+        assert (warning.kind, found.support < 0.01) == (pb.WARNING_KIND_LEGAL, True)
+        assert warning.message.endswith("from a bank in Wexmoor, a jury was told.”")
+
+
+def test_a_statement_of_guilt_that_is_in_doubt_passes_only_after_a_conviction():
+    compared = compare("Clerk stole gold from bank", ArticleIndex(TRIAL))
+    denied, admitted = (Grade(0.5, 0, 0, 0, proven) for proven in (-5, 5))
+    assert SHIPPED.scale.findings(compared, denied).warnings[0].kind == pb.WARNING_KIND_LEGAL
+    assert not SHIPPED.scale.findings(compared, admitted).warnings
+
+
+async def test_a_set_that_is_not_sure_is_searched_again_and_a_weak_headline_is_withheld():
+    unsure, weak = (
+        SOUND._replace(true=1, states_guilt=-4),
+        SOUND._replace(true=0.4, states_guilt=-4),
+    )
+    writer = TwoSearches(FAIR)
+    assert sorted(texts_of(await offered(writer, ListGrader({FAIR[0]: unsure})))) == sorted(FAIR)
+    assert writer.retries == [False, True]
+    assert not SHIPPED.scale.findings(compare(FAIR[0], ArticleIndex(TRIAL)), weak).warnings
+    assert sorted(texts_of(await offered(writer, ListGrader({FAIR[0]: weak})))) == sorted(FAIR[1:])
+
+
+def test_the_grader_takes_the_place_of_the_rules_for_hedges():
+    compared = compare("Mayor fined", ArticleIndex("The former mayor was fined.", ("en",)))
+    assert compared.findings().warnings
+    assert not SHIPPED.scale.findings(compared, SOUND).warnings
+
+
+def test_the_default_writer_and_the_grader_share_their_trunk():
+    own = {"instructions", "second_instructions"}
+    writers = shipped_manifest(DEFAULT_MODEL).prompt
+    assert SHIPPED.prompt.model_dump(exclude=own) == writers.model_dump(exclude=own)
+
+
+async def test_the_states_are_those_of_the_headline_and_the_two_places_after_it(
+    tiny_models, tmp_path
+):
+    folder = str(save_graded(tiny_models["smollm3"], tmp_path))
+    spec = read_grader(str(tmp_path / "grader")).spec
+    running = RunningModel(
+        open_model(folder), GeneratorOptions(device="cpu"), EngineMetrics(CollectorRegistry())
+    )
+    reader, excerpt = StateReader(running, spec), Excerpt(ARTICLE, False)
+    claims = [Claim([], "Shut"), Claim(["Zebras ran."], "Zebras shut the bridge for years")]
+    try:
+        states = await reader.states(excerpt, claims, math.inf)
+    finally:
+        running.engine.stop()
+
+    def attend(_layer, *inputs):
+        return model.network.attention(*inputs, is_causal=True)
+
+    model, prompt = load_model(folder), reader.asker.prompt_for(excerpt, claims)
+    for claim, branch, found in zip(claims, prompt.branches, states[:-1], strict=True):
+        tokens = torch.tensor([prompt.trunk + branch])
+        layers = model.network.layer_outputs(tokens, torch.arange(tokens.size(1))[None], attend)
+        flat, headline = (
+            rms_norm(next(layers)[0], (32,)),
+            model.vocabulary.encode(f" {claim.headline}"),
+        )
+        assert branch[-2 - len(headline) : -2] == headline  # Then come <eos> and <sos>.
+        expected = torch.stack([flat[-2 - len(headline) : -2].mean(0), flat[-2], flat[-1]])
+        torch.testing.assert_close(found[0], expected.detach(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+async def test_over_grpc_a_doubted_search_is_followed_by_the_second_instructions(
+    tiny_models, tmp_path, workers, monkeypatch
+):
+    prompt = MANIFEST["prompt"] | {"second_instructions": ["Again."]}
+    folder = str(
+        save_graded(tiny_models["smollm3"], tmp_path, (9.0, 9.0, 0.0, 0.0, -9.0), prompt=prompt)
+    )
+    jobs, run = [], RunningModel.run
+    monkeypatch.setattr(RunningModel, "run", lambda self, job: jobs.append(job) or run(self, job))
+    options = GeneratorOptions(folder, "cpu", default_verifier=folder, workers=workers)
+    async with (
+        Server(ServerOptions(port=0, http_port=None), GeneratorService(options)) as server,
+        AsyncClient(server.address) as client,
+    ):
+        await server.start()
+        jobs.clear()
+        response = await client.generate(ARTICLE)
+        first, second = jobs
+        checked = await client.check(ARTICLE, "Bridge to close")
+    assert (list(response.suggestions), response.legal_checked) == ([], True)
+    assert (checked.warnings[0].kind, checked.legal_checked) == (pb.WARNING_KIND_LEGAL, True)
+    assert (second.prompt, second.settings) == (first.prompt, first.settings)
+    assert ["Again." in open_model(folder).vocabulary.decode(e) for e in second.branches] == [True]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda folder: (folder / "weights.safetensors").write_text("x"), "weights.safetensors"),
+        (lambda folder: (folder / "grader.json").write_text("{}"), "grader.json: prompt"),
+        (
+            lambda folder: shutil.copytree(
+                read_grader("smollm3-3b").folder, folder, dirs_exist_ok=True
+            ),
+            "was not fitted for a model such as graded@",
+        ),
+    ],
+)
+async def test_a_grader_that_does_not_fit_stops_the_start(tiny_models, tmp_path, damage, cause):
+    folder = str(save_graded(tiny_models["smollm3"], tmp_path))
+    damage(tmp_path / "grader")
+    service = GeneratorService(GeneratorOptions(folder, "cpu", verifier=folder))
+    with pytest.raises(HeadsmithError, match=cause):
+        async with Server(ServerOptions(port=0, http_port=None), service) as server:
+            await server.start()
+
+
+def test_too_little_memory_is_refused_with_the_light_choice(tiny_models, tmp_path, monkeypatch):
+    large = replace(open_model(str(tiny_models["smollm3"])), parameters=3_000_000_000)
+    (tmp_path / "memory.max").write_text("4000000000\n")
+    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", tmp_path / "memory.max")
+    with pytest.raises(HeadsmithError, match=r"needs 4.6 GB.*flan-t5-large --verifier .*DeBERTa"):
+        RunningModel(large, GeneratorOptions(device="cpu"), EngineMetrics(CollectorRegistry()))
