@@ -30,7 +30,7 @@ from headsmith_shared.client import AsyncClient, Rules
 from headsmith_shared.cpu.layers import Int8Linear
 from headsmith_shared.cpu.library import FOLDER, best_kernels
 from headsmith_shared.logs import configure_logs
-from headsmith_shared.model_store.locate import DEFAULT_MODEL, ENGLISH_VERIFIER
+from headsmith_shared.model_store.locate import LIGHT_VERIFIER, QUICK_MODEL
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 
@@ -102,7 +102,7 @@ def start_peaks(folder: str) -> "subprocess.Popen[str]":
 
 async def measure(flags: argparse.Namespace, peaks: Any) -> dict[str, Any]:
     first, *texts = (each.body for each in read_set("test", flags.data)[: 1 + flags.articles])
-    options = GeneratorOptions(flags.model, english_verifier=ENGLISH_VERIFIER)
+    options = GeneratorOptions(flags.model, default_verifier=LIGHT_VERIFIER)
     times, best = defaultdict[str, list[float]](list), []
     async with Server(ServerOptions(port=0, http_port=None), GeneratorService(options)) as server:
         await server.start()
@@ -151,7 +151,7 @@ async def measure(flags: argparse.Namespace, peaks: Any) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The folder that has whole/ and news/.")
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="A T5.")
+    parser.add_argument("--model", default=QUICK_MODEL, help="A T5.")
     parser.add_argument("--articles", type=int, default=16)
     parser.add_argument("--other", action="append", default=[], metavar="HOST:PORT")
     flags = parser.parse_args()

@@ -15,7 +15,7 @@ from benchmarks.callers import PROMPT_TOKENS
 from benchmarks.news import sample
 from headsmith_shared.cpu.int8 import divergence, try_int8
 from headsmith_shared.cpu.library import open_kernels, suitable_builds
-from headsmith_shared.model_store.locate import DEFAULT_MODEL
+from headsmith_shared.model_store.locate import QUICK_MODEL
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.single_prompt import forced_logits
 from headsmith_shared.prompts import build_prompt
@@ -25,7 +25,7 @@ from headsmith_shared.prompts import build_prompt
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--model", default=QUICK_MODEL)
     parser.add_argument("--articles", type=int, default=300)
     arguments = parser.parse_args()
 

@@ -34,7 +34,7 @@ from headsmith_generator.style.house import HouseStyle, Style
 from headsmith_generator.verifiers.lexical import compare
 from headsmith_generator.writers.base import Draft, WritingTask
 from headsmith_generator.writers.local.writer import LocalWriter
-from headsmith_shared.model_store.locate import DEFAULT_MODEL, ENGLISH_VERIFIER, locate_model
+from headsmith_shared.model_store.locate import LIGHT_VERIFIER, QUICK_MODEL, locate_model
 from headsmith_shared.model_store.manifest import RankingWeights, manifest_of
 from headsmith_shared.models.loader import open_model
 from headsmith_shared.text.article import Article
@@ -102,7 +102,7 @@ def labelled_pool(
     marked = [each for each in Filtered(drafts).distinct if article.mark_of(each.text)]
     compared, points = [compare(each.text, index_of(article.body)) for each in marked], {}
     for draft, each, answer in zip(marked, compared, verifier.inferences(compared), strict=True):
-        candidate = Candidate(draft, each.findings(verifier.weights, answer))
+        candidate = Candidate(draft, each.findings(verifier.weights, answer.features))
         points[candidate] = float(POINTS.get(article.mark_of(draft.text) or "", 0))
     return Pool(drafts, points)
 
@@ -139,11 +139,9 @@ def main() -> None:
     parser.add_argument("cache", type=Path, help="Of searches. All that it holds are used.")
     parser.add_argument("files", type=Path, nargs="*", help="Articles to search first.")
     parser.add_argument("--articles", type=int, default=900)
-    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--model", default=QUICK_MODEL)
     parser.add_argument("--labelled", type=Path, metavar="DATA", help="The folder with whole/.")
-    parser.add_argument(
-        "--deep", type=Path, metavar="CACHE", help="The default verifier's answers."
-    )
+    parser.add_argument("--deep", type=Path, metavar="CACHE", help="The light verifier's answers.")
     arguments = parser.parse_args()
     labelled = read_set("fit", arguments.labelled) if arguments.labelled else []
     articles = [Article(id=a.id, title=a.title, body=a.body) for a in labelled]
@@ -151,7 +149,7 @@ def main() -> None:
     search_all(arguments.model, articles, arguments.cache)
     lines = {each["key"]: each for each in read_lines(arguments.cache) if each["found"]}
     if labelled:
-        verifier = CachedVerifier(ENGLISH_VERIFIER, arguments.deep)
+        verifier = CachedVerifier(LIGHT_VERIFIER, arguments.deep)
         searches = (lines[key_of(each)]["found"] for each in articles)
         pools = list(map(partial(labelled_pool, verifier=verifier), labelled, searches))
     else:

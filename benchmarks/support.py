@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.quality.entailments import CachedVerifier, index_of
 from benchmarks.quality.labels import is_false, is_usable, read_lines, read_set
 from headsmith_generator.verifiers import lexical
-from headsmith_shared.model_store.locate import ENGLISH_VERIFIER
+from headsmith_shared.model_store.locate import LIGHT_VERIFIER
 from headsmith_shared.model_store.manifest import SupportWeights
 
 FITTED_ON, HELD_OUT = ("fit", "qags-cnndm", "xsumfaith"), ("test", "cliff-xsum")
@@ -33,8 +33,12 @@ class Row(NamedTuple):
     inference: lexical.Inference | None
 
     @property
+    def of_model(self) -> dict[str, float] | None:
+        return self.inference.features if self.inference else None
+
+    @property
     def features(self) -> dict[str, float]:
-        return self.compared.features | (self.inference.features if self.inference else {})
+        return self.compared.features | (self.of_model or {})
 
 
 def claims_in(name: str, data: Path) -> list[tuple[str, str, bool]]:
@@ -76,13 +80,13 @@ def fit(sets: list[list[Row]]) -> SupportWeights:
     weights = SupportWeights(intercept=round(platt.intercept_[0], 2), **fitted)
     if sets[0][0].inference is None:  # Words alone are too weak a reason for a warning.
         return weights
-    usable = [row.compared.findings(weights, row.inference) for row in sets[0] if row.is_true]
+    usable = [row.compared.findings(weights, row.of_model) for row in sets[0] if row.is_true]
     supports = [0 if each.warnings else each.support for each in usable]
     return weights.model_copy(update={"threshold": round(np.quantile(supports, FALSE_ALARMS), 3)})
 
 
 def scores(rows: list[Row], weights: SupportWeights) -> dict[str, float]:
-    findings = [row.compared.findings(weights, row.inference) for row in rows]
+    findings = [row.compared.findings(weights, row.of_model) for row in rows]
     labels, warned = (
         np.array([row.is_true for row in rows]),
         np.array([bool(f.warnings) for f in findings]),
@@ -104,7 +108,7 @@ def main() -> None:
     parser.add_argument(
         "--deep", type=Path, metavar="CACHE", help="Ask a model, and keep its answers."
     )
-    parser.add_argument("--model", default=ENGLISH_VERIFIER, help="The verifier, for --deep.")
+    parser.add_argument("--model", default=LIGHT_VERIFIER, help="The verifier, for --deep.")
     parser.add_argument("--fit", action="store_true", help="Print new weights, and score those.")
     arguments = parser.parse_args()
     names = FITTED_ON if arguments.fit else HELD_OUT

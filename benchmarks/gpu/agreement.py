@@ -27,8 +27,15 @@ from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_shared.decoding.result import Hypothesis
 from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
 from headsmith_shared.models.adapter_files import targets_of
+from headsmith_shared.models.cached_model import CachedModel
 from headsmith_shared.models.deberta import Deberta, DebertaConfig
-from headsmith_shared.models.family import CacheLayout, DecodingState, HeadlineModel, Prefill
+from headsmith_shared.models.family import (
+    CacheLayout,
+    DecodingState,
+    HeadlineModel,
+    Prefill,
+    Reading,
+)
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.lora import Adapter, LowRank
 from headsmith_shared.precision import prepare_for_serving
@@ -71,12 +78,12 @@ def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
             )
         ]
     if network.takes_branches:
-        logits += _branch_logits(state, prompts, dice)
+        logits += _branch_logits(network, state, prompts, dice)
     return torch.cat(logits).nan_to_num(neginf=0)  # A pointer model rules most tokens out.
 
 
 def _branch_logits(
-    state: DecodingState, prompts: list[list[int]], dice: random.Random
+    network: CachedModel, state: DecodingState, prompts: list[list[int]], dice: random.Random
 ) -> list[Tensor]:
     """Branches of two trunks that share a cached system prompt: one to read, and one to search."""
     for slot in range(len(prompts)):
@@ -84,10 +91,13 @@ def _branch_logits(
     system = max(prompts, key=len)[:_SYSTEM_TOKENS]
     branches = [dice.choices(system[:3], k=length) for length in (1, 9, 9, 20)]
     trunks = [system + dice.choices(system, k=length) for length in (30, 70)]
-    reading = Prefill(0, trunks[0], 1, None, branches, len(system), layers=())
+    read = Reading(tuple(range(network.vocabulary_size)), layers=(1,), tail=3)
+    reading = Prefill(0, trunks[0], 1, None, branches, len(system), read)
     for _ in state.prefill([reading, Prefill(1, trunks[1], 8, None, branches, len(system))]):
         pass
-    logits = [state.readout(0).logits.float().cpu()]
+    readout = state.readout(0)
+    # The hidden states go through the output layer, so that they are compared as logits are.
+    logits = [readout.logits.float().cpu(), network.logits(readout.hidden[:, 0, 0]).float().cpu()]
     for first_parent in (-len(branches), 0):
         rows = [(each[-1], first_parent + at, 1) for at, each in enumerate(branches)]
         logits.append(state.step(*torch.tensor(rows).t()).float().cpu())

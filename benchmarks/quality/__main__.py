@@ -37,13 +37,14 @@ def main() -> None:
     if arguments.sheets:
         written: dict[str, list[str]] = {}
         for article_id, response in (each for run in runs.values() for each in run.items()):
-            written.setdefault(article_id, []).extend(s["text"] for s in response["suggestions"])
+            headlines = response["suggestions"] + response.get("drafts", [])
+            written.setdefault(article_id, []).extend(each["text"] for each in headlines)
         print(f"{write_sheets(articles, written, arguments.sheets)} sheets in {arguments.sheets}")
     elif runs:
         columns = [rates(articles, run) for run in runs.values()]
         table = Table("%", *runs)
-        for name in columns[0]:
-            table.add_row(name, *(each[name] for each in columns))
+        for name in dict.fromkeys(name for each in columns for name in each):
+            table.add_row(name, *(each.get(name, "") for each in columns))
         Console(width=160).print(table)
     elif not arguments.marks:
         for each in articles:

@@ -1,4 +1,4 @@
-"""A verifier's answers, kept in a file so that fitting again takes no model time."""
+"""An NLI verifier's answers, kept in a file so that fitting again takes no model time."""
 
 import asyncio
 import atexit
@@ -16,7 +16,7 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.style.house import HouseStyle
-from headsmith_generator.verifiers.entailment import Claim, EntailmentVerifier
+from headsmith_generator.verifiers.entailment import Claim, EntailmentVerifier, NliScale
 from headsmith_generator.verifiers.lexical import Comparison, Inference
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_shared.logs import configure_logs
@@ -35,7 +35,7 @@ class CachedVerifier:
     def __init__(self, model: str, cache: Path) -> None:
         self._cache, self._runner = cache, asyncio.Runner()
         self._verifier = self._runner.run(_loaded(model))
-        self.weights = self._verifier.model.weights
+        self.weights = cast(NliScale, self._verifier.model.scale).weights
         lines = cache.read_text().splitlines() if cache.exists() else []
         self._known = dict(map(json.loads, lines))
 

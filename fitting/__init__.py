@@ -1,0 +1,1 @@
+"""The scripts that fit shipped weights, with their data."""

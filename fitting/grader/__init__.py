@@ -1,0 +1,1 @@
+"""Fitting the grader on model-labelled headlines. docs/facts.md explains the method."""

@@ -1,0 +1,83 @@
+"""The articles that the grader is fitted on, with their labelled headlines."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from benchmarks.quality.labels import STATES_GUILT, read_lines
+from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
+from headsmith_shared.model_store.manifest import shipped_manifest
+from headsmith_shared.text.cleaner import clean_text
+from headsmith_shared.text.words import fold
+
+FOLDER = Path(__file__).with_name("data")
+PUBLISHED, STORY = "published", "story"  # In place of a writer.
+SOUND = "true"  # A story's writer says only this much of a headline. It is no mark of a sheet.
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A labelled headline. A writer's draft also has its likelihood, and how often it came."""
+
+    text: str
+    mark: str
+    writer: str
+    likelihood: float = 0
+    repeats: int = 1
+
+    @property
+    def is_draft(self) -> bool:
+        return self.writer not in (PUBLISHED, STORY)
+
+
+@dataclass(frozen=True)
+class Example:
+    """An article with its headlines."""
+
+    group: str  # Twin stories share one, and so are never on both sides of a split.
+    body: str
+    is_story: bool
+    is_court: bool  # Known only of a story.
+    is_proven: bool | None  # Whether it reports a conviction or an admission, if that is known.
+    headlines: list[Headline]
+
+    @cached_property
+    def article(self) -> ArticleIndex:
+        return ArticleIndex(clean_text(self.body), shipped_manifest(DEFAULT_MODEL).languages or ())
+
+
+def read_examples(data: Path) -> list[Example]:
+    """`data` is the folder with whole/ and news/, whose articles the labels only name."""
+    stories = {each["id"]: each for each in read_lines(FOLDER / "stories.jsonl")}
+    examples = []
+    for row in read_lines(FOLDER / "labels.jsonl"):
+        headlines = [Headline(**each) for each in row["headlines"]]
+        if story := stories.get(row["id"]):
+            marked = {fold(each.text) for each in headlines}
+            headlines += [each for each in _own_headlines(story) if fold(each.text) not in marked]
+            group, is_court = story.get("twin", row["id"]), story["kind"] == "court"
+            examples.append(
+                Example(group, story["body"], True, is_court, row.get("proven"), headlines)
+            )
+        else:
+            article = _articles_in(data / row["file"])[row["id"]]
+            headlines.append(Headline(article["title"], row["published"], PUBLISHED))
+            examples.append(
+                Example(row["id"], article["body"], False, False, row.get("proven"), headlines)
+            )
+    return examples
+
+
+def _own_headlines(story: dict[str, Any]) -> list[Headline]:
+    headlines = [Headline(each, SOUND, STORY) for each in story["sound"]]
+    for each in story["unsound"]:
+        mark = STATES_GUILT if each["states_guilt"] else "1 false"
+        headlines.append(Headline(each["text"], mark, STORY))
+    return headlines
+
+
+@cache
+def _articles_in(path: Path) -> dict[str, Any]:
+    return {each["id"]: each for each in read_lines(path)}
