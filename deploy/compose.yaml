@@ -20,7 +20,7 @@ x-database: &database
 x-health: &health
   test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8080/healthz')"]
   interval: 10s
-  start_period: 10m # The first start downloads the model.
+  start_period: 30m # The first start downloads and quantises the models.
 
 services:
   generator:

@@ -49,10 +49,10 @@ spec:
           lifecycle:
             preStop: # Until clients have stopped being given this pod's address.
               exec: {command: [sleep, "10"]}
-          startupProbe: # The first start downloads the model.
+          startupProbe: # The first start downloads the models.
             grpc: {port: 50051}
             periodSeconds: 5
-            failureThreshold: 120
+            failureThreshold: 360
           readinessProbe:
             grpc: {port: 50051}
             periodSeconds: 5

@@ -52,8 +52,9 @@ def _offered(examples: list[GradedExample], scale: GradeScale) -> dict[str, floa
     firsts, marks, full = list[str](), list[str](), list[bool]()
     for example in examples:
         mark_of = {each.candidate(scale): each.headline.mark for each in example.drafts}
-        least = scale.grading.offered_support
-        passed = [e for e in mark_of if e.findings.support >= least and not e.findings.warnings]
+        passed = [
+            e for e in mark_of if scale.grading.may_offer(e.findings) and not e.findings.warnings
+        ]
         chosen = example.reranker(scale.grading.ranking).rerank(passed, 4)
         firsts.append(mark_of[chosen[0]] if chosen else "")
         marks += [mark_of[each] for each in chosen]

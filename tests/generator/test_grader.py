@@ -123,7 +123,7 @@ async def test_a_name_that_the_editor_requires_is_offered_with_its_warning():
 
 
 async def test_the_gate_is_shown_what_the_grader_doubts():
-    grader = ListGrader({FAIR[0]: Grade(2, -0.3, 9, 9, -9)})
+    grader = ListGrader({FAIR[0]: Grade(2, 0, 9, 9, -9)})
     response = await offered(TwoSearches(FAIR), grader, offers_doubtful=True)
     assert response.suggestions[-1].warnings[0].kind == pb.WARNING_KIND_LEGAL
 
@@ -135,6 +135,32 @@ def test_a_legal_warning_has_the_sentence_and_takes_the_place_of_other_doubts():
         [warning] = found.warnings
         assert (warning.kind, found.support < 0.01) == (pb.WARNING_KIND_LEGAL, True)
         assert warning.message.endswith("from a bank in Wexmoor, a jury was told.”")
+
+
+@pytest.mark.parametrize(
+    "lead",
+    [
+        "A clerk stole gold from a bank, a jury was told.",
+        "A clerk stole gold from a bank, Wexmoor Crown Court heard.",
+        "Prosecutors say that a clerk stole gold from a bank.",
+    ],
+)
+def test_a_headline_in_the_leads_own_words_may_not_drop_its_source(lead):
+    article, misled = ArticleIndex(f"{lead} She denies theft.", ("en",)), Grade(1.5, -2, 2, 2, -5)
+    flat = SHIPPED.scale.findings(compare("Clerk stole gold from bank", article), misled)
+    fair = SHIPPED.scale.findings(compare("Clerk stole gold, court told", article), misled)
+    assert ([each.kind for each in flat.warnings], fair.warnings) == ([pb.WARNING_KIND_LEGAL], [])
+
+
+def test_a_legal_warning_quotes_the_sentence_that_shows_the_allegation():
+    article = ArticleIndex("The clerk took the gold at night. She denies the theft.", ("en",))
+    [warning] = SHIPPED.scale.findings(compare("Clerk took gold", article), GUILTY).warnings
+    assert warning.message.endswith("“She denies the theft.”")
+
+
+async def test_a_required_word_excuses_no_part_of_itself():
+    writer = TwoSearches(["Clerk denies theft of 25 bars in 2025"])
+    assert not (await offered(writer, ListGrader({}), rules=pb.Rules(require=["2025"]))).suggestions
 
 
 def test_a_statement_of_guilt_that_is_in_doubt_passes_only_after_a_conviction():

@@ -117,6 +117,20 @@ async def test_a_caller_in_a_hurry_does_not_wait_for_a_verifier_to_load_nor_stop
     assert loads == ["slow", "needed"]
 
 
+async def test_a_default_verifier_that_failed_to_load_is_tried_again():
+    outcomes = [HeadsmithError(Reason.INVALID_SETTING, "no memory"), verifier := ListVerifier({})]
+
+    async def load(name):
+        if isinstance(outcome := outcomes.pop(0), Exception):
+            raise outcome
+        return outcome
+
+    default = DefaultVerifier("grader", load, ("en",))
+    with pytest.raises(HeadsmithError, match="no memory"):
+        await default.get(math.inf)
+    assert await default.get(math.inf) is verifier
+
+
 @pytest.mark.parametrize(
     ("fields", "is_verified"),
     [

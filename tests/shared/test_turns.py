@@ -33,3 +33,11 @@ def test_a_denial_plea_or_verdict_is_read_wherever_it_stands(turn):
 
 def test_a_text_with_no_sentences_is_cut():
     assert excerpt_of("word " * 1000, SPEC).text == "word " * 100
+
+
+def test_a_denial_in_a_very_long_sentence_is_read():
+    denial = (
+        "Through her barrister she denied every charge, " + "and said much else, " * 30 + "he said."
+    )
+    excerpt = excerpt_of(f"{LEAD}{filler(0, 60)} {denial}", SPEC._replace(later_characters=800))
+    assert "she denied every charge" in excerpt.text

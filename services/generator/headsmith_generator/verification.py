@@ -10,7 +10,7 @@ from headsmith_generator.ranking import Candidate, has_near_copies
 from headsmith_generator.text_threads import all_or_none, in_thread
 from headsmith_generator.verifiers.base import Findings, Grading, Verifier
 from headsmith_generator.writers.base import Writer
-from headsmith_shared.text.words import fold
+from headsmith_shared.text.words import words_of
 
 _LIKELY_FALSE = 0.5  # With less support, a headline is more likely false than true.
 DOUBTS = (pb.WARNING_KIND_UNSUPPORTED, pb.WARNING_KIND_LEGAL)
@@ -81,10 +81,8 @@ class Verification:
             if each.draft.text in self._findings
         ]
         if self._withholding:
-            least = self._withholding.offered_support
-            kept = [
-                e for e in verified if e.findings.support >= least and _needs_no_warning(e, slot)
-            ]
+            kept = [each for each in verified if self._withholding.may_offer(each.findings)]
+            kept = [each for each in kept if _needs_no_warning(each, slot)]
         else:
             kept = _likely_true(verified)
         grading = self._verifier.grading
@@ -95,9 +93,10 @@ class Verification:
 def _needs_no_warning(candidate: Candidate, slot: SlotDrafts) -> bool:
     """But for one about a word that the editor demanded, which every headline must have."""
     rules = slot.task.rules
-    typed = fold(" ".join((rules.prefix, *rules.required)))
+    typed = set(words_of(" ".join((rules.prefix, *rules.required))))
     return all(
-        each.kind not in DOUBTS and fold(each.text) in typed for each in candidate.findings.warnings
+        each.kind not in DOUBTS and typed.issuperset(words_of(each.text))
+        for each in candidate.findings.warnings
     )
 
 

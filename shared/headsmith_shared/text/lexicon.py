@@ -62,6 +62,7 @@ class Language:
         self.auxiliaries = listed("auxiliaries")
         self.disputing, self.complementisers = tuple(listed("disputing")), listed("complementisers")
         self.turning = tuple(listed("turning"))
+        self.alleging, self.attributing = tuple(listed("alleging")), tuple(listed("attributing"))
         self.name_starts = listed("name_starts")
         self._clitics, self.elisions = listed("clitics"), listed("elisions")
         self._ordinary = listed("ordinary")

@@ -13,12 +13,8 @@ _TURNING_SHARE = 0.6  # Of the later characters, the most that goes to turning s
 def opening_and_turns(article: SplitArticle, opening: int, later: int) -> str:
     """About `opening` characters from the start, and `later` of turning and closing sentences."""
     first_later, end = _end_of_opening(article, opening)
-    sentences = article.sentences
-    rest = [
-        at
-        for at in reversed(range(first_later, len(sentences)))
-        if len(sentences[at]) <= _LONGEST_SENTENCE
-    ]
+    sentences = {at: _shown(article, at) for at in range(first_later, len(article.sentences))}
+    rest = [at for at in reversed(sentences) if sentences[at]]
     turns = {at: _turning_words(article, at) for at in rest}
     turning = sorted(filter(turns.__getitem__, rest), key=turns.__getitem__, reverse=True)
 
@@ -51,6 +47,18 @@ def _end_of_opening(article: SplitArticle, characters: int) -> tuple[int, int]:
             return (at, end) if characters - end <= _LONGEST_SENTENCE else (at + 1, characters)
         end = following
     return len(article.sentences), end
+
+
+def _shown(article: SplitArticle, at: int) -> str:
+    """Of a long sentence, only what stands around its first turning word."""
+    sentence = article.sentences[at]
+    if len(sentence) <= _LONGEST_SENTENCE:
+        return sentence
+    for word in article.words[at]:
+        if word.key.startswith(article.language.turning):
+            start = max(0, word.start - _LONGEST_SENTENCE // 3)
+            return sentence[start : start + _LONGEST_SENTENCE].rpartition(" ")[0] + " …"
+    return ""
 
 
 def _turning_words(article: SplitArticle, at: int) -> int:

@@ -17,8 +17,7 @@ from headsmith_shared.prompts import build_prompt, excerpt_spec
 from headsmith_shared.text.excerpt import Excerpt
 from headsmith_shared.text.words import words_of
 
-_QUESTION_TOKENS = 384  # The most that a question takes, with its headline and evidence.
-HEADLINE_CHARACTERS = 400
+_QUESTION_TOKENS = 1024  # The most that a question takes, with its headline and evidence.
 _PLACEHOLDER = re.compile(r"\{(evidence|headline)\}")
 
 
@@ -63,7 +62,7 @@ class Asker:
         return self._template.branch(self._filled(claim.headline, ""), most_tokens)
 
     def _filled(self, headline: str, sentences: str) -> str:
-        values = {"headline": headline[:HEADLINE_CHARACTERS], "evidence": ""}
+        values = {"headline": headline, "evidence": ""}
         if sentences:
             values["evidence"] = self._evidence.replace("{sentences}", sentences)
         return _PLACEHOLDER.sub(lambda found: values[found[1]], self._question)

@@ -22,7 +22,8 @@ class Findings:
     support: float  # From 0 to 1.
     is_deep: bool = False  # Whether a model took part, so that ranking can trust `support` more.
     source: object = None  # The comparison that it came from, held so that it can be reused.
-    # The grader's chances that it is usable, and that it could be published as it stands.
+    # The grader's chances that it states guilt, is usable, and could be published as it stands.
+    guilt: float = 0
     usable: float = 0
     good: float = 0
 
@@ -33,8 +34,12 @@ class Grading(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     offered_support: float  # A headline with less is withheld, even if it needs no warning.
+    offered_guilt: float  # So is one with a higher chance of stating guilt.
     sure_support: float  # If one of a set has less, the writers search again for a better one.
     ranking: RankingWeights
+
+    def may_offer(self, findings: Findings) -> bool:
+        return findings.support >= self.offered_support and findings.guilt <= self.offered_guilt
 
 
 class Verifier(Protocol):

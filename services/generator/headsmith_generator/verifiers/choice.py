@@ -26,13 +26,14 @@ class _LazyVerifier:
 
     async def _wait(self, deadline: float) -> None:
         """A caller waits for at most half of the time that it has."""
-        self._loading = self._loading or asyncio.create_task(self._try_to_load())
+        loading = self._loading = self._loading or asyncio.create_task(self._try_to_load())
         patience = (deadline - time.monotonic()) / 2 if deadline < math.inf else None
-        await asyncio.wait([self._loading], timeout=patience)
-        if self._loading.done():
-            self._loading.result()
+        await asyncio.wait([loading], timeout=patience)
+        if loading.done():
+            loading.result()
 
     async def _try_to_load(self) -> None:
+        self._error = None
         try:
             self.loaded = await self._load(self._name)
         except HeadsmithError as error:
@@ -51,8 +52,9 @@ class DefaultVerifier(_LazyVerifier):
 
     async def get(self, deadline: float) -> Verifier:
         await self._wait(deadline)
-        if self._error:
-            raise HeadsmithError(self._error.reason, self._error.message)
+        if error := self._error:
+            self._loading = None  # The next call tries again, since the cause may pass.
+            raise HeadsmithError(error.reason, error.message)
         if not self.loaded:
             raise HeadsmithError(Reason.NOT_SERVING, f"the verifier {self._name} is still loading")
         return self.loaded

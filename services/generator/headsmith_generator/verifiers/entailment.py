@@ -110,7 +110,7 @@ def claim_for(comparison: Comparison, premise_characters: int = 0) -> Claim:
     """The hypothesis is in sentence case, so a house's capitals cannot change the verdict."""
     match = comparison.match
     hypothesis = restyle(match.text, Style(case="sentence"), match.article)
-    return Claim(_premise(comparison, premise_characters), hypothesis)
+    return Claim(_premise(comparison, premise_characters), " ".join(hypothesis.split()))
 
 
 def premise_for_classifier(headline: str) -> int:

@@ -12,7 +12,7 @@ from torch.nn.functional import rms_norm
 
 from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.text_threads import in_thread
-from headsmith_generator.verifiers.asker import HEADLINE_CHARACTERS, Asker
+from headsmith_generator.verifiers.asker import Asker
 from headsmith_generator.verifiers.entailment import Claim, only_the_evidence
 from headsmith_generator.verifiers.grader_files import GraderFiles, GraderSpec
 from headsmith_generator.verifiers.grades import Grade
@@ -36,7 +36,7 @@ class StateReader:
     async def states(self, excerpt: Excerpt, claims: Sequence[Claim], deadline: float) -> Tensor:
         """[each claim and then the question about the article, layers, PLACES, width]"""
         prompt = await in_thread(self.asker.prompt_for, excerpt, claims, self._proven_question)
-        headlines = (f" {each.headline[:HEADLINE_CHARACTERS]}" for each in claims)
+        headlines = (f" {each.headline}" for each in claims)
         lengths = [len(self._vocabulary.encode(e)) for e in (*headlines, self._proven_question)]
         reading = Reading((), self._layers, tail=max(lengths) + self._closing)
         hidden = (await self.asker.read(prompt, reading, deadline)).hidden

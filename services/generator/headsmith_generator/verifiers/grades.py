@@ -6,6 +6,12 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.verifiers.allegations import (
+    alleging_sentence,
+    is_attributed,
+    opens_on_an_allegation,
+    rests_on_an_allegation,
+)
 from headsmith_generator.verifiers.base import Findings, Grading
 from headsmith_generator.verifiers.hedges import unsupported
 from headsmith_generator.verifiers.lexical import NOT_SAID, Comparison, chance_of
@@ -27,12 +33,15 @@ class Grade(NamedTuple):
 
 def terms_of(grade: Grade, comparison: Comparison) -> dict[str, float]:
     """By the names of their weights in a `Blend`."""
-    proven = chance_of(grade.proven)
+    proven, article = chance_of(grade.proven), comparison.match.article
+    flat_and_unproven = 0 if is_attributed(comparison) else 1 - proven
     return {
         "true": grade.true,
         "states_guilt": grade.states_guilt,
         "proven": proven,
         "states_proven_guilt": chance_of(grade.states_guilt) * proven,
+        "drops_allegation": flat_and_unproven if rests_on_an_allegation(comparison) else 0,
+        "amid_allegations": flat_and_unproven if opens_on_an_allegation(article) else 0,
         "flagged": any(each.kind in _ABOUT_FACTS for each in comparison.warnings),
     }
 
@@ -51,6 +60,9 @@ class Blend(BaseModel):
     states_guilt: float
     proven: float
     states_proven_guilt: float
+    # These two are the chance that nothing is proved, for a headline that attributes nothing.
+    drops_allegation: float  # Its best sentence reports an allegation.
+    amid_allegations: float  # The article's opening does.
     flagged: float  # Whether it has a number, a name or a quote that the article lacks.
 
     def chance(self, terms: dict[str, float]) -> float:
@@ -72,20 +84,22 @@ class GradeScale(BaseModel):
     def findings(self, comparison: Comparison, answer: Grade) -> Findings:
         """The grader sees a dropped hedge itself, so the rules for those are left out."""
         warnings = [e for e in comparison.warnings if e.kind != pb.WARNING_KIND_UNSUPPORTED]
-        headline, sentence = comparison.match.text, comparison.best_sentence
+        headline = comparison.match.text
         terms = terms_of(answer, comparison)
         true, guilt = self.true.chance(terms), self.states_guilt.chance(terms)
         if guilt > self.legal_threshold:
+            sentence = alleging_sentence(comparison)
             warnings.insert(
                 0, unsupported(headline, _STATES_GUILT, sentence, pb.WARNING_KIND_LEGAL)
             )
         elif true < self.least_support:
-            warnings.append(unsupported(headline, NOT_SAID, sentence))
+            warnings.append(unsupported(headline, NOT_SAID, comparison.best_sentence))
         return replace(
             comparison.findings(),
             warnings=warnings,
             support=min(true, 1 - guilt),
             is_deep=True,
+            guilt=guilt,
             usable=chance_of(answer.usable),
             good=chance_of(answer.good),
         )

@@ -15,6 +15,8 @@ from headsmith_shared.model_store.locate import QUICK_MODEL
 from headsmith_shared.models.family import Reading
 from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec
 
+_HEADLINE_CHARACTERS = 400  # A longer one would crowd the question out of a T5's window.
+
 
 class QuestionNli:
     """The `NliModel` that runs on an engine, which a writer may share."""
@@ -45,6 +47,7 @@ class QuestionNli:
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
     ) -> list[Inference]:
         assert excerpt is not None
+        claims = [each._replace(headline=each.headline[:_HEADLINE_CHARACTERS]) for each in claims]
         prompt = await in_thread(self._asker.prompt_for, excerpt, claims)
         return list(
             map(_inference, (await self._asker.read(prompt, self._reading, deadline)).logits)

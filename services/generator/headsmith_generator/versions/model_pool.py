@@ -116,7 +116,7 @@ class ModelPool:
         try:
             return await self._named_verifier(name)
         except HeadsmithError as error:
-            if LIGHT_VERIFIER in error.message:
+            if name == LIGHT_VERIFIER or LIGHT_VERIFIER in error.message:
                 raise
             advice = f"--verifier {LIGHT_VERIFIER} is lighter, but makes no legal check"
             message = f"cannot load the default verifier: {error.message}. {advice}"
