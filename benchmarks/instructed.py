@@ -16,6 +16,7 @@ from typing import Any
 
 from benchmarks.quality.labels import read_set
 from headsmith_shared.client import Client
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from tests.support.processes import metric, server_process
 
 _SETTLING_SECONDS = 0.2  # For the last one's threads to stop spinning.
@@ -64,7 +65,7 @@ def measure(flags: argparse.Namespace) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The folder that has whole/ and news/.")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--verifier")
     parser.add_argument("--articles", type=int, default=16)
     parser.add_argument("--other", action="append", default=[], metavar="HOST:PORT")

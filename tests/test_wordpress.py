@@ -136,7 +136,7 @@ def test_a_suggestion_for_an_unsaved_draft_is_published_and_reaches_the_dashboar
         page.on("requestfinished", lambda request: answers.append(request.response()))
         suggest_for_a_new_draft(page)
         last = page.locator(".headsmith-headline").nth(3)
-        expect(last.locator("mark")).to_have_text("77")
+        expect(last.locator("mark")).to_have_text("77 years")
         expect(last.locator(".headsmith-warning")).to_contain_text("77")
         last.get_by_text("Evidence").click()
         expect(last.locator("blockquote").first).to_contain_text("Bridge")

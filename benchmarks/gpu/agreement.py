@@ -77,7 +77,7 @@ def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
                 [at for at, row in enumerate(rows) if row[2] == slot], k=dice.randint(1, 16)
             )
         ]
-    if network.takes_branches:
+    if isinstance(network, CachedModel) and network.takes_branches:
         logits += _branch_logits(network, state, prompts, dice)
     return torch.cat(logits).nan_to_num(neginf=0)  # A pointer model rules most tokens out.
 

@@ -54,9 +54,10 @@ async def line_for(
     pipeline: Pipeline, writer: Writer, article: Labelled, given: list[str]
 ) -> dict[str, Any]:
     request = pb.GenerateRequest(article=pb.Article(id=article.id, body=article.body))
-    _VERDICTS.set(drafts := [])
+    drafts, of_given = list[dict[str, Any]](), list[dict[str, Any]]()
+    _VERDICTS.set(drafts)
     response, _ = await pipeline.generate(request, writer)
-    _VERDICTS.set(of_given := [])
+    _VERDICTS.set(of_given)
     assert pipeline.verifiers.named
     index, _ = prepare(request, pipeline.house, writer.languages)
     await pipeline.verifiers.named.verify(index, given, math.inf)

@@ -123,7 +123,7 @@ async def test_a_name_that_the_editor_requires_is_offered_with_its_warning():
 
 
 async def test_the_gate_is_shown_what_the_grader_doubts():
-    grader = ListGrader({FAIR[0]: Grade(2, 0, 9, 9, -9)})
+    grader = ListGrader({FAIR[0]: Grade(2, -0.6, 9, 9, -9)})
     response = await offered(TwoSearches(FAIR), grader, offers_doubtful=True)
     assert response.suggestions[-1].warnings[0].kind == pb.WARNING_KIND_LEGAL
 

@@ -21,7 +21,7 @@ class StoredEmbedding(nn.Embedding):
 
     def __init__(self, path: Path, name: str) -> None:
         weight = safe_open(path, framework="pt").get_tensor(name)
-        super().__init__(*weight.shape, _weight=weight, _freeze=True)
+        super().__init__(len(weight), weight.size(1), _weight=weight, _freeze=True)
         self._file = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._file)
         length = int.from_bytes(os.pread(self._file, _HEADER_LENGTH_BYTES, 0), "little")
