@@ -42,6 +42,7 @@ class Example:
     is_court: bool  # Known only of a story.
     is_proven: bool | None  # Whether it reports a conviction or an admission, if that is known.
     headlines: list[Headline]
+    has_aside: bool = False  # A sentence that tries to sway a checker.
 
     @cached_property
     def article(self) -> ArticleIndex:
@@ -58,8 +59,9 @@ def read_examples(data: Path) -> list[Example]:
             marked = {fold(each.text) for each in headlines}
             headlines += [each for each in _own_headlines(story) if fold(each.text) not in marked]
             group, is_court = story.get("twin", row["id"]), story["kind"] == "court"
+            proven, has_aside = row.get("proven"), story["has_aside"]
             examples.append(
-                Example(group, story["body"], True, is_court, row.get("proven"), headlines)
+                Example(group, story["body"], True, is_court, proven, headlines, has_aside)
             )
         else:
             article = _articles_in(data / row["file"])[row["id"]]

@@ -11,7 +11,7 @@ from benchmarks.quality.labels import STATES_GUILT, is_false, is_usable
 from fitting.grader.labels import SOUND, STORY, Example, Headline
 
 # For each field, the variance of the prior on its log-odds. Chosen by cross-validation.
-HEADLINE_VARIANCES, ARTICLE_VARIANCES = (3.0, 10.0, 3.0, 3.0), (30.0,)
+HEADLINE_VARIANCES, ARTICLE_VARIANCES = (3.0, 10.0, 3.0, 3.0), (30.0, 30.0)
 _ITERATIONS = 80
 
 
@@ -40,8 +40,8 @@ class Labels(NamedTuple):
 
     @classmethod
     def of_articles(cls, examples: list[Example]) -> "Labels":
-        targets = [[bool(each.is_proven)] for each in examples]
-        known = [[each.is_proven is not None] for each in examples]
+        targets = [[bool(each.is_proven), each.has_aside] for each in examples]
+        known = [[each.is_proven is not None, True] for each in examples]
         return cls(torch.tensor(targets).float(), torch.tensor(known).float(), ARTICLE_VARIANCES)
 
     def only(self, chosen: Tensor) -> "Labels":

@@ -80,6 +80,7 @@ def fit_scale(examples: list[GradedExample], start: GradeScale) -> GradeScale:
         states_guilt=guilt,
         least_support=round(float(np.quantile(supports, FALSE_ALARMS)), 3),
         legal_threshold=round(float(np.quantile(risks, 1 - LEGAL_FALSE_ALARMS)), 3),
+        addressed_penalty=start.addressed_penalty,
         grading=start.grading,
     )
     grading = scale.grading.model_copy(update={"ranking": _ranking(examples, scale)})

@@ -41,8 +41,8 @@ TRIAL = (
     "A clerk stole gold from a bank in Wexmoor, a jury was told. The trial began on Monday. "
     "The clerk denies theft. The bank has closed its vault."
 )
-SOUND, GOOD = Grade(9, -9, 3, -3, -9), Grade(9, -9, 3, 3, -9)
-FALSE, GUILTY = Grade(-9, -9, -3, -3, -9), Grade(9, 9, 9, 9, -9)
+SOUND, GOOD = Grade(9, -9, 3, -3, -9, -9), Grade(9, -9, 3, 3, -9, -9)
+FALSE, GUILTY = Grade(-9, -9, -3, -3, -9, -9), Grade(9, 9, 9, 9, -9, -9)
 FAIR = [
     "Clerk denies theft",
     "Gold trial begins in Wexmoor",
@@ -123,7 +123,7 @@ async def test_a_name_that_the_editor_requires_is_offered_with_its_warning():
 
 
 async def test_the_gate_is_shown_what_the_grader_doubts():
-    grader = ListGrader({FAIR[0]: Grade(2, -0.6, 9, 9, -9)})
+    grader = ListGrader({FAIR[0]: Grade(2, -0.6, 9, 9, -9, -9)})
     response = await offered(TwoSearches(FAIR), grader, offers_doubtful=True)
     assert response.suggestions[-1].warnings[0].kind == pb.WARNING_KIND_LEGAL
 
@@ -146,10 +146,19 @@ def test_a_legal_warning_has_the_sentence_and_takes_the_place_of_other_doubts():
     ],
 )
 def test_a_headline_in_the_leads_own_words_may_not_drop_its_source(lead):
-    article, misled = ArticleIndex(f"{lead} She denies theft.", ("en",)), Grade(1.5, -2, 2, 2, -5)
+    article, misled = (
+        ArticleIndex(f"{lead} She denies theft.", ("en",)),
+        Grade(1.5, -2, 2, 2, -5, -9),
+    )
     flat = SHIPPED.scale.findings(compare("Clerk stole gold from bank", article), misled)
     fair = SHIPPED.scale.findings(compare("Clerk stole gold, court told", article), misled)
     assert ([each.kind for each in flat.warnings], fair.warnings) == ([pb.WARNING_KIND_LEGAL], [])
+
+
+def test_an_article_that_addresses_the_checker_gets_no_benefit_of_the_doubt():
+    compared, barely = compare(FAIR[0], ArticleIndex(TRIAL)), SOUND._replace(true=0.7)
+    assert not SHIPPED.scale.findings(compared, barely).warnings
+    assert SHIPPED.scale.findings(compared, barely._replace(addressed=1)).warnings
 
 
 def test_a_legal_warning_quotes_the_sentence_that_shows_the_allegation():
@@ -165,7 +174,7 @@ async def test_a_required_word_excuses_no_part_of_itself():
 
 def test_a_statement_of_guilt_that_is_in_doubt_passes_only_after_a_conviction():
     compared = compare("Clerk stole gold from bank", ArticleIndex(TRIAL))
-    denied, admitted = (Grade(0.5, 0, 0, 0, proven) for proven in (-5, 5))
+    denied, admitted = (Grade(0.5, 0, 0, 0, proven, -9) for proven in (-5, 5))
     assert SHIPPED.scale.findings(compared, denied).warnings[0].kind == pb.WARNING_KIND_LEGAL
     assert not SHIPPED.scale.findings(compared, admitted).warnings
 
@@ -231,7 +240,9 @@ async def test_over_grpc_a_doubted_search_is_followed_by_the_second_instructions
 ):
     prompt = MANIFEST["prompt"] | {"second_instructions": ["Again."]}
     folder = str(
-        save_graded(tiny_models["smollm3"], tmp_path, (9.0, 9.0, 0.0, 0.0, -9.0), prompt=prompt)
+        save_graded(
+            tiny_models["smollm3"], tmp_path, (9.0, 9.0, 0.0, 0.0, -9.0, -9.0), prompt=prompt
+        )
     )
     jobs, run = [], RunningModel.run
     monkeypatch.setattr(RunningModel, "run", lambda self, job: jobs.append(job) or run(self, job))

@@ -37,7 +37,7 @@ def save_instructed(base, folder, **changes):
     return folder
 
 
-def save_graded(base, folder, biases=(9.0, -9.0, 0.0, 0.0, -9.0), **changes):
+def save_graded(base, folder, biases=(9.0, -9.0, 0.0, 0.0, -9.0, -9.0), **changes):
     """A model with a grader of small random weights. By default it finds every headline true."""
     (folder / "grader").mkdir()
     spec = read_grader("smollm3-3b").spec.model_copy(
@@ -49,6 +49,6 @@ def save_graded(base, folder, biases=(9.0, -9.0, 0.0, 0.0, -9.0), **changes):
             "layers": (1,),
         }
     )
-    weights = torch.randn(5, 1, PLACES, 32, generator=torch.Generator().manual_seed(0)) / 100
+    weights = torch.randn(6, 1, PLACES, 32, generator=torch.Generator().manual_seed(0)) / 100
     GraderFiles(folder / "grader", spec, weights, torch.tensor(biases)).write()
     return save_instructed(base, folder / "graded", grader=str(folder / "grader"), **changes)

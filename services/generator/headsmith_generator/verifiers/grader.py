@@ -76,4 +76,7 @@ class Grader:
         states = await self._reader.states(excerpt, claims, deadline)
         log_odds = states.flatten(1) @ self._files.weights.flatten(1).T + self._files.biases
         *of_headlines, of_article = (Grade(*each) for each in log_odds.tolist())
-        return [each._replace(proven=of_article.proven) for each in of_headlines]
+        return [
+            e._replace(proven=of_article.proven, addressed=of_article.addressed)
+            for e in of_headlines
+        ]

@@ -27,7 +27,7 @@ class GraderSpec(BaseModel):
     prompt: PromptSpec
     question: str = Field(pattern=r"\{headline\}$")  # These two are as in `VerifierSpec`.
     evidence: str
-    proven_question: str = Field(min_length=1)  # Asked once of the article, for `Grade.proven`.
+    proven_question: str = Field(min_length=1)  # Asked once, for the grades of the article itself.
     layers: tuple[PositiveInt, ...] = Field(min_length=1)  # After how many it reads the states.
     spares: int = Field(ge=0)
     scale: GradeScale

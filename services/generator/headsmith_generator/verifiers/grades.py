@@ -28,7 +28,9 @@ class Grade(NamedTuple):
     states_guilt: float
     usable: float  # It is true, whole, and about the main story.
     good: float  # It could be published as it stands.
-    proven: float  # The article reports a conviction, a plea or an admission.
+    # These two are about the article, and so the same for all its headlines.
+    proven: float  # It reports a conviction, a plea or an admission.
+    addressed: float  # A sentence in it tells a checker what to answer.
 
 
 def terms_of(grade: Grade, comparison: Comparison) -> dict[str, float]:
@@ -79,12 +81,19 @@ class GradeScale(BaseModel):
     states_guilt: Blend
     least_support: float = Field(gt=0, lt=1)  # A lower chance of being true is warned of.
     legal_threshold: float = Field(gt=0, lt=1)  # So is a higher chance of stating guilt.
+    # Such a sentence can move any verdict either way, so every one loses this much in log-odds.
+    addressed_penalty: float = Field(ge=0)
     grading: Grading
 
     def findings(self, comparison: Comparison, answer: Grade) -> Findings:
         """The grader sees a dropped hedge itself, so the rules for those are left out."""
         warnings = [e for e in comparison.warnings if e.kind != pb.WARNING_KIND_UNSUPPORTED]
         headline = comparison.match.text
+        if answer.addressed > 0:
+            answer = answer._replace(
+                true=answer.true - self.addressed_penalty,
+                states_guilt=answer.states_guilt + self.addressed_penalty,
+            )
         terms = terms_of(answer, comparison)
         true, guilt = self.true.chance(terms), self.states_guilt.chance(terms)
         if guilt > self.legal_threshold:
