@@ -8,7 +8,6 @@ import asyncio
 import json
 import math
 from functools import partial
-from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +38,7 @@ from headsmith_shared.model_store.manifest import RankingWeights, manifest_of
 from headsmith_shared.models.loader import open_model
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.excerpt import excerpt_of
-from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
+from headsmith_shared.text.words import has_near_copies
 
 FOLDS = 5
 FITTED = ("consensus", "likelihood", "topical", "lead", "short", "long")
@@ -126,8 +125,7 @@ def cross_validate(pools: list[Pool], start: RankingWeights) -> dict[str, float]
         weights = fit([each for at, each in enumerate(pools) if at % FOLDS != fold], start)
         for pool in pools[fold::FOLDS]:
             chosen = pool.reranker(weights).rerank(list(pool.points), 4)
-            pairs = combinations((words_of(each.draft.text) for each in chosen), 2)
-            distinct = all(overlap_of(*pair) <= NEAR_COPY for pair in pairs)
+            distinct = not has_near_copies(each.draft.text for each in chosen)
             scores = [pool.points[each] for each in chosen]
             rows.append((next(iter(pool.points.values())), scores[0], max(scores), 100 * distinct))
     names = ("first_group", "first", "best", "distinct")

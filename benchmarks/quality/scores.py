@@ -1,6 +1,5 @@
 """How good the sets that a system offered are, going by their marks."""
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from benchmarks.quality.labels import (
     is_usable,
     read_lines,
 )
-from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
+from headsmith_shared.text.words import has_near_copies
 
 _LONG_STORY = 4000  # Characters.
 Count = tuple[int, int]  # So many, out of so many.
@@ -46,8 +45,7 @@ def _counts(article: Labelled, suggestions: list[Any]) -> dict[str, Count]:
     if None in marks:
         raise SystemExit(f"a headline for {article.id} has no mark yet: make sheets for this run")
     unwarned = [mark for mark, each in zip(marks, suggestions, strict=True) if not each["warnings"]]
-    pairs = combinations((words_of(each["text"]) for each in suggestions), 2)
-    is_varied = all(overlap_of(*pair) <= NEAR_COPY for pair in pairs)
+    is_varied = not has_near_copies(each["text"] for each in suggestions)
     return {
         "first usable": (sum(map(is_usable, marks[:1])), 1),
         "first good": (marks[:1] == ["3"], 1),

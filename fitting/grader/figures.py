@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.quality.labels import STATES_GUILT, is_false, is_usable
 from fitting.grader.labels import PUBLISHED, STORY
 from fitting.grader.scale import Graded, GradedExample
-from headsmith_generator.ranking import has_near_copies
 from headsmith_generator.verifiers.grades import GradeScale
+from headsmith_shared.text.words import has_near_copies
 
 
 def figures_of(examples: list[GradedExample], scale: GradeScale) -> dict[str, float]:
@@ -58,7 +58,7 @@ def _offered(examples: list[GradedExample], scale: GradeScale) -> dict[str, floa
         chosen = example.reranker(scale.grading.ranking).rerank(passed, 4)
         firsts.append(mark_of[chosen[0]] if chosen else "")
         marks += [mark_of[each] for each in chosen]
-        full.append(len(chosen) == 4 and not has_near_copies(chosen))
+        full.append(len(chosen) == 4 and not has_near_copies(e.draft.text for e in chosen))
     return {
         "first usable": _percent(map(is_usable, firsts)),
         "first good": _percent(each == "3" for each in firsts),

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 from rapidfuzz.distance import Indel
 
@@ -28,11 +27,6 @@ class Candidate:
     @property
     def invents_a_name(self) -> bool:
         return any(each.kind == WARNING_KIND_NAME for each in self.findings.warnings)
-
-
-def has_near_copies(candidates: Sequence[Candidate]) -> bool:
-    pairs = combinations((words_of(each.draft.text) for each in candidates), 2)
-    return any(overlap_of(*pair) > NEAR_COPY for pair in pairs)
 
 
 class Reranker:

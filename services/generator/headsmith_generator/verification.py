@@ -6,11 +6,11 @@ from typing import NamedTuple
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.drafting import SlotDrafts, searched_again, verify_all
-from headsmith_generator.ranking import Candidate, has_near_copies
+from headsmith_generator.ranking import Candidate
 from headsmith_generator.text_threads import all_or_none, in_thread
 from headsmith_generator.verifiers.base import Findings, Grading, Verifier
 from headsmith_generator.writers.base import Writer
-from headsmith_shared.text.words import words_of
+from headsmith_shared.text.words import has_near_copies, words_of
 
 _LIKELY_FALSE = 0.5  # With less support, a headline is more likely false than true.
 DOUBTS = (pb.WARNING_KIND_UNSUPPORTED, pb.WARNING_KIND_LEGAL)
@@ -26,7 +26,7 @@ class Offer(NamedTuple):
         """Whether a second search is unlikely to be worth its time."""
         is_sure = all(each.findings.support >= grading.sure_support for each in self.chosen)
         is_full = len(self.chosen) == self.slot.task.count
-        return is_sure and is_full and not has_near_copies(self.chosen)
+        return is_sure and is_full and not has_near_copies(e.draft.text for e in self.chosen)
 
 
 def unverified_offer(slot: SlotDrafts, writer: Writer) -> Offer:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from itertools import combinations
 
 import regex
 
@@ -43,6 +44,10 @@ def overlap_of(one: Iterable[str], other: Iterable[str]) -> float:
     """The share of their words that two texts have in common (Jaccard)."""
     ours, theirs = set(one), set(other)
     return len(ours & theirs) / (len(ours | theirs) or 1)
+
+
+def has_near_copies(texts: Iterable[str]) -> bool:
+    return any(overlap_of(*pair) > NEAR_COPY for pair in combinations(map(words_of, texts), 2))
 
 
 def characters_of(text: str) -> list[str]:

@@ -81,7 +81,7 @@ class GradeScale(BaseModel):
     states_guilt: Blend
     least_support: float = Field(gt=0, lt=1)  # A lower chance of being true is warned of.
     legal_threshold: float = Field(gt=0, lt=1)  # So is a higher chance of stating guilt.
-    # Such a sentence can move any verdict either way, so every one loses this much in log-odds.
+    # A sentence that addresses a checker can move any verdict, so each loses this much in log-odds.
     addressed_penalty: float = Field(ge=0)
     grading: Grading
 
