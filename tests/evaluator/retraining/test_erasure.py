@@ -96,6 +96,22 @@ def test_one_brands_article_is_erased_and_anothers_with_its_id_is_not(folder, fo
     ]
 
 
+def test_a_retrain_that_keeps_adding_files_does_not_stop_the_erasure(folder, monkeypatch):
+    rounds = leave_rounds(store := ModelStore(str(folder / "store")), folder / "work")
+    rmdir = os.rmdir
+
+    def after_another_file(path, **options):
+        (rounds / "courier").mkdir(exist_ok=True)
+        (rounds / "courier/step.log").write_text("step 1")
+        rmdir(path, **options)
+
+    with work_folders.lock_of(rounds, timeout=0), monkeypatch.context() as patched:
+        patched.setattr(os, "rmdir", after_another_file)
+        [note] = erase_from_retrains(COURIERS, str(store))
+    assert note.startswith("A running retrain had it")
+    assert files_with(["Secret of courier"], folder) == []
+
+
 def test_an_object_store_is_erased_too_and_is_named_if_it_was_not_given(folder, object_store):
     leave_rounds(store := ModelStore(object_store), folder / "work")
     [note] = erase_from_retrains(COURIERS, None)

@@ -7,6 +7,7 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.retraining import work_folders
@@ -88,9 +89,13 @@ def erase_round(path: Path) -> None:
         path.unlink(missing_ok=True)
         return
     (path / NAMES).unlink(missing_ok=True)  # Which tells a running retrain to start again.
-    shutil.rmtree(path, ignore_errors=True)  # That may be adding and removing files meanwhile.
-    with suppress(FileNotFoundError):
-        shutil.rmtree(path)
+    # That may still be adding files, so the folder is first moved out of its way. If this process
+    # is killed, what is left lists no articles, and the next deletion or retrain erases it.
+    moved = path.with_name(f".erased-{uuid4().hex}")
+    with suppress(FileNotFoundError):  # The retrain may be erasing it too.
+        path.rename(moved)
+        shutil.rmtree(moved, ignore_errors=True)
+        shutil.rmtree(moved)
 
 
 def _erase_in(folder: Path, deletions: Deletions) -> str:
