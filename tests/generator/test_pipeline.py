@@ -22,7 +22,7 @@ from tests.support.places import ARTICLE
 class ListWriter:
     version, languages, defaults = "list@1", ("en",), PAPER
     is_lower_case = is_chat = False
-    has_search = True
+    has_search = takes_instructions = True
     details = {}  # noqa: RUF012
     excerpt_specs = (ExcerptSpec(),)
 

@@ -201,6 +201,8 @@ class GenerateRequest(_message.Message):
     DEEP_CHECK_FIELD_NUMBER: _builtins.int
     RECENT_HEADLINES_FIELD_NUMBER: _builtins.int
     SLOTS_FIELD_NUMBER: _builtins.int
+    HEADLINE_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """How many suggestions each slot gets, 1 to 16. Default 4, or 1 with the greedy preset."""
     allow_any_language: _builtins.bool
@@ -210,10 +212,21 @@ class GenerateRequest(_message.Message):
     purpose: Global___Purpose.ValueType
     """Who the headlines are for. Default: an editor."""
     slot: _builtins.str
-    """A slot of the brand's house style, such as "web", whose lengths then apply. Default: none."""
+    """The kind of text that is wanted: "web", "seo", "push", "social", "newsletter", "standfirst",
+    "description", or a slot of the brand's house style. Default: none, which is a plain headline.
+    """
     deep_check: _builtins.bool
     """Fail if the verifier cannot check the headlines. Without it, they are verified all the same,
     and `unverified` says so if they could not be. Default false.
+    """
+    headline: _builtins.str
+    """The editor's own headline, of at most 1,000 characters. The suggestions are then versions of
+    it that keep its point and meet the rules. It is checked too: see `headline_warnings`. A model
+    that cannot follow instructions refuses this field and the next: see `takes_instructions`.
+    """
+    instructions: _builtins.str
+    """What the editor wants, in their own words, such as "lead on the detour". At most 500
+    characters. The rules and the verifier hold whatever it says.
     """
     @_builtins.property
     def article(self) -> Global___Article:
@@ -253,10 +266,12 @@ class GenerateRequest(_message.Message):
         deep_check: _builtins.bool = ...,
         recent_headlines: _abc.Iterable[_builtins.str] | None = ...,
         slots: _abc.Iterable[_builtins.str] | None = ...,
+        headline: _builtins.str = ...,
+        instructions: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "article", b"article", "count", b"count", "decoding", b"decoding", "rules", b"rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "deep_check", b"deep_check", "purpose", b"purpose", "recent_headlines", b"recent_headlines", "rules", b"rules", "slot", b"slot", "slots", b"slots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "allow_any_language", b"allow_any_language", "article", b"article", "count", b"count", "decoding", b"decoding", "deep_check", b"deep_check", "headline", b"headline", "instructions", b"instructions", "purpose", b"purpose", "recent_headlines", b"recent_headlines", "rules", b"rules", "slot", b"slot", "slots", b"slots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
@@ -520,6 +535,7 @@ class GenerateResponse(_message.Message):
     VERIFIER_VERSION_FIELD_NUMBER: _builtins.int
     UNVERIFIED_FIELD_NUMBER: _builtins.int
     LEGAL_CHECKED_FIELD_NUMBER: _builtins.int
+    HEADLINE_WARNINGS_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """A UUID for this answer."""
     model_version: _builtins.str
@@ -551,6 +567,12 @@ class GenerateResponse(_message.Message):
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The tokens that the model read. Only under `raw`."""
 
+    @_builtins.property
+    def headline_warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Warning]:
+        """What the article does not bear out in the request's `headline`, as Check would give it, but
+        without the warnings about rules and style.
+        """
+
     def __init__(
         self,
         *,
@@ -564,10 +586,11 @@ class GenerateResponse(_message.Message):
         verifier_version: _builtins.str = ...,
         unverified: _builtins.str = ...,
         legal_checked: _builtins.bool = ...,
+        headline_warnings: _abc.Iterable[Global___Warning] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "generation_id", b"generation_id", "legal_checked", b"legal_checked", "model_version", b"model_version", "prompt_ids", b"prompt_ids", "shortfall", b"shortfall", "suggestions", b"suggestions", "truncated", b"truncated", "unverified", b"unverified", "verifier_version", b"verifier_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "generation_id", b"generation_id", "headline_warnings", b"headline_warnings", "legal_checked", b"legal_checked", "model_version", b"model_version", "prompt_ids", b"prompt_ids", "shortfall", b"shortfall", "suggestions", b"suggestions", "truncated", b"truncated", "unverified", b"unverified", "verifier_version", b"verifier_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -591,6 +614,7 @@ class Suggestion(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
     WRITER_FIELD_NUMBER: _builtins.int
+    ANGLE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique across all generations."""
     text: _builtins.str
@@ -615,6 +639,8 @@ class Suggestion(_message.Message):
     """The model that wrote it, whose scores these are: the response's `model_version`, or that
     model's second writer.
     """
+    angle: _builtins.str
+    """What it leads on: "news", "detail", "quote" or "consequence". Empty under `raw`."""
     @_builtins.property
     def token_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The generated tokens, with the end token if the headline reached it. Only under `raw`."""
@@ -644,10 +670,11 @@ class Suggestion(_message.Message):
         warnings: _abc.Iterable[Global___Warning] | None = ...,
         slot: _builtins.str = ...,
         writer: _builtins.str = ...,
+        angle: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entropy", b"entropy", "evidence", b"evidence", "id", b"id", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "score", b"score", "slot", b"slot", "support", b"support", "text", b"text", "token_ids", b"token_ids", "warnings", b"warnings", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["angle", b"angle", "entropy", b"entropy", "evidence", b"evidence", "id", b"id", "log_probability", b"log_probability", "mean_log_probability", b"mean_log_probability", "score", b"score", "slot", b"slot", "support", b"support", "text", b"text", "token_ids", b"token_ids", "warnings", b"warnings", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -863,6 +890,8 @@ class GetModelResponse(_message.Message):
     BRAND_VERSIONS_FIELD_NUMBER: _builtins.int
     BRANDS_FIELD_NUMBER: _builtins.int
     SECOND_WRITER_FIELD_NUMBER: _builtins.int
+    TAKES_INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    SENTENCE_SLOTS_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The same value as GenerateResponse.model_version."""
     family: _builtins.str
@@ -885,6 +914,10 @@ class GetModelResponse(_message.Message):
     """The candidate's share of the articles, 0 to 1. Requests for evaluation never go to it."""
     second_writer: _builtins.str
     """The model whose headlines join this one's, as name@revision. Empty if there is none."""
+    takes_instructions: _builtins.bool
+    """Whether the model follows instructions. If not, it refuses a request's `headline` and
+    `instructions`, and the slots in `sentence_slots`.
+    """
     @_builtins.property
     def languages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """ISO 639 codes of the languages that the model declares. Empty if it declares none."""
@@ -899,7 +932,7 @@ class GetModelResponse(_message.Message):
 
     @_builtins.property
     def slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The slots of the house style, over all brands, or else "web", "seo" and "push"."""
+        """The built-in slots, and then those of the house style, over all brands."""
 
     @_builtins.property
     def extra_models(self) -> _containers.RepeatedCompositeFieldContainer[Global___GetModelResponse]:
@@ -912,6 +945,10 @@ class GetModelResponse(_message.Message):
     @_builtins.property
     def brands(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The brands that have their own house style or version, or that the model was trained on."""
+
+    @_builtins.property
+    def sentence_slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of `slots` that hold a whole sentence, such as "standfirst"."""
 
     def __init__(
         self,
@@ -934,10 +971,12 @@ class GetModelResponse(_message.Message):
         brand_versions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         brands: _abc.Iterable[_builtins.str] | None = ...,
         second_writer: _builtins.str = ...,
+        takes_instructions: _builtins.bool = ...,
+        sentence_slots: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "brands", b"brands", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "second_writer", b"second_writer", "slots", b"slots", "style_version", b"style_version", "window_tokens", b"window_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "brands", b"brands", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "second_writer", b"second_writer", "sentence_slots", b"sentence_slots", "slots", b"slots", "style_version", b"style_version", "takes_instructions", b"takes_instructions", "window_tokens", b"window_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -15,16 +15,18 @@ from headsmith_generator.drafting import draft_slot
 from headsmith_generator.options import Limits
 from headsmith_generator.preparation import article_text, prepare, writer_for
 from headsmith_generator.responses import check_response, generate_response, suggestion
+from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.text_threads import Stage, all_or_none, in_thread, set_request_size
 from headsmith_generator.validation import (
     check_size,
     refuse_search_settings,
+    refuse_steering,
     sets_the_width,
     validate_check,
     validate_generate,
 )
-from headsmith_generator.verification import Verification, unverified_offer
+from headsmith_generator.verification import Offer, Verification, unverified_offer
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
@@ -36,6 +38,7 @@ from headsmith_shared.text.excerpt import excerpt_of
 from headsmith_shared.text.language import foreign_language
 
 T = TypeVar("T")
+_SENTENCE_TOKENS = 64
 
 
 class Generation(NamedTuple):
@@ -83,6 +86,8 @@ class Pipeline:
         article, by_slot = await self._admit(
             writer, deadline, lambda: prepare(request, self.house, writer.languages)
         )
+        if not writer.takes_instructions:
+            refuse_steering(request, {name: e.slot for name, e in by_slot.items()}, writer.version)
         excerpts = await self._preparers.run(
             lambda: tuple(excerpt_of(article, each) for each in writer.excerpt_specs)
         )
@@ -91,21 +96,32 @@ class Pipeline:
         several, may_retry = len(by_slot) > 1, not sets_the_width(request.decoding)
         tasks = [
             WritingTask(
-                excerpts, language, brand, rules, count, settings, deadline, recent, slot, several
+                excerpts,
+                language,
+                brand,
+                rules,
+                count,
+                self._with_room(settings, rules, request.decoding),
+                deadline,
+                recent,
+                slot,
+                several,
             )
             for slot, rules in by_slot.items()
         ]
         # Write and filter. The slots share the engine's batch, and the article's prefill.
         slots = await all_or_none(draft_slot(article, each, writer, may_retry) for each in tasks)
         # Verify and rank.
-        verified = await self._with_verifier(
-            request,
-            article,
-            deadline,
-            lambda each: Verification(each, article, writer, self.offers_doubtful).offers(slots),
-        )
-        offers = verified.result or await in_thread(
-            lambda: [unverified_offer(each, writer) for each in slots]
+        own = [request.headline] if request.headline.strip() else []
+
+        async def verify(verifier: Verifier) -> tuple[list[Offer], list[Findings]]:
+            verification = Verification(verifier, article, writer, self.offers_doubtful)
+            return await verification.offers(slots), await verifier.verify(article, own, deadline)
+
+        verified = await self._with_verifier(request, article, deadline, verify)
+        offers, of_own = verified.result or (
+            await in_thread(lambda: [unverified_offer(each, writer) for each in slots]),
+            await self.lexical.verify(article, own, deadline),
         )
         # Respond.
         response, shortfalls = generate_response(request, writer, slots[0].written, ()), []
@@ -116,6 +132,8 @@ class Pipeline:
                 cause = slot.filtered.shortfall(slot.task, writer, len(chosen)) + slot.refusal
                 shortfalls.append(f"{name}: {cause}" if several else cause)
         response.shortfall = ". ".join(shortfalls)
+        for each in of_own:
+            response.headline_warnings.extend(each.warnings)
         verified.report_in(response)
         return Generation(response, article.text)
 
@@ -180,16 +198,28 @@ class Pipeline:
 
     def describe(self, writer: Writer) -> pb.GetModelResponse:
         limits = {name: getattr(self.limits, name) for name in pb.Limits.DESCRIPTOR.fields_by_name}
+        slots = self.house.slots
         return pb.GetModelResponse(
             model_version=writer.version,
             languages=writer.languages,
             default_decoding=pb.Decoding(**writer.defaults.model_dump()),
             limits=pb.Limits(**limits),
             judge_version=self.verifiers.version_for((*writer.languages, "en")[0]),
-            slots=self.house.slots,
+            slots=list(slots),
+            sentence_slots=[name for name, slot in slots.items() if slot.sentence],
+            takes_instructions=writer.takes_instructions,
             style_version=self.house.version,
             **writer.details,
         )
+
+    def _with_room(
+        self, settings: SearchSettings, rules: ResolvedRules, asked: pb.Decoding
+    ) -> SearchSettings:
+        """A sentence takes more tokens than a model's settings allow for a headline."""
+        if not rules.slot.sentence or asked.HasField("max_tokens"):
+            return settings
+        tokens = min(_SENTENCE_TOKENS, self.limits.max_headline_tokens)
+        return settings.model_copy(update={"max_tokens": max(settings.max_tokens, tokens)})
 
     async def _generate_raw(
         self, request: pb.GenerateRequest, writer: Writer, settings: SearchSettings, deadline: float

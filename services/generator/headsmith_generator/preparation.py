@@ -1,6 +1,7 @@
 """The prepare stage: cleaning and indexing an article, and resolving its rules. It can be slow."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
@@ -19,6 +20,10 @@ def prepare(
     """The indexed article, and the rules of each slot. A request that names none has one, ""."""
     brand, slots = request.article.brand, slots_of(request) or [""]
     rules = {slot: resolve_rules(house, brand, slot, request.rules) for slot in slots}
+    if isinstance(request, pb.GenerateRequest):
+        own, asked = " ".join(request.headline.split()), " ".join(request.instructions.split())
+        for slot, each in rules.items():
+            rules[slot] = replace(each, own_headline=own, instructions=asked)
     return ArticleIndex(article_text(request, languages), languages), rules
 
 

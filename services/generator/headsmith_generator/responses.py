@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_generator.angles import angle_of
 from headsmith_generator.verifiers.base import Findings
 from headsmith_generator.writers.base import Draft, Writer, Written
 
@@ -38,6 +39,7 @@ def suggestion(draft: Draft, findings: Findings | None = None, slot: str = "") -
     _add_scores(message, draft)
     if findings:
         _add_findings(message, findings, [])
+        message.angle = angle_of(findings)
     return message
 
 

@@ -1,15 +1,17 @@
 """The validate stage: refusing a malformed request, and filling in what it leaves unset."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from google.protobuf.message import Message
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.options import Limits
+from headsmith_generator.style.house import MAX_INSTRUCTION_CHARACTERS, Slot
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, validating
+from headsmith_shared.model_store.locate import DEFAULT_MODEL
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS, MAX_SLOTS
 
 DEFAULT_COUNT = 4
@@ -27,9 +29,14 @@ def validate_generate(
     check_size(request.article, limits)
     _check_recent_headlines(request.recent_headlines)
     _check_slots(request)
+    _check_length("headline", request.headline, MAX_HEADLINE_CHARACTERS)
+    _check_length("instructions", request.instructions, MAX_INSTRUCTION_CHARACTERS)
     has_rules = request.rules.ListFields() or request.slot or request.slots
-    if request.decoding.raw and (has_rules or request.deep_check):
-        raise invalid_setting("raw is the bare search: it takes no rules, slot or deep check")
+    is_steered = request.headline or request.instructions
+    if request.decoding.raw and (has_rules or is_steered or request.deep_check):
+        raise invalid_setting(
+            "raw is the bare search: it takes no rules, slot, headline, instructions or deep check"
+        )
     return count, settings
 
 
@@ -44,13 +51,28 @@ def refuse_search_settings(decoding: pb.Decoding) -> None:
 
 def validate_check(request: pb.CheckRequest, limits: Limits) -> str:
     """Returns the headline, with single spaces."""
-    if (length := len(request.headline)) > MAX_HEADLINE_CHARACTERS:
-        message = f"headline has {length:,} characters; the limit is {MAX_HEADLINE_CHARACTERS:,}"
-        raise HeadsmithError(Reason.MALFORMED_REQUEST, message)
+    _check_length("headline", request.headline, MAX_HEADLINE_CHARACTERS)
     if not (headline := " ".join(request.headline.split())):
         raise HeadsmithError(Reason.MALFORMED_REQUEST, "headline is empty")
     check_size(request.article, limits)
     return headline
+
+
+def refuse_steering(request: pb.GenerateRequest, slots: Mapping[str, Slot], model: str) -> None:
+    """For a writer that cannot follow instructions. `slots` are those of the request."""
+    refused = [name for name in ("headline", "instructions") if getattr(request, name).strip()]
+    refused += [f"the slot {name}" for name, slot in slots.items() if slot.sentence]
+    if refused:
+        raise invalid_setting(
+            f"{model} cannot follow instructions, so it refuses {' and '.join(refused)}. "
+            f"Use a model that can, such as {DEFAULT_MODEL}, or an LLM server (--writer-url)"
+        )
+
+
+def _check_length(name: str, text: str, limit: int) -> None:
+    if len(text) > limit:
+        message = f"{name} has {len(text):,} characters; the limit is {limit:,}"
+        raise HeadsmithError(Reason.MALFORMED_REQUEST, message)
 
 
 def _wanted_count(request: pb.GenerateRequest, limits: Limits) -> int:
@@ -119,11 +141,7 @@ def _check_recent_headlines(headlines: Sequence[str]) -> None:
 
 def check_size(article: pb.Article, limits: Limits) -> None:
     for name in ("id", "brand", "draft_id"):
-        if len(value := getattr(article, name)) > MAX_LABEL_CHARACTERS:
-            raise HeadsmithError(
-                Reason.MALFORMED_REQUEST,
-                f"article.{name} has {len(value)} characters; the limit is {MAX_LABEL_CHARACTERS}",
-            )
+        _check_length(f"article.{name}", getattr(article, name), MAX_LABEL_CHARACTERS)
     size = len(article.lead.encode()) + len(article.body.encode())
     if size > limits.max_article_bytes:
         raise HeadsmithError(

@@ -18,7 +18,7 @@ from pydantic import (
 from headsmith_shared.errors import first_problem
 from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import MANIFEST, is_adapter, read_json, unusable
-from headsmith_shared.model_store.locate import ModelFolder
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, ModelFolder
 
 FORMAT_VERSION = 1
 ARTICLE = "{article}"
@@ -74,6 +74,24 @@ class PromptSpec(_Section):
             if any(placeholder in text for text in texts):
                 raise ValueError(f"cannot contain {placeholder}")
         return given
+
+
+class SteeringSpec(_Section):
+    """How a model that follows instructions is told what the editor and the slot want.
+
+    Each request fills the template's {instruction} in a branch of its own. It may have {language},
+    {kind}, {words}, {headline}, and the name of any of the four lines below.
+    """
+
+    write: tuple[str, ...] = Field(min_length=1)
+    rewrite: tuple[str, ...] = Field(min_length=1)  # For versions of the editor's own headline.
+    second_write: tuple[str, ...] = Field(min_length=1)  # These two are for a second search.
+    second_rewrite: tuple[str, ...] = Field(min_length=1)
+    # Each of these has {}, and is left out if there is nothing to fill that with.
+    slot: str
+    examples: str
+    instructions: str
+    required: str
 
 
 class VerifierSpec(_Section):
@@ -138,6 +156,7 @@ class Manifest(_Section):
     # The generator checks these against its search settings when it loads the model.
     decoding: dict[str, int | float] = {}
     languages: tuple[str, ...] | None = None
+    steering: SteeringSpec | None = None
     verifier: VerifierSpec | None = None
     # The grader that was fitted on its hidden states: a shipped one, or a folder's absolute path.
     grader: str | None = Field(default=None, pattern=r"^[^.~]")
@@ -150,6 +169,10 @@ class Manifest(_Section):
     @property
     def ranking_weights(self) -> RankingWeights:
         return cast(RankingWeights, self.ranking or shipped_manifest(_FALLBACK_WEIGHTS).ranking)
+
+    @property
+    def steering_spec(self) -> SteeringSpec:
+        return cast(SteeringSpec, self.steering or shipped_manifest(DEFAULT_MODEL).steering)
 
     def verifier_spec(self, like: str) -> VerifierSpec:
         """Its own, or else that of the shipped model that it is `like`."""

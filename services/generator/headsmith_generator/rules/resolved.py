@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from headsmith.v1 import generator_pb2 as pb
@@ -32,6 +32,9 @@ class ResolvedRules:
     ban_lists: tuple[tuple[str, ...], ...] = ()
     prefix: str = ""
     avoided: tuple[str, ...] = ()
+    slot: Slot = field(default_factory=Slot)
+    own_headline: str = ""  # The editor's, of which versions are wanted.
+    instructions: str = ""  # The editor's.
 
     @cached_property
     def banned(self) -> tuple[str, ...]:
@@ -47,6 +50,13 @@ class ResolvedRules:
         return any(
             (self.max_chars, self.min_chars, self.required, self.banned, self.prefix, self.avoided)
         )
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether more is wanted than a plain headline, which a writer must be told in words."""
+        slot = self.slot
+        of_slot = slot.instructions or slot.examples or slot.sentence
+        return bool(of_slot or self.own_headline or self.instructions)
 
     def violations(self, headline: str) -> Iterator[pb.Warning]:
         length, end = length_of(headline.strip()), len(headline)
@@ -88,6 +98,8 @@ def resolve_rules(
     """Merge the rules, and refuse any that conflict. Of two lengths, the stricter holds."""
     style = house.of(brand)
     slot = _slot(style, slot_name)
+    if slot.sentence:  # The house's case and ending are for headlines.
+        style = style.model_copy(update={"case": "sentence", "final_punctuation": "full-stop"})
     if requested.HasField("max_chars") and not 1 <= requested.max_chars <= MAX_HEADLINE_CHARACTERS:
         raise invalid_setting(f"rules.max_chars must be from 1 to {MAX_HEADLINE_CHARACTERS:,}")
     if not 0 <= requested.min_chars <= MAX_HEADLINE_CHARACTERS:
@@ -104,6 +116,7 @@ def resolve_rules(
         ),
         prefix=prefix + " " * bool(prefix and requested.prefix[-1].isspace()),
         avoided=_phrases("avoid", requested.avoid, _MOST_AVOIDED, MAX_HEADLINE_CHARACTERS),
+        slot=slot,
     )
     if contradiction := _contradiction(rules):
         raise impossible(contradiction)
@@ -117,8 +130,8 @@ def impossible(cause: str) -> HeadsmithError:
 def _slot(style: Style, name: str) -> Slot:
     slots = {each.casefold(): slot for each, slot in style.slots.items()}
     if name and name.casefold() not in slots:
-        known = f"this brand's are {', '.join(style.slots)}" if slots else "this brand has none"
-        raise invalid_setting(f"there is no slot {shorten(name, 40)!r}: {shorten(known)}")
+        known = shorten(", ".join(style.slots), 400)
+        raise invalid_setting(f"there is no slot {shorten(name, 40)!r}: this brand's are {known}")
     return slots.get(name.casefold(), Slot()) if name else Slot()
 
 

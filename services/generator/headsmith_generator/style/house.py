@@ -17,7 +17,9 @@ from headsmith_shared.errors import first_problem, unreadable
 from headsmith_shared.storage.files import AnyCase, read_toml
 from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 
-MAX_PHRASE_CHARACTERS = 200
+MAX_PHRASE_CHARACTERS, MAX_INSTRUCTION_CHARACTERS = 200, 500
+_MOST_EXAMPLES = 5
+_LENGTHS = {"max_chars", "min_chars"}
 Phrase = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_PHRASE_CHARACTERS)
 ]
@@ -35,10 +37,13 @@ class _Table(BaseModel):
 
 
 class Slot(_Table):
-    """The length limits of one place where a headline appears, such as a push alert."""
+    """One place where a text appears, such as a push alert, and the kind of text that suits it."""
 
     max_chars: int | None = Field(default=None, ge=1, le=MAX_HEADLINE_CHARACTERS)
     min_chars: int = Field(default=0, ge=0, le=MAX_HEADLINE_CHARACTERS)
+    instructions: str = Field(default="", max_length=MAX_INSTRUCTION_CHARACTERS)
+    examples: list[Phrase] = Field(default=[], max_length=_MOST_EXAMPLES)
+    sentence: bool = False  # It holds a whole sentence, and not a headline.
 
     @model_validator(mode="after")
     def _leaves_room(self) -> Self:
@@ -46,9 +51,12 @@ class Slot(_Table):
             raise ValueError("min_chars is over max_chars")
         return self
 
-
-# For a house style that has none. Search results and lock screens cut off longer text.
-_USUAL_SLOTS = {"web": Slot(), "seo": Slot(max_chars=60), "push": Slot(max_chars=50)}
+    def over(self, default: "Slot") -> "Slot":
+        """Its own settings replace the default's. The two lengths are replaced together."""
+        own = set(self.model_fields_set)
+        if own & _LENGTHS:
+            own |= _LENGTHS
+        return default.model_copy(update={name: getattr(self, name) for name in own})
 
 
 class Style(_Table):
@@ -67,12 +75,20 @@ class Style(_Table):
 
     def over(self, default: "Style") -> "Style":
         """Its own settings replace the default's. Lists and slots add to them."""
+        slots = dict(default.slots)
+        spellings = {name.casefold(): name for name in slots}
+        for name, slot in self.slots.items():
+            known = spellings.get(name.casefold(), name)
+            slots[known] = slot.over(slots.get(known, Slot()))
         own = {name: getattr(self, name) for name in self.model_fields_set} | {
             "banned": default.banned + self.banned,
             "spellings": default.spellings + self.spellings,
-            "slots": default.slots | self.slots,
+            "slots": slots,
         }
         return default.model_copy(update=own)
+
+
+_BUILT_IN = Style.model_validate({"slots": read_toml(Path(__file__).with_name("slots.toml"))})
 
 
 class HouseStyle(_Table):
@@ -85,8 +101,7 @@ class HouseStyle(_Table):
     def of(self, brand: str) -> Style:
         wanted = brand.strip().casefold()
         own = (style for name, style in self.brands.items() if name.casefold() == wanted)
-        style = next(own, Style()).over(self.default)
-        return style if self._own_slots else style.model_copy(update={"slots": _USUAL_SLOTS})
+        return next(own, Style()).over(self.default.over(_BUILT_IN))
 
     @property
     def version(self) -> str:
@@ -94,14 +109,13 @@ class HouseStyle(_Table):
         return "" if is_empty else sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
     @property
-    def slots(self) -> list[str]:
-        return self._own_slots or list(_USUAL_SLOTS)
-
-    @property
-    def _own_slots(self) -> list[str]:
-        return sorted(
-            {name for style in (self.default, *self.brands.values()) for name in style.slots}
-        )
+    def slots(self) -> dict[str, Slot]:
+        """Over all brands. One that several have is as the default style or the first has it."""
+        slots = dict[str, Slot]()
+        for brand in ("", *self.brands):
+            for name, slot in self.of(brand).slots.items():
+                slots.setdefault(name, slot)
+        return slots
 
 
 def read_house_style(path: Path | None) -> HouseStyle:

@@ -64,6 +64,7 @@ class Writer(Protocol):
     is_lower_case: bool  # It writes no capitals, so they must be restored from the article.
     is_chat: bool  # Its instruction is in English, so it may answer in English by mistake.
     has_search: bool  # It runs our search, and so takes all of its settings.
+    takes_instructions: bool  # It can be told in words what is wanted.
     details: dict[str, Any]  # Further fields of GetModelResponse, such as `device`.
 
     def require_capacity(self, deadline: float, also_waiting: int) -> None:

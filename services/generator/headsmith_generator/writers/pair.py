@@ -12,6 +12,7 @@ from headsmith_shared.errors import HeadsmithError, Reason
 class WriterPair:
     """The `Writer` of a model whose manifest names a second writer.
 
+    Only the main model writes what has to be asked for in words.
     It is the main model in all else: its version, settings, ranking, scores and raw search.
     """
 
@@ -22,6 +23,7 @@ class WriterPair:
         self.excerpt_specs = main.excerpt_specs + second.excerpt_specs
         self.is_lower_case = main.is_lower_case or second.is_lower_case
         self.is_chat = main.is_chat or second.is_chat
+        self.takes_instructions = main.takes_instructions
         self.details = main.details | {"second_writer": second.version}
 
     def require_capacity(self, deadline: float, also_waiting: int) -> None:
@@ -29,7 +31,8 @@ class WriterPair:
         self._second.require_capacity(deadline, also_waiting)
 
     async def write(self, task: WritingTask) -> Written:
-        if self._second.languages and task.language not in self._second.languages:
+        is_foreign = self._second.languages and task.language not in self._second.languages
+        if is_foreign or (task.rules.is_steered and self.takes_instructions):
             return await self._main.write(task)
         second = asyncio.create_task(self._write_second(task))
         try:

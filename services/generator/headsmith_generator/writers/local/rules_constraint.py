@@ -34,9 +34,10 @@ class RulesConstraint:
 
     tokenised: TokenisedRules
     basic: BasicConstraint
+    is_told: bool = False  # The prompt names the required phrases, so they need not come first.
 
     def after(self, token: int) -> "RulesConstraint":
-        return RulesConstraint(self.tokenised, self.basic.after(token))
+        return RulesConstraint(self.tokenised, self.basic.after(token), self.is_told)
 
     def logit_bias(self) -> LogitBias:
         tokenised, basic, masks = self.tokenised, self.basic.logit_bias(), self.basic.masks
@@ -99,7 +100,8 @@ class RulesConstraint:
             begun = max(filter(lower.endswith, phrase.next_tokens), key=len, default=b"")
             reserved += phrase.length + 1 - length_of(begun.decode(errors="replace"))
             is_under_way |= bool(begun)
-            strength = _STRONG_BIAS if begun.strip() or not self._text else _GENTLE_BIAS
+            opens = not self._text and not self.is_told
+            strength = _STRONG_BIAS if begun.strip() or opens else _GENTLE_BIAS
             biases |= dict.fromkeys(phrase.next_tokens.get(begun, ()), strength)
         return biases, reserved, is_under_way
 

@@ -16,6 +16,7 @@ from headsmith_generator.writers.local.copied_drafts import copied_drafts
 from headsmith_generator.writers.local.copyable import Copyable
 from headsmith_generator.writers.local.forced_decoding import ForcedDecoding
 from headsmith_generator.writers.local.rules_constraint import RulesConstraint
+from headsmith_generator.writers.local.steering import Steering
 from headsmith_generator.writers.local.token_index import TokenIndex
 from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_generator.writers.local.tokenised_rules import TokenisedRules
@@ -67,6 +68,8 @@ class LocalWriter:
         if second := model.prompts.spec.second_instructions:
             spec = model.prompts.spec.model_copy(update={"instructions": second})
             self._second_prompts = model.prompted(spec).prompts
+        self.takes_instructions = self.is_chat and model.network.takes_branches
+        self._steering = Steering(model) if self.takes_instructions else None
         self._only_copies = isinstance(model.network, Pointer)
         if running not in _BY_BASE:
             masks = TokenMasks(model.vocabulary, running.model.network)
@@ -154,7 +157,9 @@ class LocalWriter:
 
     def _job_for(self, task: WritingTask) -> tuple[Prompt, Job]:
         rules, settings = task.rules, task.settings
-        if task.is_retry and self._second_prompts:
+        if self._steering and (rules.is_steered or rules.required):
+            prompt = self._steering.prompt_for(task)
+        elif task.is_retry and self._second_prompts:
             room = self._model.network.prompt_room(settings.max_tokens)
             prompt = build_prompt(self._second_prompts, task.excerpts[0], room, task.brand)
         else:
@@ -163,8 +168,8 @@ class LocalWriter:
                 widest = self._limits.max_beams // settings.beams
                 groups = max(settings.groups, min(_RETRY_WIDENING * settings.groups, widest))
                 settings = settings.model_copy(update={"groups": groups})
-        # Start with the required name. A model can continue from one that it fails to fit in.
-        if task.is_retry and rules.required and not rules.prefix:
+        # A model that cannot be told of a required name can still continue from it.
+        if task.is_retry and rules.required and not rules.prefix and not self._steering:
             rules = replace(rules, prefix=rules.required[0][0].upper() + rules.required[0][1:])
         own = " ".join((prompt.article.text, rules.prefix, *rules.required))
         foreign = self._masks.foreign_capitals(own) if task.only_own_names else None
@@ -176,7 +181,7 @@ class LocalWriter:
             tokenised = TokenisedRules(
                 rules, self._model, self._tokens, language, prompt.article, settings.max_tokens
             )
-            constraint = RulesConstraint(tokenised, basic)
+            constraint = RulesConstraint(tokenised, basic, is_told=self.takes_instructions)
         end_tokens = self._masks.end_tokens
         return prompt, self._job(prompt, settings, end_tokens, constraint, task.deadline)
 

@@ -32,7 +32,8 @@ class RemoteWriter:
 
     languages: tuple[str, ...] = ()
     excerpt_specs: tuple[ExcerptSpec, ...] = (ExcerptSpec(news_characters=ARTICLE_CHARACTERS),)
-    is_lower_case, is_chat, has_search = False, True, False
+    is_lower_case = has_search = False
+    is_chat = takes_instructions = True
 
     def __init__(self, options: GeneratorOptions) -> None:
         self._url, self._key = _checked_url(str(options.writer_url)), options.writer_key or ""
