@@ -273,8 +273,16 @@ class GetPickReportResponse(_message.Message):
     PICKS_WITHOUT_GENERATION_FIELD_NUMBER: _builtins.int
     TRIALS_FIELD_NUMBER: _builtins.int
     BY_SLOT_FIELD_NUMBER: _builtins.int
+    ARTICLES_WITH_VERSIONS_FIELD_NUMBER: _builtins.int
+    VERSIONS_TAKEN_FIELD_NUMBER: _builtins.int
     picks_without_generation: _builtins.int
     """Articles whose latest pick is of a generation that has not arrived. They are in no share."""
+    articles_with_versions: _builtins.int
+    """Articles whose editor took a version of their own headline, or asked for nothing but versions.
+    They are in no share.
+    """
+    versions_taken: _builtins.int
+    """Those of them whose editor took a version, edited or not."""
     @_builtins.property
     def overall(self) -> Global___PickShares:
         """All of them."""
@@ -314,10 +322,12 @@ class GetPickReportResponse(_message.Message):
         picks_without_generation: _builtins.int = ...,
         trials: _abc.Iterable[Global___TrialReport] | None = ...,
         by_slot: _abc.Iterable[Global___PickShares] | None = ...,
+        articles_with_versions: _builtins.int = ...,
+        versions_taken: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["overall", b"overall"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_brand", b"by_brand", "by_day", b"by_day", "by_model_version", b"by_model_version", "by_position", b"by_position", "by_slot", b"by_slot", "overall", b"overall", "picks_without_generation", b"picks_without_generation", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["articles_with_versions", b"articles_with_versions", "by_brand", b"by_brand", "by_day", b"by_day", "by_model_version", b"by_model_version", "by_position", b"by_position", "by_slot", b"by_slot", "overall", b"overall", "picks_without_generation", b"picks_without_generation", "trials", b"trials", "versions_taken", b"versions_taken"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1156,7 +1166,9 @@ class Feedback(_message.Message):
     headline was chosen from. Empty if none was sent, or it expired.
     """
     slot: _builtins.str
-    """The slot of an editor's pick, in lower case. Empty if it had none, and for a test."""
+    """The slot of an editor's pick, in lower case. Empty if it had none, and for a test. A pick for
+    a slot that holds a sentence is exported only if the filter names that slot.
+    """
     @_builtins.property
     def article_time(self) -> _timestamp_pb2.Timestamp:
         """When the article's first event happened."""

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from headsmith.v1 import generator_pb2 as headsmith_dot_v1_dot_generator__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headsmith/v1/events.proto\x12\x0cheadsmith.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cheadsmith/v1/generator.proto\"\xa1\x02\n\x05\x45vent\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\narticle_id\x18\x03 \x01(\t\x12\r\n\x05\x62rand\x18\x04 \x01(\t\x12.\n\ngeneration\x18\x05 \x01(\x0b\x32\x18.headsmith.v1.GenerationH\x00\x12/\n\x0b\x65\x64itor_pick\x18\x06 \x01(\x0b\x32\x18.headsmith.v1.EditorPickH\x00\x12-\n\nab_outcome\x18\x07 \x01(\x0b\x32\x17.headsmith.v1.AbOutcomeH\x00\x12\'\n\x07\x61\x62_test\x18\x08 \x01(\x0b\x32\x14.headsmith.v1.AbTestH\x00\x42\x06\n\x04kind\"\x86\x02\n\nGeneration\x12\x15\n\rgeneration_id\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12&\n\x07purpose\x18\x03 \x01(\x0e\x32\x15.headsmith.v1.Purpose\x12-\n\x0bsuggestions\x18\x04 \x03(\x0b\x32\x18.headsmith.v1.Suggestion\x12\x14\n\x0c\x61rticle_text\x18\x05 \x01(\t\x12\x18\n\x10\x61rticle_text_cut\x18\x06 \x01(\x08\x12\"\n\x05trial\x18\x07 \x01(\x0b\x32\x13.headsmith.v1.Trial\x12\r\n\x05slots\x18\x08 \x03(\t\x12\x10\n\x08\x64raft_id\x18\t \x01(\t\"+\n\x05Trial\x12\x0f\n\x07\x63urrent\x18\x01 \x01(\t\x12\x11\n\tcandidate\x18\x02 \x01(\t\"\x82\x01\n\nEditorPick\x12\x15\n\rgeneration_id\x18\x01 \x01(\t\x12\x1c\n\x14shown_suggestion_ids\x18\x02 \x03(\t\x12\x15\n\rsuggestion_id\x18\x03 \x01(\t\x12\x1a\n\x12published_headline\x18\x04 \x01(\t\x12\x0c\n\x04slot\x18\x05 \x01(\t\"\xa2\x01\n\x06\x41\x62Test\x12\x0f\n\x07test_id\x18\x01 \x01(\t\x12!\n\x04\x61rms\x18\x02 \x03(\x0b\x32\x13.headsmith.v1.AbArm\x12\x10\n\x08\x61\x64\x61ptive\x18\x03 \x01(\x08\x12,\n\nassignment\x18\x04 \x01(\x0e\x32\x18.headsmith.v1.Assignment\x12$\n\x06metric\x18\x05 \x01(\x0e\x32\x14.headsmith.v1.Metric\"}\n\x05\x41\x62\x41rm\x12\x0e\n\x06\x61rm_id\x18\x01 \x01(\t\x12\x10\n\x08headline\x18\x02 \x01(\t\x12\x15\n\rsuggestion_id\x18\x03 \x01(\t\x12\r\n\x05image\x18\x04 \x01(\t\x12\x1a\n\rplanned_share\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x10\n\x0e_planned_share\"\xa1\x04\n\tAbOutcome\x12\x0f\n\x07test_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61rm_id\x18\x02 \x01(\t\x12\x10\n\x08headline\x18\x03 \x01(\t\x12\x13\n\x0bimpressions\x18\x04 \x01(\x03\x12\x0e\n\x06\x63licks\x18\x05 \x01(\x03\x12(\n\x08\x63ounting\x18\x06 \x01(\x0e\x32\x16.headsmith.v1.Counting\x12\x30\n\x0cperiod_start\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nperiod_end\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rsuggestion_id\x18\t \x01(\t\x12\x17\n\rplanned_share\x18\n \x01(\x01H\x00\x12\x12\n\x08\x61\x64\x61ptive\x18\x0b \x01(\x08H\x00\x12\x0f\n\x07segment\x18\x0c \x01(\t\x12\x1b\n\x0e\x65ngaged_clicks\x18\r \x01(\x03H\x01\x88\x01\x01\x12\x14\n\x07readers\x18\x0e \x01(\x03H\x02\x88\x01\x01\x12,\n\nassignment\x18\x0f \x01(\x0e\x32\x18.headsmith.v1.Assignment\x12$\n\x06metric\x18\x10 \x01(\x0e\x32\x14.headsmith.v1.Metric\x12\r\n\x05image\x18\x11 \x01(\t\x12\x18\n\x10\x64istinct_readers\x18\x12 \x01(\x08\x42\x0c\n\nallocationB\x11\n\x0f_engaged_clicksB\n\n\x08_readers*P\n\x08\x43ounting\x12\x18\n\x14\x43OUNTING_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43OUNTING_INCREMENT\x10\x01\x12\x12\n\x0e\x43OUNTING_TOTAL\x10\x02*Z\n\nAssignment\x12\x1a\n\x16\x41SSIGNMENT_UNSPECIFIED\x10\x00\x12\x19\n\x15\x41SSIGNMENT_IMPRESSION\x10\x01\x12\x15\n\x11\x41SSIGNMENT_READER\x10\x02*N\n\x06Metric\x12\x16\n\x12METRIC_UNSPECIFIED\x10\x00\x12\x11\n\rMETRIC_CLICKS\x10\x01\x12\x19\n\x15METRIC_ENGAGED_CLICKS\x10\x02\x42\x1cP\x01Z\x18headsmith/v1;headsmithv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headsmith/v1/events.proto\x12\x0cheadsmith.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cheadsmith/v1/generator.proto\"\xa1\x02\n\x05\x45vent\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\narticle_id\x18\x03 \x01(\t\x12\r\n\x05\x62rand\x18\x04 \x01(\t\x12.\n\ngeneration\x18\x05 \x01(\x0b\x32\x18.headsmith.v1.GenerationH\x00\x12/\n\x0b\x65\x64itor_pick\x18\x06 \x01(\x0b\x32\x18.headsmith.v1.EditorPickH\x00\x12-\n\nab_outcome\x18\x07 \x01(\x0b\x32\x17.headsmith.v1.AbOutcomeH\x00\x12\'\n\x07\x61\x62_test\x18\x08 \x01(\x0b\x32\x14.headsmith.v1.AbTestH\x00\x42\x06\n\x04kind\"\xce\x02\n\nGeneration\x12\x15\n\rgeneration_id\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12&\n\x07purpose\x18\x03 \x01(\x0e\x32\x15.headsmith.v1.Purpose\x12-\n\x0bsuggestions\x18\x04 \x03(\x0b\x32\x18.headsmith.v1.Suggestion\x12\x14\n\x0c\x61rticle_text\x18\x05 \x01(\t\x12\x18\n\x10\x61rticle_text_cut\x18\x06 \x01(\x08\x12\"\n\x05trial\x18\x07 \x01(\x0b\x32\x13.headsmith.v1.Trial\x12\r\n\x05slots\x18\x08 \x03(\t\x12\x10\n\x08\x64raft_id\x18\t \x01(\t\x12\x14\n\x0chas_headline\x18\n \x01(\x08\x12\x18\n\x10has_instructions\x18\x0b \x01(\x08\x12\x16\n\x0esentence_slots\x18\x0c \x03(\t\"+\n\x05Trial\x12\x0f\n\x07\x63urrent\x18\x01 \x01(\t\x12\x11\n\tcandidate\x18\x02 \x01(\t\"\x82\x01\n\nEditorPick\x12\x15\n\rgeneration_id\x18\x01 \x01(\t\x12\x1c\n\x14shown_suggestion_ids\x18\x02 \x03(\t\x12\x15\n\rsuggestion_id\x18\x03 \x01(\t\x12\x1a\n\x12published_headline\x18\x04 \x01(\t\x12\x0c\n\x04slot\x18\x05 \x01(\t\"\xa2\x01\n\x06\x41\x62Test\x12\x0f\n\x07test_id\x18\x01 \x01(\t\x12!\n\x04\x61rms\x18\x02 \x03(\x0b\x32\x13.headsmith.v1.AbArm\x12\x10\n\x08\x61\x64\x61ptive\x18\x03 \x01(\x08\x12,\n\nassignment\x18\x04 \x01(\x0e\x32\x18.headsmith.v1.Assignment\x12$\n\x06metric\x18\x05 \x01(\x0e\x32\x14.headsmith.v1.Metric\"}\n\x05\x41\x62\x41rm\x12\x0e\n\x06\x61rm_id\x18\x01 \x01(\t\x12\x10\n\x08headline\x18\x02 \x01(\t\x12\x15\n\rsuggestion_id\x18\x03 \x01(\t\x12\r\n\x05image\x18\x04 \x01(\t\x12\x1a\n\rplanned_share\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x10\n\x0e_planned_share\"\xa1\x04\n\tAbOutcome\x12\x0f\n\x07test_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61rm_id\x18\x02 \x01(\t\x12\x10\n\x08headline\x18\x03 \x01(\t\x12\x13\n\x0bimpressions\x18\x04 \x01(\x03\x12\x0e\n\x06\x63licks\x18\x05 \x01(\x03\x12(\n\x08\x63ounting\x18\x06 \x01(\x0e\x32\x16.headsmith.v1.Counting\x12\x30\n\x0cperiod_start\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nperiod_end\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rsuggestion_id\x18\t \x01(\t\x12\x17\n\rplanned_share\x18\n \x01(\x01H\x00\x12\x12\n\x08\x61\x64\x61ptive\x18\x0b \x01(\x08H\x00\x12\x0f\n\x07segment\x18\x0c \x01(\t\x12\x1b\n\x0e\x65ngaged_clicks\x18\r \x01(\x03H\x01\x88\x01\x01\x12\x14\n\x07readers\x18\x0e \x01(\x03H\x02\x88\x01\x01\x12,\n\nassignment\x18\x0f \x01(\x0e\x32\x18.headsmith.v1.Assignment\x12$\n\x06metric\x18\x10 \x01(\x0e\x32\x14.headsmith.v1.Metric\x12\r\n\x05image\x18\x11 \x01(\t\x12\x18\n\x10\x64istinct_readers\x18\x12 \x01(\x08\x42\x0c\n\nallocationB\x11\n\x0f_engaged_clicksB\n\n\x08_readers*P\n\x08\x43ounting\x12\x18\n\x14\x43OUNTING_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43OUNTING_INCREMENT\x10\x01\x12\x12\n\x0e\x43OUNTING_TOTAL\x10\x02*Z\n\nAssignment\x12\x1a\n\x16\x41SSIGNMENT_UNSPECIFIED\x10\x00\x12\x19\n\x15\x41SSIGNMENT_IMPRESSION\x10\x01\x12\x15\n\x11\x41SSIGNMENT_READER\x10\x02*N\n\x06Metric\x12\x16\n\x12METRIC_UNSPECIFIED\x10\x00\x12\x11\n\rMETRIC_CLICKS\x10\x01\x12\x19\n\x15METRIC_ENGAGED_CLICKS\x10\x02\x42\x1cP\x01Z\x18headsmith/v1;headsmithv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,24 +34,24 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headsmith.v1.events_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\030headsmith/v1;headsmithv1'
-  _globals['_COUNTING']._serialized_start=1681
-  _globals['_COUNTING']._serialized_end=1761
-  _globals['_ASSIGNMENT']._serialized_start=1763
-  _globals['_ASSIGNMENT']._serialized_end=1853
-  _globals['_METRIC']._serialized_start=1855
-  _globals['_METRIC']._serialized_end=1933
+  _globals['_COUNTING']._serialized_start=1753
+  _globals['_COUNTING']._serialized_end=1833
+  _globals['_ASSIGNMENT']._serialized_start=1835
+  _globals['_ASSIGNMENT']._serialized_end=1925
+  _globals['_METRIC']._serialized_start=1927
+  _globals['_METRIC']._serialized_end=2005
   _globals['_EVENT']._serialized_start=107
   _globals['_EVENT']._serialized_end=396
   _globals['_GENERATION']._serialized_start=399
-  _globals['_GENERATION']._serialized_end=661
-  _globals['_TRIAL']._serialized_start=663
-  _globals['_TRIAL']._serialized_end=706
-  _globals['_EDITORPICK']._serialized_start=709
-  _globals['_EDITORPICK']._serialized_end=839
-  _globals['_ABTEST']._serialized_start=842
-  _globals['_ABTEST']._serialized_end=1004
-  _globals['_ABARM']._serialized_start=1006
-  _globals['_ABARM']._serialized_end=1131
-  _globals['_ABOUTCOME']._serialized_start=1134
-  _globals['_ABOUTCOME']._serialized_end=1679
+  _globals['_GENERATION']._serialized_end=733
+  _globals['_TRIAL']._serialized_start=735
+  _globals['_TRIAL']._serialized_end=778
+  _globals['_EDITORPICK']._serialized_start=781
+  _globals['_EDITORPICK']._serialized_end=911
+  _globals['_ABTEST']._serialized_start=914
+  _globals['_ABTEST']._serialized_end=1076
+  _globals['_ABARM']._serialized_start=1078
+  _globals['_ABARM']._serialized_end=1203
+  _globals['_ABOUTCOME']._serialized_start=1206
+  _globals['_ABOUTCOME']._serialized_end=1751
 # @@protoc_insertion_point(module_scope)

@@ -190,6 +190,9 @@ class Generation(_message.Message):
     TRIAL_FIELD_NUMBER: _builtins.int
     SLOTS_FIELD_NUMBER: _builtins.int
     DRAFT_ID_FIELD_NUMBER: _builtins.int
+    HAS_HEADLINE_FIELD_NUMBER: _builtins.int
+    HAS_INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    SENTENCE_SLOTS_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """As in the GenerateResponse. Required."""
     model_version: _builtins.str
@@ -202,9 +205,15 @@ class Generation(_message.Message):
     """True if the end of `article_text` was cut off to fit the event."""
     draft_id: _builtins.str
     """The article's `draft_id`, or a hash of its brand and text if it had no id of either kind."""
+    has_headline: _builtins.bool
+    """True if the request had the editor's own headline, so that the suggestions are versions of it.
+    That headline is not recorded.
+    """
+    has_instructions: _builtins.bool
+    """True if the request had instructions. They are not recorded."""
     @_builtins.property
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[_generator_pb2.Suggestion]:
-        """In the order returned."""
+        """In the order returned, each with its slot and its angle."""
 
     @_builtins.property
     def trial(self) -> Global___Trial:
@@ -213,6 +222,12 @@ class Generation(_message.Message):
     @_builtins.property
     def slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The slots that were asked for, at most 8. Empty if the request named none."""
+
+    @_builtins.property
+    def sentence_slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """All of the brand's slots that hold a sentence, whether or not they were asked for. A pick for
+        one of them is no headline to learn from. Default: "social", "standfirst" and "description".
+        """
 
     def __init__(
         self,
@@ -226,10 +241,13 @@ class Generation(_message.Message):
         trial: Global___Trial | None = ...,
         slots: _abc.Iterable[_builtins.str] | None = ...,
         draft_id: _builtins.str = ...,
+        has_headline: _builtins.bool = ...,
+        has_instructions: _builtins.bool = ...,
+        sentence_slots: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["trial", b"trial"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_text", b"article_text", "article_text_cut", b"article_text_cut", "draft_id", b"draft_id", "generation_id", b"generation_id", "model_version", b"model_version", "purpose", b"purpose", "slots", b"slots", "suggestions", b"suggestions", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_text", b"article_text", "article_text_cut", b"article_text_cut", "draft_id", b"draft_id", "generation_id", b"generation_id", "has_headline", b"has_headline", "has_instructions", b"has_instructions", "model_version", b"model_version", "purpose", b"purpose", "sentence_slots", b"sentence_slots", "slots", b"slots", "suggestions", b"suggestions", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,9 @@ class _WarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WarningKi
     WARNING_KIND_UNSPECIFIED: _WarningKind.ValueType  # 0
     """Never returned."""
     WARNING_KIND_NUMBER: _WarningKind.ValueType  # 1
-    """A number that the article lacks."""
+    """A number that the article lacks. The message quotes the sentence that seems to have the right
+    one, if there is such a sentence.
+    """
     WARNING_KIND_NAME: _WarningKind.ValueType  # 2
     """A name that the article lacks."""
     WARNING_KIND_QUOTE: _WarningKind.ValueType  # 3
@@ -36,7 +38,7 @@ class _WarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WarningKi
     WARNING_KIND_UNKNOWN_WORD: _WarningKind.ValueType  # 4
     """A word that is neither in the article nor in ordinary language."""
     WARNING_KIND_REPETITION: _WarningKind.ValueType  # 5
-    """A word that stands twice."""
+    """A word that stands twice. In a whole sentence, only close together or in a repeated phrase."""
     WARNING_KIND_LENGTH: _WarningKind.ValueType  # 6
     """Too long or too short."""
     WARNING_KIND_BANNED: _WarningKind.ValueType  # 7
@@ -55,12 +57,18 @@ class _WarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WarningKi
 class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
     """What a warning is about. LENGTH, BANNED, MISSING and STYLE are about style, and the rest about
     facts.
+
+    A list of warnings has the most specific first: LEGAL, NUMBER, NAME, QUOTE, UNKNOWN_WORD,
+    UNSUPPORTED, REPETITION, BANNED, MISSING, LENGTH and STYLE. Those of one kind are in order of
+    place.
     """
 
 WARNING_KIND_UNSPECIFIED: WarningKind.ValueType  # 0
 """Never returned."""
 WARNING_KIND_NUMBER: WarningKind.ValueType  # 1
-"""A number that the article lacks."""
+"""A number that the article lacks. The message quotes the sentence that seems to have the right
+one, if there is such a sentence.
+"""
 WARNING_KIND_NAME: WarningKind.ValueType  # 2
 """A name that the article lacks."""
 WARNING_KIND_QUOTE: WarningKind.ValueType  # 3
@@ -68,7 +76,7 @@ WARNING_KIND_QUOTE: WarningKind.ValueType  # 3
 WARNING_KIND_UNKNOWN_WORD: WarningKind.ValueType  # 4
 """A word that is neither in the article nor in ordinary language."""
 WARNING_KIND_REPETITION: WarningKind.ValueType  # 5
-"""A word that stands twice."""
+"""A word that stands twice. In a whole sentence, only close together or in a repeated phrase."""
 WARNING_KIND_LENGTH: WarningKind.ValueType  # 6
 """Too long or too short."""
 WARNING_KIND_BANNED: WarningKind.ValueType  # 7
@@ -243,8 +251,8 @@ class GenerateRequest(_message.Message):
     @_builtins.property
     def recent_headlines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Headlines that the brand has published lately, the newest first. A remote writer shows the
-        first 8 to its model as examples of the style. Other writers ignore them. At most 64, of at
-        most 1,000 characters each.
+        first 8 to its model as examples of the style, unless the slot holds a sentence. Other writers
+        ignore them. At most 64, of at most 1,000 characters each.
         """
 
     @_builtins.property
@@ -570,7 +578,7 @@ class GenerateResponse(_message.Message):
     @_builtins.property
     def headline_warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Warning]:
         """What the article does not bear out in the request's `headline`, as Check would give it, but
-        without the warnings about rules and style.
+        without the warnings about rules and style. The most specific comes first.
         """
 
     def __init__(
@@ -653,7 +661,7 @@ class Suggestion(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Warning]:
-        """In order of place."""
+        """The most specific first, as WarningKind says. To mark their spans, sort a copy by `start`."""
 
     def __init__(
         self,
@@ -790,7 +798,7 @@ class CheckResponse(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Warning]:
-        """About facts and style, in order of place."""
+        """About facts and then style, the most specific first, as WarningKind says."""
 
     def __init__(
         self,
@@ -892,6 +900,7 @@ class GetModelResponse(_message.Message):
     SECOND_WRITER_FIELD_NUMBER: _builtins.int
     TAKES_INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     SENTENCE_SLOTS_FIELD_NUMBER: _builtins.int
+    STYLE_ERROR_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The same value as GenerateResponse.model_version."""
     family: _builtins.str
@@ -917,6 +926,10 @@ class GetModelResponse(_message.Message):
     takes_instructions: _builtins.bool
     """Whether the model follows instructions. If not, it refuses a request's `headline` and
     `instructions`, and the slots in `sentence_slots`.
+    """
+    style_error: _builtins.str
+    """Why the house style's file cannot be used, for people to read. The server meanwhile keeps the
+    last good style, which `style_version` names. Empty if it serves what the file says.
     """
     @_builtins.property
     def languages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -973,10 +986,11 @@ class GetModelResponse(_message.Message):
         second_writer: _builtins.str = ...,
         takes_instructions: _builtins.bool = ...,
         sentence_slots: _abc.Iterable[_builtins.str] | None = ...,
+        style_error: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["default_decoding", b"default_decoding", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "brands", b"brands", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "second_writer", b"second_writer", "sentence_slots", b"sentence_slots", "slots", b"slots", "style_version", b"style_version", "takes_instructions", b"takes_instructions", "window_tokens", b"window_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brand_versions", b"brand_versions", "brands", b"brands", "candidate_share", b"candidate_share", "candidate_version", b"candidate_version", "default_decoding", b"default_decoding", "device", b"device", "extra_models", b"extra_models", "family", b"family", "judge_version", b"judge_version", "languages", b"languages", "limits", b"limits", "model_version", b"model_version", "parameters", b"parameters", "precision", b"precision", "second_writer", b"second_writer", "sentence_slots", b"sentence_slots", "slots", b"slots", "style_error", b"style_error", "style_version", b"style_version", "takes_instructions", b"takes_instructions", "window_tokens", b"window_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
