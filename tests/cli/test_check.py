@@ -21,7 +21,7 @@ def test_a_headline_is_checked_without_a_model():
     )
     assert done.returncode == 0, done.stderr
     assert (
-        "! “slams” is banned.\n     ! The article does not name Brighton.\n     > " in done.stdout
+        "! The article does not name Brighton.\n     ! “slams” is banned.\n     > " in done.stdout
     )
 
 

@@ -112,7 +112,7 @@ def test_an_acronym_is_not_the_word_that_it_spells():
         (FINNISH, "Halosen vierailu Tampereelle", [("NAME", "Halosen"), ("NAME", "Tampereelle")]),
         (FINNISH, "Nokia säästää kuusi miljoonaa", [("NUMBER", "kuusi miljoonaa")]),
         (RUSSIAN, "Путин принял Ниинисте в Москве: Иран получит 5 млн от РФ", []),
-        (RUSSIAN, "Ирак получит 7 млн", [("NAME", "Ирак"), ("NUMBER", "7 млн")]),
+        (RUSSIAN, "Ирак получит 7 млн", [("NUMBER", "7 млн"), ("NAME", "Ирак")]),
         (RUSSIAN, "Путин: «Мы победим»", [("QUOTE", "Мы победим")]),
         (
             "海港大桥将于三月关闭两年，市议会周二以31票通过。",

@@ -138,7 +138,7 @@ def test_a_unit_may_be_shortened_or_converted_but_not_changed(code, fact, right,
 
 def test_the_warning_shows_the_unit():
     (found,) = warnings("Snow of 30 inches", "30 centimetres of snow")
-    assert found.message == "The article does not give the number 30 inches."
+    assert found.message.startswith("The article does not give the number 30 inches. Read: “The")
 
 
 @pytest.mark.parametrize(
@@ -176,4 +176,5 @@ def test_other_uses_of_by_and_to_pass(fact, headline):
 
 def test_the_warning_says_what_the_number_is_in_the_article():
     (found,) = warnings("Tax rises by 12%", "tax was raised to 12%")
-    assert found.message == "The article gives 12% as the level after a change."
+    sentence = STORIES["en"].format("tax was raised to 12%")
+    assert found.message == f"The article gives 12% as the level after a change. Read: “{sentence}”"

@@ -9,6 +9,19 @@ from headsmith_generator.verifiers.base import Findings
 from headsmith_generator.writers.base import Draft, Writer, Written
 
 _EVIDENCE_CHARACTERS = 600
+_WARNING_ORDER = (
+    pb.WARNING_KIND_LEGAL,
+    pb.WARNING_KIND_NUMBER,
+    pb.WARNING_KIND_NAME,
+    pb.WARNING_KIND_QUOTE,
+    pb.WARNING_KIND_UNKNOWN_WORD,
+    pb.WARNING_KIND_UNSUPPORTED,
+    pb.WARNING_KIND_REPETITION,
+    pb.WARNING_KIND_BANNED,
+    pb.WARNING_KIND_MISSING,
+    pb.WARNING_KIND_LENGTH,
+    pb.WARNING_KIND_STYLE,
+)
 
 
 def generate_response(
@@ -57,6 +70,11 @@ def check_response(
     return response
 
 
+def most_specific_first(warnings: Iterable[pb.Warning]) -> list[pb.Warning]:
+    """A wrong number says what to mend, where the verifier's doubt says only to read again."""
+    return sorted(warnings, key=lambda w: (_WARNING_ORDER.index(w.kind), w.start, w.end))
+
+
 def _add_scores(message: pb.Suggestion | pb.CheckResponse, draft: Draft) -> None:
     message.log_probability = draft.log_probability
     message.mean_log_probability = draft.mean_log_probability
@@ -67,7 +85,7 @@ def _add_findings(
     message: pb.Suggestion | pb.CheckResponse, findings: Findings, others: list[pb.Warning]
 ) -> None:
     message.support = findings.support
-    message.warnings.extend(sorted(findings.warnings + others, key=lambda w: (w.start, w.end)))
+    message.warnings.extend(most_specific_first(findings.warnings + others))
     for sentence in findings.evidence:
         is_long = len(sentence) > _EVIDENCE_CHARACTERS
         message.evidence.append(sentence[: _EVIDENCE_CHARACTERS - 1] + "…" if is_long else sentence)

@@ -8,11 +8,19 @@ import regex
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.changes import other_role
 from headsmith_generator.analysis.headline_match import HeadlineMatch
+from headsmith_generator.analysis.right_numbers import RightNumbers, is_idiom
 from headsmith_generator.analysis.spans import warning
+from headsmith_shared.errors import shorten
 from headsmith_shared.text.word_spans import QUOTE, Word
 
 _MOST_PLACES = 50  # At which a quote is looked for. No real article needs more.
 _SLACK = 2  # Words that a quote may leave out between two that it keeps.
+_QUOTED_CHARACTERS = 240
+_AFTER_A_NUMBER = 60  # Characters that a quotation should keep, to show what is counted.
+# A text of so many words is a sentence, such as a standfirst. With a full stop, fewer will do.
+_SENTENCE_WORDS, _STOPPED_SENTENCE_WORDS = 20, 15
+_NEAR = 3  # Words. In a sentence, a word may come again further on than this.
+_LOOP = 4  # Words in a row, which no sentence has twice.
 _SCORE = regex.compile(r"(?<![\w.,:/\-–\p{Sc}])(\d{1,3})[-–](\d{1,3})(?![\w%\-–]|[.,:]\d)")
 
 
@@ -22,22 +30,21 @@ def fact_warnings(match: HeadlineMatch) -> list[pb.Warning]:
 
 
 def _numbers(match: HeadlineMatch) -> Iterator[pb.Warning]:
+    right_numbers = RightNumbers(match)
     for number in match.numbers.values():
-        first, last = match.words[number.first], match.words[number.last]
-        # "One", "first" and "second" are seldom counts.
-        is_idiom = (
-            not first.is_figure
-            and first == last
-            and (number.values[0] in (0, 1) or first.key in match.language.not_numbers)
-        )
-        if is_idiom:
+        if is_idiom(number, match.words, match.language):
             continue
         if not match.sentences_with[number.first]:
             message = "The article does not give the number {}."
+            right = right_numbers.in_place_of(number)
         elif role := other_role(match, number):
             message = f"The article gives {{}} as {role.value}."
+            right = right_numbers.in_another_role(number)
         else:
             continue
+        if right:
+            message += _to_read(match, right.sentence, right.end)
+        first = match.words[number.first]
         start = first.start - (
             number.unit != "" and match.text[: first.start].endswith(number.unit)
         )
@@ -48,7 +55,7 @@ def _numbers(match: HeadlineMatch) -> Iterator[pb.Warning]:
 
 def _scores(match: HeadlineMatch) -> Iterator[pb.Warning]:
     """A score or a vote must be the article's, either way round, and not just its digits."""
-    starts = [word.start for word in match.words]
+    starts, right_numbers = [word.start for word in match.words], RightNumbers(match)
     for score in _SCORE.finditer(match.text):
         if not {score.start(1), score.start(2)} <= set(starts):  # As in "Game 7 102-99".
             continue
@@ -61,7 +68,20 @@ def _scores(match: HeadlineMatch) -> Iterator[pb.Warning]:
         )
         if one and other and any(scores.values()) and not is_given:
             message = "The article does not give the score {}."
+            at = right_numbers.likest(each for each in scores if scores[each])
+            [right, *_] = _SCORE.finditer(match.article.sentences[at])
+            message += _to_read(match, at, right.end())
             yield warning(pb.WARNING_KIND_NUMBER, match.text, *score.span(), message)
+
+
+def _to_read(match: HeadlineMatch, at: int, number_end: int) -> str:
+    """Quote a sentence of the article. A long one is cut so that its number stays."""
+    sentence = match.article.sentences[at]
+    excess = min(number_end + _AFTER_A_NUMBER, len(sentence)) - _QUOTED_CHARACTERS
+    if excess > 0:
+        space = sentence.find(" ", excess, excess + _AFTER_A_NUMBER)
+        sentence = "…" + sentence[max(excess, space) + 1 :]
+    return f" Read: “{shorten(sentence, _QUOTED_CHARACTERS)}”"
 
 
 def _words(match: HeadlineMatch) -> Iterator[pb.Warning]:
@@ -142,9 +162,14 @@ def _is_said(keys: list[str], is_negated: bool, match: HeadlineMatch) -> bool:
 def _repetitions(match: HeadlineMatch) -> Iterator[pb.Warning]:
     last_at: dict[str, int] = {}
     keys = match.keys
+    is_sentence = len(keys) >= (
+        _STOPPED_SENTENCE_WORDS if match.text.rstrip(" \"'”’»").endswith(".") else _SENTENCE_WORDS
+    )
     for at, word in enumerate(match.words):
         before, last_at[word.key] = last_at.get(word.key), at
         if before is None or at in match.in_numbers or len(word.key) < 2:
+            continue
+        if is_sentence and at - before > _NEAR and not _is_loop(keys, before, at):
             continue
         between = match.text[match.words[before].end : word.start]
         if between != " " and (
@@ -155,6 +180,11 @@ def _repetitions(match: HeadlineMatch) -> Iterator[pb.Warning]:
             yield warning(
                 pb.WARNING_KIND_REPETITION, match.text, word.start, word.end, "“{}” is repeated."
             )
+
+
+def _is_loop(keys: list[str], one: int, other: int) -> bool:
+    """Whether the words that follow are repeated too."""
+    return keys[one : one + _LOOP] == keys[other : other + _LOOP]
 
 
 def _is_rhetoric(match: HeadlineMatch, one: int, other: int, between: str) -> bool:
