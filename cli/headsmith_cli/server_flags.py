@@ -122,15 +122,15 @@ class StoreWatchFlags:
 
     store: Store = None
     follow_seconds: Annotated[
-        float, Option(min=0.01, help="How often to look at the store's pointers.")
+        float, Option(min=0.01, help="How often to look at the store and the --style file.")
     ] = GeneratorOptions.follow_seconds
 
     def applied_to(self, options: GeneratorOptions, context: Context) -> GeneratorOptions:
         """Watch the store, unless --model pins a model with a higher precedence than --store."""
+        options = replace(options, follow_seconds=self.follow_seconds)
         if highest_precedence(context, "store", "model") == "model":
             return options
-        store = store_or_default(self.store)
-        return replace(options, store=store, follow_seconds=self.follow_seconds)
+        return replace(options, store=store_or_default(self.store))
 
 
 EventFolder = Annotated[

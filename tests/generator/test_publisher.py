@@ -52,6 +52,8 @@ async def test_each_generation_is_published_with_its_purpose(model, with_text, t
     assert (editorial.article_id, editorial.brand) == ("a1", "Metro")
     assert editorial.generation.generation_id == response.generation_id
     assert editorial.generation.suggestions == response.suggestions
+    assert all(each.angle for each in editorial.generation.suggestions)
+    assert editorial.generation.sentence_slots == ["social", "standfirst", "description"]
     assert editorial.generation.article_text[:40] == ARTICLE[:40] * with_text
     assert (measured.generation.purpose, measured.generation.article_text) == (
         pb.PURPOSE_EVALUATION,
@@ -70,6 +72,16 @@ async def test_a_sink_that_hangs_costs_events_and_never_a_request(model, tmp_pat
         assert len(list(tmp_path.glob("*/*"))) == 5
         sink.opened.set()
         await eventually(lambda: len(sink.events) == 12 - dropped)
+
+
+@pytest.mark.parametrize(("headline", "instructions"), [("Secret", " "), ("", "Secret")])
+def test_an_event_says_that_the_editor_steered_and_not_in_what_words(headline, instructions):
+    request = pb.GenerateRequest(headline=headline, instructions=instructions)
+    response = pb.GenerateResponse(generation_id="g", headline_warnings=[pb.Warning(text="Secret")])
+    event = generation_event(request, response, ARTICLE)
+    assert event.generation.has_headline == (headline == "Secret")
+    assert event.generation.has_instructions == (instructions == "Secret")
+    assert b"Secret" not in event.SerializeToString()
 
 
 def test_long_text_is_cut_between_characters_to_fit():

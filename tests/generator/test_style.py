@@ -85,7 +85,8 @@ def test_a_brand_adds_to_the_default():
     assert (courier.case, courier.final_punctuation) == ("title", "no-full-stop")
     assert {"slams", "amid"} < set(courier.banned)
     assert (courier.slots["web"].max_chars, courier.slots["push"].max_chars) == (100, 45)
-    assert EXAMPLE.of("unheard of") == EXAMPLE.default
+    assert EXAMPLE.of("unheard of") == EXAMPLE.of("")
+    assert (EXAMPLE.of("").case, EXAMPLE.of("").slots["web"].max_chars) == ("sentence", 80)
 
 
 async def test_an_editors_headline_is_held_to_the_style_and_the_rules():

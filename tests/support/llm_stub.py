@@ -15,7 +15,8 @@ HEADLINES = [
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.asked.append(json.loads(body))
         self.server.gate.wait()
         content = json.dumps({"headlines": self.server.headlines})
         choice = {"message": {"content": content}, "finish_reason": "stop"}
@@ -40,6 +41,7 @@ class LlmStub(ThreadingHTTPServer):
 
     def reset(self):
         self.headlines, self.status = HEADLINES, 200
+        self.asked = []  # The bodies of the requests.
         self.gate.set()
 
 

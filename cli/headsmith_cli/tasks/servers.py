@@ -68,7 +68,7 @@ def generator(options: GeneratorOptions, events: Destination | None) -> Service:
     # This imports torch, which an evaluator-only install lacks.
     from headsmith_generator.service import GeneratorService
 
-    return GeneratorService(options, events)
+    return GeneratorService(options, events, reloads_style=True)
 
 
 def run(options: ServerOptions, log_level: str, *services: Service) -> None:

@@ -1,5 +1,6 @@
 """Telling the evaluator of each generation, without ever failing a request."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 
 from prometheus_client import CollectorRegistry
@@ -23,6 +24,7 @@ def generation_event(
     response: pb.GenerateResponse,
     text: str,
     trial: events_pb2.Trial | None = None,
+    sentence_slots: Sequence[str] = (),
 ) -> events_pb2.Event:
     event = events_pb2.Event(
         id=response.generation_id,
@@ -36,6 +38,9 @@ def generation_event(
             trial=trial,
             slots=slots_of(request),
             draft_id=_draft_id(request.article),
+            has_headline=bool(request.headline.strip()),
+            has_instructions=bool(request.instructions.strip()),
+            sentence_slots=sentence_slots,
         ),
     )
     event.time.GetCurrentTime()
@@ -72,11 +77,12 @@ class Publisher:
         response: pb.GenerateResponse,
         text: str,
         trial: events_pb2.Trial | None,
+        sentence_slots: Sequence[str],
     ) -> None:
         is_editorial = request.purpose in (pb.PURPOSE_UNSPECIFIED, pb.PURPOSE_EDITORIAL)
         if not (self._options.text and is_editorial):
             text = ""
-        await self._keeper.keep(generation_event(request, response, text, trial))
+        await self._keeper.keep(generation_event(request, response, text, trial, sentence_slots))
 
     def close(self) -> None:
         self._sender.close()

@@ -1,6 +1,7 @@
 """The generator's RPCs, each of which routes its request to a writer and runs the pipeline."""
 
 import asyncio
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -16,6 +17,7 @@ from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.publisher import Publisher
 from headsmith_generator.style.house import read_house_style
+from headsmith_generator.style_watcher import StyleWatcher
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import Route, VersionRouter
 from headsmith_generator.versions.store_watcher import StoreWatcher
@@ -48,11 +50,19 @@ class GeneratorService(Service):
         options: GeneratorOptions,
         events: Destination | None = None,
         model: LoadedModel | None = None,
+        *,
+        reloads_style: bool = False,
     ) -> None:
-        """`model` is served in place of the one that the options name."""
+        """`model` is served in place of the one that the options name.
+
+        `reloads_style` is for a server. A job, such as an evaluation, keeps one style throughout.
+        """
         share_one_heap()  # Before the server starts any threads.
         self._options, self._events, self._model = options, events, model
         self._pipeline = Pipeline(read_house_style(options.style), options.limits)
+        # A pipe, as from the shell's <(…), can be read only once.
+        self._reloads_style = reloads_style and bool(options.style and options.style.is_file())
+        self._style_watcher: StyleWatcher | None = None
         self._publisher: Publisher | None = None
         self._failures: list[asyncio.Future[None]] = []
         self.max_message_bytes = options.limits.max_message_bytes
@@ -82,14 +92,21 @@ class GeneratorService(Service):
         self._failures += self._workers.failures
         if watcher:
             await watcher.catch_up()
-            self._failures.append(watching := asyncio.create_task(watcher.watch()))
-            on_close.callback(watching.cancel)
+            self._keep_running(watcher.watch(), on_close)
+        if self._reloads_style and self._options.style:
+            self._style_watcher = StyleWatcher(self._options.style, self._pipeline, registry)
+            self._keep_running(self._style_watcher.watch(self._options.follow_seconds), on_close)
         if self._events:
             self._publisher = await asyncio.to_thread(Publisher, self._events, registry)
             on_close.push_async_callback(asyncio.to_thread, self._publisher.close)
         log.info(
             "serving", model_version=self.router.current.version, **self.router.current.details
         )
+
+    def _keep_running(self, work: Coroutine[None, None, None], on_close: AsyncExitStack) -> None:
+        task = asyncio.create_task(work)
+        self._failures.append(task)
+        on_close.callback(task.cancel)
 
     async def _load_models(
         self, pool: ModelPool, watcher: StoreWatcher | None, on_close: AsyncExitStack
@@ -129,6 +146,7 @@ class GeneratorService(Service):
     async def _generate(self, request: pb.GenerateRequest, call: Call) -> pb.GenerateResponse:
         _log_article(request.article, call)
         request.article.brand = call.grant.brand_for(request.article.brand)
+        house = self._pipeline.house  # The whole call has this one, even if another is loaded.
         # An evaluation needs the same model for all of its articles.
         router, allow_canary, trial = self.router, request.purpose != pb.PURPOSE_EVALUATION, None
         current, canary, _ = router.route_of(request.article.brand)
@@ -136,10 +154,11 @@ class GeneratorService(Service):
             trial = Trial(current=current.version, candidate=canary.version)
         with router.route(request.article, allow_canary=allow_canary) as main:
             writer = await self._pipeline.choose_writer(request, (main, *router.extras))
-            response, text = await self._workers.generate(request, writer, call.deadline)
+            response, text = await self._workers.generate(request, house, writer, call.deadline)
         if self._publisher:
+            sentence_slots = house.sentence_slots(request.article.brand)
             await self._publisher.publish(
-                request, response, text, trial if writer is main else None
+                request, response, text, trial if writer is main else None, sentence_slots
             )
         call.logged["generation_id"] = response.generation_id
         call.logged["suggestions"] = len(response.suggestions)
@@ -164,6 +183,10 @@ class GeneratorService(Service):
         for each in (about, *about.extra_models):
             known = (*about.brand_versions, *each.brands, *self._pipeline.house.brands)
             each.brands[:] = call.grant.listed_brands(known)
+        if self._style_watcher and self._style_watcher.fault:
+            about.style_error = self._style_watcher.fault
+            if call.grant.brands:  # The cause may name another brand.
+                about.style_error = "the style file cannot be used: the server's log says why"
         return about
 
 

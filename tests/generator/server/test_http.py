@@ -101,7 +101,8 @@ async def test_a_malformed_field_is_named_in_plain_words(http, body, cause):
 
 
 async def test_the_model_is_described_and_an_unknown_route_gets_a_status(http):
-    assert (await (await http.get("/v1/model")).json())["slots"] == ["web", "seo", "push"]
+    slots = (await (await http.get("/v1/model")).json())["slots"]
+    assert slots == ["web", "seo", "push", "social", "newsletter", "standfirst", "description"]
     for path, status in (("/v1/generate", 405), ("/v1/nothing", 404)):
         response = await http.get(path)
         reason = (await response.json())["details"][0]["reason"]

@@ -1,10 +1,13 @@
 """The house style file. examples/style.toml describes it."""
 
+import re
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -20,8 +23,20 @@ from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS
 MAX_PHRASE_CHARACTERS, MAX_INSTRUCTION_CHARACTERS = 200, 500
 _MOST_EXAMPLES = 5
 _LENGTHS = {"max_chars", "min_chars"}
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]")  # All but white space.
+
+
+def _printable(phrase: str) -> str:
+    """Such a banned phrase would fail every request."""
+    if _CONTROL.search(phrase) or not phrase.split():
+        raise ValueError("it has a control character")
+    return phrase
+
+
 Phrase = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_PHRASE_CHARACTERS)
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_PHRASE_CHARACTERS),
+    AfterValidator(_printable),
 ]
 
 
@@ -52,9 +67,12 @@ class Slot(_Table):
         return self
 
     def over(self, default: "Slot") -> "Slot":
-        """Its own settings replace the default's. The two lengths are replaced together."""
+        """Its own settings replace the default's.
+
+        The two lengths are replaced together, and an empty table is a slot of any length.
+        """
         own = set(self.model_fields_set)
-        if own & _LENGTHS:
+        if own & _LENGTHS or not own:
             own |= _LENGTHS
         return default.model_copy(update={name: getattr(self, name) for name in own})
 
@@ -78,7 +96,7 @@ class Style(_Table):
         slots = dict(default.slots)
         spellings = {name.casefold(): name for name in slots}
         for name, slot in self.slots.items():
-            known = spellings.get(name.casefold(), name)
+            known = spellings.setdefault(name.casefold(), name)
             slots[known] = slot.over(slots.get(known, Slot()))
         own = {name: getattr(self, name) for name in self.model_fields_set} | {
             "banned": default.banned + self.banned,
@@ -103,19 +121,28 @@ class HouseStyle(_Table):
         own = (style for name, style in self.brands.items() if name.casefold() == wanted)
         return next(own, Style()).over(self.default.over(_BUILT_IN))
 
-    @property
+    @cached_property
     def version(self) -> str:
-        is_empty = not self.model_fields_set
-        return "" if is_empty else sha256(self.model_dump_json().encode()).hexdigest()[:12]
+        """A key that is left out is inherited, so it differs from one that is set to anything."""
+        if not self.model_fields_set:
+            return ""
+        return sha256(self.model_dump_json(exclude_unset=True).encode()).hexdigest()[:12]
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(style.model_fields_set for style in (self.default, *self.brands.values()))
 
     @property
     def slots(self) -> dict[str, Slot]:
         """Over all brands. One that several have is as the default style or the first has it."""
-        slots = dict[str, Slot]()
+        by_key = dict[str, tuple[str, Slot]]()
         for brand in ("", *self.brands):
             for name, slot in self.of(brand).slots.items():
-                slots.setdefault(name, slot)
-        return slots
+                by_key.setdefault(name.casefold(), (name, slot))
+        return dict(by_key.values())
+
+    def sentence_slots(self, brand: str) -> list[str]:
+        return [name for name, slot in self.of(brand).slots.items() if slot.sentence]
 
 
 def read_house_style(path: Path | None) -> HouseStyle:

@@ -28,8 +28,8 @@ class Worker:
     def __init__(self, server: Channel) -> None:
         self._server = server
 
-    async def start(self, house: HouseStyle, limits: Limits, languages: tuple[str, ...]) -> None:
-        self._pipeline = Pipeline(house, limits)
+    async def start(self, limits: Limits, languages: tuple[str, ...]) -> None:
+        self._pipeline = Pipeline(HouseStyle(), limits)
         for code in languages:
             language_of(code)
         likeliest_language("")  # Loads the identifier.
@@ -39,9 +39,17 @@ class Worker:
         """The answer shows the server that this process runs."""
 
     async def generate(
-        self, number: int, request: pb.GenerateRequest, writer: Any, deadline: float, verifies: bool
+        self,
+        number: int,
+        request: pb.GenerateRequest,
+        style_version: str,
+        writer: Any,
+        deadline: float,
+        verifies: bool,
     ) -> Generation:
         writer.ask = partial(self._server.call, "for_request", number)
+        if style_version != self._pipeline.house.version:  # A style may be too large to send often.
+            self._pipeline.house = await writer.ask("house_style")
         pipeline: Any = copy(self._pipeline)
         pipeline.verifiers = VerifiersProxy(writer.ask, is_empty=not verifies)
         generation: Generation = await pipeline.generate(request, writer, deadline)

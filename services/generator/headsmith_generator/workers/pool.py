@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from copy import copy
 from itertools import count
 from typing import Any
 
@@ -10,6 +11,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.pipeline import Generation, Pipeline
+from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.text_threads import set_request_size, size_class_of
 from headsmith_generator.verifiers.entailment import Claim, EntailmentVerifier, NliModel
 from headsmith_generator.workers.process import WorkerProcess, worker_process
@@ -24,13 +26,16 @@ _USUAL_BYTES = 10_000  # Any request costs about as much as an article of this s
 
 
 class _Request:
-    """One request that a worker has, and the models that it may ask for."""
+    """One request that a worker has, and the style and models that it may ask for."""
 
     _verifier: NliModel
 
     def __init__(self, pipeline: Pipeline, writer: Writer, size: int) -> None:
         self._pipeline, self._writer, self.size = pipeline, writer, size
         self.has_asked_to_write = False
+
+    async def house_style(self) -> HouseStyle:
+        return self._pipeline.house
 
     async def write(self, task: WritingTask) -> Written:
         self.has_asked_to_write = True
@@ -60,7 +65,7 @@ class WorkerPool:
         self, pipeline: Pipeline, languages: tuple[str, ...], registry: CollectorRegistry
     ) -> None:
         self._pipeline, self._numbers = pipeline, count()
-        self._settings = pipeline.house, pipeline.limits, languages
+        self._settings = pipeline.limits, languages
         self._requests: dict[int, _Request] = {}
         self._workers: list[WorkerProcess] = []  # Those that have started.
         self._replaced = Counter(
@@ -87,17 +92,19 @@ class WorkerPool:
         await asyncio.gather(*self.failures, return_exceptions=True)
 
     async def generate(
-        self, request: pb.GenerateRequest, writer: Writer, deadline: float
+        self, request: pb.GenerateRequest, house: HouseStyle, writer: Writer, deadline: float
     ) -> Generation:
+        pipeline = copy(self._pipeline)
+        pipeline.house = house
         worker = None if request.decoding.raw else self._choose()  # Raw has little text work.
         if worker:
             try:
-                return await self._generate_in(worker, request, writer, deadline)
+                return await self._generate_in(worker, pipeline, request, writer, deadline)
             except HeadsmithError:
                 # A request that made a worker spin would do the same to the server.
                 if not worker.pulse.is_frozen:
                     raise
-        return await self._pipeline.generate(request, writer, deadline)
+        return await pipeline.generate(request, writer, deadline)
 
     def _choose(self) -> WorkerProcess | None:
         running = [each for each in self._workers if each.pulse.is_running]
@@ -109,19 +116,24 @@ class WorkerPool:
         return worker
 
     async def _generate_in(
-        self, worker: WorkerProcess, request: pb.GenerateRequest, writer: Writer, deadline: float
+        self,
+        worker: WorkerProcess,
+        pipeline: Pipeline,
+        request: pb.GenerateRequest,
+        writer: Writer,
+        deadline: float,
     ) -> Generation:
-        self._pipeline.validate(request, writer)
+        pipeline.validate(request, writer)
         number, size = next(self._numbers), request.ByteSize()
         ahead = (each.size for each in self._requests.values() if not each.has_asked_to_write)
         preparing = sum(size_class_of(each) == size_class_of(size) for each in ahead)
-        self._pipeline.require_capacity(writer, deadline, preparing)
-        self._requests[number] = _Request(self._pipeline, writer, size)
+        pipeline.require_capacity(writer, deadline, preparing)
+        self._requests[number] = _Request(pipeline, writer, size)
         worker.load += _USUAL_BYTES + size
         try:
-            verifies = not self._pipeline.verifiers.is_empty
+            style_version, verifies = pipeline.house.version, not pipeline.verifiers.is_empty
             generation: Generation = await worker.channel.call(
-                "generate", number, request, WriterProxy(writer), deadline, verifies
+                "generate", number, request, style_version, WriterProxy(writer), deadline, verifies
             )
             return generation
         finally:
