@@ -177,9 +177,13 @@ class RuleFlags:
     avoid: Annotated[
         list[str] | None, Option(metavar="HEADLINE", help="One not to be offered again.")
     ] = None
-    slot: Annotated[str, Option(metavar="NAME", help="A slot of the house style, such as seo.")] = (
-        ""
-    )
+    slot: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="web, seo, push, social, newsletter, standfirst, description, or the house's own.",
+        ),
+    ] = ""
     deep: Annotated[
         bool, Option("--deep", help="Fail where the verifier cannot check, as in another language.")
     ] = False

@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import sys
+import textwrap
 
 from headsmith_shared.errors import HeadsmithError
 
@@ -13,6 +15,20 @@ FAILED = 1
 def printable(text: str) -> str:
     """Put text on one line, without control characters that a terminal would act on."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text)
+
+
+def hanging(mark: str, text: str) -> list[str]:
+    """The text after its mark, such as "1. ". A terminal gets it wrapped, and a pipe one line."""
+    if not sys.stdout.isatty():
+        return [mark + text]
+    return textwrap.wrap(
+        text,
+        shutil.get_terminal_size().columns,
+        initial_indent=mark,
+        subsequent_indent=" " * len(mark),
+        break_long_words=False,
+        break_on_hyphens=False,
+    ) or [mark]
 
 
 def print_json(content: object) -> None:

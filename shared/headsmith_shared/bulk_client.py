@@ -48,6 +48,8 @@ class BulkRequest:
     deep_check: bool = False
     recent_headlines: tuple[str, ...] = ()
     slots: tuple[str, ...] = ()
+    headline: str = ""
+    instructions: str = ""
 
     async def generate(
         self, client: "AsyncClient", article: Article
@@ -60,6 +62,8 @@ class BulkRequest:
             purpose=self.purpose,
             recent_headlines=self.recent_headlines,
             slots=self.slots,
+            headline=self.headline,
+            instructions=self.instructions,
         )
 
     async def check(

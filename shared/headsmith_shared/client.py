@@ -80,6 +80,8 @@ class Client:
         rules: Rules | None = None,
         slot: str = "",
         slots: Sequence[str] = (),
+        headline: str = "",
+        instructions: str = "",
         deep_check: bool = False,
         allow_any_language: bool = False,
         purpose: str = "editorial",
@@ -88,6 +90,8 @@ class Client:
     ) -> GenerateResponse:
         """Headlines for an article. A string is its body, as text or HTML.
 
+        With the editor's own `headline`, they are versions of it, and it is checked too.
+        `instructions` say what the editor wants, such as "lead on the detour".
         With the purpose "evaluation", the request is left out of the reports on picks.
         """
         request = _request(
@@ -100,6 +104,8 @@ class Client:
             slot=slot,
             deep_check=deep_check,
             purpose=f"PURPOSE_{purpose.upper()}",
+            headline=headline,
+            instructions=instructions,
             recent_headlines=recent_headlines,
             slots=[slots] if isinstance(slots, str) else slots,
         )

@@ -20,6 +20,12 @@ def suggest(
     search: SearchFlags,
     editorial: RuleFlags,
     reading: ReadingFlags,
+    headline: Annotated[
+        str, Option(metavar="TEXT", help="Your own headline, to get versions of it and a check.")
+    ] = "",
+    instructions: Annotated[
+        str, Option(metavar="TEXT", help='What you want, such as "lead on the detour".')
+    ] = "",
     count: Count = None,
     limit: Limit = None,
     as_json: Annotated[bool, Option("--json", help="Print one GenerateResponse a line.")] = False,
@@ -42,7 +48,10 @@ def suggest(
         Option(help="With --server, only editorial requests count in the reports on picks."),
     ] = "editorial",
     slots: Annotated[
-        str, Option(metavar="NAME,NAME", help="Fill several slots at once, such as web,seo,push.")
+        str,
+        Option(
+            metavar="NAME,NAME", help="Fill several slots at once, such as web,social,standfirst."
+        ),
     ] = "",
     recent_headline: Annotated[
         list[str] | None,
@@ -51,7 +60,7 @@ def suggest(
 ) -> None:
     """Suggest headlines for each article in the files.
 
-    Example: headsmith suggest article.txt --count 6
+    Example: headsmith suggest article.txt --instructions "lead on the detour"
     """
     from headsmith_cli.tasks.answers import answer_each
     from headsmith_cli.tasks.connect import connect
@@ -65,8 +74,9 @@ def suggest(
     request = editorial.applied_to(generator.request(count, decoding))
     request = replace(request, purpose=purpose, recent_headlines=tuple(recent_headline or ()))
     request = replace(request, slots=tuple(slots.replace(",", " ").split()))
+    request = replace(request, headline=headline, instructions=instructions)
     entries = reading.sources(files).entries(limit)
-    lines = partial(suggested_lines, with_evidence=evidence)
+    lines = partial(suggested_lines, headline=headline, with_evidence=evidence)
     answering = answer_each(
         entries, connection, request.generate, lines, "Writing headlines", as_json
     )

@@ -1,21 +1,34 @@
 """Suggestions and checked headlines in a terminal."""
 
+from collections.abc import Iterable
 from itertools import groupby
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith_cli.terminal import hanging
 from headsmith_shared.errors import shorten
 
 _EVIDENCE_CHARACTERS = 300
 
 
-def suggested_lines(response: pb.GenerateResponse, *, with_evidence: bool = False) -> list[str]:
-    lines, has_several = [], len({each.slot for each in response.suggestions}) > 1
+def suggested_lines(
+    response: pb.GenerateResponse, *, headline: str = "", with_evidence: bool = False
+) -> list[str]:
+    """`headline` is the editor's own, if the request had one."""
+    lines = []
+    if response.headline_warnings:
+        lines += hanging("  Yours: ", headline)
+        lines += _warnings(response.headline_warnings)
+    has_several = len({each.slot for each in response.suggestions}) > 1
     for slot, suggestions in groupby(response.suggestions, lambda each: each.slot):
-        lines += [f"  {slot}:"] * has_several
+        if has_several:
+            lines.append(f"  {slot}:")
         for number, suggestion in enumerate(suggestions, 1):
-            lines.append(f"  {number}. {suggestion.text}")
+            angle = f"  [{suggestion.angle}]" if suggestion.angle else ""
+            lines += hanging(f"  {number}. ", suggestion.text + angle)
             lines += _findings(suggestion, with_evidence)
-    return lines + [f"  ({response.shortfall})"] * bool(response.shortfall) + _verifier(response)
+    if response.shortfall:
+        lines.append(f"  ({response.shortfall})")
+    return lines + _verifier(response)
 
 
 def checked_lines(response: pb.CheckResponse) -> list[str]:
@@ -41,9 +54,17 @@ def _verifier(response: pb.GenerateResponse | pb.CheckResponse) -> list[str]:
     return lines
 
 
+def _warnings(warnings: Iterable[pb.Warning]) -> list[str]:
+    lines = []
+    for message in dict.fromkeys(each.message for each in warnings):
+        lines += hanging("     ! ", message)
+    return lines
+
+
 def _findings(found: pb.Suggestion | pb.CheckResponse, with_evidence: bool) -> list[str]:
-    lines = list(dict.fromkeys(f"     ! {each.message}" for each in found.warnings))
+    lines = _warnings(found.warnings)
     if with_evidence:
-        lines += [f"     > {shorten(each, _EVIDENCE_CHARACTERS)}" for each in found.evidence]
+        for sentence in found.evidence:
+            lines += hanging("     > ", shorten(sentence, _EVIDENCE_CHARACTERS))
         lines.append(f"     Support {found.support:.2f}")
     return lines
