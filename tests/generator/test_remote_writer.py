@@ -33,7 +33,7 @@ def completion(content, finish_reason="stop"):
 
 
 @asynccontextmanager
-async def generator_with(reply):
+async def generator_with(reply, style=None):
     """Yields a client, and the bodies that the server has been sent. `reply` gets their count."""
     asked = []
 
@@ -45,7 +45,8 @@ async def generator_with(reply):
     app = web.Application()
     app.router.add_post("/v1/chat/completions", handle)
     async with HttpServer(app) as server:
-        options = GeneratorOptions("llm", writer_url=str(server.make_url("/v1")), writer_key=KEY)
+        url = str(server.make_url("/v1"))
+        options = GeneratorOptions("llm", style=style, writer_url=url, writer_key=KEY)
         async with local_generator(options) as client:
             yield client, asked
 
@@ -59,6 +60,7 @@ async def generator_with(reply):
         (f"1. Bridge falls\n</think>\n{json.dumps(TWO)}", False),
         (json.dumps([{"headline": each, "angle": "news"} for each in TWO]), False),
         (json.dumps({"headlines": [f"1. {TWO[0]}", f"Headline 2: {TWO[1]}"]}), False),
+        (json.dumps({"sentences": [f"Sentence 1: {TWO[0]}", f"Sentence 2: {TWO[1]}"]}), False),
         (json.dumps({"Titles": [{"text": each} for each in TWO]}), False),
         (f'1. {TWO[0]}\n2. {TWO[1]}\nFormat: {{"headlines": [...]}}', False),
         (f"Two ideas\n\n1. {TWO[0]}\n**2.** {TWO[1]}\n\nI hope that these help", False),

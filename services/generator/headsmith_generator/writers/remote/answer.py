@@ -12,8 +12,10 @@ from headsmith_generator.writers.base import Draft
 _MOST_CHARACTERS, _MOST_DRAFTS, _LONGEST_DRAFT = 50_000, 48, 1000
 _THINKING = regex.compile(r"(?is)^.*</think(?:ing)?>|<think(?:ing)?>.*")
 _JSON = regex.compile(r"""\{\s*"|\[\s*["{]""")
-_KEY = regex.compile(r"(?i)(?:headline|title|text)s?")
-_LIST_MARK = regex.compile(r"^[\s*#]*(?:(?i:headline|option) ?\d*[.):]|\d{1,2}[.)]|[-•*])\**\s+")
+_KEY = regex.compile(r"(?i)(?:headline|sentence|title|text)s?")
+_LIST_MARK = regex.compile(
+    r"^[\s*#]*(?:(?i:headline|sentence|option) ?\d*[.):]|\d{1,2}[.)]|[-•*])\**\s+"
+)
 # They could hide a banned word. The joiners are spelling in Persian and in India's scripts.
 _INVISIBLE = regex.compile(r"[^\P{Cf}\u200c\u200d]|(?<=[\p{Latin}\p{Cyrillic}])[\u200c\u200d]+")
 _NOT_TEXT = regex.compile(r"[\p{Cc}\p{Cs}\ufffd]|```|<\|")

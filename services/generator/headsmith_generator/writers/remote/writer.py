@@ -14,7 +14,7 @@ from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.text_threads import in_thread
 from headsmith_generator.writers.base import WritingTask, Written
 from headsmith_generator.writers.remote.answer import drafts_in
-from headsmith_generator.writers.remote.prompt import ARTICLE_CHARACTERS, prompt_for, schema_for
+from headsmith_generator.writers.remote.prompt import ARTICLE_CHARACTERS, Question, question_for
 from headsmith_shared.decoding.settings import Sampling, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.model_store.locate import QUICK_MODEL
@@ -63,12 +63,12 @@ class RemoteWriter:
             raise HeadsmithError(Reason.OVERLOADED, message)
 
     async def write(self, task: WritingTask) -> Written:
-        prompt = await in_thread(prompt_for, task, task.count + _SPARES)
+        question = await in_thread(question_for, task, task.count + _SPARES)
         seconds = min(_SHARE_OF_TIME * (task.deadline - time.monotonic()), _LONGEST_WAIT_SECONDS)
         self._calls += 1
         try:
             async with asyncio.timeout(seconds):
-                answer, is_cut_off = await self._complete(prompt, task)
+                answer, is_cut_off = await self._complete(question, task)
         except TimeoutError:
             raise self._failure(f"did not answer in {seconds:.1f} s") from None
         except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
@@ -85,7 +85,7 @@ class RemoteWriter:
             self._calls -= 1
         drafts = await in_thread(drafts_in, answer, is_cut_off)
         drafts = [replace(each, writer=self.version) for each in drafts]
-        return Written(drafts, truncated=task.excerpts[0].is_partial)
+        return Written(drafts, truncated=question.is_partial)
 
     async def write_raw(
         self, text: str, brand: str, settings: SearchSettings, deadline: float
@@ -97,18 +97,17 @@ class RemoteWriter:
     ) -> Written | str:
         return "a remote writer gives no scores"
 
-    async def _complete(self, prompt: str, task: WritingTask) -> tuple[str, bool]:
+    async def _complete(self, question: Question, task: WritingTask) -> tuple[str, bool]:
         """The answer, and whether it was cut off. Not all servers take `n`, so it is not used."""
-        count = task.count + _SPARES
         sampling = task.settings.sampling or (_RETRY if task.is_retry else _FIRST)
         response = await self._client.chat.completions.with_raw_response.create(
             model=self._model,
-            messages=[{"role": "user", "content": prompt}],
+            messages=[{"role": "user", "content": question.prompt}],
             response_format={
                 "type": "json_schema",
-                "json_schema": {"name": "headlines", "schema": schema_for(count)},
+                "json_schema": {"name": "headlines", "schema": question.schema},
             },
-            max_tokens=count * task.settings.max_tokens,
+            max_tokens=question.answer_tokens,
             temperature=sampling.temperature,
             top_p=sampling.top_p,
             seed=sampling.seed,
