@@ -20,12 +20,17 @@ def picks_document(report: pb.GetPickReportResponse) -> Document:
     lines = [f"Articles: {overall.articles:,}. Shares are percentages, with 95% intervals."]
     if has_slots := any(each.group for each in report.by_slot):
         lines.append("An article counts once for each of its slots.")
-    if not overall.articles:
+    if not (overall.articles or report.articles_with_versions):
         lines = [
             "No article has had suggestions. A generator needs --kafka or --evaluator to say so."
         ]
     if waiting := report.picks_without_generation:
         lines.append(f"Picks whose generation has not arrived, which are in no share: {waiting:,}.")
+    if report.articles_with_versions:
+        lines.append(
+            "Articles with versions of the editor's own headline, which are in no share: "
+            f"{report.articles_with_versions:,}. A version was taken for {report.versions_taken:,}."
+        )
     positions: Rows = [
         [str(each.position), f"{each.shown:,}", *_rates([each.used, each.as_offered, each.edited])]
         for each in report.by_position

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
-from headsmith_evaluator.picks.outcomes import latest_choices
+from headsmith_evaluator.picks.outcomes import latest_choices, slot_key
 from headsmith_evaluator.times import microseconds
 from headsmith_shared.text.words import fold
+
+_BUILT_IN_SENTENCE_SLOTS = ("social", "standfirst", "description")
 
 
 class Lesson(NamedTuple):
@@ -21,11 +23,21 @@ class Lesson(NamedTuple):
     generation_ids: list[str]
 
 
-def from_pick(article_id: str, slot: str, events: Sequence[Event]) -> Lesson | None:
+def from_pick(
+    article_id: str, slot: str, events: Sequence[Event], *, with_sentences: bool
+) -> Lesson | None:
+    """A pick in a slot that holds a sentence is no headline, and is given only `with_sentences`."""
     choices, generations = latest_choices(events)
+    sentence_slots = _sentence_slots(generations)
+    if slot in sentence_slots and not with_sentences:
+        return None
     if not ((choice := choices.get(slot)) and choice.published):
         return None
-    offered = {each.id: each.text for made in generations for each in made.generation.suggestions}
+    other_kinds, offered = sentence_slots - {slot}, {}
+    for made in generations:
+        for suggestion in made.generation.suggestions:
+            if slot_key(suggestion.slot) not in other_kinds:
+                offered[suggestion.id] = suggestion.text
     seen = (offered[each] for each in choice.shown_ids if each in offered)
     # What was published in any slot was not passed over. Case is compared too, because an editor
     # who only corrects capitals has shown a preference.
@@ -52,9 +64,10 @@ def from_test(test: pb.TestReport, events: Sequence[Event]) -> Lesson | None:
     """The feedback from a test that has a winner.
 
     Only arms that differ from the winner in their headline alone count as passed over. If images
-    differ and there is no such arm, the test says nothing about headlines.
+    differ and there is no such arm, the test says nothing about headlines. Nor does a test of
+    sentences, such as social posts.
     """
-    if not (test.article_id and test.winner):
+    if not (test.article_id and test.winner) or _tests_sentences(test, events):
         return None
     [winner] = (arm for arm in test.arms if arm.arm_id == test.winner_arm_id)
     alike = (e for e in test.arms if e.image == winner.image or not test.differs_in_image)
@@ -73,6 +86,24 @@ def from_test(test: pb.TestReport, events: Sequence[Event]) -> Lesson | None:
         passed_over=passed_over,
     )
     return Lesson(feedback, _generations_of_test(test, events))
+
+
+def _sentence_slots(generations: Sequence[Event]) -> set[str]:
+    """Those of the house style, at the time of any of the article's generations."""
+    named = {slot_key(slot) for each in generations for slot in each.generation.sentence_slots}
+    return named or set(_BUILT_IN_SENTENCE_SLOTS)
+
+
+def _tests_sentences(test: pb.TestReport, events: Sequence[Event]) -> bool:
+    """Whether an arm was suggested or picked as a sentence, and never as a headline."""
+    choices, generations = latest_choices(events)
+    texts = [(slot, choice.published) for slot, choice in choices.items()]
+    for made in generations:
+        texts += [(slot_key(each.slot), each.text) for each in made.generation.suggestions]
+    sentence_slots = _sentence_slots(generations)
+    sentences = {fold(text) for slot, text in texts if text and slot in sentence_slots}
+    sentences -= {fold(text) for slot, text in texts if slot not in sentence_slots}
+    return any(fold(arm.headline) in sentences for arm in test.arms)
 
 
 def _generations_of_test(test: pb.TestReport, events: Sequence[Event]) -> list[str]:

@@ -30,6 +30,9 @@ class Outcome(StrEnum):
     UNREPORTED = "unreported"
     WITHOUT_GENERATION = "without_generation"
     NOT_ASKED = "not_asked"  # The article had suggestions, but none for this slot.
+    # A version of the editor's own headline is neither the model's work alone nor theirs.
+    VERSION_TAKEN = "version_taken"
+    VERSION_NOT_TAKEN = "version_not_taken"
 
 
 class PickSummary(NamedTuple):
@@ -106,11 +109,12 @@ def slot_key(name: str) -> str:
 def summarise_picks(events: Sequence[Event]) -> list[PickSummary]:
     """Summarise one article's events, for each slot that was asked for or picked."""
     choices, generations = latest_choices(events)
-    by_slot = {slot: _summarise_choice(choice) for slot, choice in choices.items()}
-    for event in sorted(generations, key=lambda each: not each.generation.slots):
+    by_slot = {slot: _summarise_choice(choice, generations) for slot, choice in choices.items()}
+    for event in sorted(generations, key=lambda e: (_has_versions(e), not e.generation.slots)):
+        outcome = Outcome.VERSION_NOT_TAKEN if _has_versions(event) else Outcome.UNREPORTED
         for slot in _slots(event):
             if not any(_is_one_slot(slot, each) for each in by_slot):
-                by_slot[slot] = _base_summary(event, Outcome.UNREPORTED)
+                by_slot[slot] = _base_summary(event, outcome)
     if (
         len(by_slot) > 1 and "" not in choices
     ):  # Suggestions for no slot await no pick of their own.
@@ -142,7 +146,9 @@ def latest_choices(events: Sequence[Event]) -> tuple[dict[str, Choice], list[Eve
     return choices, generations
 
 
-def _summarise_choice(choice: Choice) -> PickSummary:
+def _summarise_choice(choice: Choice, generations: list[Event]) -> PickSummary:
+    if choice.source and _has_versions(choice.source):
+        return _summarise_versions(choice, choice.source, generations)
     (pick, source, taken, named), shown = choice, choice.shown_ids
     has_arrived = named and not pick.editor_pick.suggestion_id
     otherwise = Outcome.NOT_ASKED if has_arrived else Outcome.WITHOUT_GENERATION
@@ -157,6 +163,25 @@ def _summarise_choice(choice: Choice) -> PickSummary:
             change=round(change * MILLIONTHS),
         )
     return summary
+
+
+def _summarise_versions(choice: Choice, source: Event, generations: list[Event]) -> PickSummary:
+    """An editor who takes no version has still rejected the model's own suggestions, if any."""
+    outcome, shown = Outcome.VERSION_TAKEN, 0
+    if not choice.taken:
+        outcome = Outcome.VERSION_NOT_TAKEN
+        for event in generations:
+            is_for_slot = any(_is_one_slot(choice.slot, each) for each in _slots(event))
+            if is_for_slot and not _has_versions(event):
+                source, outcome, shown = event, Outcome.REJECTED, len(_offered(event, choice.slot))
+                break
+    summary = _base_summary(source, outcome)
+    picked_at = microseconds(choice.pick.time)
+    return summary._replace(shown=shown, headline=choice.published, picked_at=picked_at)
+
+
+def _has_versions(event: Event) -> bool:
+    return event.generation.has_headline
 
 
 def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, Suggestion | None]:

@@ -37,6 +37,8 @@ def pick_report(rows: Sequence[Row], days: int | None = None) -> pb.GetPickRepor
         by_position=_positions(overall),
         picks_without_generation=overall[Outcome.WITHOUT_GENERATION],
         trials=_trials(rows),
+        articles_with_versions=overall[Outcome.VERSION_TAKEN] + overall[Outcome.VERSION_NOT_TAKEN],
+        versions_taken=overall[Outcome.VERSION_TAKEN],
     )
 
 

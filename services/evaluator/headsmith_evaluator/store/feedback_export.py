@@ -64,7 +64,7 @@ def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> list[
     return [
         _Entry(
             f"{quote(key, safe='')}/{quote(slot, safe='')}",
-            from_pick(id_in(key), slot, by_article[key]),
+            from_pick(id_in(key), slot, by_article[key], with_sentences=bool(wanted.slot)),
         )
         for key, slot in rows
     ]
