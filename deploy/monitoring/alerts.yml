@@ -42,6 +42,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot load what the model store names, and serves an older model."
 
+      - alert: HeadsmithStyleNotServed
+        expr: headsmith_style_behind == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its house style's file, and serves an earlier style."
+
       - alert: HeadsmithEventsLost
         expr: increase(headsmith_events_dropped_total[10m]) > 0
         labels: {severity: warning}

@@ -186,6 +186,7 @@ def test_each_alert_is_quiet_in_health_and_fires_on_its_fault(tmp_path):
         "Overloaded": (generate % "RESOURCE_EXHAUSTED", steady, rising),
         "Slow": (bucket % "4", rising, steady),
         "ModelNotServed": ("headsmith_model_behind", steady, "1x60"),
+        "StyleNotServed": ("headsmith_style_behind", steady, "1x60"),
         "EventsLost": ("headsmith_events_dropped_total", "5x60", rising),
         "EventBacklog": ('headsmith_oldest_event_seconds{sink="own"}', "120x60", "0+60x60"),
         "OutboxFailing": ("headsmith_outbox_errors_total", "5x60", rising),

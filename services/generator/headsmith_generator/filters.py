@@ -19,6 +19,7 @@ from headsmith_shared.text.words import fold, length_of, words_of
 _CHARACTERS_A_TOKEN = 4  # In English.
 _LONGEST_WORD = 12  # Characters. A headline with more room than this was not ended by its limit.
 _USUAL_LIMIT = 100  # Characters, beyond any that the request asks for, if it sets no limit.
+_USUAL_SENTENCE_LIMIT = 250
 # A model that has no room for its next word may write characters that take none.
 _PADDING = regex.compile(r"[\s\p{P}\p{DI}][\p{DI}\p{M}]|[\p{L}\p{N}]\p{DI}\W*$")
 _LAST_WORD = regex.compile(r"\p{L}+$")
@@ -46,7 +47,7 @@ class Filtered:
         elif self.rejected["cut off"] > half:
             cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
         elif self.rejected["long"] > half:
-            cause = f"the others were over {_USUAL_LIMIT} characters; raise max_chars"
+            cause = f"the others were over {_usual_limit(task)} characters; raise max_chars"
         elif self.rejected["language"] > half:
             cause = "the model wrote the others in another language than the article's"
         elif not writer.has_search:
@@ -71,14 +72,14 @@ def filter_drafts(
     # A model that is shown recent headlines may give one back, or take a name from it.
     rules, shown = task.rules, () if writer.has_search else task.recent_headlines
     avoided, borrowed = (
-        set(map(fold, (*rules.avoided, *shown))),
+        set(map(fold, (*rules.avoided, *rules.slot.examples, *shown))),
         _names_only_in(shown, article, task),
     )
     style = uniform_style(rules.style, [tidy(each.text) for each in drafts], article)
     if rules.style.case == "any" and writer.is_lower_case:
         style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
     typed = length_of("".join((rules.prefix, *rules.required)))
-    longest = rules.max_chars or _USUAL_LIMIT + rules.min_chars + typed
+    longest = rules.max_chars or _usual_limit(task) + rules.min_chars + typed
     typed_words = {word.key for word in words_in(" ".join((rules.prefix, *rules.required)))}
     for draft in drafts:
         text = _styled(draft.text, article, task, style)
@@ -103,6 +104,10 @@ def filter_drafts(
         else:
             filtered.passed.append(replace(draft, text=text))
     return filtered
+
+
+def _usual_limit(task: WritingTask) -> int:
+    return _USUAL_SENTENCE_LIMIT if task.rules.slot.sentence else _USUAL_LIMIT
 
 
 def _ends_in_mid_word(headline: str, article: ArticleIndex, longest: int, typed: set[str]) -> bool:

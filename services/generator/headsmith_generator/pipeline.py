@@ -14,7 +14,12 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.drafting import draft_slot
 from headsmith_generator.options import Limits
 from headsmith_generator.preparation import article_text, prepare, writer_for
-from headsmith_generator.responses import check_response, generate_response, suggestion
+from headsmith_generator.responses import (
+    check_response,
+    generate_response,
+    most_specific_first,
+    suggestion,
+)
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.text_threads import Stage, all_or_none, in_thread, set_request_size
@@ -133,7 +138,7 @@ class Pipeline:
                 shortfalls.append(f"{name}: {cause}" if several else cause)
         response.shortfall = ". ".join(shortfalls)
         for each in of_own:
-            response.headline_warnings.extend(each.warnings)
+            response.headline_warnings.extend(most_specific_first(each.warnings))
         verified.report_in(response)
         return Generation(response, article.text)
 
