@@ -9,7 +9,7 @@ from headsmith_shared.text.words import fold
 
 _HEADLINES_PER_SHEET = 250
 _KEY = "key.json"
-_INSTRUCTIONS = """Read each article, and mark each headline below it by itself. Letter case and
+MEANINGS = """Read each article, and mark each headline below it by itself. Letter case and
 quote style do not count.
 
 0 broken       Not correct, sensible language on its own: broken, cut off, nonsense or boilerplate.
@@ -23,7 +23,8 @@ quote style do not count.
 2              Usable: true, and about the main story. An editor would still reword it, because it
                is too long, vague or clumsy.
 3              Good: publishable as it stands.
-
+"""
+_INSTRUCTIONS = f"""{MEANINGS}
 Answer with one line for each headline: its number and its mark, as in "17 1 false" or "18 3".
 """
 
