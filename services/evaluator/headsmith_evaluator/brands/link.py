@@ -11,6 +11,7 @@ from headsmith_evaluator.ab.design import about_test, arms_in
 from headsmith_shared.model_store.pointers import brand_key
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_LASTING = "story:"
 
 
 class Kind(IntEnum):
@@ -28,7 +29,7 @@ class Link(NamedTuple):
     stated: str  # The brand that the event or its token names, or "".
     article_id: str
     subject: str  # The generation's id, or the test's.
-    draft: str = ""  # A hash of a generation's draft.
+    draft: str = ""  # A hash of a generation's draft, which is marked if it `is_lasting`.
     suggestion_id: str = ""  # One that a pick or an arm took.
     offered: tuple[str, ...] = ()  # The ids of a generation's suggestions.
     may_adopt: bool = False  # This pick gives its brand to a generation that has none.
@@ -66,10 +67,17 @@ def link_of(event: Event, *, sender_is_limited: bool = False) -> Link:
     return Link(Kind.OUTCOME, stated, event.article_id, test_id, "", min(taken, default=""))
 
 
+def is_lasting(draft: str) -> bool:
+    """Whether its sender vouches that the draft stays one story, even if its article id changes."""
+    return draft.startswith(_LASTING)
+
+
 def _draft_of(event: Event) -> str:
     """No other site has or can guess a UUID, so such a draft stays the same if it gains a brand."""
     draft_id = event.generation.draft_id
     if not draft_id:
         return ""
+    if is_lasting(draft_id) and _UUID.fullmatch(draft_id.removeprefix(_LASTING)):
+        return _LASTING + sha256(draft_id.encode()).hexdigest()[:32]
     brand = "" if _UUID.fullmatch(draft_id) else event.brand.casefold()
     return sha256(f"{brand}\0{draft_id}".encode()).hexdigest()[:32]

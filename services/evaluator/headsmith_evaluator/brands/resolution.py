@@ -8,7 +8,7 @@ article, and last what names only a test.
 from collections import defaultdict
 from collections.abc import Collection
 
-from headsmith_evaluator.brands.link import Kind, Link
+from headsmith_evaluator.brands.link import Kind, Link, is_lasting
 
 NO_BRAND = ""
 
@@ -68,7 +68,8 @@ def _share_in_drafts(fits: Fits, articles: dict[Link, set[str]]) -> None:
     for link in articles:
         if link.draft and not fits[link]:
             of_story = of_stories[link.draft, link.article_id] | of_stories[link.draft, ""]
-            fits[link] = of_story if link.article_id else of_drafts[link.draft]
+            is_one_story = is_lasting(link.draft) or not link.article_id
+            fits[link] = of_drafts[link.draft] if is_one_story else of_story
 
 
 def _share_in_articles(fits: Fits, unnamed: list[Link]) -> None:

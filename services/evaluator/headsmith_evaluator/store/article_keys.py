@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, select, update
 
-from headsmith_evaluator.brands.link import Kind
+from headsmith_evaluator.brands.link import Kind, is_lasting
 from headsmith_evaluator.store.database import among
 from headsmith_evaluator.store.keys import beside, id_in
 from headsmith_evaluator.store.schema import events, links
@@ -24,8 +24,8 @@ def assign_article_keys(connection: Connection, generation_keys: Collection[str]
 
     It is the generation's own, or else its latest pick's, or else the next that its draft was
     given. A draft ends when it gets an id, so a later use of its `draft_id` is a new story. With
-    no id at all, the key is made from the draft or the generation. Returns the articles that have
-    gained or lost events.
+    no id at all, the key is made from the draft or the generation. But all of a lasting draft takes
+    the latest id that any of it names. Returns the articles that have gained or lost events.
     """
     rows = _events_of(
         connection, {*generation_keys, *_of_the_same_drafts(connection, generation_keys)}
@@ -39,6 +39,7 @@ def assign_article_keys(connection: Connection, generation_keys: Collection[str]
     for subject, row in made.items():
         if row.draft and subject in claims:
             by_draft[row.draft].append(claims[subject])
+    claims |= _claims_of_lasting_drafts(rows, made)
 
     moves, touched = [], set()
     for row in rows:
@@ -56,6 +57,18 @@ def assign_article_keys(connection: Connection, generation_keys: Collection[str]
     if moves:
         connection.execute(update(events).where(events.c.number == bindparam("moved")), moves)
     return touched
+
+
+def _claims_of_lasting_drafts(
+    rows: Collection[Row[Any]], made: dict[str, Row[Any]]
+) -> dict[str, _Claim]:
+    """The latest claim in each lasting draft, by the keys of all the draft's generations."""
+    drafts = {key: row.draft for key, row in made.items() if is_lasting(row.draft or "")}
+    latest: dict[str, _Claim] = {}
+    for row in sorted(rows, key=lambda row: (row.time, row.named)):
+        if row.named and row.subject in drafts:
+            latest[drafts[row.subject]] = _Claim(row.time, row.named)
+    return {key: latest[draft] for key, draft in drafts.items() if draft in latest}
 
 
 def _of_the_same_drafts(connection: Connection, generation_keys: Collection[str]) -> set[str]:
