@@ -17,9 +17,11 @@ from headsmith_evaluator.health import DatabaseHealth
 from headsmith_evaluator.ingest.consumer import Consumer
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.retraining.runs import RunMetrics
+from headsmith_evaluator.store.sign_outs import SignOuts
 from headsmith_evaluator.summariser import Summariser
 from headsmith_evaluator.web import api, desk
 from headsmith_evaluator.web.pages import Pages
+from headsmith_evaluator.web.sessions import Sessions
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.rpc.calls import Call, Method
 from headsmith_shared.rpc.http_port import HttpPort
@@ -44,6 +46,7 @@ class EvaluatorService(Service):
         self.evaluator = Evaluator(options)
         self._options, self.generator = options, generator
         self._store = ModelStore(options.store or str(home() / "store"))
+        self._sign_outs = SignOuts(self.evaluator.database)
         self._stop = threading.Event()
         self._workers: list[asyncio.Task[None]] = []
         self.methods = {
@@ -57,7 +60,9 @@ class EvaluatorService(Service):
 
     def add_routes(self, http: HttpPort) -> None:
         api.add_routes(http, self.methods)
-        Pages(http, self.evaluator, self._store, self.generator is not None).add_routes()
+        sessions = Sessions(http.calls.tokens, self._sign_outs)
+        http.token_of_session = sessions.token_of
+        Pages(http, sessions, self.evaluator, self._store, self.generator is not None).add_routes()
         if self.generator:
             desk.add_routes(http, self, self.generator, self.evaluator.database)
 
@@ -69,6 +74,7 @@ class EvaluatorService(Service):
         self._in_background(summariser.run)
         self._health = DatabaseHealth(evaluator.database, registry)
         self._in_background(self._health.run)
+        self._in_background(self._sign_outs.run)
         self._in_background(RunMetrics(self._store, registry).run)
         if options.kafka:
             self._in_background(

@@ -2,8 +2,8 @@
 
 import hmac
 import ssl
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import grpc
 
@@ -13,15 +13,8 @@ from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.wire import is_loopback
 
 
-class Credentials(NamedTuple):
-    """What a caller shows: an `authorization` header, or the cookie from signing in."""
-
-    authorization: str
-    cookie: str = ""
-
-
 class BearerTokens:
-    """The tokens that a server accepts, and the cookies of browsers that signed in with one."""
+    """The tokens that a server accepts."""
 
     def __init__(self, options: ServerOptions) -> None:
         self._grants: dict[str, Grant] = {}
@@ -35,26 +28,24 @@ class BearerTokens:
             )
         self.are_needed = bool(self._grants)
 
-    def grant_for(self, credentials: Credentials) -> Grant:
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._grants)
+
+    def grant_for(self, offered: str) -> Grant:
         if not self.are_needed:
             return Grant()
-        scheme, _, offered = credentials.authorization.strip().partition(" ")
-        bearer = offered.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
-        cookie = credentials.cookie.encode(errors="replace")
-        for token, grant in self._grants.items():
-            if hmac.compare_digest(
-                bearer or cookie, (token if bearer else pass_for(token)).encode()
-            ):
-                return grant
-        if not bearer:
+        if not offered:
             raise HeadsmithError(Reason.BAD_TOKEN, "send the header 'authorization: Bearer TOKEN'")
+        for token, grant in self._grants.items():
+            if hmac.compare_digest(offered.encode(errors="replace"), token.encode()):
+                return grant
         raise HeadsmithError(Reason.BAD_TOKEN, "the bearer token is not one of this server's")
 
 
-def pass_for(token: str) -> str:
-    """What a browser keeps after signing in. It stands for the token until that is retired."""
-    key = token.strip().encode(errors="replace")
-    return hmac.new(key, b"headsmith pages", "sha256").hexdigest()
+def bearer_token(authorization: str) -> str:
+    """The token in an `authorization` header. Empty if it has none."""
+    scheme, _, token = authorization.strip().partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.metrics import SECONDS
-from headsmith_shared.rpc.auth import BearerTokens, Credentials
+from headsmith_shared.rpc.auth import BearerTokens
 from headsmith_shared.rpc.grants import Grant
 
 log = structlog.get_logger()
@@ -72,7 +72,7 @@ class CallTracker:
 
     @contextmanager
     def begin(
-        self, method: Method, credentials: Credentials, seconds_left: float | None = None
+        self, method: Method, token: str, seconds_left: float | None = None
     ) -> Iterator[Call]:
         """Whatever goes wrong inside comes out as a `HeadsmithError`, cancellation aside."""
         began = time.monotonic()
@@ -81,7 +81,7 @@ class CallTracker:
         self._in_flight += 1
         self.idle.clear()
         try:
-            grant = self.tokens.grant_for(credentials)
+            grant = self.tokens.grant_for(token)
             grant.require(method.scopes)
             if not method.service.started:
                 message = f"the {method.service.name} is starting or stopping"

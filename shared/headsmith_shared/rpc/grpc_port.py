@@ -10,7 +10,7 @@ from grpc_reflection.v1alpha import reflection
 
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc import wire
-from headsmith_shared.rpc.auth import Credentials, Tls
+from headsmith_shared.rpc.auth import Tls, bearer_token
 from headsmith_shared.rpc.calls import CallTracker, Method
 from headsmith_shared.rpc.channel import KEEPALIVE
 from headsmith_shared.rpc.service import Service
@@ -68,9 +68,9 @@ class GrpcPort:
         """It parses the request itself: gRPC would blame an undecodable one on the server."""
 
         async def handle(payload: bytes, context: Any) -> bytes:
-            shown = Credentials(dict(context.invocation_metadata()).get("authorization", ""))
+            token = bearer_token(dict(context.invocation_metadata()).get("authorization", ""))
             try:
-                with self._calls.begin(method, shown, context.time_remaining()) as call:
+                with self._calls.begin(method, token, context.time_remaining()) as call:
                     request = _parse(method.request_type, payload)
                     response: Message = await method.run(request, call)
                     return response.SerializeToString()

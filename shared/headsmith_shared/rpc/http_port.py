@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc import wire
-from headsmith_shared.rpc.auth import Credentials, Tls
+from headsmith_shared.rpc.auth import Tls, bearer_token
 from headsmith_shared.rpc.calls import CallTracker, Method
 from headsmith_shared.rpc.cross_site import (
     cors_headers,
@@ -36,7 +36,6 @@ _HTTP_STATUS = {
     "UNAVAILABLE": 503,
     "DEADLINE_EXCEEDED": 504,
 }
-PASS_COOKIE = "headsmith_pass"
 _PROBES = ("/healthz", "/metrics")  # Monitors know a server by many names.
 _API = ("/v1/", "/openapi.json")
 
@@ -60,6 +59,8 @@ class HttpPort:
         self._origins = set(map(origin_of, options.allowed_origins))
         self._routes: list[Route] = []
         self.no_such_page: Handler | None = None
+        # Only a service that knows who has signed out can accept a browser's cookie.
+        self.token_of_session: Callable[[web.Request], Awaitable[str]] | None = None
         application = web.Application(client_max_size=max_body_bytes, middlewares=[self._guard])
         self.router = application.router
         self.router.add_get("/healthz", self._health)
@@ -77,11 +78,13 @@ class HttpPort:
         if path.startswith(_API):
             self._routes.append(Route(verb, path, method.name, method.scopes))
 
-    def credentials(self, http: web.Request) -> Credentials:
+    async def token_of(self, http: web.Request) -> str:
         """Another site's page needs its own token, and cannot use that of a signed-in editor."""
+        token = bearer_token(http.headers.get("Authorization", ""))
         is_foreign = self._allowed_origin(http) and not is_same_site(http)
-        cookie = "" if is_foreign else http.cookies.get(PASS_COOKIE, "")
-        return Credentials(http.headers.get("Authorization", ""), cookie)
+        if token or is_foreign or not self.token_of_session:
+            return token
+        return await self.token_of_session(http)
 
     async def open(self, listener: socket.socket, tls: Tls | None) -> None:
         await self._runner.setup()
@@ -122,7 +125,7 @@ class HttpPort:
         return origin if origin in self._origins and http.path.startswith(_API) else ""
 
     async def _call(self, method: Method, read: Reader, http: web.Request) -> web.Response:
-        with self.calls.begin(method, self.credentials(http)) as call:
+        with self.calls.begin(method, await self.token_of(http)) as call:
             response = await method.run(await read(http, method.request_type), call)
             return web.json_response(text=wire.to_json(response))
 

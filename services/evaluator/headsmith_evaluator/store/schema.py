@@ -120,6 +120,8 @@ deleted_articles = Table("deleted_articles", metadata, _key("article_key"), Colu
 deleted_ids = Table("deleted_ids", metadata, _key("id"))
 # It is empty, except while health.py checks that the database has room.
 write_probes = Table("write_probes", metadata, _key("number", _Number), _value("data", LargeBinary))
+# The sessions that browsers have signed out of, each with the time when it would have expired.
+sign_outs = Table("sign_outs", metadata, _key("session_id"), _value("expires", BigInteger))
 # Each brand in lower case, as the summaries have it, and as it was first spelt.
 brands = Table("brands", metadata, _key("brand"), _value("spelling"))
 

@@ -12,12 +12,12 @@ from aiohttp import web
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.web import views
 from headsmith_evaluator.web.renderer import compile_templates, render
+from headsmith_evaluator.web.sessions import Sessions, owner_of
 from headsmith_evaluator.web.tables import as_csv
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.store import ModelStore
-from headsmith_shared.rpc.auth import Credentials, pass_for
 from headsmith_shared.rpc.grants import Grant
-from headsmith_shared.rpc.http_port import PASS_COOKIE, HttpPort, status_of
+from headsmith_shared.rpc.http_port import HttpPort, status_of
 
 _HEADERS = {
     # No inline script or style can run, so a slip in escaping would still be harmless.
@@ -29,7 +29,6 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _OWN_PATH = re.compile(r"/(tests?|models?|desk|set-aside)?(\?[!-~]*)?")
-_STAY_SIGNED_IN_SECONDS = 30 * 86_400
 
 View = Callable[[views.Query, Grant], dict[str, Any]]
 
@@ -38,9 +37,14 @@ class Pages:
     """The HTTP handlers for the dashboard, the tests, the models, the desk and signing in."""
 
     def __init__(
-        self, http: HttpPort, evaluator: Evaluator, store: ModelStore, has_generator: bool
+        self,
+        http: HttpPort,
+        sessions: Sessions,
+        evaluator: Evaluator,
+        store: ModelStore,
+        has_generator: bool,
     ) -> None:
-        self._http, self._has_generator = http, has_generator
+        self._http, self._sessions, self._has_generator = http, sessions, has_generator
         self._evaluator, self._store = evaluator, store
 
     def add_routes(self) -> None:
@@ -66,7 +70,7 @@ class Pages:
 
     async def _page(self, name: str, view: View, http: web.Request) -> web.Response:
         try:
-            visitor = self._visitor(http)
+            visitor = await self._visitor(http)
         except HeadsmithError:
             return _html("sign_in", 401, destination=http.raw_path, refused=False)
         grant = visitor["grant"]
@@ -89,44 +93,39 @@ class Pages:
 
     async def _not_found(self, http: web.Request) -> web.Response:
         try:
-            return _html("not_found", 404, **self._visitor(http))
+            return _html("not_found", 404, **await self._visitor(http))
         except HeadsmithError:
             return _html("not_found", 404)
 
-    def _visitor(self, http: web.Request) -> dict[str, Any]:
+    async def _visitor(self, http: web.Request) -> dict[str, Any]:
         """What every page knows of its visitor. It raises an error if they are not signed in."""
-        tokens = self._http.calls.tokens
-        grant = tokens.grant_for(self._http.credentials(http))
-        return {"grant": grant, "is_signed_in": tokens.are_needed, "query": http.query}
+        tokens, token = self._http.calls.tokens, await self._http.token_of(http)
+        grant = tokens.grant_for(token)
+        owner = owner_of(token) if tokens.are_needed else ""
+        return {"grant": grant, "owner": owner, "query": http.query}
 
     async def _sign_in_page(self, _: web.Request) -> web.Response:
         is_open = not self._http.calls.tokens.are_needed
         return _html("sign_in", 200, destination="/", refused=False, is_open=is_open)
 
-    async def _sign_out(self, _: web.Request) -> web.Response:
+    async def _sign_out(self, http: web.Request) -> web.Response:
         response = web.Response(status=303, headers={"Location": "/sign-in"})
-        response.del_cookie(PASS_COOKIE)
+        await self._sessions.sign_out(http, response)
         return response
 
     async def _sign_in(self, http: web.Request) -> web.Response:
         form = await http.post()
-        destination, token = str(form.get("destination")), str(form.get("token", ""))
+        destination, token = str(form.get("destination")), str(form.get("token", "")).strip()
         try:
-            grant = self._http.calls.tokens.grant_for(Credentials(f"Bearer {token}"))
+            grant = self._http.calls.tokens.grant_for(token)
         except HeadsmithError:
             return _html("sign_in", 401, destination=destination, refused=True)
         location = destination if _OWN_PATH.fullmatch(destination) else "/"
         if location == "/" and not grant.has("read"):
             location = "/desk"
         response = web.Response(status=303, headers={"Location": location})
-        response.set_cookie(
-            PASS_COOKIE,
-            pass_for(token),
-            max_age=_STAY_SIGNED_IN_SECONDS,
-            httponly=True,
-            samesite="Lax",
-            secure=http.secure or http.headers.get("Origin", "").startswith("https:"),
-        )
+        if self._http.calls.tokens.are_needed:
+            await self._sessions.begin(token, http, response)
         return response
 
 
