@@ -180,6 +180,8 @@ async def test_the_desk_sends_a_brands_latest_published_headlines_as_examples(si
     for at, (brand, headline) in enumerate([("Post", "Old"), ("Mail", "Other"), ("Post", "New")]):
         events += [generation(f"g{at}", f"a{at}", brand=brand)]
         events += [pick(f"g{at}", headline=headline, article=f"a{at}", time=60 + at)]
+    events += [generation("g3", "a3", brand="Post", slots=["social"])]
+    events += [pick("g3", headline="A whole sentence.", article="a3", time=70)]
     options = GeneratorOptions("llm", writer_url="http://127.0.0.1/v1")
     generator, asked = GeneratorService(options), []  # It is never started.
 
@@ -192,6 +194,7 @@ async def test_the_desk_sends_a_brands_latest_published_headlines_as_examples(si
     async with site(generator=generator) as http:
         await send(http, *events)
         await http.get("/v1/picks")  # A report brings the summaries up to date.
-        for brand in ("POST", ""):
-            await http.post("/desk/generate", json={"article": {"body": "Text", "brand": brand}})
-    assert asked == [["New", "Old"], []]
+        for brand, slot in (("POST", "web"), ("Post", "social"), ("", "web")):
+            article = {"body": "Text", "brand": brand}
+            await http.post("/desk/generate", json={"article": article, "slot": slot})
+    assert asked == [["New", "Old"], ["A whole sentence."], []]

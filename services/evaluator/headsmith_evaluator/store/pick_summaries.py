@@ -11,11 +11,12 @@ from sqlalchemy import Connection, delete, select
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.brands.link import Kind
-from headsmith_evaluator.picks.outcomes import PickSummary, summarise_picks
+from headsmith_evaluator.picks.outcomes import PickSummary, slot_key, summarise_picks
 from headsmith_evaluator.picks.report import pick_report
 from headsmith_evaluator.store.database import among, insert
-from headsmith_evaluator.store.filters import matching
+from headsmith_evaluator.store.filters import matching, storable
 from headsmith_evaluator.store.schema import articles, events, pick_tallies
+from headsmith_shared.text.article import MAIN_SLOT
 
 _SUMMARY_COLUMNS = [articles.c[name] for name in PickSummary._fields]
 _TALLY_COLUMNS = [
@@ -78,6 +79,19 @@ def latest_picks(connection: Connection, wanted: pb.Filter, count: int | None) -
     )
     rows = connection.execute(query.order_by(articles.c.picked_at.desc()).limit(count))
     return [PickSummary(*row) for row in rows]
+
+
+def latest_headlines(connection: Connection, brand: str, slot: str, count: int) -> list[str]:
+    """What a brand last published in a slot. Having no slot is the same as having the main one."""
+    key = slot_key(storable("slot", slot))
+    slots = [MAIN_SLOT, ""] if key in (MAIN_SLOT, "") else [key]
+    query = select(articles.c.headline).where(
+        articles.c.picked_at.is_not(None),
+        articles.c.headline != "",
+        articles.c.slot.in_(slots),
+        *matching(articles, pb.Filter(brand=brand)),
+    )
+    return list(connection.scalars(query.order_by(articles.c.picked_at.desc()).limit(count)))
 
 
 def _add_to_tallies(

@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith.v1.evaluator_pb2 import Filter
 from headsmith.v1.generator_pb2_grpc import GeneratorServiceStub
 from headsmith_evaluator.store.database import Database
-from headsmith_evaluator.store.pick_summaries import brands_with_picks, latest_picks
+from headsmith_evaluator.store.pick_summaries import brands_with_picks, latest_headlines
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.rpc.calls import Call, Method
 from headsmith_shared.rpc.channel import Connection
@@ -49,9 +48,7 @@ async def _with_recent_headlines(
 
     def published() -> list[str]:
         with database.reading() as connection:
-            wanted = Filter(brand=brand, slot=request.slot)
-            picks = latest_picks(connection, wanted, _RECENT_HEADLINES)
-        return [each.headline for each in picks if each.headline]
+            return latest_headlines(connection, brand, request.slot, _RECENT_HEADLINES)
 
     if (brand := call.grant.brand_for(request.article.brand)) and not request.recent_headlines:
         with suppress(HeadsmithError):  # The desk can suggest while the database is down.
@@ -62,7 +59,7 @@ async def _with_recent_headlines(
 async def _with_used_brands(
     database: Database, get_model: Method, request: pb.GetModelRequest, call: Call
 ) -> Any:
-    """Answer only with the slots and brands, and add the brands that editors have used."""
+    """Answer only with what the desk offers, and add the brands that editors have used."""
 
     def used() -> list[str]:
         with suppress(HeadsmithError), database.reading() as connection:
@@ -71,7 +68,12 @@ async def _with_used_brands(
 
     model = await get_model.run(request, call)
     brands = call.grant.listed_brands([*await asyncio.to_thread(used), *model.brands])
-    return pb.GetModelResponse(slots=model.slots, brands=brands)
+    return pb.GetModelResponse(
+        slots=model.slots,
+        sentence_slots=model.sentence_slots,
+        takes_instructions=any(each.takes_instructions for each in (model, *model.extra_models)),
+        brands=brands,
+    )
 
 
 async def _forward(connection: Connection, name: str, request: Any, call: Call) -> Any:

@@ -68,7 +68,7 @@ _templates.globals |= {
     "Axis": Axis,
     "with_offsets": _with_offsets,
 }
-_templates.globals |= {"grant": Grant(), "is_signed_in": False, "is_open": False}
+_templates.globals |= {"grant": Grant(), "owner": "", "is_open": False}
 _templates.filters |= {
     "percent": phrases.percent,
     "interval": phrases.interval,

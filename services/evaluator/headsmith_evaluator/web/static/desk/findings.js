@@ -1,27 +1,28 @@
-// Builds the desk's DOM nodes, such as those that show a headline's warnings and evidence.
+// Showing a headline's warnings and evidence. The server gives the most specific warning first.
 
-export function element(tag, className, ...content) {
-  const node = Object.assign(document.createElement(tag), { className, dir: "auto" });
-  node.append(...content);
-  return node;
-}
-
-export function button(label, onClick) {
-  const node = Object.assign(element("button", "", label), { type: "button" });
-  node.addEventListener("click", onClick);
-  return node;
-}
-
-export const NO_LEGAL_CHECK = "No legal check ran.";
+import { element } from "./elements.js";
 
 export const isLegal = ({ kind }) => kind === "WARNING_KIND_LEGAL";
 
 export const legalRisk = ({ message }) => `Legal risk: ${message}`;
 
+export function gravestOf(warnings) {
+  const legal = warnings.find(isLegal);
+  return legal ? legalRisk(legal) : warnings[0].message;
+}
+
+// What an answer was not checked for, in sentences.
+export function limitsOfCheck({ verifier_version, legal_checked }) {
+  const limits = [];
+  if (!verifier_version) limits.push("No verifier ran, so only words, names, numbers and quotes were checked, and not the meaning.");
+  if (!legal_checked) limits.push("No legal check ran.");
+  return limits;
+}
+
 // Warnings' spans count code points, unlike JavaScript's string indices, and may overlap.
-// A legal warning is not marked, because it covers the whole headline and would hide the others.
+// A verifier's warning is not marked, because it covers the whole headline and would hide the others.
 export function marked(text, warnings) {
-  const spans = warnings.filter((each) => !isLegal(each));
+  const spans = warnings.filter((each) => !isLegal(each) && each.kind !== "WARNING_KIND_UNSUPPORTED");
   const runs = [];
   [...text].forEach((character, at) => {
     const isFlagged = spans.some(({ start, end }) => start <= at && at < end);

@@ -1,10 +1,11 @@
 // Holds back the copying of a headline until it is checked, and asks if it is a legal risk.
 // It has a message of its own, so that copying never cancels a recording that is under way.
 
-import { button, isLegal, legalRisk } from "./findings.js";
+import { button, byId } from "./elements.js";
+import { isLegal, legalRisk } from "./findings.js";
 
-const field = document.getElementById("pick").elements.headline;
-const place = document.getElementById("copying");
+const field = byId("pick").elements.headline;
+const place = byId("copying");
 
 let held = null; // The last copy that was held back: the `state` that it is of, and whether it `isAllowed` now.
 

@@ -28,11 +28,13 @@ function inEditorsWords({ message, details }) {
   return `${labelled[0].toUpperCase()}${labelled.slice(1)}.`;
 }
 
+// The server may have done what was asked, or may not.
+export class NoAnswer extends Error {}
+
 export async function post(path, content, signal) {
   const response = await fetch(path, { method: "POST", body: JSON.stringify(content), signal }).catch(() => null);
   const answer = await response?.json().catch(() => null);
-  signal?.throwIfAborted();
-  if (!answer) throw new Error("Headsmith cannot be reached. Your work is kept, so try again.");
+  if (!answer || signal?.aborted) throw new NoAnswer("Headsmith cannot be reached. Your work is kept, so try again.");
   if (!response.ok) throw new Error(inEditorsWords(answer));
   return answer;
 }

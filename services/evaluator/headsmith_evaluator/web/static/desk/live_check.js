@@ -1,11 +1,12 @@
 // Checks the editor's headline as they type, and shows the findings under it.
 
 import { post } from "./calls.js";
-import { element, findings, marked, NO_LEGAL_CHECK } from "./findings.js";
+import { byId, element } from "./elements.js";
+import { findings, limitsOfCheck, marked } from "./findings.js";
 
 const TYPING_PAUSE_MS = 400;
 
-const shown = document.getElementById("checked");
+const shown = byId("checked");
 let check = null; // Its request, its controller, its timer, its `warnings` once it is sent, and its `answer`.
 
 // A request of null shows nothing.
@@ -23,12 +24,14 @@ export const warningsFound = () => check?.answer?.warnings ?? null;
 // Resolves to the headline's warnings, or to null if it could not be checked.
 export function checkNow() {
   const own = check;
+  if (!own) return null; // There is no article to check it against.
   const { request, controller, timer } = own;
   clearTimeout(timer);
   const show = (answer) => {
     const flagged = answer.warnings.length ? [element("p", "headline", ...marked(request.headline, answer.warnings))] : [];
     shown.replaceChildren(...flagged, ...findings(answer));
-    if (!answer.legal_checked) shown.append(element("p", "note", NO_LEGAL_CHECK));
+    const remarks = [...(answer.warnings.length ? [] : ["Nothing was flagged."]), ...limitsOfCheck(answer)];
+    if (remarks.length) shown.append(element("p", "note", remarks.join(" ")));
     own.answer = answer;
     return answer.warnings;
   };
