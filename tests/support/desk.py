@@ -88,8 +88,8 @@ class Desk:
         self.page.context.grant_permissions(["clipboard-read"])
         return self.page.evaluate("navigator.clipboard.readText()")
 
-    def get(self, route):
-        return self.page.request.get(f"/v1/{route}?brand={self.brand}").json()
+    def get(self, route, slot=""):
+        return self.page.request.get(f"/v1/{route}?brand={self.brand}&slot={slot}").json()
 
     def outcomes(self):
         """Once the generator's events have caught up with the picks."""
@@ -98,9 +98,9 @@ class Desk:
         names = ("as_offered", "edited", "rejected", "unreported")
         return {name: overall[name]["count"] for name in names if overall[name]["count"]}
 
-    def feedback(self):
+    def feedback(self, slot=""):
         self.outcomes()
-        return self.get("feedback")["feedback"]
+        return self.get("feedback", slot)["feedback"]
 
     def picks(self):
         return {each["headline"]: each["article_id"] for each in self.feedback()}

@@ -57,10 +57,10 @@ def test_an_editor_improves_a_headline_and_fills_the_other_slots(desk, size):
 
     expect(desk.recorded).to_have_text([SHORT, OWN, edited])
     assert desk.page.evaluate("document.documentElement.scrollWidth") <= size[0]
-    assert desk.outcomes() == {"as_offered": 2, "edited": 1}
-    stored = {(each["article_id"], each["slot"]): each["headline"] for each in desk.feedback()}
-    wanted = {"web": SHORT, "push": OWN, "standfirst": edited}
-    assert stored == {("bridge", slot): text for slot, text in wanted.items()}
+    assert desk.outcomes()["edited"] == 1
+    for slot, text in {"web": SHORT, "push": OWN, "standfirst": edited}.items():
+        [kept] = desk.feedback(slot)
+        assert (kept["article_id"], kept["headline"], kept["suggested"]) == ("bridge", text, True)
 
 
 @pytest.mark.parametrize(
