@@ -215,6 +215,24 @@ def test_a_single_site_keeps_its_ids_and_what_it_had_stored(sites, ours):
     assert names_of(ours.events[1]) == ("Courier", "17")
 
 
+def test_a_suggestion_that_an_earlier_release_applied_counts_as_edited(sites, ours):
+    sites.as_single_site()
+    sites.store("/", {"url": ours.url}, generations=OLD_GENERATIONS, applied="s")
+    user = sites.user("local", "/")
+    user.publish("Old news")
+    user.run_cron()
+    assert [event["editor_pick"]["suggestion_id"] for event in ours.events] == ["s"]
+
+
+def test_suggestions_are_kept_only_with_the_post_that_they_were_made_for(sites, ours):
+    sites.as_network(HEADSMITH_URL=ours.url)
+    answer = sites.user("local", "/").suggest()
+    refusal = sites.user("local", "/post/").note_shown(answer["receipt"], answer["signature"])
+    assert refusal["code"] == "BAD_RECEIPT"
+    assert sites.stored("/post/", "generations") == ""
+    assert len(sites.stored("/", "generations")["17"]) == 1
+
+
 def test_sites_share_no_id_even_with_one_prefix_and_one_random_seed(sites, ours):
     sites.as_network(HEADSMITH_URL=ours.url, HEADSMITH_ID_PREFIX="news-")
     for path in ("/", "/post/"):
@@ -309,7 +327,7 @@ def test_deleting_the_plugin_leaves_nothing_on_any_site(sites, ours):
         user.save(url=ours.url, token=TOKEN)
         user.make_every_call()
         user.publish("A pick that waits")
-        sites.store(path, applied="s")
+        sites.store(path, applied="s", applied_seo="s", picked_standfirst="A", unsent_seo=OLD_PICK)
     sites.php(ADD_SITES)
     assert len(json.loads(sites.php(TABLES_THAT_NAME_IT))) > 2 * 110
     sites.php(f"{ADMIN_CODE} deactivate_plugins('{PLUGIN}'); delete_plugins(['{PLUGIN}']);")

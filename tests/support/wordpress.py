@@ -11,7 +11,8 @@ from types import SimpleNamespace
 from tests.support.places import ROOT, missing, program
 from tests.support.processes import free_port, is_listening, until
 
-PACKAGE = ROOT / ".tools/debian/usr/share/wordpress"
+# .ci/test-newest-wordpress unpacks another WordPress, and names its folder.
+PACKAGE = Path(os.environ.get("TEST_WORDPRESS", ROOT / ".tools/debian"), "usr/share/wordpress")
 PASSWORD = "a password for tests"
 
 _CONFIG = """<?php
@@ -44,6 +45,7 @@ add_filter('pre_http_request', function ($answer, $arguments, $url) {
 add_filter('pre_wp_mail', '__return_false');
 add_filter('pre_option_show_avatars', '__return_zero');
 add_filter('should_load_remote_block_patterns', '__return_false');
+add_filter('wp_auth_check_load', '__return_false'); // Its dialog would open on a timer.
 """
 # WordPress 6.1 drops the colon from a site's domain, and a test has no port 80.
 _KEEP_PORT = """<?php
@@ -68,6 +70,7 @@ foreach (['author', 'subscriber'] as $role) {{
 }}
 foreach (get_users() as $user) {{
     $preferences = ['core/edit-post' => ['welcomeGuide' => false], '_modified' => '2026-01-01'];
+    $preferences['core'] = ['enableChoosePatternModal' => false];
     update_user_meta($user->ID, 'wp_persisted_preferences', $preferences);
 }}
 """

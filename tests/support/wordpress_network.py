@@ -136,15 +136,24 @@ class User:
     def save(self, **settings):
         """Send the settings form, with any fields at all. Return the page that follows."""
         form = {f"headsmith[{name}]": value for name, value in settings.items()}
-        form |= {"option_page": "headsmith", "action": "update", "_wpnonce": self._nonces()[0]}
+        nonce = re.search(r'name="_wpnonce" value="(\w+)"', self.get(SETTINGS))[1]
+        form |= {"option_page": "headsmith", "action": "update", "_wpnonce": nonce}
         assert self._post("wp-admin/options.php", form)[0] == 302
         return self.get(f"{SETTINGS}&settings-updated=true")
 
     def test_settings(self):
-        return self._post(SETTINGS, {"headsmith_test": 1, "_wpnonce": self._nonces()[1]})[1]
+        """Open the page that "Save and test" leads to."""
+        test = re.search(r"headsmith_test=\w+", self.get(SETTINGS))[0]
+        return self.get(f"{SETTINGS}&{test}")
 
     def suggest(self, body=ARTICLE):
-        return self._rest("/headsmith/v1/posts/17/suggest", content=body)
+        answer = self._rest("/headsmith/v1/posts/17/suggest", content=body)
+        if "receipt" in answer:
+            self.note_shown(answer["receipt"], answer["signature"])
+        return answer
+
+    def note_shown(self, receipt, signature):
+        return self._rest("/headsmith/v1/posts/17/shown", receipt=receipt, signature=signature)
 
     def publish(self, title):
         assert self._rest("/wp/v2/posts/17", title=title, status="publish")["status"] == "publish"
@@ -155,12 +164,9 @@ class User:
     def make_every_call(self):
         self.test_settings()
         self.suggest()
-        self._rest("/headsmith/v1/posts/17/check", content=ARTICLE, title="Bridge to shut")
+        self._rest("/headsmith/v1/posts/17/check", content=ARTICLE, text="Bridge to shut")
         self.publish(f"Bridge to shut {uuid4()}")
         self.run_cron()
-
-    def _nonces(self):
-        return re.findall(r'name="_wpnonce" value="(\w+)"', self.get(SETTINGS))
 
     def _rest(self, route, **fields):
         nonce = self.get("wp-admin/admin-ajax.php?action=rest-nonce")
@@ -177,6 +183,10 @@ class _Handler(BaseHTTPRequestHandler):
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         self.server.calls.append(SimpleNamespace(path=self.path, token=token, body=body))
         answer = {"model_version": "stub"}
+        if self.path == "/v1/check":
+            answer |= {"headline": body["headline"], "warnings": []}
+        if self.path == "/v1/events":
+            answer = {"stored": len(body["events"]), "duplicates": 0, "set_aside": []}
         if self.path == "/v1/generate":
             suggestion = {"id": str(uuid4()), "text": f"Headline {len(self.server.calls)}"}
             answer |= {"generation_id": str(uuid4()), "suggestions": [suggestion]}

@@ -2,12 +2,17 @@
 
 defined('WP_UNINSTALL_PLUGIN') || exit;
 
+require_once __DIR__ . '/src/Fields.php';
+
 (function () {
     $cleanSite = function () {
         delete_option('headsmith');
         delete_option('headsmith_last_failure');
-        foreach (['generations', 'applied', 'picked', 'unsent'] as $name) {
-            delete_post_meta_by_key("_headsmith_$name");
+        delete_post_meta_by_key('_headsmith_generations');
+        foreach (Headsmith\Fields::SLOTS as $slot) {
+            foreach (['applied', 'picked', 'unsent'] as $name) {
+                delete_post_meta_by_key(Headsmith\Fields::metaKey($name, $slot));
+            }
         }
         wp_clear_scheduled_hook('headsmith_send_picks');
     };

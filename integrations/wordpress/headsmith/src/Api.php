@@ -8,6 +8,13 @@ use WP_Error;
 final class Api
 {
     private const TIMEOUT_SECONDS = 50; // A web server in front of PHP usually gives up at 60.
+    /** The fields that each of Headsmith's answers has, with their types. Other JSON is another program's. */
+    private const ANSWERS = [
+        '/v1/generate' => ['generation_id' => 'string', 'suggestions' => 'array'],
+        '/v1/check' => ['model_version' => 'string', 'headline' => 'string', 'warnings' => 'array'],
+        '/v1/model' => ['model_version' => 'string', 'slots' => 'array'],
+        '/v1/events' => ['stored' => 'integer', 'duplicates' => 'integer', 'set_aside' => 'array'],
+    ];
 
     /** @return array|WP_Error */
     public static function generator(string $path, ?array $body = null)
@@ -34,7 +41,7 @@ final class Api
         return '';
     }
 
-    /** @return array|WP_Error An error's code is Headsmith's reason, and its message is for an administrator. */
+    /** @return array|WP_Error An error's code is its reason, which `Messages` puts in words. */
     private static function call(string $url, string $path, ?array $body, int $seconds)
     {
         if ($obstacle = self::obstacle()) {
@@ -52,40 +59,27 @@ final class Api
             'redirection' => 0, // The draft and the token go to this address and no other.
         ]);
         if (is_wp_error($response)) {
-            return new WP_Error('NOT_SERVING', $response->get_error_message());
+            return new WP_Error('NO_ANSWER', $response->get_error_message());
         }
         $status = wp_remote_retrieve_response_code($response);
         $answer = json_decode(wp_remote_retrieve_body($response), true);
-        if ($status === 200 && is_array($answer)) {
+        if ($status === 200 && self::isAnswerTo($path, $answer)) {
             return $answer;
         }
-        if (isset($answer['details'][0]['reason'], $answer['message'])) {
+        if (($answer['details'][0]['domain'] ?? '') === 'headsmith') {
             return new WP_Error($answer['details'][0]['reason'], $answer['message']);
         }
-        /* translators: %d is an HTTP status code. */
-        $message = __('That address answered with the status %d, and not as Headsmith does.', 'headsmith');
-        return new WP_Error('NOT_SERVING', sprintf($message, $status));
+        // A proxy in front of Headsmith answers so while it is down.
+        return new WP_Error(in_array($status, [502, 503, 504], true) ? 'NO_ANSWER' : 'NOT_HEADSMITH');
     }
 
-    /** The same error for the block editor, without addresses or the API's terms. */
-    public static function inEditorsWords(WP_Error $error): WP_Error
+    private static function isAnswerTo(string $path, $answer): bool
     {
-        $setUp = __('Headsmith is not set up. Ask an administrator to open Settings → Headsmith.', 'headsmith');
-        $busy = __('Headsmith is busy. Try again in a moment.', 'headsmith');
-        $noText = __('Write some of the article first.', 'headsmith');
-        $down = __('Headsmith is not answering. You can still publish as usual.', 'headsmith');
-        $reason = $error->get_error_code();
-        $setUpFaults = [
-            'NOT_SET_UP', 'BAD_TOKEN', 'NOT_ALLOWED', 'FOREIGN_REQUEST', 'UNKNOWN_ROUTE', 'INVALID_SETTING',
-        ];
-        $messages = array_fill_keys($setUpFaults, $setUp) + [
-            'EMPTY_ARTICLE' => $noText,
-            'NOT_TEXT' => $noText,
-            'OVERLOADED' => $busy,
-            'ARTICLE_TOO_LARGE' => __('The article is too long for Headsmith.', 'headsmith'),
-            'MALFORMED_REQUEST' => __('The title is empty, or too long to check.', 'headsmith'),
-            'UNSUPPORTED_LANGUAGE' => __('Headsmith is not set up to write in this language.', 'headsmith'),
-        ];
-        return new WP_Error($reason, $messages[$reason] ?? $down, ['status' => isset($messages[$reason]) ? 422 : 503]);
+        foreach (self::ANSWERS[$path] as $field => $type) {
+            if (gettype($answer[$field] ?? null) !== $type) {
+                return false;
+            }
+        }
+        return true;
     }
 }

@@ -5,17 +5,12 @@ namespace Headsmith;
 use WP_Post;
 
 /**
- * Works out the editor's pick when a post is published.
+ * Works out the editor's pick for each field when a post is published.
  *
- * Publishing only puts the pick in the outbox, so it never waits for the pick to be sent.
+ * Publishing only puts a pick in the outbox, so it never waits for the pick to be sent.
  */
 final class Picks
 {
-    private const GENERATIONS = '_headsmith_generations';
-    private const APPLIED = '_headsmith_applied';
-    private const PICKED = '_headsmith_picked';
-    private const MOST_GENERATIONS = 16;
-
     public static function register(): void
     {
         add_action('wp_after_insert_post', [self::class, 'queue'], 10, 2);
@@ -23,75 +18,78 @@ final class Picks
         add_filter('wxr_export_skip_postmeta', fn ($skip, $key) => $skip || strpos($key, '_headsmith_') === 0, 10, 2);
     }
 
-    /** A title is HTML in WordPress, and plain text in Headsmith. */
-    public static function asText(string $title): string
+    /** `$applied` has the `suggestion` that a field's text comes from or "", its `text`, and what it `replaced`. */
+    public static function noteApplied(int $id, string $slot, array $applied): void
     {
-        $text = preg_replace('~</?[a-z][^<>]*>~i', '', $title); // strip_tags would cut at the "<" of "<20 mph".
-        return trim(preg_replace('/\s+/', ' ', html_entity_decode($text, ENT_QUOTES | ENT_HTML5, 'UTF-8')));
+        delete_post_meta($id, Fields::metaKey('applied', $slot));
+        if ($applied['suggestion'] !== '') {
+            add_post_meta($id, Fields::metaKey('applied', $slot), wp_slash($applied));
+        }
     }
 
-    /** Headsmith's answers for a post, the latest first. */
-    public static function generations(int $id): array
+    /** The latest last. Earlier releases stored the bare id of every suggestion that was applied. */
+    public static function applied(int $id, string $slot): array
     {
-        // A plug-in that copies posts copies their suggestions too.
-        $stored = get_post_meta($id, self::GENERATIONS, true)[$id] ?? [];
-        return array_values(array_filter($stored, fn ($generation) => !Origin::isAnotherSite($generation)));
-    }
-
-    public static function noteGeneration(int $id, array $answer): void
-    {
-        $generation = Origin::now($id, $answer['generation_id']) + $answer;
-        $kept = array_slice([$generation, ...self::generations($id)], 0, self::MOST_GENERATIONS);
-        update_post_meta($id, self::GENERATIONS, wp_slash([$id => $kept]));
-    }
-
-    public static function noteApplied(int $id, string $suggestion): void
-    {
-        add_post_meta($id, self::APPLIED, wp_slash($suggestion));
+        $applied = [];
+        foreach (get_post_meta($id, Fields::metaKey('applied', $slot)) as $row) {
+            $applied[] = is_array($row) ? $row : ['suggestion' => $row, 'text' => null, 'replaced' => null];
+        }
+        return $applied;
     }
 
     public static function queue(int $id, WP_Post $post): void
     {
-        $headline = self::asText($post->post_title);
-        $generations = self::generations($id);
-        if ($post->post_status !== 'publish' || $headline === '' || !$generations) {
+        if ($post->post_status !== 'publish') {
             return;
         }
-        if (!update_post_meta($id, self::PICKED, wp_slash($headline))) {
+        foreach (Fields::SLOTS as $slot) {
+            // Headsmith counts one pick for a slot, so if the title has this one, the title's counts.
+            if ($slot === '' || strcasecmp($slot, Settings::get('slot')) !== 0) {
+                self::queueField($post, $slot);
+            }
+        }
+    }
+
+    private static function queueField(WP_Post $post, string $slot): void
+    {
+        $text = Fields::text($post, $slot);
+        $generations = Generations::of($post->ID, $slot);
+        if ($text === '' || !$generations) {
+            return;
+        }
+        if (!update_post_meta($post->ID, Fields::metaKey('picked', $slot), wp_slash($text))) {
             return; // It is the same as before.
         }
-        $pick = self::pick($headline, $generations, get_post_meta($id, self::APPLIED));
+        $pick = self::pick($text, $generations, self::applied($post->ID, $slot));
         $generation = array_column($generations, null, 'generation_id')[$pick['generation_id']];
-        Outbox::add($id, Origin::of($generation) + [
+        // With no slot, a title that is worded as another slot's suggestion would count for that slot.
+        $pick['slot'] = ($generation['suggestions'][0]['slot'] ?? '') ?: 'web';
+        Outbox::add($post->ID, $slot, Origin::of($generation) + [
             'id' => bin2hex(random_bytes(16)), // wp_generate_uuid4 has only 32 bits of seed, so it repeats.
             'time' => (new \DateTime('now', new \DateTimeZone('UTC')))->format('Y-m-d\TH:i:s.u\Z'),
             'editor_pick' => $pick,
         ]);
     }
 
-    /** The suggestion that the headline is, or else the last applied one that it is an edit of. */
-    private static function pick(string $headline, array $generations, array $applied): array
+    /** The suggestion that the text is, or else the applied one that it is an edit of. */
+    private static function pick(string $text, array $generations, array $applied): array
     {
         $texts = $picks = [];
         foreach ($generations as ['generation_id' => $generation, 'suggestions' => $suggestions]) {
-            foreach ($suggestions as ['id' => $id, 'text' => $text]) {
-                $texts[$id] = $text;
+            foreach ($suggestions as ['id' => $id, 'text' => $offered]) {
+                $texts[$id] = $offered;
                 $picks[$id] = ['generation_id' => $generation, 'suggestion_id' => $id];
             }
         }
-        $edited = array_filter($applied, fn ($id) => self::isEditOf($headline, $texts[$id] ?? ''));
-        $taken = array_search($headline, $texts, true) ?: end($edited);
+        $edited = null;
+        foreach ($applied as ['suggestion' => $id, 'replaced' => $replaced]) {
+            // The text is still the replaced one if the editor left without saving.
+            if ($text !== $replaced && Text::isEditOf($text, $texts[$id] ?? '')) {
+                $edited = $id;
+            }
+        }
+        $taken = array_search($text, $texts, true) ?: $edited;
         $pick = $taken ? $picks[$taken] : ['generation_id' => $generations[0]['generation_id']];
-        return $pick + ['published_headline' => $headline];
-    }
-
-    /** As at Headsmith's desk: half of the shorter one's words are in both. */
-    private static function isEditOf(string $headline, string $suggestion): bool
-    {
-        $lower = function_exists('mb_strtolower') ? 'mb_strtolower' : 'strtolower';
-        $wordsOf = fn ($text) => array_unique(preg_split('/[^\pL\pM\pN]+/u', $lower($text), -1, PREG_SPLIT_NO_EMPTY));
-        [$one, $other] = [$wordsOf($headline), $wordsOf($suggestion)];
-        $shared = count(array_intersect($one, $other));
-        return $shared > 0 && 2 * $shared >= min(count($one), count($other));
+        return $pick + ['published_headline' => $text];
     }
 }

@@ -87,9 +87,23 @@ final class Settings
         if (self::hasNewAddress($values)) {
             $cause = __('Nothing was saved. To use this address, enter the token again.', 'headsmith');
             add_settings_error(self::OPTION, 'headsmith_token', $cause);
+            set_transient(self::refusedKey(), $values, MINUTE_IN_SECONDS);
             return $saved;
         }
         return ['token' => $saved['token']] + $values;
+    }
+
+    /** What this user has just typed into a form that was not saved, or null. It is given out once. */
+    public static function takeRefused(): ?array
+    {
+        $values = get_transient(self::refusedKey());
+        delete_transient(self::refusedKey());
+        return $values ?: null;
+    }
+
+    private static function refusedKey(): string
+    {
+        return 'headsmith_refused_' . get_current_user_id();
     }
 
     private static function typed($given, string $name): string

@@ -2,7 +2,7 @@
 
 namespace Headsmith;
 
-/** Settings → Headsmith, with its connection test. */
+/** Settings → Headsmith. */
 final class SettingsPage
 {
     private const TEST = 'headsmith_test';
@@ -54,14 +54,13 @@ final class SettingsPage
     public static function page(): void
     {
         echo '<div class="wrap"><h1>Headsmith</h1>';
-        if (isset($_POST[self::TEST]) && check_admin_referer(self::TEST)) {
-            self::test();
+        $refused = Settings::takeRefused();
+        if (!$refused && wp_verify_nonce($_GET[self::TEST] ?? '', self::TEST)) {
+            foreach (ConnectionTest::run() as [$kind, $message]) {
+                self::notice($kind, $message);
+            }
         }
-        if ($count = count(Outbox::unsent())) {
-            /* translators: %d is a count. */
-            $waiting = _n('%d pick waits to be sent.', '%d picks wait to be sent.', $count, 'headsmith');
-            self::notice('warning', sprintf($waiting, $count) . ' ' . get_option('headsmith_last_failure'));
-        }
+        self::showUndelivered();
         if ($obstacle = Api::obstacle()) {
             self::notice('error', $obstacle);
         }
@@ -72,21 +71,43 @@ final class SettingsPage
         echo '<form method="post" action="options.php"><table class="form-table" role="presentation">';
         foreach (self::fields() as $name => [$label, $type, $help]) {
             if ($type === 'text' || Settings::isUserTrusted()) { // An address may hold a password too.
-                self::row($name, $label, $type, $help);
+                self::row($name, $label, $type, $help, $refused);
             }
         }
         echo '</table>';
         settings_fields(Settings::OPTION);
-        submit_button();
-        echo '</form><form method="post">';
-        wp_nonce_field(self::TEST);
-        submit_button(__('Test the saved settings', 'headsmith'), 'secondary', self::TEST);
-        echo '</form></div>';
+        // After saving, WordPress goes to the page that the pressed button names.
+        $page = admin_url('options-general.php?page=' . Settings::OPTION);
+        $button = '<button class="button %s" name="_wp_http_referer" value="%s">%s</button> ';
+        $testing = add_query_arg(self::TEST, wp_create_nonce(self::TEST), $page);
+        echo '<p class="submit">';
+        printf($button, 'button-primary', esc_url($testing), esc_html__('Save and test', 'headsmith'));
+        printf($button, '', esc_url($page), esc_html__('Save only', 'headsmith'));
+        echo '</p></form></div>';
     }
 
-    private static function row(string $name, string $label, string $type, string $help): void
+    private static function showUndelivered(): void
+    {
+        if ($count = count(Outbox::waiting())) {
+            /* translators: %d is a count. */
+            $waiting = _n('%d pick waits to be sent.', '%d picks wait to be sent.', $count, 'headsmith');
+            self::notice('warning', sprintf($waiting, $count) . ' ' . get_option('headsmith_last_failure'));
+        }
+        $postsByCause = [];
+        foreach (Outbox::setAside() as ['post' => $post, 'pick' => $pick]) {
+            $postsByCause[$pick['set_aside']][$post] = $post;
+        }
+        /* translators: 1 is a list of post ids, and 2 is the cause, in English. */
+        $refused = __('Headsmith set aside a pick (post %1$s): %2$s. “Save and test” sends it again.', 'headsmith');
+        foreach ($postsByCause as $cause => $posts) {
+            self::notice('error', sprintf($refused, implode(', ', $posts), $cause));
+        }
+    }
+
+    private static function row(string $name, string $label, string $type, string $help, ?array $typed): void
     {
         $isSecret = $type === 'password';
+        $value = $typed && !Settings::isFixed($name) ? $typed[$name] : Settings::get($name);
         if (Settings::isFixed($name)) {
             /* translators: %s is the name of a constant. */
             $help = sprintf(__('Only %s in wp-config.php sets this.', 'headsmith'), 'HEADSMITH_' . strtoupper($name));
@@ -98,34 +119,12 @@ final class SettingsPage
             esc_attr($name),
             esc_html($label),
             esc_attr($type),
-            esc_attr($isSecret ? '' : Settings::get($name)),
+            esc_attr($isSecret ? '' : $value),
             $isSecret && Settings::get($name) ? esc_attr__('Saved', 'headsmith') : '',
             $isSecret ? 'new-password' : 'off',
             disabled(Settings::mayChange($name), false, false),
             esc_html($help)
         );
-    }
-
-    /** Checking a headline tries the token, the brand and the slot, and stores nothing. */
-    private static function test(): void
-    {
-        $checked = Api::generator('/v1/check', [
-            'article' => ['body' => 'This is a test.', 'brand' => Settings::get('brand')],
-            'headline' => 'A test',
-            'slot' => Settings::get('slot'),
-            'skip_scores' => true,
-        ]);
-        if (is_wp_error($checked)) {
-            self::notice('error', __('Suggestions do not work:', 'headsmith') . ' ' . $checked->get_error_message());
-        } else {
-            self::notice('success', __('Suggestions work. Model:', 'headsmith') . " {$checked['model_version']}");
-        }
-        if (is_wp_error($recorded = Api::record([]))) {
-            self::notice('error', __('Picks cannot be recorded:', 'headsmith') . ' ' . $recorded->get_error_message());
-        } else {
-            self::notice('success', __('Picks can be recorded.', 'headsmith'));
-            Outbox::send();
-        }
     }
 
     private static function notice(string $kind, string $message): void

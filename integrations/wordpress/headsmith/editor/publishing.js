@@ -3,7 +3,8 @@
 // The editor's save is held in a middleware of apiFetch. The pre-publish panel can be turned off and
 // is not shown for an update, and the filter editor.preSavePost came only in WordPress 6.7.
 
-(function ({ apiFetch, components, data, editor, editPost, element, i18n, plugins }, { ask, CheckedTitle, isLegal, useCall }) {
+(function ({ apiFetch, components, data, editor, editPost, element, i18n, plugins }, headsmith) {
+  const { ask, asText, Checked, CheckResult, isLegal, post, SIGNED_OUT, textIn, titleField, useCall } = headsmith;
   const { Button, Modal, Spinner } = components;
   const { createElement: h, Fragment, useEffect, useState } = element;
   const { __ } = i18n;
@@ -13,54 +14,55 @@
   const PUBLIC_STATUSES = ["publish", "future"];
   const UNCHECKED_NOTICE = "headsmith-unchecked";
 
-  const post = () => data.select("core/editor");
-
   const accepted = new Set(); // The risks that the editor has gone ahead with, so that an update does not ask again.
   const riskOf = ({ headline, warnings }) => JSON.stringify([headline, warnings.filter(isLegal)]);
 
   let setHeldSave = null; // Set while the question can be shown.
 
   // The title that a call would put before readers, or "" if it would put none.
-  function titlePublishedBy({ path, method, data: edits }) {
-    if (!path || !edits || !["POST", "PUT"].includes(method)) return "";
-    const saved = post().getCurrentPost();
-    const route = data.select("core").getEntityConfig("postType", saved.type)?.baseURL;
-    if (path.split("?")[0] !== `${route}/${saved.id}`) return "";
-    if (!PUBLIC_STATUSES.includes(edits.status ?? saved.status)) return "";
-    return edits.title ?? saved.title;
+  function titlePublishedBy(call) {
+    if (!call.data || !post.isSavedBy(call)) return "";
+    const { status, title } = { ...post.saved(), ...call.data };
+    return PUBLIC_STATUSES.includes(status) ? asText(title ?? "") : "";
   }
 
   async function holdPublishing(call, next) {
     const title = setHeldSave && titlePublishedBy(call);
     if (!title) return next(call);
     data.dispatch("core/notices").removeNotice(UNCHECKED_NOTICE);
-    const goesAhead = await new Promise((decide) => setHeldSave({ title, decide }));
-    setHeldSave?.(null);
-    if (goesAhead) return next(call);
-    // The Publish button has set the status already, so the next autosave or Save draft would publish.
-    data.dispatch("core/editor").editPost({ status: post().getCurrentPost().status }, { undoIgnore: true });
-    throw { code: "headsmith_went_back", message: __("You went back to the title. Your changes are still here.", "headsmith") };
+    try {
+      await new Promise((goAhead, stop) => setHeldSave({ title, goAhead, stop }));
+    } catch (cause) {
+      // The Publish button has set the status already, so the next autosave or Save draft would publish.
+      post.edit({ status: post.saved().status }, { undoIgnore: true });
+      throw cause;
+    } finally {
+      setHeldSave?.(null);
+    }
+    return next(call);
   }
 
-  function Question({ title, decide }) {
+  function Question({ title, goAhead, stop }) {
     const [answer, setAnswer] = useState(null); // Set only if there is a risk to ask about.
 
     function goAheadUnchecked(message = __("No legal check ran on this title.", "headsmith")) {
       data.dispatch("core/notices").createWarningNotice(message, { id: UNCHECKED_NOTICE });
-      decide(true);
+      goAhead();
     }
     function goAheadAnyway() {
       accepted.add(riskOf(answer));
-      decide(true);
+      goAhead();
     }
     async function check(signal) {
       try {
-        const given = await ask("check", { title }, signal);
+        const given = await ask("check", { slot: "", text: title }, signal);
         if (given.warnings.some(isLegal) && !accepted.has(riskOf(given))) setAnswer(given);
-        else if (given.legal_checked) decide(true);
+        else if (given.legal_checked) goAhead();
         else goAheadUnchecked();
-      } catch {
-        if (!signal.aborted) goAheadUnchecked(__("No legal check ran on this title, because Headsmith could not check it.", "headsmith"));
+      } catch (failure) {
+        if (signal.aborted) return;
+        if (failure.code === SIGNED_OUT) stop(failure);
+        else goAheadUnchecked(__("No legal check ran on this title, because Headsmith could not check it.", "headsmith"));
       }
     }
     useEffect(() => {
@@ -69,8 +71,8 @@
       return () => controller.abort();
     }, []);
 
-    const goBack = () => decide(false);
-    const dialog = (heading, body, label, goAhead) =>
+    const goBack = () => stop({ code: "headsmith_went_back", message: __("You went back to the title. Your changes are still here.", "headsmith") });
+    const dialog = (heading, body, label, onClick) =>
       h(
         Modal,
         // The second click of a double click on Publish lands outside.
@@ -80,25 +82,25 @@
           "div",
           { className: "headsmith-buttons" },
           h(Button, { variant: "primary", onClick: goBack }, __("Go back", "headsmith")),
-          h(Button, { variant: "secondary", onClick: goAhead }, label),
+          h(Button, { variant: "secondary", onClick }, label),
         ),
       );
     if (answer) {
-      return dialog(__("Publish with this title?", "headsmith"), h(CheckedTitle, { answer }), __("Publish anyway", "headsmith"), goAheadAnyway);
+      return dialog(__("Publish with this title?", "headsmith"), h(Checked, { answer }), __("Publish anyway", "headsmith"), goAheadAnyway);
     }
     const waiting = h("p", null, h(Spinner), __("Asking Headsmith…", "headsmith"));
     return dialog(__("Checking the title", "headsmith"), waiting, __("Publish without the check", "headsmith"), () => goAheadUnchecked());
   }
 
-  // It checks once, as the pre-publish panel opens. The save checks whatever the title is by then.
+  // It checks once, as the pre-publish panel opens. The save checks the post as it is by then.
   function TitleBeforePublishing() {
-    const title = data.useSelect((select) => select("core/editor").getEditedPostAttribute("title"));
-    const [checked, setChecked] = useState(null);
+    const title = data.useSelect((select) => textIn(select, titleField), []);
+    const [answer, setAnswer] = useState(null);
     const { run, status } = useCall();
     useEffect(() => {
-      if (title) run("check", { title }, (answer) => setChecked({ ...answer, title }));
+      if (title) run(async (signal) => setAnswer(await ask("check", { slot: "", text: title }, signal)));
     }, []);
-    return h(Fragment, null, status, checked?.title === title && h(CheckedTitle, { answer: checked }));
+    return h(Fragment, null, status, answer?.headline === title && h(CheckResult, { slot: "", answer }));
   }
 
   function Publishing() {
@@ -107,8 +109,9 @@
       setHeldSave = setHeld;
       return () => (setHeldSave = null);
     }, []);
+    const isOnScreen = data.useSelect(post.isOnScreen, []);
     const panel = { title: __("Your title", "headsmith"), className: "headsmith", initialOpen: true };
-    return h(Fragment, null, h(PluginPrePublishPanel, panel, h(TitleBeforePublishing)), heldSave && h(Question, heldSave));
+    return h(Fragment, null, isOnScreen && h(PluginPrePublishPanel, panel, h(TitleBeforePublishing)), heldSave && h(Question, heldSave));
   }
 
   apiFetch.use(holdPublishing);

@@ -10,6 +10,8 @@
 
   const legalNote = (answer) => note(!answer.legal_checked, __("No legal check ran.", "headsmith"));
 
+  const unverifiedNote = (answer) => note(!answer.verifier_version, __("Only words, names, numbers and quotes were checked.", "headsmith"));
+
   /* translators: %s is the warning, which ends with a sentence of the article. */
   const legalRisk = ({ message }) => sprintf(__("Legal risk: %s", "headsmith"), message);
 
@@ -24,7 +26,7 @@
     return runs.map((run) => (run.isFlagged ? h("mark", null, run.text) : run.text));
   }
 
-  function Headline({ text, warnings, evidence, children }) {
+  function Headline({ text, about, warnings = [], evidence = [], children }) {
     // A legal warning is not marked, because it covers the whole headline and would hide the others.
     const others = warnings.filter((each) => !isLegal(each));
     const messages = [...new Set(others.map(({ message }) => message))];
@@ -33,6 +35,7 @@
       "div",
       { className: "headsmith-headline" },
       h("p", { className: "headsmith-text", dir: "auto" }, ...marked(text, others)),
+      about && h("p", { className: "headsmith-about" }, about),
       ...warnings.filter(isLegal).map((each) => h("p", { className: "headsmith-warning headsmith-legal" }, legalRisk(each))),
       ...messages.map((message) => h("p", { className: "headsmith-warning" }, message)),
       quotes.length > 0 && h("details", null, h("summary", null, __("Evidence", "headsmith")), ...quotes),
@@ -40,10 +43,10 @@
     );
   }
 
-  function CheckedTitle({ answer }) {
+  function Checked({ answer }) {
     const clean = note(!answer.warnings.length, __("Nothing was flagged, which does not make it true.", "headsmith"));
-    return h(Headline, { ...answer, text: answer.headline }, clean, legalNote(answer));
+    return h(Headline, { ...answer, text: answer.headline }, clean, unverifiedNote(answer), legalNote(answer));
   }
 
-  window.headsmith = { ...window.headsmith, CheckedTitle, Headline, isLegal, legalNote, note };
+  window.headsmith = { ...window.headsmith, Checked, Headline, isLegal, legalNote, note, unverifiedNote };
 })(window.wp);
