@@ -225,12 +225,12 @@ def test_a_check_sees_all_that_a_reader_sees_of_the_story_and_no_other_post(news
         <!-- wp:html --><aside>It has 505 rivets.</aside><!-- /wp:html -->
         <!-- wp:latest-posts /-->"""
     with newsroom.editor("administrator") as editor:
-        title = (
-            "Varga: 101 divers, 202 jobs, 303 buses, 404 lamps, 505 rivets, 606 vans, 707 penguins"
-        )
+        title = "Varga: 101 divers, 202 jobs, 303 buses, 404 lamps, 505 rivets, 606 vans, "
+        title += "707 penguins, 808 bolts"
         editor.write(title, blocks)
         change = "(edits) => wp.data.dispatch('core/editor').editPost(edits)"
-        editor.page.evaluate(change, {"featured_media": picture})
+        footnotes = json.dumps([{"id": "a", "content": "It has 808 bolts."}])
+        editor.page.evaluate(change, {"featured_media": picture, "meta": {"footnotes": footnotes}})
         expect(editor.canvas.get_by_text("The tunnel takes 303 buses.")).to_be_visible()
         editor.open_sidebar()
         editor.ask("Check my title")

@@ -12,6 +12,8 @@ _IS_READY = """() => window.wp?.data?.select('core/editor')?.getCurrentPostId() 
 _IS_SAVED = """() => !wp.data.select('core/editor').isSavingPost()
     && !wp.data.select('core/editor').isEditedPostDirty()
     && !wp.data.select('core/edit-post').isSavingMetaBoxes()"""
+_HAS_SIDEBAR = """() => wp.data.select('core/edit-post').getActiveGeneralSidebarName()
+    === 'headsmith/headlines'"""
 _PASTE = "(html) => wp.data.dispatch('core/block-editor').resetBlocks(wp.blocks.parse(html))"
 
 
@@ -71,12 +73,10 @@ class Editor:
 
     def open_sidebar(self):
         """Through the menu, since a phone has no H button. It may be open from the last visit."""
-        self.press("Options")
-        item = self.page.get_by_role("menuitemcheckbox", name="Headsmith")
-        if item.get_attribute("aria-checked") == "true":
-            self.page.keyboard.press("Escape")
-        else:
-            item.click()
+        if not self.page.evaluate(_HAS_SIDEBAR):
+            top_bar = self.page.get_by_role("region", name="Editor top bar")
+            top_bar.get_by_role("button", name="Options", exact=True).click()
+            self.page.get_by_role("menuitemcheckbox", name="Headsmith").click()
             if self.page.get_by_role("menu", name="Options").is_visible():
                 self.page.keyboard.press("Escape")
         expect(self.sidebar).to_be_visible()
