@@ -53,7 +53,8 @@ def sent_picks(newsroom, post):
     """Wait for the title's pick, and return all that WordPress sent for the post."""
     newsroom.picks_for(post, 1)
     events = [e for request in newsroom.relay.requests("/v1/events") for e in request["events"]]
-    return [each["editor_pick"] for each in events if each["article_id"] == str(post["id"])]
+    by_id = {each["id"]: each for each in events}  # Two runs of WP-Cron may send the same one.
+    return [each["editor_pick"] for each in by_id.values() if each["article_id"] == str(post["id"])]
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -171,7 +172,7 @@ def test_no_finding_outlives_the_text_that_it_is_about(newsroom):
         editor.open_sidebar()
         expect(editor.button("In use")).to_be_visible()
         editor.ask("Check my title")
-        expect(sidebar).to_contain_text(NOTHING_FLAGGED)
+        expect(sidebar.get_by_text(NOTHING_FLAGGED)).to_be_in_viewport()
 
         editor.retype("31 to 12", "31 to 7")
         expect(sidebar.get_by_text(CHANGED)).to_have_count(2)

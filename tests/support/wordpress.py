@@ -30,6 +30,7 @@ if (!defined('MULTISITE')) {
 }
 define('WP_HTTP_BLOCK_EXTERNAL', true);
 define('AUTOMATIC_UPDATER_DISABLED', true);
+define('AUTOSAVE_INTERVAL', 3600);
 define('FS_METHOD', 'direct');
 define('WP_DEBUG', true);
 define('WP_DEBUG_DISPLAY', false);

@@ -48,6 +48,9 @@ class Newsroom:
         self.llm.reset()
         self.relay.reset()
         self.site.define()
+        # Headsmith would not offer a headline that an earlier test has published.
+        self.site.php("""$posts = ['post_type' => 'post', 'post_status' => 'publish'];
+            $wpdb->update($wpdb->posts, ['post_status' => 'draft'], $posts);""")
 
     @contextmanager
     def editor(self, user, **window):
