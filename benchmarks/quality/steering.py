@@ -61,7 +61,6 @@ def question_for(task: str, article: Labelled) -> str:
 
 
 async def run(articles: list[Labelled], out: Path, at_once: int) -> None:
-    done = {each["article_id"] for each in read_lines(out)} if out.exists() else set()
     places = asyncio.Semaphore(at_once)
 
     async def texts_for(request: pb.GenerateRequest) -> list[str]:
@@ -71,7 +70,7 @@ async def run(articles: list[Labelled], out: Path, at_once: int) -> None:
 
     async with pipeline_with(DEFAULT_VERIFIER) as (pipeline, pool):
         writer = await pool.load_writer(partial(open_model, DEFAULT_MODEL))
-        for article in (each for each in articles if each.id not in done):
+        for article in articles:
             first, *others = (requests := requests_for(article)).values()
             texts = [await texts_for(first), *await asyncio.gather(*map(texts_for, others))]
             line = {"article_id": article.id, "texts": dict(zip(requests, texts, strict=True))}
@@ -134,7 +133,9 @@ def main() -> None:
     answers, sheets = flags.out / "answers.jsonl", flags.out / "sheets"
     if flags.step == "run":
         flags.out.mkdir(parents=True, exist_ok=True)
-        asyncio.run(run(articles, answers, flags.at_once))
+        answers.touch()
+        done = {each["article_id"] for each in read_lines(answers)}
+        asyncio.run(run([each for each in articles if each.id not in done], answers, flags.at_once))
     elif flags.step == "sheets":
         write_sheets(articles, read_lines(answers), sheets)
     else:

@@ -175,6 +175,7 @@ class Article(_message.Message):
     never use it for another. A brand's requests that share one count as one article, which takes
     the latest id that one of them, or a pick that names its generation, gives. At most 256
     characters. Default: requests with no `id` are one article if their brand and text are the same.
+    One that is "story:" and a UUID stays one article even if its id is corrected.
     """
     def __init__(
         self,

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.filters import Filtered, filter_drafts
 from headsmith_generator.ranking import Candidate, Reranker
 from headsmith_generator.text_threads import in_thread
 from headsmith_generator.validation import DEFAULT_COUNT
-from headsmith_generator.verifiers.base import Verifier
-from headsmith_generator.verifiers.hedges import wrong_subjects
-from headsmith_generator.verifiers.lexical import LexicalVerifier
-from headsmith_generator.writers.base import Draft, Writer, WritingTask, Written
+from headsmith_generator.verifiers.hedges import has_wrong_subject
+from headsmith_generator.verifiers.lexical import LexicalVerifier, compare
+from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.manifest import RankingWeights
 
@@ -23,6 +23,7 @@ class SlotDrafts:
     written: Written
     filtered: Filtered
     candidates: list[Candidate]
+    own_warnings: list[pb.Warning]  # The lexical ones about the editor's own headline.
     may_search_again: bool
     refusal: str = ""  # Why a second search was not possible, if one was needed.
 
@@ -61,16 +62,6 @@ async def searched_again(
     return await _filtered(article, slot.task, writer, both, may_search_again=False)
 
 
-async def verify_all(
-    verifier: Verifier, article: ArticleIndex, task: WritingTask, drafts: list[Draft]
-) -> list[Candidate]:
-    findings = await verifier.verify(article, [each.text for each in drafts], task.deadline)
-    if task.rules.required:
-        for each in findings:
-            each.warnings.extend(wrong_subjects(each.match, task.rules.required))
-    return list(map(Candidate, drafts, findings))
-
-
 async def _filtered(
     article: ArticleIndex,
     task: WritingTask,
@@ -79,5 +70,13 @@ async def _filtered(
     may_search_again: bool,
 ) -> SlotDrafts:
     filtered = await in_thread(filter_drafts, written.drafts, article, task, writer)
-    candidates = await verify_all(LexicalVerifier(), article, task, filtered.distinct)
-    return SlotDrafts(task, written, filtered, candidates, may_search_again)
+    texts = [each.text for each in filtered.distinct]
+    findings = await LexicalVerifier().verify(article, texts, task.deadline)
+    candidates = list(map(Candidate, filtered.distinct, findings))
+    if required := task.rules.required:
+        candidates = [e for e in candidates if not has_wrong_subject(e.findings.match, required)]
+    own_warnings = []
+    if task.rules.own_headline:
+        own_warnings = (await in_thread(compare, task.rules.own_headline, article)).warnings
+        candidates = [each for each in candidates if not each.repeats_a_fact_of(own_warnings)]
+    return SlotDrafts(task, written, filtered, candidates, own_warnings, may_search_again)

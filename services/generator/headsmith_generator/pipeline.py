@@ -31,7 +31,7 @@ from headsmith_generator.validation import (
     validate_check,
     validate_generate,
 )
-from headsmith_generator.verification import Offer, Verification, unverified_offer
+from headsmith_generator.verification import Verification, unverified_offer
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.verifiers.choice import VerifierChoice
 from headsmith_generator.verifiers.lexical import LexicalVerifier
@@ -117,28 +117,25 @@ class Pipeline:
         # Write and filter. The slots share the engine's batch, and the article's prefill.
         slots = await all_or_none(draft_slot(article, each, writer, may_retry) for each in tasks)
         # Verify and rank.
-        own = [request.headline] if request.headline.strip() else []
-
-        async def verify(verifier: Verifier) -> tuple[list[Offer], list[Findings]]:
-            verification = Verification(verifier, article, writer, self.offers_doubtful)
-            return await verification.offers(slots), await verifier.verify(article, own, deadline)
-
-        verified = await self._with_verifier(request, article, deadline, verify)
-        offers, of_own = verified.result or (
-            await in_thread(lambda: [unverified_offer(each, writer) for each in slots]),
-            await self.lexical.verify(article, own, deadline),
+        verified = await self._with_verifier(
+            request,
+            article,
+            deadline,
+            lambda each: Verification(each, article, writer, self.offers_doubtful).offers(slots),
+        )
+        offers = verified.result or await in_thread(
+            lambda: [unverified_offer(each, writer) for each in slots]
         )
         # Respond.
         response, shortfalls = generate_response(request, writer, slots[0].written, ()), []
-        for slot, chosen in offers:
+        for slot, chosen, _ in offers:
             name = slot.task.slot
             response.suggestions.extend(suggestion(e.draft, e.findings, name) for e in chosen)
             if len(chosen) < count:
                 cause = slot.filtered.shortfall(slot.task, writer, len(chosen)) + slot.refusal
                 shortfalls.append(f"{name}: {cause}" if several else cause)
         response.shortfall = ". ".join(shortfalls)
-        for each in of_own:
-            response.headline_warnings.extend(most_specific_first(each.warnings))
+        response.headline_warnings.extend(most_specific_first(offers[0].own_warnings))
         verified.report_in(response)
         return Generation(response, article.text)
 

@@ -21,7 +21,8 @@ def prepare(
     brand, slots = request.article.brand, slots_of(request) or [""]
     rules = {slot: resolve_rules(house, brand, slot, request.rules) for slot in slots}
     if isinstance(request, pb.GenerateRequest):
-        own, asked = " ".join(request.headline.split()), " ".join(request.instructions.split())
+        own = request.headline if request.headline.strip() else ""
+        asked = " ".join(request.instructions.split())
         for slot, each in rules.items():
             rules[slot] = replace(each, own_headline=own, instructions=asked)
     return ArticleIndex(article_text(request, languages), languages), rules

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 
 from rapidfuzz.distance import Indel
 
-from headsmith.v1.generator_pb2 import WARNING_KIND_NAME
+from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.clauses import lacks_verb
+from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.rules.resolved import ResolvedRules
-from headsmith_generator.verifiers.base import Findings
+from headsmith_generator.verifiers.base import ABOUT_FACTS, Findings
 from headsmith_generator.writers.base import Draft
 from headsmith_shared.model_store.manifest import RankingWeights
-from headsmith_shared.text.words import NEAR_COPY, overlap_of, words_of
+from headsmith_shared.text.words import NEAR_COPY, fold, overlap_of, words_of
 
+# For having all of the editor's words. It outweighs the liking of the others for the usual lead.
+_ASKED_POINTS = 80
+_USUAL_WORDS = 10  # A steered text has the length that was asked for, so it counts as this long.
 _QUOTES = tuple("'\"‘“«„")
 
 
@@ -26,7 +30,12 @@ class Candidate:
 
     @property
     def invents_a_name(self) -> bool:
-        return any(each.kind == WARNING_KIND_NAME for each in self.findings.warnings)
+        return any(each.kind == pb.WARNING_KIND_NAME for each in self.findings.warnings)
+
+    def repeats_a_fact_of(self, warnings: Sequence[pb.Warning]) -> bool:
+        """Whether it has a number, a name or a quote that is flagged in another headline."""
+        flagged = {(each.kind, fold(each.text)) for each in warnings if each.kind in ABOUT_FACTS}
+        return any((each.kind, fold(each.text)) in flagged for each in self.findings.warnings)
 
 
 class Reranker:
@@ -38,6 +47,7 @@ class Reranker:
         """`drafts` are all that passed the filter, repeats included."""
         self._weights, self._rules = weights, rules
         self._drafts = [words_of(each.text) for each in drafts]
+        self._asked = words_of(f"{rules.own_headline} {rules.instructions}")
 
     def rerank(self, candidates: Sequence[Candidate], count: int) -> list[Candidate]:
         """The best `count`, each unlike those before it. Those with warnings come last."""
@@ -62,12 +72,21 @@ class Reranker:
 
     def score(self, candidate: Candidate) -> float:
         features = self.features(candidate)
-        return sum(getattr(self._weights, name) * value for name, value in features.items())
+        points = sum(getattr(self._weights, name) * value for name, value in features.items())
+        return float(points + _ASKED_POINTS * self._share_of_asked(candidate.findings.match))
+
+    def _share_of_asked(self, match: HeadlineMatch) -> float:
+        """How much it has of the story's words that the editor's headline and instructions have."""
+        article, language = match.article, match.language
+        asked = {key: language.weight(key) for key in self._asked if article.sentences_having(key)}
+        kept = (w for key, w in asked.items() if any(article.same(key, e) for e in match.keys))
+        return sum(kept) / (sum(asked.values()) or 1)
 
     def features(self, candidate: Candidate) -> dict[str, float]:
         """By the names of their weights, which `RankingWeights` explains."""
         draft, findings, match = candidate.draft, candidate.findings, candidate.findings.match
         words = words_of(draft.text)
+        length = _USUAL_WORDS if self._rules.is_steered else len(words)
         agreement = sum(Indel.normalized_similarity(words, other) for other in self._drafts)
         weights = [match.language.weight(word.key) for word in match.words]
         found = list(zip(weights, match.sentences_with, strict=True))
@@ -77,8 +96,8 @@ class Reranker:
             "likelihood": draft.mean_log_probability,
             "topical": sum(w * math.log1p(len(at)) for w, at in found) / max(8, len(words)),
             "lead": sum(w for w, at in found if 0 in at) / (sum(weights) or 1),
-            "short": max(0, 9 - len(words)) / 5,
-            "long": max(0, len(words) - 12) / 5,
+            "short": max(0, 9 - length) / 5,
+            "long": max(0, length - 12) / 5,
             "specific": math.log1p(sum(weights)),
             "quoted": draft.text.startswith(_QUOTES),
             "no_verb": lacks_verb(match),

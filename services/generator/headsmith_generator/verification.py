@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.drafting import SlotDrafts, searched_again, verify_all
+from headsmith_generator.drafting import SlotDrafts, searched_again
 from headsmith_generator.ranking import Candidate
 from headsmith_generator.text_threads import all_or_none, in_thread
 from headsmith_generator.verifiers.base import Findings, Grading, Verifier
@@ -21,6 +21,7 @@ class Offer(NamedTuple):
 
     slot: SlotDrafts
     chosen: list[Candidate]
+    own_warnings: list[pb.Warning]  # About the editor's own headline.
 
     def is_settled(self, grading: Grading) -> bool:
         """Whether a second search is unlikely to be worth its time."""
@@ -30,7 +31,8 @@ class Offer(NamedTuple):
 
 
 def unverified_offer(slot: SlotDrafts, writer: Writer) -> Offer:
-    return Offer(slot, slot.reranker(writer.ranking).rerank(slot.candidates, slot.task.count))
+    chosen = slot.reranker(writer.ranking).rerank(slot.candidates, slot.task.count)
+    return Offer(slot, chosen, slot.own_warnings)
 
 
 class Verification:
@@ -62,11 +64,12 @@ class Verification:
     async def _verified(self, slots: Sequence[SlotDrafts]) -> list[Offer]:
         """Verify as many of each slot's best as the verifier has time for, in one batch."""
         bests = await in_thread(lambda: list(map(self._best_unverified, slots)))
-        drafts = {each.draft.text: each.draft for best in bests for each in best}
-        for each in await verify_all(
-            self._verifier, self._article, slots[0].task, [*drafts.values()]
-        ):
-            self._findings[each.draft.text] = each.findings
+        task, texts = slots[0].task, [each.draft.text for best in bests for each in best]
+        if task.rules.own_headline:
+            texts.append(task.rules.own_headline)
+        texts = [each for each in dict.fromkeys(texts) if each not in self._findings]
+        found = await self._verifier.verify(self._article, texts, task.deadline)
+        self._findings.update(zip(texts, found, strict=True))
         return await in_thread(lambda: list(map(self._offer, slots)))
 
     def _best_unverified(self, slot: SlotDrafts) -> list[Candidate]:
@@ -80,6 +83,10 @@ class Verification:
             for each in slot.candidates
             if each.draft.text in self._findings
         ]
+        own = slot.task.rules.own_headline
+        own_warnings = self._findings[own].warnings if own else []
+        if _has_doubt(own_warnings):  # A doubtful version is then likely to have the same fault.
+            verified = [each for each in verified if not _has_doubt(each.findings.warnings)]
         if self._withholding:
             kept = [each for each in verified if self._withholding.may_offer(each.findings)]
             kept = [each for each in kept if _needs_no_warning(each, slot)]
@@ -87,7 +94,11 @@ class Verification:
             kept = _likely_true(verified)
         grading = self._verifier.grading
         reranker = slot.reranker(grading.ranking if grading else self._writer.ranking)
-        return Offer(slot, reranker.rerank(kept, slot.task.count))
+        return Offer(slot, reranker.rerank(kept, slot.task.count), own_warnings)
+
+
+def _has_doubt(warnings: list[pb.Warning]) -> bool:
+    return any(each.kind in DOUBTS for each in warnings)
 
 
 def _needs_no_warning(candidate: Candidate, slot: SlotDrafts) -> bool:

@@ -76,22 +76,28 @@ class PromptSpec(_Section):
         return given
 
 
+class Requests(_Section):
+    """Ways to ask for one kind of text. They may have {language}, {words} and {fewer}."""
+
+    first: tuple[str, ...] = Field(min_length=1)
+    second: tuple[str, ...] = Field(min_length=1)  # For a second search.
+
+
 class SteeringSpec(_Section):
     """How a model that follows instructions is told what the editor and the slot want.
 
-    Each request fills the template's {instruction} in a branch of its own. It may have {language},
-    {kind}, {words}, {headline}, and the name of any of the four lines below.
+    Each branch has the lines that apply, and then one of the requests.
     """
 
-    write: tuple[str, ...] = Field(min_length=1)
-    rewrite: tuple[str, ...] = Field(min_length=1)  # For versions of the editor's own headline.
-    second_write: tuple[str, ...] = Field(min_length=1)  # These two are for a second search.
-    second_rewrite: tuple[str, ...] = Field(min_length=1)
-    # Each of these has {}, and is left out if there is nothing to fill that with.
+    headline: Requests
+    sentence: Requests
+    version: Requests  # Of the editor's own text.
+    # The lines, in their order. Each has {}, and is left out if there is nothing to put there.
     slot: str
     examples: str
-    instructions: str
     required: str
+    instructions: str
+    own_headline: str
 
 
 class VerifierSpec(_Section):

@@ -33,7 +33,7 @@ class ResolvedRules:
     prefix: str = ""
     avoided: tuple[str, ...] = ()
     slot: Slot = field(default_factory=Slot)
-    own_headline: str = ""  # The editor's, of which versions are wanted.
+    own_headline: str = ""  # The editor's, as it was given. Versions of it are wanted.
     instructions: str = ""  # The editor's.
 
     @cached_property

@@ -11,6 +11,8 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_shared.model_store.manifest import RankingWeights
 
+ABOUT_FACTS = (pb.WARNING_KIND_NUMBER, pb.WARNING_KIND_NAME, pb.WARNING_KIND_QUOTE)
+
 
 @dataclass(frozen=True)
 class Findings:

@@ -12,12 +12,11 @@ from headsmith_generator.verifiers.allegations import (
     opens_on_an_allegation,
     rests_on_an_allegation,
 )
-from headsmith_generator.verifiers.base import Findings, Grading
+from headsmith_generator.verifiers.base import ABOUT_FACTS, Findings, Grading
 from headsmith_generator.verifiers.hedges import unsupported
 from headsmith_generator.verifiers.lexical import NOT_SAID, Comparison, chance_of
 
 _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-_ABOUT_FACTS = (pb.WARNING_KIND_NUMBER, pb.WARNING_KIND_NAME, pb.WARNING_KIND_QUOTE)
 _STATES_GUILT = "It states as fact what the article has only as an allegation."
 
 
@@ -44,7 +43,7 @@ def terms_of(grade: Grade, comparison: Comparison) -> dict[str, float]:
         "states_proven_guilt": chance_of(grade.states_guilt) * proven,
         "drops_allegation": flat_and_unproven if rests_on_an_allegation(comparison) else 0,
         "amid_allegations": flat_and_unproven if opens_on_an_allegation(article) else 0,
-        "flagged": any(each.kind in _ABOUT_FACTS for each in comparison.warnings),
+        "flagged": any(each.kind in ABOUT_FACTS for each in comparison.warnings),
     }
 
 

@@ -104,11 +104,11 @@ def dropped_conditions(match: HeadlineMatch) -> Iterator[pb.Warning]:
                     return
 
 
-def wrong_subjects(match: HeadlineMatch, required: Sequence[str]) -> Iterator[pb.Warning]:
+def has_wrong_subject(match: HeadlineMatch, required: Sequence[str]) -> bool:
     """Whether a required name opens the headline, and is not in the sentence that has the rest."""
     name = Phrases(tuple(required)).find(match.text)
     if not name or name.start or name.text.islower():
-        return
+        return False
     named, rest = set[int](), list[set[int]]()
     for word, sentences in zip(match.words, match.sentences_with, strict=True):
         if word.start < name.end:
@@ -118,6 +118,5 @@ def wrong_subjects(match: HeadlineMatch, required: Sequence[str]) -> Iterator[pb
     held = {at: sum(at in each for each in rest) for at in sorted(set[int]().union(*rest))}
     most = max(held.values(), default=0)
     best = [at for at in held if held[at] == most]
-    if named and best and named.isdisjoint(best) and match.is_known_name(match.words[0]):
-        finding = f"The article may not say this of {name.text}."
-        yield unsupported(match.text, finding, match.article.sentences[best[0]])
+    is_apart = bool(named and best) and named.isdisjoint(best)
+    return is_apart and match.is_known_name(match.words[0])
