@@ -9,10 +9,12 @@ from rapidfuzz.distance import Indel
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.clauses import lacks_verb
 from headsmith_generator.analysis.headline_match import HeadlineMatch
+from headsmith_generator.angles import angle_of
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.verifiers.base import ABOUT_FACTS, Findings
 from headsmith_generator.writers.base import Draft
 from headsmith_shared.model_store.manifest import RankingWeights
+from headsmith_shared.text.word_spans import words_in
 from headsmith_shared.text.words import NEAR_COPY, fold, overlap_of, words_of
 
 # For having all of the editor's words. It outweighs the liking of the others for the usual lead.
@@ -47,11 +49,12 @@ class Reranker:
         """`drafts` are all that passed the filter, repeats included."""
         self._weights, self._rules = weights, rules
         self._drafts = [words_of(each.text) for each in drafts]
-        self._asked = words_of(f"{rules.own_headline} {rules.instructions}")
+        self._asked = {e.key for e in words_in(f"{rules.own_headline} {rules.instructions}")}
 
     def rerank(self, candidates: Sequence[Candidate], count: int) -> list[Candidate]:
         """The best `count`, each unlike those before it. Those with warnings come last."""
         scores = {each: self.score(each) for each in candidates}
+        angles = {each: angle_of(each.findings.match) for each in candidates}
         taken, chosen = list(map(words_of, self._rules.avoided)), list[Candidate]()
 
         def priority(candidate: Candidate) -> tuple[bool, bool, bool, float]:
@@ -62,6 +65,8 @@ class Reranker:
             # unless it has a name that the article lacks.
             order = (is_new, is_sound) if chosen else (is_sound, is_new)
             points = scores[candidate] + self._weights.overlap * overlap
+            if chosen and all(angles[candidate] != angles[each] for each in chosen):
+                points += self._weights.new_angle
             return not candidate.invents_a_name, *order, points
 
         while scores and len(chosen) < count:

@@ -52,7 +52,7 @@ def suggestion(draft: Draft, findings: Findings | None = None, slot: str = "") -
     _add_scores(message, draft)
     if findings:
         _add_findings(message, findings, [])
-        message.angle = angle_of(findings)
+        message.angle = angle_of(findings.match)
     return message
 
 

@@ -128,6 +128,7 @@ class RankingWeights(_Section):
     deep_support: float  # In place of `support`, once a verifier's model has been asked.
     fluency: float  # More weight on the likelihood where a required phrase was forced in.
     overlap: float  # The share of words that it has in common with a headline already chosen.
+    new_angle: float = 0  # It leads on what none of those already chosen does.
     # These three are for a pointer model, whose likeliest headlines often stop too soon.
     salience: float = 0  # Its expected ROUGE-1, which only such a model can estimate.
     log_probability: float = 0  # That of all its tokens together.
