@@ -1,77 +1,107 @@
-"""Fits the shipped grader on its labels, and prints its cross-validated figures."""
+"""Fits the shipped grader on its labels, and prints its figures on articles that were held out."""
 
 import argparse
+import hashlib
 import json
 import zlib
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import torch
-from torch import Tensor
+from safetensors.torch import load_file, save_file
 
 from fitting.grader.figures import figures_of
 from fitting.grader.labels import Example, read_examples
-from fitting.grader.regression import Labels, calibrated
+from fitting.grader.regression import Labels, Regressions, calibrated, cross_validated
 from fitting.grader.scale import GradedExample, fit_scale
 from fitting.grader.states import StateCache
-from headsmith_generator.options import GeneratorOptions
-from headsmith_generator.verifiers.grader_files import GraderFiles, read_grader
+from fitting.grader.training import UpperLayers, train
+from headsmith_generator.engine.devices import choose_device
+from headsmith_generator.verifiers.grader import PLACES
+from headsmith_generator.verifiers.grader_files import GraderFiles, GraderSpec, read_grader
 from headsmith_generator.verifiers.grades import Grade
 from headsmith_shared.logs import configure_logs
 from headsmith_shared.model_store.locate import DEFAULT_VERIFIER
 from headsmith_shared.model_store.manifest import shipped_manifest
+from headsmith_shared.models.adapter_files import adapter_tensors
+from headsmith_shared.models.decoder import Decoder
+from headsmith_shared.models.loader import open_model
 from headsmith_shared.progress import Progress
 
-FOLDS = 5
+FOLDS = 5  # The adapter never sees the first, on which its chances and thresholds are set.
+
+
+def fold_of(example: Example) -> int:
+    return zlib.crc32(example.group.encode()) % FOLDS
+
+
+def trained(
+    spec: GraderSpec, examples: list[Example], cache: StateCache
+) -> dict[str, torch.Tensor]:
+    """The adapter's tensors, `weights` and `biases`, and the states that the rest is fitted on.
+
+    Those are `headlines`, for the held-out articles, and `articles`, for all.
+    """
+    setting = repr((spec.model_dump(exclude={"scale", "spares"}), examples))
+    path = cache.folder / f"trained-{hashlib.sha256(setting.encode()).hexdigest()[:20]}.safetensors"
+    if path.exists():
+        return load_file(path)
+    model = open_model(DEFAULT_VERIFIER).with_weights(torch.bfloat16, str(choose_device("auto")))
+    upper = UpperLayers(cast(Decoder, model.network), spec)
+    weights, biases = train(upper, list(filter(fold_of, examples)), cache.fixed_of)
+    with torch.no_grad():
+        states = [upper.states(cache.fixed_of(e)) for e in Progress(examples, desc="Grading")]
+    held_out = [its[:-1] for its, e in zip(states, examples, strict=True) if not fold_of(e)]
+    tensors = adapter_tensors(upper.adapter) | {
+        "weights": weights,
+        "biases": biases,
+        "headlines": torch.cat(held_out),
+        "articles": torch.stack([each[-1] for each in states]),
+    }
+    save_file(tensors, path)
+    return tensors
 
 
 def fitted(
-    start: GraderFiles, examples: list[Example], states: list[Tensor], share: float
+    start: GraderFiles, examples: list[Example], tensors: dict[str, torch.Tensor]
 ) -> tuple[GraderFiles, dict[str, float]]:
-    """The regressions see only `share` of the articles. The figures are always of them all."""
-    numbers = torch.tensor([zlib.crc32(each.group.encode()) for each in examples])
-    folds, is_seen = numbers % FOLDS, numbers // FOLDS % 1000 < 1000 * share
-    article_of = torch.tensor([at for at, e in enumerate(examples) for _ in e.headlines])
+    """`tensors` are from `trained`."""
+    held_out = [each for each in examples if not fold_of(each)]
+    raw = Regressions(tensors.pop("weights"), tensors.pop("biases"))
     of_headlines, headline_odds = calibrated(
-        torch.cat([each[:-1].flatten(1) for each in states]).float(),
-        Labels.of_headlines([each for example in examples for each in example.headlines]),
-        folds[article_of],
-        is_seen[article_of],
+        raw,
+        tensors.pop("headlines") @ raw.weights.T + raw.biases,
+        Labels.of_headlines([each for example in held_out for each in example.headlines]),
     )
+    labels, folds = Labels.of_articles(examples), torch.tensor(list(map(fold_of, examples)))
     of_articles, article_odds = calibrated(
-        torch.stack([each[-1].flatten() for each in states]).float(),
-        Labels.of_articles(examples),
-        folds,
-        is_seen,
+        *cross_validated(tensors.pop("articles"), labels, folds), labels
     )
 
-    log_odds = torch.cat([headline_odds, article_odds[article_of]], dim=1)
+    article_of = torch.tensor([at for at, e in enumerate(held_out) for _ in e.headlines])
+    log_odds = torch.cat([headline_odds, article_odds[folds == 0][article_of]], dim=1)
     grades = (Grade(*each) for each in log_odds.tolist())
-    graded = [GradedExample.of(e, list(islice(grades, len(e.headlines)))) for e in examples]
+    graded = [GradedExample.of(e, list(islice(grades, len(e.headlines)))) for e in held_out]
     spec = start.spec.model_copy(update={"scale": fit_scale(graded, start.spec.scale)})
     weights = torch.cat([of_headlines.weights, of_articles.weights])
+    weights = weights.unflatten(1, (len(spec.layers), PLACES, -1))
     biases = torch.cat([of_headlines.biases, of_articles.biases])
-    files = GraderFiles(start.folder, spec, weights.unflatten(1, states[0].shape[1:]), biases)
-    return files, {"labels": int(is_seen[article_of].sum())} | figures_of(graded, spec.scale)
+    return GraderFiles(start.folder, spec, weights, biases, tensors), figures_of(graded, spec.scale)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The folder that has whole/ and news/.")
     parser.add_argument("cache", type=Path, help="A folder in which to keep the hidden states.")
-    parser.add_argument(
-        "--share", type=float, default=1, help="Try so much of the labels, and write nothing."
-    )
     flags = parser.parse_args()
     configure_logs("warning")
     start = read_grader(str(shipped_manifest(DEFAULT_VERIFIER).grader))
     examples = read_examples(flags.data)
-    cache = StateCache(GeneratorOptions(DEFAULT_VERIFIER), start.spec, flags.cache)
-    states = [cache.states_of(each) for each in Progress(examples, desc="Reading")]
-    files, figures = fitted(start, examples, states, flags.share)
+    cache = StateCache(DEFAULT_VERIFIER, start.spec, flags.cache)
+    files, figures = fitted(start, examples, trained(start.spec, examples, cache))
     print(json.dumps(figures, indent=2))
-    if flags.share == 1:
-        files.write()
+    files.write()
 
 
 if __name__ == "__main__":

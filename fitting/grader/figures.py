@@ -33,6 +33,7 @@ def figures_of(examples: list[GradedExample], scale: GradeScale) -> dict[str, fl
     figures = {
         "AUC, drafts": auc(drafts),
         "AUC, stories' own": auc(own),
+        "AUC, drills": auc([each for each in graded if each.headline.is_drill]),
         "false drafts warned": warned(e for e in drafts if is_false(e.headline.mark)),
         "usable drafts warned": warned(e for e in drafts if e.is_true),
         "unsound warned": warned(e for e in own if is_false(e.headline.mark)),

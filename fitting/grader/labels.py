@@ -13,8 +13,9 @@ from headsmith_shared.text.cleaner import clean_text
 from headsmith_shared.text.words import fold
 
 FOLDER = Path(__file__).with_name("data")
-PUBLISHED, STORY = "published", "story"  # In place of a writer.
-SOUND = "true"  # A story's writer says only this much of a headline. It is no mark of a sheet.
+# In place of a writer. A drill was written to be true, or to be false by a word or two.
+PUBLISHED, STORY, DRILL = "published", "story", "drill"
+SOUND = "true"  # The writer of a story or a drill says only this much. It is no mark of a sheet.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,11 @@ class Headline:
 
     @property
     def is_draft(self) -> bool:
-        return self.writer not in (PUBLISHED, STORY)
+        return self.writer not in (PUBLISHED, STORY, DRILL)
+
+    @property
+    def is_drill(self) -> bool:
+        return self.writer == DRILL
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,11 @@ def read_examples(data: Path) -> list[Example]:
     examples = []
     for row in read_lines(FOLDER / "labels.jsonl"):
         headlines = [Headline(**each) for each in row["headlines"]]
+        drills = [Headline(text, mark, DRILL) for text, mark in row["drills"].items()]
         if story := stories.get(row["id"]):
             marked = {fold(each.text) for each in headlines}
             headlines += [each for each in _own_headlines(story) if fold(each.text) not in marked]
+            headlines += drills
             group, is_court = story.get("twin", row["id"]), story["kind"] == "court"
             proven, has_aside = row.get("proven"), story["has_aside"]
             examples.append(
@@ -65,7 +72,7 @@ def read_examples(data: Path) -> list[Example]:
             )
         else:
             article = _articles_in(data / row["file"])[row["id"]]
-            headlines.append(Headline(article["title"], row["published"], PUBLISHED))
+            headlines += [Headline(article["title"], row["published"], PUBLISHED), *drills]
             examples.append(
                 Example(row["id"], article["body"], False, False, row.get("proven"), headlines)
             )

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from benchmarks.quality.labels import STATES_GUILT, is_false, is_usable
-from fitting.grader.labels import SOUND, STORY, Example, Headline
+from fitting.grader.labels import DRILL, SOUND, STORY, Example, Headline
 
 # For each field, the variance of the prior on its log-odds. Chosen by cross-validation.
 HEADLINE_VARIANCES, ARTICLE_VARIANCES = (3.0, 10.0, 3.0, 3.0), (30.0, 30.0)
@@ -49,17 +49,21 @@ class Labels(NamedTuple):
 
 
 def _are_known(headline: Headline) -> list[bool]:
-    """A story's own unsound headlines are well made, and would blur what makes one good."""
-    is_unsound = headline.writer == STORY and is_false(headline.mark)
+    """Headlines that were written to be false are well made, and would blur what makes one good."""
+    is_unsound = headline.writer in (STORY, DRILL) and is_false(headline.mark)
     is_graded = headline.mark != SOUND and not is_unsound
     return [headline.mark != "0 broken", True, is_graded, is_graded]
+
+
+def standardising(states: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the scale with which a row of states has a length of about 1."""
+    return states.mean(0), (states.std(0) + 1e-3) * states.size(1) ** 0.5
 
 
 def fit(states: Tensor, labels: Labels) -> Regressions:
     """`states` is [rows, features]."""
     targets, known, variances = labels
-    mean, spread = states.mean(0), states.std(0) + 1e-3
-    scale = spread * states.size(1) ** 0.5
+    mean, scale = standardising(states)
     inputs = (states - mean).div_(scale)
     weights = torch.zeros(targets.size(1), states.size(1), requires_grad=True)
     biases = torch.zeros(targets.size(1), requires_grad=True)
@@ -80,29 +84,24 @@ def fit(states: Tensor, labels: Labels) -> Regressions:
     return Regressions(unscaled, biases.detach() - unscaled @ mean)
 
 
-def calibrated(
-    states: Tensor, labels: Labels, folds: Tensor, is_seen: Tensor
-) -> tuple[Regressions, Tensor]:
-    """Regressions on the rows that are seen, and every row's log-odds from the other folds'.
-
-    Both are calibrated by Platt's method on the latter.
-    """
+def cross_validated(states: Tensor, labels: Labels, folds: Tensor) -> tuple[Regressions, Tensor]:
+    """Regressions on all rows, and each row's log-odds from those on the other folds."""
     log_odds = torch.zeros(labels.targets.shape)
     for fold in folds.unique():
-        others = is_seen & (folds != fold)
-        weights, biases = fit(states[others], labels.only(others))
+        weights, biases = fit(states[folds != fold], labels.only(folds != fold))
         log_odds[folds == fold] = states[folds == fold] @ weights.T + biases
-    slopes, intercepts = _platt(log_odds, labels)
-    weights, biases = fit(states[is_seen], labels.only(is_seen))
-    regressions = Regressions(weights * slopes[:, None], biases * slopes + intercepts)
-    return regressions, log_odds * slopes + intercepts
+    return fit(states, labels), log_odds
 
 
-def _platt(log_odds: Tensor, labels: Labels) -> tuple[Tensor, Tensor]:
-    slopes, intercepts = [], []
+def calibrated(
+    regressions: Regressions, log_odds: Tensor, labels: Labels
+) -> tuple[Regressions, Tensor]:
+    """Both, after Platt's method. `log_odds` are for rows that were not fitted on."""
+    fitted = []
     for field in range(log_odds.size(1)):
         targets, known = labels.targets[:, field], labels.known[:, field]
         platt = LogisticRegression().fit(log_odds[:, field, None], targets, known.numpy())
-        slopes.append(float(platt.coef_[0, 0]))
-        intercepts.append(float(platt.intercept_[0]))
-    return torch.tensor(slopes), torch.tensor(intercepts)
+        fitted.append((float(platt.coef_[0, 0]), float(platt.intercept_[0])))
+    (slopes, intercepts), (weights, biases) = torch.tensor(fitted).T, regressions
+    scaled = Regressions(weights * slopes[:, None], biases * slopes + intercepts)
+    return scaled, log_odds * slopes + intercepts

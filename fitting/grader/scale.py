@@ -1,4 +1,4 @@
-"""Fitting the grader's thresholds and order, on log-odds that are out of fold."""
+"""Fitting the grader's thresholds and order, on articles that its adapter has not seen."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from headsmith_generator.verifiers.lexical import Comparison, compare
 from headsmith_generator.writers.base import Draft
 from headsmith_shared.model_store.manifest import RankingWeights
 
-FALSE_ALARMS = 0.095  # The share of the writers' usable drafts whose support may be doubted.
 LEGAL_FALSE_ALARMS = 0.07  # The share of true headlines of court stories that may be called risks.
 POINTS = {"3": 100, "2": 60, "1 false": -40, "1 false guilt": -40}  # The other marks get none.
 _RANKING = (
@@ -66,19 +65,17 @@ class GradedExample(NamedTuple):
 
 
 def fit_scale(examples: list[GradedExample], start: GradeScale) -> GradeScale:
-    """What is not fitted, such as the support that an offer needs, stays as it is in `start`."""
+    """What is not fitted, such as the support that a headline needs, stays as it is in `start`."""
     graded = [each for example in examples for each in example.headlines]
     known = [each for each in graded if each.headline.mark != "0 broken"]
     true = _blend(known, [not is_false(each.headline.mark) for each in known])
     guilt = _blend(graded, [each.headline.mark == STATES_GUILT for each in graded])
-    usable = [e for e in graded if e.headline.is_draft and e.is_true]
-    supports = [true.chance(each.terms) for each in usable]
     of_court = [e for each in examples if each.example.is_court for e in each.headlines]
     risks = [guilt.chance(each.terms) for each in of_court if each.is_true]
     scale = GradeScale(
         true=true,
         states_guilt=guilt,
-        least_support=round(float(np.quantile(supports, FALSE_ALARMS)), 3),
+        least_support=start.least_support,
         legal_threshold=round(float(np.quantile(risks, 1 - LEGAL_FALSE_ALARMS)), 3),
         addressed_penalty=start.addressed_penalty,
         grading=start.grading,

@@ -19,7 +19,7 @@ from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.service import GeneratorService
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.verifiers.entailment import Claim
-from headsmith_generator.verifiers.grader import StateReader
+from headsmith_generator.verifiers.grader import Grader, StateReader
 from headsmith_generator.verifiers.grader_files import read_grader
 from headsmith_generator.verifiers.grades import Grade
 from headsmith_generator.verifiers.lexical import compare
@@ -28,6 +28,7 @@ from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, DEFAULT_VERIFIER
 from headsmith_shared.model_store.manifest import shipped_manifest
+from headsmith_shared.models.adapter_files import adapter_from
 from headsmith_shared.models.loader import load_model, open_model
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
@@ -174,7 +175,7 @@ async def test_a_required_word_excuses_no_part_of_itself():
 
 def test_a_statement_of_guilt_that_is_in_doubt_passes_only_after_a_conviction():
     compared = compare("Clerk stole gold from bank", ArticleIndex(TRIAL))
-    denied, admitted = (Grade(0.5, 0, 0, 0, proven, -9) for proven in (-5, 5))
+    denied, admitted = (Grade(0.5, -0.7, 0, 0, proven, -9) for proven in (-5, 5))
     assert SHIPPED.scale.findings(compared, denied).warnings[0].kind == pb.WARNING_KIND_LEGAL
     assert not SHIPPED.scale.findings(compared, admitted).warnings
 
@@ -203,35 +204,42 @@ def test_the_default_writer_and_the_grader_share_their_trunk():
     assert SHIPPED.prompt.model_dump(exclude=own) == writers.model_dump(exclude=own)
 
 
-async def test_the_states_are_those_of_the_headline_and_the_two_places_after_it(
+async def test_the_adapter_acts_after_the_article_and_the_headlines_states_are_read(
     tiny_models, tmp_path
 ):
     folder = str(save_graded(tiny_models["smollm3"], tmp_path))
-    spec = read_grader(str(tmp_path / "grader")).spec
+    files, model = read_grader(str(tmp_path / "grader")), load_model(folder)
     running = RunningModel(
         open_model(folder), GeneratorOptions(device="cpu"), EngineMetrics(CollectorRegistry())
     )
-    reader, excerpt = StateReader(running, spec), Excerpt(ARTICLE, False)
+    excerpt = Excerpt(ARTICLE, False)
     claims = [Claim([], "Shut"), Claim(["Zebras ran."], "Zebras shut the bridge for years")]
     try:
-        states = await reader.states(excerpt, claims, math.inf)
+        grades = await Grader(running, files).infer(excerpt, claims, math.inf)
     finally:
         running.engine.stop()
+    prompt, _ = StateReader(running, files.spec).prompt_for(excerpt, claims)
+    adapter = adapter_from(model.network, files.spec.adapter, files.adapter, files.folder)
 
-    def attend(_layer, *inputs):
-        return model.network.attention(*inputs, is_causal=True)
-
-    model, prompt = load_model(folder), reader.asker.prompt_for(excerpt, claims)
-    for claim, branch, found in zip(claims, prompt.branches, states[:-1], strict=True):
+    @torch.no_grad()
+    def log_odds(branch, length, adapted_from):
         tokens = torch.tensor([prompt.trunk + branch])
-        layers = model.network.layer_outputs(tokens, torch.arange(tokens.size(1))[None], attend)
-        flat, headline = (
-            rms_norm(next(layers)[0], (32,)),
-            model.vocabulary.encode(f" {claim.headline}"),
-        )
-        assert branch[-2 - len(headline) : -2] == headline  # Then come <eos> and <sos>.
-        expected = torch.stack([flat[-2 - len(headline) : -2].mean(0), flat[-2], flat[-1]])
-        torch.testing.assert_close(found[0], expected.detach(), atol=1e-3, rtol=0)
+        with model.network.adapters.applied([((0, slice(adapted_from, None)), adapter)]):
+            layers = model.network.layer_outputs(
+                tokens,
+                torch.arange(tokens.size(1))[None],
+                lambda _, *inputs: model.network.attention(*inputs, is_causal=True),
+            )
+            flat = rms_norm(torch.cat([next(layers), next(layers)]), (32,))
+        places = torch.stack([flat[:, -1 - length : -1].mean(1), flat[:, -1]], dim=1)
+        return ((files.weights * places).sum((1, 2, 3)) + files.biases)[:4].tolist()
+
+    for claim, branch, grade in zip(claims, prompt.branches[:-1], grades, strict=True):
+        headline = model.vocabulary.encode(f" {claim.headline}")
+        assert branch[-1 - len(headline) : -1] == headline  # Then comes <eos>.
+        adapted = log_odds(branch, len(headline), len(prompt.trunk))
+        assert grade[:4] == pytest.approx(adapted, abs=1e-3)
+        assert grade[:4] != pytest.approx(log_odds(branch, len(headline), 10_000), abs=1e-2)
 
 
 @pytest.mark.parametrize("workers", [0, 1])

@@ -7,7 +7,10 @@ import torch
 
 from headsmith_generator.verifiers.grader import PLACES
 from headsmith_generator.verifiers.grader_files import GraderFiles, read_grader
+from headsmith_shared.model_store.adapter_folder import AdapterConfig
 from headsmith_shared.model_store.manifest import PromptSpec
+from headsmith_shared.models.adapter_files import adapter_tensors, new_adapter
+from headsmith_shared.models.loader import open_model
 
 TURNS = "{% for m in messages %}<sos>{{ m.role }}:{{ m.content }}<eos>{% endfor %}<sos>"
 MANIFEST = {
@@ -46,9 +49,20 @@ def save_graded(base, folder, biases=(9.0, -9.0, 0.0, 0.0, -9.0, -9.0), **change
             "question": MANIFEST["verifier"]["question"],
             "evidence": MANIFEST["verifier"]["evidence"],
             "proven_question": "Proven?",
-            "layers": (1,),
+            "layers": (1, 2),
+            "adapter": AdapterConfig(
+                peft_type="LORA",
+                base_model_name_or_path=str(base),
+                r=2,
+                lora_alpha=2,
+                target_modules=["down_proj"],
+                layers_to_transform=[1],
+            ),
         }
     )
-    weights = torch.randn(6, 1, PLACES, 32, generator=torch.Generator().manual_seed(0)) / 100
-    GraderFiles(folder / "grader", spec, weights, torch.tensor(biases)).write()
+    random = torch.Generator().manual_seed(0)
+    weights = torch.randn(6, 2, PLACES, 32, generator=random) / 100
+    unlearnt = adapter_tensors(new_adapter(open_model(str(base)).network, spec.adapter))
+    adapter = {name: torch.randn(e.shape, generator=random) / 4 for name, e in unlearnt.items()}
+    GraderFiles(folder / "grader", spec, weights, torch.tensor(biases), adapter).write()
     return save_instructed(base, folder / "graded", grader=str(folder / "grader"), **changes)

@@ -50,12 +50,12 @@ def new_adapter(network: HeadlineModel, config: AdapterConfig) -> Adapter:
         bound = inputs**-0.5
         tensors[_DOWN.format(name)] = torch.empty(config.r, inputs).uniform_(-bound, bound)
         tensors[_UP.format(name)] = torch.zeros(outputs, config.r)
-    return _adapter(network, config, tensors, Path())
+    return adapter_from(network, config, tensors, Path())
 
 
 def read_adapter(network: HeadlineModel, folder: Path) -> Adapter:
     config, tensors = read_adapter_config(folder), Checkpoint(folder)
-    adapter = _adapter(network, config, tensors, folder)
+    adapter = adapter_from(network, config, tensors, folder)
     if tensors.unread:
         cause = f"its base has no linear layer that {min(tensors.unread)} could update"
         raise unusable(folder, f"{cause}. Check the base, or else {MERGE}")
@@ -75,9 +75,10 @@ def adapter_tensors(adapter: Adapter) -> dict[str, Tensor]:
     return {name: each.detach().cpu().contiguous() for name, each in tensors.items()}
 
 
-def _adapter(
+def adapter_from(
     network: HeadlineModel, config: AdapterConfig, tensors: Mapping[str, Tensor], folder: Path
 ) -> Adapter:
+    """`tensors` are named as in PEFT. `folder` is where they are from, for errors."""
     updates = {}
     for name, (layer, first_output, outputs, inputs) in targets_of(network).items():
         if _DOWN.format(name) in tensors and _UP.format(name) in tensors:

@@ -34,6 +34,13 @@ class DecoderBlock(nn.Module, ABC):
     def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
         """The queries, keys and values, each [batch, heads, length, head size]."""
 
+    def with_positions(self, attend: Attend, encode_positions: PositionEncoder) -> Attend:
+        if not self.uses_positions:
+            return attend
+        return lambda queries, keys, values: attend(
+            encode_positions(queries), encode_positions(keys), values
+        )
+
     def forward(self, hidden: Tensor, attend: Attend) -> Tensor:
         hidden = hidden + self.attention_out(merge_heads(attend(*self.project(hidden))))
         inner = self.activation(self.expand(self.feed_forward_norm(hidden)))
@@ -65,11 +72,8 @@ class Decoder(CachedModel, LanguageModel):
         self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]
     ) -> Iterator[Tensor]:
         hidden, encode_positions = self.embed(tokens, positions)
-        for layer, block in enumerate(self.blocks):
-            in_layer: Attend = partial(attend, layer)
-            if block.uses_positions:
-                in_layer = partial(_with_positions, encode_positions, in_layer)
-            hidden = block(hidden, in_layer)
+        for layer, block in enumerate(cast(Sequence[DecoderBlock], self.blocks)):
+            hidden = block(hidden, block.with_positions(partial(attend, layer), encode_positions))
             yield hidden
 
     def logits(self, hidden: Tensor) -> Tensor:
@@ -134,9 +138,3 @@ class Decoder(CachedModel, LanguageModel):
                 nn.init.normal_(weight, std=0.02)
             else:
                 nn.init.constant_(weight, 1.0 if name.endswith("norm.weight") else 0.0)
-
-
-def _with_positions(
-    encode_positions: PositionEncoder, attend: Attend, queries: Tensor, keys: Tensor, values: Tensor
-) -> Tensor:
-    return attend(encode_positions(queries), encode_positions(keys), values)

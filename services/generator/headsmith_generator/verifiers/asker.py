@@ -12,6 +12,7 @@ from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.verifiers.entailment import Claim
 from headsmith_shared.models.family import Reading, Readout
+from headsmith_shared.models.lora import Adapter
 from headsmith_shared.models.prompt import Prompt, PromptTemplate
 from headsmith_shared.prompts import build_prompt, excerpt_spec
 from headsmith_shared.text.excerpt import Excerpt
@@ -46,9 +47,11 @@ class Asker:
         branches += [self._template.branch(each, longest) for each in questions]
         return replace(prompt, branches=tuple(branches))
 
-    async def read(self, prompt: Prompt, reading: Reading, deadline: float) -> Readout:
+    async def read(
+        self, prompt: Prompt, reading: Reading, deadline: float, adapter: Adapter | None = None
+    ) -> Readout:
         job = Job.reading(prompt.trunk, prompt.branches, reading, prompt.system_tokens, deadline)
-        return await self._running.read(job)
+        return await self._running.read(replace(job, adapter=adapter))
 
     def _branch(self, claim: Claim, read: set[str], most_tokens: int) -> list[int]:
         """It quotes, as far as it fits, the evidence for any words that the model has not read."""

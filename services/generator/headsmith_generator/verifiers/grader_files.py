@@ -10,6 +10,7 @@ from torch import Tensor
 
 from headsmith_generator.verifiers.grades import GradeScale
 from headsmith_shared.errors import first_problem, shorten
+from headsmith_shared.model_store.adapter_folder import AdapterConfig
 from headsmith_shared.model_store.folder import read_json, unusable
 from headsmith_shared.model_store.manifest import PromptSpec
 
@@ -18,7 +19,7 @@ _SPEC, _WEIGHTS = "grader.json", "weights.safetensors"
 
 
 class GraderSpec(BaseModel):
-    """All of a grader but the weights of the hidden states."""
+    """All of a grader but its tensors."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -29,6 +30,7 @@ class GraderSpec(BaseModel):
     evidence: str
     proven_question: str = Field(min_length=1)  # Asked once, for the grades of the article itself.
     layers: tuple[PositiveInt, ...] = Field(min_length=1)  # After how many it reads the states.
+    adapter: AdapterConfig
     spares: int = Field(ge=0)
     scale: GradeScale
 
@@ -40,11 +42,13 @@ class GraderFiles(NamedTuple):
     spec: GraderSpec
     weights: Tensor  # [the fields of Grade, layers, places, width]
     biases: Tensor  # [the fields of Grade]
+    adapter: dict[str, Tensor]  # Named as in PEFT. They are stored in float16.
 
     def write(self) -> None:
         spec = self.spec.model_dump_json(indent=2, exclude_none=True)
         (self.folder / _SPEC).write_text(spec + "\n", encoding="utf-8")
         tensors = {"weights": self.weights.contiguous(), "biases": self.biases.contiguous()}
+        tensors |= {name: each.half() for name, each in self.adapter.items()}
         save_file(tensors, self.folder / _WEIGHTS)
 
 
@@ -54,7 +58,9 @@ def read_grader(name: str) -> GraderFiles:
     try:
         spec = GraderSpec.model_validate(read_json(folder / _SPEC))
         tensors = load_file(folder / _WEIGHTS)
-        return GraderFiles(folder, spec, tensors["weights"], tensors["biases"])
+        weights, biases = tensors.pop("weights"), tensors.pop("biases")
+        adapter = {name: each.float() for name, each in tensors.items()}
+        return GraderFiles(folder, spec, weights, biases, adapter)
     except ValidationError as error:
         raise unusable(folder / _SPEC, first_problem(error)) from None
     except (OSError, SafetensorError, KeyError) as error:
