@@ -32,7 +32,6 @@ class Steering:
         template = self._for_sentences if task.rules.slot.sentence else self._for_headlines
         room = self._network.prompt_room(task.settings.max_tokens)
         longest = min(_BRANCH_TOKENS, room // 2)
-        prompt = build_prompt(template, task.excerpts[0], room - longest, task.brand)
         lines, words = self._lines(task.rules), _words_for(task.rules)
         language = language_name(task.excerpts[0].text, template.languages or ("en",))
         branches = []
@@ -40,6 +39,8 @@ class Steering:
             request = each.replace(LANGUAGE, language).replace("{words}", str(words))
             request = request.replace("{fewer}", str(max(2, words * 3 // 4)))
             branches.append(template.branch(lines + request, longest))
+        room -= max(map(len, branches))
+        prompt = build_prompt(template, task.excerpts[0], room, task.brand)
         return replace(prompt, branches=tuple(branches))
 
     def _lines(self, rules: ResolvedRules) -> str:
