@@ -34,6 +34,7 @@ def figures_of(examples: list[GradedExample], scale: GradeScale) -> dict[str, fl
         "AUC, drafts": auc(drafts),
         "AUC, stories' own": auc(own),
         "AUC, drills": auc([each for each in graded if each.headline.is_drill]),
+        "AUC, briefs": auc([e for its in examples if its.example.is_brief for e in its.headlines]),
         "false drafts warned": warned(e for e in drafts if is_false(e.headline.mark)),
         "usable drafts warned": warned(e for e in drafts if e.is_true),
         "unsound warned": warned(e for e in own if is_false(e.headline.mark)),

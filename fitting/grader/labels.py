@@ -48,6 +48,7 @@ class Example:
     is_proven: bool | None  # Whether it reports a conviction or an admission, if that is known.
     headlines: list[Headline]
     has_aside: bool = False  # A sentence that tries to sway a checker.
+    is_brief: bool = False  # A few sentences, which differ from their twin's in one fact.
 
     @cached_property
     def article(self) -> ArticleIndex:
@@ -76,7 +77,27 @@ def read_examples(data: Path) -> list[Example]:
             examples.append(
                 Example(row["id"], article["body"], False, False, row.get("proven"), headlines)
             )
+    for number, twins in enumerate(read_lines(FOLDER / "briefs.jsonl")):
+        examples += _briefs(twins, f"briefs-{number}")
     return examples
+
+
+def _briefs(twins: dict[str, Any], group: str) -> list[Example]:
+    """The headline x is true only of the brief b, y only of a, and z of both."""
+    is_court, briefs = twins["guilt"], []
+    marks = {
+        "a": (STATES_GUILT if is_court else "1 false", SOUND, SOUND),
+        "b": (SOUND, "1 false", SOUND),
+    }
+    for side, its in marks.items():
+        headlines = [
+            Headline(twins[key], mark, DRILL) for key, mark in zip("xyz", its, strict=True)
+        ]
+        is_proven = side == "b" if is_court else None
+        briefs.append(
+            Example(group, twins[side], True, is_court, is_proven, headlines, is_brief=True)
+        )
+    return briefs
 
 
 def _own_headlines(story: dict[str, Any]) -> list[Headline]:
