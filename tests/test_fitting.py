@@ -37,7 +37,7 @@ async def test_a_server_gives_the_log_odds_that_training_has_learnt(tiny_models,
     cache = StateCache(folder, start.spec, tmp_path / "cache")
     upper = UpperLayers(load_model(folder).network, start.spec)
     before = upper.states(cache.fixed_of(example)).detach()
-    weights, biases = train(upper, [example] * 45, cache.fixed_of)
+    weights, biases = train(upper, [example] * 120, cache.fixed_of)
     after = upper.states(cache.fixed_of(example)).detach()
     learnt = (after @ weights.T + biases)[:-1, 0].tolist()
     assert not torch.allclose(before, after, atol=1e-2)

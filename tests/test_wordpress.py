@@ -12,7 +12,6 @@ from tests.support.scripted_grader import GUILTY, SENTENCE, with_nothing_to_offe
 from tests.support.wordpress_newsroom import SETTINGS, TOKEN, open_newsroom
 
 pytestmark = pytest.mark.system
-expect.set_options(timeout=30_000)
 
 CALL = """([id, nonce]) => fetch(`/?rest_route=/headsmith/v1/posts/${id}/suggest`, {
     method: 'POST', headers: nonce ? {'X-WP-Nonce': nonce} : {},

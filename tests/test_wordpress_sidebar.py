@@ -11,7 +11,6 @@ from tests.support.wordpress_editor import STORY, paragraphs
 from tests.support.wordpress_newsroom import open_newsroom
 
 pytestmark = pytest.mark.system
-expect.set_options(timeout=30_000)
 
 OWN = "Council votes to close the Harbour Bridge to cars for two years after salt damage"
 FILLED = {

@@ -11,6 +11,7 @@ from typing import cast
 import torch
 from safetensors.torch import load_file, save_file
 
+from fitting.grader import training
 from fitting.grader.figures import figures_of
 from fitting.grader.labels import Example, read_examples
 from fitting.grader.regression import Labels, Regressions, calibrated, cross_validated
@@ -43,8 +44,10 @@ def trained(
 
     Those are `headlines`, for the held-out articles, and `articles`, for all.
     """
-    setting = repr((spec.model_dump(exclude={"scale", "spares"}), examples))
-    path = cache.folder / f"trained-{hashlib.sha256(setting.encode()).hexdigest()[:20]}.safetensors"
+    setting: list[object] = [spec.adapter, Path(training.__file__).read_bytes()]
+    setting += [(cache.path_of(each), each.headlines) for each in examples]
+    digest = hashlib.sha256(repr(setting).encode()).hexdigest()[:20]
+    path = cache.folder / f"trained-{digest}.safetensors"
     if path.exists():
         return load_file(path)
     model = open_model(DEFAULT_VERIFIER).with_weights(torch.bfloat16, str(choose_device("auto")))

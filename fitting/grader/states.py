@@ -25,6 +25,7 @@ from headsmith_generator.verifiers.lexical import compare
 from headsmith_shared.models.branches import TRUNK, Trie
 from headsmith_shared.models.decoder import Decoder
 from headsmith_shared.models.loader import open_model
+from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.storage.atomic import commit, staged
 from headsmith_shared.text.excerpt import excerpt_of
 
@@ -66,18 +67,24 @@ class StateCache:
             folder,
         )
 
-    def fixed_of(self, example: Example) -> Fixed:
-        excerpt = excerpt_of(example.article, self._reader.asker.excerpt_spec)
-        claims = [claim_for(compare(each.text, example.article)) for each in example.headlines]
-        prompt, lengths = self._reader.prompt_for(excerpt, claims)
-        trie = Trie(len(prompt.trunk), prompt.branches)
+    def path_of(self, example: Example) -> Path:
+        prompt, _ = self._prompt_for(example)
         shown = (self._running.model.version, self._layers, prompt.trunk, prompt.branches)
-        path = self.folder / f"{hashlib.sha256(repr(shown).encode()).hexdigest()[:20]}.safetensors"
+        return self.folder / f"{hashlib.sha256(repr(shown).encode()).hexdigest()[:20]}.safetensors"
+
+    def fixed_of(self, example: Example) -> Fixed:
+        (prompt, lengths), path = self._prompt_for(example), self.path_of(example)
+        trie = Trie(len(prompt.trunk), prompt.branches)
         if not path.exists():
             with staged(path) as new:
                 save_file(self._read(prompt.trunk, trie), new)
                 commit(new, path)
         return Fixed(trie, lengths, **load_file(path))
+
+    def _prompt_for(self, example: Example) -> tuple[Prompt, list[int]]:
+        excerpt = excerpt_of(example.article, self._reader.asker.excerpt_spec)
+        claims = [claim_for(compare(each.text, example.article)) for each in example.headlines]
+        return self._reader.prompt_for(excerpt, claims)
 
     @torch.no_grad()
     def _read(self, trunk: list[int], trie: Trie) -> dict[str, Tensor]:

@@ -29,6 +29,7 @@ from tests.generator.test_grader import (
 )
 from tests.generator.test_pipeline import ListWriter
 from tests.support.instructed import save_instructed
+from tests.support.places import ARTICLE
 
 STORY = (
     "The council voted to close the quay bridge for 12 months. Repairs start in May. "
@@ -118,6 +119,7 @@ async def test_a_text_over_its_limit_is_refused(field, limit):
     [
         ("Council votes to close quay bridge", "news"),
         ("Quay bridge will close for repairs", "news"),
+        ("Urgent repairs close bridge, with Warner and William", "news"),
         ("Ten minutes more on detour buses", "detail"),
         ("Traders fear for takings as bridge closes", "consequence"),
         ("Bridge closure a disgrace, says baker", "quote"),
@@ -185,3 +187,12 @@ async def test_a_sentence_has_more_tokens_and_no_reply_that_begins_a_headline(
             job = searches[0][1]
             found[slot] = (job.settings.max_tokens, decode(job.branches[0]).endswith("Headline:"))
     assert found == {"push": (8, True), "standfirst": (64, False)}
+
+
+async def test_a_required_name_that_the_story_is_about_may_open_a_headline_on_a_detail():
+    headline = "Harbour Bridge to shut on 3 March"
+    request = pb.GenerateRequest(
+        article=pb.Article(body=ARTICLE), rules=pb.Rules(require=["Harbour Bridge"])
+    )
+    response, _ = await Pipeline(HouseStyle(), Limits()).generate(request, ListWriter([headline]))
+    assert texts_of(response) == [headline]

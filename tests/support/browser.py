@@ -3,9 +3,11 @@
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.places import program
+
+expect.set_options(timeout=30_000)  # For a busy machine. Only a failure waits that long.
 
 _FLAGS = [
     "--disable-gpu",

@@ -16,12 +16,12 @@ _SHORTEST_QUOTE = 3  # Words. Fewer are more often a term than what someone said
 def angle_of(match: HeadlineMatch) -> Angle:
     language = match.language
     quotes = [each["said"].split() for each in QUOTE.finditer(match.text)]
-    is_spoken = any(key.startswith(language.speaking) for key in match.keys)
-    if is_spoken or any(len(each) >= _SHORTEST_QUOTE for each in quotes):
+    words = {*match.keys, *map(language.lemma, match.keys)}
+    if words & language.speaking or any(len(each) >= _SHORTEST_QUOTE for each in quotes):
         return "quote"
     if _leads_on_the_opening(match):
         return "news"
-    if any(key.startswith(language.ensuing) for key in match.keys):
+    if words & language.ensuing:
         return "consequence"
     return "detail"
 

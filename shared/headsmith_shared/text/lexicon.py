@@ -63,7 +63,7 @@ class Language:
         self.disputing, self.complementisers = tuple(listed("disputing")), listed("complementisers")
         self.turning = tuple(listed("turning"))
         self.alleging, self.attributing = tuple(listed("alleging")), tuple(listed("attributing"))
-        self.speaking, self.ensuing = tuple(listed("speaking")), tuple(listed("ensuing"))
+        self.speaking, self.ensuing = listed("speaking"), listed("ensuing")
         self.name_starts = listed("name_starts")
         self._clitics, self.elisions = listed("clitics"), listed("elisions")
         self._ordinary = listed("ordinary")

@@ -49,3 +49,26 @@ def test_it_needs_a_uuid_and_never_joins_two_brands(evaluator, draft_id, brand):
     record(evaluator, generation("g1", "1", 0, "Post", draft_id=draft_id))
     record(evaluator, generation("g2", "2", 9, brand, draft_id=draft_id))
     assert articles(evaluator) == 2
+
+
+def picked(evaluator):
+    return {each.article_id: each.headline for each in all_feedback(evaluator.call, pb.Filter())}
+
+
+def test_a_deleted_articles_id_that_is_typed_by_mistake_erases_nothing(evaluator):
+    record(evaluator, generation("g0", "17"), generation("g1", "71", 10, draft_id=DRAFT))
+    record(evaluator, pick("g1", headline="Ours", article="71", time=20))
+    evaluator.call(pb.DeleteArticleRequest(article_id="17"))
+    record(evaluator, generation("g2", "17", 30, draft_id=DRAFT))
+    record(evaluator, pick("g1", headline="Astray", article="17", time=40))
+    assert picked(evaluator) == {"71": "Ours"}
+
+
+def test_a_draft_that_was_deleted_does_not_come_back_under_an_earlier_id(evaluator):
+    record(evaluator, generation("g1", "typo", 10, draft_id=DRAFT))
+    record(evaluator, generation("g2", "17", 20, draft_id=DRAFT))
+    evaluator.catch_up()
+    evaluator.call(pb.DeleteArticleRequest(article_id="17"))
+    record(evaluator, generation("g3", "", 30, draft_id=DRAFT))
+    record(evaluator, pick("g3", headline="Late", article="", time=40))
+    assert picked(evaluator) == {}

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Row, bindparam, select, update
 
 from headsmith_evaluator.brands.link import Kind, is_lasting
 from headsmith_evaluator.store.database import among
+from headsmith_evaluator.store.deletions import deleted_among
 from headsmith_evaluator.store.keys import beside, id_in
 from headsmith_evaluator.store.schema import events, links
 
@@ -39,7 +40,7 @@ def assign_article_keys(connection: Connection, generation_keys: Collection[str]
     for subject, row in made.items():
         if row.draft and subject in claims:
             by_draft[row.draft].append(claims[subject])
-    claims |= _claims_of_lasting_drafts(rows, made)
+    claims |= _claims_of_lasting_drafts(connection, rows, made)
 
     moves, touched = [], set()
     for row in rows:
@@ -60,14 +61,24 @@ def assign_article_keys(connection: Connection, generation_keys: Collection[str]
 
 
 def _claims_of_lasting_drafts(
-    rows: Collection[Row[Any]], made: dict[str, Row[Any]]
+    connection: Connection, rows: Collection[Row[Any]], made: dict[str, Row[Any]]
 ) -> dict[str, _Claim]:
-    """The latest claim in each lasting draft, by the keys of all the draft's generations."""
+    """The latest claim in each lasting draft, by the keys of all the draft's generations.
+
+    A draft never moves to an article that is deleted already, since a typo would then erase it.
+    """
     drafts = {key: row.draft for key, row in made.items() if is_lasting(row.draft or "")}
+    own = [row for row in rows if row.subject in drafts]
+    named = {row.number: beside(row.subject, row.named) for row in own if row.named}
+    deleted = deleted_among(connection, set(named.values())) if named else set()
+    moved = {
+        (drafts[e.subject], e.article_key) for e in own if e.article_key != named.get(e.number)
+    }
     latest: dict[str, _Claim] = {}
-    for row in sorted(rows, key=lambda row: (row.time, row.named)):
-        if row.named and row.subject in drafts:
-            latest[drafts[row.subject]] = _Claim(row.time, row.named)
+    for row in sorted(own, key=lambda row: (row.time, row.named)):
+        draft, key = drafts[row.subject], named.get(row.number)
+        if key and (key not in deleted or (draft, key) in moved):
+            latest[draft] = _Claim(row.time, row.named)
     return {key: latest[draft] for key, draft in drafts.items() if draft in latest}
 
 

@@ -105,7 +105,10 @@ def dropped_conditions(match: HeadlineMatch) -> Iterator[pb.Warning]:
 
 
 def has_wrong_subject(match: HeadlineMatch, required: Sequence[str]) -> bool:
-    """Whether a required name opens the headline, and is not in the sentence that has the rest."""
+    """Whether a required name opens the headline, and is not in the sentence that has the rest.
+
+    A name in the first sentence is the story's own subject, which later ones may only call "it".
+    """
     name = Phrases(tuple(required)).find(match.text)
     if not name or name.start or name.text.islower():
         return False
@@ -118,5 +121,5 @@ def has_wrong_subject(match: HeadlineMatch, required: Sequence[str]) -> bool:
     held = {at: sum(at in each for each in rest) for at in sorted(set[int]().union(*rest))}
     most = max(held.values(), default=0)
     best = [at for at in held if held[at] == most]
-    is_apart = bool(named and best) and named.isdisjoint(best)
+    is_apart = bool(named and best) and named.isdisjoint([0, *best])
     return is_apart and match.is_known_name(match.words[0])

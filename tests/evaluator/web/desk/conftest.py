@@ -2,7 +2,6 @@ import uuid
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect
 
 from tests.support.browser import browser_page
 from tests.support.desk import Desk
@@ -25,14 +24,12 @@ def site(tmp_path_factory):
     (folder / "tokens.txt").write_text("secret\nanother\n")
     flags = [f"--database={folder}/db", f"--token-file={folder}/tokens.txt"]
     flags.append(f"--style={folder}/style.toml")
-    expect.set_options(timeout=30_000)  # For a busy machine. Only a failure waits that long.
     with (
         llm_stub() as llm,
         server_process(*flags, *llm.flags, serve=["up"], drain_log=True) as server,
         browser_page(server.http) as page,
     ):
         yield SimpleNamespace(llm=llm, browser=page.context.browser, url=f"http://{server.http}")
-    expect.set_options(timeout=None)
 
 
 @pytest.fixture
