@@ -64,7 +64,7 @@ class Generator:
         for each in generation_ids:
             request = pb.GenerateRequest(article=pb.Article(body=each, **article))
             response = pb.GenerateResponse(generation_id=each)
-            await self._publisher.publish(request, response, f"Words of {each}.", None)
+            await self._publisher.publish(request, response, f"Words of {each}.", None, ())
 
     def metric(self, name, **labels):
         return self._registry.get_sample_value(f"headsmith_{name}", labels)

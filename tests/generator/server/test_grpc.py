@@ -120,7 +120,7 @@ async def test_a_full_queue_refuses_while_the_model_is_busy(model):
 @pytest.mark.parametrize(
     ("article", "message"),
     [
-        (Article(body=ARTICLE, brand="x" * 20_000), "article.brand has 20000 characters"),
+        (Article(body=ARTICLE, brand="x" * 20_000), "article.brand has 20,000 characters"),
         (Article(body="word " * 1_000_000), "5,000,000 bytes; the limit is 1,048,576"),
         (Article(body="word " * 4_000_000), "too large for the server"),
     ],
