@@ -130,7 +130,7 @@ def test_an_event_that_the_broker_refuses_holds_up_no_other(kafka, consuming, tm
     for number, (article, text) in enumerate(articles):
         request = generator_pb2.GenerateRequest(article=generator_pb2.Article(id=article))
         response = generator_pb2.GenerateResponse(generation_id=f"g{number}")
-        asyncio.run(publisher.publish(request, response, text, None))
+        asyncio.run(publisher.publish(request, response, text, None, ()))
     with closing(publisher), consuming(options) as evaluator:
         until(lambda: evaluator.call(pb.GetPickReportRequest()).overall.articles == 22, 60)
         until(lambda: registry.get_sample_value("headsmith_events_buffered") == 1, 60)

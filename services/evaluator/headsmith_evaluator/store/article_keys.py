@@ -71,9 +71,8 @@ def _claims_of_lasting_drafts(
     own = [row for row in rows if row.subject in drafts]
     named = {row.number: beside(row.subject, row.named) for row in own if row.named}
     deleted = deleted_among(connection, set(named.values())) if named else set()
-    moved = {
-        (drafts[e.subject], e.article_key) for e in own if e.article_key != named.get(e.number)
-    }
+    elsewhere = [row for row in own if row.article_key != named.get(row.number)]
+    moved = {(drafts[row.subject], row.article_key) for row in elsewhere}
     latest: dict[str, _Claim] = {}
     for row in sorted(own, key=lambda row: (row.time, row.named)):
         draft, key = drafts[row.subject], named.get(row.number)
