@@ -60,12 +60,13 @@ bench: install .venv-peer/installed
 	$(BIN)/python -m benchmarks.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)
 	$(BIN)/python -m benchmarks.load $(LOAD_FLAGS)
 
-# The wheels that gpu-check needs on an offline Linux machine that has Python and torch.
+# The wheels that gpu-check needs on an offline Linux machine that has Python, torch and NumPy.
 gpu-kit: | $(UV)
 	rm -rf .gpu-kit
 	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --dest .gpu-kit \
 		--python-version $(KIT_PYTHON) $(foreach libc,_2_28 _2_17 2014,--platform manylinux$(libc)_$(KIT_MACHINE)) \
 		--constraint constraints.txt --requirement benchmarks/gpu/kit.txt
+	$(BIN)/python benchmarks/gpu/only_english.py .gpu-kit
 
 gpu-check:
 	PYTHON=$(PYTHON) benchmarks/gpu/run $(GPU_FLAGS)

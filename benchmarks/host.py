@@ -1,4 +1,4 @@
-"""The host's throughput for default requests, with stand-in models that take almost no time.
+"""The host's share of default requests, with stand-in models that take almost no time.
 
 It bounds what a server can give, however fast its GPU. The callers run on the same cores.
 """
@@ -7,58 +7,56 @@ import argparse
 import asyncio
 import json
 import os
-import sys
-from itertools import cycle
+import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
-from benchmarks.callers import under_load
+from benchmarks.gpu.random_models import TINY_DEFAULTS
 from benchmarks.news import sample
-from headsmith_shared.client import AsyncClient, Rules
-from tests.support.processes import metric, server_process
+from benchmarks.stand_ins import StandIns
+from benchmarks.whole_server import callers_of
+from headsmith_generator.engine import memory
+from headsmith_generator.options import GeneratorOptions
+from headsmith_shared.logs import configure_logs
 
-_SERVE = "from benchmarks.stand_ins import main; main()"
-_CALLERS = 16
+_CALLERS, _SLOTS = 32, 64
+_LIMIT = 60  # Characters.
 
 
-async def measure(texts: list[str], cores: int, workers: int, rules: Rules) -> dict[str, float]:
-    flags, turns = (f"--workers={workers}", "--threads=1"), cycle(texts)
-    with server_process(*flags, command=[sys.executable, "-c", _SERVE], drain_log=True) as server:
-        async with AsyncClient(server.grpc, timeout=600) as client:
-
-            async def call() -> None:
-                response = await client.generate(next(turns), rules=rules)
-                if not response.verifier_version:
-                    raise SystemExit(f"a response was not verified: {response.unverified}")
-
-            await under_load(call, _CALLERS, len(texts) // 2)  # Fills the caches of words.
-            names = ("process_cpu_seconds_total", "headsmith_generated_tokens_total")
-            before = [metric(server, name) for name in names]
-            load = await under_load(call, _CALLERS, len(texts) // 2)
-            seconds, rows = (metric(server, n) - b for n, b in zip(names, before, strict=True))
-    return {
-        "cores": cores,
-        "workers": workers,
-        "articles_per_second": round(load.per_second, 1),
-        "server_process_ms": round(1000 * seconds / load.calls, 1),
-        "rows": round(rows / load.calls),
-    }
+async def measure(stand_ins: StandIns, texts: list[str], workers: int) -> None:
+    model, calls = str(stand_ins.default), len(texts) // 3
+    options = GeneratorOptions(
+        model, "cpu", verifier=model, threads=1, workers=workers, token_budget=_SLOTS * 3000
+    )
+    async with callers_of(options, texts) as callers:
+        await callers.load(_CALLERS, calls)  # Fills the caches of words.
+        for max_chars in (None, _LIMIT):
+            stand_ins.seconds_in_place_of_a_device = 0
+            load, seconds = await callers.load(_CALLERS, calls, max_chars)
+            devices_part = stand_ins.seconds_in_place_of_a_device / calls
+            result = {
+                "max_chars": max_chars,
+                "articles_per_second": round(load.per_second, 1),
+                "server_process_ms": round(1000 * (seconds - devices_part), 1),
+                "in_place_of_a_device_ms": round(1000 * devices_part, 1),
+            }
+            print(json.dumps(result), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--articles", type=int, default=400, help="Half of them warm it up.")
-    parser.add_argument("--max-chars", type=int, help="Time requests with this rule.")
+    parser.add_argument("--articles", type=int, default=450, help="A third of them warm it up.")
+    parser.add_argument("--workers", type=int, default=max(1, (os.cpu_count() or 1) - 1))
     flags = parser.parse_args()
-    texts, cores = (
-        [each.text for each in sample(flags.files, flags.articles)],
-        [*os.sched_getaffinity(0)],
-    )
+    configure_logs("warning")
+    texts = [each.text for each in sample(flags.files, flags.articles)]
     print(json.dumps({"mean_words": sum(len(each.split()) for each in texts) // len(texts)}))
-    for used, workers in ((1, 0), (len(cores), 0), (len(cores), len(cores))):
-        os.sched_setaffinity(0, cores[:used])
-        result = asyncio.run(measure(texts, used, workers, Rules(max_chars=flags.max_chars)))
-        print(json.dumps(result), flush=True)
+    as_on_a_gpu = patch.multiple(memory, _CPU_SLOTS=_SLOTS, _CPU_SEARCHES=_SLOTS)
+    with tempfile.TemporaryDirectory() as folder, as_on_a_gpu:
+        stand_ins = StandIns(Path(folder), texts, TINY_DEFAULTS)
+        with stand_ins.in_use(runs_networks=False):
+            asyncio.run(measure(stand_ins, texts, flags.workers))
 
 
 if __name__ == "__main__":

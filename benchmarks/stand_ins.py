@@ -1,120 +1,147 @@
-"""Models that take almost no time, with the default models' own tokenizers and settings."""
+"""The default models with random weights, made to write headlines of a usual length.
 
-import runpy
-from collections.abc import Iterator, Sequence
+They keep their manifests, and so their prompts and searches. Nothing is downloaded.
+"""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from safetensors.torch import save_file
+from tokenizers import ByteLevelBPETokenizer
+from torch import Tensor
 
-from headsmith_shared.models.classifier import Classifier, open_verifier
-from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, Readout, TokenLists
+from benchmarks.copying import CopyingState
+from headsmith_generator.engine import runner
+from headsmith_generator.verifiers.grader import PLACES
+from headsmith_generator.verifiers.grader_files import read_grader
+from headsmith_generator.verifiers.grades import Grade
+from headsmith_shared.cpu.library import best_kernels
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, LIGHT_VERIFIER, QUICK_MODEL
+from headsmith_shared.model_store.manifest import manifest_without_download
+from headsmith_shared.models.adapter_files import adapter_tensors, new_adapter, random_adapter
+from headsmith_shared.models.classifier import Classifier
+from headsmith_shared.models.deberta import Deberta, DebertaConfig
+from headsmith_shared.models.family import CacheLayout, HeadlineModel
 from headsmith_shared.models.loader import LoadedModel, open_model
+from headsmith_shared.models.lora import Adapter
 
-_STARTS, _MOST_ROWS = 16, 1024
-# With these, it writes about as many rows and steps for an article as the default model does.
-_LENGTHS = np.linspace(6, 20, _STARTS, dtype=int)
+Config = dict[str, Any]
 
-
-class CopyingModel(HeadlineModel):
-    """Writes runs of its prompt's tokens, from one of several words. It is its own state."""
-
-    suits_int8 = False
-
-    def __init__(self, like: LoadedModel) -> None:
-        super().__init__()
-        self.vocabulary_size, self.end_token = like.network.vocabulary_size, like.network.end_token
-        self.window, self.anchor = like.network.window, nn.Parameter(torch.zeros(1))
-        self._pieces = like.vocabulary.pieces
-        self._runs: dict[int, dict[int, list[int]]] = {}  # By slot and first token.
-        self._rows: list[list[int]] = []  # What each of the last step's rows has left to write.
-        noise = np.random.default_rng(0).normal(-20, 1, self.vocabulary_size).astype(np.float32)
-        self._logits = np.tile(noise, (_MOST_ROWS, 1))
-        self._raised: tuple[Sequence[int], Sequence[int]] = ([], [])
-
-    def decoding_state(self, layout: CacheLayout) -> "CopyingModel":
-        return self
-
-    def prefill(self, prefills: Sequence[Prefill]) -> Iterator[object]:
-        for slot, prompt, *_ in prefills:
-            words = [at for at, token in enumerate(prompt) if self._pieces[token][:1] == b" "]
-            starts = list({prompt[at]: at for at in reversed(words[:-30] or words)}.values())
-            self._runs[slot] = {}
-            for start, length in zip(starts[:: len(starts) // _STARTS or 1], _LENGTHS.tolist()):  # noqa: B905
-                end = next((at for at in words if at >= start + length), len(prompt))
-                self._runs[slot][prompt[start]] = [*prompt[start + 1 : end], self.end_token]
-        return iter(())
-
-    def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
-        previous, self._rows, cells = self._rows, [], []
-        rows = zip(tokens.tolist(), parents.tolist(), slots.tolist(), strict=True)
-        for row, (token, parent, slot) in enumerate(rows):
-            left = list[int]()
-            if parent >= 0:
-                left = previous[parent][1:] or self._runs[slot].get(token, [self.end_token])
-            self._rows.append(left)
-            cells += [(row, each) for each in left[:1] or self._runs[slot]]
-        self._logits[self._raised] = -20
-        self._raised = [row for row, _ in cells], [token for _, token in cells]
-        self._logits[self._raised] = 0
-        return torch.from_numpy(self._logits[: len(tokens)])
-
-    def tokens_read(self, slot: int) -> int:
-        return 0
-
-    def readout(self, slot: int) -> Readout:
-        raise NotImplementedError("it only decodes")
-
-    def release(self, slot: int) -> None:
-        del self._runs[slot]
-
-    def reset(self) -> None:
-        self._runs.clear()
-
-    def first_token(self, prompt: Sequence[int]) -> int:
-        return 0
-
-    def prompt_room(self, headline_tokens: int) -> int:
-        return self.window
-
-    def state_bytes(self, tokens: int) -> int:
-        return tokens
-
-    def forward(self, prompts: TokenLists, headlines: TokenLists) -> Tensor:
-        raise NotImplementedError("it only decodes")
+_TURNS = "{% for m in messages %}<sos>{{ m.role }}\n{{ m.content }}<eos>{% endfor %}<sos>"
+_SURE = Grade(true=9, states_guilt=-9, usable=0, good=0, proven=-9, addressed=-9)
+_TOKENIZER_SIZE = 30_000
 
 
-class AgreeingClassifier(nn.Module):
-    """Finds that every premise entails its hypothesis."""
+class StandIns:
+    """Folders for the default model and its second writer, with a tokenizer for these texts."""
 
-    def __init__(self, like: Classifier) -> None:
-        super().__init__()
-        self.config, self.layers = like.network.config, nn.ModuleList()
-        self._logits = 4 * torch.eye(3)[like.columns[0]]
+    def __init__(self, folder: Path, texts: Sequence[str], shapes: dict[str, Config]) -> None:
+        """`shapes` has the config of each of the two, and of the light verifier, by their names."""
+        self.default, self.quick, self._shapes = folder / "default", folder / "quick", shapes
+        tokenizer, prompt = ByteLevelBPETokenizer(), manifest_without_download(DEFAULT_MODEL).prompt
+        wording = [
+            str(prompt.system),
+            *(prompt.instructions or ()),
+            read_grader(_grader()).spec.question,
+        ]
+        tokenizer.train_from_iterator(
+            [*texts, *wording], _TOKENIZER_SIZE, 1, False, special_tokens=["<sos>", "<eos>"]
+        )
+        changes = {"second_writer": str(self.quick), "grader": str(folder), "languages": ["en"]}
+        for name, path in ((DEFAULT_MODEL, self.default), (QUICK_MODEL, self.quick)):
+            path.mkdir(parents=True)
+            manifest = manifest_without_download(name).model_dump(mode="json", exclude_unset=True)
+            files = {"config.json": shapes[name], "headsmith.json": manifest}
+            if name == DEFAULT_MODEL:
+                files["headsmith.json"] = manifest | changes
+                files["tokenizer_config.json"] = {"chat_template": _TURNS, "eos_token": "<eos>"}
+            for file, content in files.items():
+                (path / file).write_text(json.dumps(content))
+            tokenizer.save(str(path / "tokenizer.json"))
+            save_file({}, path / "model.safetensors")
+        _save_sure_grader(open_model(str(self.default)).network, folder)
+        self._pieces = open_model(str(self.quick)).vocabulary.pieces
+        self.seconds_in_place_of_a_device = 0.0  # Of the processor's time, so far.
 
-    def forward(self, batch: Sequence[Sequence[int]]) -> Tensor:
-        return self._logits.expand(len(batch), -1)
+    def adapted(self, folder: Path) -> LoadedModel:
+        """The model with an adapter such as the `adapter` recipe makes."""
+        base = open_model(str(folder))
+        adapter = random_adapter(base.network, rank=16)
+        assert adapter
+        updates = adapter.updates
+        if not base.network.takes_branches:
+            is_in_prefill = base.network.is_in_prefill
+            updates = {name: e for name, e in updates.items() if not is_in_prefill(e.layer)}
+        adapter = Adapter(updates, changes_prefill=False)
+        return replace(base, adapter=adapter, base=base, version="adapted")
+
+    @contextmanager
+    def in_use(self, *, runs_networks: bool) -> Iterator[None]:
+        """With `runs_networks`, they do all their work, and only their logits are replaced."""
+        real_state = runner.decoding_state
+
+        def state(network: HeadlineModel, layout: CacheLayout) -> CopyingState:
+            real = real_state(network, layout) if runs_networks else None
+            return CopyingState(network, layout, self._pieces, real)
+
+        patches = {
+            "headsmith_shared.models.loader._load_weights": _give_random_weights,
+            "headsmith_generator.engine.runner.decoding_state": state,
+            "benchmarks.copying.CopyingState._logits": self._timed(CopyingState._logits),
+        }
+        with ExitStack() as stack:
+            for name, replacement in patches.items():
+                stack.enter_context(patch(name, replacement))
+            if not runs_networks:  # This is the work that is as wide as the vocabulary.
+                kernels = best_kernels()
+                stack.enter_context(
+                    patch.object(kernels, "best_tokens", self._timed(kernels.best_tokens))
+                )
+            yield
+
+    def light_verifier(self, _name: str) -> Classifier:
+        """It finds that every premise entails its hypothesis."""
+        network = Deberta(DebertaConfig.model_validate(self._shapes[LIGHT_VERIFIER]))
+        network.requires_grad_(False).head.bias[0] = 9
+        for layer in network.layers:
+            layer.get_buffer("attention.positions").normal_(std=1 / 8)
+        vocabulary = open_model(str(self.quick)).vocabulary
+        manifest = manifest_without_download(LIGHT_VERIFIER)
+        return Classifier(network, vocabulary, manifest, "light", [0, 1, 2])
+
+    def _timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def timed(*arguments: Any) -> Any:
+            began = time.thread_time()
+            result = function(*arguments)
+            self.seconds_in_place_of_a_device += time.thread_time() - began
+            return result
+
+        return timed
 
 
-def stand_in_writer(name: str, *_: object) -> LoadedModel:
-    model = open_model(name)
-    return replace(model, network=CopyingModel(model))
+def _grader() -> str:
+    return str(manifest_without_download(DEFAULT_MODEL).grader)
 
 
-def stand_in_verifier(name: str) -> Classifier:
-    model = open_verifier(name)
-    assert isinstance(model, Classifier)
-    network: Any = AgreeingClassifier(model)
-    return replace(model, network=network)
+def _save_sure_grader(network: HeadlineModel, folder: Path) -> None:
+    """It has the shipped grader's adapter and layers, and finds every headline true."""
+    files = read_grader(_grader())
+    weights = torch.zeros(len(_SURE), len(files.spec.layers), PLACES, network.width)
+    adapter = adapter_tensors(new_adapter(network, files.spec.adapter))
+    biases = torch.tensor(_SURE, dtype=torch.float32)
+    files._replace(folder=folder, weights=weights, biases=biases, adapter=adapter).write()
 
 
-def main() -> None:
-    """The `headsmith` command, with these in place of the models that it would serve."""
-    with (
-        patch("headsmith_generator.service.open_model", stand_in_writer),
-        patch("headsmith_generator.versions.model_pool.open_verifier", stand_in_verifier),
-    ):
-        runpy.run_module("headsmith_cli", run_name="__main__")
+def _give_random_weights(network: HeadlineModel, _folder: Path, device: str = "cpu") -> None:
+    def like(parameter: Tensor) -> Tensor:
+        weight = torch.ones_like(parameter, device=device)
+        return weight.normal_(std=0.02) if weight.dim() > 1 else weight
+
+    network.take_weights({name: like(each) for name, each in network.named_parameters()})

@@ -28,6 +28,7 @@ from headsmith_trainer.data.rows import PackedRows, PairRows, Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
 from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.training.pace import rows_on_a_cpu
 from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
 
@@ -83,11 +84,15 @@ def theirs(recipe: Recipe, rows: Rows, model: LoadedModel, scratch: str) -> floa
         samples = [(rows.row(at)[:-1],) * 2 for at in range(len(rows))]
     dataset: Any = [{"input_ids": inputs, "labels": labels} for inputs, labels in samples]
 
+    micro_batch_size = min(
+        recipe.micro_batch_size or rows_on_a_cpu(model.network), recipe.batch_size
+    )
+
     def train(steps: int, optimizer: Any) -> Any:
         arguments = transformers.TrainingArguments(
             scratch,
-            per_device_train_batch_size=recipe.micro_batch_size,
-            gradient_accumulation_steps=recipe.batch_size // recipe.micro_batch_size,
+            per_device_train_batch_size=micro_batch_size,
+            gradient_accumulation_steps=recipe.batch_size // micro_batch_size,
             max_steps=steps,
             train_sampling_strategy="group_by_length",
             save_strategy="no",

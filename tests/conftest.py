@@ -8,6 +8,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("HEADSMITH_")]:
     del os.environ[name]
 os.environ["HEADSMITH_VERIFIER"] = "none"  # Or every command would load the default one.
+os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import. Its kernels then run on a CPU.
 gc.set_threshold(10_000)  # At Python's 700, a fifth of the time to import torch is collecting.
 
 

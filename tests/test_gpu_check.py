@@ -48,7 +48,14 @@ def normalised(name):
 def modules_that_the_gpu_machine_lacks():
     kit = (ROOT / "benchmarks/gpu/kit.txt").read_text().splitlines()[1:]
     with_torch = [each for each in requires("torch") if "extra ==" not in each]
-    there = {*map(normalised, kit + with_torch), "torch", "markupsafe", "mpmath", "headsmith"}
+    there = {
+        *map(normalised, kit + with_torch),
+        "torch",
+        "numpy",
+        "markupsafe",
+        "mpmath",
+        "headsmith",
+    }
     return [
         module
         for module, distributions in packages_distributions().items()
@@ -61,14 +68,14 @@ def modules_that_the_gpu_machine_lacks():
 @pytest.mark.system
 def test_the_gpu_check_can_be_rehearsed_offline_with_only_torch_and_its_kit(tmp_path):
     lacking = modules_that_the_gpu_machine_lacks()
-    assert {"ray", "grpc", "pyarrow", "wordfreq", "huggingface_hub"} <= set(lacking)
+    assert {"ray", "pyarrow", "typer", "huggingface_hub"} <= set(lacking)
     done = rehearse(tmp_path, WITHOUT.format(modules=lacking))
     assert done.returncode == 0, done.stdout + done.stderr
     result = json.loads(done.stdout.splitlines()[-1])
-    assert result["serving"]["large"][-1]["per_second"] > 0
+    assert [each[-1]["per_second"] > 0 for each in result["serving"].values()] == [True] * 4
     for family in ("gpt2", "flan-t5-base", "qwen3", "pointer", "gru", "phrase"):
         assert f"{family} in float32: graphs against eager" in done.stdout
-    assert "the verifier: against the CPU" in done.stdout
+    assert "the verifier in float16: against the CPU" in done.stdout
 
 
 @pytest.mark.system
@@ -77,7 +84,7 @@ def test_an_error_that_poisons_its_process_fails_only_its_own_stage(tmp_path):
     *earlier, counts, listed, result = done.stdout.splitlines()
     failure = "training phrase: RuntimeError: CUDA error: misaligned address"
     assert done.returncode == 1
-    assert (counts, listed) == ("12 passed, 1 failed", f"FAILED {failure}")
+    assert (counts, listed) == ("14 passed, 1 failed", f"FAILED {failure}")
     assert json.loads(result)["failed"] == [failure]
     assert earlier[-2].startswith("ok     gpt2 resumed: weights")
 

@@ -343,3 +343,15 @@ def test_an_expired_sign_in_is_named_and_loses_nothing(newsroom):
         [pick] = sent_picks(newsroom, editor.post())
         assert pick["published_headline"] == edited
         assert pick["suggestion_id"]
+
+
+def test_a_draft_is_read_ahead_while_the_sidebar_is_open_and_again_when_it_changes(newsroom):
+    relay = newsroom.relay
+    with newsroom.editor("administrator") as editor:
+        editor.write(OWN)
+        editor.open_sidebar()
+        until(lambda: relay.requests("/v1/read-ahead"))
+        editor.retype("two years", "seven years")
+        until(lambda: "seven years" in relay.last("/v1/read-ahead")["article"]["body"])
+        editor.ask("Suggest headlines")
+        assert relay.last("/v1/read-ahead")["article"] == relay.last("/v1/generate")["article"]

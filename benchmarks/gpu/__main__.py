@@ -5,6 +5,7 @@ It goes on after a failure, lists every failure at the end, and then exits 1.
 
 import argparse
 import json
+import re
 import tempfile
 import time
 from contextlib import closing
@@ -27,6 +28,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=PARTS, help="default: all of them")
+    parser.add_argument("--stages", default="", metavar="PATTERN", help="only those that match it")
     parser.add_argument("--rehearse", action="store_true", help="on the CPU, with tiny models")
     parser.add_argument(
         "--stage-seconds", type=float, default=600, help="a stage that takes longer has failed"
@@ -45,6 +47,8 @@ def main() -> None:
         for part in arguments.part or PARTS:
             began = time.monotonic()
             for stage in PARTS[part](parts):
+                if not re.search(arguments.stages, stage.name):
+                    continue
                 for found in runner.run(stage):
                     print(report.add(found), flush=True)
             print(f"The {part} part took {time.monotonic() - began:.0f} s", flush=True)

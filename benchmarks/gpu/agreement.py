@@ -15,6 +15,8 @@ from benchmarks.callers import EXAMPLE
 from benchmarks.gpu.check import Check
 from benchmarks.gpu.random_models import VERIFIER
 from headsmith_generator.engine import memory
+from headsmith_generator.engine.cuda.classifier_graphs import ClassifierGraphs
+from headsmith_generator.engine.cuda.graphs import GraphState
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.runner import decoding_state
@@ -26,7 +28,7 @@ from headsmith_generator.writers.local.forced_decoding import ForcedDecoding
 from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_shared.decoding.result import Hypothesis
 from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
-from headsmith_shared.models.adapter_files import targets_of
+from headsmith_shared.models.adapter_files import random_adapter
 from headsmith_shared.models.cached_model import CachedModel
 from headsmith_shared.models.deberta import Deberta, DebertaConfig
 from headsmith_shared.models.family import (
@@ -37,7 +39,6 @@ from headsmith_shared.models.family import (
     Reading,
 )
 from headsmith_shared.models.loader import load_model
-from headsmith_shared.models.lora import Adapter, LowRank
 from headsmith_shared.precision import prepare_for_serving
 
 _LENGTHS, _STEPS = (448, 30, 200), 8
@@ -53,17 +54,18 @@ _SEARCHES = (
 
 
 @torch.inference_mode()
-def logits_of(network: HeadlineModel, layout: CacheLayout) -> Tensor:
+def logits_of(network: HeadlineModel, state: DecodingState) -> Tensor:
     """The logits of three articles whose beams branch at random, through several graph buckets.
 
-    The second has an adapter, if the family takes any, and so runs beside the graph.
+    The second has an adapter, if the family takes any.
     """
-    dice, state = random.Random(0), decoding_state(network, layout)
+    dice = random.Random(0)
     words = range(network.vocabulary_size)
     prompts = [dice.choices(words, k=length) for length in _LENGTHS]
-    adapters = (None, random_adapter(network), None)
+    adapter = random_adapter(network)
+    adapters = (None, adapter and adapter.to(network.device), None)
     for _ in state.prefill(
-        [Prefill(at, prompts[at], layout.rows, e) for at, e in enumerate(adapters)]
+        [Prefill(at, prompts[at], _EAGER.rows, e) for at, e in enumerate(adapters)]
     ):
         pass
     rows = [(network.first_token(prompt), -1, slot) for slot, prompt in enumerate(prompts)]
@@ -104,14 +106,6 @@ def _branch_logits(
     return logits
 
 
-def random_adapter(network: HeadlineModel) -> Adapter | None:
-    dice, updates = torch.Generator().manual_seed(0), {}
-    for name, (layer, first, outputs, inputs) in targets_of(network).items():
-        down, up = (torch.randn(4, size, generator=dice) for size in (inputs, outputs))
-        updates[name] = LowRank(layer, first, down, up, scale=0.01 / inputs**0.5)
-    return Adapter(updates, changes_prefill=True).to(network.device) if updates else None
-
-
 @torch.inference_mode()
 def verifier_checks(device: torch.device) -> Iterator[Check]:
     torch.manual_seed(0)
@@ -122,10 +116,13 @@ def verifier_checks(device: torch.device) -> Iterator[Check]:
     for layer in network.layers:
         layer.get_buffer("attention.positions").normal_(std=1 / 8)
     expected = network(batch)
-    error = (network.to(device)(batch).cpu() - expected).abs().max()
-    yield Check("the verifier: against the CPU", float(error), 1e-3)
+    for dtype, limit in ((torch.float32, 1e-3), (torch.float16, 0.01)):
+        error = (ClassifierGraphs(network.to(device, dtype))(batch) - expected).abs().max()
+        name = f"the verifier in {str(dtype).removeprefix('torch.')}: against the CPU"
+        yield Check(name, float(error), limit)
 
 
+@torch.inference_mode()
 def logit_checks(name: str, folder: str, device: torch.device, precision: str) -> Iterator[Check]:
     """Errors are the root mean square, as a share of the logits' spread."""
 
@@ -135,15 +132,20 @@ def logit_checks(name: str, folder: str, device: torch.device, precision: str) -
     on_cpu, model = _logits_on_cpu(folder), load_model(folder)
     prepare_for_serving(model, device, precision)
     limit = {"float32": 1e-4, "float16": 0.01, "bfloat16": 0.08}[precision]
-    eager = logits_of(model.network, _EAGER)
+    eager = logits_of(model.network, decoding_state(model.network, _EAGER))
     yield Check(f"{name} in {precision}: against the CPU", error(eager, on_cpu), limit)
-    graphs = logits_of(model.network, _GRAPHS)
+    state = decoding_state(model.network, _GRAPHS)
+    if device.type == "cuda" and getattr(model.network, "suits_fused_kernels", False):
+        has_fallen_back = type(state) is GraphState
+        yield Check(f"{name} in {precision}: starts without the Triton kernels", has_fallen_back, 0)
+    graphs = logits_of(model.network, state)
     yield Check(f"{name} in {precision}: graphs against eager", error(graphs, eager), limit)
 
 
 @lru_cache(maxsize=1)  # A family's precisions come one after another.
 def _logits_on_cpu(folder: str) -> Tensor:
-    return logits_of(load_model(folder).network, _EAGER)
+    network = load_model(folder).network
+    return logits_of(network, decoding_state(network, _EAGER))
 
 
 def search_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]:

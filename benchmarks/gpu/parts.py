@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.gpu import agreement, serving, training
 from benchmarks.gpu.check import Check, Speed
-from benchmarks.gpu.random_models import REAL, TINY, save_random_model
+from benchmarks.gpu.random_models import DEFAULTS, REAL, TINY, TINY_DEFAULTS, save_random_model
 from benchmarks.gpu.stage_runner import Stage
 from headsmith_generator.engine.memory import return_freed_memory
 from headsmith_shared.logs import configure_logs
@@ -45,16 +45,17 @@ class Parts:
             if name != "pointer":  # It needs real text.
                 checks = training.step_checks
                 yield self._stage(f"training {name}", self._compare, checks, name, pairs)
+        yield self._stage(
+            "compiling", training.compiled_checks, self._device, self._scratch / "few"
+        )
         yield self._stage("resuming", self._compare, training.resume_checks, "gpt2", pairs)
 
     def serving_speed(self) -> Iterator[Stage]:
-        for name in ("flan-t5-base", "large"):
+        for name in serving.SERVERS:
             yield self._stage(f"serving {name}", self._time_serving, name)
 
     def training_speed(self) -> Iterator[Stage]:
-        keys = ("compile=false", "compile=true") if self._is_real else ("batch_size=1",)
-        for key in keys:
-            yield self._stage(f"training large with {key}", self._time_training, key)
+        yield self._stage("training large", self._time_training)
 
     def _stage(
         self, name: str, work: Callable[..., Iterator[Check | Speed]], *arguments: object
@@ -75,21 +76,25 @@ class Parts:
         return checks(name, self._folder(name), self._device, *arguments)
 
     def _time_serving(self, name: str) -> Iterator[Speed]:
-        calls = {1: 50, 8: 200, 64: 1500} if self._is_real else {1: 2, 8: 8}
-        loads = asyncio.run(serving.loads(self._folder(name), self._device, calls))
+        calls = {1: 20, 8: 80, 64: 256} if self._is_real else {2: 2}
+        shapes, folder = DEFAULTS if self._is_real else TINY_DEFAULTS, self._scratch / name
+        loads = asyncio.run(serving.loads(name, shapes, folder, self._device, calls))
         lines = []
-        for each in loads:
+        for each, seconds in loads:
             rate = f"{each.callers} at once: {each.per_second:.1f} a second"
             waits = f"p50 {each.p50 * 1000:.0f} ms, p99 {each.p99 * 1000:.0f} ms"
-            lines.append(f"{name}, {rate}, {waits}")
-        yield Speed("serving", name, [asdict(each) for each in loads], "\n".join(lines))
+            lines.append(
+                f"{name}, {rate}, {waits}, {seconds * 1000:.1f} ms of the server's process"
+            )
+        yield Speed("serving", name, [asdict(each) for each, _ in loads], "\n".join(lines))
 
-    def _time_training(self, key: str) -> Iterator[Speed]:
-        folder, shards = self._folder("large"), self._scratch / "shards"
-        flops = training.model_flops(folder, self._device, [key], shards)
+    def _time_training(self) -> Iterator[Speed]:
+        keys = [] if self._is_real else ["batch_size=1"]
+        shape, shards = self._shapes["large"], self._scratch / "shards"
+        flops, pace = training.model_flops(shape, self._device, keys, shards)
         share = f"{flops / H100_FLOPS:.0%} of an H100's peak"
-        text = f"training large, {key}: {flops / 1e12:.0f} TFLOP/s, {share}"
-        yield Speed("training_teraflops", key, flops / 1e12, text)
+        text = f"training large as shipped: {flops / 1e12:.0f} TFLOP/s, {share}, {pace}"
+        yield Speed("training_teraflops", "large", flops / 1e12, text)
 
     def _folder(self, name: str) -> str:
         folder = self._scratch / name

@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from tokenizers import ByteLevelBPETokenizer
 
 from benchmarks.callers import EXAMPLE, UNWRITTEN
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, LIGHT_VERIFIER, QUICK_MODEL
 from headsmith_shared.models.family import NewModel
 from headsmith_shared.models.loader import FAMILIES
 
@@ -71,6 +72,25 @@ TINY: dict[str, Config] = {
     },
     **_SMALL_FAMILIES,
     "large": _TINY_GPT2,
+}
+_SMOLLM3 = {"model_type": "smollm3", "vocab_size": 128_256, "eos_token_id": 1}
+_SMOLLM3 |= {"tie_word_embeddings": True, "max_position_embeddings": 65_536}
+DEFAULTS: dict[str, Config] = {
+    DEFAULT_MODEL: _SMOLLM3
+    | {"hidden_size": 2048, "intermediate_size": 11_008, "num_hidden_layers": 36}
+    | {"num_attention_heads": 16, "num_key_value_heads": 4},
+    QUICK_MODEL: _T5 | {"d_model": 1024, "d_ff": 2816, "num_layers": 24, "num_heads": 16},
+    LIGHT_VERIFIER: VERIFIER
+    | {"vocab_size": 128_100, "hidden_size": 768, "intermediate_size": 3072}
+    | {"num_hidden_layers": 12, "num_attention_heads": 12}
+    | {"max_position_embeddings": 512, "position_buckets": 256},
+}
+TINY_DEFAULTS: dict[str, Config] = {  # The grader reads the 20th layer.
+    DEFAULT_MODEL: _SMOLLM3
+    | {"vocab_size": 32_128, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 20}
+    | {"num_attention_heads": 2, "num_key_value_heads": 1},
+    QUICK_MODEL: _T5 | {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2},
+    LIGHT_VERIFIER: VERIFIER | {"vocab_size": 32_128},
 }
 
 

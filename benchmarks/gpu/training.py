@@ -9,19 +9,19 @@ import torch
 from safetensors.torch import save_file
 
 from benchmarks.gpu.check import Check
+from benchmarks.gpu.random_models import Config
 from headsmith_shared.models.gpt2 import GPT2
 from headsmith_shared.models.loader import load_model
 from headsmith_trainer.data.rows import PairRows, Rows, open_rows
 from headsmith_trainer.data.shards import open_shards, write_shards
 from headsmith_trainer.recipes.loader import load_recipe
 from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.training.pace import Pace
 from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
 
 _PAIRS, _STEPS, _RATE = 8, 6, 1e-4
 _UNTIMED_STEPS, _TIMED_STEPS = 2, 4
-_BYTES_PER_PARAMETER = 18  # Weights, gradients, Adam's two moments and a half-precision copy.
-_BYTES_PER_ACTIVATION = 64  # For each token, layer and unit of width, with room to spare.
 
 
 def step_checks(name: str, folder: str, device: torch.device, scratch: Path) -> Iterator[Check]:
@@ -51,6 +51,32 @@ def resume_checks(name: str, folder: str, device: torch.device, scratch: Path) -
     yield Check(f"{name} resumed: weights", float(drift), _RATE / 20)
 
 
+def compiled_checks(device: torch.device, scratch: Path) -> Iterator[Check]:
+    """Pre-training as a GPU does it by default, against the plain layers, mask and loss."""
+    shape = {"vocab_size": 1000, "n_layer": 2, "n_head": 2, "n_embd": 128, "eos_token_id": 1}
+    updates = []
+    for keys in ([], ["compile=false", "micro_batch_size=3"]):
+        torch.manual_seed(0)
+        network, recipe = GPT2.from_config(shape), load_recipe("large", ["batch_size=8", *keys])
+        network.initialise()
+        rows = _packed_rows(network, recipe, scratch)
+        learner = Learner(network, recipe, ProcessGroup(device))
+        updates.append([learner.step(rows, np.arange(8), at, 1e-3) for at in range(3)][-1])
+    ours, plain = updates
+    yield Check("compiled pre-training: loss", abs(ours.loss / plain.loss - 1), 1e-3)
+    error = abs((ours.gradient_norm or 0) / (plain.gradient_norm or 1) - 1)
+    yield Check("compiled pre-training: gradient", error, 0.02)
+
+
+def _packed_rows(network: GPT2, recipe: Recipe, scratch: Path) -> Rows:
+    """One batch of texts of 400 tokens."""
+    size = recipe.batch_size * recipe.row_tokens + 1
+    stream = np.random.default_rng(0).integers(network.vocabulary_size, size=size)
+    stream[::400] = network.end_token
+    write_shards(scratch, [[stream.tolist()]])
+    return open_rows(scratch, recipe, network)
+
+
 def _pairs(scratch: Path) -> Rows:
     draw = np.random.default_rng(0)
     lengths = [(20 + 15 * at, 4 + at) for at in range(_PAIRS)]
@@ -66,24 +92,17 @@ def _losses(learner: Learner, rows: Rows, steps: range) -> list[float]:
     return [learner.step(rows, np.arange(_PAIRS), step, _RATE).loss for step in steps]
 
 
-def model_flops(folder: str, device: torch.device, keys: list[str], scratch: Path) -> float:
+def model_flops(
+    shape: Config, device: torch.device, keys: list[str], scratch: Path
+) -> tuple[float, Pace]:
     """Model FLOPs a second, counted as in the PaLM paper's appendix B, with the `large` recipe."""
-    model = load_model(folder)
-    network = model.network
-    assert isinstance(network, GPT2)
-    recipe = load_recipe("large", ["precision=float16", "gradient_checkpointing=false", *keys])
+    with device:
+        network = GPT2.from_config(shape)
+    network.initialise()
+    recipe = load_recipe("large", keys)
     activations = network.config.n_layer * network.width * recipe.row_tokens
-    if device.type == "cuda":
-        spare = torch.cuda.mem_get_info(device)[0] - model.parameters * _BYTES_PER_PARAMETER
-        fitting = [
-            n for n in (1, 2, 4, 8, 16, 32) if n * activations * _BYTES_PER_ACTIVATION < spare
-        ]
-        recipe = recipe.model_copy(update={"micro_batch_size": max(fitting, default=1)})
     tokens = recipe.batch_size * recipe.row_tokens
-    stream = np.random.default_rng(0).integers(network.vocabulary_size, size=tokens + 1)
-    stream[::400] = network.end_token
-    write_shards(scratch, [[stream.tolist()]])
-    rows = open_rows(scratch, recipe, network)
+    rows = _packed_rows(network, recipe, scratch)
 
     learner, ends = Learner(network, recipe, ProcessGroup(device)), []
     for step in range(_UNTIMED_STEPS + _TIMED_STEPS):
@@ -91,6 +110,7 @@ def model_flops(folder: str, device: torch.device, keys: list[str], scratch: Pat
         if device.type == "cuda":
             torch.cuda.synchronize(device)
         ends.append(time.perf_counter())
-    multiplied = model.parameters - network.position_embedding.weight.numel()
+    parameters = sum(each.numel() for each in network.parameters())
+    multiplied = parameters - network.position_embedding.weight.numel()
     flops = tokens * (6 * multiplied + 12 * activations)
-    return flops * _TIMED_STEPS / (ends[-1] - ends[-1 - _TIMED_STEPS])
+    return flops * _TIMED_STEPS / (ends[-1] - ends[-1 - _TIMED_STEPS]), learner.pace

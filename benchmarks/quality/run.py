@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import json
 import math
+import threading
 from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import partial
@@ -39,6 +40,9 @@ class RecordingVerifier:
 
     def require_capacity(self, deadline: float) -> float:
         return self._verifier.require_capacity(deadline)
+
+    async def read_ahead(self, article: ArticleIndex, idle: threading.Event) -> None:
+        await self._verifier.read_ahead(article, idle)
 
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float

@@ -14,8 +14,8 @@ RUN env UV_COMPILE_BYTECODE=1 ${TORCH:+UV_TORCH_BACKEND=$TORCH} \
 
 FROM python:3.11-slim-bookworm
 ARG SERVICE
-# Training with compile=true builds kernels as it runs.
-RUN [ "$SERVICE" != trainer ] || { apt-get update \
+# On a GPU, the generator and the trainer build kernels as they run.
+RUN [ "$SERVICE" = evaluator ] || { apt-get update \
     && apt-get install --yes --no-install-recommends g++ && rm -r /var/lib/apt/lists/*; }
 # Without that file in its home, Ray asks the cloud metadata addresses where it is running.
 RUN useradd --uid 10001 --create-home headsmith \
@@ -27,6 +27,7 @@ COPY --from=build /opt/headsmith /opt/headsmith
 ENV PATH=/opt/headsmith/bin:$PATH \
     HEADSMITH_HOME=/data \
     HF_HOME=/data/huggingface \
+    TRITON_CACHE_DIR=/data/triton \
     RAY_USAGE_STATS_ENABLED=0
 USER 10001
 WORKDIR /data

@@ -45,7 +45,7 @@ class UpperLayers:
         network.adapters.attach(self.adapter)
 
     def states(self, fixed: Fixed) -> Tensor:
-        """As `StateReader.states` gives them, but flat: [branches, features]."""
+        """The states at the grader's places, flat: [branches, features]."""
         network, trie, first = self._network, fixed.trie, min(self._layers)
         positions = torch.from_numpy(trie.positions[None, :TRUNK]).to(network.device)
         _, encode_positions = network.embed(torch.zeros_like(positions), positions)

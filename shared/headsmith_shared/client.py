@@ -29,6 +29,8 @@ from headsmith.v1.generator_pb2 import (
     GenerateResponse,
     GetModelRequest,
     GetModelResponse,
+    ReadAheadRequest,
+    ReadAheadResponse,
     Rules,
     Sampling,
 )
@@ -137,6 +139,13 @@ class Client:
             verify=verify,
         )
         return self._call(self._generator, self._stub.Check, request, timeout)
+
+    def read_ahead(
+        self, article: str | Article, *, timeout: float | None = None
+    ) -> ReadAheadResponse:
+        """Have the server read an article while it is idle, so that later calls are quicker."""
+        request = _message(ReadAheadRequest, article=_article(article))
+        return self._call(self._generator, self._stub.ReadAhead, request, timeout)
 
     def get_model(self, *, timeout: float | None = None) -> GetModelResponse:
         return self._call(self._generator, self._stub.GetModel, GetModelRequest(), timeout)
@@ -298,6 +307,7 @@ class AsyncClient:
 
     generate = _as_coroutine(Client.generate)
     check = _as_coroutine(Client.check)
+    read_ahead = _as_coroutine(Client.read_ahead)
     get_model = _as_coroutine(Client.get_model)
     record_pick = _as_coroutine(Client.record_pick)
     record_outcome = _as_coroutine(Client.record_outcome)
@@ -324,8 +334,13 @@ class AsyncClient:
 def _request(
     kind: type[Request], article: str | Article, allow_any_language: bool, **fields: Any
 ) -> Request:
-    given = {"body": article} if isinstance(article, str) else article
-    return _message(kind, article=given, allow_any_language=allow_any_language, **fields)
+    return _message(
+        kind, article=_article(article), allow_any_language=allow_any_language, **fields
+    )
+
+
+def _article(given: str | Article) -> dict[str, str] | Article:
+    return {"body": given} if isinstance(given, str) else given
 
 
 def _assignment(given: str | int | None) -> str | int | None:

@@ -1,16 +1,24 @@
 """The number format that a model is served in, and the kernels that go with it."""
 
+from copy import deepcopy
+
 import structlog
 import torch
 from torch import nn
 
-from headsmith_shared.cpu.int8 import MAX_DIVERGENCE, try_int8, try_int8_classifier
+from headsmith_shared.cpu.int8 import (
+    MAX_DIVERGENCE,
+    divergence,
+    sample_pairs,
+    try_int8,
+    try_int8_classifier,
+)
 from headsmith_shared.cpu.int8_cache import Int8Cache
 from headsmith_shared.cpu.library import UnavailableError, best_kernels
 from headsmith_shared.cpu.onednn import PackedLinear
 from headsmith_shared.errors import HeadsmithError, invalid_setting, shorten
 from headsmith_shared.models.classifier import Classifier
-from headsmith_shared.models.family import HeadlineModel
+from headsmith_shared.models.family import HeadlineModel, padded
 from headsmith_shared.models.layers import swap_layers
 from headsmith_shared.models.loader import LoadedModel
 
@@ -62,19 +70,36 @@ def prepare_for_serving(model: LoadedModel, device: torch.device, precision: str
 
 
 def prepare_classifier(model: Classifier, device: torch.device, precision: str) -> str:
-    """As `prepare_for_serving`. It is small, so outside int8 it stays in float32."""
+    """As `prepare_for_serving`. On a GPU it gets float16 if that agrees with float32."""
     parameters = sum(each.numel() for each in model.network.layers.parameters())
     is_worth_it = device.type == "cpu" and parameters >= _LEAST_WORTH_ROUNDING
     if precision == "int8" or (precision == "auto" and is_worth_it):
         try:
-            if (divergence := try_int8_classifier(model, best_kernels())) <= MAX_DIVERGENCE:
+            if (found := try_int8_classifier(model, best_kernels())) <= MAX_DIVERGENCE:
                 return "int8"
-            cause = f"int8 diverges from float32 by {divergence:.3f} nats, over {MAX_DIVERGENCE}"
+            cause = f"int8 diverges from float32 by {found:.3f} nats, over {MAX_DIVERGENCE}"
         except UnavailableError as error:
             cause = str(error)
         log.warning("verifying in float32, which is slower than int8", cause=cause)
+    if device.type == "cuda" and precision != "float32" and try_float16_classifier(model, device):
+        return "float16"
     _move(model.network, device)
     return "float32"
+
+
+@torch.inference_mode()
+def try_float16_classifier(model: Classifier, device: torch.device) -> bool:
+    """Give it a network in float16 on the device, unless that overflows, as some DeBERTas do."""
+    pairs, half = sample_pairs(model), deepcopy(model.network).half()
+    _move(half, device)
+    tokens, real = padded(pairs, device)
+    found = half.padded_logits(half.distances_within(tokens.size(1)), tokens, real.sum(1))
+    if not (error := float(divergence(model.network(pairs), found.cpu()).max())) <= MAX_DIVERGENCE:
+        cause = f"float16 diverges from it by {error:.3f} nats, over {MAX_DIVERGENCE}"
+        log.warning("verifying in float32, which is slower than float16", cause=cause)
+        return False
+    model.network.half().load_state_dict(half.state_dict(), assign=True)
+    return True
 
 
 def _move(network: nn.Module, device: torch.device) -> None:
@@ -108,9 +133,9 @@ def _quantise(model: LoadedModel) -> str | None:
         return None
     model.without_matrices().network.requires_grad_(False)
     unquantised = cache.unquantised() if cache else {}
-    if (divergence := try_int8(model, kernels)) <= MAX_DIVERGENCE:
-        log.info("int8 passed its check", divergence=round(divergence, 5))
+    if (found := try_int8(model, kernels)) <= MAX_DIVERGENCE:
+        log.info("int8 passed its check", divergence=round(found, 5))
         if cache:
             cache.save(unquantised)
         return None
-    return f"int8 diverges from float32 by {divergence:.3f} nats a token, over {MAX_DIVERGENCE}"
+    return f"int8 diverges from float32 by {found:.3f} nats a token, over {MAX_DIVERGENCE}"

@@ -30,7 +30,7 @@ def build_prompt(
         article = excerpt_of(article, excerpt_spec(template), template.languages)
     language = USUAL_LANGUAGE
     if template.names_language:
-        language = language_name(article.text, template.languages or ("en",))
+        language = language_name(article.text, template.languages or ("en",), article.language)
     select = partial(opening, sentences=template.sentences) if template.sentences else None
     prompt = template.fill(without_dateline(article.text), room, brand, language, select)
     return replace(prompt, truncated=prompt.truncated or article.is_partial)

@@ -107,7 +107,8 @@ async def test_nothing_that_needs_a_warning_is_offered_and_a_second_search_fills
     response = await offered(writer, grader)
     assert sorted(texts_of(response)) == sorted(FAIR)
     assert (writer.retries, response.shortfall) == ([False, True], "")
-    assert sorted(grader.asked) == sorted([bad, *FAIR])  # None twice.
+    could_be_chosen = FAIR if "77" in bad else [bad, *FAIR]  # Word matching rules that one out.
+    assert sorted(grader.asked) == sorted(could_be_chosen)  # None twice.
 
 
 async def test_if_all_are_doubted_none_is_offered_and_the_answer_says_why():
@@ -296,5 +297,5 @@ def test_too_little_memory_is_refused_with_the_light_choice(tiny_models, tmp_pat
     large = replace(open_model(str(tiny_models["smollm3"])), parameters=3_000_000_000)
     (tmp_path / "memory.max").write_text("4000000000\n")
     monkeypatch.setattr(memory, "_CONTAINER_LIMIT", tmp_path / "memory.max")
-    with pytest.raises(HeadsmithError, match=r"needs 4.6 GB.*flan-t5-large --verifier .*DeBERTa"):
+    with pytest.raises(HeadsmithError, match=r"needs 5.2 GB.*flan-t5-large --verifier .*DeBERTa"):
         RunningModel(large, GeneratorOptions(device="cpu"), EngineMetrics(CollectorRegistry()))

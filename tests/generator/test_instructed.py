@@ -57,6 +57,19 @@ def jobs_of(pipeline, monkeypatch):
     return jobs, lambda tokens: b"".join(pieces[each] for each in tokens).decode()
 
 
+async def test_a_headline_is_scored_in_one_pass_as_a_search_would_score_it(serving, monkeypatch):
+    async with serving() as (pipeline, writer, metric):
+        check = pb.CheckRequest(article={"body": ARTICLE}, headline="Bridge shut")
+        before = metric("generated_tokens")
+        found = await pipeline.check(check, writer)
+        assert metric("generated_tokens") == before
+        monkeypatch.setattr(writer, "_forced_in_one_pass", lambda job, _: writer.running.run(job))
+        expected = await pipeline.check(check, writer)
+    assert expected.log_probability < 0
+    for name in ("log_probability", "entropy"):
+        assert getattr(found, name) == pytest.approx(getattr(expected, name), abs=1e-3)
+
+
 async def test_a_second_request_on_a_text_does_no_work_on_the_article(serving):
     async with serving() as (pipeline, writer, count):
         before, branches = count("prefill_tokens"), count("branch_tokens")

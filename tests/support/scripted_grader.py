@@ -32,7 +32,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
         with urlopen(Request(self.server.upstream + self.path, body, headers)) as response:
             answer = json.load(response)
-        if self.path != "/v1/events":
+        if self.path in ("/v1/generate", "/v1/check"):
             self.server.gate.wait()
             answer = self.server.rewrite(json.loads(body), answer)
         with suppress(ConnectionError):  # The call was cancelled.

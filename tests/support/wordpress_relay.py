@@ -30,7 +30,7 @@ class _Handler(BaseHTTPRequestHandler):
             return  # Headsmith is down, so the caller gets no answer either.
         if self.path == "/v1/model":
             answer |= relay.model
-        elif self.path != "/v1/events":
+        elif self.path in ("/v1/generate", "/v1/check"):
             relay.gate.wait()
             answer = relay.rewrite(request, answer)
         self._send(200, answer)

@@ -68,8 +68,8 @@ def test_the_encoder_decoders_have_their_published_shapes(name, millions):
 
 def test_the_estimate_follows_what_saves_memory(small_corpus):
     plain, recomputed, sharded = (
-        estimate(recipe_of("medium", *words.split())).memory_bytes
-        for words in ("gradient_checkpointing=false", "", "workers=4")
+        estimate(recipe_of("medium", "micro_batch_size=8", *words.split())).memory_bytes
+        for words in ("", "gradient_checkpointing=true", "gradient_checkpointing=true workers=4")
     )
     assert plain / 1.5 > recomputed > sharded > 354e6 * 10
     assert (

@@ -49,6 +49,11 @@ class GeneratorServiceStub:
                 request_serializer=headsmith_dot_v1_dot_generator__pb2.CheckRequest.SerializeToString,
                 response_deserializer=headsmith_dot_v1_dot_generator__pb2.CheckResponse.FromString,
                 _registered_method=True)
+        self.ReadAhead = channel.unary_unary(
+                '/headsmith.v1.GeneratorService/ReadAhead',
+                request_serializer=headsmith_dot_v1_dot_generator__pb2.ReadAheadRequest.SerializeToString,
+                response_deserializer=headsmith_dot_v1_dot_generator__pb2.ReadAheadResponse.FromString,
+                _registered_method=True)
         self.GetModel = channel.unary_unary(
                 '/headsmith.v1.GeneratorService/GetModel',
                 request_serializer=headsmith_dot_v1_dot_generator__pb2.GetModelRequest.SerializeToString,
@@ -79,6 +84,14 @@ class GeneratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadAhead(self, request, context):
+        """Has the server read an article while it is idle, so that a later Generate or Check of the same
+        text is quicker. It returns at once, and records nothing. A busy server may never read it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetModel(self, request, context):
         """Describes the model that answers Generate, and the server's limits.
         """
@@ -98,6 +111,11 @@ def add_GeneratorServiceServicer_to_server(servicer, server):
                     servicer.Check,
                     request_deserializer=headsmith_dot_v1_dot_generator__pb2.CheckRequest.FromString,
                     response_serializer=headsmith_dot_v1_dot_generator__pb2.CheckResponse.SerializeToString,
+            ),
+            'ReadAhead': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadAhead,
+                    request_deserializer=headsmith_dot_v1_dot_generator__pb2.ReadAheadRequest.FromString,
+                    response_serializer=headsmith_dot_v1_dot_generator__pb2.ReadAheadResponse.SerializeToString,
             ),
             'GetModel': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModel,
@@ -164,6 +182,33 @@ class GeneratorService:
             '/headsmith.v1.GeneratorService/Check',
             headsmith_dot_v1_dot_generator__pb2.CheckRequest.SerializeToString,
             headsmith_dot_v1_dot_generator__pb2.CheckResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadAhead(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headsmith.v1.GeneratorService/ReadAhead',
+            headsmith_dot_v1_dot_generator__pb2.ReadAheadRequest.SerializeToString,
+            headsmith_dot_v1_dot_generator__pb2.ReadAheadResponse.FromString,
             options,
             channel_credentials,
             insecure,

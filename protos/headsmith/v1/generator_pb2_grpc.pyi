@@ -44,6 +44,10 @@ class GeneratorServiceStub:
     """
     Check: _grpc.UnaryUnaryMultiCallable[_generator_pb2.CheckRequest, _generator_pb2.CheckResponse]
     """Judges a given headline, such as an editor's own, against an article."""
+    ReadAhead: _grpc.UnaryUnaryMultiCallable[_generator_pb2.ReadAheadRequest, _generator_pb2.ReadAheadResponse]
+    """Has the server read an article while it is idle, so that a later Generate or Check of the same
+    text is quicker. It returns at once, and records nothing. A busy server may never read it.
+    """
     GetModel: _grpc.UnaryUnaryMultiCallable[_generator_pb2.GetModelRequest, _generator_pb2.GetModelResponse]
     """Describes the model that answers Generate, and the server's limits."""
 
@@ -63,6 +67,10 @@ class GeneratorServiceAsyncStub(GeneratorServiceStub):
     """
     Check: _aio.UnaryUnaryMultiCallable[_generator_pb2.CheckRequest, _generator_pb2.CheckResponse]  # type: ignore[assignment]
     """Judges a given headline, such as an editor's own, against an article."""
+    ReadAhead: _aio.UnaryUnaryMultiCallable[_generator_pb2.ReadAheadRequest, _generator_pb2.ReadAheadResponse]  # type: ignore[assignment]
+    """Has the server read an article while it is idle, so that a later Generate or Check of the same
+    text is quicker. It returns at once, and records nothing. A busy server may never read it.
+    """
     GetModel: _aio.UnaryUnaryMultiCallable[_generator_pb2.GetModelRequest, _generator_pb2.GetModelResponse]  # type: ignore[assignment]
     """Describes the model that answers Generate, and the server's limits."""
 
@@ -91,6 +99,16 @@ class GeneratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_generator_pb2.CheckResponse, _abc.Awaitable[_generator_pb2.CheckResponse]]:
         """Judges a given headline, such as an editor's own, against an article."""
+
+    @_abc_1.abstractmethod
+    def ReadAhead(
+        self,
+        request: _generator_pb2.ReadAheadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_generator_pb2.ReadAheadResponse, _abc.Awaitable[_generator_pb2.ReadAheadResponse]]:
+        """Has the server read an article while it is idle, so that a later Generate or Check of the same
+        text is quicker. It returns at once, and records nothing. A busy server may never read it.
+        """
 
     @_abc_1.abstractmethod
     def GetModel(

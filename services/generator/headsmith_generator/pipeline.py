@@ -4,6 +4,7 @@ validate -> prepare -> write -> filter -> verify -> rank -> respond
 """
 
 import math
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -39,7 +40,7 @@ from headsmith_generator.writers.base import Writer, WritingTask, Written
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 from headsmith_shared.model_store.locate import DEFAULT_VERIFIER
-from headsmith_shared.text.excerpt import excerpt_of
+from headsmith_shared.text.excerpt import Excerpt, excerpt_of
 from headsmith_shared.text.language import foreign_language
 
 T = TypeVar("T")
@@ -93,9 +94,7 @@ class Pipeline:
         )
         if not writer.takes_instructions:
             refuse_steering(request, {name: e.slot for name, e in by_slot.items()}, writer.version)
-        excerpts = await self._preparers.run(
-            lambda: tuple(excerpt_of(article, each) for each in writer.excerpt_specs)
-        )
+        excerpts = await self._preparers.run(lambda: _excerpts(article, writer))
         language = article.language.code
         brand, recent = request.article.brand, tuple(request.recent_headlines)
         several, may_retry = len(by_slot) > 1, not sets_the_width(request.decoding)
@@ -138,6 +137,21 @@ class Pipeline:
         response.headline_warnings.extend(most_specific_first(offers[0].own_warnings))
         verified.report_in(response)
         return Generation(response, article.text)
+
+    async def read_ahead(self, article: pb.Article, writer: Writer, idle: threading.Event) -> None:
+        """Have the models read the article as a default request would, while `idle` is set."""
+        request = pb.GenerateRequest(article=article)
+        set_request_size(request.ByteSize())
+        count, settings = self.validate(request, writer)
+        index, by_slot = await in_thread(prepare, request, self.house, writer.languages)
+        excerpts = await in_thread(_excerpts, index, writer)
+        language = index.language.code
+        task = WritingTask(
+            excerpts, language, article.brand, by_slot[""], count, settings, math.inf
+        )
+        await writer.read_ahead(task, idle)
+        if not isinstance(verifier := await self.verifiers.for_language(language), str):
+            await verifier.read_ahead(index, idle)
 
     def validate(self, request: pb.GenerateRequest, writer: Writer) -> tuple[int, SearchSettings]:
         """Returns how many headlines are wanted, and the settings of their search."""
@@ -262,6 +276,10 @@ class Pipeline:
             if request.deep_check or error.reason != Reason.UNSUPPORTED_LANGUAGE:
                 raise
             return _Verified(why_not=error.message)
+
+
+def _excerpts(article: ArticleIndex, writer: Writer) -> tuple[Excerpt, ...]:
+    return tuple(excerpt_of(article, each) for each in writer.excerpt_specs)
 
 
 def _needs_a_verifier(why_none: str) -> HeadsmithError:

@@ -1,9 +1,11 @@
 """The generator's RPCs, each of which routes its request to a writer and runs the pipeline."""
 
 import asyncio
+import threading
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
+from typing import TYPE_CHECKING
 
 import structlog
 from joblib import cpu_count
@@ -16,11 +18,12 @@ from headsmith_generator.engine.memory import share_one_heap
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.publisher import Publisher
+from headsmith_generator.read_ahead import ReadAheadQueue
 from headsmith_generator.style.house import read_house_style
 from headsmith_generator.style_watcher import StyleWatcher
+from headsmith_generator.validation import check_size
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import Route, VersionRouter
-from headsmith_generator.versions.store_watcher import StoreWatcher
 from headsmith_generator.workers.pool import WorkerPool
 from headsmith_generator.writers.base import Writer
 from headsmith_shared.errors import invalid_setting
@@ -31,6 +34,9 @@ from headsmith_shared.rpc.http_port import HttpPort
 from headsmith_shared.rpc.service import Service
 from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
 
+if TYPE_CHECKING:
+    from headsmith_generator.versions.store_watcher import StoreWatcher
+
 log = structlog.get_logger()
 
 _SUGGEST = ("suggest",)
@@ -38,12 +44,13 @@ _MOST_WORKERS = 4  # By default. More would wait for the server's own process.
 
 
 class GeneratorService(Service):
-    """Serves Generate, Check and GetModel, over gRPC and HTTP."""
+    """Serves Generate, Check, ReadAhead and GetModel, over gRPC and HTTP."""
 
     name = "generator"
     descriptor = pb.DESCRIPTOR.services_by_name["GeneratorService"]
     router: VersionRouter
     _workers: WorkerPool
+    _ahead: ReadAheadQueue
 
     def __init__(
         self,
@@ -69,12 +76,14 @@ class GeneratorService(Service):
         self.methods = {
             "Generate": Method(self, "Generate", pb.GenerateRequest, self._generate, _SUGGEST),
             "Check": Method(self, "Check", pb.CheckRequest, self._check, _SUGGEST),
+            "ReadAhead": Method(self, "ReadAhead", pb.ReadAheadRequest, self._read_ahead, _SUGGEST),
             "GetModel": Method(self, "GetModel", pb.GetModelRequest, self._get_model, _SUGGEST),
         }
 
     def add_routes(self, http: HttpPort) -> None:
         http.expose("POST", "/v1/generate", self.methods["Generate"])
         http.expose("POST", "/v1/check", self.methods["Check"])
+        http.expose("POST", "/v1/read-ahead", self.methods["ReadAhead"])
         http.expose("GET", "/v1/model", self.methods["GetModel"])
 
     async def start(self, registry: CollectorRegistry, on_close: AsyncExitStack) -> None:
@@ -84,12 +93,16 @@ class GeneratorService(Service):
         self._failures.append(pool.failed)
         watcher = None
         if self._options.store and not self._options.writer_url:
+            from headsmith_generator.versions.store_watcher import StoreWatcher  # It needs pyarrow.
+
             watcher = StoreWatcher(self._options, pool, self.router, registry)
         await self._load_models(pool, watcher, on_close)
         self._workers = WorkerPool(self._pipeline, self.router.current.languages, registry)
         on_close.push_async_callback(self._workers.close)
         await self._workers.start(self._worker_count())
         self._failures += self._workers.failures
+        self._ahead = ReadAheadQueue(self._read, registry)
+        self._keep_running(self._ahead.run(), on_close)
         if watcher:
             await watcher.catch_up()
             self._keep_running(watcher.watch(), on_close)
@@ -109,7 +122,7 @@ class GeneratorService(Service):
         on_close.callback(task.cancel)
 
     async def _load_models(
-        self, pool: ModelPool, watcher: StoreWatcher | None, on_close: AsyncExitStack
+        self, pool: ModelPool, watcher: "StoreWatcher | None", on_close: AsyncExitStack
     ) -> None:
         options = self._options
         writer: Writer | None
@@ -152,7 +165,7 @@ class GeneratorService(Service):
         current, canary, _ = router.route_of(request.article.brand)
         if allow_canary and canary:
             trial = Trial(current=current.version, candidate=canary.version)
-        with router.route(request.article, allow_canary=allow_canary) as main:
+        with self._ahead.paused(), router.route(request.article, allow_canary=allow_canary) as main:
             writer = await self._pipeline.choose_writer(request, (main, *router.extras))
             response, text = await self._workers.generate(request, house, writer, call.deadline)
         if self._publisher:
@@ -167,9 +180,21 @@ class GeneratorService(Service):
     async def _check(self, request: pb.CheckRequest, call: Call) -> pb.CheckResponse:
         _log_article(request.article, call)
         request.article.brand = call.grant.brand_for(request.article.brand)
-        with self.router.route(request.article) as main:
+        with self._ahead.paused(), self.router.route(request.article) as main:
             writer = await self._pipeline.choose_writer(request, (main, *self.router.extras))
             return await self._pipeline.check(request, writer, call.deadline)
+
+    async def _read_ahead(self, request: pb.ReadAheadRequest, call: Call) -> pb.ReadAheadResponse:
+        request.article.brand = call.grant.brand_for(request.article.brand)
+        check_size(request.article, self._options.limits)
+        self._ahead.add(request.article)
+        return pb.ReadAheadResponse()
+
+    async def _read(self, article: pb.Article, idle: threading.Event) -> None:
+        with self.router.route(article) as main:
+            request = pb.GenerateRequest(article=article)
+            writer = await self._pipeline.choose_writer(request, (main, *self.router.extras))
+            await self._pipeline.read_ahead(article, writer, idle)
 
     async def _get_model(self, _request: pb.GetModelRequest, call: Call) -> pb.GetModelResponse:
         current, canary, share = self.router.route_of("")

@@ -74,6 +74,8 @@ class Verification:
 
     def _best_unverified(self, slot: SlotDrafts) -> list[Candidate]:
         unverified = [each for each in slot.candidates if each.draft.text not in self._findings]
+        if self._withholding:  # The grader would only add to word matching's warnings.
+            unverified = [each for each in unverified if _has_no_stray_fact(each, slot)]
         most = slot.task.count + self._verifier.spares
         return slot.reranker(self._writer.ranking).rerank(unverified, most)
 
@@ -89,7 +91,8 @@ class Verification:
             verified = [each for each in verified if not _has_doubt(each.findings.warnings)]
         if self._withholding:
             kept = [each for each in verified if self._withholding.may_offer(each.findings)]
-            kept = [each for each in kept if _needs_no_warning(each, slot)]
+            kept = [each for each in kept if not _has_doubt(each.findings.warnings)]
+            kept = [each for each in kept if _has_no_stray_fact(each, slot)]
         else:
             kept = _likely_true(verified)
         grading = self._verifier.grading
@@ -101,12 +104,12 @@ def _has_doubt(warnings: list[pb.Warning]) -> bool:
     return any(each.kind in DOUBTS for each in warnings)
 
 
-def _needs_no_warning(candidate: Candidate, slot: SlotDrafts) -> bool:
-    """But for one about a word that the editor demanded, which every headline must have."""
+def _has_no_stray_fact(candidate: Candidate, slot: SlotDrafts) -> bool:
+    """A warning about a word that the editor demanded does not count, since all must have it."""
     rules = slot.task.rules
     typed = set(words_of(" ".join((rules.prefix, *rules.required))))
     return all(
-        each.kind not in DOUBTS and typed.issuperset(words_of(each.text))
+        each.kind in DOUBTS or typed.issuperset(words_of(each.text))
         for each in candidate.findings.warnings
     )
 

@@ -7,10 +7,12 @@ from importlib.resources import files
 import torch
 from torch import Tensor, nn
 
+from headsmith_shared.cpu.decoder import NativeStepLayers
 from headsmith_shared.cpu.heap import trim_heap
 from headsmith_shared.cpu.layers import InputStatistics, Int8Linear, native
 from headsmith_shared.cpu.t5 import NativeDecoderStep
 from headsmith_shared.models.classifier import Classifier
+from headsmith_shared.models.decoder import StepLayers
 from headsmith_shared.models.family import TokenLists
 from headsmith_shared.models.layers import swap_layers
 from headsmith_shared.models.loader import LoadedModel
@@ -58,10 +60,7 @@ def try_int8(model: LoadedModel, kernels: CDLL) -> float:
 @torch.inference_mode()
 def try_int8_classifier(model: Classifier, kernels: CDLL) -> float:
     """As `try_int8`. The divergence is that of the labels, and the small head stays in float32."""
-    network, articles = model.network, _calibration_articles()
-    checked, *others = model.tokens(
-        [(text[:_PREMISE_CHARACTERS], title) for title, text in articles]
-    )
+    network, (checked, *others) = model.network, sample_pairs(model)
     seen = _inputs_of_layers(network.layers, (network([each]) for each in others))
     exact = network([checked])
 
@@ -74,6 +73,10 @@ def try_int8_classifier(model: Classifier, kernels: CDLL) -> float:
     return found
 
 
+def sample_pairs(model: Classifier) -> list[list[int]]:
+    return model.tokens([(e[:_PREMISE_CHARACTERS], title) for title, e in _calibration_articles()])
+
+
 def use_kernels(
     network: nn.Module, kernels: CDLL, int8_of: Callable[[nn.Linear], Int8Linear]
 ) -> Callable[[], None]:
@@ -84,6 +87,8 @@ def use_kernels(
             return int8_of(layer)
         if isinstance(layer, DecoderStep):
             return NativeDecoderStep(kernels, layer)
+        if isinstance(layer, StepLayers):
+            return NativeStepLayers(kernels)
         return native(kernels, layer)
 
     return swap_layers(network, replacement)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from headsmith_shared.cpu.library import AttentionTask, Layer, Matrices
+from headsmith_shared.cpu.library import AttentionTask, Layer, Matrices, Norm
 from headsmith_shared.models.attention import Attention
 from headsmith_shared.models.deberta import DisentangledAttention
 from headsmith_shared.models.layers import Activation, RmsNorm
@@ -83,19 +83,19 @@ class NativeRmsNorm(nn.Module):
 
     def __init__(self, kernels: CDLL, norm: RmsNorm) -> None:
         super().__init__()
-        self._run, self._epsilon = kernels.rms_norm, norm.epsilon
+        self._run = kernels.norm_rows
         self.weight = checked_rows(norm.weight.data)
         self._width = len(self.weight)
+        self.norm = Norm(self.weight.data_ptr(), None, norm.epsilon)
 
     def forward(self, hidden: Tensor) -> Tensor:
         hidden = checked_rows(hidden, self._width)
         output = torch.empty_like(hidden)
         self._run(
+            self.norm,
             hidden.data_ptr(),
             hidden.numel() // self._width,
             self._width,
-            self.weight.data_ptr(),
-            self._epsilon,
             output.data_ptr(),
             torch.get_num_threads(),
         )

@@ -49,6 +49,12 @@ class AttentionTask(Structure):
     )
 
 
+class Norm(Structure):
+    """An RMS norm, or with a bias a layer norm, as kernels.h declares it."""
+
+    _fields_ = (("weight", c_void_p), ("bias", c_void_p), ("epsilon", c_float))
+
+
 class LowRankMatrices(Structure):
     """One low-rank update, as kernels.h declares it."""
 
@@ -69,10 +75,11 @@ _ARGUMENTS: dict[str, list[type]] = {  # Each function also takes the number of 
     "pack": [POINTER(Layer), c_void_p],
     "multiply": [POINTER(Layer), c_void_p, c_int64, c_void_p, c_void_p],
     "adapt": [POINTER(Layer), c_void_p, c_int64, c_void_p, c_void_p],
-    "rms_norm": [c_void_p, c_int64, c_int64, c_void_p, c_float, c_void_p],
+    "norm_rows": [POINTER(Norm), c_void_p, c_int64, c_int64, c_void_p],
     "activate": [c_void_p, c_int64, c_int64, c_int64, c_int64, c_void_p],
     "attend": [POINTER(AttentionTask)],
-    "t5_step": [c_void_p],
+    "t5_step": [c_void_p] * 2,
+    "decoder_layer": [c_void_p] * 5,
     "best_tokens": [c_void_p],
 }
 

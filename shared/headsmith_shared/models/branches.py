@@ -1,7 +1,6 @@
-"""Reading more tokens into slots of the KV cache: the rest of a trunk, or its branches."""
+"""The branches of a prompt: how they share tokens, and what is read from their ends."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -48,48 +47,26 @@ class Trie:
             self.positions[node] = self.positions[parent] + 1
 
 
+def layers_read(reading: Reading, model_layers: int) -> tuple[int, ...]:
+    """The layers whose outputs a reading needs. Logits need the last."""
+    return (*reading.layers, model_layers) if reading.tokens else reading.layers
+
+
+def readout_of(
+    reading: Reading, trie: Trie, outputs: Sequence[Tensor], logits_of: Callable[[Tensor], Tensor]
+) -> Readout:
+    """`outputs` are those [the trie's nodes, width] of the `layers_read`."""
+    last = outputs[-1]
+    rows = torch.from_numpy(tails_of(trie, reading.tail)).to(last.device, non_blocking=True)
+    logits = last.new_empty(len(rows), 0)
+    if reading.tokens:
+        logits = reading.wanted_of(logits_of(last[rows[:, -1]]))
+    hidden = last.new_empty(len(rows), 0, reading.tail, last.size(1))
+    if reading.layers:
+        hidden = torch.stack([each[rows] for each in outputs[: len(reading.layers)]], dim=1)
+    return Readout(logits, hidden)
+
+
 def tails_of(trie: Trie, length: int) -> NDArray[np.int64]:
     """[branches, length]: each one's last nodes. A shorter branch repeats its first."""
     return np.array([([path[0]] * length + path)[-length:] for path in trie.paths])
-
-
-class Run(NamedTuple):
-    """Tokens to be read into one slot, after the `start` tokens that it holds already."""
-
-    slot: int
-    start: int
-    tokens: Sequence[int]
-    positions: Sequence[int]
-    bias: Tensor | None = None  # With none, each token attends to all that is before it.
-
-
-class BranchReader:
-    """Keeps what a `Reading` wants of each layer's output, as the layers go by."""
-
-    def __init__(self, reading: Reading, rows: Tensor) -> None:
-        """`rows` [branches, tail] are where the branches' last tokens are in that output."""
-        self._reading, self._rows = reading, rows
-        self._layers_seen = 0
-        self._kept: dict[int, Tensor] = {}
-
-    @property
-    def is_done(self) -> bool:
-        """Logits need every layer."""
-        return not self._reading.tokens and self._layers_seen >= max(self._reading.layers)
-
-    def take(self, hidden: Tensor) -> None:
-        """`hidden` [tokens, width] is the next layer's output."""
-        self._layers_seen += 1
-        self._latest = hidden
-        if self._layers_seen in self._reading.layers:
-            self._kept[self._layers_seen] = hidden[self._rows]
-
-    def readout(self, logits_of: Callable[[Tensor], Tensor]) -> Readout:
-        (branches, tail), reading = self._rows.shape, self._reading
-        logits = self._latest.new_empty(branches, 0)
-        if reading.tokens:
-            logits = logits_of(self._latest[self._rows[:, -1]])[:, list(reading.tokens)]
-        hidden = self._latest.new_empty(branches, 0, tail, self._latest.size(1))
-        if reading.layers:
-            hidden = torch.stack([self._kept[each] for each in reading.layers], dim=1)
-        return Readout(logits, hidden)

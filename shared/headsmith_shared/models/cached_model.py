@@ -2,16 +2,16 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Generator, Iterator, Sequence
+from itertools import groupby, islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from headsmith_shared.models.attention import Attention
-from headsmith_shared.models.branches import TRUNK, BranchReader, Run, Trie, tails_of
-from headsmith_shared.models.decode_step import ExactStep, Step, StepContext
+from headsmith_shared.models.branches import TRUNK, Trie, layers_read, readout_of
+from headsmith_shared.models.decode_step import ExactStep, Run, Step, StepContext
 from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, Readout, padded
 from headsmith_shared.models.kv_cache import CacheShape, KVCache, StoreKV, TokenTree
 from headsmith_shared.models.lora import Adapter, Segment
@@ -27,18 +27,17 @@ class CachedModel(HeadlineModel):
     recurrent_shape: CacheShape | None = None
     # Without an encoder, the prompt is the start of the sequence that the headline continues.
     has_encoder: bool
+    suits_fused_kernels = False  # Whether the GPU's kernels compute its kind of attention.
 
     @abstractmethod
-    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[object]:
-        """Give `store` the keys and values of prompts [batch, length], and yield between layers."""
+    def prefill(self, tokens: Tensor, real: Tensor | None, store: StoreKV) -> Iterator[object]:
+        """Give `store` the keys and values of prompts [batch, length], and yield between layers.
 
-    def layer_outputs(
-        self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]
-    ) -> Iterator[Tensor]:
-        """Each layer's hidden states [batch, length, width], in a model that `takes_branches`.
-
-        `attend` takes the layer's number, and then its queries, keys and values.
+        `real` is where they are not padding. One prompt without padding needs none.
         """
+
+    def step_outputs(self, step: Step) -> Iterator[Tensor]:
+        """Each layer's hidden states [batch, rows, width], in a model that `takes_branches`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -121,92 +120,63 @@ class KVCacheState:
         self, prefills: Sequence[Prefill], trunks: dict[int, Trunk], tries: dict[int, Trie]
     ) -> Iterator[object]:
         """Read the trunks and then the branches. Any slot may be released between two layers."""
-        whole, rests = {}, []
-        for slot, trunk in trunks.items():
-            length = len(trunk.tokens)
-            start = length - self._tokens_read[slot]
-            if start == 0 and length:
-                whole[slot] = trunk
-            elif start < length:
-                rests.append(Run(slot, start, trunk.tokens[start:], range(start, length)))
-        if whole:
-            yield from self._read_whole(whole)
-        yield from self._read_runs([each for each in rests if each.slot in self._trees], True)
-        for slot in trunks.keys() & self._trees.keys():
-            self._trunks.keep(slot, trunks[slot])
-        yield from self._read_branches([e for e in prefills if e.slot in self._trees], tries)
+        unread = {
+            slot: trunk
+            for slot, trunk in trunks.items()
+            if slot in self._trees and self._tokens_read[slot] == len(trunk.tokens) > 0
+        }
+        if unread:
+            yield from self._read_whole(unread)
+        for each in prefills:
+            if each.slot in self._trees and each.slot not in unread:
+                yield from self._read_rest(each.slot, trunks[each.slot])
+            if each.slot in self._trees:
+                self._trunks.keep(each.slot, trunks[each.slot])
+                yield from self._read_branches(each, trunks[each.slot], tries[each.slot])
 
     def _read_whole(self, trunks: dict[int, Trunk]) -> Iterator[object]:
         """Trunks of which nothing is cached go together, as one padded batch."""
-        model = self._model
-        trunks = {slot: trunk for slot, trunk in trunks.items() if slot in self._trees}
-        if not trunks:
-            return
         prompts = [trunk.tokens for trunk in trunks.values()]
         store = self._prompts.writer_for([*trunks], [*map(len, prompts)])
         segments = [(at, each.adapter) for at, each in enumerate(trunks.values()) if each.adapter]
-        layers = model.prefill(*padded(prompts, model.device), store)
+        tokens, real = padded(prompts, self._model.device)
+        layers = self._model.prefill(tokens, real if len(prompts) > 1 else None, store)
         yield from self._with_adapters(layers, segments, in_trunk=True)
 
-    def _read_branches(
-        self, prefills: Sequence[Prefill], tries: dict[int, Trie]
-    ) -> Iterator[object]:
-        model, runs, row = self._model, [], 0
-        readers: dict[int, BranchReader] = {}  # By slot.
-        for each in prefills:
-            trie = tries[each.slot]
-            if not trie.tokens:
-                continue
-            distances = torch.from_numpy(trie.distances[None, :TRUNK]).to(model.device)
-            bias = model.attention.contiguous_bias(model.bias_at(distances))
-            positions = trie.positions[:TRUNK].tolist()
-            runs.append(Run(each.slot, len(each.prompt), trie.tokens, positions, bias))
-            if each.read:
-                rows = torch.from_numpy(row + tails_of(trie, each.read.tail)).to(model.device)
-                readers[each.slot] = BranchReader(each.read, rows)
-            row += len(trie.tokens)
+    def _read_rest(self, slot: int, trunk: Trunk) -> Iterator[object]:
+        length = len(trunk.tokens)
+        if (start := length - self._tokens_read[slot]) < length:
+            run = Run(slot, start, trunk.tokens[start:], range(start, length))
+            yield from self._read_run(run, trunk.adapter)
 
-        is_only_read = len(readers) == len(runs)
-        for hidden in self._read_runs(runs, False):
-            for reader in readers.values():
-                reader.take(hidden[0])
-            if is_only_read and all(each.is_done for each in readers.values()):
-                break
-            yield None
-        for slot, reader in readers.items():
-            if slot in self._trees:
-                self._readouts[slot] = reader.readout(model.logits)
-
-    def _read_runs(self, runs: Sequence[Run], in_trunk: bool) -> Iterator[Tensor]:
-        """Each layer's hidden states [1, the runs' tokens, width]. Each run attends by itself."""
-        if not runs:
+    def _read_branches(self, prefill: Prefill, trunk: Trunk, trie: Trie) -> Iterator[object]:
+        if not trie.tokens:
             return
-        model, segments = self._model, list[Segment]()
-        places: list[tuple[slice, Run, list[tuple[Tensor, ...]]]] = []  # With each slot's cache.
-        for run in runs:
-            first = places[-1][0].stop if places else 0
-            rows = slice(first, first + len(run.tokens))
-            places.append((rows, run, self._rows.layers[run.slot]))
-            if run.slot in self._adapters:
-                segments.append(((0, rows), self._adapters[run.slot]))
+        slot, positions = prefill.slot, trie.positions[:TRUNK].tolist()
+        run = Run(slot, len(trunk.tokens), trie.tokens, positions, trie.distances[:TRUNK])
+        if prefill.read:
+            layers = layers_read(prefill.read, self._model.cache_shape.layers)
+            outputs = yield from self._read_run(run, prefill.adapter, layers)
+            if slot in self._trees:
+                self._readouts[slot] = readout_of(prefill.read, trie, outputs, self._model.logits)
+        elif not self._trunks.reuse_branches(prefill, trunk):
+            yield from self._read_run(run, prefill.adapter)
+            if slot in self._trees:
+                self._trunks.keep_branches(prefill, trunk, len(trie.tokens))
 
-        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            mixed = []
-            for rows, run, cached in places:
-                end = run.start + len(run.tokens)
-                all_keys, all_values = (each[:, :, :end] for each in cached[layer])
-                all_keys[:, :, run.start :] = keys[:, :, rows]
-                all_values[:, :, run.start :] = values[:, :, rows]
-                is_causal = run.bias is None
-                own = queries[:, :, rows]
-                mixed.append(model.attention(own, all_keys, all_values, run.bias, is_causal))
-            return mixed[0] if len(mixed) == 1 else torch.cat(mixed, dim=2)
-
-        tokens = [[token for run in runs for token in run.tokens]]
-        positions = [[position for run in runs for position in run.positions]]
-        inputs = torch.tensor([tokens, positions]).to(model.device, non_blocking=True)
-        layers = model.layer_outputs(inputs[0], inputs[1], attend)
-        yield from self._with_adapters(layers, segments, in_trunk)
+    def _read_run(
+        self, run: Run, adapter: Adapter | None, layers: tuple[int, ...] = ()
+    ) -> Generator[None, None, Sequence[Tensor]]:
+        """Returns these layers' outputs [tokens, width]. If it names any, no later one runs."""
+        step = ExactStep(self._context, [run], {run.slot: adapter} if adapter else {})
+        segments = [((0, rows), each) for rows, each in step.adapters]
+        outputs = islice(self._model.step_outputs(step), max(layers, default=None))
+        in_trunk, kept = run.distances is None, {}
+        for layer, hidden in enumerate(self._with_adapters(outputs, segments, in_trunk), 1):
+            if layer in layers:
+                kept[layer] = hidden[0].clone()  # A fused layer adds to its input in place.
+            yield
+        return [kept[each] for each in layers]
 
     def _with_adapters(
         self, layers: Iterator[Any], segments: Sequence[Segment], in_trunk: bool
@@ -221,17 +191,18 @@ class KVCacheState:
 
     def step(self, tokens: Tensor, parents: Tensor, slots: Tensor) -> Tensor:
         newest, parent_rows, slot_of_row = torch.stack([tokens, parents, slots]).tolist()
-        trees, start = {}, 0
-        for slot, run in groupby(slot_of_row):
-            tree = trees[slot] = self._trees[slot]
-            tree.grow(parent_rows[start : start + len(list(run))], first_row=start)
-            start = tree.rows.stop
-        return self._model.logits(self._decode(trees, newest))
+        runs, first = [], 0
+        for slot, its_rows in groupby(slot_of_row):
+            tree, end = self._trees[slot], first + len(list(its_rows))
+            stored = tree.distances.shape[1]
+            tree.grow(parent_rows[first:end], first)
+            runs.append(Run(slot, stored, newest[first:end], tree.positions, tree.distances))
+            first = end
+        return self._model.logits(self._decode(runs))
 
-    def _decode(self, trees: dict[int, TokenTree], newest: list[int]) -> Tensor:
-        """The hidden states [rows, width] after each row's `newest` token."""
-        tokens = torch.tensor(newest).to(self._model.device, non_blocking=True)
-        step = ExactStep(self._context, trees, tokens, self._adapters)
+    def _decode(self, runs: list[Run]) -> Tensor:
+        """The hidden states [rows, width] after the runs' tokens."""
+        step = ExactStep(self._context, runs, self._adapters)
         with self._model.adapters.applied([((0, rows), each) for rows, each in step.adapters]):
             return self._model.decode_step(step)[0]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import torch
 from pydantic import BeforeValidator, Field, PositiveInt
@@ -15,6 +15,8 @@ from headsmith_shared.models.attention import merge_heads, split_heads
 from headsmith_shared.models.bert import BertConfig, PostNormLayer
 
 MODEL_TYPE = "deberta-v2"  # Version 3 was only trained differently, and so has the same type.
+# The rows of positions that a sequence uses, and each pair's index into those: [queries, keys].
+Distances = tuple[slice, Tensor]
 
 
 def _listed(value: object) -> object:
@@ -57,13 +59,27 @@ class DisentangledAttention(nn.Module):
         """The rows of `positions` for these distances, each a query's place less a key's."""
         return _rows_for(distances, self._buckets, self.window)
 
+    def distances_within(self, length: int) -> Distances:
+        return _rows_within(length, self._buckets, self.window, self.positions.device)
+
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        used, pairs = _rows_within(queries.size(2), self._buckets, self.window, queries.device)
+        return self.masked(queries, keys, values, self.distances_within(queries.size(2)), 0)
+
+    def masked(
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        distances: Distances,
+        mask: Tensor | int,
+    ) -> Tensor:
+        """`mask` is added to the scores."""
+        used, pairs = distances
         pairs = pairs.expand(*queries.shape[:2], -1, -1)
         position_queries, position_keys = self.positions[..., used, :].mT
         bias = (keys @ position_queries).gather(-1, pairs.mT).mT
         # A GPU's fused attention needs contiguous rows, and a sum is laid out as its first term.
-        bias = ((queries @ position_keys).gather(-1, pairs) + bias) * self.scale
+        bias = ((queries @ position_keys).gather(-1, pairs) + bias) * self.scale + mask
         return scaled_dot_product_attention(queries, keys, values, bias, scale=self.scale)
 
 
@@ -77,10 +93,7 @@ def _rows_for(distances: Tensor, buckets: int, window: int) -> Tensor:
 
 
 @lru_cache(32)  # Each layer asks again for a batch's lengths.
-def _rows_within(
-    length: int, buckets: int, window: int, device: torch.device
-) -> tuple[slice, Tensor]:
-    """The rows that a sequence uses, and each pair's index into those: [queries, keys]."""
+def _rows_within(length: int, buckets: int, window: int, device: torch.device) -> Distances:
     rows = _rows_for(torch.arange(length)[:, None] - torch.arange(length), buckets, window)
     first, last = int(rows.min()), int(rows.max())
     return slice(first, last + 1), (rows - first).to(device)
@@ -124,6 +137,21 @@ class Deberta(nn.Module):
             hidden = layer(hidden, lengths, slice(None))
         first_tokens = top(hidden, lengths, tokens.new_tensor([0, *accumulate(lengths[:-1])]))
         logits: Tensor = self.head(gelu(self.pooler(first_tokens[0])))
+        return logits
+
+    def distances_within(self, length: int) -> Distances:
+        return cast(_Layer, self.layers[0]).attention.distances_within(length)
+
+    def padded_logits(self, distances: Distances, tokens: Tensor, lengths: Tensor) -> Tensor:
+        """As `forward`, for `tokens` [sequences, length]. It reads nothing back from the device."""
+        hidden = self.norm(self.embedding(tokens).to(self.norm.weight.dtype))
+        is_padding = torch.arange(tokens.size(1), device=tokens.device) >= lengths[:, None]
+        mask = hidden.new_zeros(tokens.shape).masked_fill(is_padding, -torch.inf)[:, None, None]
+        for layer in cast(Sequence[_Layer], self.layers):
+            parts = split_heads(layer.qkv(hidden), layer.heads, parts=3)
+            mixed = layer.attention.masked(parts[0], parts[1], parts[2], distances, mask)
+            hidden = layer.after_attention(hidden, merge_heads(mixed))
+        logits: Tensor = self.head(gelu(self.pooler(hidden[:, 0]))).float()
         return logits
 
     @torch.no_grad()

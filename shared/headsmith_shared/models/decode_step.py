@@ -1,14 +1,16 @@
-"""The attention of one decode step, over the KV cache."""
+"""The attention of one step over the KV cache: a search's next tokens, or a run of a prompt's."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from headsmith_shared.models.attention import Attention
-from headsmith_shared.models.kv_cache import KVCache, TokenTree
+from headsmith_shared.models.kv_cache import KVCache
 from headsmith_shared.models.lora import Adapter
 
 
@@ -46,6 +48,31 @@ class StepContext:
         return {self.prompts, self.rows, self.recurrent}
 
 
+class Run(NamedTuple):
+    """Tokens to be read into one slot, after the `start` tokens that it holds already."""
+
+    slot: int
+    start: int
+    tokens: Sequence[int]
+    positions: Sequence[int]
+    # As a `TokenTree`'s. With none, each token attends to all that is before it.
+    distances: NDArray[np.int32] | None = None
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)
+
+
+class Part(NamedTuple):
+    """One run in a step."""
+
+    run: Run
+    rows: slice
+    bias: Tensor | None
+    own: Tensor  # Its slot of the cache of rows, with the axes of `KVCache.buffer`.
+    prompt: Tensor  # Its slot of the cache of prompts.
+
+
 class ExactStep:
     """A `Step` that attends article by article, so no result depends on the rest of the batch.
 
@@ -53,65 +80,62 @@ class ExactStep:
     """
 
     def __init__(
-        self,
-        context: StepContext,
-        trees: Mapping[int, TokenTree],
-        tokens: Tensor,
-        adapters: Mapping[int, Adapter],
+        self, context: StepContext, runs: Sequence[Run], adapters: Mapping[int, Adapter]
     ) -> None:
-        self._context, self._trees, self.tokens = context, trees, tokens[None]
-        # The rows of each article that has an adapter, with that adapter.
-        self.adapters = [(trees[slot].rows, adapters[slot]) for slot in trees if slot in adapters]
-        positions = [each for tree in trees.values() for each in tree.positions.tolist()]
-        self.positions = self._on_device(torch.tensor([positions]))
-        self._biases = {
-            slot: context.attention.contiguous_bias(
-                context.bias_at(self._on_device(torch.tensor(tree.distances[None])))
-            )
-            for slot, tree in trees.items()
-        }
-
-    def articles(self) -> Iterator[tuple[TokenTree, Tensor, Tensor, Tensor]]:
-        """Each article's tree, bias, cached rows and cached prompt, for a fused kernel."""
-        rows, prompts = self._context.rows, self._context.prompts
-        for slot, tree in self._trees.items():
-            yield tree, self._biases[slot], rows.storage[slot], prompts.storage[slot]
+        self._context = context
+        tokens = [token for run in runs for token in run.tokens]
+        positions = [position for run in runs for position in run.positions]
+        self.tokens, self.positions = self._on_device(torch.tensor([[tokens], [positions]]))
+        self.parts: list[Part] = []
+        self.adapters: list[tuple[slice, Adapter]] = []  # With the rows that each is for.
+        for run in runs:
+            first = self.parts[-1].rows.stop if self.parts else 0
+            rows = slice(first, first + len(run.tokens))
+            slots = context.rows.storage[run.slot], context.prompts.storage[run.slot]
+            self.parts.append(Part(run, rows, self._bias_of(run), *slots))
+            if run.slot in adapters:
+                self.adapters.append((rows, adapters[run.slot]))
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         mixed = []
-        for slot, tree in self._trees.items():
-            rows, newest = tree.rows, tree.newest
-            all_keys, all_values = self._context.rows.layers[slot][layer]
-            all_keys[:, :, newest], all_values[:, :, newest] = keys[:, :, rows], values[:, :, rows]
-            stored = all_keys[:, :, : newest.stop], all_values[:, :, : newest.stop]
-            mixed.append(self._context.attention(queries[:, :, rows], *stored, self._biases[slot]))
+        for run, rows, bias, own, _ in self.parts:
+            all_keys, all_values = own[layer, :, :, :, : run.end]
+            all_keys[:, :, run.start :] = keys[:, :, rows]
+            all_values[:, :, run.start :] = values[:, :, rows]
+            inputs = queries[:, :, rows], all_keys, all_values
+            mixed.append(self._context.attention(*inputs, bias, is_causal=bias is None))
         return _concatenated(mixed)
 
     def cross_attend(self, layer: int, queries: Tensor) -> Tensor:
-        attention, prompts = self._context.attention, self._context.prompts
+        attention = self._context.attention
         return _concatenated(
-            [
-                attention(queries[:, :, tree.rows], *prompts.layers[slot][layer])
-                for slot, tree in self._trees.items()
-            ]
+            [attention(queries[:, :, each.rows], *each.prompt[layer]) for each in self.parts]
         )
 
     def save_state(self, layer: int, state: Tensor) -> None:
-        for slot, tree in self._trees.items():
-            self._context.recurrent.layers[slot][layer][0][0, :, tree.newest] = state[:, tree.rows]
+        for run, rows, *_ in self.parts:
+            stored = self._context.recurrent.storage[run.slot][layer, 0]
+            stored[0, :, run.start : run.end] = state[:, rows]
 
     def parent_state(self, layer: int) -> Tensor:
         states = []
-        for slot, tree in self._trees.items():
-            [stored] = self._context.recurrent.layers[slot][layer]
-            parents = self._on_device(torch.from_numpy((tree.distances == 1).argmax(1)))
-            states.append(
-                stored[:, :, parents] if tree.positions[0] else torch.zeros_like(stored[:, :, :1])
-            )
+        for run, *_ in self.parts:
+            stored = self._context.recurrent.storage[run.slot][layer, 0]
+            if run.positions[0] and run.distances is not None:
+                parents = self._on_device(torch.from_numpy((run.distances == 1).argmax(1)))
+                states.append(stored[:, :, parents])
+            else:
+                states.append(torch.zeros_like(stored[:, :, :1]))
         return _concatenated(states)[0]
 
+    def _bias_of(self, run: Run) -> Tensor | None:
+        if run.distances is None:
+            return None
+        distances = self._on_device(torch.from_numpy(run.distances[None]))
+        return self._context.attention.contiguous_bias(self._context.bias_at(distances))
+
     def _on_device(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.tokens.device, non_blocking=True)
+        return tensor.to(self._context.rows.buffer.device, non_blocking=True)
 
 
 def _concatenated(parts: list[Tensor]) -> Tensor:

@@ -24,6 +24,8 @@ class DecoderBlock(nn.Module, ABC):
     """One layer of a decoder-only model: self-attention, then a feed-forward network."""
 
     uses_positions = True  # If not, its queries and keys are left as they are.
+    attention_norm: nn.Module
+    attention_in: nn.Module
     attention_out: nn.Module
     feed_forward_norm: nn.Module
     expand: nn.Module
@@ -48,15 +50,26 @@ class DecoderBlock(nn.Module, ABC):
         return output
 
 
+class StepLayers(nn.Module):
+    """A step's way through the layers, as a module so that the engine can fuse each in C."""
+
+    def forward(self, decoder: "Decoder", step: Step) -> Iterator[Tensor]:
+        return decoder.layer_outputs(step.tokens, step.positions, step.attend)
+
+
 class Decoder(CachedModel, LanguageModel):
     """A decoder-only model, which writes a headline by continuing its prompt."""
 
     has_encoder = False
-    takes_adapters = takes_branches = True
+    takes_adapters = takes_branches = suits_fused_kernels = True
     untuned_template = "{article}\n\nHeadline:"
     blocks: nn.ModuleList
     norm: nn.Module
     head: nn.Linear
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.step_layers = StepLayers()
 
     @abstractmethod
     def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, PositionEncoder]: ...
@@ -71,10 +84,15 @@ class Decoder(CachedModel, LanguageModel):
     def layer_outputs(
         self, tokens: Tensor, positions: Tensor, attend: Callable[..., Tensor]
     ) -> Iterator[Tensor]:
+        """As `hidden_states`, after each layer."""
         hidden, encode_positions = self.embed(tokens, positions)
         for layer, block in enumerate(cast(Sequence[DecoderBlock], self.blocks)):
             hidden = block(hidden, block.with_positions(partial(attend, layer), encode_positions))
             yield hidden
+
+    def step_outputs(self, step: Step) -> Iterator[Tensor]:
+        outputs: Iterator[Tensor] = self.step_layers(self, step)
+        return outputs
 
     def logits(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self.head(self.norm(hidden))
@@ -104,7 +122,7 @@ class Decoder(CachedModel, LanguageModel):
             self.hidden_states(tokens, positions, lambda _, *qkv: self.attention(*qkv, visible))
         )
 
-    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor | None, store: StoreKV) -> Iterator[None]:
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             store(layer, keys, values)
             mixed: Tensor = self.attention(queries, keys, values, is_causal=True)
@@ -123,7 +141,8 @@ class Decoder(CachedModel, LanguageModel):
         return prompt[-1]
 
     def decode_step(self, step: Step) -> Tensor:
-        return self.hidden_states(step.tokens, step.positions, step.attend)
+        [hidden] = deque(self.step_outputs(step), maxlen=1)
+        return hidden
 
     def prompt_room(self, headline_tokens: int) -> int:
         return self.window - headline_tokens

@@ -1,7 +1,7 @@
 """The seam between a model family and whatever trains or serves it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -26,10 +26,17 @@ class CacheLayout(NamedTuple):
 class Reading(NamedTuple):
     """What is wanted from each branch of a prompt that is only read."""
 
-    tokens: tuple[int, ...]  # The next tokens whose logits are wanted.
+    tokens: Sequence[int]  # The next tokens whose logits are wanted. Give many as a range.
     # After how many layers hidden states are wanted. With no `tokens`, no later layer is run.
     layers: tuple[int, ...] = ()
     tail: int = 1  # For how many of the branch's last tokens. A shorter one repeats its first.
+    # What the engine makes of each hidden state, on the device, so that less goes to the host.
+    probe: Callable[[Tensor], Tensor] | None = None
+
+    def wanted_of(self, logits: Tensor) -> Tensor:
+        if isinstance(self.tokens, range):
+            return logits[:, self.tokens.start : self.tokens.stop : self.tokens.step]
+        return logits[:, list(self.tokens)]
 
 
 class Prefill(NamedTuple):

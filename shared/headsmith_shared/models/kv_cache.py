@@ -8,6 +8,7 @@ call. The cache is here, and not in the engine, because the trainer decodes samp
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,25 +28,24 @@ class TokenTree:
 
     def __init__(self, trie: Trie) -> None:
         """Its first rows are the ends of the branches, and count as the rows before row 0."""
-        self.positions: NDArray[np.int64] = trie.positions[trie.ends]  # In the rows' own sequences.
+        self.positions: list[int] = trie.positions[trie.ends].tolist()  # In their own sequences.
         # [newest rows, cached tokens]: how far back an ancestor stands. Negative for other tokens.
         self.distances: NDArray[np.int32] = trie.distances[trie.ends]
-        self.rows = slice(-len(trie.ends), 0)  # Where the newest rows are in their step's batch.
+        self._first_row = -len(trie.ends)  # Where the newest rows begin in their step's batch.
 
     def grow(self, parents: Sequence[int], first_row: int) -> None:
         """Add a row under each of `parents`, which are rows of the previous step's batch."""
-        itself = np.full((len(parents), len(parents)), MASKED, np.int32)
-        np.fill_diagonal(itself, 0)
-        own = np.subtract(parents, self.rows.start)
-        self.distances = np.concatenate([self.distances[own] + 1, itself], axis=1)
-        self.positions = self.positions[own] + 1
-        self.rows = slice(first_row, first_row + len(parents))
+        own = [each - self._first_row for each in parents]
+        inherited = self.distances.take(own, axis=0) + 1
+        self.distances = np.concatenate([inherited, _only_themselves(len(own))], axis=1)
+        self.positions = [self.positions[each] + 1 for each in own]
+        self._first_row = first_row
 
-    @property
-    def newest(self) -> slice:
-        """Where the newest rows are among the cached tokens."""
-        rows, stored = self.distances.shape
-        return slice(stored - rows, stored)
+
+@lru_cache(64)
+def _only_themselves(rows: int) -> NDArray[np.int32]:
+    """The distances among new rows, none of which descends from another."""
+    return np.where(np.eye(rows), 0, MASKED).astype(np.int32)
 
 
 class CacheShape(NamedTuple):
@@ -70,7 +70,6 @@ class KVCache:
         # to the spare room past `tokens`.
         self.buffer = self._allocate(slots, self.tokens + _ALIGNMENT)
         self.storage: dict[int, Tensor] = {}  # Each slot's part, with the axes of `buffer`.
-        self.layers: dict[int, list[tuple[Tensor, ...]]] = {}  # The same, by layer and kind.
         self.overflow: set[int] = set()
 
     def reserve(self, slot: int, tokens: int) -> None:
@@ -79,10 +78,10 @@ class KVCache:
         else:
             storage = self._allocate(1, tokens)
             self.overflow.add(slot)
-        self.storage[slot], self.layers[slot] = storage, [layer.unbind() for layer in storage]
+        self.storage[slot] = storage
 
     def release(self, slot: int) -> None:
-        del self.storage[slot], self.layers[slot]
+        del self.storage[slot]
         self.overflow.discard(slot)
 
     def release_all(self) -> None:
@@ -102,7 +101,7 @@ class KVCache:
 
     def writer_for(self, slots: Sequence[int], lengths: Sequence[int]) -> StoreKV:
         """A function that stores a right-padded batch of prompts' keys and values in `slots`."""
-        targets = [self.layers[slot] for slot in slots]
+        targets = [self.storage[slot] for slot in slots]
         in_one_copy = len(slots) > 1 and self.overflow.isdisjoint(slots)
         index = torch.tensor(slots, device=self.buffer.device)
 
@@ -112,7 +111,7 @@ class KVCache:
                     self.buffer[layer, kind][index, :, : made.size(2)] = made
                     continue
                 for target, own, length in zip(targets, made, lengths, strict=True):
-                    target[layer][kind][0, :, :length] = own[:, :length]
+                    target[layer, kind, 0, :, :length] = own[:, :length]
 
         return store
 

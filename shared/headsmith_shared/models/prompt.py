@@ -65,7 +65,7 @@ class PromptTemplate:
         self._instructions = (spec.instructions if INSTRUCTION in template else None) or ("",)
         self.names_language = any(LANGUAGE in each for each in (template, *self._instructions))
         self._brands = {brand.casefold(): brand for brand in spec.brands}
-        self._frame = cache(self._frame_for)
+        self._frame, self._branches = cache(self._frame_for), cache(self._branches_for)
         before, after = template.split(ARTICLE)
         self._space = _last_space(before)
         tag = _CLOSING_TAG.match(after.lstrip())
@@ -122,7 +122,7 @@ class PromptTemplate:
         if self._closing_tag:  # What follows it would be taken for an instruction.
             start = start.replace(self._closing_tag, " ")
         article = transliterate(start, self._vocabulary)
-        tokens = self._vocabulary.encode(self._space + article.text)
+        tokens = self._vocabulary.encode_recent(self._space + article.text)
         truncated, read = is_cut or len(tokens) > kept, tokens[:kept]
         trunk = before + read + line_end
         if self._is_tree and all(branches):
@@ -148,7 +148,7 @@ class PromptTemplate:
         """The tokens with which the model would write a headline, without the end token."""
         return self._text(self._headline_space, text)
 
-    def _branches(self, brand: str, language: str) -> tuple[list[int], ...]:
+    def _branches_for(self, brand: str, language: str) -> tuple[list[int], ...]:
         _, _, between, after = self._frame(brand, language)
         branches = []
         for instruction in self._instructions:

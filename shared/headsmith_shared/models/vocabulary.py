@@ -12,6 +12,7 @@ from headsmith_shared.model_store.folder import unusable
 
 # Hashes of the vocabularies that T5 and GPT-2 were published with. Both were built for English.
 _ENGLISH_VOCABULARIES = {"02a717a6266fe52b", "9f86f51f848a3567"}
+_RECENT_TEXTS = 256
 
 
 class Vocabulary:
@@ -35,6 +36,8 @@ class Vocabulary:
         self._lead, self._lead_tokens = ("\n", len(line_break)) if is_spacing else ("", 0)
 
         self.can_spell = lru_cache(maxsize=10_000)(self._can_spell)
+        # An article is read for its search and again for its verification. Change no result.
+        self.encode_recent = lru_cache(maxsize=_RECENT_TEXTS)(self.encode)
         self.size: int = max(self._text.get_vocab().values()) + 1
         # An added token in angle brackets is a marker too, even if nobody flagged it as special.
         self.control_tokens = frozenset(

@@ -22,6 +22,7 @@ class Excerpt:
 
     text: str
     is_partial: bool
+    language: str = ""  # The article's, if that was known, so that nobody need find it again.
 
 
 def excerpt_of(
@@ -29,9 +30,10 @@ def excerpt_of(
 ) -> Excerpt:
     """A text that is not split yet is taken to be in one of `languages`, if that is plausible."""
     text = article if isinstance(article, str) else article.text
+    known = "" if isinstance(article, str) else article.language.code
     opening, later = spec.opening_characters or len(text), spec.later_characters or 0
     if not spec.news_characters and (not later or len(text) <= opening + later):
-        return Excerpt(text[: opening + later], opening + later < len(text))
+        return Excerpt(text[: opening + later], opening + later < len(text), known)
 
     # These load dictionaries, which most training runs never need.
     from headsmith_shared.text.news import news_of
@@ -40,5 +42,5 @@ def excerpt_of(
 
     split = SplitArticle(text, languages) if isinstance(article, str) else article
     if not spec.news_characters:
-        return Excerpt(opening_and_turns(split, opening, later), is_partial=True)
-    return Excerpt(news_of(split, spec.news_characters), len(text) > spec.news_characters)
+        return Excerpt(opening_and_turns(split, opening, later), is_partial=True, language=known)
+    return Excerpt(news_of(split, spec.news_characters), len(text) > spec.news_characters, known)

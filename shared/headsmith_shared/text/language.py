@@ -53,12 +53,13 @@ def likeliest_language(text: str) -> str:
     return str(_identifier().classify(text[:_SAMPLE_CHARACTERS])[0])
 
 
-def language_name(text: str, expected: Collection[str] = ("en",)) -> str:
+def language_name(text: str, expected: Collection[str] = ("en",), known: str = "") -> str:
     """The English name of the text's language, for a prompt.
 
     A model follows a language's name far better than "the same language".
     """
-    return _NAMES.get(language_given(text, expected), "the article's own language")
+    code = known if known in expected else language_given(text, expected)
+    return _NAMES.get(code, "the article's own language")
 
 
 def language_given(text: str, expected: Collection[str]) -> str:

@@ -10,6 +10,7 @@
 #include "lora.c"
 #include "rows.c"
 #include "t5.c"  // Only compiled here.
+#include "team.c"
 
 void GOMP_parallel(void (*work)(void *), void *task, unsigned threads, unsigned flags) { work(task); }
 void GOMP_barrier(void) {}

@@ -12,6 +12,7 @@ from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.runner import decoding_state
 from headsmith_generator.engine.scheduler import Capacity, Scheduler
 from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.adapter_files import random_adapter
 from headsmith_shared.models.family import CacheLayout, Prefill, Reading
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.precision import prepare_for_serving
@@ -115,6 +116,29 @@ def test_only_a_system_prompt_or_a_whole_trunk_is_reused(tiny_models, layout):
 
     asked = [(0, [1, 2, 3]), (1, [1, 2, 3]), (0, [1, 2, 4]), (0, [1, 2, 3])]
     assert [tokens_read(*each) for each in asked] == [7, 0, 3, 0]
+
+
+@torch.inference_mode()
+def test_a_searchs_branches_outlast_a_reading_but_serve_no_other_trunk_or_adapter(tiny_models):
+    network = load_model(str(tiny_models["smollm3"])).network
+    state, adapter = decoding_state(network, LAYOUTS["slots"]), random_adapter(network)
+    adapter.changes_prefill = False
+    search = Prefill(0, [*SYSTEM, 1], 4, None, [[4, 5, 6]], len(SYSTEM))
+
+    def layers_and_logits(prefill):
+        layers = len(list(state.prefill([prefill])))
+        logits = state.step(*torch.tensor([[6], [-1], [prefill.slot]]))
+        state.release(prefill.slot)
+        return layers, logits
+
+    _, first = layers_and_logits(search)
+    list(state.prefill([search._replace(branches=[[9, 9, 9]], read=Reading((1,)))]))
+    state.release(0)
+    for slot in (0, 1):
+        layers, again = layers_and_logits(search._replace(slot=slot))
+        assert (layers, again.equal(first)) == (0, True)
+    assert layers_and_logits(search._replace(adapter=adapter))[0] == 2
+    assert layers_and_logits(search._replace(prompt=[*SYSTEM, 2]))[0] == 4
 
 
 @pytest.mark.parametrize("pauses", range(1, 6))

@@ -2,17 +2,22 @@ import asyncio
 import json
 import shutil
 import time
+from unittest.mock import Mock
 
 import pytest
 import torch
 import transformers
+from structlog.testing import capture_logs
 
+from headsmith_generator.engine.cuda.classifier_graphs import ClassifierGraphs
 from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.model_store.locate import LIGHT_VERIFIER, locate_model
 from headsmith_shared.models.classifier import open_verifier
 from headsmith_shared.models.loader import open_model
+from headsmith_shared.precision import try_float16_classifier
+from tests.support.launches import launches_outside_graphs
 from tests.support.places import ARTICLE
 
 PAIRS = [
@@ -40,6 +45,44 @@ async def test_a_batch_of_mixed_lengths_gets_transformers_answers_by_label(tiny_
     found = torch.tensor(await classifier.classify(batch))
     expected = reference(tiny_models["nli"], batch)[:, [1, 2, 0]]
     torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
+
+
+async def test_requests_share_padded_graphs_and_each_gets_its_own_answers(tiny_models, monkeypatch):
+    classifier = running(tiny_models["nli"])
+    batches = [classifier.model.tokens(PAIRS[at:] * 4) for at in range(3)]
+    alone = [await classifier.classify(each) for each in batches]
+    classifier.capture()
+    monkeypatch.setattr(classifier, "_run", run := Mock(wraps=classifier._run))
+    calls = [asyncio.create_task(classifier.classify(each)) for each in [batches[0], *batches]]
+    await asyncio.sleep(0)
+    calls.pop(0).cancel()
+    for found, expected in zip(await asyncio.gather(*calls), alone, strict=True):
+        torch.testing.assert_close(torch.tensor(found), torch.tensor(expected), atol=1e-4, rtol=0)
+    assert run.call_count == 1
+
+
+@torch.inference_mode()
+def test_a_verification_launches_few_operations_outside_its_graph(tiny_models, monkeypatch):
+    model = open_verifier(str(tiny_models["nli"]))
+    with launches_outside_graphs(monkeypatch) as launches:
+        graphs = ClassifierGraphs(model.network)
+        launches.clear()
+        graphs(model.tokens(PAIRS * 5))
+    assert launches.count("replay") == 1
+    assert len(launches) <= 8, launches
+
+
+def test_float16_is_taken_only_where_it_agrees_with_float32(tiny_models):
+    sound, overflowing = (open_verifier(str(tiny_models["nli"])) for _ in range(2))
+    overflowing.network.layers[0].expand.weight.mul_(1e6)
+    with capture_logs() as logs:
+        taken = [try_float16_classifier(each, torch.device("cpu")) for each in (sound, overflowing)]
+    assert taken == [True, False]
+    assert [each.network.head.weight.dtype for each in (sound, overflowing)] == [
+        torch.half,
+        torch.float,
+    ]
+    assert "float16 diverges" in logs[0]["cause"]
 
 
 async def test_the_default_verifier_in_int8_agrees_with_transformers():

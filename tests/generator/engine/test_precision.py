@@ -17,6 +17,7 @@ from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models import loader
+from headsmith_shared.models.decoder import StepLayers
 from headsmith_shared.models.family import CacheLayout
 from headsmith_shared.models.loader import load_model, open_model
 from headsmith_shared.models.single_prompt import forced_logits
@@ -100,6 +101,29 @@ def test_t5s_step_in_c_gives_the_bits_of_its_layers(layout, kind, build, tiny_mo
     in_c, network.decoder_step = all_logits(), DecoderStep(network.config)
     assert run.called == (layout != GRAPHS)  # Padded steps are for CUDA graphs, and stay in torch.
     assert torch.equal(in_c, all_logits())
+
+
+@pytest.mark.usefixtures("_several_threads")
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("kind", ["smollm3", "qwen2", "qwen3", "llama-linear", "gpt2"])
+@torch.no_grad()
+def test_a_decoders_layer_in_c_gives_the_bits_of_its_parts(kind, build, tiny_models, monkeypatch):
+    monkeypatch.setattr(int8, "MAX_DIVERGENCE", torch.inf)
+    model = load_model(str(tiny_models[kind]))
+    int8.try_int8(model, library.open_kernels(built(build)))
+    network = model.network
+
+    def all_logits():
+        steps = random_steps(network, decoding_state(network, SLOTS), widest=18)
+        return torch.cat([logits for logits, _ in steps])
+
+    network.step_layers._run = run = Mock(wraps=network.step_layers._run)
+    in_c, network.step_layers = all_logits(), StepLayers()
+    assert run.called
+    if kind == "gpt2":  # torch rounds a layer norm otherwise, which can move a rounding to int8.
+        assert (in_c - all_logits()).abs().quantile(0.9) < 1e-4
+    else:
+        assert torch.equal(in_c, all_logits())
 
 
 def wrong_kernels(monkeypatch, _folder):

@@ -4,13 +4,13 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from benchmarks.gpu.agreement import random_adapter
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.runner import ModelRunner
 from headsmith_generator.writers.local.basic_constraint import BasicConstraint
 from headsmith_generator.writers.local.copyable import Copyable
 from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.adapter_files import random_adapter
 from headsmith_shared.models.family import CacheLayout
 from headsmith_shared.models.loader import load_model
 from tests.support.tiny_models import save_tiny_model

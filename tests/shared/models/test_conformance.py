@@ -8,7 +8,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import cross_entropy
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.engine.cuda import graphs
+from headsmith_generator.engine.cuda.recorder import Recorder
 from headsmith_generator.engine.runner import decoding_state
 from headsmith_shared.cpu.layers import native
 from headsmith_shared.cpu.library import open_kernels
@@ -60,8 +60,8 @@ def test_a_padded_step_can_be_recorded_once_and_replayed(network, monkeypatch):
         traced = make_fx(function)(*inputs)
         return lambda: traced(*inputs)
 
-    monkeypatch.setattr(graphs.Recorder, "record", record)
-    monkeypatch.setattr(cached_model, "ExactStep", None)
+    monkeypatch.setattr(Recorder, "record", record)
+    monkeypatch.setattr(cached_model.KVCacheState, "_decode", None)
     churn(network, decoding_state(network, GRAPHS))
 
 

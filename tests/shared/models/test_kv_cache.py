@@ -58,7 +58,7 @@ def test_the_cache_is_allocated_once_and_beams_share_it(kind, tiny_models):
     list(state.prefill([Prefill(0, [5] * 200, 33)]))
     state.step(torch.tensor([5]), *FIRST_ROW)
     state.step(torch.arange(32), *torch.zeros(2, 32, dtype=torch.long))
-    assert {cache.layers[0][0][0].untyped_storage().data_ptr() for cache in caches} == slots
+    assert {cache.storage[0].untyped_storage().data_ptr() for cache in caches} == slots
     held = sum(cache.buffer.nbytes for cache in caches)
     assert network.state_bytes(2 * 256) <= held <= network.state_bytes(2 * (256 + 32))
 
@@ -67,10 +67,10 @@ def test_the_cache_is_allocated_once_and_beams_share_it(kind, tiny_models):
 def test_only_the_article_that_is_too_wide_for_a_graph_runs_eagerly(kind, tiny_models, monkeypatch):
     network, eager, mixed = load_model(str(tiny_models[kind])).network, KVCacheState._decode, []
 
-    def noting(state, trees, newest):
-        assert all(len(each.distances) > GRAPHS.graph_rows for each in trees.values())
-        mixed.append(len(trees) < len(state._trees))
-        return eager(state, trees, newest)
+    def noting(state, runs):
+        assert all(len(each.distances) > GRAPHS.graph_rows for each in runs)
+        mixed.append(len(runs) < len(state._trees))
+        return eager(state, runs)
 
     monkeypatch.setattr(KVCacheState, "_decode", noting)
     churn(network, decoding_state(network, GRAPHS), widest=6)

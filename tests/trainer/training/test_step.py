@@ -6,8 +6,10 @@ import torch
 
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
+from headsmith_trainer.data.batches import PackedBatch
 from headsmith_trainer.data.rows import PairRows
 from headsmith_trainer.data.shards import open_shards, write_shards
+from headsmith_trainer.training import compiled_loss, pace
 from headsmith_trainer.training.process_group import ProcessGroup
 from headsmith_trainer.training.step import Learner
 from tests.support.training import recipe_of
@@ -46,6 +48,36 @@ def test_accumulated_steps_equal_a_plain_loop(tiny_models, rows, micro):
         assert (update.loss, update.gradient_norm) == pytest.approx(
             (loss.item(), norm.item()), rel=1e-4
         )
+
+
+def test_the_pace_is_the_largest_that_fits_and_recomputes_only_if_it_must(
+    tiny_models, rows, monkeypatch
+):
+    def with_room(room, **keys):
+        monkeypatch.setattr(pace, "_room_for_activations", lambda *_: room)
+        ours = learner(tiny_models["gpt2"], batch_size=7, **keys)
+        return ours.step(rows, ALL, 0, 1e-3).loss, ours.pace[:2]
+
+    network = load_model(str(tiny_models["gpt2"])).network
+    longest = rows.batch(rows.lengths.argmax()[None])
+    one_row = pace.activation_bytes(network, lambda: longest.loss(network, 0))
+    found = [with_room(one_row * rows) for rows in (100, 5.5, 1.2, 0.8)]
+    losses, paces = zip(*found, strict=True)
+    assert paces == ((7, False), (4, False), (1, False), (paces[-1][0], True))
+    assert losses == pytest.approx([losses[0]] * 4, rel=1e-5)
+    assert with_room(one_row * 1.2, micro_batch_size=3)[1] == (3, True)
+    assert with_room(1, gradient_checkpointing=False)[1] == (1, False)
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
+@pytest.mark.parametrize("kind", ["gpt2", "qwen3"])
+@torch.no_grad()
+def test_the_gpus_packed_loss_is_the_plain_one(tiny_models, monkeypatch, kind):
+    monkeypatch.setattr(compiled_loss, "_compiled", lambda function: function)
+    network, draw = load_model(str(tiny_models[kind])).network, random.Random(0)
+    batch = PackedBatch.of([draw.choices(range(1, 20), k=size) for size in (150, 60)], 1)
+    expected = batch.loss(network, 0.1).item()
+    assert compiled_loss.compiled_loss(network, batch, 0.1).item() == pytest.approx(expected, 1e-5)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "t5-1.0", "t5-1.1"])

@@ -1,7 +1,7 @@
 // Puts the block editor's Headsmith sidebar together.
 
 (function ({ components, data, editor, editPost, element, i18n, plugins }, headsmith) {
-  const { checkAgain, learnModel, offeredIn, suggest, suggestOthers, useCall } = headsmith;
+  const { checkAgain, learnModel, offeredIn, suggest, suggestOthers, useCall, useReadAhead } = headsmith;
   const { CheckPanel, lengthInWords, note, SlotChoice, Suggestions, WaysBack, Wishes } = headsmith;
   const { fieldFor, lengthOf, post, takesInstructions, textIn, titleField, useSidebarState } = headsmith;
   const { PanelBody } = components;
@@ -25,6 +25,7 @@
     useEffect(() => {
       learnModel();
     }, []);
+    useReadAhead(slot);
 
     const answer = answers[slot];
     const isSentence = model?.sentence_slots.includes(slot);

@@ -12,6 +12,7 @@ final class Api
     private const ANSWERS = [
         '/v1/generate' => ['generation_id' => 'string', 'suggestions' => 'array'],
         '/v1/check' => ['model_version' => 'string', 'headline' => 'string', 'warnings' => 'array'],
+        '/v1/read-ahead' => [],
         '/v1/model' => ['model_version' => 'string', 'slots' => 'array'],
         '/v1/events' => ['stored' => 'integer', 'duplicates' => 'integer', 'set_aside' => 'array'],
     ];
@@ -20,6 +21,12 @@ final class Api
     public static function generator(string $path, ?array $body = null)
     {
         return self::call(Settings::get('url'), $path, $body, $body ? self::TIMEOUT_SECONDS : 10);
+    }
+
+    /** It waits only briefly, since nobody needs the answer and PHP has few workers. */
+    public static function readAhead(array $article): void
+    {
+        self::call(Settings::get('url'), '/v1/read-ahead', ['article' => $article], 2);
     }
 
     /** @return array|WP_Error */

@@ -10,7 +10,7 @@ final class Editor
     /** Each may use those before it. */
     private const SCRIPTS = [
         'text', 'state', 'post', 'draft', 'calls', 'fields', 'picks', 'findings',
-        'controls', 'requests', 'suggestions', 'check', 'sidebar', 'publishing',
+        'controls', 'requests', 'suggestions', 'check', 'read-ahead', 'sidebar', 'publishing',
     ];
     private const LIBRARIES = [
         'wp-api-fetch', 'wp-blocks', 'wp-components', 'wp-compose', 'wp-core-data', 'wp-data', 'wp-edit-post',

@@ -30,6 +30,7 @@ final class Routes
                 'avoid' => ['type' => 'array', 'items' => ['type' => 'string'], 'default' => []],
             ],
             'check' => $draft + ['text' => $text],
+            'read-ahead' => $draft,
             'shown' => ['receipt' => $text, 'signature' => $text],
             'applied' => array_fill_keys(['suggestion', 'text', 'replaced'], $text)
                 + ['slot' => $text + ['enum' => Fields::SLOTS]],
@@ -38,7 +39,7 @@ final class Routes
             // WordPress treats a request without a valid nonce as that of a visitor, who can edit nothing.
             register_rest_route('headsmith/v1', "/posts/(?P<id>\d+)/$name", [
                 'methods' => 'POST',
-                'callback' => [self::class, $name],
+                'callback' => [self::class, $name === 'read-ahead' ? 'readAhead' : $name],
                 'permission_callback' => fn ($request) => current_user_can('edit_post', (int) $request['id']),
                 'args' => $arguments,
             ]);
@@ -94,6 +95,12 @@ final class Routes
         return is_wp_error($answer) ? Messages::forEditor($answer) : $answer;
     }
 
+    public static function readAhead(WP_REST_Request $request): array
+    {
+        Api::readAhead(self::article($request));
+        return [];
+    }
+
     public static function shown(WP_REST_Request $request)
     {
         if (Generations::keep((int) $request['id'], $request['receipt'], $request['signature'])) {
@@ -127,14 +134,19 @@ final class Routes
                 return new WP_Error('BAD_LENGTH', $cause, ['status' => 422]);
             }
         }
+        $slot = Fields::slotInHeadsmith($request['slot']);
+        return ['article' => self::article($request), 'slot' => $slot, 'rules' => $rules];
+    }
+
+    private static function article(WP_REST_Request $request): array
+    {
         $post = get_post((int) $request['id']);
-        $article = [
+        return [
             'id' => ArticleIds::of($post->ID),
             'brand' => Settings::get('brand'),
             'lead' => $request['excerpt'],
             'body' => Draft::body($post, $request['content'], $request['footnotes'], $request['picture']),
         ];
-        return ['article' => $article, 'slot' => Fields::slotInHeadsmith($request['slot']), 'rules' => $rules];
     }
 
     /** Whether a text is over its slot's limit, which only Headsmith knows. Without the verifier, this is instant. */

@@ -21,6 +21,7 @@ Generator = Service | Connection  # A service in this process, or a connection t
 _ROUTES = {
     "/desk/generate": ("Generate", pb.GenerateRequest),
     "/desk/check": ("Check", pb.CheckRequest),
+    "/desk/read-ahead": ("ReadAhead", pb.ReadAheadRequest),
     "/desk/model": ("GetModel", pb.GetModelRequest),
 }
 _RECENT_HEADLINES = 8

@@ -61,7 +61,7 @@ class Phrases:
                 yield Found(start, end, text[start:end], phrase)
 
     def find(self, text: str) -> Found | None:
-        return next(self.find_all(text), None)
+        return next(self.find_all(text), None) if self._automata else None
 
 
 def is_in_word(character: str) -> bool:

@@ -1,6 +1,7 @@
 """A request, as the engine sees it."""
 
 import math
+import threading
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,12 +13,13 @@ from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.family import Reading, Readout
 from headsmith_shared.models.lora import Adapter
 
-Result = SearchResult | Readout
+Result = SearchResult | Readout | None
+LAST_TURN = 2
 
 
 @dataclass(eq=False)
 class Job:
-    """One prompt for the engine: either to search from, or only to read."""
+    """One prompt for the engine: to search from, only to read, or to have in the cache."""
 
     prompt: list[int]  # The trunk, if there are `branches`.
     settings: SearchSettings
@@ -30,9 +32,12 @@ class Job:
     branches: tuple[list[int], ...] = ()
     system_tokens: int = 0
     read: Reading | None = None  # With this, it ends in a `Readout` and has no search.
+    # With this, it reads ahead: it runs only while the event is set, and ends after its prefill.
+    idle: threading.Event | None = None
 
     # It stays pending while the job runs, so that the caller can cancel it at any time.
     future: Future[Any] = field(default_factory=Future)
+    awaited_in: int = LAST_TURN  # The earliest turn of a job that waits for this one's prompt.
     queued_at: float = 0.0
     admitted_at: float = 0.0
     started_at: float = 0.0
@@ -64,6 +69,17 @@ class Job:
     def cost(self) -> int:
         """The most tokens that it may put in the KV cache."""
         return len(self.prompt) + sum(map(len, self.branches)) + self.settings.max_rows
+
+    @property
+    def turn(self) -> int:
+        """The lowest goes first: a reading, since it ends a request, and then a search."""
+        if self.idle:
+            return self.awaited_in
+        return 0 if self.read else min(1, self.awaited_in)
+
+    @property
+    def is_paused(self) -> bool:
+        return self.idle is not None and self.turn == LAST_TURN and not self.idle.is_set()
 
     def resolve(self, result: Result | Exception) -> None:
         with suppress(InvalidStateError):  # The caller has just cancelled.

@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import structlog
@@ -22,6 +23,7 @@ log = structlog.get_logger()
 # Chunked prefill: between two decode steps, prefill may run for this many times as long as a step
 # takes. With less, the decoding requests would end before new ones could join their batch.
 _PREFILL_PER_DECODE = 4
+_PAUSE_SECONDS = 0.05  # How often a job that reads ahead looks whether it may go on.
 _OUT_OF_MEMORY = "the device has no memory free for this request. Try fewer beams, or again later"
 
 
@@ -34,7 +36,10 @@ class Engine:
         layout: CacheLayout,
         capacity: Capacity,
         metrics: EngineMetrics,
+        turn: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
+        """It works on the device only within a `turn`."""
+        self._turn = turn
         self._metrics, self._reported = metrics, (0, 0)
         with torch.inference_mode():
             self._runner = ModelRunner(network, layout)
@@ -92,7 +97,12 @@ class Engine:
         scheduler = self._scheduler
         with self._changed:
             self._changed.wait_for(lambda: self._closed or scheduler.waiting or scheduler.running)
+            if all(job.is_paused for job in (*scheduler.waiting, *scheduler.running.values())):
+                self._changed.wait_for(self._has_new_work, _PAUSE_SECONDS)
             return not self._closed
+
+    def _has_new_work(self) -> bool:
+        return bool(self._closed) or not all(job.is_paused for job in self._scheduler.waiting)
 
     def _try_to_iterate(self) -> bool:
         """False on failure. Recovery must wait until the exception has let go of its tensors."""
@@ -110,15 +120,15 @@ class Engine:
         """Schedule, then run one layer of prefill or one decode step."""
         runner = self._runner
         with self._changed:
-            abandoned = self._scheduler.drop_abandoned(time.monotonic())
-            admitted = {} if runner.prefilling else self._scheduler.admit(time.monotonic())
+            for slot in self._scheduler.drop_abandoned(time.monotonic()):
+                runner.drop(slot)
+            admitted = self._scheduler.admit(time.monotonic(), runner.prefilling)
             self._report_load()
-        for slot in abandoned:
-            runner.drop(slot)
         if admitted:
             self._start(admitted)
-        if runner.prefilling and (self._prefill_allowance >= 0 or not runner.decoding):
-            self._prefill()
+        jobs = [job for job in runner.next_to_prefill if not job.is_paused]
+        if jobs and (self._prefill_allowance >= 0 or not runner.decoding):
+            self._prefill(jobs)
         elif runner.decoding:
             self._decode()
 
@@ -132,11 +142,12 @@ class Engine:
             self._metrics.prefill_tokens.inc(len(job.prompt) - job.reused_tokens)
             self._metrics.branch_tokens.inc(sum(map(len, job.branches)))
 
-    def _prefill(self) -> None:
-        jobs, began = list(self._runner.prefilling.values()), time.monotonic()
-        readouts = self._runner.prefill()
+    def _prefill(self, jobs: list[Job]) -> None:
+        began = time.monotonic()
+        with self._turn():
+            readouts = self._runner.prefill()
         self._prefill_allowance -= self._charge(jobs, began)
-        if not self._runner.prefilling:
+        if jobs[0] not in self._runner.prefilling:
             for job in jobs:
                 job.started_at = time.monotonic()
                 self._metrics.prefill_seconds.observe(job.started_at - job.admitted_at)
@@ -145,7 +156,8 @@ class Engine:
 
     def _decode(self) -> None:
         jobs, began = list(self._runner.decoding.values()), time.monotonic()
-        rows, results = self._runner.decode()
+        with self._turn():
+            rows, results = self._runner.decode()
         self._prefill_allowance = _PREFILL_PER_DECODE * self._charge(jobs, began)
         self._metrics.batch_size.observe(len(jobs))
         self._metrics.generated_tokens.inc(rows)
@@ -174,6 +186,8 @@ class Engine:
         even a trivial job then fails, the fault is the engine's own, and that ends the loop.
         """
         for slot, job in list(self._scheduler.running.items()):
+            if job.idle:
+                job.resolve(None)
             try:
                 if result := self._run_alone(job):
                     self._finish(slot, result)
@@ -191,7 +205,7 @@ class Engine:
         with self._changed:
             self._scheduler.drop_abandoned(time.monotonic())
 
-    def _run_alone(self, job: Job) -> Result | None:
+    def _run_alone(self, job: Job) -> Result:
         """The job's result, or None if it is cancelled or its deadline passes."""
         runner = self._runner
         runner.reset()

@@ -22,6 +22,9 @@ from headsmith_shared.models.loader import LoadedModel
 _CPU_TOKEN_BUDGET = 12_288  # Room for the largest legal request.
 _CPU_SLOTS = 8  # A CPU gains nothing from a larger batch.
 _CPU_CACHE_BYTES = 600e6  # A large model gets fewer slots, since it gains even less.
+# One that takes instructions is asked about an article again and again, so it holds several.
+_CPU_CACHE_BYTES_TO_ASK_AGAIN = 1.7e9
+_CPU_SEARCHES = 3  # Of such a model's, at once. With more, its steps no longer wait for memory.
 _GPU_SLOTS = 64
 _GPU_PREFILL_BATCH = 16
 # It only decides how the start of a burst is admitted. Under a lasting load, the scheduler
@@ -33,7 +36,7 @@ _SEARCH_BYTES_PER_TOKEN = 4 * 4  # For each beam, the search holds about four ro
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From malloc.h.
 _KEPT_BYTES = 256 * 1024 * 1024  # Room for one layer's outputs for a long article.
 _BYTES_A_WEIGHT = {"float32": 4, "float16": 2, "bfloat16": 2}  # Otherwise it is int8.
-_WORKING_BYTES = 1.6e9  # For the KV cache, a prefill and the dictionaries.
+_WORKING_BYTES = 2.2e9  # For the KV cache, a prefill and the dictionaries.
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _WIDER = 2  # A slot has room for a second search, which is this much wider than the default.
 
@@ -61,10 +64,13 @@ def plan(
         token_budget = token_budget or slots * (prompt_tokens + rows)
     else:
         width, prefill_batch = 0, 1
-        slots = min(_CPU_SLOTS, max(2, int(_CPU_CACHE_BYTES / network.state_bytes(usual))))
+        cache_bytes = _CPU_CACHE_BYTES_TO_ASK_AGAIN if takes_instructions else _CPU_CACHE_BYTES
+        slots = min(_CPU_SLOTS, max(2, int(cache_bytes / network.state_bytes(usual))))
         token_budget = token_budget or max(_CPU_TOKEN_BUDGET, prompt_tokens + rows)
     slots = min(slots, token_budget // usual)
-    spare_slots = 1 if takes_instructions and slots > 1 else 0
+    searches = slots
+    if takes_instructions and slots > 1:
+        searches = slots - 1 if width else min(slots - 1, _CPU_SEARCHES)
     return CacheLayout(slots, prompt_tokens, rows, width), Capacity(
         token_budget,
         limits.max_queue,
@@ -72,7 +78,7 @@ def plan(
         slots=slots,
         prefill_batch=prefill_batch,
         packs_slots=bool(width),
-        spare_slots=spare_slots,
+        spare_slots=slots - searches,
         marginal_cost=_GPU_MARGINAL_COST if width else 1,
     )
 

@@ -1,8 +1,10 @@
 """A model on its device, with its engine running."""
 
 import asyncio
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import replace
 
 import structlog
@@ -10,6 +12,7 @@ import torch
 from pydantic import ValidationError
 
 from headsmith_generator.engine import devices, memory
+from headsmith_generator.engine.cores import turn_on_the_cores
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.loop import Engine
 from headsmith_generator.engine.metrics import EngineMetrics
@@ -52,7 +55,8 @@ class RunningModel:
         )
         self._token_budget = capacity.token_budget
         try:
-            self.engine = Engine(network, layout, capacity, metrics)
+            turn = turn_on_the_cores if self.precision == "int8" else nullcontext
+            self.engine = Engine(network, layout, capacity, metrics, turn)
         except torch.OutOfMemoryError:
             raise invalid_setting(
                 f"{device} has too little memory left for a batch of {layout.slots}. "
@@ -66,6 +70,10 @@ class RunningModel:
     async def run(self, job: Job) -> SearchResult:
         result: SearchResult = await asyncio.wrap_future(self.engine.submit(job))
         return result
+
+    async def read_ahead(self, job: Job, idle: threading.Event) -> None:
+        """Put the job's prompt in the cache, working only while `idle` is set."""
+        await asyncio.wrap_future(self.engine.submit(replace(job, idle=idle, has_siblings=True)))
 
     async def read(self, job: Job) -> Readout:
         """Run a job that only reads, in as many parts as its model and the token budget need."""

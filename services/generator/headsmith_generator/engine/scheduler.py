@@ -1,10 +1,12 @@
 """Which jobs wait, which run and which are refused. It has no tensors, threads or clocks."""
 
 import math
-from collections import deque
+from bisect import insort
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from headsmith_generator.engine.job import Job
+from headsmith_generator.engine.job import LAST_TURN, Job
+from headsmith_generator.engine.slot_choice import SlotChoice
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 
 _SMOOTHING = 0.2  # The newest job's weight in the estimate of the engine's speed.
@@ -28,7 +30,7 @@ class Capacity:
     packs_slots: bool = False
     # What each further job adds to a batch's time, as a share of its time alone.
     marginal_cost: float = 1.0
-    # How many slots searches leave free, so that an article is still there for its verification.
+    # How many slots searches leave free, so that articles are still there for their verification.
     spare_slots: int = 0
 
     def relative_time(self, jobs: float) -> float:
@@ -40,20 +42,19 @@ class Scheduler:
     """Admits jobs first come, first served, within a token budget and the callers' deadlines.
 
     An idle engine takes any job, however short its deadline, so an estimate of speed that is too
-    low gets corrected. A job that only reads goes first, since it ends a request.
+    low gets corrected. A job that only reads goes first, and one that reads ahead gets only what
+    no other wants.
     """
 
     def __init__(self, capacity: Capacity) -> None:
         self.capacity = capacity
-        self.waiting: deque[Job] = deque()
+        self.waiting: list[Job] = []
         self.running: dict[int, Job] = {}  # By slot.
         self._seconds_per_token = 0.0
         self._seconds_per_reading = 0.0
         self._large_cost = 0.0  # The cost of the largest recent job.
         self._batch_limit: float = capacity.slots
-        # Each slot's last prompt, which the model may still hold. The longest unused come first.
-        self._prompts: dict[int, list[int]] = {slot: [] for slot in range(capacity.slots)}
-        self._written_from: set[int] = set()  # The slots whose trunks may soon be read again.
+        self._slots = SlotChoice(capacity.slots, capacity.packs_slots)
 
     @property
     def reading_seconds(self) -> float:
@@ -65,13 +66,13 @@ class Scheduler:
         A request whose cost is not known yet is taken for a large one, as are `also_waiting`.
         Otherwise an overloaded server would spend its time preparing requests only to refuse them.
         """
-        waiting = [job for job in self.waiting if not job.future.done()]
+        waiting, running = _wanted(self.waiting), _wanted(self.running.values())
         if (ahead := len(waiting) + also_waiting) >= self.capacity.max_queue:
             raise overloaded(f"{ahead} requests are already waiting")
-        if not ahead and all(job.future.done() for job in self.running.values()):
+        if not ahead and not running:
             return
         rate = self._seconds_per_token * _MARGIN
-        wait = self._seconds_for([*waiting, *self.running.values()], also_waiting)
+        wait = self._seconds_for([*waiting, *running], also_waiting)
         wait += (cost or self._large_cost) * rate
         patience = seconds_left if seconds_left < math.inf else self.capacity.max_wait_seconds
         if wait > patience:
@@ -83,22 +84,30 @@ class Scheduler:
                 f"the prompt plus groups × beams × max_tokens is {job.cost} tokens, over this "
                 f"server's token budget of {self.capacity.token_budget}",
             )
-        if job.read:
-            self.waiting.insert(sum(bool(each.read) for each in self.waiting), job)
-        else:
+        if not (job.read or job.idle):
             self._large_cost = max(job.cost, self._large_cost * _FADING)
-            self.waiting.append(job)
+        insort(self.waiting, job, key=lambda each: each.turn)
 
-    def admit(self, now: float) -> dict[int, Job]:
-        """Give slots to the longest-waiting jobs that can join."""
+    def admit(self, now: float, prefilling: Collection[Job] = ()) -> dict[int, Job]:
+        """Give slots to the longest-waiting jobs that can join, beside those being prefilled."""
         admitted: dict[int, Job] = {}
-        while len(admitted) < self.capacity.prefill_batch and self._next_can_join(now):
-            if any(job.prompt == self.waiting[0].prompt for job in admitted.values()):
-                break  # In the next round, it can copy that job's prefill.
-            job = self.waiting.popleft()
-            slot = self._slot_for(job.prompt)
-            self._written_from.discard(slot)
+        is_prefilling = not all(each.idle for each in prefilling)
+        if is_prefilling and self.capacity.prefill_batch > 1:
+            return admitted  # A batch may still write to a slot that one of its jobs has left.
+        for job in list(self.waiting):
+            if twins := [e for e in (*prefilling, *admitted.values()) if e.prompt == job.prompt]:
+                twins[0].awaited_in = min(twins[0].awaited_in, job.turn)
+                continue  # Later, it can copy that job's prefill.
+            if is_prefilling and not job.read:
+                break
+            if not self._can_join(job, now):
+                self._give_way_to(job)
+                break
+            self.waiting.remove(job)
+            slot = self._slots.take(job.prompt, self.running, is_ahead=bool(job.idle))
             admitted[slot] = self.running[slot] = job
+            if len(admitted) == self.capacity.prefill_batch:
+                break
         return admitted
 
     def shrink_batch(self) -> None:
@@ -106,38 +115,34 @@ class Scheduler:
         if len(self.running) > 1:  # Otherwise the batch was not the cause.
             self._batch_limit = len(self.running) // 2
 
-    def _slot_for(self, prompt: list[int]) -> int:
-        """A free slot: the one that still caches this prompt, if there is one."""
-        free = [slot for slot in self._prompts if slot not in self.running]
-        unwanted = [slot for slot in free if slot not in self._written_from]
-        if not unwanted:
-            usual = free[0]
-        else:
-            usual = min(unwanted) if self.capacity.packs_slots else unwanted[0]
-        slot = next((slot for slot in free if self._prompts[slot] == prompt), usual)
-        del self._prompts[slot]
-        self._prompts[slot] = prompt
-        return slot
-
-    def _next_can_join(self, now: float) -> bool:
-        if not self.waiting or len(self.running) + 1 > self._batch_limit:
-            return False
+    def _can_join(self, job: Job, now: float) -> bool:
         running = self.running.values()
-        searches = sum(not job.read for job in running)
-        if not self.waiting[0].read and searches >= self.capacity.slots - self.capacity.spare_slots:
+        if job.idle:
+            return not (running or job.is_paused)
+        if len(running) + 1 > self._batch_limit:
             return False
-        batch = [*running, self.waiting[0]]
-        if sum(job.cost for job in batch) > self.capacity.token_budget:
+        if sum(each.cost for each in (*running, job)) > self.capacity.token_budget:
+            return False
+        if job.read:
+            return True
+        searches = sum(not (each.read or each.idle) for each in running)
+        if searches >= self.capacity.slots - self.capacity.spare_slots:
             return False
         # A newcomer slows the whole batch. Unchecked, a stream of them would make everyone late.
-        soonest = min((job.deadline for job in running), default=math.inf)
-        return bool(self.waiting[0].read) or now + self._seconds_for(batch) <= soonest
+        soonest = min((each.deadline for each in running), default=math.inf)
+        return now + self._seconds_for([*_wanted(running), job]) <= soonest
+
+    def _give_way_to(self, job: Job) -> None:
+        """End the reading ahead that may hold the room which this job needs."""
+        for each in self.running.values():
+            if job.turn < each.turn == LAST_TURN:
+                each.resolve(None)
 
     def finish(self, slot: int) -> Job:
         job = self.running.pop(slot)
         self._update_speed(job)
-        if job.branches and not job.read and self._seconds_per_reading:
-            self._written_from.add(slot)
+        if job.branches and not (job.read or job.idle) and self._seconds_per_reading:
+            self._slots.keep_for_its_reading(slot)
         self._batch_limit = min(self._batch_limit * _REGROWTH, self.capacity.slots)
         return job
 
@@ -146,7 +151,7 @@ class Scheduler:
         for job in [*self.waiting, *self.running.values()]:
             if job.deadline <= now:
                 job.resolve(HeadsmithError(Reason.DEADLINE_EXCEEDED, "the deadline has passed"))
-        self.waiting = deque(job for job in self.waiting if not job.future.done())
+        self.waiting = [job for job in self.waiting if not job.future.done()]
 
         slots = [slot for slot, job in self.running.items() if job.future.done()]
         for job in map(self.running.pop, slots):
@@ -170,9 +175,14 @@ class Scheduler:
     def _update_speed(self, job: Job) -> None:
         if job.read:
             self._seconds_per_reading = _smoothed(self._seconds_per_reading, job.busy_seconds)
-        else:
+        elif not job.idle:
             rate = job.busy_seconds / (job.cost - job.reused_tokens)
             self._seconds_per_token = _smoothed(self._seconds_per_token, rate)
+
+
+def _wanted(jobs: Iterable[Job]) -> list[Job]:
+    """Those that a caller still waits for."""
+    return [job for job in jobs if not (job.future.done() or job.idle)]
 
 
 def _smoothed(estimate: float, newest: float) -> float:

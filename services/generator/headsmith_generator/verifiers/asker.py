@@ -5,12 +5,15 @@ headlines, it has read the excerpt already.
 """
 
 import re
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
 from headsmith_generator.engine.job import Job
 from headsmith_generator.engine.running_model import RunningModel
+from headsmith_generator.text_threads import in_thread
 from headsmith_generator.verifiers.entailment import Claim
+from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.family import Reading, Readout
 from headsmith_shared.models.lora import Adapter
 from headsmith_shared.models.prompt import Prompt, PromptTemplate
@@ -42,8 +45,11 @@ class Asker:
         room = self._running.model.network.prompt_room(1)
         longest = min(_QUESTION_TOKENS, room // 2)
         prompt = build_prompt(self._template, excerpt, room - longest)
-        read = set(words_of(self._template.article_in(prompt)))
-        branches = [self._branch(each, read, longest) for each in claims]
+        read = self._template.article_in(prompt)
+        # A sentence that the model has read has no word that it has not.
+        claims = [c._replace(evidence=[e for e in c.evidence if e not in read]) for c in claims]
+        words = set(words_of(read) if any(each.evidence for each in claims) else ())
+        branches = [self._branch(each, words, longest) for each in claims]
         branches += [self._template.branch(each, longest) for each in questions]
         return replace(prompt, branches=tuple(branches))
 
@@ -52,6 +58,13 @@ class Asker:
     ) -> Readout:
         job = Job.reading(prompt.trunk, prompt.branches, reading, prompt.system_tokens, deadline)
         return await self._running.read(replace(job, adapter=adapter))
+
+    async def read_ahead(self, excerpt: Excerpt, idle: threading.Event) -> None:
+        if self._running.model.network.takes_branches:  # Otherwise each question is read whole.
+            prompt = await in_thread(self.prompt_for, excerpt, ())
+            # A search leaves a branch's last token to its first step, so only the trunk is read.
+            job = Job(prompt.trunk, SearchSettings(max_tokens=1), (), branches=([0],))
+            await self._running.read_ahead(replace(job, system_tokens=prompt.system_tokens), idle)
 
     def _branch(self, claim: Claim, read: set[str], most_tokens: int) -> list[int]:
         """It quotes, as far as it fits, the evidence for any words that the model has not read."""

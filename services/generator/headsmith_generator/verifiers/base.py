@@ -1,5 +1,6 @@
 """The Verifier seam: an article and headlines in, findings for each headline out."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -55,6 +56,9 @@ class Verifier(Protocol):
 
     def require_capacity(self, deadline: float) -> float:
         """Raise OVERLOADED if a new request would be late. Returns the seconds to leave for it."""
+
+    async def read_ahead(self, article: ArticleIndex, idle: threading.Event) -> None:
+        """Do now what makes `verify` quicker later, working only while `idle` is set."""
 
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float

@@ -1,5 +1,6 @@
 """NLI by a classifier that was trained for it."""
 
+import threading
 from collections.abc import Callable, Sequence
 
 from headsmith_generator.engine.running_classifier import RunningClassifier
@@ -24,6 +25,9 @@ class ClassifierNli:
 
     def require_capacity(self, deadline: float) -> float:
         return self._running.require_capacity(deadline)
+
+    async def read_ahead(self, excerpt: Excerpt, idle: threading.Event) -> None:
+        """What it reads depends on the headline."""
 
     async def infer(
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float

@@ -3,6 +3,7 @@
 The task is known as natural language inference (NLI).
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -64,6 +65,9 @@ class NliModel(Protocol):
     def require_capacity(self, deadline: float) -> float:
         """Raise OVERLOADED if a new request would be late. Returns the seconds to leave for it."""
 
+    async def read_ahead(self, excerpt: Excerpt, idle: threading.Event) -> None:
+        """Only for a model with an `excerpt_spec`."""
+
     async def infer(
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
     ) -> Sequence[object]:
@@ -79,6 +83,13 @@ class EntailmentVerifier:
 
     def require_capacity(self, deadline: float) -> float:
         return self.model.require_capacity(deadline)
+
+    async def read_ahead(self, article: ArticleIndex, idle: threading.Event) -> None:
+        known = self.model.languages
+        if known and article.language.code not in known:
+            return
+        if excerpt := await in_thread(self.excerpt_for, article):
+            await self.model.read_ahead(excerpt, idle)
 
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float

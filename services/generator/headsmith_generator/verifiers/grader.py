@@ -4,9 +4,11 @@
 and need only its lower layers. The adapter acts only after the article, so the trunk is shared.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import rms_norm
@@ -21,7 +23,6 @@ from headsmith_shared.model_store.folder import unusable
 from headsmith_shared.models.adapter_files import adapter_from
 from headsmith_shared.models.decoder import Decoder
 from headsmith_shared.models.family import Reading
-from headsmith_shared.models.lora import Adapter
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec
 
@@ -31,19 +32,32 @@ PLACES = 2  # In each layer: the mean over the headline, and the token after it.
 def pooled(hidden: Tensor, lengths: Sequence[int]) -> Tensor:
     """From the branches' last states [branches, layers, tail, width] to those at the PLACES.
 
-    `lengths` are the headlines'. Each state is first scaled to one size, as the model's layers do.
+    `lengths` are the headlines'.
     """
-    places = []
-    for states, length in zip(rms_norm(hidden, hidden.shape[-1:]), lengths, strict=True):
-        places.append(torch.stack([states[:, -1 - length : -1].mean(1), states[:, -1]], dim=1))
-    return torch.stack(places)
+    return _at_places(_scaled(hidden), lengths)
+
+
+def _scaled(hidden: Tensor) -> Tensor:
+    """Each state is scaled to one size, as the model's layers do it."""
+    return rms_norm(hidden.float(), hidden.shape[-1:])
+
+
+def _at_places(by_token: Tensor, lengths: Sequence[int]) -> Tensor:
+    """From [branches, layers, tail, any] to [branches, layers, PLACES, any]."""
+    tail = by_token.size(2)
+    shares = np.zeros((len(lengths), 1, PLACES, tail), np.float32)
+    shares[:, :, 1, -1] = 1
+    for branch, length in enumerate(lengths):
+        first = max(0, tail - 1 - length)
+        shares[branch, :, 0, first:-1] = 1 / (tail - 1 - first)
+    return torch.from_numpy(shares).to(by_token.device) @ by_token
 
 
 class StateReader:
-    """Gives the hidden states that a grader reads."""
+    """Builds the prompt whose hidden states a grader reads."""
 
     def __init__(self, running: RunningModel, spec: GraderSpec) -> None:
-        self._vocabulary, self._layers = running.model.vocabulary, spec.layers
+        self._vocabulary = running.model.vocabulary
         template = running.model.prompts_for_questions(spec.prompt)
         self.asker = Asker(running, template, spec.question, spec.evidence)
         self._closing, self._proven_question = template.closing_tokens, spec.proven_question
@@ -57,15 +71,6 @@ class StateReader:
         branches = tuple(each[: len(each) - self._closing + 1] for each in prompt.branches)
         texts = [*(f" {each.headline}" for each in claims), self._proven_question]
         return replace(prompt, branches=branches), [len(self._vocabulary.encode(e)) for e in texts]
-
-    async def states(
-        self, excerpt: Excerpt, claims: Sequence[Claim], adapter: Adapter, deadline: float
-    ) -> Tensor:
-        """[each claim and then the question about the article, layers, PLACES, width]"""
-        prompt, lengths = await in_thread(self.prompt_for, excerpt, claims)
-        reading = Reading((), self._layers, tail=max(lengths) + 1)
-        hidden = (await self.asker.read(prompt, reading, deadline, adapter)).hidden
-        return await in_thread(pooled, hidden, lengths)
 
 
 class Grader:
@@ -81,6 +86,8 @@ class Grader:
         adapter = adapter_from(network, spec.adapter, files.adapter, files.folder)
         adapter.changes_prefill = False
         self._adapter = adapter.requires_grad_(False).to(network.device)
+        # [layers, width, PLACES × the fields of Grade]
+        self._weights = files.weights.permute(1, 3, 2, 0).flatten(2).to(network.device)
         self.version, self.languages = model.version, model.languages
         self.scale, self.spares = spec.scale, spec.spares
         self.excerpt_spec: ExcerptSpec | None = self._reader.asker.excerpt_spec
@@ -89,14 +96,25 @@ class Grader:
     def require_capacity(self, deadline: float) -> float:
         return self._reader.asker.require_capacity(deadline)
 
+    async def read_ahead(self, excerpt: Excerpt, idle: threading.Event) -> None:
+        await self._reader.asker.read_ahead(excerpt, idle)
+
     async def infer(
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
     ) -> list[Grade]:
         assert excerpt is not None
-        states = await self._reader.states(excerpt, claims, self._adapter, deadline)
-        log_odds = states.flatten(1) @ self._files.weights.flatten(1).T + self._files.biases
+        prompt, lengths = await in_thread(self._reader.prompt_for, excerpt, claims)
+        reading = Reading((), self._files.spec.layers, max(lengths) + 1, self._terms)
+        terms = (await self._reader.asker.read(prompt, reading, deadline, self._adapter)).hidden
+        # Of each place's mean, only the terms with that place's weights count.
+        by_place = _at_places(terms, lengths).unflatten(-1, (PLACES, -1))
+        log_odds = torch.einsum("blppg->bg", by_place) + self._files.biases
         *of_headlines, of_article = (Grade(*each) for each in log_odds.tolist())
         return [
             e._replace(proven=of_article.proven, addressed=of_article.addressed)
             for e in of_headlines
         ]
+
+    def _terms(self, hidden: Tensor) -> Tensor:
+        """What each token's state would add to the log-odds, at either place."""
+        return torch.einsum("bltw,lwg->bltg", _scaled(hidden), self._weights)

@@ -1,6 +1,7 @@
 """The lexical verifier: how well the article's words support a headline, and in which sentences."""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,6 +46,9 @@ class LexicalVerifier:
 
     def require_capacity(self, deadline: float) -> float:
         return 0
+
+    async def read_ahead(self, article: ArticleIndex, idle: threading.Event) -> None:
+        """It has no model."""
 
     async def verify(
         self, article: ArticleIndex, headlines: Sequence[str], deadline: float

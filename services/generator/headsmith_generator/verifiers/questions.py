@@ -1,6 +1,7 @@
 """NLI by a model that takes instructions, which is asked in words and answers yes or no."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 
 import torch
@@ -42,6 +43,9 @@ class QuestionNli:
 
     def require_capacity(self, deadline: float) -> float:
         return self._asker.require_capacity(deadline)
+
+    async def read_ahead(self, excerpt: Excerpt, idle: threading.Event) -> None:
+        await self._asker.read_ahead(excerpt, idle)
 
     async def infer(
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float

@@ -1,5 +1,6 @@
 """What a worker has in place of the models, which stay in the server. `pool.py` answers them."""
 
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -39,6 +40,9 @@ class NliProxy:
 
     def require_capacity(self, deadline: float) -> float:
         return 0
+
+    async def read_ahead(self, excerpt: Excerpt, idle: threading.Event) -> None:
+        """The server does that itself."""
 
     async def infer(
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float

@@ -1,5 +1,6 @@
 """The Writer seam: a prepared article and its rules in, draft headlines out."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -72,6 +73,9 @@ class Writer(Protocol):
 
     async def write(self, task: WritingTask) -> Written:
         """More drafts than the task's count, which may include repeats and unfinished ones."""
+
+    async def read_ahead(self, task: WritingTask, idle: threading.Event) -> None:
+        """Do now what makes `write` quicker later, working only while `idle` is set."""
 
     async def write_raw(
         self, text: str, brand: str, settings: SearchSettings, deadline: float

@@ -1,6 +1,7 @@
 """Two writers whose drafts go into one pool."""
 
 import asyncio
+import threading
 from dataclasses import replace
 
 from headsmith_generator.analysis.article_index import ArticleIndex
@@ -31,8 +32,7 @@ class WriterPair:
         self._second.require_capacity(deadline, also_waiting)
 
     async def write(self, task: WritingTask) -> Written:
-        is_foreign = self._second.languages and task.language not in self._second.languages
-        if is_foreign or (task.rules.is_steered and self.takes_instructions):
+        if not self._needs_second(task):
             return await self._main.write(task)
         second = asyncio.create_task(self._write_second(task))
         try:
@@ -40,6 +40,11 @@ class WriterPair:
             return replace(written, drafts=written.drafts + (await second).drafts)
         finally:
             second.cancel()
+
+    async def read_ahead(self, task: WritingTask, idle: threading.Event) -> None:
+        await self._main.read_ahead(task, idle)
+        if self._needs_second(task):
+            await self._second.read_ahead(self._for_second(task), idle)
 
     async def write_raw(
         self, text: str, brand: str, settings: SearchSettings, deadline: float
@@ -51,7 +56,11 @@ class WriterPair:
     ) -> Written | str:
         return await self._main.score(article, brand, headline, deadline)
 
-    async def _write_second(self, task: WritingTask) -> Written:
+    def _needs_second(self, task: WritingTask) -> bool:
+        is_foreign = self._second.languages and task.language not in self._second.languages
+        return not (is_foreign or (task.rules.is_steered and self.takes_instructions))
+
+    def _for_second(self, task: WritingTask) -> WritingTask:
         """It reads its own excerpt, and searches with its own settings unless asked to sample.
 
         It has no more groups than the main model, whose drafts it would otherwise outvote.
@@ -60,9 +69,11 @@ class WriterPair:
         if not settings.sampling:
             groups = min(self._second.defaults.groups, settings.groups)
             settings = self._second.defaults.model_copy(update={"groups": groups})
-        own = replace(task, excerpts=task.excerpts[1:], settings=settings)
+        return replace(task, excerpts=task.excerpts[1:], settings=settings, has_siblings=True)
+
+    async def _write_second(self, task: WritingTask) -> Written:
         try:
-            return await self._second.write(replace(own, has_siblings=True))
+            return await self._second.write(self._for_second(task))
         except HeadsmithError as error:
             if error.reason != Reason.IMPOSSIBLE_RULES:
                 raise

@@ -82,10 +82,11 @@ class Recipe(LearningKeys, frozen=True):
     threads: PositiveInt | None = None
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     precision: Annotated[Literal["auto", "float32", "float16", "bfloat16"], AnyCase] = "auto"
-    micro_batch_size: PositiveInt = 4
-    gradient_checkpointing: bool = False
+    # A worker chooses these three to suit its device, unless they are set.
+    micro_batch_size: PositiveInt | None = None
+    gradient_checkpointing: bool | None = None
+    compile: bool | None = None
     shard_optimizer: bool = True
-    compile: bool = False
     max_restarts: NonNegativeInt = 3
     wait_minutes: NonNegativeInt = 0
 

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import torch
-from torch import Tensor
-
 from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json
 from headsmith_shared.model_store.locate import locate_model
@@ -28,8 +25,9 @@ from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.new_adapter import attach_adapter
 from headsmith_trainer.runs.starting_model import new_network, require_suited
 from headsmith_trainer.training.checkpoints import KEPT
+from headsmith_trainer.training.layers import wrap_layers
+from headsmith_trainer.training.pace import activation_bytes, rows_on_a_cpu
 from headsmith_trainer.training.schedule import steps_for
-from headsmith_trainer.training.step import wrap_layers
 
 _SAMPLE = 4000
 _CHARACTERS_A_TOKEN = 4
@@ -128,7 +126,9 @@ def count_rows(recipe: Recipe, corpus: Corpus, folder: Path | None) -> int:
 def _memory_bytes(recipe: Recipe, network: HeadlineModel, length: int) -> int:
     """Estimate a worker's memory by tracing which activations a weightless forward pass saves."""
     workers = recipe.workers or 1
-    rows = min(recipe.micro_batch_size, math.ceil(recipe.batch_size / workers))
+    rows = min(
+        recipe.micro_batch_size or rows_on_a_cpu(network), math.ceil(recipe.batch_size / workers)
+    )
     rows *= 2 if recipe.stage == "preferences" else 1
     batch: Batch = PairBatch([[0] * length] * rows, [[0] * recipe.headline_tokens] * rows)
     if recipe.stage == "pretrain":
@@ -137,21 +137,10 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, length: int) -> int:
         # Its loss makes no logits for the vocabulary, so one token stands for a whole extract.
         batch = PairBatch([[0] * length] * rows, [[0]] * rows)
 
-    weights = [each.untyped_storage() for each in network.parameters()]
-    kept: dict[int, torch.UntypedStorage] = {}
-
-    def keep(tensor: Tensor) -> Tensor:
-        storage = tensor.untyped_storage()
-        kept[id(storage)] = storage
-        return tensor
-
-    wrap_layers(network, recipe.model_copy(update={"compile": False}))
-    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        batch.loss(network.train(), 0)
-    sizes = [kept[key].nbytes() for key in kept.keys() - set(map(id, weights))]
+    wrap_layers(network, recomputed=bool(recipe.gradient_checkpointing))
     is_half = recipe.precision.endswith("16")
-    # The largest activation is added twice more, for temporary tensors.
-    activations = sum(sizes) * (0.6 if is_half else 1) + 2 * max(sizes)
+    in_float32 = activation_bytes(network, lambda: batch.loss(network.train(), 0))
+    activations = in_float32 * (0.6 if is_half else 1)
     moments = 8 / (workers if recipe.shard_optimizer else 1)
     parameters, trained = _counts(network)
     per_weight = 2 if recipe.rank and parameters >= LARGE else 4 + 2 * is_half

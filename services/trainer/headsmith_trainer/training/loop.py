@@ -72,6 +72,7 @@ class _Worker:
         recipe, step, steps = self._job.recipe, self._first.step, self._job.steps
         precision = str(self._learner.precision).removeprefix("torch.")
         workers, device = self._group.size, self._group.device.type
+        self._learner.fit_to(self._train)
         stop = self._report("start", step, workers=workers, device=device, precision=precision)
         if recipe.stage == "preferences" and not stop:
             splits: dict[str, Any] = {"train": self._train, "validation": self._held_out}

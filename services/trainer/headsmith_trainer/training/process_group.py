@@ -26,5 +26,10 @@ class ProcessGroup:
             distributed.all_reduce(sums)
         return sums.tolist()
 
+    def least(self, value: int) -> int:
+        """Wait for all the workers, and return the least of their values."""
+        by_rank = [value if rank == self.rank else 0 for rank in range(self.size)]
+        return int(min(self.sum(*by_rank)))
+
     def barrier(self) -> None:
         self.sum(0)

@@ -28,7 +28,7 @@ def set_reference(
     network, group = learner.network.eval(), learner.group
     for rows in splits.values():
         margins = torch.zeros(len(rows), device=group.device)
-        parts = cut(rows.by_length(np.arange(len(rows))), learner.recipe.micro_batch_size)
+        parts = cut(rows.by_length(np.arange(len(rows))), learner.pace.micro_batch_size)
         for part in parts[group.rank :: group.size]:
             with learner.autocast():
                 margins[part] = rows.batch(part).margins(network)[0]

@@ -3,21 +3,22 @@
 import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.checkpoint import checkpoint
 
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.models.decoder import Decoder
 from headsmith_shared.models.family import HeadlineModel
-from headsmith_trainer.data.batches import Batch
+from headsmith_trainer.data.batches import Batch, PackedBatch
 from headsmith_trainer.data.rows import Numbers, Rows, cut
 from headsmith_trainer.recipes.recipe import Recipe
+from headsmith_trainer.training.layers import wrap_layers
 from headsmith_trainer.training.optimizer import Optimizer
+from headsmith_trainer.training.pace import Pace, choose_pace
 from headsmith_trainer.training.precision import choose_precision
 from headsmith_trainer.training.process_group import ProcessGroup
 
@@ -35,6 +36,8 @@ class Update:
 class Learner:
     """Takes optimizer steps on a network, with micro-batches, mixed precision and DDP."""
 
+    pace: Pace  # It is chosen at the first step, or before that by `fit_to`.
+
     def __init__(self, network: HeadlineModel, recipe: Recipe, group: ProcessGroup) -> None:
         self.network, self.recipe, self.group = network.to(group.device), recipe, group
         if group.device.type == "cuda":  # cuDNN's attention would plan anew for every shape.
@@ -43,8 +46,8 @@ class Learner:
         self.scaler = torch.GradScaler(group.device.type, enabled=self.precision == torch.float16)
         sharded = recipe.shard_optimizer and group.size > 1
         self.optimizer = Optimizer(network, recipe, sharded=sharded)
-        wrap_layers(network, recipe)
-        self._loss: nn.Module = _Loss(network, recipe.label_smoothing)
+        self._own_loss = _Loss(network, recipe.label_smoothing)
+        self._loss: nn.Module = self._own_loss
         if group.size > 1:
             self._loss = DistributedDataParallel(self._loss, gradient_as_bucket_view=True)
 
@@ -52,19 +55,29 @@ class Learner:
         enabled = self.precision != torch.float32
         return torch.autocast(self.group.device.type, self.precision, enabled)
 
+    def fit_to(self, rows: Rows) -> None:
+        """Choose the pace for the longest of these rows, if none has been chosen yet."""
+        if hasattr(self, "pace"):
+            return
+
+        def loss_of(copies: int) -> Tensor:
+            with self.autocast():
+                return rows.batch(np.repeat(rows.lengths.argmax(), copies)).loss(self.network, 0)
+
+        self._set_training_mode()
+        self.pace = pace = choose_pace(self.network, self.recipe, self.group, loss_of)
+        wrap_layers(self.network, recomputed=pace.gradient_checkpointing, compiled=pace.compile)
+        self._own_loss.is_compiled = pace.compile and self.group.device.type == "cuda"
+
     def step(self, rows: Rows, numbers: Numbers, step: int, rate: float) -> Update:
         """Make one update from the rows `numbers`.
 
         Each worker gets them all, and takes its share.
         """
         group, recipe = self.group, self.recipe
-        # DPO runs without dropout, which would look like a change from the reference model. So
-        # does an adapter, which then learns more from few articles. An RNN stays in training mode,
-        # because cuDNN has no backward pass otherwise.
-        has_dropout = recipe.stage != "preferences" and not recipe.rank
-        for module in self.network.modules():
-            module.training = has_dropout or isinstance(module, nn.RNNBase)
-        parts = cut(numbers, min(recipe.micro_batch_size, math.ceil(len(numbers) / group.size)))
+        self.fit_to(rows)
+        self._set_training_mode()
+        parts = cut(numbers, min(self.pace.micro_batch_size, math.ceil(len(numbers) / group.size)))
         mine = {at: rows.batch(parts[at]) for at in range(group.rank, len(parts), group.size)}
         targets, tokens = group.sum(
             sum(each.targets for each in mine.values()), sum(each.tokens for each in mine.values())
@@ -84,6 +97,14 @@ class Learner:
         [mean_loss] = group.sum(total)
         norm = self._update(mean_loss, step, rate)
         return Update(mean_loss, int(tokens), norm, self.scaler.get_scale())
+
+    def _set_training_mode(self) -> None:
+        # DPO runs without dropout, which would look like a change from the reference model. So
+        # does an adapter, which then learns more from few articles. An RNN stays in training mode,
+        # because cuDNN has no backward pass otherwise.
+        has_dropout = self.recipe.stage != "preferences" and not self.recipe.rank
+        for module in self.network.modules():
+            module.training = has_dropout or isinstance(module, nn.RNNBase)
 
     def _gradient_sync(self, wanted: bool) -> AbstractContextManager[Any]:
         """Skip DDP's all-reduce unless `wanted`, which it is for the last micro-batch."""
@@ -110,28 +131,17 @@ class _Loss(nn.Module):
 
     def __init__(self, network: HeadlineModel, smoothing: float) -> None:
         super().__init__()
-        self.network, self.smoothing = network, smoothing
+        self.network, self.smoothing, self.is_compiled = network, smoothing, False
 
     def forward(self, batch: Batch) -> Tensor:
-        return batch.loss(self.network, self.smoothing)
+        network = self.network
+        if self.is_compiled and isinstance(batch, PackedBatch) and isinstance(network, Decoder):
+            # This import takes a second, which only such a run should pay.
+            from headsmith_trainer.training.compiled_loss import LEAST_HEAD_SIZE, compiled_loss
 
-
-def wrap_layers(network: HeadlineModel, recipe: Recipe) -> None:
-    """Add compilation and gradient checkpointing to each layer, if the recipe asks for them.
-
-    The layers are changed in place, so that parameters keep their names. Without gradients, the
-    plain layers run.
-    """
-    lists = [each for each in network.modules() if isinstance(each, nn.ModuleList)]
-    for layer in (layer for each in lists for layer in each):
-        trained = torch.compile(layer.forward, dynamic=True) if recipe.compile else layer.forward
-        if recipe.gradient_checkpointing:
-            trained = partial(checkpoint, trained, use_reentrant=False)
-        layer.forward = partial(_forward_by_mode, trained, layer.forward)
-
-
-def _forward_by_mode(trained: Any, plain: Any, *arguments: Any) -> Any:
-    return (trained if torch.is_grad_enabled() else plain)(*arguments)
+            if network.cache_shape.head_size >= LEAST_HEAD_SIZE:
+                return compiled_loss(network, batch, self.smoothing)
+        return batch.loss(network, self.smoothing)
 
 
 def _seed(device: torch.device, *position: int) -> None:

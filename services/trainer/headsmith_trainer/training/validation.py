@@ -27,7 +27,9 @@ def held_out_scores(learner: Learner, rows: Rows, step: int) -> dict[str, Any]:
     learner.network.eval()
     chosen = np.random.default_rng(0).permutation(len(rows))[: recipe.validation_rows]
     summed, targets, counted = 0.0, 0, 0
-    for part in cut(rows.by_length(chosen), recipe.micro_batch_size)[group.rank :: group.size]:
+    for part in cut(rows.by_length(chosen), learner.pace.micro_batch_size)[
+        group.rank :: group.size
+    ]:
         batch = rows.batch(part)
         with learner.autocast():
             summed += batch.loss(learner.network, 0).item()

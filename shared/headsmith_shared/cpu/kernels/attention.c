@@ -5,7 +5,6 @@
 
 #define WIDE (TILE_VECTORS * LANES)  // The queries that are taken together.
 
-#define USUAL_SIZE 64  // Of a head. As a constant, it makes every address a simple one.
 #define MIXED_VECTORS (LANES == 8 ? 2 : 4)  // With MIXED_ROWS, these fill the registers.
 #define MIXED_ROWS (LANES == 4 ? 4 : 6)
 
@@ -24,7 +23,8 @@ INLINE void score(const Head *h, const floats *queries, floats *scores, size fir
     const float *key = h->keys + first * row, *value = h->values + first * h->value_row;
     _Pragma("GCC unroll 2") for (size d = 0; d < head_size; d++, queries += vectors) {
         // A decode step waits for memory, so it fetches the values and the later keys meanwhile.
-        if (vectors == 1) __builtin_prefetch(d % 2 ? value + d * count : key + (2 * row + d) * count, 0, 2);
+        if (vectors < TILE_VECTORS)
+            __builtin_prefetch(d % 2 ? value + d * count : key + (2 * row + d) * count, 0, 2);
         UNROLL for (int k = 0; k < count; k++) UNROLL for (int v = 0; v < vectors; v++)
             sums[k][v] += key[k * row + d] * queries[v];
     }
@@ -100,8 +100,9 @@ INLINE void block(const Head *h, size first, const int vectors) {
     for (size k = 0; k < keys; k += keys < most ? 1 : most) {
         size at = least(k, keys - most);  // The last keys overlap those before them.
         if (keys < most) score(h, queries, scores, k, 1, vectors, h->key_row, head_size);
-        else if (h->key_row == USUAL_SIZE && head_size == USUAL_SIZE)
-            score(h, queries, scores, at, most, vectors, USUAL_SIZE, USUAL_SIZE);
+        // As a constant, a usual size of head makes every address a simple one.
+        else if (h->key_row == 64 && head_size == 64) score(h, queries, scores, at, most, vectors, 64, 64);
+        else if (h->key_row == 128 && head_size == 128) score(h, queries, scores, at, most, vectors, 128, 128);
         else score(h, queries, scores, at, most, vectors, h->key_row, head_size);
     }
     for (int v = 0; t->distance_keys.data && v < vectors; v++) {
@@ -166,10 +167,10 @@ size attention_scratch(size key_count, size head_size) {
 typedef struct {
     const Attention *attention;
     Pile heads;
-} Work;
+} Heads;
 
 static void attend_share(void *task) {
-    Work *work = task;
+    Heads *work = task;
     const Attention *t = work->attention;
     float *scratch = t->scratch + omp_get_thread_num() * attention_scratch(t->key_count, t->head_size);
     for (Share my; my = take(&work->heads), my.first < my.end;)
@@ -177,6 +178,6 @@ static void attend_share(void *task) {
 }
 
 void attend(const Attention *task, size threads) {
-    Work work = {task, pile_of(task->heads, task->query_count, threads)};
-    GOMP_parallel(attend_share, &work, threads, 0);
+    Heads work = {task, pile_of(task->heads, task->query_count, threads)};
+    parallel(attend_share, &work, threads);
 }

@@ -86,5 +86,5 @@ static void choose_share(void *task) {
 }
 
 void best_tokens(const Choice *choice, size threads) {
-    GOMP_parallel(choose_share, (void *)choice, threads, 0);
+    parallel(choose_share, (void *)choice, threads);
 }

@@ -1,5 +1,5 @@
 // What the kernels offer one another. library.py tells Python of these, and of the steps that
-// candidates.c and t5.c make of them.
+// candidates.c, decoder.c and t5.c make of them.
 
 #pragma once
 #include "simd.h"
@@ -33,6 +33,11 @@ typedef struct {
 } Attention;
 
 typedef struct {
+    const float *weight, *bias;  // With a bias it is a layer norm, and with none an RMS norm.
+    float epsilon;
+} Norm;
+
+typedef struct {
     const float *down, *up;  // [rank, the layer's inputs] and [rank, outputs].
     size rank, first_output, outputs;
     float scale;
@@ -48,8 +53,17 @@ typedef struct {
     Updates updates;
 } Segment;
 
+typedef void (*Work)(void *task);
+
 // One kernel's call to another must not reach some other library's function of the same name.
 #pragma GCC visibility push(protected)
+
+// Runs `work` on every thread. Within it, `barrier` waits for them all.
+void parallel(Work work, void *task, size threads);
+void barrier(void);
+
+// Runs `lead` on one thread, while the others stand ready for its calls of `parallel`.
+void with_team(Work lead, void *task, size threads);
 
 size panel_width(void);
 
@@ -67,8 +81,11 @@ void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch
 void adapt(const Layer *layer, const Segment *segments, size count, const float *input,
            float *output, size threads);
 
-void rms_norm(const float *input, size rows, size width, const float *weight, float epsilon,
-              float *output, size threads);
+void norm_row(const Norm *norm, const float *input, size width, float *output);
+void norm_rows(const Norm *norm, const float *input, size rows, size width, float *output,
+               size threads);
+
+void add_rows(const float *input, size rows, size width, float *sums, size threads);
 
 // A gated row has twice the width: its first half, activated, multiplies its second.
 void activate(const float *input, size rows, size width, size activation, size is_gated, float *output,

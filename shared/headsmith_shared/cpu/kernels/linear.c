@@ -112,7 +112,7 @@ static void pack_share(void *task) {
 }
 
 void pack(const Layer *layer, const float *weights, size threads) {
-    GOMP_parallel(pack_share, &(Product){layer, weights}, threads, 0);
+    parallel(pack_share, &(Product){layer, weights}, threads);
 }
 
 static void multiply_share(void *task) {
@@ -131,7 +131,7 @@ static void multiply_share(void *task) {
         set_starts(p, my.first);
 #endif
     }
-    GOMP_barrier();
+    barrier();
 
     begin_tiles();
     for (Share my; my = take(&p->work), my.first < my.end;)
@@ -152,5 +152,5 @@ void multiply(const Layer *layer, const float *input, size rows, int8_t *scratch
     p.block_rows = (rows + 32 * blocks - 1) / (32 * blocks) * 32;
     p.panels = (layer->outputs + PANEL - 1) / PANEL;
     p.work = pile_of((rows + p.block_rows - 1) / p.block_rows * p.panels, rows, threads);
-    GOMP_parallel(multiply_share, &p, threads, 0);
+    parallel(multiply_share, &p, threads);
 }

@@ -66,5 +66,5 @@ void adapt(const Layer *layer, const Segment *segments, size count, const float 
     for (size at = 0; at < count; at++)
         while (task.tiles * ADAPTED_ROWS < segments[at].rows) task.tiles++;
     task.work = (Pile){count * task.tiles, 1};
-    if (count) GOMP_parallel(adapt_share, &task, threads, 0);
+    if (count) parallel(adapt_share, &task, threads);
 }

@@ -7,33 +7,51 @@ typedef struct {
     const float *input;
     float *output;
     size rows, width;  // Of the output.
-    const float *weight;
-    float epsilon;
+    const Norm *norm;
     size activation, is_gated;
 } Rows;
 
-static void normalise_share(void *task) {
-    const Rows *t = task;
-    for (Share my = share_of(t->rows); my.first < my.end; my.first++) {
-        const float *input = t->input + my.first * t->width;
-        floats squares = {0};
-        for (size i = 0; i < t->width; i += LANES) {
-            floats values = load(input + i, t->width - i);
-            squares += values * values;
-        }
-        float sum = 0;
-        for (int i = 0; i < LANES; i++) sum += squares[i];
-        float scale = 1 / sqrtf(sum / t->width + t->epsilon);
-        for (size i = 0, left = t->width; left > 0; i += LANES, left -= LANES) {
-            floats result = load(input + i, left) * scale * load(t->weight + i, left);
-            store(t->output + my.first * t->width + i, left, result);
-        }
+INLINE float total(floats values) {
+    float sum = 0;
+    for (int i = 0; i < LANES; i++) sum += values[i];
+    return sum;
+}
+
+void norm_row(const Norm *norm, const float *input, size width, float *output) {
+    floats sums = {0}, squares = {0};
+    for (size i = 0; norm->bias && i < width; i += LANES) sums += load(input + i, width - i);
+    float mean = total(sums) / width;
+    for (size i = 0, left = width; left > 0; i += LANES, left -= LANES) {
+        floats centred = either(lane_numbers() < (int)left, load(input + i, left) - mean, each(0));
+        squares += centred * centred;
+    }
+    float scale = 1 / sqrtf(total(squares) / width + norm->epsilon);
+    for (size i = 0, left = width; left > 0; i += LANES, left -= LANES) {
+        floats result = (load(input + i, left) - mean) * scale * load(norm->weight + i, left);
+        if (norm->bias) result += load(norm->bias + i, left);
+        store(output + i, left, result);
     }
 }
 
-void rms_norm(const float *input, size rows, size width, const float *weight, float epsilon,
-              float *output, size threads) {
-    GOMP_parallel(normalise_share, &(Rows){input, output, rows, width, weight, epsilon}, threads, 0);
+static void norm_share(void *task) {
+    const Rows *t = task;
+    for (Share my = share_of(t->rows); my.first < my.end; my.first++)
+        norm_row(t->norm, t->input + my.first * t->width, t->width, t->output + my.first * t->width);
+}
+
+void norm_rows(const Norm *norm, const float *input, size rows, size width, float *output,
+               size threads) {
+    parallel(norm_share, &(Rows){input, output, rows, width, norm}, threads);
+}
+
+static void add_share(void *task) {
+    const Rows *t = task;
+    Share my = share_of(t->rows);
+    for (size i = my.first * t->width; i < my.end * t->width; i++) t->output[i] += t->input[i];
+}
+
+void add_rows(const float *input, size rows, size width, float *sums, size threads) {
+    parallel(add_share, &(Rows){input, sums, rows, width}, threads);
 }
 
 enum { RELU, GELU_TANH, SILU, GELU };
@@ -70,5 +88,5 @@ static void activate_share(void *task) {
 void activate(const float *input, size rows, size width, size activation, size is_gated, float *output,
               size threads) {
     Rows task = {input, output, rows, width, .activation = activation, .is_gated = is_gated};
-    GOMP_parallel(activate_share, &task, threads, 0);
+    parallel(activate_share, &task, threads);
 }

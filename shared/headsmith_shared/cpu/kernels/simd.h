@@ -149,6 +149,15 @@ INLINE floats exponential(floats x, const float floor) {
     return either(x < floor, each(0), series * power_of_two);
 }
 
+// Tells the processor that this thread is only waiting.
+INLINE void relax(void) {
+#if defined(__x86_64__)
+    _mm_pause();
+#else
+    __asm__ volatile("yield");
+#endif
+}
+
 // The OpenMP runtime that torch has loaded. Linking one could start a second pool of threads,
 // and the two would spin against each other.
 void GOMP_parallel(void (*work)(void *), void *task, unsigned threads, unsigned flags);

@@ -1,6 +1,7 @@
 """Rotary positions (Su and others, 2021), and the ways of stretching them over a longer window."""
 
 import math
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import torch
@@ -34,6 +35,18 @@ class RotaryConfig(BaseModel):
         return self
 
 
+@dataclass(frozen=True)
+class Rotation:
+    """The `PositionEncoder` that turns each channel i of a head with channel i + head size / 2."""
+
+    cos: Tensor  # [batch, 1, length, head size], as is the next.
+    sin: Tensor
+
+    def __call__(self, heads: Tensor) -> Tensor:
+        partners = heads.roll(heads.size(-1) // 2, -1)
+        return (heads * self.cos + partners * self.sin).to(heads.dtype)
+
+
 class Rotary(nn.Module):
     """Rotary position embeddings, with their frequencies scaled as the config says."""
 
@@ -50,15 +63,14 @@ class Rotary(nn.Module):
             self._gain = config.attention_factor or 1 + 0.1 * math.log(max(config.factor, 1))
 
     def at(self, positions: Tensor) -> PositionEncoder:
-        """The rotation for positions [batch, length]. Channel i pairs with i + head size / 2."""
-        angles = positions[:, None, :, None] * self.frequencies.to(positions.device)
-        cos, sin = angles.cos() * self._gain, angles.sin() * self._gain
-        cos, sin = torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
+        """The rotation for positions [batch, length]."""
+        cos, sin = self.cos_and_sin(positions[:, None])
+        return Rotation(torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1))
 
-        def turn(heads: Tensor) -> Tensor:
-            return (heads * cos + heads.roll(angles.size(-1), -1) * sin).to(heads.dtype)
-
-        return turn
+    def cos_and_sin(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """They have one more axis than the positions, of half a head's size."""
+        angles = positions[..., None] * self.frequencies.to(positions.device)
+        return angles.cos() * self._gain, angles.sin() * self._gain
 
 
 def _stretch(config: RotaryConfig, pairs: Tensor, frequencies: Tensor) -> Tensor:

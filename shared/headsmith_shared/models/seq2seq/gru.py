@@ -65,7 +65,9 @@ class Gru(Seq2Seq):
         )
         return self.logits(hidden)
 
-    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor | None, store: StoreKV) -> Iterator[None]:
+        if real is None:
+            real = torch.ones_like(tokens, dtype=torch.bool)
         encoded = self._encode(tokens, real)
         yield
         store(0, encoded, encoded)

@@ -120,9 +120,9 @@ class Transformer(Seq2Seq):
         )
         return self.logits(hidden)
 
-    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor | None, store: StoreKV) -> Iterator[None]:
         positions = torch.arange(tokens.size(1), device=self.device)[None]
-        padding = self.mask_bias(~real[:, None]) if len(tokens) > 1 else None
+        padding = None if real is None else self.mask_bias(~real[:, None])
         hidden = self.embed(tokens)
         for depth in range(self.config.layers):
             hidden = self._layer(self.encoder, depth)(

@@ -22,7 +22,7 @@ class T5(CachedModel):
     config: T5Config
     config_class = T5Config
     has_encoder = True
-    takes_adapters = True
+    takes_adapters = suits_fused_kernels = True
     usual_rate = 5e-4
     half_precisions = (torch.bfloat16, torch.float16)
     redundant_tensors = ("embed_tokens.weight", "EncDecAttention.relative_attention_bias.weight")
@@ -139,9 +139,9 @@ class T5(CachedModel):
     def _cross_attention(self) -> Sequence[CrossAttention]:
         return cast(Sequence[CrossAttention], self.decoder.cross_attention)
 
-    def prefill(self, tokens: Tensor, real: Tensor, store: StoreKV) -> Iterator[None]:
+    def prefill(self, tokens: Tensor, real: Tensor | None, store: StoreKV) -> Iterator[None]:
         positions, length = self.encoder.position_bias, tokens.size(1)
-        if len(tokens) > 1:
+        if real is not None:
             bias = positions.square(length).masked_fill(~real[:, None, None, :], -torch.inf)
         else:
             bias = self.attention.relative_bias(positions.within(length))

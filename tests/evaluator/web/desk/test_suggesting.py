@@ -30,6 +30,17 @@ def test_nothing_can_be_typed_before_the_script_that_would_overwrite_it_has_run(
     expect(desk.article).to_have_value(ARTICLE)
 
 
+def test_a_pasted_article_is_read_ahead_as_it_will_be_asked_about_and_a_failure_is_silent(desk):
+    with desk.page.expect_response(lambda each: OTHER in (each.request.post_data or "")) as sent:
+        desk.article.fill(f"{ARTICLE}\n\n{OTHER * 3}")
+    assert (sent.value.url.endswith("/desk/read-ahead"), sent.value.status) == (True, 200)
+    assert sent.value.request.post_data_json["article"] == desk.suggest()["article"]
+    desk.page.route("**/desk/read-ahead", lambda call: call.abort())
+    with desk.page.expect_event("requestfailed"):
+        desk.page.reload()
+    expect(desk.status).to_have_count(0)
+
+
 def test_a_reload_keeps_everything(desk):
     desk.page.get_by_label("Must not have").fill("ferry")
     desk.slot.select_option("seo")

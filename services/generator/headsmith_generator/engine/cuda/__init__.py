@@ -1,1 +1,1 @@
-"""Fast inference on a GPU: decode steps that are captured as CUDA graphs."""
+"""Fast inference on a GPU: Triton kernels, and steps that are captured as CUDA graphs."""

@@ -1,26 +1,23 @@
 """Decode steps in a few fixed shapes, each captured once as a CUDA graph and then replayed."""
 
-from collections.abc import Callable, Mapping
-from copy import copy
-from itertools import product
+from collections.abc import Sequence
+from itertools import accumulate, product
 from typing import NamedTuple
-from weakref import WeakSet
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from headsmith_generator.engine.cuda.padded_step import PaddedStep
-from headsmith_generator.engine.devices import CAPTURING
+from headsmith_generator.engine.cuda.recorder import Recorder, Replay
 from headsmith_shared.models.branches import MASKED
 from headsmith_shared.models.cached_model import CachedModel, KVCacheState
+from headsmith_shared.models.decode_step import Run
 from headsmith_shared.models.family import CacheLayout
-from headsmith_shared.models.kv_cache import TokenTree
 
-# Runs a captured function again, on whatever its input tensors hold by then.
-Replay = Callable[[], Tensor]
 _LEAST_ROWS = 8
 _TOKENS_APART = 256
+NO_ADAPTER = -1
 
 
 class Bucket(NamedTuple):
@@ -29,51 +26,7 @@ class Bucket(NamedTuple):
     slots: int
     rows: int
     tokens: int
-
-
-class Recorder:
-    """Captures functions as CUDA graphs. On a CPU, where the tests run, a replay is a call."""
-
-    stream: torch.cuda.Stream
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        if device.type == "cuda":
-            # One pool serves all the graphs, since each result is used up before the next replay.
-            self._pool = torch.cuda.graph_pool_handle()
-            # Freeing a graph frees the cuBLAS workspace of the stream that it was captured on
-            # (pytorch/pytorch#193402), so models must not share one. torch reuses its 32 in turn.
-            with CAPTURING:
-                taken = {each.stream.cuda_stream for each in _RECORDERS}
-                streams = (torch.cuda.Stream(device) for _ in range(32))
-                self.stream = next(each for each in streams if each.cuda_stream not in taken)
-                _RECORDERS.add(self)
-
-    def record(self, function: Callable[..., Tensor], inputs: list[Tensor]) -> Replay:
-        if self._device.type != "cuda":
-            return lambda: function(*inputs)
-        # `torch.cuda.graph` is not used, since it waits for the whole device, where another model's
-        # engine may be at work on its own thread.
-        usual = torch.cuda.current_stream(self._device)
-        self.stream.wait_stream(usual)
-        with CAPTURING, torch.cuda.device(self._device), torch.cuda.stream(self.stream):
-            function(*inputs)  # Libraries set themselves up on a first call, which no graph can.
-            self.stream.synchronize()
-            graph = torch.cuda.CUDAGraph()
-            graph.capture_begin(self._pool, capture_error_mode="thread_local")
-            try:
-                output = function(*inputs)
-            finally:
-                graph.capture_end()
-
-        def replay() -> Tensor:
-            graph.replay()
-            return output
-
-        return replay
-
-
-_RECORDERS = WeakSet[Recorder]()  # Those of the loaded models.
+    passes: int = 0  # Through the adapter bank, for each linear layer.
 
 
 class GraphState(KVCacheState):
@@ -82,79 +35,113 @@ class GraphState(KVCacheState):
     def __init__(self, model: CachedModel, layout: CacheLayout) -> None:
         super().__init__(model, layout)
         self._sizes = (
-            _doubling(1, layout.slots),
-            _doubling(_LEAST_ROWS, layout.graph_rows),
-            [*range(_TOKENS_APART, self._rows.tokens, _TOKENS_APART), self._rows.tokens],
+            doubling(1, layout.slots),
+            doubling(_LEAST_ROWS, layout.graph_rows),
+            self._token_sizes(),
         )
-        self.reset()
-        self._recorder = recorder = Recorder(model.device)
-        context = self._context
+        self._recorder = Recorder(model.device)
         self._graphs: dict[Bucket, tuple[list[Tensor], Replay]] = {}
+        self._places: dict[int, Sequence[int]] = {}  # Of each slot's adapter, in the bank.
+
+    def capture(self, most_passes: int = 0) -> None:
+        """Capture the usual graphs now, so that no request waits for one."""
+        self.reset()
+        buckets = map(Bucket._make, product(*self._sizes, range(most_passes + 1)))
         # Largest first, so that the rest fit in the memory that it leaves in the pool.
-        for bucket in sorted(map(Bucket._make, product(*self._sizes)), reverse=True):
-            inputs = [torch.from_numpy(each).to(model.device) for each in self._padding(bucket)]
-            replay = recorder.record(lambda *x: model.decode_step(PaddedStep(context, *x)), inputs)
-            self._graphs[bucket] = inputs, replay
+        for bucket in sorted(buckets, reverse=True):
+            self._graph_for(bucket)
 
     def reset(self) -> None:
         super().reset()
+        self._places.clear()
         # A mask hides any number, but not the NaN of fresh memory or of a failed request.
         for cache in self._context.caches:
             cache.buffer.zero_()
 
-    def _decode(self, trees: dict[int, TokenTree], newest: list[int]) -> Tensor:
-        """The articles that fit a graph run in one, and only the others run eagerly."""
-        fitting = {slot: tree for slot, tree in trees.items() if self._fits(slot, tree)}
-        if not fitting:
-            return super()._decode(trees, newest)
-        hidden = self._replay(fitting, newest)
-        if len(fitting) == len(trees):
-            return hidden
-        others, their_tokens = {}, list[int]()
-        for slot in sorted(trees.keys() - fitting.keys()):
-            others[slot] = tree = copy(trees[slot])
-            their_tokens += newest[tree.rows]
-            tree.rows = slice(len(their_tokens) - len(tree.distances), len(their_tokens))
-        rows = np.concatenate([np.r_[trees[slot].rows] for slot in (*fitting, *others)])
-        order = torch.from_numpy(rows.argsort()).to(hidden.device, non_blocking=True)
-        return torch.cat([hidden, super()._decode(others, their_tokens)])[order]
+    def _token_sizes(self) -> list[int]:
+        return [*range(_TOKENS_APART, self._rows.tokens, _TOKENS_APART), self._rows.tokens]
 
-    def _replay(self, trees: dict[int, TokenTree], newest: list[int]) -> Tensor:
-        bucket = self._bucket_for(trees)
-        tokens, positions, cache_positions, distances, lengths = arrays = self._padding(bucket)
+    def _step(self, _places: Tensor, *inputs: Tensor) -> Tensor:
+        """What a graph holds."""
+        return self._model.decode_step(PaddedStep(self._context, *inputs))
+
+    def _decode(self, runs: list[Run]) -> Tensor:
+        """The articles that fit a graph run in one, and only the others run eagerly."""
+        fitting, others = list[Run](), list[Run]()
+        for run in runs:
+            (fitting if self._fits(run) else others).append(run)
+        if not fitting:
+            return super()._decode(runs)
+        hidden = self._replay(fitting)
+        if not others:
+            return hidden
+        ends = accumulate(len(each.tokens) for each in runs)
+        rows = {e.slot: range(end - len(e.tokens), end) for e, end in zip(runs, ends, strict=True)}
+        order = np.argsort([row for each in (*fitting, *others) for row in rows[each.slot]])
+        on_device = torch.from_numpy(order).to(hidden.device, non_blocking=True)
+        return torch.cat([hidden, super()._decode(others)])[on_device]
+
+    def _replay(self, runs: list[Run]) -> Tensor:
+        bucket, longest = self._bucket_for(runs), max(each.end for each in runs)
+        arrays = self._padding(bucket, self._tokens_to_send(bucket, longest))
+        places, tokens, positions, cache_positions, distances, lengths = arrays
         real: list[int] = []
-        for slot, tree in trees.items():
-            rows, stored = tree.distances.shape
-            tokens[slot, :rows], positions[slot, :rows] = newest[tree.rows], tree.positions
-            cache_positions[slot, :rows] = range(stored - rows, stored)
-            distances[slot, :rows, :stored] = tree.distances
+        for run in runs:
+            slot, rows = run.slot, len(run.tokens)
+            tokens[slot, :rows], positions[slot, :rows] = run.tokens, run.positions
+            cache_positions[slot, :rows] = range(run.start, run.end)
+            distances[slot, :rows, : run.end] = run.distances
             lengths[slot] = self._prompts.storage[slot].size(4)
+            if own := self._places.get(slot):
+                places[: len(own), slot] = own
             real += range(slot * bucket.rows, slot * bucket.rows + rows)
-        inputs, replay = self._graphs[bucket]
+        inputs, replay = self._graph_for(bucket)
         wanted = torch.tensor(real).to(self._model.device, non_blocking=True)
         for fixed, array in zip(inputs, arrays, strict=True):
-            fixed.copy_(torch.from_numpy(array), non_blocking=True)
+            fixed[..., : array.shape[-1]].copy_(torch.from_numpy(array), non_blocking=True)
         return replay().flatten(0, 1)[wanted]
 
-    def _fits(self, slot: int, tree: TokenTree) -> bool:
-        """The graphs hold only the base's layers, and the caches' own slots."""
-        overflows = any(slot in cache.overflow for cache in self._context.caches)
-        is_narrow = len(tree.distances) <= self._sizes[1][-1]
-        return is_narrow and not overflows and slot not in self._adapters
+    def _tokens_to_send(self, bucket: Bucket, _longest: int) -> int:
+        """For how many of a slot's tokens a step reads the distances."""
+        return bucket.tokens
 
-    def _bucket_for(self, trees: Mapping[int, TokenTree]) -> Bucket:
-        rows, tokens = np.max([tree.distances.shape for tree in trees.values()], axis=0)
-        needs = zip((max(trees) + 1, rows, tokens), self._sizes, strict=True)
-        return Bucket(*(next(size for size in sizes if size >= need) for need, sizes in needs))
+    def _fits(self, run: Run) -> bool:
+        """The graphs hold only the caches' own slots, and the adapters that are in the bank."""
+        overflows = run.slot in self._rows.overflow or run.slot in self._prompts.overflow
+        is_narrow = len(run.tokens) <= self._sizes[1][-1]
+        has_its_adapter = run.slot not in self._adapters or run.slot in self._places
+        return is_narrow and has_its_adapter and not overflows
 
-    def _padding(self, bucket: Bucket) -> list[np.ndarray]:
-        """`PaddedStep`'s inputs, with rows that see a slot's first token and write past its end."""
+    def _bucket_for(self, runs: list[Run]) -> Bucket:
+        needs = (
+            max(each.slot for each in runs) + 1,
+            max(len(each.tokens) for each in runs),
+            max(each.end for each in runs),
+        )
+        slots, rows, tokens = map(size_for, needs, self._sizes)
+        passes = max(len(self._places.get(each.slot, ())) for each in runs)
+        return Bucket(slots, rows, tokens, passes)
+
+    def _graph_for(self, bucket: Bucket) -> tuple[list[Tensor], Replay]:
+        if bucket not in self._graphs:
+            arrays = self._padding(bucket, bucket.tokens)
+            inputs = [torch.from_numpy(each).to(self._model.device) for each in arrays]
+            self._graphs[bucket] = inputs, self._recorder.record(self._step, inputs)
+        return self._graphs[bucket]
+
+    def _padding(self, bucket: Bucket, tokens: int) -> list[np.ndarray]:
+        """`_step`'s inputs, with rows that see a slot's first token and write past its end."""
         grid = np.zeros(bucket[:2], np.int64)
-        distances = np.full(bucket, MASKED, np.int32)
+        distances = np.full((*grid.shape, tokens), MASKED, np.int32)
         distances[:, :, 0] = 0
-        past_the_end = grid + self._rows.tokens
-        return [grid, grid.copy(), past_the_end, distances, np.ones(bucket.slots, np.int64)]
+        places = np.full((bucket.passes, bucket.slots), NO_ADAPTER, np.int32)
+        past_the_end, lengths = grid + self._rows.tokens, np.ones(bucket.slots, np.int64)
+        return [places, grid, grid.copy(), past_the_end, distances, lengths]
 
 
-def _doubling(least: int, most: int) -> list[int]:
+def doubling(least: int, most: int) -> list[int]:
     return [*(least << power for power in range(most.bit_length()) if least << power < most), most]
+
+
+def size_for(need: int, sizes: Sequence[int]) -> int:
+    return next(each for each in sizes if each >= need)

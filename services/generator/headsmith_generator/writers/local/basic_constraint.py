@@ -25,13 +25,11 @@ class BasicConstraint(NamedTuple):
     copies: tuple[bytes, ...] = ()  # The endings of `text` that begin a number or name.
 
     def logit_bias(self) -> LogitBias:
-        pieces, begins = self.masks.pieces, self.copyable.begins
-        refunds = {
-            token: self.repeat_penalty * self.tokens.count(token)
-            for copy in self.copies
-            for token in self.tokens
-            if begins(copy + pieces[token])
-        }
+        refunds = {}
+        for copy in self.copies:
+            for token in self.tokens:
+                if self.copyable.begins(copy + self.masks.pieces[token]):
+                    refunds[token] = self.repeat_penalty * self.tokens.count(token)
         pending = b"" if self.text.isascii() else open_character(self.text) or b""
         banned = self.masks.banned(pending)
         if self.also_banned is not None:

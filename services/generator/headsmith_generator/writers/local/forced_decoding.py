@@ -10,8 +10,7 @@ from headsmith_shared.decoding.constraint import LogitBias
 class ForcedDecoding:
     """The `Constraint` that lets a search write only one given headline.
 
-    Scoring then shares the batch, the queue and the deadlines with every other request, and uses
-    the very code that scores a suggestion.
+    Scoring then uses the very code that scores a suggestion.
     """
 
     masks: TokenMasks

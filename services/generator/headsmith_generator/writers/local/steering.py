@@ -33,7 +33,9 @@ class Steering:
         room = self._network.prompt_room(task.settings.max_tokens)
         longest = min(_BRANCH_TOKENS, room // 2)
         lines, words = self._lines(task.rules), _words_for(task.rules)
-        language = language_name(task.excerpts[0].text, template.languages or ("en",))
+        language = language_name(
+            task.excerpts[0].text, template.languages or ("en",), task.language
+        )
         branches = []
         for each in self._requests(task):
             request = each.replace(LANGUAGE, language).replace("{words}", str(words))

@@ -3,12 +3,15 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from headsmith_generator.analysis.phrases import is_in_word
 from headsmith_shared.text.words import length_of
+
+_SHARED_MASKS = 256
 
 
 def lowered(text: bytes) -> bytes:
@@ -35,6 +38,14 @@ class TokenIndex:
         self.longest = max(lengths)
         self.lengths: Tensor = torch.tensor(lengths)
         self.continue_a_word: Tensor = torch.tensor([is_in_word(text[:1]) for text in texts])
+        # All requests with only a length limit share these, and so do their copies on a GPU.
+        self.with_limit = lru_cache(_SHARED_MASKS)(self._with_limit)
+
+    def _with_limit(self, base: Tensor, room: int, free: tuple[int, ...]) -> Tensor:
+        """The mask `base`, plus the tokens that are longer than `room`, but for the `free` ones."""
+        mask = base | (self.lengths > room)
+        mask[list(free)] = base[list(free)]
+        return mask
 
     def spelling(self, lower: bytes) -> list[int]:
         """The tokens that are this text, in any case."""

@@ -57,21 +57,11 @@ class TokenisedRules:
         )
 
         lists = [self._spelled_bans(each, article) for each in rules.ban_lists]
-        self.banned = Phrases(*lists)
-        # A token that would complete a banned word is refused, unless the word begins a longer one
-        # that we may need: a ban on "slam" must leave "slams" and "Slamet" writable.
-        needed = self._spelled(" ".join((article.text, *rules.required, rules.prefix + "a")))
-        goes_on = _goes_on_in(lowered(needed.encode()))
+        self.banned, self.has_phrases = Phrases(*lists), bool(self.required) or any(lists)
         self.completions = defaultdict[bytes, list[int]](list)
-        whole_words = []
-        for phrase in (lowered(each.encode()) for spelled in lists for each in spelled):
-            if not goes_on(phrase):
-                whole_words += index.spelling(b" " + phrase)
-                for cut in range(max(0, len(phrase) - index.most_bytes), len(phrase)):
-                    if tokens := index.spelling(phrase[cut:]):
-                        self.completions[phrase[:cut]] += tokens
-        self._never = torch.zeros_like(index.continue_a_word)
-        self._never[whole_words] = True
+        self._never: Tensor | None = None
+        if any(lists):
+            self._refuse_tokens_that_complete(lists, article)
         self._masks: dict[Hashable, Tensor] = {}
 
         self.prefix_tokens = model.prompts.headline(rules.prefix.strip()) if rules.prefix else []
@@ -83,9 +73,14 @@ class TokenisedRules:
 
         `goes_on` says whether the last word must go on or must not, if either.
         """
-        key = base, min(room, self.index.longest), goes_on, free
-        if key not in self._masks:
-            self._masks[key] = mask = base | self._never | (self.index.lengths > key[1])
+        room = min(room, self.index.longest)
+        limited = self.index.with_limit(base, room, free)
+        if self._never is None and goes_on is None:
+            return limited
+        if (key := (limited, goes_on)) not in self._masks:
+            self._masks[key] = mask = limited.clone()
+            if self._never is not None:
+                mask |= self._never
             if goes_on is not None:
                 mask |= self.index.continue_a_word != goes_on
             mask[list(free)] = base[list(free)]
@@ -95,6 +90,26 @@ class TokenisedRules:
         """Whether a headline of this many characters and tokens still has time to grow enough."""
         growth = (self._max_tokens - tokens) * _MOST_CHARACTERS_A_TOKEN + self.index.longest
         return length + growth >= self.rules.min_chars
+
+    def _refuse_tokens_that_complete(
+        self, bans: list[tuple[str, ...]], article: Transliterated
+    ) -> None:
+        """Unless the banned word begins a longer one that may be needed.
+
+        A ban on "slam" must leave "slams" and "Slamet" writable.
+        """
+        rules, index = self.rules, self.index
+        needed = self._spelled(" ".join((article.text, *rules.required, rules.prefix + "a")))
+        goes_on = _goes_on_in(lowered(needed.encode()))
+        whole_words = []
+        for phrase in (lowered(each.encode()) for spelled in bans for each in spelled):
+            if not goes_on(phrase):
+                whole_words += index.spelling(b" " + phrase)
+                for cut in range(max(0, len(phrase) - index.most_bytes), len(phrase)):
+                    if tokens := index.spelling(phrase[cut:]):
+                        self.completions[phrase[:cut]] += tokens
+        self._never = torch.zeros_like(index.continue_a_word)
+        self._never[whole_words] = True
 
     def _spelled_bans(self, bans: tuple[str, ...], article: Transliterated) -> tuple[str, ...]:
         """A transliteration is banned only where it stands for the word: "čity" spares "city"."""

@@ -1,8 +1,11 @@
 """The local writer, which turns tasks into jobs for the engine and their results into drafts."""
 
+import threading
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
+
+from torch import Tensor
 
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.engine.job import Job
@@ -21,8 +24,10 @@ from headsmith_generator.writers.local.token_index import TokenIndex
 from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_generator.writers.local.tokenised_rules import TokenisedRules
 from headsmith_shared.decoding.constraint import Constraint
-from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis
+from headsmith_shared.decoding.result import PLAUSIBLE_ENDING, Hypothesis, SearchResult
+from headsmith_shared.decoding.search import Search
 from headsmith_shared.decoding.settings import SearchSettings
+from headsmith_shared.models.family import Reading
 from headsmith_shared.models.loader import LoadedModel
 from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.prompt import Prompt, PromptTemplate
@@ -92,6 +97,11 @@ class LocalWriter:
             drafts = copied_drafts(drafts, read, chances)
         return Written(drafts, prompt.truncated)
 
+    async def read_ahead(self, task: WritingTask, idle: threading.Event) -> None:
+        if not self._only_copies:  # Such a model keeps nothing.
+            _, job = await in_thread(self._job_for, task)
+            await self.running.read_ahead(job, idle)
+
     async def write_raw(
         self, text: str, brand: str, settings: SearchSettings, deadline: float
     ) -> Written:
@@ -122,8 +132,19 @@ class LocalWriter:
         forced = ForcedDecoding(self._masks, tuple(tokens))
         settings = SearchSettings(max_tokens=length)
         job = self._job(prompt, settings, self._masks.end_tokens, forced, deadline)
-        [hypothesis] = (await self.running.run(job)).results
-        return Written([self._draft(hypothesis)], prompt.truncated)
+        if job.branches:
+            result = await self._forced_in_one_pass(job, tokens)
+        else:
+            result = await self.running.run(job)
+        return Written([self._draft(result.results[0])], prompt.truncated)
+
+    async def _forced_in_one_pass(self, job: Job, tokens: list[int]) -> SearchResult:
+        """Each start of the headline is a branch, so it takes no steps and waits for no search."""
+        starts = tuple(job.branches[0] + tokens[:end] for end in range(len(tokens) + 1))
+        every_token = Reading(range(self._model.network.vocabulary_size))
+        reading = Job.reading(job.prompt, starts, every_token, job.system_tokens, job.deadline)
+        logits = (await self.running.read(replace(reading, adapter=job.adapter))).logits
+        return await in_thread(_searched, job, logits)
 
     def _job(
         self,
@@ -219,3 +240,14 @@ class LocalWriter:
             hypothesis.mean_entropy,
             writer=self.version,
         )
+
+
+def _searched(job: Job, logits: Tensor) -> SearchResult:
+    """The result of a search that has only one way to go, from its logits [steps, vocabulary]."""
+    search = Search()
+    search.add(0, job.settings, 0, job.end_tokens, job.constraint)
+    for row in logits:
+        search.frontier()
+        if ended := search.advance(row[None]):
+            break
+    return ended[0]

@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import threading
 import time
 from dataclasses import replace
 from typing import Any
@@ -86,6 +87,9 @@ class RemoteWriter:
         drafts = await in_thread(drafts_in, answer, is_cut_off)
         drafts = [replace(each, writer=self.version) for each in drafts]
         return Written(drafts, truncated=question.is_partial)
+
+    async def read_ahead(self, task: WritingTask, idle: threading.Event) -> None:
+        """The LLM server may have other users, so nothing says when it is idle."""
 
     async def write_raw(
         self, text: str, brand: str, settings: SearchSettings, deadline: float

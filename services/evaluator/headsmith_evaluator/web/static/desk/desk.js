@@ -8,6 +8,7 @@ import "./headline_form.js";
 import "./suggesting.js";
 import "./recording.js";
 import "./other_tabs.js";
+import "./read_ahead.js";
 
 import { byId } from "./elements.js";
 import { followModel } from "./model.js";
