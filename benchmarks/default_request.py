@@ -12,83 +12,25 @@ import subprocess
 import tempfile
 import time
 import tomllib
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Awaitable
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
-from torch import nn
-
-from benchmarks.callers import under_load
+from benchmarks.phases import Phases
 from benchmarks.quality.labels import read_set
-from headsmith_generator.engine.runner import ModelRunner
-from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import AsyncClient, Rules
-from headsmith_shared.cpu.layers import Int8Linear
 from headsmith_shared.cpu.library import FOLDER, best_kernels
 from headsmith_shared.logs import configure_logs
-from headsmith_shared.model_store.locate import LIGHT_VERIFIER, QUICK_MODEL
+from headsmith_shared.model_store.locate import DEFAULT_MODEL, DEFAULT_VERIFIER
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 
 _SETTLING_SECONDS = 0.2  # For the last one's threads to stop spinning.
-
-
-class Phases:
-    """Counts each phase's seconds, and its int8 layers' multiply-adds and bytes of weights."""
-
-    def __init__(self) -> None:
-        self.seconds, self.multiply_adds, self.bytes = (Counter[str]() for _ in range(3))
-        self._watch(ModelRunner, "prefill", "prefill", self._prefill_work)
-        self._watch(ModelRunner, "decode", "decode", self._decode_work)
-        self._watch(RunningClassifier, "_run", "verify", self._verify_work)
-
-    def _watch(self, owner: type, name: str, phase: str, work: Callable[..., Any]) -> None:
-        method = getattr(owner, name)
-
-        def timed(*arguments: Any) -> Any:
-            began = time.perf_counter()
-            result = method(*arguments)
-            seconds: Any = time.perf_counter() - began
-            self.seconds[phase] += seconds
-            weights, rows = work(result, *arguments)
-            self.multiply_adds[phase] += weights * rows
-            self.bytes[phase] += weights
-            return result
-
-        setattr(owner, name, timed)
-
-    def _prefill_work(self, _: None, runner: ModelRunner) -> tuple[int, int]:
-        """It is counted at the last layer, when the one job has just begun to decode."""
-        if runner.prefilling:
-            return 0, 0
-        network: Any = runner._network
-        [*_others, job] = runner.decoding.values()
-        return _weights(network, network.is_in_prefill), len(job.prompt)
-
-    def _decode_work(self, result: tuple[int, Any], runner: ModelRunner) -> tuple[int, int]:
-        network: Any = runner._network
-        return _weights(network, lambda name: not network.is_in_prefill(name)), result[0]
-
-    def _verify_work(self, _: Any, running: RunningClassifier, batch: list[Any]) -> tuple[int, int]:
-        """The top layer computes only the first tokens' outputs."""
-        layers = running.model.network.layers
-        top = f"{len(layers) - 1}."
-        whole = _weights(layers, lambda name: not name.startswith(top) or name.endswith("qkv"))
-        return whole, sum(map(len, batch))
-
-
-_SIZES: dict[nn.Module, dict[str, int]] = {}
-
-
-def _weights(network: nn.Module, is_counted: Callable[[str], bool]) -> int:
-    if network not in _SIZES:
-        layers = [(n, m.layer) for n, m in network.named_modules() if isinstance(m, Int8Linear)]
-        _SIZES[network] = {name: layer.inputs * layer.outputs for name, layer in layers}
-    return sum(size for name, size in _SIZES[network].items() if is_counted(name))
+_SIXTY, _INSTRUCTIONS = Rules(max_chars=60), "Lead on who said it."
 
 
 def start_peaks(folder: str) -> "subprocess.Popen[str]":
@@ -100,58 +42,82 @@ def start_peaks(folder: str) -> "subprocess.Popen[str]":
     return subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
+class Timer:
+    """Keeps the seconds of calls, by name."""
+
+    def __init__(self) -> None:
+        self.times = defaultdict[str, list[float]](list)
+
+    async def __call__(self, name: str, call: Awaitable[object]) -> None:
+        await asyncio.sleep(_SETTLING_SECONDS)
+        began = time.perf_counter()
+        await call
+        self.times[name].append(time.perf_counter() - began)
+
+
+async def read_ahead(client: AsyncClient, server: Server, text: str) -> None:
+    def done() -> float:
+        counted = server.registry.get_sample_value(
+            "headsmith_read_ahead_total", {"outcome": "read"}
+        )
+        return counted or 0
+
+    before = done()
+    await client.read_ahead(text)
+    while done() == before:  # noqa: ASYNC110 - The server tells nobody.
+        await asyncio.sleep(0.05)
+
+
 async def measure(flags: argparse.Namespace, peaks: Any) -> dict[str, Any]:
-    first, *texts = (each.body for each in read_set("test", flags.data)[: 1 + flags.articles])
-    options = GeneratorOptions(flags.model, default_verifier=LIGHT_VERIFIER)
-    times, best = defaultdict[str, list[float]](list), []
+    first, *articles = read_set("test", flags.data)[: 1 + flags.articles]
+    options = GeneratorOptions(flags.model, verifier=flags.verifier)
+    timed, best = Timer(), []
     async with Server(ServerOptions(port=0, http_port=None), GeneratorService(options)) as server:
         await server.start()
         gc.freeze()  # As `headsmith serve` does.
-        ours, rules = AsyncClient(server.address, timeout=600), Rules(max_chars=60)
-        clients = {"default": ours} | {each: AsyncClient(each) for each in flags.other}
-
-        async def timed(name: str, call: Any) -> None:
-            await asyncio.sleep(_SETTLING_SECONDS)
-            began = time.perf_counter()
-            await call
-            times[name].append(time.perf_counter() - began)
-
-        for client in clients.values():
-            await client.generate(first)
-        phases = Phases()
-        for text in texts:
-            for name, client in clients.items():
-                await timed(name, client.generate(text))
+        ours = AsyncClient(server.address, timeout=600)
+        others = {each: AsyncClient(each) for each in flags.other}
+        for client in (ours, *others.values()):
+            await client.generate(first.body)
+        phases, can_be_told = Phases(), (await ours.get_model()).takes_instructions
+        for article in articles:
+            with phases.counting():
+                await timed("default", ours.generate(article.body))
+            for name, client in others.items():
+                await timed(name, client.generate(article.body))
+            await timed("again, 60 characters", ours.generate(article.body, rules=_SIXTY))
+            if can_be_told:
+                await timed("again, told", ours.generate(article.body, instructions=_INSTRUCTIONS))
+            text = article.body.replace(" the ", " that ", 1)  # No model has read this one.
+            await read_ahead(ours, server, text)
+            await timed("check", ours.check(text, article.title, skip_scores=True, verify=True))
+            await timed("check with scores", ours.check(text, article.title))
+            await timed("read ahead", ours.generate(text))
             await asyncio.sleep(_SETTLING_SECONDS)
             print(file=peaks.stdin, flush=True)
             best.append([*map(float, peaks.stdout.readline().split())])
-        multiply_adds, bandwidth = map(median, zip(*best, strict=True))
-        by_phase = {
+    multiply_adds, bandwidth = map(median, zip(*best, strict=True))
+    return {
+        "median_seconds": {name: round(median(each), 2) for name, each in timed.times.items()},
+        "mean_seconds": {name: round(mean(each), 2) for name, each in timed.times.items()},
+        "peak_giga_multiply_adds": round(multiply_adds / 1e9),
+        "peak_gigabytes": round(bandwidth / 1e9, 1),
+        "phases": {
             name: {
-                "mean_seconds": round(seconds / len(texts), 3),
+                "mean_seconds": round(seconds / len(articles), 3),
                 "share_of_peak": round(phases.multiply_adds[name] / seconds / multiply_adds, 2),
                 "share_of_bandwidth": round(phases.bytes[name] / seconds / bandwidth, 2),
             }
             for name, seconds in phases.seconds.items()
-        }
-        for text in texts:
-            await timed("60 characters", ours.generate(text, rules=rules))
-        turns = iter(texts)
-        load = await under_load(lambda: ours.generate(next(turns)), 8, len(texts))
-    return {
-        "median_seconds": {name: round(median(each), 2) for name, each in times.items()},
-        "one_caller_per_second": round(len(texts) / sum(times["default"]), 2),
-        "eight_callers_per_second": round(load.per_second, 2),
-        "peak_giga_multiply_adds": round(multiply_adds / 1e9),
-        "peak_gigabytes": round(bandwidth / 1e9, 1),
-        "phases": by_phase,
+        },
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The folder that has whole/ and news/.")
-    parser.add_argument("--model", default=QUICK_MODEL, help="A T5.")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--verifier", default=DEFAULT_VERIFIER)
     parser.add_argument("--articles", type=int, default=16)
     parser.add_argument("--other", action="append", default=[], metavar="HOST:PORT")
     flags = parser.parse_args()

@@ -8,7 +8,6 @@ import statistics
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from benchmarks.workload import articles, fixed_call, fixed_work
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.logs import configure_logs
-from headsmith_shared.models.loader import load_model
+from headsmith_shared.models.loader import open_model
 from tests.support.llama_server import llama_server
 
 PEERS = ("transformers", "CTranslate2", "llama.cpp")
@@ -91,9 +90,7 @@ class LlamaCpp:
 
 
 async def measure(name: str, arguments: argparse.Namespace) -> dict[str, Any]:
-    # In a thread that ends, as the server does: its idle OpenMP workers would slow the engine's.
-    with ThreadPoolExecutor() as loader:
-        model = loader.submit(load_model, name).result()
+    model = open_model(name)
     texts, times = articles(), {each: list[float]() for each in ("Headsmith", *arguments.peers)}
     async with fixed_work(model, GeneratorOptions(precision=arguments.precision)) as client:
         about = await client.get_model()

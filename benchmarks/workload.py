@@ -3,6 +3,7 @@
 import random
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from itertools import count
 
 from benchmarks.callers import EXAMPLE, PROMPT_TOKENS, STEPS, UNWRITTEN
@@ -29,8 +30,10 @@ def articles(least_words: int = 700, most_words: int = 700) -> Iterator[str]:
 @asynccontextmanager
 async def fixed_work(model: LoadedModel, options: GeneratorOptions) -> AsyncIterator[AsyncClient]:
     """A server that cuts every prompt to one length, and whose end token is never written."""
-    room = PROMPT_TOKENS - model.prompts.template_tokens
-    model = model.prompted(PromptSpec(template=model.template, article_tokens=room))
+    model = replace(model, manifest=model.manifest.model_copy(update={"second_writer": None}))
+    spec = PromptSpec(template=model.template, instructions=("Write a headline.",))
+    room = PROMPT_TOKENS - model.prompted(spec).prompts.template_tokens
+    model = model.prompted(spec.model_copy(update={"article_tokens": room}))
     model.network.end_token = model.vocabulary.size + UNWRITTEN
     service = GeneratorService(options, model=model)
     async with (

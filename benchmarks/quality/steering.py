@@ -1,4 +1,4 @@
-"""Asks for versions, for a named lead and for each slot, and scores the answers' blind marks.
+"""Asks for versions, a named lead, different angles and each slot, and scores the blind marks.
 
 `run` writes a line for each article, and a rerun resumes. `sheets` makes the sheets for that, and
 `score` reads their marks-*.txt.
@@ -20,7 +20,7 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, DEFAULT_VERIFIER
 from headsmith_shared.models.loader import open_model
 
-# Model-written, for the first articles of `genres`. Each names a fact that the opening lacks.
+# Model-written, for 50 articles of `genres`. Each names a fact that the opening lacks.
 LEADS: dict[str, str] = json.loads((FOLDER / "leads.json").read_bytes())
 PURPOSES = {
     "seo": "a page's title for search engines",
@@ -43,6 +43,7 @@ def requests_for(article: Labelled) -> dict[str, pb.GenerateRequest]:
     return {
         "shorten": request(headline=article.title, rules=shorter),
         "lead": request(instructions=LEADS[article.id]),
+        "angles": request(),
     } | {slot: request(slot=slot) for slot in PURPOSES}
 
 
@@ -56,6 +57,11 @@ def question_for(task: str, article: Labelled) -> str:
         return (
             f"Headlines for the instruction “{LEADS[article.id]}”. Does it follow that, so that "
             "the editor would not need to ask again?"
+        )
+    if task == "angles":
+        return (
+            "One set of headlines, with “|” between them. Give the mark of its best. Do at least "
+            "three lead on different facts or voices, each of which makes the main story plain?"
         )
     return f"Each is meant as {PURPOSES[task]}. Would an editor accept it as that kind of text?"
 
@@ -73,7 +79,9 @@ async def run(articles: list[Labelled], out: Path, at_once: int) -> None:
         for article in articles:
             first, *others = (requests := requests_for(article)).values()
             texts = [await texts_for(first), *await asyncio.gather(*map(texts_for, others))]
-            line = {"article_id": article.id, "texts": dict(zip(requests, texts, strict=True))}
+            by_task = dict(zip(requests, texts, strict=True))
+            by_task["angles"] = [" | ".join(by_task["angles"])]  # The set is judged as a whole.
+            line = {"article_id": article.id, "texts": by_task}
             with out.open("a", encoding="utf-8") as file:
                 print(json.dumps(line, ensure_ascii=False), file=file)
 

@@ -90,6 +90,16 @@ def texts_of(response):
     return [each.text for each in response.suggestions]
 
 
+async def test_a_sentence_needs_more_support_than_a_headline():
+    text = "A clerk has gone on trial in Wexmoor."
+    unsure = ListGrader(dict.fromkeys((text, text[:-1]), SOUND._replace(true=1.8)))
+    writer = TwoSearches([text])
+    writer.takes_instructions = True
+    [headline] = (await offered(writer, unsure)).suggestions
+    assert 0.7 < headline.support < 0.9
+    assert not (await offered(writer, unsure, slot="standfirst")).suggestions
+
+
 async def test_the_grader_sets_the_order_and_a_full_set_needs_one_search():
     for best in FAIR[1:3]:
         writer = TwoSearches(FAIR)

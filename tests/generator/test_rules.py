@@ -251,6 +251,13 @@ async def test_a_limit_takes_a_headline_that_could_end_and_never_cuts_one():
     ]
 
 
+async def test_a_model_with_no_room_left_cannot_go_on_in_accents():
+    accented = "Bridge to close\u0301\u0301"
+    assert await recite(GPT2, {accented: 0, "Bridge to close": -2}, max_chars=15) == [
+        "Bridge to close"
+    ]
+
+
 async def test_length_is_in_characters_as_a_reader_counts_them():
     headline = "Suomi 🇫🇮 voitti"
     assert await recite(GPT2, {headline: 0}, max_chars=15, min_chars=14) == [headline]

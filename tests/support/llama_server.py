@@ -1,4 +1,4 @@
-"""llama.cpp's real server on loopback, with a SmolLM2 that is converted to its format."""
+"""llama.cpp's real server on loopback, with a SmolLM that is converted to its format."""
 
 import json
 import shutil
@@ -40,7 +40,7 @@ def llama_server(model, folder, *flags):
 def save_gguf(source, path):
     config = json.loads((source / "config.json").read_text())
     heads, shared_heads = config["num_attention_heads"], config["num_key_value_heads"]
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, config["model_type"], use_temp_file=True)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -52,9 +52,10 @@ def save_gguf(source, path):
 
     tokenizer = json.loads((source / "tokenizer.json").read_text())
     vocabulary, control = tokenizer["model"]["vocab"], {t["id"] for t in tokenizer["added_tokens"]}
+    vocabulary |= {each["content"]: each["id"] for each in tokenizer["added_tokens"]}
     kinds = {True: gguf.TokenType.CONTROL, False: gguf.TokenType.NORMAL}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smollm" if config["model_type"] == "llama" else "llama-bpe")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
     writer.add_token_types([kinds[each in control] for each in range(len(vocabulary))])
     gguf.SpecialVocab(source, load_merges=True).add_to_gguf(writer)
@@ -65,7 +66,7 @@ def save_gguf(source, path):
         if count := {"q_proj": heads, "k_proj": shared_heads}.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring channels, and transformers the two halves of a head.
             weight = tensor.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
-        weight = weight.numpy()
+        weight = weight.float().numpy()
         if weight.ndim == 2:
             weight = gguf.quantize(weight, kind := gguf.GGMLQuantizationType.Q8_0)
         writer.add_tensor(names.get_name(name, [".weight"]), weight, raw_dtype=kind)

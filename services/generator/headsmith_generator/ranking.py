@@ -19,6 +19,7 @@ from headsmith_shared.text.words import NEAR_COPY, fold, overlap_of, words_of
 
 # For having all of the editor's words. It outweighs the liking of the others for the usual lead.
 _ASKED_POINTS = 80
+_FULLEST_POINTS = 30  # For the longest steered text. A much shorter one has often lost the news.
 _USUAL_WORDS = 10  # A steered text has the length that was asked for, so it counts as this long.
 _QUOTES = tuple("'\"‘“«„")
 
@@ -49,6 +50,7 @@ class Reranker:
         """`drafts` are all that passed the filter, repeats included."""
         self._weights, self._rules = weights, rules
         self._drafts = [words_of(each.text) for each in drafts]
+        self._longest = max((len(each.text) for each in drafts), default=1)
         self._asked = {e.key for e in words_in(f"{rules.own_headline} {rules.instructions}")}
 
     def rerank(self, candidates: Sequence[Candidate], count: int) -> list[Candidate]:
@@ -78,6 +80,8 @@ class Reranker:
     def score(self, candidate: Candidate) -> float:
         features = self.features(candidate)
         points = sum(getattr(self._weights, name) * value for name, value in features.items())
+        if self._rules.is_steered:
+            points += _FULLEST_POINTS * features["characters"] / self._longest
         return float(points + _ASKED_POINTS * self._share_of_asked(candidate.findings.match))
 
     def _share_of_asked(self, match: HeadlineMatch) -> float:

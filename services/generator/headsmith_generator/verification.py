@@ -1,6 +1,7 @@
 """The verify stage: which of a request's headlines a verifier is asked about, and which stay."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from headsmith.v1 import generator_pb2 as pb
@@ -90,7 +91,10 @@ class Verification:
         if _has_doubt(own_warnings):  # A doubtful version is then likely to have the same fault.
             verified = [each for each in verified if not _has_doubt(each.findings.warnings)]
         if self._withholding:
-            kept = [each for each in verified if self._withholding.may_offer(each.findings)]
+            may_offer = partial(
+                self._withholding.may_offer, is_sentence=slot.task.rules.slot.sentence
+            )
+            kept = [each for each in verified if may_offer(each.findings)]
             kept = [each for each in kept if not _has_doubt(each.findings.warnings)]
             kept = [each for each in kept if _has_no_stray_fact(each, slot)]
         else:

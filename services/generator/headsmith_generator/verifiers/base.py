@@ -38,11 +38,13 @@ class Grading(BaseModel):
 
     offered_support: float  # A headline with less is withheld, even if it needs no warning.
     offered_guilt: float  # So is one with a higher chance of stating guilt.
+    offered_sentence_support: float  # A sentence makes more claims, so it must have more.
     sure_support: float  # If one of a set has less, the writers search again for a better one.
     ranking: RankingWeights
 
-    def may_offer(self, findings: Findings) -> bool:
-        return findings.support >= self.offered_support and findings.guilt <= self.offered_guilt
+    def may_offer(self, findings: Findings, *, is_sentence: bool = False) -> bool:
+        least = self.offered_sentence_support if is_sentence else self.offered_support
+        return findings.support >= least and findings.guilt <= self.offered_guilt
 
 
 class Verifier(Protocol):

@@ -12,7 +12,7 @@ from headsmith_shared.text.language import language_name
 
 _BRANCH_TOKENS = 768  # Enough for the longest instructions, examples and headline together.
 _HEADLINE_WORDS, _SENTENCE_WORDS = 9, 18
-_CHARACTERS_A_WORD = 8  # More than is usual, since a model writes more words than it is allowed.
+_CHARACTERS_A_WORD = 7  # More than is usual, since a model writes more words than it is allowed.
 
 
 class Steering:

@@ -38,12 +38,15 @@ class TokenIndex:
         self.longest = max(lengths)
         self.lengths: Tensor = torch.tensor(lengths)
         self.continue_a_word: Tensor = torch.tensor([is_in_word(text[:1]) for text in texts])
+        self._begin_a_character = torch.tensor([not b"\x80" <= e[:1] < b"\xc0" for e in pieces])
         # All requests with only a length limit share these, and so do their copies on a GPU.
         self.with_limit = lru_cache(_SHARED_MASKS)(self._with_limit)
 
     def _with_limit(self, base: Tensor, room: int, free: tuple[int, ...]) -> Tensor:
         """The mask `base`, plus the tokens that are longer than `room`, but for the `free` ones."""
         mask = base | (self.lengths > room)
+        if not room:  # A model that wants to go on would write accents, which take no room.
+            mask |= self._begin_a_character
         mask[list(free)] = base[list(free)]
         return mask
 
