@@ -26,11 +26,12 @@ def build_prompt(
 
     `article` is the cleaned text. A server gives its `excerpt_of` that, which a worker has made.
     """
+    whole = article if isinstance(article, str) else article.text
     if isinstance(article, str):
         article = excerpt_of(article, excerpt_spec(template), template.languages)
     language = USUAL_LANGUAGE
     if template.names_language:
-        language = language_name(article.text, template.languages or ("en",), article.language)
+        language = language_name(whole, template.languages or ("en",), article.language)
     select = partial(opening, sentences=template.sentences) if template.sentences else None
     prompt = template.fill(without_dateline(article.text), room, brand, language, select)
     return replace(prompt, truncated=prompt.truncated or article.is_partial)

@@ -11,7 +11,6 @@ from torch.nn.functional import rms_norm
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
-from headsmith_generator.engine import memory
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import GeneratorOptions, Limits
@@ -306,6 +305,6 @@ async def test_a_grader_that_does_not_fit_stops_the_start(tiny_models, tmp_path,
 def test_too_little_memory_is_refused_with_the_light_choice(tiny_models, tmp_path, monkeypatch):
     large = replace(open_model(str(tiny_models["smollm3"])), parameters=3_000_000_000)
     (tmp_path / "memory.max").write_text("4000000000\n")
-    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", tmp_path / "memory.max")
+    monkeypatch.setattr("headsmith_shared.cpu.container._LIMIT", tmp_path / "memory.max")
     with pytest.raises(HeadsmithError, match=r"needs 5.2 GB.*flan-t5-large --verifier .*DeBERTa"):
         RunningModel(large, GeneratorOptions(device="cpu"), EngineMetrics(CollectorRegistry()))

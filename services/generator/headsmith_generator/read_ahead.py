@@ -16,6 +16,7 @@ log = structlog.get_logger()
 # Takes an article, and an event that is set while it may work.
 Read = Callable[[pb.Article, threading.Event], Awaitable[None]]
 _MOST_WAITING = 8  # The models would not hold more.
+_MOST_SECONDS = 60  # A reading that stayed paused would keep its model loaded after a promotion.
 
 
 class ReadAheadQueue:
@@ -65,7 +66,10 @@ class ReadAheadQueue:
 
     async def _outcome(self, article: pb.Article) -> str:
         try:
-            await self._read(article, self._idle)
+            async with asyncio.timeout(_MOST_SECONDS):
+                await self._read(article, self._idle)
+        except TimeoutError:
+            return "dropped"
         except HeadsmithError:  # A real call about this article will say what is wrong.
             return "refused"
         except Exception:

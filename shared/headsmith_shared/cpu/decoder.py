@@ -41,7 +41,8 @@ class NativeStepLayers(StepLayers):
         self._described: tuple[NativeSteps, list[_Block]] | None = None
 
     def forward(self, decoder: Decoder, step: Step) -> Iterator[Tensor]:
-        if not isinstance(step, ExactStep):
+        # An adapter that is being trained acts through the layers' hooks.
+        if not isinstance(step, ExactStep) or decoder.adapters.attached:
             yield from super().forward(decoder, step)
             return
         steps, blocks = self._described = self._described or self._describe(decoder)

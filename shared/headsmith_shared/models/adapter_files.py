@@ -43,11 +43,11 @@ def targets_of(network: HeadlineModel) -> dict[str, Target]:
 
 
 def random_adapter(network: HeadlineModel, rank: int = 4, seed: int = 0) -> Adapter | None:
-    """On the CPU, it changes every layer a little, for checks. None if the model takes none."""
+    """On the CPU, it changes every layer by about a tenth, for checks. None if none fits."""
     dice, updates = torch.Generator().manual_seed(seed), {}
     for name, (layer, first, outputs, inputs) in targets_of(network).items():
         down, up = (torch.randn(rank, size, generator=dice) for size in (inputs, outputs))
-        updates[name] = LowRank(layer, first, down, up, scale=0.02 / (rank * inputs) ** 0.5)
+        updates[name] = LowRank(layer, first, down, up, scale=0.1 / (rank * inputs) ** 0.5)
     return Adapter(updates, changes_prefill=True).requires_grad_(False) if updates else None
 
 

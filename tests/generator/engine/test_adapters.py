@@ -9,7 +9,7 @@ from headsmith_shared.models.loader import load_model
 from headsmith_shared.models.t5.layers import DecoderStep
 from headsmith_shared.precision import prepare_for_serving
 from tests.support.adapters import T5_DECODER, save_adapter
-from tests.support.kernels import BUILDS, built
+from tests.support.kernels import BUILDS, best_build, built
 
 PROMPT, BEAMS = [5, 9, 77, 300, 8, 21], [40, 41, 42, 43, 44, 45, 46]
 
@@ -65,6 +65,15 @@ def test_in_int8_a_batch_gives_the_bits_of_each_alone(
     if network.has_encoder:  # A last bit can move a rounding, but not most of them.
         network.decoder_step = DecoderStep(network.config)
         assert (second_logits(network, adapters) - torch.stack(alone)).abs().median() < 1e-4
+
+
+@torch.no_grad()
+def test_an_adapter_that_is_being_trained_acts_in_int8_steps(tiny_models, tmp_path, monkeypatch):
+    monkeypatch.setattr(int8, "MAX_DIVERGENCE", torch.inf)
+    network, _, adapters = served(tiny_models["qwen2"], tmp_path, best_build())
+    expected = second_logits(network, adapters[:1])
+    network.adapters.attach(adapters[0])
+    assert (second_logits(network, [None]) - expected).abs().median() < 1e-2
 
 
 @pytest.mark.parametrize(("kind", "prefills"), [("t5-1.1", [1, 0, 0, 1]), ("gpt2", [1, 1, 1, 1])])

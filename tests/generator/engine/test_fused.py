@@ -17,7 +17,7 @@ from headsmith_shared.models.loader import load_model
 from tests.support.launches import launches_outside_graphs
 
 pytest.importorskip("triton")
-from headsmith_generator.engine.cuda import kernels
+from headsmith_generator.engine.cuda import adapter_bank, kernels
 from headsmith_generator.engine.cuda.adapter_bank import AdapterBank
 from headsmith_generator.engine.cuda.fused_state import FusedState
 
@@ -40,7 +40,7 @@ def network_of(folder, dtype=torch.float32):
 def strong_adapter(network, rank=4, seed=0):
     adapter = random_adapter(network, rank, seed)
     for each in adapter.updates.values():
-        each.scale *= 20
+        each.scale *= 4
     return adapter
 
 
@@ -143,6 +143,10 @@ def wrong_kernel(monkeypatch):
     monkeypatch.setattr(kernels, "rms_norm", lambda *given: -right(*given))
 
 
+def idle_adapter_kernels(monkeypatch):
+    monkeypatch.setattr(adapter_bank, "add_updates", lambda *_: None)
+
+
 def no_compiler(monkeypatch):
     def fail(*_, **__):
         raise RuntimeError("Failed to find C compiler")
@@ -156,7 +160,12 @@ def no_triton(monkeypatch):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [(wrong_kernel, "logits are off"), (no_compiler, "C compiler"), (no_triton, "ModuleNotFound")],
+    [
+        (wrong_kernel, "logits are off"),
+        (idle_adapter_kernels, "logits are off"),
+        (no_compiler, "C compiler"),
+        (no_triton, "ModuleNotFound"),
+    ],
 )
 def test_kernels_that_differ_or_cannot_compile_are_left_out(tiny_models, monkeypatch, fault, cause):
     network = network_of(tiny_models["smollm3"])

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -98,16 +99,37 @@ def test_reading_ahead_counts_against_nobodys_admission():
     scheduler.require_capacity(seconds_left=-1)
 
 
+def draft_of(prompt):
+    return job(prompt, 1, idle=idle_event())
+
+
 def test_many_drafts_read_ahead_leave_half_the_slots_to_articles_in_use():
     slots = SlotChoice(6, packs=False)
-    in_use = {prompt: slots.take([prompt], ()) for prompt in range(6)}
-    taken = {slots.take([draft], (), is_ahead=True) for draft in range(10, 30)}
+    in_use = {prompt: slots.take(job(prompt, 1), ()) for prompt in range(6)}
+    taken = {slots.take(draft_of(draft), ()) for draft in range(10, 30)}
     assert taken == {in_use[0], in_use[1], in_use[2]}
-    assert slots.take([5], ()) == in_use[5]
+    assert slots.take(job(5, 1), ()) == in_use[5]
 
 
 def test_a_second_copy_of_an_article_goes_before_another_article_does():
     slots = SlotChoice(3, packs=False)
-    oldest, first = slots.take([1], ()), slots.take([2], ())
-    copy = slots.take([2], running=[first])
-    assert slots.take([3], ()) in {first, copy} - {oldest}
+    oldest, first = slots.take(job(1, 1), ()), slots.take(job(2, 1), ())
+    copy = slots.take(job(2, 1), running=[first])
+    assert slots.take(job(3, 1), ()) in {first, copy} - {oldest}
+
+
+def test_on_a_gpu_lone_searches_stay_low_after_drafts_scores_and_cancelled_calls():
+    slots = SlotChoice(8, packs=True)
+    slots.keep_for_its_reading(slots.take(job(99, 1), ()))  # No reading follows.
+    for prompt in range(20):
+        assert slots.take(draft_of(prompt), ()) >= 4
+        lowest = slots.take(job(prompt, 1), ())
+    assert lowest == 0
+
+    scheduler = Scheduler(Capacity(999, 9, 9, packs_slots=True))
+    score = replace(Job.reading([0], ([4],), Reading((1,))), verifies=False)
+    for each in (score, *(job(prompt, 1, branches=([4],)) for prompt in (1, 2, 3))):
+        scheduler.enqueue(each)
+        assert list(scheduler.admit(0)) == [0]
+        each.busy_seconds = 1
+        scheduler.finish(0)

@@ -6,7 +6,7 @@ import torch
 
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
-from headsmith_trainer.data.batches import PackedBatch
+from headsmith_trainer.data.batches import PackedBatch, PairBatch
 from headsmith_trainer.data.rows import PairRows
 from headsmith_trainer.data.shards import open_shards, write_shards
 from headsmith_trainer.training import compiled_loss, pace
@@ -59,7 +59,7 @@ def test_the_pace_is_the_largest_that_fits_and_recomputes_only_if_it_must(
         return ours.step(rows, ALL, 0, 1e-3).loss, ours.pace[:2]
 
     network = load_model(str(tiny_models["gpt2"])).network
-    longest = rows.batch(rows.lengths.argmax()[None])
+    longest = PairBatch([[5] * rows.lengths.max()], [[5] * 48])
     one_row = pace.activation_bytes(network, lambda: longest.loss(network, 0))
     found = [with_room(one_row * rows) for rows in (100, 5.5, 1.2, 0.8)]
     losses, paces = zip(*found, strict=True)
@@ -67,6 +67,22 @@ def test_the_pace_is_the_largest_that_fits_and_recomputes_only_if_it_must(
     assert losses == pytest.approx([losses[0]] * 4, rel=1e-5)
     assert with_room(one_row * 1.2, micro_batch_size=3)[1] == (3, True)
     assert with_room(1, gradient_checkpointing=False)[1] == (1, False)
+
+
+def test_a_compiler_that_fails_is_done_without_unless_it_was_asked_for(
+    tiny_models, rows, monkeypatch
+):
+    def broken(*_):
+        raise RuntimeError("Python.h: No such file")
+
+    expected = learner(tiny_models["gpt2"]).step(rows, ALL, 0, 1e-3).loss
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: broken)
+    monkeypatch.setattr(
+        "headsmith_trainer.training.step.choose_pace", lambda *_: pace.Pace(7, False, True)
+    )
+    assert learner(tiny_models["gpt2"]).step(rows, ALL, 0, 1e-3).loss == pytest.approx(expected)
+    with pytest.raises(RuntimeError, match="No such file"):
+        learner(tiny_models["gpt2"], compile=True).step(rows, ALL, 0, 1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")

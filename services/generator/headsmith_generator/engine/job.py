@@ -32,6 +32,7 @@ class Job:
     branches: tuple[list[int], ...] = ()
     system_tokens: int = 0
     read: Reading | None = None  # With this, it ends in a `Readout` and has no search.
+    verifies: bool = True  # Of a reading: whether one like it follows each search.
     # With this, it reads ahead: it runs only while the event is set, and ends after its prefill.
     idle: threading.Event | None = None
 

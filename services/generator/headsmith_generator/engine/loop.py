@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import structlog
@@ -41,7 +42,9 @@ class Engine:
         """It works on the device only within a `turn`."""
         self._turn = turn
         self._metrics, self._reported = metrics, (0, 0)
-        with torch.inference_mode():
+        # Triton launches its kernels on the thread's own device, wherever their tensors are.
+        self._on_its_device = partial(torch.cuda.device_of, next(network.parameters()))
+        with torch.inference_mode(), self._on_its_device():
             self._runner = ModelRunner(network, layout)
         self._prefill_allowance = 0.0  # In seconds, until the next decode step is due.
         self._scheduler = Scheduler(capacity)
@@ -81,7 +84,7 @@ class Engine:
 
     def _run(self) -> None:
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), self._on_its_device():
                 while self._wait_for_work():
                     if not self._try_to_iterate():
                         self._recover()

@@ -3,8 +3,6 @@
 import ctypes
 import gc
 import sys
-from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import torch
@@ -12,6 +10,7 @@ import torch
 from headsmith_generator.engine.devices import CAPTURING
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_generator.options import Limits
+from headsmith_shared.cpu.container import memory_limit
 from headsmith_shared.cpu.heap import trim_heap
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import invalid_setting
@@ -37,7 +36,6 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From malloc.h.
 _KEPT_BYTES = 256 * 1024 * 1024  # Room for one layer's outputs for a long article.
 _BYTES_A_WEIGHT = {"float32": 4, "float16": 2, "bfloat16": 2}  # Otherwise it is int8.
 _WORKING_BYTES = 2.2e9  # For the KV cache, a prefill and the dictionaries.
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _WIDER = 2  # A slot has room for a second search, which is this much wider than the default.
 
 
@@ -94,12 +92,9 @@ def require_memory_for(model: LoadedModel, precision: str) -> None:
         )
 
 
-def _free_bytes() -> int:
-    """Within the container's limit, if there is one."""
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # With no limit, the file says "max".
-        free = min(free, int(_CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
-    return free
+def _free_bytes() -> float:
+    left = memory_limit() - psutil.Process().memory_info().rss
+    return min(psutil.virtual_memory().available, left)
 
 
 def share_one_heap() -> None:

@@ -104,7 +104,7 @@ class Scheduler:
                 self._give_way_to(job)
                 break
             self.waiting.remove(job)
-            slot = self._slots.take(job.prompt, self.running, is_ahead=bool(job.idle))
+            slot = self._slots.take(job, self.running)
             admitted[slot] = self.running[slot] = job
             if len(admitted) == self.capacity.prefill_batch:
                 break
@@ -173,9 +173,9 @@ class Scheduler:
         return self._seconds_per_reading if job.read else job.cost * self._seconds_per_token
 
     def _update_speed(self, job: Job) -> None:
-        if job.read:
+        if job.read and job.verifies:
             self._seconds_per_reading = _smoothed(self._seconds_per_reading, job.busy_seconds)
-        elif not job.idle:
+        elif not (job.read or job.idle):
             rate = job.busy_seconds / (job.cost - job.reused_tokens)
             self._seconds_per_token = _smoothed(self._seconds_per_token, rate)
 

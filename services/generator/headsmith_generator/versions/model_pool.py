@@ -101,7 +101,7 @@ class ModelPool:
             del self.writers[version], self._needs[version]
         if unused:
             await self._stop_unused()
-            memory.return_freed_memory()
+            await asyncio.to_thread(memory.return_freed_memory)
 
     def close(self) -> None:
         for running in self._running.values():

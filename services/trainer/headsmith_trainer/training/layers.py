@@ -16,6 +16,8 @@ def wrap_layers(
 
     Without gradients, the plain layers run.
     """
+    if compiled:  # Its splitting of graphs is for a model that is compiled whole.
+        torch._dynamo.config.optimize_ddp = False
     lists = [each for each in network.modules() if isinstance(each, nn.ModuleList)]
     plain = {layer: layer.forward for each in lists for layer in each}
     for layer, forward in plain.items():

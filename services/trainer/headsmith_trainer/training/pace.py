@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from headsmith_shared.cpu.container import memory_limit
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.training.layers import wrap_layers
@@ -85,11 +86,13 @@ def _room_for_activations(network: HeadlineModel, recipe: Recipe, group: Process
     """What this process may have of the device, less its weights, gradients and optimizer."""
     if group.device.type == "cuda":
         free, _ = torch.cuda.mem_get_info(group.device)
-        memory = free + torch.cuda.memory_reserved(group.device)
+        memory: float = free + torch.cuda.memory_reserved(group.device)
     else:
-        memory = psutil.virtual_memory().total // group.size
+        memory = min(psutil.virtual_memory().total, memory_limit()) / group.size
     weights = sum(each.nbytes for each in network.parameters())
     trained = sum(each.nbytes for each in network.parameters() if each.requires_grad)
+    if (adapter := network.adapters.attached) and adapter.invocation:
+        weights *= 2  # A second copy of the base reads the articles.
     moments = 2 / (group.size if recipe.shard_optimizer else 1)
     return float(memory * _USABLE - weights - trained * (1 + moments))
 

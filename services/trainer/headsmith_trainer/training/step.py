@@ -1,19 +1,21 @@
 """The training step, for every model family."""
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import structlog
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.models.decoder import Decoder
 from headsmith_shared.models.family import HeadlineModel
-from headsmith_trainer.data.batches import Batch, PackedBatch
+from headsmith_trainer.data.batches import Batch, ExtractBatch, PackedBatch, PairBatch
 from headsmith_trainer.data.rows import Numbers, Rows, cut
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.training.layers import wrap_layers
@@ -21,6 +23,8 @@ from headsmith_trainer.training.optimizer import Optimizer
 from headsmith_trainer.training.pace import Pace, choose_pace
 from headsmith_trainer.training.precision import choose_precision
 from headsmith_trainer.training.process_group import ProcessGroup
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,30 @@ class Learner:
 
         def loss_of(copies: int) -> Tensor:
             with self.autocast():
-                return rows.batch(np.repeat(rows.lengths.argmax(), copies)).loss(self.network, 0)
+                loss: Tensor = self._own_loss(_largest(rows, copies, self.recipe.headline_tokens))
+            return loss
 
         self._set_training_mode()
-        self.pace = pace = choose_pace(self.network, self.recipe, self.group, loss_of)
-        wrap_layers(self.network, recomputed=pace.gradient_checkpointing, compiled=pace.compile)
+        undo = self._take(choose_pace(self.network, self.recipe, self.group, loss_of))
+        if self.pace.compile and self.recipe.compile is None and not self._can_run(loss_of):
+            undo()
+            self._take(self.pace._replace(compile=False))
+
+    def _take(self, pace: Pace) -> Callable[[], None]:
+        self.pace = pace
         self._own_loss.is_compiled = pace.compile and self.group.device.type == "cuda"
+        recomputed = pace.gradient_checkpointing
+        return wrap_layers(self.network, recomputed=recomputed, compiled=pace.compile)
+
+    def _can_run(self, loss_of: Callable[[int], Tensor]) -> bool:
+        """Whether compiled passes work for all the workers. They leave no gradients behind."""
+        trained, works = [each for each in self.network.parameters() if each.requires_grad], True
+        try:
+            torch.autograd.grad(loss_of(self.pace.micro_batch_size), trained, allow_unused=True)
+        except Exception as error:  # The compilers raise nothing narrower.
+            log.warning("training without compiling, which is slower", cause=shorten(error))
+            works = False
+        return bool(self.group.least(works))
 
     def step(self, rows: Rows, numbers: Numbers, step: int, rate: float) -> Update:
         """Make one update from the rows `numbers`.
@@ -142,6 +164,14 @@ class _Loss(nn.Module):
             if network.cache_shape.head_size >= LEAST_HEAD_SIZE:
                 return compiled_loss(network, batch, self.smoothing)
         return batch.loss(network, self.smoothing)
+
+
+def _largest(rows: Rows, copies: int, headline_tokens: int) -> Batch:
+    """Copies of the longest row, with the longest headline that any may have."""
+    batch = rows.batch(np.repeat(rows.lengths.argmax(), copies))
+    if isinstance(batch, PairBatch) and not isinstance(batch, ExtractBatch):
+        return replace(batch, headlines=[batch.headlines[0][:1] * headline_tokens] * copies)
+    return batch
 
 
 def _seed(device: torch.device, *position: int) -> None:

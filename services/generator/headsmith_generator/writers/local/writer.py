@@ -143,7 +143,9 @@ class LocalWriter:
         starts = tuple(job.branches[0] + tokens[:end] for end in range(len(tokens) + 1))
         every_token = Reading(range(self._model.network.vocabulary_size))
         reading = Job.reading(job.prompt, starts, every_token, job.system_tokens, job.deadline)
-        logits = (await self.running.read(replace(reading, adapter=job.adapter))).logits
+        logits = (
+            await self.running.read(replace(reading, adapter=job.adapter, verifies=False))
+        ).logits
         return await in_thread(_searched, job, logits)
 
     def _job(
