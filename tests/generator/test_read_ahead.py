@@ -37,7 +37,9 @@ def test_after_it_no_model_reads_the_article_again_and_nothing_is_recorded(
 
         with pytest.raises(HeadsmithError, match="the limit is"):
             client.read_ahead("word " * 220_000)
-        client.read_ahead("")  # That is found out only later, and harms nothing.
+        with pytest.raises(HeadsmithError, match="is empty"):
+            client.read_ahead(" ")
+        client.read_ahead("1234 567")  # That is found out only later, and harms nothing.
         until(lambda: metric(server, "headsmith_read_ahead_total") == 2)
         assert client.get_model().model_version
 

@@ -13,6 +13,7 @@ from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.service import GeneratorService
 from headsmith_generator.style.house import HouseStyle
+from headsmith_generator.writers.base import Draft, Written
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import open_model
@@ -59,6 +60,20 @@ async def test_the_editors_libel_is_named_and_no_version_repeats_it(offers_doubt
     response = await offered(TwoSearches([version, FAIR[0]]), grader, offers_doubtful, headline=own)
     assert [each.kind for each in response.headline_warnings] == [pb.WARNING_KIND_LEGAL]
     assert (texts_of(response), grader.asked.count(own)) == ([FAIR[0]], 1)
+
+
+async def test_a_libel_that_every_version_repeats_gets_new_headlines_in_its_place():
+    class Copies(TwoSearches):
+        takes_instructions = True
+
+        async def write(self, task):
+            texts = [task.rules.own_headline[:-10]] if task.rules.own_headline else FAIR
+            return Written(list(map(Draft, texts)), truncated=False)
+
+    own = "Clerk stole gold from bank"
+    grader = ListGrader({own: GUILTY, own[:-10]: GUILTY})
+    response = await offered(Copies(FAIR), grader, headline=own)
+    assert sorted(texts_of(response)) == sorted(FAIR)
 
 
 @pytest.mark.parametrize(

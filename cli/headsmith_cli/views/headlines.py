@@ -56,7 +56,7 @@ def _verifier(response: pb.GenerateResponse | pb.CheckResponse) -> list[str]:
 
 def _warnings(warnings: Iterable[pb.Warning]) -> list[str]:
     lines = []
-    for message in dict.fromkeys(each.message for each in warnings):
+    for message in dict.fromkeys(map(_message_of, warnings)):
         lines += hanging("     ! ", message)
     return lines
 
@@ -68,3 +68,8 @@ def _findings(found: pb.Suggestion | pb.CheckResponse, with_evidence: bool) -> l
             lines += hanging("     > ", shorten(sentence, _EVIDENCE_CHARACTERS))
         lines.append(f"     Support {found.support:.2f}")
     return lines
+
+
+def _message_of(warning: pb.Warning) -> str:
+    is_legal = warning.kind == pb.WARNING_KIND_LEGAL
+    return f"Legal risk: {warning.message}" if is_legal else warning.message

@@ -25,6 +25,7 @@ class SlotDrafts:
     candidates: list[Candidate]
     own_warnings: list[pb.Warning]  # The lexical ones about the editor's own headline.
     may_search_again: bool
+    has_searched_again: bool = False
     refusal: str = ""  # Why a second search was not possible, if one was needed.
 
     def reranker(self, weights: RankingWeights) -> Reranker:
@@ -46,20 +47,30 @@ async def draft_slot(
 
 
 async def searched_again(
-    article: ArticleIndex, slot: SlotDrafts, writer: Writer, only_own_names: bool = False
+    article: ArticleIndex,
+    slot: SlotDrafts,
+    writer: Writer,
+    *,
+    only_own_names: bool = False,
+    afresh: bool = False,
 ) -> SlotDrafts:
-    """The slot with the drafts of a second search too. There is never a third."""
-    if not slot.may_search_again:
+    """The slot with the drafts of a second search too. There is a third only if it is `afresh`.
+
+    The writer is then not shown the editor's own headline, whose fault it would copy.
+    """
+    if not (slot.may_search_again or (afresh and slot.has_searched_again)):
         return slot
+    task = replace(slot.task, is_retry=True, only_own_names=only_own_names)
+    if afresh:
+        task = replace(task, rules=replace(task.rules, own_headline=""))
     try:
-        second = await writer.write(
-            replace(slot.task, is_retry=True, only_own_names=only_own_names)
-        )
+        second = await writer.write(task)
     except HeadsmithError as error:  # Too few headlines are better than none.
         refusal = f". A second search was not possible: {error}"
         return replace(slot, may_search_again=False, refusal=refusal)
     both = replace(slot.written, drafts=slot.written.drafts + second.drafts)
-    return await _filtered(article, slot.task, writer, both, may_search_again=False)
+    widened = await _filtered(article, slot.task, writer, both, may_search_again=False)
+    return replace(widened, has_searched_again=True)
 
 
 async def _filtered(

@@ -60,7 +60,8 @@ class Verification:
     async def _widened(self, offer: Offer, grading: Grading) -> SlotDrafts:
         if offer.is_settled(grading):
             return offer.slot
-        return await searched_again(self._article, offer.slot, self._writer)
+        afresh = _has_doubt(offer.own_warnings)
+        return await searched_again(self._article, offer.slot, self._writer, afresh=afresh)
 
     async def _verified(self, slots: Sequence[SlotDrafts]) -> list[Offer]:
         """Verify as many of each slot's best as the verifier has time for, in one batch."""

@@ -33,7 +33,7 @@ def test_an_editor_improves_a_headline_and_fills_the_other_slots(desk, size):
 
     desk.llm.headlines = [SHORT]
     desk.press("Shorten to fit")
-    desk.says(f"Shortened by a third, from {len(LONG)} to {len(SHORT)} characters")
+    desk.says(f"Shortened by a third or more, from {len(LONG)} to {len(SHORT)} characters")
     expect(desk.headline).to_have_value(SHORT)
     expect(desk.earlier).to_have_text([LONG, wrong])
     desk.record()
@@ -65,7 +65,11 @@ def test_an_editor_improves_a_headline_and_fills_the_other_slots(desk, size):
 
 @pytest.mark.parametrize(
     ("slot", "rule", "sent", "words"),
-    [("push", "", None, "to fit"), ("web", "50", 50, "to fit"), ("web", "70", 42, "by a third")],
+    [
+        ("push", "", None, "to fit"),
+        ("web", "50", 50, "to fit"),
+        ("web", "70", 42, "by a third or more"),
+    ],
 )
 def test_shortening_is_to_the_limit_that_is_broken_or_else_by_a_third(
     desk, slot, rule, sent, words

@@ -41,6 +41,13 @@ def test_a_pasted_article_is_read_ahead_as_it_will_be_asked_about_and_a_failure_
     expect(desk.status).to_have_count(0)
 
 
+def test_a_busy_server_is_asked_again(desk):
+    busy = {"message": "overloaded", "details": [{"reason": "OVERLOADED"}]}
+    desk.page.route("**/desk/generate", lambda call: call.fulfill(status=429, json=busy), times=1)
+    desk.press("Suggest headlines")
+    expect(desk.offered).to_have_count(4, timeout=30_000)
+
+
 def test_a_reload_keeps_everything(desk):
     desk.page.get_by_label("Must not have").fill("ferry")
     desk.slot.select_option("seo")

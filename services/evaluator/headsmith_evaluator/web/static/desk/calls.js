@@ -16,6 +16,8 @@ const BY_REASON = {
   WRITER_FAILED: DOWN,
   DATABASE_UNAVAILABLE: "Headsmith cannot store anything just now. Your work is kept, so try again.",
 };
+const TRIES_WHILE_BUSY = 15;
+const BUSY_PAUSE_MS = 2000;
 const ABOUT_THE_RULES = ["IMPOSSIBLE_RULES", "INVALID_SETTING"];
 const LABELS = { max_chars: "Most characters", prefix: "Starts with", require: "Must have", ban: "Must not have" };
 
@@ -31,10 +33,14 @@ function inEditorsWords({ message, details }) {
 // The server may have done what was asked, or may not.
 export class NoAnswer extends Error {}
 
-export async function post(path, content, signal) {
+export async function post(path, content, signal, triesLeft = TRIES_WHILE_BUSY) {
   const response = await fetch(path, { method: "POST", body: JSON.stringify(content), signal }).catch(() => null);
   const answer = await response?.json().catch(() => null);
   if (!answer || signal?.aborted) throw new NoAnswer("Headsmith cannot be reached. Your work is kept, so try again.");
+  if (answer.details?.[0]?.reason === "OVERLOADED" && triesLeft > 1) {
+    await new Promise((resolve) => setTimeout(resolve, BUSY_PAUSE_MS));
+    return post(path, content, signal, triesLeft - 1);
+  }
   if (!response.ok) throw new Error(inEditorsWords(answer));
   return answer;
 }

@@ -65,7 +65,7 @@ function shorten(headline) {
         keepWording(next, next);
         takeSuggestion(next, best, true);
       });
-      remarks.push(`Shortened ${length ? "by a third" : "to fit"}, from ${charactersIn(headline)} to ${lengthOf(best.text)}.`);
+      remarks.push(`Shortened ${length ? "by a third or more" : "to fit"}, from ${charactersIn(headline)} to ${lengthOf(best.text)}.`);
     } else if (suggestions.length) {
       remarks.push(`Your wording is unchanged. The shorter versions above ${best ? "are of what it was" : "all have warnings"}.`);
     } else {

@@ -5,8 +5,8 @@ import { findings, limitsOfCheck, marked } from "./findings.js";
 import { kindOf } from "./model.js";
 import { addView, changeWork, request, slot, work } from "./open_story.js";
 import { clearStaleStatus } from "./status.js";
-import { takenIn, takeSuggestion } from "./story.js";
-import { lengthOf } from "./wording.js";
+import { isTyped, takenIn, takeSuggestion } from "./story.js";
+import { lengthOf, oneLine } from "./wording.js";
 
 const ANGLES = new Map([
   ["news", "Leads on the news"],
@@ -60,7 +60,9 @@ function show() {
   const isCurrent = shown.request === JSON.stringify(request());
   setText(list.querySelector("legend"), headline ? `${isShortening ? "Shorter versions" : "Versions"} of “${headline}”` : "Suggestions");
   const isSameText = isCurrent || JSON.parse(shown.request).article.body === request().article.body;
-  drawFrom(byId("own-faults"), { headline, warnings: isSameText ? shown.headline_warnings : [], kind: kindOf(slot) }, faultsOfOwn);
+  // Once the editor has typed another, its own check says what holds.
+  const isReplaced = isTyped(work()) && oneLine(work().headline) !== oneLine(headline ?? "");
+  drawFrom(byId("own-faults"), { headline, warnings: isSameText && !isReplaced ? shown.headline_warnings : [], kind: kindOf(slot) }, faultsOfOwn);
   setText(byId("remarks"), remarksOn(shown, isCurrent));
   byId("remarks").className = suggestions.length ? "note" : "notice";
   const id = takenIn(work())?.suggestion.id ?? "";
