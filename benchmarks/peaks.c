@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "linear.c"
+#include "team.c"
 
 enum { BYTES = 1 << 29, STREAMS = 4, TURNS = 1 << 20 };
 

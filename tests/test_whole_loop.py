@@ -91,10 +91,12 @@ def test_generate_pick_test_retrain_promote_and_roll_back(tiny_models, kafka, po
     first = store.add(locate_model(str(tiny_models["writer"])), "first").id
     store.change(lambda now: now.promoted(first))
     at_store = ("--store", tmp_path / "store")
+    (tmp_path / "style.toml").write_text("[default.slots.ticker]\nmax_chars = 30\n")
     with (
         server_process(
             *at_store,
             "--follow-seconds=0.1",
+            f"--style={tmp_path / 'style.toml'}",
             "--publish-text",
             "--threads=1",
             *kafka.flags(topic),

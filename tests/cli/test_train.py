@@ -86,7 +86,7 @@ async def test_two_workers_match_one_on_33_rows_and_count_all_7(
     tiny_models, small_corpus, cluster, tmp_path, capfd
 ):
     keys = {"model": tiny_models["t5-1.1"], "corpus": small_corpus, "epochs": 2, "batch_size": 16}
-    keys["keep_checkpoints"] = True
+    keys |= {"keep_checkpoints": True, "micro_batch_size": 4}  # So that dropout draws alike.
     seen, _ = [], capfd.readouterr()
     # An event loop is running here, as it is in a notebook.
     result = train(

@@ -70,12 +70,16 @@ class Newsroom:
 
     def picks_for(self, post, count):
         """Wait until Headsmith has so many of the post's picks, and return them by slot."""
-        asked = Request(f"{self.url}/v1/feedback", headers={"Authorization": "Bearer analyst"})
+
+        def feedback_for(query):
+            token = {"Authorization": "Bearer analyst"}
+            with urlopen(Request(f"{self.url}/v1/feedback{query}", headers=token)) as response:
+                return json.load(response)["feedback"]
 
         def arrived():
             urlopen(f"http://{self.site.address}/wp-cron.php").close()  # As any visit would.
-            with urlopen(asked) as response:
-                feedback = json.load(response)["feedback"]
+            queries = ("", "?slot=standfirst", "?slot=description")  # Sentences must be named.
+            feedback = [each for query in queries for each in feedback_for(query)]
             found = {e["slot"]: e for e in feedback if e["article_id"] == str(post["id"])}
             return len(found) == count and found
 
