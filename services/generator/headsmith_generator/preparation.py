@@ -39,8 +39,7 @@ def article_text(request: pb.GenerateRequest | pb.CheckRequest, languages: tuple
     if is_binary(article.lead) or is_binary(article.body):
         raise HeadsmithError(Reason.NOT_TEXT, "the article is binary data, not text or HTML")
     text = clean_article(Article(lead=article.lead, body=article.body)).text
-    if not text:
-        raise HeadsmithError(Reason.EMPTY_ARTICLE, "the article is empty: it has no text to read")
+    require_text(text)
     if not any(map(str.isalpha, text)):
         raise HeadsmithError(Reason.NOT_TEXT, "the article has no words")
     if isinstance(request, pb.GenerateRequest) and (
@@ -48,6 +47,11 @@ def article_text(request: pb.GenerateRequest | pb.CheckRequest, languages: tuple
     ):
         raise HeadsmithError(Reason.UNSUPPORTED_LANGUAGE, fault)
     return text
+
+
+def require_text(*parts: str) -> None:
+    if not any(each.strip() for each in parts):
+        raise HeadsmithError(Reason.EMPTY_ARTICLE, "the article is empty: it has no text to read")
 
 
 def _language_fault(text: str, languages: tuple[str, ...], allow_any: bool) -> str:

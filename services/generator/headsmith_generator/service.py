@@ -17,11 +17,12 @@ from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.engine.memory import share_one_heap
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.pipeline import Pipeline
+from headsmith_generator.preparation import require_text
 from headsmith_generator.publisher import Publisher
 from headsmith_generator.read_ahead import ReadAheadQueue
 from headsmith_generator.style.house import read_house_style
 from headsmith_generator.style_watcher import StyleWatcher
-from headsmith_generator.validation import check_size, require_text
+from headsmith_generator.validation import check_size
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import Route, VersionRouter
 from headsmith_generator.workers.pool import WorkerPool
@@ -187,7 +188,7 @@ class GeneratorService(Service):
     async def _read_ahead(self, request: pb.ReadAheadRequest, call: Call) -> pb.ReadAheadResponse:
         request.article.brand = call.grant.brand_for(request.article.brand)
         check_size(request.article, self._options.limits)
-        require_text(request.article)
+        require_text(request.article.lead, request.article.body)
         self._ahead.add(request.article)
         return pb.ReadAheadResponse()
 

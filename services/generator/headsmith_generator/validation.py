@@ -139,11 +139,6 @@ def _check_recent_headlines(headlines: Sequence[str]) -> None:
         raise HeadsmithError(Reason.MALFORMED_REQUEST, f"recent_headlines takes at most {limit}")
 
 
-def require_text(article: pb.Article) -> None:
-    if not (article.lead.strip() or article.body.strip()):
-        raise HeadsmithError(Reason.EMPTY_ARTICLE, "the article is empty: it has no text to read")
-
-
 def check_size(article: pb.Article, limits: Limits) -> None:
     for name in ("id", "brand", "draft_id"):
         _check_length(f"article.{name}", getattr(article, name), MAX_LABEL_CHARACTERS)

@@ -85,10 +85,7 @@ class EntailmentVerifier:
         return self.model.require_capacity(deadline)
 
     async def read_ahead(self, article: ArticleIndex, idle: threading.Event) -> None:
-        known = self.model.languages
-        if known and article.language.code not in known:
-            return
-        if excerpt := await in_thread(self.excerpt_for, article):
+        if self._reads(article) and (excerpt := await in_thread(self.excerpt_for, article)):
             await self.model.read_ahead(excerpt, idle)
 
     async def verify(
@@ -96,18 +93,20 @@ class EntailmentVerifier:
     ) -> list[Findings]:
         if not headlines:
             return []
-        language, known = article.language.code, self.model.languages
-        if known and language not in known:
+        if not self._reads(article):
             raise HeadsmithError(
                 Reason.UNSUPPORTED_LANGUAGE,
-                f"the article seems to be in the language '{language}', "
-                f"and the verifier reads only {', '.join(known)}",
+                f"the article seems to be in the language '{article.language.code}', "
+                f"and the verifier reads only {', '.join(self.model.languages)}",
             )
         compared = await in_thread(lambda: [compare(each, article) for each in headlines])
         claims = await in_thread(lambda: list(map(self.claim_for, compared)))
         excerpt = await in_thread(self.excerpt_for, article)
         found = zip(compared, await self.model.infer(excerpt, claims, deadline), strict=True)
         return [self.model.scale.findings(each, answer) for each, answer in found]
+
+    def _reads(self, article: ArticleIndex) -> bool:
+        return not self.model.languages or article.language.code in self.model.languages
 
     def excerpt_for(self, article: ArticleIndex) -> Excerpt | None:
         spec = self.model.excerpt_spec
