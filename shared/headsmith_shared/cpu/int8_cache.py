@@ -25,6 +25,7 @@ log = structlog.get_logger()
 _TENSORS_PER_LAYER = 6
 _EMBEDDING = "embedding.weight"
 _UNUSED_SECONDS = 30 * 86_400  # Each retrained version has a file, which must not stay for ever.
+_MOST_UNRELEASED_BYTES = 50_000_000
 _SOURCES = ("int8.py", "int8_cache.py", "layers.py", "calibration_articles.txt")
 
 
@@ -93,11 +94,14 @@ class Int8Cache:
 def _tensors_in(path: Path, skipped: str) -> dict[str, Tensor]:
     """Copies, which are aligned for the kernels.
 
-    The file is opened anew for each, since the pages read count as memory until it is closed.
+    The pages that are read count as memory until the file is closed, so it is often opened anew.
     """
-    names = safe_open(path, framework="pt").keys()
-    return {
-        name: safe_open(path, framework="pt").get_tensor(name).clone()
-        for name in names
-        if name != skipped
-    }
+    file, tensors, unreleased = safe_open(path, framework="pt"), {}, 0
+    for name in file.keys():  # noqa: SIM118 (It is no dict.)
+        if name == skipped:
+            continue
+        if unreleased > _MOST_UNRELEASED_BYTES:
+            file, unreleased = safe_open(path, framework="pt"), 0
+        tensors[name] = file.get_tensor(name).clone()
+        unreleased += tensors[name].nbytes
+    return tensors

@@ -11,6 +11,8 @@ _SAMPLE_CHARACTERS = 2000
 _IMPLAUSIBLE = 0.001
 # The words without capitals decide a text's language if there are this many, and they are clear.
 _FEWEST_PLAIN_WORDS, _CLEAR, _FAR_LIKELIER = 3, 0.9, 2
+# In so many characters, of which this share has no capitals, names cannot decide.
+_LONG_SAMPLE, _MOSTLY = 600, 0.7
 _CAPITALISED = regex.compile(r"\p{Lu}[\p{Lu}\p{Ll}\p{M}'’-]*")
 _PLAIN_WORD = regex.compile(r"\p{Ll}{2,}")
 # The identifier tells these apart poorly, and a model that declares one can read the others.
@@ -38,7 +40,8 @@ def _ranking(sample: str) -> list[tuple[str, float]]:
     """The languages with their probabilities. Names say where a story is set, so they come last."""
     whole = list(_identifier().rank(sample))
     without_names = " ".join(_CAPITALISED.sub("", sample).split())
-    if len(_PLAIN_WORD.findall(without_names)) < _FEWEST_PLAIN_WORDS:
+    is_mostly_plain = len(without_names) > max(_LONG_SAMPLE, _MOSTLY * len(sample))
+    if is_mostly_plain or len(_PLAIN_WORD.findall(without_names)) < _FEWEST_PLAIN_WORDS:
         return whole
     plain = list(_identifier().rank(without_names))
     (code, share), (code_of_whole, share_of_whole) = plain[0], whole[0]
