@@ -23,14 +23,14 @@ from headsmith_shared.model_store.seen import article_key
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_trainer import Progress, Stopped
 from headsmith_trainer.corpus.sources import existing_sources
-from headsmith_workflows import round as round_module
 from headsmith_workflows.options import RetrainOptions
 from headsmith_workflows.retrain_job import RetrainJob
+from headsmith_workflows.writing import method
 from tests.support.events import DAY, generation, pick, record
 from tests.support.newsroom import bridge_story
 from tests.support.processes import HEADSMITH, evaluator_process, headsmith, server_process
 from tests.support.traces import files_with
-from tests.support.training import train_here
+from tests.support.training import run_here
 
 ARTICLES = 100
 TRAINED, ALSO_TRAINED, TESTED, ALSO_TESTED = 3, 5, 99, 98
@@ -89,22 +89,26 @@ class Newsroom:
         ):
             evaluator.call(pb.DeleteArticleRequest(article_id=str(number)))
 
-    def retrain(self, on_status=lambda _: None):
+    def retrain(self, on_status=lambda _: None, overrides=QUICKLY):
         """In this process. `on_status` gets each status message, and each event's kind."""
 
         @contextmanager
         def deferring_stop():
             self.stop = threading.Event()
-            yield self.stop
+            try:
+                yield self.stop
+            finally:
+                caller.is_stopping = self.stop.is_set()
 
         caller = SimpleNamespace(
             note=self.notes.append,
             status=lambda message, *_: on_status(message),
             send=lambda progress: on_status(progress.kind),
             deferring_stop=deferring_stop,
+            is_stopping=False,
         )
         options = {"store": str(self.store), "work": self.work, "min_new": 90, "verifier": "none"}
-        options = RetrainOptions(**options, overrides=QUICKLY)
+        options = RetrainOptions(**options, overrides=overrides)
         [result] = RetrainJob(existing_sources(self.archive), options, caller).run().rounds
         return result
 
@@ -116,15 +120,12 @@ class Newsroom:
 
 @pytest.fixture
 def newsroom(tmp_path, tiny_models, monkeypatch, request):
-    def train_without_ray(*words, progress, stop):
-        def watch(event):
-            progress(Progress(event["kind"], metrics=event))
+    def train_without_ray(recipe, caller, _ray, screen, on_progress):
+        with caller.deferring_stop():
+            run_here(recipe, watch=lambda each: on_progress(Progress(each["kind"], metrics=each)))
+        return recipe.out, {"step": 2}
 
-        train_here(*words, watch=watch)
-        [out] = (each.removeprefix("out=") for each in words if each.startswith("out="))
-        return SimpleNamespace(out=out, step=2)
-
-    monkeypatch.setattr(round_module, "train", train_without_ray)
+    monkeypatch.setattr(method, "run_training", train_without_ray)
     monkeypatch.setenv("HEADSMITH_HOME", str(tmp_path / "kept/home"))
     return Newsroom(tmp_path, tiny_models["writer"], getattr(request, "param", "elsewhere"))
 
@@ -159,6 +160,16 @@ def test_an_interrupted_round_is_erased_and_goes_on_without_the_article(newsroom
     assert newsroom.delete(TESTED) == ""
     assert newsroom.traces_of(TESTED) == []
     assert len(VerdictLog(newsroom.store).verdicts()[0].examples) == 9
+
+
+def test_a_round_that_learns_a_taste_is_erased_too(newsroom):
+    reading = "Writing headlines for the archive"
+    with pytest.raises(Stopped):
+        newsroom.retrain(once(reading, lambda: newsroom.stop.set()), overrides=[])
+    assert "cases.jsonl" in {each.name for each in newsroom.traces_of(TRAINED)}
+    assert newsroom.delete(TRAINED) == ""
+    assert newsroom.traces_of(TRAINED) == []
+    assert not list(newsroom.work.glob("round-*/*/*"))
 
 
 @pytest.mark.system

@@ -4,7 +4,6 @@ import json
 import random
 import shutil
 from itertools import count
-from types import SimpleNamespace
 
 import pytest
 
@@ -17,9 +16,10 @@ from headsmith_shared.storage import object_lock
 from headsmith_trainer.corpus.sources import existing_sources
 from headsmith_workflows.options import RetrainOptions
 from headsmith_workflows.retrain_job import RetrainJob
-from headsmith_workflows.round import RoundJob
-from headsmith_workflows.round_data import articles_of
+from headsmith_workflows.writing.data import articles_of
+from headsmith_workflows.writing.method import LearningToWrite
 from tests.support.places import ARTICLE
+from tests.support.training import quiet_caller
 
 
 class Newsroom:
@@ -52,7 +52,8 @@ class Newsroom:
 
     def retrain(self, **options):
         options |= {"store": self.location, "work": self.folder / "work", "min_new": 100}
-        quiet = SimpleNamespace(note=lambda _: None, status=lambda *_: None)
+        options["learn"] = "write"
+        quiet = quiet_caller()
         archive = existing_sources(str(self.folder / "archive.jsonl"))
         self.rounds = RetrainJob(archive, RetrainOptions(**options), quiet).run().rounds
         return {each.brand: each.outcome for each in self.rounds}
@@ -62,18 +63,18 @@ class Newsroom:
 def newsroom(tmp_path, tiny_models, monkeypatch):
     room = Newsroom(tmp_path, tiny_models["gpt2"])
 
-    def train(job, this, current):
+    def train(_method, space, this, current):
         assert this.brand not in room.failing
-        keys = {article_key(each.text) for each in articles_of(job.folder, "train")}
+        keys = {article_key(each.text) for each in articles_of(space.folder, "train")}
         return room.new_model(read_seen(current) | Seen(keys=keys))
 
-    def gate(_job, this, _current, _challenger):
+    def gate(_method, _space, this, _current, _challenger):
         passed = this.brand not in room.refused
         found = {"passed": passed, "finding": "better" if passed else "worse"}
         return [Check(measure="rougeL", brand=None, articles=25, margin=2, **found)], []
 
-    monkeypatch.setattr(RoundJob, "_train", train)
-    monkeypatch.setattr(RoundJob, "_run_gate", gate)
+    monkeypatch.setattr(LearningToWrite, "_train", train)
+    monkeypatch.setattr(LearningToWrite, "_run_gate", gate)
     return room
 
 
@@ -90,6 +91,17 @@ def test_articles_that_were_left_for_later_get_a_round_unless_the_last_was_rolle
         assert newsroom.retrain(max_new=100) == {"Post": "promoted"}
     newsroom.store.for_brand("Post").roll_back("", print)
     assert newsroom.retrain(max_new=100) == {"Post": "too little data"}
+
+
+def test_what_was_tried_outlasts_the_verdicts_and_refused_articles_wait(newsroom):
+    newsroom.publish(Post=110)
+    newsroom.refused = {"Post"}
+    assert newsroom.retrain() == {"Post": "refused"}
+    shutil.rmtree(newsroom.folder / "store/retrains")
+    newsroom.publish(Post=50)
+    assert newsroom.retrain() == {"Post": "too little data"}
+    assert "50 have come since" in newsroom.rounds[0].reasons[0]
+    assert newsroom.retrain(rouge_margin=3) == {"Post": "refused"}
 
 
 def test_damaged_records_of_one_brand_hold_back_no_other(newsroom):

@@ -9,7 +9,7 @@ from headsmith_shared.model_store.seen import Seen
 from headsmith_trainer.corpus.mix import Mix
 from headsmith_trainer.corpus.stories import stories_of
 from headsmith_workflows.options import RetrainOptions
-from headsmith_workflows.round_data import articles_of, preferences_of, write_round_data
+from headsmith_workflows.writing.data import articles_of, preferences_of, write_round_data
 from tests.support.newsroom import bridge_story
 
 IDS = 50

@@ -150,7 +150,8 @@ def test_generate_pick_test_retrain_promote_and_roll_back(tiny_models, kafka, po
                 assert headsmith("models", "rollback", *at_store).returncode == 0
                 until(lambda: all(each[-2:] == [first] * 2 for each in answered))
         assert "resuming retrain" in log
-        assert re.search("train adapter .* preferences=", log)
+        assert "training an adapter: the preferences stage" in log
+        assert log.count("Starting Ray") <= 1
         assert verdict["counts"]["pairs"] > 200
         assert {each["brand"] for each in verdict["checks"]} == {None, "post", "courier"}
         for each in answered:

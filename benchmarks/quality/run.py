@@ -60,7 +60,7 @@ async def line_for(
     request = pb.GenerateRequest(article=pb.Article(id=article.id, body=article.body))
     drafts, of_given = list[dict[str, Any]](), list[dict[str, Any]]()
     _VERDICTS.set(drafts)
-    response, _ = await pipeline.generate(request, writer)
+    response = (await pipeline.generate(request, writer)).response
     _VERDICTS.set(of_given)
     assert pipeline.verifiers.named
     index, _ = prepare(request, pipeline.house, writer.languages)

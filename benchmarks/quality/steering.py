@@ -71,7 +71,7 @@ async def run(articles: list[Labelled], out: Path, at_once: int) -> None:
 
     async def texts_for(request: pb.GenerateRequest) -> list[str]:
         async with places:
-            response, _ = await pipeline.generate(request, writer)
+            response = (await pipeline.generate(request, writer)).response
         return [each.text for each in response.suggestions]
 
     async with pipeline_with(DEFAULT_VERIFIER) as (pipeline, pool):

@@ -256,7 +256,6 @@ def test_an_overtaken_verdict_stays_void_when_its_rival_returns(tmp_path):
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [
-        ("--json", "has no current model"),
         ("--share=1", "--share must be"),
         ("absent.xml", "absent.xml: No such file"),
         ("--work=s3://newsroom/work", "cannot be a URI"),

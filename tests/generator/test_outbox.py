@@ -20,6 +20,7 @@ from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.delivery import backlog, sender
 from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.options import PublishOptions
+from headsmith_generator.pipeline import Generation
 from headsmith_generator.publisher import Publisher
 from headsmith_shared.errors import HeadsmithError, Reason
 from headsmith_shared.events.labels import Label
@@ -64,7 +65,9 @@ class Generator:
         for each in generation_ids:
             request = pb.GenerateRequest(article=pb.Article(body=each, **article))
             response = pb.GenerateResponse(generation_id=each)
-            await self._publisher.publish(request, response, f"Words of {each}.", None, ())
+            await self._publisher.publish(
+                request, Generation(response, f"Words of {each}."), None, ()
+            )
 
     def metric(self, name, **labels):
         return self._registry.get_sample_value(f"headsmith_{name}", labels)

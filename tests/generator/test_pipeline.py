@@ -23,6 +23,7 @@ class ListWriter:
     version, languages, defaults = "list@1", ("en",), PAPER
     is_lower_case = is_chat = False
     has_search = takes_instructions = True
+    taste = None
     details = {}  # noqa: RUF012
     excerpt_specs = (ExcerptSpec(),)
 

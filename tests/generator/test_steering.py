@@ -99,7 +99,7 @@ async def test_a_sentence_keeps_its_full_stop_and_its_case_under_a_house_of_titl
     house = HouseStyle.model_validate({"default": {"case": "title", "final_punctuation": "none"}})
     request = pb.GenerateRequest(article=pb.Article(body=STORY), slots=["web", "standfirst"])
     writer = ListWriter(["The council will close the bridge."])
-    response, _ = await Pipeline(house, Limits()).generate(request, writer)
+    response = (await Pipeline(house, Limits()).generate(request, writer)).response
     assert texts_of(response) == [
         "The Council Will Close the Bridge",
         "The council will close the bridge.",
@@ -209,5 +209,7 @@ async def test_a_required_name_that_the_story_is_about_may_open_a_headline_on_a_
     request = pb.GenerateRequest(
         article=pb.Article(body=ARTICLE), rules=pb.Rules(require=["Harbour Bridge"])
     )
-    response, _ = await Pipeline(HouseStyle(), Limits()).generate(request, ListWriter([headline]))
+    response = (
+        await Pipeline(HouseStyle(), Limits()).generate(request, ListWriter([headline]))
+    ).response
     assert texts_of(response) == [headline]

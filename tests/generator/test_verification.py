@@ -193,5 +193,5 @@ async def test_a_required_name_is_not_made_the_subject_of_another_persons_deed()
     body = "The mayor, Ines Valk, banned cars from the quay. A baker, Tom Reddy, liked the plan."
     writer = ListWriter(["Reddy bans cars from quay", "Reddy likes the plan"])
     request = pb.GenerateRequest(article=pb.Article(body=body), rules=pb.Rules(require=["Reddy"]))
-    response, _ = await Pipeline(HouseStyle(), Limits()).generate(request, writer)
+    response = (await Pipeline(HouseStyle(), Limits()).generate(request, writer)).response
     assert [each.text for each in response.suggestions] == ["Reddy likes the plan"]

@@ -2,6 +2,9 @@
 
 import json
 import random
+import threading
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pyarrow as pa
 import torch
@@ -66,10 +69,24 @@ def recipe_of(name, *overrides, **keys):
     return load_recipe(name, [*overrides, *(f"{key}={value}" for key, value in keys.items())])
 
 
+def quiet_caller(note=lambda _: None):
+    """For a job that runs in this process, and is never stopped."""
+    return SimpleNamespace(
+        note=note,
+        status=lambda *_: None,
+        is_stopping=False,
+        deferring_stop=lambda: nullcontext(threading.Event()),
+    )
+
+
 def train_here(*words, stop_at=None, watch=None, overwrite=False, device="cpu", **keys):
     """Train without Ray, and return the run's metrics log. `watch` is called with each event."""
-    with open_run(recipe_of(*words, **keys), overwrite=overwrite) as run:
-        job = prepare(run, lambda _: None, lambda _: None)
+    return run_here(recipe_of(*words, **keys), stop_at, watch, overwrite, device)
+
+
+def run_here(recipe, stop_at=None, watch=None, overwrite=False, device="cpu", verify=None):
+    with open_run(recipe, overwrite=overwrite) as run:
+        job = prepare(run, lambda _: None, lambda _: None, verify)
         metrics = MetricsLog(run.storage)
 
         def post(event):

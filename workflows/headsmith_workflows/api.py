@@ -23,7 +23,7 @@ def retrain(
     It works brand by brand, and the result's `rounds` has each one's outcome.
 
     This is `headsmith retrain`, and the same call resumes an unfinished round. The work is done in
-    child processes, so any thread may call it, also while an asyncio loop is running.
+    a child process, so any thread may call it, also while an asyncio loop is running.
 
         result = retrain("corpus", store="s3://newsroom/models", database="events.db", share=0.2)
 
@@ -35,8 +35,9 @@ def retrain(
         options: The command's flags, with the same defaults. `store`, `work` and `database` say
             where things are, or `evaluator`, `token`, `tls` and `tls_ca` name a running evaluator.
             `min_new`, `max_new`, `back_catalogue`, `learn_slot`, `archive_ratio` and
-            `test_articles` choose the data, and `only` and `together` the brands. `full` trains all
-            the weights, `overrides` is the list of `--set` strings, and `ray_address` the cluster.
+            `test_articles` choose the data, and `only` and `together` the brands. `learn` is
+            "choose" or "write". For writing, `full` trains all the weights, `overrides` is the
+            list of `--set` strings, and `ray_address` the cluster.
             `rouge_margin`, `warning_margin`, `style`, `verifier`, `share` and `challenger` set up
             the gate. `dry_run` only fills in each round's `plan`.
 

@@ -56,8 +56,10 @@ def pages(call: EvaluatorCall, request: Any) -> Iterator[Any]:
         request.page_token = response.next_page_token
 
 
-def all_feedback(call: EvaluatorCall, wanted: pb.Filter) -> Iterator[pb.Feedback]:
-    for page in pages(call, pb.ExportFeedbackRequest(filter=wanted)):
+def all_feedback(
+    call: EvaluatorCall, wanted: pb.Filter, with_choices: bool = False
+) -> Iterator[pb.Feedback]:
+    for page in pages(call, pb.ExportFeedbackRequest(filter=wanted, with_choices=with_choices)):
         yield from page.feedback
 
 

@@ -35,7 +35,9 @@ class RetrainOptions(EvaluatorAddress):
 
     store: str | Path | None = None
     work: Path | None = None
-    min_new: Annotated[int, Field(ge=1)] = 400
+    # By default "choose", unless `full`, `overrides` or `ray_address` shows that training is meant.
+    learn: Literal["choose", "write"] | None = None
+    min_new: Annotated[int, Field(ge=1)] | None = None
     max_new: Annotated[int, Field(ge=80)] = 2000  # The latest are used, and the rest wait.
     back_catalogue: bool = False  # Whether articles count as new whatever their date.
     only: Sequence[str] = ()  # The brands to retrain, if not all.
@@ -63,6 +65,20 @@ class RetrainOptions(EvaluatorAddress):
             raise invalid_setting("give --only or --together, not both")
         if not all(map(str.strip, self.only)):
             raise invalid_setting("--only needs a brand's name")
+        if self.learn == "choose" and (self.full or self.overrides):
+            raise invalid_setting("--full and --set are for --learn write")
+
+    @property
+    def method(self) -> Literal["choose", "write", "challenge"]:
+        if self.challenger:
+            return "challenge"
+        if self.learn:
+            return self.learn
+        return "write" if self.full or self.overrides or self.ray_address else "choose"
+
+    @property
+    def least_new(self) -> int:
+        return self.min_new or (100 if self.method == "choose" else 400)
 
     @property
     def margins(self) -> Margins:
@@ -74,7 +90,7 @@ class Plan:
     """What a dry run found that a round would use, and how long it would take on this machine."""
 
     current: str  # The version that it would try to improve on.
-    training: str  # "adapter", "full", or "none" for a challenger.
+    training: str  # "taste", "adapter", "full", or "none" for a challenger.
     counts: dict[str, int]
     training_seconds: int
     gate_seconds: int

@@ -11,9 +11,9 @@ from filelock import Timeout
 
 from headsmith_evaluator.retraining import work_folders
 from headsmith_evaluator.retraining.erasure import erase_from_stores, erase_rounds
-from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
+from headsmith_evaluator.retraining.verdicts import VerdictLog
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
-from headsmith_shared.model_store.folder import is_adapter
+from headsmith_shared.model_store.folder import is_adapter, is_taste
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import brand_key
 from headsmith_shared.model_store.seen import Seen, seen_by
@@ -22,11 +22,15 @@ from headsmith_trainer import Stopped
 from headsmith_trainer.child_process import Caller
 from headsmith_trainer.corpus.mix import Mix
 from headsmith_trainer.corpus.sources import Sources
-from headsmith_workflows.dry_run import plan_of
+from headsmith_trainer.ray_session import RayOnDemand
+from headsmith_workflows.choosing.grader import grader_in_use
+from headsmith_workflows.choosing.method import LearningToChoose
+from headsmith_workflows.gathering import deletions_so_far, exported_feedback, gather
 from headsmith_workflows.options import RetrainOptions, RetrainResult, RoundResult, store_or_default
-from headsmith_workflows.round import ArticleDeleted, RoundJob
-from headsmith_workflows.round_data import TooLittleData, deletions_so_far, gather
-from headsmith_workflows.stages import checked_settings
+from headsmith_workflows.round import RoundJob
+from headsmith_workflows.settings import checked_settings
+from headsmith_workflows.tried import base_of, read_tried
+from headsmith_workflows.workspace import ArticleDeleted, Method, TooLittleData, Workspace
 
 _LOCK_SECONDS = 1  # A deletion takes the lock for a moment, to learn whether a retrain is running.
 
@@ -39,16 +43,15 @@ class RetrainJob:
         self._store = ModelStore(store_or_default(options.store))
         self._settings = checked_settings(archive, options)
         self._challenger = locate_model(str(options.challenger)) if options.challenger else None
-        is_whole_model = self._challenger and not is_adapter(self._challenger.path)
+        path = self._challenger and self._challenger.path
+        is_whole_model = path and not (is_adapter(path) or is_taste(path))
         self._is_together = options.together or bool(is_whole_model and not options.only)
         self._seen = cache(self._seen_by)
         self._faults: dict[str, Exception] = {}  # By brand.
+        self._ray = RayOnDemand()
 
     def run(self) -> RetrainResult:
-        if not self._store.current():
-            advice = "Run: headsmith models add MODEL --promote"
-            raise invalid_setting(f"{self._store} has no current model to improve on. {advice}")
-        with self._work_folder() as folder:
+        with self._work_folder() as folder, self._ray:
             results = self._finish_pending(folder)
             results += self._run_rounds(folder, {brand_key(each.brand) for each in results})
             if self._faults:
@@ -75,7 +78,11 @@ class RetrainJob:
             erase_rounds(folder, deletions)
             for note in erase_from_stores([self._store], deletions):
                 self._caller.note(f"of a deleted article: {note}")
-        mixes = gather(self._archive, self._options, deletions, self._new_mix, self._caller)
+        archive, options, caller = self._archive, self._options, self._caller
+        feedback = exported_feedback(archive, options, caller)
+        if options.method == "choose":
+            self._settings["grader"] = grader_in_use(options.verifier, feedback)
+        mixes = gather(archive, feedback, options, deletions, self._new_mix, caller)
         own, shared = self._divided(mixes)
         rounds = [(each.brand, [each]) for each in own]
         if shared or not own:
@@ -98,7 +105,7 @@ class RetrainJob:
             return [mixes.get(brand_key(each)) or self._new_mix(each) for each in only], []
         with_own, own, shared = self._brands_with_a_version(), list[Mix](), list[Mix]()
         for key, mix in sorted(mixes.items()):
-            is_large = len(mix.new) >= self._options.min_new or mix.brand in self._faults
+            is_large = len(mix.new) >= self._options.least_new or mix.brand in self._faults
             is_own = key in with_own or is_large or self._challenger
             (own if key and is_own and not self._is_together else shared).append(mix)
         return own, shared
@@ -130,7 +137,8 @@ class RetrainJob:
             mix.absorb(each)
         if waiting := self._waiting(job, mix, parts):
             return waiting
-        known = self._store.manifest(str(job.store.current())).prompt.brands
+        current = job.store.current()
+        known = self._store.manifest(current).prompt.brands if current else ()
         with_own = self._brands_with_a_version()
         served = []
         if not brand:
@@ -142,78 +150,70 @@ class RetrainJob:
         except TooLittleData as cause:
             return RoundResult("too little data", [str(cause)], brand=brand)
         if self._options.dry_run:
-            return RoundResult("dry run", [], brand=brand, plan=plan_of(job, this))
+            return RoundResult("dry run", [], brand=brand, plan=job.plan(this))
         self._caller.note(f"{brand or 'the default model'}: {this.counts['new']:,} new articles")
         return job.finish(this)
 
     def _waiting(self, job: RoundJob, mix: Mix, parts: list[Mix]) -> RoundResult | None:
         """The result of a round that must wait for more articles."""
-        log, least = VerdictLog(job.store), self._options.min_new
-        past = [each for each in log.verdicts() if self._used_up(each, job.store)]
-        tried = Seen()
-        for each in past:
-            tried |= log.articles_of(each)
-        tried = Seen(keys=tried.keys) if self._options.back_catalogue else tried
-        count, path = mix.count_not_in(tried), None
-        if past and past[-1].passed and past[-1].challenger == job.store.current():
-            count = min(len(mix.new), count + past[-1].counts.get("left_for_later", 0))
-        if past and not past[-1].passed and count < len(mix.new):
-            last, path = past[-1], log.path_of(past[-1])
-            least = min(least, max(1, (last.new_articles_needed or 2**62) - last.counts["new"]))
+        store, least, path = job.store, self._options.least_new, None
+        attempts, current = read_tried(store).of(self._settings), store.current()
+        used = attempts.used_up(current, current and base_of(store, current), self._settings)
+        if self._options.back_catalogue:
+            used = Seen(keys=used.keys)
+        count = mix.count_not_in(used)
+        if (last := attempts.refusal_for(current, self._settings)) and count < len(mix.new):
+            least, path = (
+                min(least, last.more_needed or least),
+                VerdictLog(store).path_of(last.round),
+            )
             reason = (
-                f"retrain {last.id} refused a model on these articles ({last.result}): see "
+                f"retrain {last.round} refused a model on these articles ({last.result}): see "
                 f"`headsmith models show {last.challenger}`. {count:,} have come since, "
                 f"and another try needs {least:,} or other settings"
             )
         else:
-            each_brand = (f"{e.brand or 'no brand'} has {e.count_not_in(tried):,}" for e in parts)
-            named = any(each.brand for each in parts) and not job.store.brand
-            detail = f" ({shorten(', '.join(each_brand), 1000)})" * named
+            detail = ""
+            if not store.brand and any(each.brand for each in parts):
+                counts = (f"{e.brand or 'no brand'} has {e.count_not_in(used):,}" for e in parts)
+                detail = f" ({shorten(', '.join(counts), 1000)})"
             reason = f"{count:,} new articles{detail}, and --min-new is {least:,}"
         if count >= least:
             return None
-        return RoundResult("too little data", [reason], None, path, job.store.brand)
-
-    def _used_up(self, earlier: Verdict, store: ModelStore) -> bool:
-        """Whether an earlier round's data no longer counts as new to the brand's current model.
-
-        Data that failed the gate may be tried again with other settings. Data that passed may not.
-        """
-        # What a brand rolled back must not return just because the default got a new adapter.
-        is_own = (
-            earlier.passed and store.brand and brand_key(earlier.brand) == brand_key(store.brand)
-        )
-        is_same_base = is_own and self._base_of(store.current()) == self._base_of(earlier.current)
-        if not (is_same_base or store.current() in (earlier.current, earlier.challenger)):
-            return False
-        if not earlier.passed:
-            is_same_round = brand_key(earlier.brand) == brand_key(store.brand)
-            return is_same_round and earlier.settings == self._settings
-        both_train = not (self._challenger or earlier.settings["challenger"])
-        return both_train or earlier.settings == self._settings
-
-    def _base_of(self, version: str | None) -> str | None:
-        with suppress(HeadsmithError):  # It may have been removed.
-            return self._store.version(str(version)).base or version
-        return version
+        return RoundResult("too little data", [reason], None, path, store.brand)
 
     def _new_mix(self, brand: str) -> Mix:
         store, seen = self._store.for_brand("" if self._is_together else brand), Seen()
         only = set(map(brand_key, self._options.only))
         if not only or brand_key(brand) in only:
             with self._noting_faults(brand):
-                seen = self._seen(str(store.current()))
+                seen = self._seen(store.current())
         most = self._options.test_articles if self._challenger else self._options.max_new
-        return Mix(seen, most, self._options.archive_ratio, brand)
+        takes_pools = self._options.method == "choose"
+        return Mix(seen, most, self._options.archive_ratio, brand, takes_pools)
 
-    def _seen_by(self, version: str) -> Seen:
-        seen = self._store.seen_by(version)
+    def _seen_by(self, version: str | None) -> Seen:
+        """What a taste has seen counts only for the next taste, and only for the same grader."""
+        seen = Seen()
+        if version:
+            taste = self._store.taste(version)
+            if taste and taste.grader_version != self._settings.get("grader"):
+                version = self._store.writer_of(version)
+            seen = self._store.seen_by(version)
         seen |= seen_by(self._challenger) if self._challenger else Seen()
         return Seen(keys=seen.keys) if self._options.back_catalogue else seen
 
     def _job(self, folder: Path, brand: str) -> RoundJob:
         store, own = self._store.for_brand(brand), folder / brand_folder(brand)
-        return RoundJob(store, own, self._options, self._settings, self._caller)
+        space = Workspace(own, self._options, self._caller)
+        return RoundJob(store, space, self._method(), self._settings)
+
+    def _method(self) -> Method:
+        if self._options.method == "choose":
+            return LearningToChoose(self._settings.get("grader", ""))
+        from headsmith_workflows.writing.method import LearningToWrite  # A slow import.
+
+        return LearningToWrite(self._options, self._ray)
 
     @contextmanager
     def _noting_faults(self, brand: str) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Context, Exit, Option
 
@@ -18,9 +18,10 @@ from headsmith_workflows.options import RetrainOptions
 class DataFlags:
     """The flags that decide how much data a retrain needs and uses."""
 
-    min_new: Annotated[int, Option(min=1, help="Do nothing with fewer new articles.")] = (
-        RetrainOptions.min_new
-    )
+    min_new: Annotated[
+        int | None,
+        Option(min=1, help="Do nothing with fewer new articles. Default: 100, or 400 to write."),
+    ] = None
     max_new: Annotated[
         int, Option(min=80, help="Use the latest so many of a round's new articles.")
     ] = RetrainOptions.max_new
@@ -41,7 +42,7 @@ class DataFlags:
         float, Option(min=0, max=1000, help="Older articles to mix in for each new one.")
     ] = RetrainOptions.archive_ratio
     test_articles: Annotated[
-        int, Option(min=20, help="The most to hold out for the gate, of a quarter of the new.")
+        int, Option(min=20, help="The most new articles for the gate to test on.")
     ] = RetrainOptions.test_articles
 
 
@@ -72,6 +73,10 @@ def retrain(
         Argument(metavar="[ARCHIVE...]", help="A corpus, and any exports of the archive."),
     ] = None,
     store: Store = None,
+    learn: Annotated[
+        Literal["choose", "write"] | None,
+        Option(help="Which true headline to put first, or how to write. Default: choose."),
+    ] = None,
     share: Annotated[
         float | None,
         Option(help="A model that passes only becomes the candidate, with this share."),
@@ -108,7 +113,7 @@ def retrain(
 ) -> None:
     """Learn from picks and A/B tests, brand by brand, and promote what passes the gate.
 
-    Example: headsmith retrain corpus/ exports/this-week.xml --share 0.2
+    Example: headsmith retrain exports/ --share 0.2
     """
     from headsmith_cli.views.retrain import show_retrain
     from headsmith_cli.views.training import job_view
@@ -116,7 +121,7 @@ def retrain(
     options = vars(source.target(context)) | vars(data) | vars(gate)
     options |= {"store": store, "work": work, "share": share, "challenger": challenger}
     options |= {"overrides": changes or (), "ray_address": ray_address}
-    options |= {"only": data.only or (), "full": full, "dry_run": dry_run}
+    options |= {"only": data.only or (), "learn": learn, "full": full, "dry_run": dry_run}
     sources = reading.sources(archive or [])
     with job_view() as view:
         result = api.retrain(sources, progress=view.show, stop=view.stop, **options)

@@ -31,6 +31,13 @@ def create(
     articles: Annotated[
         int, Option(min=1, max=999, help="How many, drawn evenly from the brands.")
     ] = 100,
+    versus: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUE",
+            help="Mix in a second system that differs in this, as for eval, and compare the two.",
+        ),
+    ] = None,
     mask: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name that would give a brand away.")
     ] = None,
@@ -49,6 +56,7 @@ def create(
     with needing_extra("evaluator"):
         from headsmith_cli.tasks.measurement import PublishedArticles, results_folder
         from headsmith_cli.tasks.study import gather_headlines, require_no_study, write_study
+        from headsmith_cli.tasks.systems import SystemSpec
         from headsmith_cli.views.progress import Bar
         from headsmith_evaluator.scoring.articles import sample_articles
         from headsmith_evaluator.scoring.collector import Collector
@@ -59,12 +67,19 @@ def create(
     check_raters(names)
     require_no_study(out, overwrite)
     target, request = generator.target(context), generator.request(count, search.decoding())
+    first = SystemSpec(target, request)
+    second = first.changed(versus, generator) if versus else None
     published = PublishedArticles(files, reading, limit, "test")
-    chosen = sample_articles(published, articles, seed)
+    # Predictions without ids are matched by position, so they need all the articles.
+    all_read = list(published) if second and second.predictions else []
+    chosen = sample_articles(all_read or published, articles, seed)
     with Bar() as bar:
         collector = Collector(results_folder(out, "study", chosen), BATCHABLE, bar.show)
-        chosen, system, real = asyncio.run(gather_headlines(target, request, collector, chosen))
-    key = design_study(chosen, system, real, names, mask or [], seed)
+        other = asyncio.run(second.predict(chosen, all_read, collector)) if second else None
+        chosen, system, real = asyncio.run(gather_headlines(first, other, collector, chosen))
+    if versus and other and other.name == system.name:
+        other.name = " ".join(versus)
+    key = design_study(chosen, system, real, names, mask or [], seed, other)
     for original, shown in changed_by_blinding(key):
         report(f'"{original}" is shown as "{shown}"')
     workbooks = list(map(str, write_study(out, key)))

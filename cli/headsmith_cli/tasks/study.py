@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_cli.flags import Target
 from headsmith_cli.tasks.connect import connect
+from headsmith_cli.tasks.systems import SystemSpec
 from headsmith_cli.terminal import report
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.collector import Collector, headline_of
@@ -24,12 +24,13 @@ from headsmith_shared.text.article import Article
 
 
 async def gather_headlines(
-    target: Target, request: BulkRequest, collector: Collector, articles: list[Article]
+    first: SystemSpec, versus: System | None, collector: Collector, articles: list[Article]
 ) -> tuple[list[Article], System, dict[str, Headline]]:
     """Return the articles that got suggestions, the suggestions, and the scored real headlines."""
-    async with connect(target) as client:
+    request = first.request
+    async with connect(first.target) as client:
         system = await collector.collect(client, request, None, articles, "Writing headlines")
-        articles, left_out = answered_by_all([system], articles)
+        articles, left_out = answered_by_all([system, versus] if versus else [system], articles)
         for each in left_out:
             report(f'left out "{each["title"]}": {each["cause"]}')
         published: dict[str, Headline] = {}

@@ -1,13 +1,21 @@
 """A retrain's rounds in a terminal."""
 
 import math
+import sys
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headsmith_cli.terminal import print_json, printable, report
 from headsmith_workflows.options import Plan, RetrainResult, RoundResult
 
-_TRAINING = {"adapter": "Training an adapter", "full": "Fine-tuning all the weights"}
+if TYPE_CHECKING:
+    from headsmith_evaluator.retraining.verdicts import Verdict
+
+_TRAINING = {
+    "taste": "Reading the articles and learning a taste",
+    "adapter": "Training an adapter",
+    "full": "Fine-tuning all the weights",
+}
 
 
 def show_retrain(result: RetrainResult, as_json: bool) -> None:
@@ -35,6 +43,10 @@ def _show_round(result: RoundResult) -> None:
 
     if result.verdict:
         show(verdict_document(result.verdict, result.outcome))
+        if sys.stdout.isatty():
+            show_examples(result.verdict)
+        elif result.verdict.examples:  # A log would keep them after their articles are deleted.
+            print(printable(f"For examples: headsmith models show {result.verdict.challenger}"))
     elif result.plan:
         _show_plan(result.brand, result.plan)
     else:
@@ -42,14 +54,21 @@ def _show_round(result: RoundResult) -> None:
         print(printable(f"Too little new data{whose}, so nothing was done: {result.reasons[0]}."))
 
 
+def show_examples(verdict: "Verdict") -> None:
+    for example in verdict.examples:
+        print(printable(f"Published  {example.published}"))
+        for name, headlines in (("Current", example.current), ("New", example.challenger)):
+            print(printable(f"  {name:<8} {next(iter(headlines), '(none)')}"))
+
+
 def _show_plan(brand: str, plan: Plan) -> None:
     from headsmith_evaluator.retraining.document import data_text
 
     print(printable(f"A round for {brand or 'the default model'} would start from {plan.current}."))
     print(data_text(plan.counts))
-    training = f"{_TRAINING.get(plan.training)} would take {_minutes(plan.training_seconds)}. "
-    gate = f"The gate would take {_minutes(plan.gate_seconds)} on this machine."
-    print(training * (plan.training in _TRAINING) + gate)
+    if plan.training in _TRAINING:
+        print(f"{_TRAINING[plan.training]} would take {_minutes(plan.training_seconds)}.")
+    print(f"The gate would take {_minutes(plan.gate_seconds)} on this machine.")
 
 
 def _minutes(seconds: int) -> str:

@@ -2,6 +2,7 @@
 
 from headsmith_cli.terminal import print_json, printable
 from headsmith_cli.views.document import show
+from headsmith_cli.views.retrain import show_examples
 from headsmith_cli.views.store import version_fields
 from headsmith_evaluator.reports.phrases import size_text
 from headsmith_evaluator.retraining.document import past_document
@@ -20,7 +21,11 @@ def show_version(store: ModelStore, version_id: str, as_json: bool) -> None:
         "Role": summary.role or "none",
         "Added": f"{version.added:%Y-%m-%d %H:%M} UTC",
     }
-    facts |= {"Size": size_text(summary.size), "Adapter of": version.base, **version.source}
+    facts |= {
+        "Size": size_text(summary.size),
+        "Taste for" if version.is_taste else "Adapter of": version.base,
+        **version.source,
+    }
     print(printable(version_id))
     for name, value in facts.items():
         if value is not None:
@@ -40,7 +45,4 @@ def _text(value: object) -> str:
 def _show_verdict(verdict: Verdict) -> None:
     print()
     show(past_document(verdict))
-    for example in verdict.examples:
-        print(printable(f"Published  {example.published}"))
-        for name, headlines in (("Current", example.current), ("New", example.challenger)):
-            print(printable(f"  {name:<8} {next(iter(headlines), '(none)')}"))
+    show_examples(verdict)

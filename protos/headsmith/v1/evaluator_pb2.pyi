@@ -1087,8 +1087,13 @@ class ExportFeedbackRequest(_message.Message):
 
     FILTER_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WITH_CHOICES_FIELD_NUMBER: _builtins.int
     page_token: _builtins.str
     """From the previous response. Default: the first page."""
+    with_choices: _builtins.bool
+    """Add what a taste is learnt from: each pick's `pool`, `shown` and `taken`, and each test's
+    `pairs`. Tests with no winner or no article are then listed too. Default false.
+    """
     @_builtins.property
     def filter(self) -> Global___Filter:
         """Default: everything."""
@@ -1098,10 +1103,11 @@ class ExportFeedbackRequest(_message.Message):
         *,
         filter: Global___Filter | None = ...,
         page_token: _builtins.str = ...,
+        with_choices: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "page_token", b"page_token", "with_choices", b"with_choices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1151,6 +1157,10 @@ class Feedback(_message.Message):
     PASSED_OVER_FIELD_NUMBER: _builtins.int
     ARTICLE_TEXT_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
+    POOL_FIELD_NUMBER: _builtins.int
+    SHOWN_FIELD_NUMBER: _builtins.int
+    TAKEN_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
     article_id: _builtins.str
     """The CMS's id for the article, or one made from its draft's or generation's if it gave none."""
     brand: _builtins.str
@@ -1158,7 +1168,7 @@ class Feedback(_message.Message):
     chooser: Global___Chooser.ValueType
     """Whose choice it was."""
     headline: _builtins.str
-    """An example to learn from."""
+    """The editor's headline, or the test's winner if it has one."""
     suggested: _builtins.bool
     """True if the headline is a suggestion, edited or not."""
     article_text: _builtins.str
@@ -1169,6 +1179,8 @@ class Feedback(_message.Message):
     """The slot of an editor's pick, in lower case. Empty if it had none, and for a test. A pick for
     a slot that holds a sentence is exported only if the filter names that slot.
     """
+    taken: _builtins.str
+    """The one that they took, before any edit. Empty for none."""
     @_builtins.property
     def article_time(self) -> _timestamp_pb2.Timestamp:
         """When the article's first event happened."""
@@ -1183,6 +1195,18 @@ class Feedback(_message.Message):
         arms. Each makes a preference pair with `headline`.
         """
 
+    @_builtins.property
+    def pool(self) -> _events_pb2.Pool:
+        """The headlines that the generator chose among. Unset if the generation has none on record."""
+
+    @_builtins.property
+    def shown(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The suggestions that the editor saw, from the top."""
+
+    @_builtins.property
+    def pairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeadlinePair]:
+        """A test's arms that differ only in their headline, two at a time."""
+
     def __init__(
         self,
         *,
@@ -1196,14 +1220,48 @@ class Feedback(_message.Message):
         passed_over: _abc.Iterable[_builtins.str] | None = ...,
         article_text: _builtins.str = ...,
         slot: _builtins.str = ...,
+        pool: _events_pb2.Pool | None = ...,
+        shown: _abc.Iterable[_builtins.str] | None = ...,
+        taken: _builtins.str = ...,
+        pairs: _abc.Iterable[Global___HeadlinePair] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["article_time", b"article_time", "choice_time", b"choice_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["article_time", b"article_time", "choice_time", b"choice_time", "pool", b"pool"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "article_text", b"article_text", "article_time", b"article_time", "brand", b"brand", "choice_time", b"choice_time", "chooser", b"chooser", "headline", b"headline", "passed_over", b"passed_over", "slot", b"slot", "suggested", b"suggested"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_id", b"article_id", "article_text", b"article_text", "article_time", b"article_time", "brand", b"brand", "choice_time", b"choice_time", "chooser", b"chooser", "headline", b"headline", "pairs", b"pairs", "passed_over", b"passed_over", "pool", b"pool", "shown", b"shown", "slot", b"slot", "suggested", b"suggested", "taken", b"taken"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Feedback: _TypeAlias = Feedback  # noqa: Y015
+
+@_typing.final
+class HeadlinePair(_message.Message):
+    """Two headlines that readers were shown in one test."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BETTER_FIELD_NUMBER: _builtins.int
+    WORSE_FIELD_NUMBER: _builtins.int
+    PROBABILITY_FIELD_NUMBER: _builtins.int
+    better: _builtins.str
+    """The one that did better."""
+    worse: _builtins.str
+    """The other."""
+    probability: _builtins.float
+    """The chance that `better` truly has the higher rate, 0.5 to 1."""
+    def __init__(
+        self,
+        *,
+        better: _builtins.str = ...,
+        worse: _builtins.str = ...,
+        probability: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["better", b"better", "probability", b"probability", "worse", b"worse"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeadlinePair: _TypeAlias = HeadlinePair  # noqa: Y015
 
 @_typing.final
 class ListSetAsideRequest(_message.Message):

@@ -193,6 +193,7 @@ class Generation(_message.Message):
     HAS_HEADLINE_FIELD_NUMBER: _builtins.int
     HAS_INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     SENTENCE_SLOTS_FIELD_NUMBER: _builtins.int
+    POOLS_FIELD_NUMBER: _builtins.int
     generation_id: _builtins.str
     """As in the GenerateResponse. Required."""
     model_version: _builtins.str
@@ -229,6 +230,12 @@ class Generation(_message.Message):
         one of them is no headline to learn from. Default: "social", "standfirst" and "description".
         """
 
+    @_builtins.property
+    def pools(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pool]:
+        """What a retrain learns a brand's taste from. There is one for each slot that holds a headline,
+        unless the request had the editor's own headline or instructions.
+        """
+
     def __init__(
         self,
         *,
@@ -244,14 +251,117 @@ class Generation(_message.Message):
         has_headline: _builtins.bool = ...,
         has_instructions: _builtins.bool = ...,
         sentence_slots: _abc.Iterable[_builtins.str] | None = ...,
+        pools: _abc.Iterable[Global___Pool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["trial", b"trial"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_text", b"article_text", "article_text_cut", b"article_text_cut", "draft_id", b"draft_id", "generation_id", b"generation_id", "has_headline", b"has_headline", "has_instructions", b"has_instructions", "model_version", b"model_version", "purpose", b"purpose", "sentence_slots", b"sentence_slots", "slots", b"slots", "suggestions", b"suggestions", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["article_text", b"article_text", "article_text_cut", b"article_text_cut", "draft_id", b"draft_id", "generation_id", b"generation_id", "has_headline", b"has_headline", "has_instructions", b"has_instructions", "model_version", b"model_version", "pools", b"pools", "purpose", b"purpose", "sentence_slots", b"sentence_slots", "slots", b"slots", "suggestions", b"suggestions", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Generation: _TypeAlias = Generation  # noqa: Y015
+
+@_typing.final
+class Pool(_message.Message):
+    """All the headlines that could have been offered for one slot."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLOT_FIELD_NUMBER: _builtins.int
+    GRADER_VERSION_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
+    FEATURE_NAMES_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    SET_SIZE_FIELD_NUMBER: _builtins.int
+    slot: _builtins.str
+    """As the request spelled it."""
+    grader_version: _builtins.str
+    """The grader that ranked them. Empty if the server had none for the article."""
+    language: _builtins.str
+    """The article's, as a code such as "en"."""
+    set_size: _builtins.int
+    """How many entries are in that set."""
+    @_builtins.property
+    def feature_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the numbers in each entry's `features` measure."""
+
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___PoolEntry]:
+        """At most 64. The set that would be offered with no taste comes first, in its order."""
+
+    def __init__(
+        self,
+        *,
+        slot: _builtins.str = ...,
+        grader_version: _builtins.str = ...,
+        language: _builtins.str = ...,
+        feature_names: _abc.Iterable[_builtins.str] | None = ...,
+        entries: _abc.Iterable[Global___PoolEntry] | None = ...,
+        set_size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "feature_names", b"feature_names", "grader_version", b"grader_version", "language", b"language", "set_size", b"set_size", "slot", b"slot"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pool: _TypeAlias = Pool  # noqa: Y015
+
+@_typing.final
+class PoolEntry(_message.Message):
+    """One headline of a pool."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
+    SUPPORT_FIELD_NUMBER: _builtins.int
+    GUILT_FIELD_NUMBER: _builtins.int
+    GOOD_FIELD_NUMBER: _builtins.int
+    IS_WARNED_OF_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    IN_SENTENCE_CASE_FIELD_NUMBER: _builtins.int
+    IN_TITLE_CASE_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """The headline."""
+    points: _builtins.float
+    """Its score in the ranking, without any brand's taste."""
+    support: _builtins.float
+    """As in Suggestion."""
+    guilt: _builtins.float
+    """The grader's chance that it states an allegation as a fact."""
+    good: _builtins.float
+    """The grader's chance that it could be published as it stands."""
+    is_warned_of: _builtins.bool
+    """True if it has a warning."""
+    in_sentence_case: _builtins.str
+    """The headline in sentence case. Empty if that changes nothing, or the house style sets the case."""
+    in_title_case: _builtins.str
+    """The same for title case."""
+    @_builtins.property
+    def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """What only its article and its writer can tell of it, in the order of `feature_names`."""
+
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        points: _builtins.float = ...,
+        support: _builtins.float = ...,
+        guilt: _builtins.float = ...,
+        good: _builtins.float = ...,
+        is_warned_of: _builtins.bool = ...,
+        features: _abc.Iterable[_builtins.float] | None = ...,
+        in_sentence_case: _builtins.str = ...,
+        in_title_case: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "good", b"good", "guilt", b"guilt", "in_sentence_case", b"in_sentence_case", "in_title_case", b"in_title_case", "is_warned_of", b"is_warned_of", "points", b"points", "support", b"support", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PoolEntry: _TypeAlias = PoolEntry  # noqa: Y015
 
 @_typing.final
 class Trial(_message.Message):

@@ -168,7 +168,7 @@ class Evaluator:
     def _export_feedback(self, request: pb.ExportFeedbackRequest) -> pb.ExportFeedbackResponse:
         self.catch_up()
         with self.database.reading() as connection:
-            return feedback_page(connection, request.filter, request.page_token)
+            return feedback_page(connection, request)
 
     def _list_dead_letters(self, request: pb.ListSetAsideRequest) -> pb.ListSetAsideResponse:
         token = request.page_token or "0"

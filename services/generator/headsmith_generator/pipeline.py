@@ -11,7 +11,9 @@ from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from headsmith.v1 import generator_pb2 as pb
+from headsmith.v1.events_pb2 import Pool
 from headsmith_generator.analysis.article_index import ArticleIndex
+from headsmith_generator.choosing.stage import in_the_desks_case, to_taste
 from headsmith_generator.drafting import draft_slot
 from headsmith_generator.options import Limits
 from headsmith_generator.preparation import article_text, prepare, writer_for
@@ -48,10 +50,11 @@ _SENTENCE_TOKENS = 64
 
 
 class Generation(NamedTuple):
-    """A response, with the cleaned text of its article, which its event may carry."""
+    """A response, with what its event carries besides."""
 
     response: pb.GenerateResponse
-    text: str
+    text: str  # The cleaned article.
+    pools: Sequence[Pool] = ()
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,11 @@ class _Verified(Generic[T]):
     result: T | None = None
     version: str = ""
     why_not: str = ""
-    is_graded: bool = False
+    grader_version: str = ""  # Empty unless the verifier is the grader.
 
     def report_in(self, response: pb.GenerateResponse | pb.CheckResponse) -> None:
         response.verifier_version, response.unverified = self.version, self.why_not
-        response.legal_checked = self.is_graded
+        response.legal_checked = bool(self.grader_version)
 
 
 class Pipeline:
@@ -103,7 +106,7 @@ class Pipeline:
                 excerpts,
                 language,
                 brand,
-                rules,
+                in_the_desks_case(rules, slot, writer.taste, article.language),
                 count,
                 self._with_room(settings, rules, request.decoding),
                 deadline,
@@ -125,10 +128,16 @@ class Pipeline:
         offers = verified.result or await in_thread(
             lambda: [unverified_offer(each, writer) for each in slots]
         )
+        ranked = await in_thread(
+            lambda: [
+                to_taste(each, by_slot[each.slot.task.slot], writer, verified.grader_version)
+                for each in offers
+            ]
+        )
         # Respond.
         response, shortfalls = generate_response(request, writer, slots[0].written, ()), []
-        for slot, chosen, _ in offers:
-            name = slot.task.slot
+        for offer, (chosen, _) in zip(offers, ranked, strict=True):
+            slot, name = offer.slot, offer.slot.task.slot
             response.suggestions.extend(suggestion(e.draft, e.findings, name) for e in chosen)
             if len(chosen) < count:
                 cause = slot.filtered.shortfall(slot.task, writer, len(chosen)) + slot.refusal
@@ -136,7 +145,7 @@ class Pipeline:
         response.shortfall = ". ".join(shortfalls)
         response.headline_warnings.extend(most_specific_first(offers[0].own_warnings))
         verified.report_in(response)
-        return Generation(response, article.text)
+        return Generation(response, article.text, [pool for _, pool in ranked if pool])
 
     async def read_ahead(self, article: pb.Article, writer: Writer, idle: threading.Event) -> None:
         """Have the models read the article as a default request would, while `idle` is set."""
@@ -270,8 +279,8 @@ class Pipeline:
                 raise _needs_a_verifier(verifier)
             return _Verified(why_not=verifier)
         try:
-            is_graded = verifier.grading is not None
-            return _Verified(await work(verifier), verifier.version, is_graded=is_graded)
+            grader_version = verifier.grading.version if verifier.grading else ""
+            return _Verified(await work(verifier), verifier.version, "", grader_version)
         except HeadsmithError as error:
             if request.deep_check or error.reason != Reason.UNSUPPORTED_LANGUAGE:
                 raise

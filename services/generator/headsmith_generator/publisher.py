@@ -12,6 +12,7 @@ from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.delivery.keeper import Keeper
 from headsmith_generator.delivery.metrics import DeliveryMetrics
 from headsmith_generator.delivery.sender import Sender
+from headsmith_generator.pipeline import Generation
 from headsmith_generator.preparation import slots_of
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
 from headsmith_shared.events.outbox import Outbox, outbox_or_default
@@ -25,6 +26,7 @@ def generation_event(
     text: str,
     trial: events_pb2.Trial | None = None,
     sentence_slots: Sequence[str] = (),
+    pools: Sequence[events_pb2.Pool] = (),
 ) -> events_pb2.Event:
     event = events_pb2.Event(
         id=response.generation_id,
@@ -41,6 +43,7 @@ def generation_event(
             has_headline=bool(request.headline.strip()),
             has_instructions=bool(request.instructions.strip()),
             sentence_slots=sentence_slots,
+            pools=pools,
         ),
     )
     event.time.GetCurrentTime()
@@ -74,15 +77,17 @@ class Publisher:
     async def publish(
         self,
         request: pb.GenerateRequest,
-        response: pb.GenerateResponse,
-        text: str,
+        generation: Generation,
         trial: events_pb2.Trial | None,
         sentence_slots: Sequence[str],
     ) -> None:
-        is_editorial = request.purpose in (pb.PURPOSE_UNSPECIFIED, pb.PURPOSE_EDITORIAL)
-        if not (self._options.text and is_editorial):
+        response, text, pools = generation
+        if request.purpose not in (pb.PURPOSE_UNSPECIFIED, pb.PURPOSE_EDITORIAL):
+            text, pools = "", ()
+        if not self._options.text:
             text = ""
-        await self._keeper.keep(generation_event(request, response, text, trial, sentence_slots))
+        event = generation_event(request, response, text, trial, sentence_slots, pools)
+        await self._keeper.keep(event)
 
     def close(self) -> None:
         self._sender.close()

@@ -168,12 +168,13 @@ class GeneratorService(Service):
             trial = Trial(current=current.version, candidate=canary.version)
         with self._ahead.paused(), router.route(request.article, allow_canary=allow_canary) as main:
             writer = await self._pipeline.choose_writer(request, (main, *router.extras))
-            response, text = await self._workers.generate(request, house, writer, call.deadline)
+            generation = await self._workers.generate(request, house, writer, call.deadline)
         if self._publisher:
             sentence_slots = house.sentence_slots(request.article.brand)
             await self._publisher.publish(
-                request, response, text, trial if writer is main else None, sentence_slots
+                request, generation, trial if writer is main else None, sentence_slots
             )
+        response = generation.response
         call.logged["generation_id"] = response.generation_id
         call.logged["suggestions"] = len(response.suggestions)
         return response

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.drafting import SlotDrafts, searched_again
-from headsmith_generator.ranking import Candidate
+from headsmith_generator.ranking import Candidate, Reranker
 from headsmith_generator.text_threads import all_or_none, in_thread
 from headsmith_generator.verifiers.base import Findings, Grading, Verifier
 from headsmith_generator.writers.base import Writer
@@ -23,6 +23,8 @@ class Offer(NamedTuple):
     slot: SlotDrafts
     chosen: list[Candidate]
     own_warnings: list[pb.Warning]  # About the editor's own headline.
+    allowed: list[Candidate]  # All that could have been chosen.
+    reranker: Reranker
 
     def is_settled(self, grading: Grading) -> bool:
         """Whether a second search is unlikely to be worth its time."""
@@ -32,8 +34,9 @@ class Offer(NamedTuple):
 
 
 def unverified_offer(slot: SlotDrafts, writer: Writer) -> Offer:
-    chosen = slot.reranker(writer.ranking).rerank(slot.candidates, slot.task.count)
-    return Offer(slot, chosen, slot.own_warnings)
+    reranker = slot.reranker(writer.ranking)
+    chosen = reranker.rerank(slot.candidates, slot.task.count)
+    return Offer(slot, chosen, slot.own_warnings, slot.candidates, reranker)
 
 
 class Verification:
@@ -102,7 +105,7 @@ class Verification:
             kept = _likely_true(verified)
         grading = self._verifier.grading
         reranker = slot.reranker(grading.ranking if grading else self._writer.ranking)
-        return Offer(slot, reranker.rerank(kept, slot.task.count), own_warnings)
+        return Offer(slot, reranker.rerank(kept, slot.task.count), own_warnings, kept, reranker)
 
 
 def _has_doubt(warnings: list[pb.Warning]) -> bool:

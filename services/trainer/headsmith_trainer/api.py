@@ -20,6 +20,7 @@ from headsmith_trainer.recipes.recipe import Recipe
 
 if TYPE_CHECKING:
     from headsmith_trainer.corpus.sources import Archive
+    from headsmith_trainer.data.support import Screen
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ def train(
     overwrite: bool = False,
     progress: OnProgress | None = None,
     stop: Event | None = None,
+    screen: "Screen | None" = None,
     **keys: Any,
 ) -> TrainResult:
     """Train a model on Ray, as `headsmith train` does. The same call resumes an unfinished run.
@@ -52,13 +54,14 @@ def train(
         progress: Called with each `Progress`, on the calling thread.
         stop: Setting it saves a checkpoint and raises `Stopped`. KeyboardInterrupt, or the end of
             the calling process, also saves one.
+        screen: What leaves out unsupported headlines, such as `headsmith_workflows.Verified()`.
         keys: Changes to the recipe as keywords, such as `epochs=2`. None unsets a key.
 
     Raises:
         HeadsmithError: The recipe or the data is unusable, or training failed.
     """
     loaded = load_recipe(os.fspath(recipe), list(overrides), keys)
-    out, source = run_in_child(partial(_train, loaded, overwrite), progress, stop)
+    out, source = run_in_child(partial(_train, loaded, overwrite, screen), progress, stop)
     return TrainResult(out, source["step"], source["scores"], source["scores_before"], source)
 
 
@@ -84,11 +87,15 @@ def prepare_corpus(
     return run_in_child(job, progress, stop)
 
 
-def _train(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[str, Any]]:
+def _train(
+    recipe: Recipe, overwrite: bool, screen: "Screen | None", caller: Caller
+) -> tuple[Path, dict[str, Any]]:
     with needing_extra("trainer"):
         from headsmith_trainer.driver import run_training
+        from headsmith_trainer.ray_session import RayOnDemand
 
-    return run_training(recipe, overwrite, caller)
+    with RayOnDemand() as ray:
+        return run_training(recipe, caller, ray, overwrite=overwrite, screen=screen)
 
 
 def _prepare(

@@ -88,6 +88,11 @@ class Caller:
     def note(self, message: str) -> None:
         self.send(Progress("note", message))
 
+    @property
+    def is_stopping(self) -> bool:
+        """Whether a stop request came in the latest `deferring_stop`."""
+        return self._stopping.is_set()
+
     @contextmanager
     def deferring_stop(self) -> Iterator[threading.Event]:
         """Let the first stop request only set the yielded event, so that the job can save first."""

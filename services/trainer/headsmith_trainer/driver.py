@@ -1,10 +1,11 @@
 """The driver of a training run: it checks the run, prepares it, trains on Ray and writes the model.
 
-It runs in the child process that `api.train` starts.
+It runs in the child process of `api.train`, or in that of a retrain.
 """
 
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from joblib import cpu_count
 
 from headsmith_shared.model_store.manifest import read_manifest
 from headsmith_shared.storage.object_lock import LockLost
-from headsmith_trainer.child_process import Caller, Progress, Stopped
-from headsmith_trainer.ray_session import LOCAL, ray_session
+from headsmith_trainer.child_process import Caller, OnProgress, Progress, Stopped
+from headsmith_trainer.data.support import Screen
+from headsmith_trainer.ray_session import LOCAL, RayOnDemand
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.metrics_log import MetricsLog
 from headsmith_trainer.runs.preparation import prepare
@@ -23,12 +25,23 @@ from headsmith_trainer.runs.tracker import Tracker
 from headsmith_trainer.training.loop import Event
 
 
-def run_training(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path, dict[str, Any]]:
-    """Return the model folder, and what its manifest records of the model's origin."""
+def run_training(
+    recipe: Recipe,
+    caller: Caller,
+    ray: RayOnDemand,
+    *,
+    overwrite: bool = False,
+    screen: Screen | None = None,
+    on_progress: OnProgress | None = None,
+) -> tuple[Path, dict[str, Any]]:
+    """Return the model folder, and what its manifest records of the model's origin.
+
+    The workers' events go to `on_progress`, or else to the caller.
+    """
     with open_run(recipe, overwrite=overwrite) as run:
         if not run.is_published():
             if not run.is_done():
-                _train(run, caller)
+                _train(run, caller, ray, screen, on_progress or caller.send)
             if not run.is_done():
                 raise Stopped(run.checkpoints.last_step())
             write_result(run, MetricsLog(run.storage))
@@ -41,11 +54,14 @@ def run_training(recipe: Recipe, overwrite: bool, caller: Caller) -> tuple[Path,
     return run.out, source
 
 
-def _train(run: Run, caller: Caller) -> None:
+def _train(
+    run: Run, caller: Caller, ray: RayOnDemand, screen: Screen | None, on_progress: OnProgress
+) -> None:
     uri = run.recipe.mlflow_uri or os.environ.get("MLFLOW_TRACKING_URI")
     tracker = Tracker(uri, run, caller.note) if uri else None
-    caller.status("Starting Ray")
-    with ray_session(run.recipe.ray_address, cpu_count()):
+    if not ray.is_started:
+        caller.status("Starting Ray")
+    with ray.in_use(run.recipe.ray_address, cpu_count()):
         # These import Ray, which reads the session's environment variables on import.
         from headsmith_trainer.cluster.launch import train_on_ray
         from headsmith_trainer.cluster.resources import placement_on_cluster, require_shared
@@ -53,13 +69,13 @@ def _train(run: Run, caller: Caller) -> None:
         placement = placement_on_cluster(run.recipe)
         if run.recipe.ray_address != LOCAL:
             require_shared(run.storage)
-        job = prepare(run, caller.status, caller.note)
+        job = prepare(run, caller.status, caller.note, screen and partial(screen, caller))
         metrics = MetricsLog(run.storage)
 
         def on_event(event: Event) -> None:
             run.require_lock()
             metrics.add(event)
-            caller.send(Progress(event["kind"], "", event["step"], job.steps, event))
+            on_progress(Progress(event["kind"], "", event["step"], job.steps, event))
             if tracker:
                 tracker.add(event)
 

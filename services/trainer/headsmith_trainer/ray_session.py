@@ -11,13 +11,14 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from secrets import token_hex
 from unittest.mock import patch
 
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, needing_extra, shorten
 from headsmith_shared.rpc.wire import is_loopback
+from headsmith_shared.storage.home import home as headsmith_home
 
 LOCAL = "local"
 
@@ -29,7 +30,8 @@ def ray_environment(home: Path, *, on_loopback: bool) -> dict[str, str]:
     variables = {
         "HOME": str(home),
         "RAY_USAGE_STATS_ENABLED": "0",
-        # The Hugging Face cache must still be found once HOME has changed.
+        # These two caches must still be found once HOME has changed.
+        "HEADSMITH_HOME": str(headsmith_home()),
         "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
     }
     # These hold cloud credentials and the packages of `pip install --user`.
@@ -82,6 +84,29 @@ def ray_session(address: str, cpus: int | None = None) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+class RayOnDemand(ExitStack):
+    """One session for all the training of a job. Ray starts when the first run needs it."""
+
+    _home = ""
+
+    @contextmanager
+    def in_use(self, address: str, cpus: int) -> Iterator[None]:
+        """Between runs, the job has its own HOME back."""
+        own_home = str(Path.home())
+        if not self._home:
+            self.enter_context(ray_session(address, cpus))
+            self._home = os.environ["HOME"]
+        os.environ["HOME"] = self._home
+        try:
+            yield
+        finally:
+            os.environ["HOME"] = own_home
+
+    @property
+    def is_started(self) -> bool:
+        return bool(self._home)
 
 
 def _token(address: str) -> dict[str, str]:

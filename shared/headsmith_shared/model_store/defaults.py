@@ -6,13 +6,17 @@ from pathlib import Path
 
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.adapter_folder import base_keys, base_of, copy_config
-from headsmith_shared.model_store.folder import CHECKSUMS, MANIFEST, is_adapter
+from headsmith_shared.model_store.folder import CHECKSUMS, MANIFEST, is_adapter, is_taste
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import manifest_of
+from headsmith_shared.model_store.taste import writer_of
 from headsmith_shared.storage.atomic import atomic_folder, write_json
 
 
 def require_destination(model: ModelFolder, folder: Path) -> None:
+    if is_taste(model.path):
+        cause = f"is a brand's taste, which has no settings. Tune {writer_of(model).path}"
+        raise invalid_setting(f"{model.name} {cause}")
     is_new = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     if not (is_new or _is_own(model, folder)):
         raise invalid_setting(f"{folder}: is neither the model's own folder nor a new one")

@@ -18,6 +18,7 @@ WEIGHTS = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+TASTE = "taste.json"
 CHECKSUMS = "version.json"  # Only in a version of the model store.
 # All but the weights, of what decides a model's answers.
 DESCRIPTION = (
@@ -52,7 +53,13 @@ def is_adapter(folder: Path) -> bool:
     return (folder / ADAPTER_CONFIG).exists() and not (folder / CONFIG).exists()
 
 
+def is_taste(folder: Path) -> bool:
+    return (folder / TASTE).exists()
+
+
 def weight_files(folder: Path) -> list[Path]:
+    if is_taste(folder):
+        return [folder / TASTE]
     if is_adapter(folder):
         return [folder / ADAPTER_WEIGHTS]
     if (folder / WEIGHTS).exists():

@@ -19,6 +19,7 @@ from headsmith_shared.errors import first_problem
 from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import MANIFEST, is_adapter, read_json, unusable
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, ModelFolder
+from headsmith_shared.model_store.taste import writer_of
 
 FORMAT_VERSION = 1
 ARTICLE = "{article}"
@@ -219,6 +220,7 @@ class Manifest(_Section):
 
 
 def manifest_of(model: ModelFolder) -> Manifest:
+    model = writer_of(model)
     if not (model.path / MANIFEST).exists():
         if model.commit:
             return shipped_manifest(model.name)

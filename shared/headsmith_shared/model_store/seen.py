@@ -8,9 +8,10 @@ from typing import Literal
 from pydantic import BaseModel, field_serializer
 
 from headsmith_shared.model_store.adapter_folder import base_of
-from headsmith_shared.model_store.folder import is_adapter
+from headsmith_shared.model_store.folder import is_adapter, is_taste
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import read_manifest
+from headsmith_shared.model_store.taste import writer_of
 from headsmith_shared.storage.versioned import read_versioned
 
 SEEN = "seen.json"
@@ -44,6 +45,8 @@ class Seen(BaseModel):
 
 def seen_by(model: ModelFolder) -> Seen:
     own = read_seen(model.path)
+    if is_taste(model.path):
+        return own | seen_by(writer_of(model))
     return own | read_seen(base_of(model).path) if is_adapter(model.path) else own
 
 

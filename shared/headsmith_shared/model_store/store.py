@@ -19,18 +19,18 @@ from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, sho
 from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import (
     CHECKSUMS,
-    CONFIG,
     MANIFEST,
-    TOKENIZER,
+    TASTE,
     is_adapter,
+    is_taste,
     sha256_of,
     unusable,
-    weight_files,
 )
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import Manifest
 from headsmith_shared.model_store.pointers import Pointers, brand_key
 from headsmith_shared.model_store.seen import SEEN, Seen
+from headsmith_shared.model_store.taste import Taste, writer_of
 from headsmith_shared.model_store.version import ID, Version, model_files, safe_name, stage_version
 from headsmith_shared.storage.atomic import PARTIAL
 from headsmith_shared.storage.filesystem import Storage
@@ -59,9 +59,13 @@ class ModelStore:
     def add(self, model: ModelFolder, name: str | None = None) -> Version:
         """Adding the same again changes nothing, unless the stored copy is damaged.
 
-        An adapter's base is added too, unless a version has its weights.
+        The model of an adapter or a taste is added too, unless the store has it.
         """
-        base = self._stored_base(base_of(model)) if is_adapter(model.path) else None
+        base = None
+        if is_taste(model.path):
+            base = self._stored_writer(writer_of(model))
+        elif is_adapter(model.path):
+            base = self._stored_base(base_of(model))
         with (
             TemporaryDirectory(prefix="headsmith-") as scratch,
             self._reporting_io_errors(),
@@ -81,10 +85,11 @@ class ModelStore:
             self.write(f"{place}/{CHECKSUMS}", version)  # Now it is whole.
         return version
 
+    def _stored_writer(self, writer: ModelFolder) -> str:
+        return writer.name if writer.name in self.ids() else self.add(writer).id
+
     def _stored_base(self, base: ModelFolder) -> str:
-        files = (base.path / CONFIG, base.path / TOKENIZER, *weight_files(base.path))
-        wanted = {path.name: sha256_of(path).hex() for path in files}
-        same = [each.id for each in self.versions() if wanted.items() <= each.sha256.items()]
+        same = [each.id for each in self.versions() if each.has_the_weights_of(base.path)]
         served = {each.current for each in self.all_pointers(damaged={})}
         # Of several copies, a served one saves the generators from loading a second.
         return max(same, key=served.__contains__) if same else self.add(base).id
@@ -119,12 +124,27 @@ class ModelStore:
 
     def fetch(self, version_id: str, scratch: Path) -> Path:
         """Its folder on this machine, with every file checked. A download goes under `scratch`."""
-        if base := self.version(version_id).base:
+        for base in self.lineage(version_id)[1:]:
             self.fetch_alone(base, scratch)
         return self.fetch_alone(version_id, scratch)
 
+    def lineage(self, version_id: str) -> list[str]:
+        """The version, and then what it stands on: a taste's model, and an adapter's base."""
+        base = self.version(version_id).base
+        return [version_id, *self.lineage(base)] if base else [version_id]
+
+    def taste(self, version_id: str) -> Taste | None:
+        if not self.version(version_id).is_taste:
+            return None
+        return self.read(f"{_VERSIONS}/{version_id}/{TASTE}", Taste)
+
+    def writer_of(self, version_id: str) -> str:
+        """The version without its taste, if it is one."""
+        version = self.version(version_id)
+        return str(version.base) if version.is_taste else version_id
+
     def fetch_alone(self, version_id: str, scratch: Path) -> Path:
-        """As `fetch`, but without an adapter's base, which would lie beside it."""
+        """As `fetch`, but without the rest of its lineage, which would lie beside it."""
         expected, place = self.version(version_id).sha256, f"{_VERSIONS}/{version_id}"
         with self._reporting_io_errors():
             folder = Storage(self._location, scratch).local(place)
@@ -137,6 +157,7 @@ class ModelStore:
 
     def manifest(self, version_id: str) -> Manifest:
         """A version's manifest, read without fetching its weights."""
+        version_id = self.writer_of(version_id)
         if MANIFEST not in self.version(version_id).sha256:
             return Manifest()
         return self.read(f"{_VERSIONS}/{version_id}/{MANIFEST}", Manifest)
@@ -172,7 +193,7 @@ class ModelStore:
             for target in (earlier, filter(self._is_whole, earlier) if check else ()):
                 needed.setdefault(next(iter(target), None), f"the rollback target{whose}")
             needed |= {now.candidate: f"the candidate{whose}", now.current: f"current{whose}"}
-        for each in self.versions():
+        for each in _dependents_first(self.versions()):
             if each.id in needed:
                 needed.setdefault(each.base, f"the base of {each.id}")
         return {version: role for version, role in needed.items() if version}
@@ -186,11 +207,14 @@ class ModelStore:
             self._storage.delete(f"{_VERSIONS}/{version_id}")
 
     def unneeded(self, keep: int) -> list[str]:
-        """The versions that have no role, but for the newest `keep`. Adapters come first."""
+        """The versions that have no role, but for the newest `keep`. Bases come last."""
         roles, versions = self.roles(check=True), self.versions()
         spare = [each for each in reversed(versions) if each.id not in roles][keep:]
-        bases = {each.base for each in versions if each not in spare}
-        return [e.id for e in sorted(spare, key=lambda each: not each.base) if e.id not in bases]
+        bases = set[str | None]()
+        for each in _dependents_first(versions):
+            if each not in spare or each.id in bases:
+                bases.add(each.base)
+        return [each.id for each in _dependents_first(spare) if each.id not in bases]
 
     def delete_unfinished(self) -> None:
         """Delete what killed writers left. In an object store, one might still be at work."""
@@ -256,7 +280,7 @@ class ModelStore:
 
         def checked(now: Pointers) -> Pointers:
             if (new := how(now)) is not now:
-                self.version(self.version(version_id).base or version_id)
+                self.lineage(version_id)
                 if self.brand and not self.for_brand("").pointers().current:
                     raise invalid_setting("promote a default model before one for a brand")
                 new.refusal = refusal
@@ -366,6 +390,10 @@ def brand_folder(brand: str) -> str:
     """A name that is safe in any file system, and the same for every spelling of the brand."""
     digest = hashlib.sha256(brand_key(brand).encode(errors="replace")).hexdigest()[:8]
     return f"{safe_name(brand_key(brand))}-{digest}".lstrip("-")
+
+
+def _dependents_first(versions: list[Version]) -> list[Version]:
+    return sorted(versions, key=lambda each: (not each.is_taste, not each.base))
 
 
 def _undamaged(read: Callable[[str], Stored], names: list[str]) -> Iterator[Stored]:

@@ -11,17 +11,22 @@ from pydantic import BaseModel, Field
 from headsmith_shared.model_store.adapter_folder import copy_config
 from headsmith_shared.model_store.folder import (
     ADAPTER_WEIGHTS,
+    CONFIG,
     DESCRIPTION,
     MANIFEST,
     SHARD_INDEX,
+    TASTE,
+    TOKENIZER,
     WEIGHTS,
     content_hash,
+    is_taste,
     sha256_of,
     weight_files,
 )
 from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.model_store.manifest import manifest_of, read_manifest
 from headsmith_shared.model_store.seen import SEEN
+from headsmith_shared.model_store.taste import read_taste
 from headsmith_shared.storage.atomic import write_json
 
 ID = re.compile(r".+@[0-9a-f]{12}")
@@ -36,7 +41,15 @@ class Version(BaseModel):
     added: datetime
     source: dict[str, Any]
     sha256: dict[Annotated[str, Field(pattern=r"^[^/\\]+$")], str]  # By file name.
-    base: str | None = None  # The version that an adapter belongs to.
+    base: str | None = None  # The version that an adapter or a taste belongs to.
+
+    @property
+    def is_taste(self) -> bool:
+        return TASTE in self.sha256
+
+    def has_the_weights_of(self, folder: Path) -> bool:
+        files = (folder / CONFIG, folder / TOKENIZER, *weight_files(folder))
+        return all(self.sha256.get(each.name) == sha256_of(each).hex() for each in files)
 
 
 def safe_name(text: str) -> str:
@@ -46,7 +59,7 @@ def safe_name(text: str) -> str:
 
 def model_files(names: Iterable[str]) -> set[str]:
     """The names that are a model's files, and not someone's notes beside them."""
-    return {each for each in names if each in (*_KEPT, WEIGHTS, ADAPTER_WEIGHTS)}
+    return {each for each in names if each in (*_KEPT, WEIGHTS, ADAPTER_WEIGHTS, TASTE)}
 
 
 def stage_version(model: ModelFolder, name: str | None, base: str | None, folder: Path) -> Version:
@@ -59,13 +72,16 @@ def stage_version(model: ModelFolder, name: str | None, base: str | None, folder
         if path.exists():
             (folder / path.name).symlink_to(path.resolve())
     # These writes replace links, and not the files behind them.
-    if model.commit or base:
+    if is_taste(folder):
+        read_taste(folder).model_copy(update={"model": f"../{base}"}).write(folder)
+    elif model.commit or base:
         content = manifest_of(model).model_dump(exclude_none=True)
         if model.commit:
             content["source"].setdefault("base", model.version())
         write_json(folder / MANIFEST, content)
-    if base:
-        copy_config(model.path, folder, {"base_model_name_or_path": f"../{base}", "revision": None})
+        if base:
+            beside = {"base_model_name_or_path": f"../{base}", "revision": None}
+            copy_config(model.path, folder, beside)
     label = safe_name(name or Path(model.name).name.partition("@")[0]) or "model"
     return Version(
         id=f"{label}@{content_hash(folder)[:12]}",

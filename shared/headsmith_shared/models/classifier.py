@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, is_adapter, read_json, unusable
+from headsmith_shared.model_store.folder import (
+    CONFIG,
+    TOKENIZER,
+    is_adapter,
+    is_taste,
+    read_json,
+    unusable,
+)
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.manifest import Manifest, manifest_of
 from headsmith_shared.models.checkpoint import reading_weights, without_weights
@@ -40,8 +47,8 @@ class Classifier:
 def open_verifier(model: str) -> Classifier | LoadedModel:
     """A classifier, or else a model that writes and can be asked the question in words."""
     source = locate_model(model, check_config=_classifier_in)
-    if is_adapter(source.path):
-        raise unusable(source.path, "is an adapter, which cannot verify. Name its base")
+    if is_adapter(source.path) or is_taste(source.path):
+        raise unusable(source.path, "is an adapter or a taste, which cannot verify. Name its base")
     if not (network := _classifier_in(source.path)):
         return open_model(model)
     vocabulary, config = Vocabulary(source.path / TOKENIZER), network.config

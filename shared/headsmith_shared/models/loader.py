@@ -16,6 +16,7 @@ from headsmith_shared.model_store.folder import (
     TOKENIZER,
     further_end_tokens,
     is_adapter,
+    is_taste,
     read_json,
     unusable,
 )
@@ -27,6 +28,7 @@ from headsmith_shared.model_store.manifest import (
     PromptSpec,
     manifest_of,
 )
+from headsmith_shared.model_store.taste import Taste, read_taste, writer_of
 from headsmith_shared.models.adapter_files import read_adapter
 from headsmith_shared.models.chat import HEADLINE_REPLY, HEADLINE_REQUEST, Chat, read_chat
 from headsmith_shared.models.checkpoint import Checkpoint, reading_weights, without_weights
@@ -69,8 +71,9 @@ class LoadedModel:
     folder: Path
     chat: Chat | None
     is_fixed: bool  # It is a commit on Hugging Face or a stored version, and so never changes.
-    # An adapter has its base's network, vocabulary and folder.
+    # A model with an adapter or a taste has its base's network, vocabulary and folder.
     adapter: Adapter | None = None
+    taste: Taste | None = None
     base: "LoadedModel | None" = None
 
     @property
@@ -103,7 +106,7 @@ class LoadedModel:
             version=source.version(),
             is_fixed=False,
             adapter=adapter,
-            base=self,
+            base=self.base or self,
         ).prompted(_with_template(manifest.prompt, template))
         if adapter.invocation and adapter.invocation != adapted.prompts.invocation:
             raise unusable(
@@ -112,6 +115,14 @@ class LoadedModel:
                 f"{{instruction}} in its prompt, which are {adapted.prompts.invocation}",
             )
         return adapted
+
+    def with_taste(self, source: ModelFolder) -> "LoadedModel":
+        """This model with the taste in the folder `source`."""
+        return replace(self.known_as(source.version()), taste=read_taste(source.path))
+
+    def known_as(self, version: str) -> "LoadedModel":
+        """The same model under another version, which a server runs on the same engine."""
+        return replace(self, version=version, base=self.base or self)
 
     def with_frozen_weights(self) -> Self:
         """Read the weights as the base of an adapter that is to be trained."""
@@ -158,12 +169,14 @@ def load_model(model: str, template: str | None = None) -> LoadedModel:
 def open_model(model: str, template: str | None = None) -> LoadedModel:
     """A model whose weights are not read yet, since a server may have them in a quicker form."""
     source = locate_model(model, check_config=_network_in)
-    if is_adapter(source.path):
-        return _open(base_of(source), template).adapted(source, template)
     return _open(source, template)
 
 
 def _open(source: ModelFolder, template: str | None) -> LoadedModel:
+    if is_taste(source.path):
+        return _open(writer_of(source), template).with_taste(source)
+    if is_adapter(source.path):
+        return _open(base_of(source), template).adapted(source, template)
     folder = source.path
     family, network = _network_in(folder)
     manifest = manifest_of(source)

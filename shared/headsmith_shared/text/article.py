@@ -6,6 +6,7 @@ from datetime import datetime
 MAX_LABEL_CHARACTERS = 256  # The limit on an article's id or brand in a request to a service.
 MAX_HEADLINE_CHARACTERS = 1000
 MAX_SLOTS = 8  # In one request.
+MAX_POOL_ENTRIES = 64
 MAIN_SLOT = "web"  # Its headline is the article's own, as is one that has no slot.
 
 

@@ -59,7 +59,7 @@ class Language:
         self._dangling, self.minor_words = listed("dangling"), listed("minor_words")
         self.joiners, self.prefixes = listed("joiners"), listed("prefixes")
         self.name_endings, self.titles = listed("name_endings"), listed("titles")
-        self.auxiliaries = listed("auxiliaries")
+        self.auxiliaries, self.articles = listed("auxiliaries"), listed("articles")
         self.disputing, self.complementisers = tuple(listed("disputing")), listed("complementisers")
         self.turning = tuple(listed("turning"))
         self.alleging, self.attributing = tuple(listed("alleging")), tuple(listed("attributing"))

@@ -20,6 +20,7 @@ from headsmith_evaluator.ingest import consumer
 from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_generator.delivery.destination import Destination
 from headsmith_generator.options import PublishOptions
+from headsmith_generator.pipeline import Generation
 from headsmith_generator.publisher import Publisher
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.events.kafka import KafkaOptions
@@ -130,7 +131,7 @@ def test_an_event_that_the_broker_refuses_holds_up_no_other(kafka, consuming, tm
     for number, (article, text) in enumerate(articles):
         request = generator_pb2.GenerateRequest(article=generator_pb2.Article(id=article))
         response = generator_pb2.GenerateResponse(generation_id=f"g{number}")
-        asyncio.run(publisher.publish(request, response, text, None, ()))
+        asyncio.run(publisher.publish(request, Generation(response, text), None, ()))
     with closing(publisher), consuming(options) as evaluator:
         until(lambda: evaluator.call(pb.GetPickReportRequest()).overall.articles == 22, 60)
         until(lambda: registry.get_sample_value("headsmith_events_buffered") == 1, 60)

@@ -14,7 +14,6 @@ from headsmith_evaluator.retraining.erasure import erase_from_retrains
 from headsmith_evaluator.retraining.verdicts import Example, Verdict, VerdictLog
 from headsmith_evaluator.retraining.work_folders import NAMES, RoundArticles
 from headsmith_shared.model_store.deletions import ArticleName
-from headsmith_shared.model_store.seen import Seen
 from headsmith_shared.model_store.store import ModelStore
 from tests.support.places import ROOT
 from tests.support.traces import files_with
@@ -37,7 +36,7 @@ def write_verdict(store, number, brand, examples):
     about = {"current": "a", "challenger": "b", "passed": False, "share": None, "finding": "worse"}
     about |= {"settings": {}, "counts": {}, "reasons": [], "checks": [], "examples": examples}
     verdict = Verdict(id=str(number), brand=brand, through=now, last_change=now, **about)
-    VerdictLog(store).write(verdict, Seen())
+    VerdictLog(store).write(verdict)
 
 
 def example(text, name=None):

@@ -11,13 +11,16 @@ RATERS = ["synthetic-1", "synthetic-2", "synthetic-3"]
 
 @pytest.fixture
 def draw():
-    def draw(items, texts=("=1+1", "-5C tonight", "Ferry to run", "Cables rust"), seed=0):
+    def system_of(items, texts):
         suggestions = [Headline(text=text, score=-0.12 * n) for n, text in enumerate(texts, 1)]
-        system = System(
-            "", {}, {key_of(each): Prediction(suggestions=suggestions) for each in items}
-        )
+        return System("", {}, {key_of(each): Prediction(suggestions=suggestions) for each in items})
+
+    def draw(
+        items, texts=("=1+1", "-5C tonight", "Ferry to run", "Cables rust"), seed=0, versus=()
+    ):
         published = {key_of(each): Headline(text=each.title) for each in items}
-        return design_study(items, system, published, RATERS, [], seed)
+        other = system_of(items, versus) if versus else None
+        return design_study(items, system_of(items, texts), published, RATERS, [], seed, other)
 
     return draw
 

@@ -9,6 +9,7 @@ from headsmith_evaluator.reports.page import write_report
 from headsmith_evaluator.study.analysis import Analysis
 from headsmith_evaluator.study.files import Rating, Ratings
 from headsmith_evaluator.study.report import results_workbook, study_report
+from tests.support.newsroom import articles
 
 # How many criteria each of three synthetic raters finds a headline to meet. A real one meets all.
 LEVELS = {
@@ -85,3 +86,14 @@ def test_in_a_sheet_headlines_are_text_and_figures_are_numbers(key):
     rows = openpyxl.load_workbook(io.BytesIO(content))["Results"].iter_rows(min_row=2)
     cells = {row[4].value: (row[4].data_type, row[5].value, row[5].data_type) for row in rows}
     assert (cells["=1+1"], cells["-5C tonight"]) == (("s", -0.12, "n"), ("s", -0.24, "n"))
+
+
+def test_two_systems_are_compared_on_the_same_articles_and_raters(draw):
+    old, new = ("Ferry to run", "-5C tonight"), ("=1+1", "Ferry to run")
+    key = draw(articles(4), old, versus=new)
+    assert len(key.rows) == 4 * 4  # What both wrote is rated once.
+    analysis = Analysis(key, synthetic(key))
+    assert values(analysis.difference["first"]) == pytest.approx([1 / 3, 1, 2 / 3])
+    assert values(analysis.difference["all"]) == pytest.approx([0, 1 / 6, 1 / 3])
+    assert "rated higher on Language, Usable and Good" in study_report(analysis).summary[-1]
+    assert analysis.as_json()["difference"]["first"]["usable"]["value"] == 1

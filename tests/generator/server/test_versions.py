@@ -17,6 +17,7 @@ from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.model_store.taste import Taste
 from headsmith_shared.rpc.options import ServerOptions
 from headsmith_shared.rpc.server import Server
 from tests.support.adapters import T5_DECODER, save_adapter
@@ -294,3 +295,27 @@ async def test_a_client_spreads_its_calls_over_a_names_addresses(newsroom, monke
             for _ in range(20):
                 await client.get_model()
             assert 5 <= newsroom.metric("requests_total", method="GetModel", code="OK") <= 15
+
+
+async def test_a_brands_taste_runs_on_the_same_engine_and_changes_no_other_brand(
+    newsroom, tmp_path
+):
+    newsroom.promote(newsroom.a)
+    writer = str(newsroom.store.fetch(newsroom.a, tmp_path))
+    Taste(model=writer, grader_version="", case="title", weights={}).write(tmp_path / "taste")
+    taste = newsroom.store.add(locate_model(str(tmp_path / "taste"))).id
+    async with newsroom.serving() as client:
+
+        async def texts(brand):
+            answer = await client.generate(Article(body=ARTICLE, brand=brand))
+            return answer.model_version, [each.text for each in answer.suggestions]
+
+        before = await texts("Courier")
+        newsroom.store.for_brand("Post").change(lambda now: now.promoted(taste))
+        await eventually(lambda: "post" in newsroom.router.routes)
+        assert await texts("Courier") == before
+        version, own = await texts("Post")
+        assert (version, own != before[1]) == (taste, True)
+        assert newsroom.router.route_of("Post").current.running is newsroom.router.current.running
+        await eventually(lambda: len(newsroom.events) == 3)
+    assert [len(each.generation.pools) for each in newsroom.events] == [1, 1, 1]

@@ -1,6 +1,8 @@
 """Decoding and validating events. An event that fails becomes a dead letter."""
 
 import json
+import math
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from headsmith.v1.events_pb2 import (
     Event,
     Generation,
     Metric,
+    Pool,
 )
 from headsmith_evaluator.stats.sequential import MAX_ARMS
 from headsmith_evaluator.times import DAY, microseconds, now, timestamp
@@ -25,7 +28,12 @@ from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.events.kafka import MAX_EVENT_BYTES
 from headsmith_shared.rpc.grants import Grant
 from headsmith_shared.rpc.json_input import BadJson, from_json
-from headsmith_shared.text.article import MAX_HEADLINE_CHARACTERS, MAX_LABEL_CHARACTERS, MAX_SLOTS
+from headsmith_shared.text.article import (
+    MAX_HEADLINE_CHARACTERS,
+    MAX_LABEL_CHARACTERS,
+    MAX_POOL_ENTRIES,
+    MAX_SLOTS,
+)
 
 _MAX_COUNT = 10**12
 _MAX_SUGGESTIONS = 1024
@@ -167,6 +175,22 @@ def _check_generation(generation: Generation) -> None:
         _check_label("a suggestion's id", suggestion.id, required=True)
         _check_headline("a suggestion's text", suggestion.text)
         _check_label("a suggestion's slot", suggestion.slot)
+    for pool in generation.pools:
+        _check_pool(pool)
+
+
+def _check_pool(pool: Pool) -> None:
+    if not 0 < pool.set_size <= len(pool.entries) <= MAX_POOL_ENTRIES:
+        raise BadEvent(f"a pool needs 1 to {MAX_POOL_ENTRIES} entries, and a set_size within them")
+    if not re.fullmatch("[a-z]{0,3}", pool.language):
+        raise BadEvent('a pool\'s language must be a code such as "en"')
+    for entry in pool.entries:
+        _check_headline("a pool's headline", entry.text)
+        if len(entry.features) != len(pool.feature_names):
+            raise BadEvent("a pool's entry needs one feature for each of feature_names")
+        numbers = (entry.points, entry.support, entry.guilt, entry.good, *entry.features)
+        if not math.isfinite(sum(numbers)):
+            raise BadEvent("a pool has a number that is not finite")
 
 
 def _check_pick(pick: EditorPick, article_id: str) -> None:

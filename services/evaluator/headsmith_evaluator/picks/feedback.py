@@ -1,15 +1,20 @@
 """Turning an editor's pick, or an A/B test's winner, into training feedback."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
+from headsmith_evaluator.ab.figures import effective_counts
 from headsmith_evaluator.picks.outcomes import latest_choices, slot_key
+from headsmith_evaluator.stats.posteriors import probability_best
 from headsmith_evaluator.times import microseconds
+from headsmith_shared.text.article import MAIN_SLOT
 from headsmith_shared.text.words import fold
 
 _BUILT_IN_SENTENCE_SLOTS = ("social", "standfirst", "description")
+_MOST_ARMS = 8  # Of one test, whose pairs grow with their square.
 
 
 class Lesson(NamedTuple):
@@ -24,12 +29,12 @@ class Lesson(NamedTuple):
 
 
 def from_pick(
-    article_id: str, slot: str, events: Sequence[Event], *, with_sentences: bool
+    article_id: str, slot: str, events: Sequence[Event], request: pb.ExportFeedbackRequest
 ) -> Lesson | None:
-    """A pick in a slot that holds a sentence is no headline, and is given only `with_sentences`."""
+    """A pick in a slot that holds a sentence is no headline, and is given only if asked for."""
     choices, generations = latest_choices(events)
     sentence_slots = _sentence_slots(generations)
-    if slot in sentence_slots and not with_sentences:
+    if slot in sentence_slots and not request.filter.slot:
         return None
     if not ((choice := choices.get(slot)) and choice.published):
         return None
@@ -38,7 +43,7 @@ def from_pick(
         for suggestion in made.generation.suggestions:
             if slot_key(suggestion.slot) not in other_kinds:
                 offered[suggestion.id] = suggestion.text
-    seen = (offered[each] for each in choice.shown_ids if each in offered)
+    seen = [offered[each] for each in choice.shown_ids if each in offered]
     # What was published in any slot was not passed over. Case is compared too, because an editor
     # who only corrects capitals has shown a preference.
     published = [each.published.split() for each in choices.values()]
@@ -53,6 +58,12 @@ def from_pick(
         passed_over=[each for each in dict.fromkeys(seen) if each.split() not in published],
         slot=slot,
     )
+    if request.with_choices and choice.source:
+        feedback.shown[:] = seen
+        feedback.taken = choice.taken.text if choice.taken else ""
+        for pool in choice.source.generation.pools:
+            if (slot_key(pool.slot) or MAIN_SLOT) == (slot or MAIN_SLOT):
+                feedback.pool.CopyFrom(pool)
     seen_in = choice.source or choice.named
     sources = [seen_in] if seen_in else []
     if any(each.article_id for each in [choice.pick, *sources]):
@@ -86,6 +97,37 @@ def from_test(test: pb.TestReport, events: Sequence[Event]) -> Lesson | None:
         passed_over=passed_over,
     )
     return Lesson(feedback, _generations_of_test(test, events))
+
+
+def with_pairs(
+    lesson: Lesson | None, test: pb.TestReport, events: Sequence[Event]
+) -> Lesson | None:
+    """Add what the test says of each two of its headlines, whether or not it has a winner."""
+    is_sound = test.verdict in (pb.VERDICT_WINNER, pb.VERDICT_UNDECIDED)
+    if not is_sound or _tests_sentences(test, events):
+        return lesson
+    pairs = []
+    busiest = sorted(test.arms, key=lambda each: -each.compared_impressions)[:_MOST_ARMS]
+    for one, other in combinations([e for e in busiest if e.compared_impressions], 2):
+        is_alike = one.image == other.image or not test.differs_in_image
+        if is_alike and len({fold(one.headline), fold(other.headline)} - {""}) == 2:
+            chances = probability_best(*effective_counts(test, (one, other)))
+            better, worse = (one, other) if chances[0] >= chances[1] else (other, one)
+            pair = pb.HeadlinePair(better=better.headline, worse=worse.headline)
+            pair.probability = chances.max()
+            pairs.append(pair)
+    if pairs and not lesson:
+        feedback = pb.Feedback(
+            article_id=test.article_id,
+            brand=test.brand,
+            article_time=min([test.update_time, *(e.time for e in events)], key=microseconds),
+            choice_time=test.update_time,
+            chooser=pb.CHOOSER_READERS,
+        )
+        lesson = Lesson(feedback, [])
+    if lesson:
+        lesson.feedback.pairs.extend(pairs)
+    return lesson
 
 
 def _sentence_slots(generations: Sequence[Event]) -> set[str]:

@@ -36,3 +36,10 @@ def trial_finding(trial: pb.TrialReport) -> str:
     points = f"{100 * gap.value:+z.0f} points ({100 * gap.low:+z.0f} to {100 * gap.high:+z.0f})"
     doubt = ", as far as can be told yet" if gap.low <= 0 <= gap.high else ""
     return f"Editors use the suggestions of {trial.candidate.group} {finding}{doubt}: {points}."
+
+
+def listed(items: list[str]) -> str:
+    """As in "a, b and c"."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"

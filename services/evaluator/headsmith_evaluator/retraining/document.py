@@ -1,9 +1,17 @@
 """A retrain's verdict as a report."""
 
 from headsmith_evaluator.reports.document import Document, Rows, Table
+from headsmith_evaluator.reports.phrases import listed
+from headsmith_evaluator.retraining.gate import Check
 from headsmith_evaluator.retraining.verdicts import Verdict
 
 _RESULTS = {True: "passed", False: "FAILED", None: "too few to tell"}  # Where no finding is kept.
+_GAINS = {
+    "taken": "editors would take its first suggestion in {new:.0f}% of picks, against {old:.0f}%",
+    "rougeL": "its first suggestion is closer to what was published "
+    "(ROUGE-L {new:.0f}, against {old:.0f})",
+    "as_written": "its first suggestion is written more as the published one is",
+}
 
 
 def verdict_document(verdict: Verdict, outcome: str) -> Document:
@@ -36,6 +44,8 @@ def _document(verdict: Verdict, title: str) -> Document:
     ]
     columns = ["Brand", "Measure", "Gate", "Articles", "Current", "New", "Difference"]
     summary = [finding_text(verdict), *(() if verdict.passed else verdict.reasons)]
+    if verdict.likes:
+        summary.append(f"It favours {listed(verdict.likes)}.")
     summary.append(data_text(verdict.counts))
     if not any(each.measure == "unsupported" for each in verdict.checks):
         summary.append("No verifier answered, so only word matching has checked the facts.")
@@ -45,16 +55,41 @@ def _document(verdict: Verdict, title: str) -> Document:
 
 
 def finding_text(verdict: Verdict) -> str:
-    if verdict.finding != "too few to tell":
-        return f"The new model is {verdict.result}." if verdict.finding else f"It {verdict.result}."
+    if not verdict.finding:
+        return f"It {verdict.result}."
+    if verdict.finding == "worse":
+        return "The new model is worse."
+    if verdict.finding == "better":
+        return f"The new model is better: {_gains(verdict.checks)}."
     if not (needed := verdict.new_articles_needed):
         return "Too few articles to tell, and nothing suggests that more would show a gain."
     return f"Too few articles to tell. About {needed:,} new ones in all would settle it."
 
 
+def _gains(checks: list[Check]) -> str:
+    overall = {each.measure: each for each in checks if not each.brand}
+    clauses = []
+    for measure, wording in _GAINS.items():
+        if (check := overall.get(measure)) and check.finding == "better" and check.difference.value:
+            clauses.append(wording.format(old=check.current, new=check.challenger))
+    clauses = clauses[:2] if "taken" in overall else clauses[:1]
+    if (good := overall.get("good")) and good.difference.value is not None:
+        clauses.append(
+            f"the grader finds {good.challenger:.0f}% of its suggestions publishable, "
+            f"against {good.current:.0f}%"
+        )
+    return "; ".join([*clauses, "and it is no less true" if clauses else "it passed each check"])
+
+
 def data_text(counts: dict[str, int]) -> str:
     text = "Data: {new:,} new articles, and {test:,} of them for the gate."
-    if counts["train"]:
+    if "picks" in counts:
+        text = (
+            "Data: {new:,} new articles and {older:,} older ones, with {picks:,} picks and "
+            "{pairs:,} A/B pairs. The gate tests each of the latest {test:,} on a taste that was "
+            "learnt from those before it."
+        )
+    elif counts["train"]:
         text = (
             "Data: {new:,} new articles and {older:,} older ones. Up to {train:,} for training, "
             "with {pairs:,} preference pairs, and the latest {test:,} for the gate."

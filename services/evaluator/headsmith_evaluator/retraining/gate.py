@@ -1,7 +1,7 @@
 """Whether a challenger may replace the current model. docs/retraining.md gives the reasons."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -25,19 +25,24 @@ _MIN_BRAND_ARTICLES = 5
 _SEVERE_LOSS = 3  # A loss of this many margins fails, even if its interval includes zero.
 _SUGGESTIONS_MARGIN = 0.5
 _PICKS_MARGIN = 5
+# These two are what blind labels count as no loss of quality.
+_GOOD_MARGIN, _DOUBT_MARGIN = 5, 1
 # Points. A round has too few articles to prove a rise of three or four in untrue suggestions, so a
 # rise of more than this is refused even if it may be chance.
 _MOST_UNTRUE_RISE = 1
 # Only a gain in what editors are offered makes a model better. Nearly all training makes the
 # published headline likelier. And the passed-over headline of a pair is the current model's own, so
 # any model that merely differs from it predicts more picks.
-_AIMS = ("rougeL", "as_written")
+AIMS = ("taken", "rougeL", "as_written")
 _AGAINST_PUBLISHED = ("rougeL", "as_written", "best_rougeL")
 _OWN_MEASURES = {
     "as_written": "ROUGE-L as written, first",
     "unsupported": "Unsupported suggestions, %",
     "warned": "Suggestions with a warning, %",
     "picks": "Picks predicted, %",
+    "taken": "First suggestion taken, %",
+    "good": "Publishable by the grader, %",
+    "doubt": "Grader's doubt of the first, %",
 }
 # Stored verdicts may have a check of the likelihood.
 _LABELS = _OWN_MEASURES | {"likelihood": "Published headline's log-probability, per 10 words"}
@@ -131,7 +136,7 @@ class _Rule:
             check.finding = "tolerated loss"
         else:
             check.finding = "no worse" if worst >= -self.margin else "no clear loss"
-            check.articles_needed = needed(gain) if self.measure in _AIMS else None
+            check.articles_needed = needed(gain) if self.measure in AIMS else None
         check.passed = check.finding not in ("worse", "too few to tell")
         return check
 
@@ -159,13 +164,18 @@ def gate(
     # Do not score against headlines that the current model suggested, if enough others remain. It
     # would score 100 on them, which no challenger could equal.
     is_suggested = np.array([key_of(each) in suggested_keys for each in articles], bool)
-    if (~is_suggested).sum() >= MIN_ARTICLES:
+    # Nor is that needed where the picks themselves can be compared.
+    has_picks = np.isfinite(pairs["taken"]).all(1).sum() >= MIN_ARTICLES
+    if has_picks or (~is_suggested).sum() >= MIN_ARTICLES:
         for name in _AGAINST_PUBLISHED:
             pairs[name][is_suggested] = np.nan
 
-    first = _Rule("rougeL", margins.rouge_margin, must_prove=1, is_strict=True)
+    taken = _Rule("taken", _PICKS_MARGIN, is_strict=True)
+    # If editors clearly take more, their few own headlines need not rule out a loss as well.
+    proof = 0 if has_picks and taken.check(pairs["taken"], None).finding == "better" else 1
+    first = _Rule("rougeL", margins.rouge_margin, must_prove=proof, is_strict=True)
     as_written = _Rule("as_written", margins.rouge_margin)
-    best = _Rule("best_rougeL", margins.rouge_margin, must_prove=2)
+    best = _Rule("best_rougeL", margins.rouge_margin, must_prove=2 * proof)
     count = _Rule("suggestions", _SUGGESTIONS_MARGIN, must_prove=1)
     truth = [
         _Rule("warned", margins.warning_margin, -1, must_prove=1, is_of_truth=True),
@@ -174,16 +184,25 @@ def gate(
     ]
     if np.isfinite(pairs["unsupported"]).any():  # A verifier answered.
         truth.insert(0, replace(truth[0], measure="unsupported"))
-    rules = [first, as_written, best, *truth, count]
-    if np.isfinite(pairs["picks"]).any():
-        rules.append(_Rule("picks", _PICKS_MARGIN))
+    agreement = [taken, first] if has_picks else [first]
+    rules = [*agreement, as_written, best, *truth, count]
+    optional = (
+        _Rule("good", _GOOD_MARGIN),
+        _Rule("doubt", _DOUBT_MARGIN, -1),
+        _Rule("picks", _PICKS_MARGIN),
+    )
+    rules += [each for each in optional if np.isfinite(pairs[each.measure]).any()]
     checks = [rule.check(pairs[rule.measure], None) for rule in rules]
 
     tested = positions_by_brand(each.brand for each in articles)
     for brand, rows in tested.items() if len(tested) > 1 else ():
-        own = [rule.check(pairs[rule.measure][rows], brand) for rule in (first, *truth, count)]
+        own = [rule.check(pairs[rule.measure][rows], brand) for rule in (*agreement, *truth, count)]
         suggested = [articles[at] for at in rows if is_suggested[at]]
-        if own[0].articles < MIN_ARTICLES and len(suggested) >= _MIN_BRAND_ARTICLES:
+        if (
+            not has_picks
+            and own[0].articles < MIN_ARTICLES
+            and len(suggested) >= _MIN_BRAND_ARTICLES
+        ):
             own.append(_against_first_sentence(first, challenger, suggested, brand))
         checks += own
     known = set(map(str.casefold, tested))
@@ -199,7 +218,7 @@ def decide(checks: list[Check]) -> Decision:
         most = None if None in needs else max(filter(None, needs))
         return Decision("too few to tell", list(map(str, unsettled)), most)
     overall = [each for each in checks if not each.brand]
-    aims = [each for each in overall if each.measure in _AIMS]
+    aims = [each for each in overall if each.measure in AIMS and each.articles]
     if any(each.finding == "better" for each in aims):
         return Decision("better", list(map(str, overall)))
     fewest = min(filter(None, (_in_all(each, checks) for each in aims)), default=None)
@@ -224,9 +243,11 @@ def _measure(system: System, articles: list[Article]) -> Floats:
         )
         unsupported = [each.unsupported for each in offered if each.unsupported is not None]
         warned = [bool(each.warnings) for each in offered if each.warnings is not None]
-        own.append(
-            [as_written, _percent(unsupported), _percent(warned), prediction.picks_predicted]
-        )
+        good = [each.good for each in offered if each.good is not None]
+        doubt = 100 * (1 - (offered[0].support or 0)) if good else None
+        truth = [_percent(unsupported), _percent(warned)]
+        picks = [prediction.picks_predicted, prediction.first_taken]
+        own.append([as_written, *truth, *picks, _percent(good), doubt])
     usual = measure(system, articles).reshape(len(articles), len(MEASURES))
     return np.hstack([usual, np.array(own, float).reshape(len(articles), len(_OWN_MEASURES))])
 
@@ -236,7 +257,7 @@ def _as_written(headline: str) -> list[str]:
     return headline.split()
 
 
-def _percent(marks: list[bool]) -> float | None:
+def _percent(marks: Sequence[float]) -> float | None:
     return 100 * sum(marks) / len(marks) if marks else None
 
 

@@ -21,6 +21,8 @@ class VersionSummary:
 
     @property
     def origin(self) -> str:
+        if self.version.is_taste:
+            return f"a taste for {self.version.base}"
         if self.version.base:
             return f"an adapter of {self.version.base}"
         return f"from {base}" if (base := self.version.source.get("base")) else ""

@@ -13,7 +13,6 @@ from headsmith_evaluator.retraining.refusals import VERDICTS
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.deletions import ArticleName, Deletions
 from headsmith_shared.model_store.pointers import Pointers
-from headsmith_shared.model_store.seen import Seen
 from headsmith_shared.model_store.store import ModelStore
 
 
@@ -51,6 +50,7 @@ class Verdict(Round):
     reasons: list[str]
     checks: list[Check]
     examples: list[Example]
+    likes: list[str] = []  # What a taste has learnt, in words.
 
     @property
     def result(self) -> str:
@@ -115,12 +115,11 @@ class VerdictLog:
                 report(f"passing over {error}")
         return found
 
-    def path_of(self, verdict: Verdict) -> str:
-        return f"{self.store}/{VERDICTS}/{verdict.id}.json"
+    def path_of(self, round_id: str) -> str:
+        return f"{self.store}/{VERDICTS}/{round_id}.json"
 
-    def write(self, verdict: Verdict, articles: Seen) -> None:
+    def write(self, verdict: Verdict) -> None:
         with self.store.editing(VERDICTS):
-            self.store.write(f"{VERDICTS}/{verdict.id}.articles", articles)
             self.store.write(f"{VERDICTS}/{verdict.id}.json", verdict)
 
     def erase_examples(self, deletions: Deletions, report: Callable[[str], None]) -> None:
@@ -132,12 +131,6 @@ class VerdictLog:
                     name = f"{VERDICTS}/{each.id}.json"
                     # It is read again, or this could undo another process's erasure.
                     self.store.write(name, self.store.read(name, Verdict).without(deletions))
-
-    def articles_of(self, verdict: Verdict) -> Seen:
-        """The articles that were new at the time of a round."""
-        if not verdict.finding:
-            return Seen(through=verdict.through)
-        return self.store.read(f"{VERDICTS}/{verdict.id}.articles", Seen)
 
     def is_pending(self, verdict: Verdict) -> bool:
         """Whether the challenger passed, but the round died before promoting it."""

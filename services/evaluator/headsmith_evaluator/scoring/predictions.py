@@ -28,6 +28,7 @@ class Headline(BaseModel):
     support: float | None = None
     warnings: list[str] | None = None
     unsupported: bool | None = None  # Only a retrain's gate sets it, where a verifier answered.
+    good: float | None = None  # And this, where the grader did: its chance of being publishable.
 
 
 class Prediction(BaseModel):
@@ -43,6 +44,9 @@ class Prediction(BaseModel):
     # Only a retrain's gate sets it: the percentage of the article's preference pairs that the model
     # ranks rightly.
     picks_predicted: float | None = None
+    # Only the gate of a taste sets it: 100 if the editor took its first suggestion and else 0,
+    # corrected for where that stood on their screen.
+    first_taken: float | None = None
 
     @classmethod
     def of_texts(cls, texts: list[str]) -> "Prediction":

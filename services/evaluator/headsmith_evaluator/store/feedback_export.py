@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 from sqlalchemy import Connection, select, tuple_
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.picks.feedback import Lesson, from_pick, from_test
+from headsmith_evaluator.picks.feedback import Lesson, from_pick, from_test, with_pairs
 from headsmith_evaluator.store.ab_reports import Search, page_token_of, tests_by_id
 from headsmith_evaluator.store.database import among
 from headsmith_evaluator.store.filters import matching, storable
@@ -28,12 +28,12 @@ class _Entry(NamedTuple):
 
 
 def feedback_page(
-    connection: Connection, wanted: pb.Filter, token: str
+    connection: Connection, request: pb.ExportFeedbackRequest
 ) -> pb.ExportFeedbackResponse:
-    kind, _, after = storable("page_token", token or "articles:").partition(":")
+    kind, _, after = storable("page_token", request.page_token or "articles:").partition(":")
     if kind not in ("articles", "tests"):
         raise invalid_setting("page_token is not from an earlier response")
-    found = (_of_articles if kind == "articles" else _of_tests)(connection, wanted, after)
+    found = (_of_articles if kind == "articles" else _of_tests)(connection, request, after)
     texts = _text_numbers(connection, [each.lesson for each in found if each.lesson])
 
     page, size = pb.ExportFeedbackResponse(), 0
@@ -53,7 +53,10 @@ def feedback_page(
     return page
 
 
-def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> list[_Entry]:
+def _of_articles(
+    connection: Connection, request: pb.ExportFeedbackRequest, after: str
+) -> list[_Entry]:
+    wanted = request.filter
     last = tuple(storable("page_token", unquote(each)) for each in after.partition("/")[::2])
     columns = (articles.c.article_key, articles.c.slot)
     query = select(*columns).where(
@@ -64,22 +67,25 @@ def _of_articles(connection: Connection, wanted: pb.Filter, after: str) -> list[
     return [
         _Entry(
             f"{quote(key, safe='')}/{quote(slot, safe='')}",
-            from_pick(id_in(key), slot, by_article[key], with_sentences=bool(wanted.slot)),
+            from_pick(id_in(key), slot, by_article[key], request),
         )
         for key, slot in rows
     ]
 
 
-def _of_tests(connection: Connection, wanted: pb.Filter, after: str) -> list[_Entry]:
-    tests = tests_by_id(connection, Search(wanted), after, _PAGE)
-    won = {key_of(test.brand, test.article_id) for test in tests if test.winner}
-    by_article = events_by_article(connection, won)
-    return [
-        _Entry(
-            page_token_of(test), from_test(test, by_article[key_of(test.brand, test.article_id)])
-        )
-        for test in tests
-    ]
+def _of_tests(
+    connection: Connection, request: pb.ExportFeedbackRequest, after: str
+) -> list[_Entry]:
+    tests = tests_by_id(connection, Search(request.filter), after, _PAGE)
+    keys = {key_of(e.brand, e.article_id) for e in tests if e.winner or request.with_choices}
+    by_article, entries = events_by_article(connection, keys), []
+    for test in tests:
+        its_events = by_article[key_of(test.brand, test.article_id)] if test.article_id else []
+        lesson = from_test(test, its_events)
+        if request.with_choices:
+            lesson = with_pairs(lesson, test, its_events)
+        entries.append(_Entry(page_token_of(test), lesson))
+    return entries
 
 
 def _text_numbers(connection: Connection, lessons: Collection[Lesson]) -> dict[str, int]:

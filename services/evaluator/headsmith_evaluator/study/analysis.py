@@ -1,13 +1,14 @@
 """The statistics of Koppatz and others (2022), for real and generated headlines separately."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from headsmith_evaluator.scoring.articles import positions_by_brand
 from headsmith_evaluator.scoring.overlap import bleu2
 from headsmith_evaluator.stats.agreement import correlation, fleiss_kappa
+from headsmith_evaluator.stats.bootstrap import means
 from headsmith_evaluator.stats.estimate import Estimate, Floats
 from headsmith_evaluator.stats.rates import clustered_rate
 from headsmith_evaluator.study.files import (
@@ -22,7 +23,6 @@ from headsmith_evaluator.study.files import (
 from headsmith_shared.errors import invalid_setting
 
 FORMAT_VERSION = 1
-SOURCES: tuple[Source, ...] = get_args(Source)
 PREDICTORS = {
     "score": "Score",
     "log_probability": "Log-probability",
@@ -92,15 +92,26 @@ class Analysis:
             for row in article.rows
             for origin in row.origins
         ]
+        sources: list[Source] = ["real", "generated"]
+        if key.versus:
+            sources.append("versus")
+        self.difference = _paired_difference(self.items, len(key.articles)) if key.versus else {}
         self.findings = {
             source: _findings(
                 [each for each in self.items if each.origin.source == source], self.raters
             )
-            for source in SOURCES
+            for source in sources
         }
 
     def as_json(self) -> dict[str, Any]:
-        return {
+        compared: dict[str, Any] = {}
+        if self.key.versus:
+            compared["versus_system"] = self.key.versus
+            compared["difference"] = {
+                part: {name: asdict(each) for name, each in its.items()}
+                for part, its in self.difference.items()
+            }
+        return compared | {
             "format_version": FORMAT_VERSION,
             "system": self.key.system,
             "articles": len(self.key.articles),
@@ -108,6 +119,25 @@ class Analysis:
             "awaited": self.awaited,
             **{source: asdict(each) for source, each in self.findings.items()},
         }
+
+
+def _paired_difference(items: list[RatedHeadline], articles: int) -> dict[str, ByCriterion]:
+    """The second system's share of yes marks less the first's, on the same articles and raters."""
+    difference = {}
+    for part in ("first", "all"):
+        # [yeses and marks, systems, articles, raters, criteria]
+        sums = np.zeros((2, 2, articles, len(items[0].ratings), len(CRITERIA)))
+        for item in items:
+            if item.origin.source != "real" and (part == "all" or item.origin.is_first):
+                marks = np.array([each.marks for each in item.ratings], float)
+                system = int(item.origin.source == "versus")
+                sums[:, system, item.number - 1] += [np.nan_to_num(marks), ~np.isnan(marks)]
+        with np.errstate(invalid="ignore"):
+            old, new = sums[0] / sums[1]
+            by_article = np.nansum(new - old, axis=1) / np.isfinite(new - old).sum(1)
+        found = means(by_article, "no rater has marked both systems' headlines for an article")
+        difference[part] = dict(zip(CRITERIA, found, strict=True))
+    return difference
 
 
 def _findings(items: list[RatedHeadline], raters: list[str]) -> Findings:

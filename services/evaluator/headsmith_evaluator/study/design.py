@@ -6,7 +6,7 @@ import re
 from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.predictions import Headline, System
 from headsmith_evaluator.study.blinder import Blinder
-from headsmith_evaluator.study.files import Origin, Row, StudyArticle, StudyKey
+from headsmith_evaluator.study.files import Origin, Row, Source, StudyArticle, StudyKey
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import fold
@@ -30,6 +30,7 @@ def design_study(
     raters: list[str],
     also_masked: list[str],
     seed: int,
+    versus: System | None = None,
 ) -> StudyKey:
     """Create a study's key.
 
@@ -38,16 +39,12 @@ def design_study(
     shuffler = random.Random(seed)
     articles = shuffler.sample(articles, len(articles))
     blinders = [Blinder(article, also_masked) for article in articles]
-    origins = [
-        [
-            Origin(source="real", **published[key].model_dump()),
-            *(
-                Origin(source="generated", **each.model_dump())
-                for each in system.predictions[key].suggestions
-            ),
-        ]
-        for key in map(key_of, articles)
-    ]
+    origins = []
+    for key in map(key_of, articles):
+        real = Origin(source="real", **published[key].model_dump())
+        origins.append(
+            [real, *_origins("generated", system, key), *_origins("versus", versus, key)]
+        )
     # If any headline is in title case, all are put in it. Converting the other way would have to
     # guess which words are names, and its mistakes would give the source away.
     title_case = any(
@@ -72,7 +69,16 @@ def design_study(
     codes = {
         name: "".join(random.Random(content + name).choices(_CODE_LETTERS, k=5)) for name in raters
     }
-    return StudyKey(seed=seed, system=system.about, raters=codes, articles=drawn)
+    other = versus.about | {"name": versus.name} if versus else None
+    return StudyKey(seed=seed, system=system.about, versus=other, raters=codes, articles=drawn)
+
+
+def _origins(source: Source, system: System | None, key: str) -> list[Origin]:
+    suggestions = system.predictions[key].suggestions if system else []
+    return [
+        Origin(source=source, is_first=at == 0, **each.model_dump())
+        for at, each in enumerate(suggestions)
+    ]
 
 
 def changed_by_blinding(key: StudyKey) -> list[tuple[str, str]]:

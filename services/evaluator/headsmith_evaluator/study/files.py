@@ -19,7 +19,7 @@ CRITERIA = {
     "usable": "Also true to the article?",
     "good": "Also fit to publish unedited?",
 }
-Source = Literal["real", "generated"]
+Source = Literal["real", "generated", "versus"]  # The last is the second system, if there is one.
 Mark = Literal[0, 1] | None
 
 
@@ -27,6 +27,7 @@ class Origin(Headline):
     """A headline as it was written before blinding, and whether it is real or generated."""
 
     source: Source
+    is_first: bool = False  # Whether it was its system's first suggestion.
 
 
 class Row(BaseModel):
@@ -53,6 +54,7 @@ class StudyKey(BaseModel):
     format_version: Literal[1] = 1
     seed: int
     system: dict[str, Any]
+    versus: dict[str, Any] | None = None
     raters: dict[str, str]  # The code that begins each row's id in that rater's workbook.
     articles: list[StudyArticle]
 

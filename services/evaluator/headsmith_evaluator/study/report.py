@@ -5,8 +5,9 @@ from functools import partial
 
 from headsmith_evaluator.reports import plots
 from headsmith_evaluator.reports.document import Document, Plot, Rows, Table
+from headsmith_evaluator.reports.phrases import listed
 from headsmith_evaluator.reports.sheets import add_table, new_workbook, put_row, to_bytes
-from headsmith_evaluator.study.analysis import PREDICTORS, SOURCES, Analysis, ByCriterion, Findings
+from headsmith_evaluator.study.analysis import PREDICTORS, Analysis, ByCriterion, Findings
 from headsmith_evaluator.study.files import CRITERIA
 from headsmith_shared.errors import shorten
 
@@ -54,11 +55,16 @@ def study_report(analysis: Analysis) -> Document:
             if name not in absent
         }
 
-    majority = {source.capitalize(): list(findings[source].majority.values()) for source in SOURCES}
+    majority = {source.capitalize(): list(e.majority.values()) for source, e in findings.items()}
+    compared = []
+    if versus := analysis.key.versus:
+        summary.append(f"Versus is {versus['name']}. {_conclusion(analysis.difference['first'])}")
+        compared.append(_difference_table(analysis))
     return Document(
         f"Editor study of {analysis.key.system.get('model_version')}",
         summary,
         [
+            *compared,
             table("Majority vote", lambda each: {"": each.majority}),
             Plot(
                 "Majority vote, plotted",
@@ -80,6 +86,22 @@ def study_report(analysis: Analysis) -> Document:
             _comments(analysis),
         ],
     )
+
+
+def _conclusion(firsts: ByCriterion) -> str:
+    higher = [name.capitalize() for name, each in firsts.items() if (each.low or 0) > 0]
+    lower = [name.capitalize() for name, each in firsts.items() if (each.high or 0) < 0]
+    ways = [f"{way} on {listed(on)}" for way, on in (("higher", higher), ("lower", lower)) if on]
+    if not ways:
+        return "The two systems' first suggestions are not clearly rated apart."
+    return f"Its first suggestions are rated {', and '.join(ways)}."
+
+
+def _difference_table(analysis: Analysis) -> Table:
+    rows: Rows = [[part.capitalize(), *its.values()] for part, its in analysis.difference.items()]
+    note = "The change in the share of yes marks, paired by article and rater."
+    columns = ["Suggestions", *_NAMES]
+    return Table("Versus less Generated", columns, rows, note, digits=2, signed=True)
 
 
 def _comments(analysis: Analysis) -> Table:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
@@ -41,6 +41,8 @@ class Grading(BaseModel):
     offered_sentence_support: float  # A sentence makes more claims, so it must have more.
     sure_support: float  # If one of a set has less, the writers search again for a better one.
     ranking: RankingWeights
+    # It changes with the grader's files, and so is not stored in them.
+    version: str = Field(default="grader", exclude=True)
 
     def may_offer(self, findings: Findings, *, is_sentence: bool = False) -> bool:
         least = self.offered_sentence_support if is_sentence else self.offered_support

@@ -1,5 +1,6 @@
 """A grader's folder: what it reads, its thresholds, and its weights."""
 
+import hashlib
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from headsmith_generator.verifiers.grades import GradeScale
 from headsmith_shared.errors import first_problem, shorten
 from headsmith_shared.model_store.adapter_folder import AdapterConfig
-from headsmith_shared.model_store.folder import read_json, unusable
+from headsmith_shared.model_store.folder import read_json, sha256_of, unusable
 from headsmith_shared.model_store.manifest import PromptSpec
 
 _SHIPPED = Path(__file__).with_name("graders")
@@ -52,11 +53,18 @@ class GraderFiles(NamedTuple):
         save_file(tensors, self.folder / _WEIGHTS)
 
 
+def grader_version(name: str) -> str:
+    files = b"".join(sha256_of(_SHIPPED / name / each) for each in (_SPEC, _WEIGHTS))
+    return f"{Path(name).name}@{hashlib.sha256(files).hexdigest()[:12]}"
+
+
 def read_grader(name: str) -> GraderFiles:
     """`name` is a shipped grader's, or a folder's absolute path."""
     folder = _SHIPPED / name
     try:
         spec = GraderSpec.model_validate(read_json(folder / _SPEC))
+        grading = spec.scale.grading.model_copy(update={"version": grader_version(name)})
+        spec = spec.model_copy(update={"scale": spec.scale.model_copy(update={"grading": grading})})
         tensors = load_file(folder / _WEIGHTS)
         weights, biases = tensors.pop("weights"), tensors.pop("biases")
         adapter = {name: each.float() for name, each in tensors.items()}

@@ -17,6 +17,7 @@ from headsmith_shared.errors import HeadsmithError, Reason, shorten
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.pointers import Pointers, brand_key
 from headsmith_shared.model_store.store import ModelStore, brand_folder
+from headsmith_shared.model_store.version import Version
 from headsmith_shared.models.loader import LoadedModel, open_model
 from headsmith_shared.threads import in_daemon_thread
 
@@ -130,10 +131,26 @@ class StoreWatcher:
         prompt = self._options.prompt
         if running := self._pool.loaded(version):
             return running
+        record = self._store.version(version)
+        if original := self._running_original(record):
+            return original.known_as(version)
         folder = str(self._store.fetch_alone(version, scratch))
-        if base := self._store.version(version).base:
-            return self._open(base, scratch).adapted(locate_model(folder), prompt)
-        return open_model(folder, prompt)
+        if not record.base:
+            return open_model(folder, prompt)
+        base = self._open(record.base, scratch)
+        if record.is_taste:
+            return base.with_taste(locate_model(folder))
+        return base.adapted(locate_model(folder), prompt)
+
+    def _running_original(self, record: Version) -> LoadedModel | None:
+        """The download that a version is an unchanged copy of, if that is running already."""
+        if record.base or record.source.keys() != {"base"}:
+            return None
+        if not (original := self._pool.loaded(record.source["base"])):
+            return None
+        as_stored = original.manifest.model_copy(update={"source": record.source})
+        is_same = as_stored == self._store.manifest(record.id)
+        return original if is_same and record.has_the_weights_of(original.folder) else None
 
     def _log_fault(self, event: str, error: Exception) -> None:
         """Log a fault once, and not at every poll."""

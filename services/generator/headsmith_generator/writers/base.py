@@ -8,6 +8,7 @@ from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.model_store.manifest import RankingWeights
+from headsmith_shared.model_store.taste import Taste
 from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec
 
 
@@ -61,6 +62,7 @@ class Writer(Protocol):
     languages: tuple[str, ...]  # Empty if it takes any.
     defaults: SearchSettings
     ranking: RankingWeights
+    taste: Taste | None
     excerpt_specs: tuple[ExcerptSpec, ...]  # What each of its models reads, the main one first.
     is_lower_case: bool  # It writes no capitals, so they must be restored from the article.
     is_chat: bool  # Its instruction is in English, so it may answer in English by mistake.

@@ -20,7 +20,7 @@ class WriterPair:
     def __init__(self, main: Writer, second: Writer) -> None:
         self._main, self._second = main, second
         self.version, self.languages, self.defaults = main.version, main.languages, main.defaults
-        self.ranking, self.has_search = main.ranking, main.has_search
+        self.ranking, self.taste, self.has_search = main.ranking, main.taste, main.has_search
         self.excerpt_specs = main.excerpt_specs + second.excerpt_specs
         self.is_lower_case = main.is_lower_case or second.is_lower_case
         self.is_chat = main.is_chat or second.is_chat

@@ -13,13 +13,19 @@ class EventActor:
 
     def __init__(self) -> None:
         self._events: list[dict[str, Any]] = []
-        self._stopping = False
+        self._stopping = self._is_abandoned = False
         self._fatal_error: HeadsmithError | None = None
 
-    def post(self, event: dict[str, Any]) -> bool:
-        """Queue a worker's event, and return whether the driver wants the workers to stop."""
+    def post(self, event: dict[str, Any]) -> bool | None:
+        """Queue a worker's event, and return whether the driver wants the workers to stop.
+
+        None says that they must end at once, and save nothing.
+        """
         self._events.append(event)
-        return self._stopping
+        return None if self._is_abandoned else self._stopping
+
+    def abandon(self) -> None:
+        self._is_abandoned = True
 
     def collect(self, stopping: bool) -> list[dict[str, Any]]:
         """Hand the queued events to the driver, and record whether it wants to stop."""

@@ -32,6 +32,7 @@ from headsmith_trainer.training.loop import Event, Job, run_worker
 from headsmith_trainer.training.process_group import ProcessGroup
 
 _POLL_SECONDS = 0.2
+_ABANDONING_SECONDS = 300  # The workers learn of it after their next step.
 _FAILURE = "failure.log"
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -61,14 +62,19 @@ def train_on_ray(
     # Ctrl-C that aborts without a checkpoint.
     threading.Thread(target=_fit, args=(trainer, fitted), daemon=True).start()
     is_over = has_begun = False
-    while not is_over:
-        is_over = bool(wait([fitted], _POLL_SECONDS).done)
-        for event in ray.get(event_actor.collect.remote(stopping.is_set())):
-            has_begun = True
-            on_event(event)
-        # No worker has started, so there is nothing to save.
-        if stopping.is_set() and not has_begun:
-            return
+    try:
+        while not is_over:
+            is_over = bool(wait([fitted], _POLL_SECONDS).done)
+            for event in ray.get(event_actor.collect.remote(stopping.is_set())):
+                has_begun = True
+                on_event(event)
+            # No worker has started, so there is nothing to save.
+            if stopping.is_set() and not has_begun:
+                return
+    except Exception:  # Ray may go on to serve another run, so this one's workers must end.
+        ray.get(event_actor.abandon.remote())
+        wait([fitted], _ABANDONING_SECONDS)
+        raise
 
     if fatal_error := ray.get(event_actor.fatal_error.remote()):
         raise fatal_error
@@ -108,8 +114,14 @@ def _work(job: Job, threads: int, event_actor: Any) -> None:
     torch.set_num_threads(threads)
     context = get_context()
     group = ProcessGroup(get_device(), context.get_world_rank(), context.get_world_size())
+
+    def post(event: Event) -> bool:
+        if (is_stopping := ray.get(event_actor.post.remote(event))) is None:
+            raise HeadsmithError(Reason.INTERNAL, "the run was abandoned")
+        return bool(is_stopping)
+
     try:
-        run_worker(job, group, lambda event: bool(ray.get(event_actor.post.remote(event))))
+        run_worker(job, group, post)
     except (HeadsmithError, OSError, torch.OutOfMemoryError) as error:
         if isinstance(error, OSError) and error.errno not in _FULL_DISK:
             raise  # A restart may fix this, if it was a failed upload.

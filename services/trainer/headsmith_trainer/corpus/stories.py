@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.model_store.deletions import ArticleName, Deletions
 from headsmith_shared.model_store.pointers import brand_key
+from headsmith_shared.model_store.seen import article_key
 from headsmith_shared.text.article import MAIN_SLOT, Article
+from headsmith_shared.text.words import fold
 
 Archived = tuple[
     Article, bool
@@ -23,6 +25,22 @@ class Story:
     name: ArticleName
     chosen_at: datetime | None  # When that headline was chosen.
     feedback: list[pb.Feedback] = field(default_factory=list)
+
+    @property
+    def pick(self) -> pb.Feedback | None:
+        """The editor's latest."""
+        return _latest_pick(self.feedback)
+
+    @property
+    def has_pool(self) -> bool:
+        return bool(self.pick and self.pick.HasField("pool"))
+
+    @property
+    def key(self) -> str:
+        """By which a model has seen it. With a pool, its text may come and go."""
+        return article_key(
+            f"{self.name.brand} {self.name.id}" if self.has_pool else self.article.text
+        )
 
 
 def of_one_slot(feedback: list[pb.Feedback], slot: str | None) -> list[pb.Feedback]:
@@ -45,9 +63,12 @@ def stories_of(
     now: datetime,
 ) -> Iterator[Story]:
     """Every article that can be learnt from and has not been deleted."""
-    for story in _joined(feedback, slot, archive, deletions, now):
+    for story in _joined([e for e in feedback if e.article_id], slot, archive, deletions, now):
         if not deletions.covers(story.name):
             yield story
+    for test in (each for each in feedback if not each.article_id):
+        name = ArticleName(brand_key(test.brand), "", "this brand")
+        yield Story(Article(brand=test.brand), name, test.choice_time.ToDatetime(UTC), [test])
 
 
 def _joined(
@@ -113,19 +134,28 @@ def _from_archive(article: Article, brands_with_feedback: set[str]) -> Story:
 
 
 def _chosen(feedback: Iterable[pb.Feedback], now: datetime) -> dict[str, dict[str, Story]]:
-    """By id and then by brand, with the headline that an editor published or a test's winner."""
+    """By id and then by brand, with the headline that an editor published, if one did."""
     by_article = defaultdict[tuple[str, str], list[pb.Feedback]](list)
     for each in feedback:
         by_article[each.article_id, brand_key(each.brand)].append(each)
     stories = defaultdict[str, dict[str, Story]](dict)
     for (article_id, brand), its in by_article.items():
-        best = min(its, key=lambda each: (each.chooser, -each.choice_time.ToMicroseconds()))
+        pick = _latest_pick(its)
+        best = pick or max(
+            its, key=lambda e: (bool(e.article_text), e.choice_time.ToMicroseconds())
+        )
+        title = pick.headline if pick else ""
         began = min(each.article_time.ToDatetime(UTC) for each in its)
-        article = Article(best.article_text, "", best.headline, article_id, best.brand, "", began)
+        article = Article(best.article_text, "", title, article_id, best.brand, "", began)
         chosen_at = min(now, max(each.choice_time.ToDatetime(UTC) for each in its))
         name = ArticleName(brand, article_id, "this brand")
         stories[article_id][brand] = Story(article, name, chosen_at, its)
     return stories
+
+
+def _latest_pick(feedback: list[pb.Feedback]) -> pb.Feedback | None:
+    picks = (each for each in feedback if each.chooser == pb.CHOOSER_EDITOR)
+    return max(picks, key=lambda each: each.choice_time.ToMicroseconds(), default=None)
 
 
 def _completed(story: Story, archived: Article) -> Story:
@@ -140,7 +170,14 @@ def _completed(story: Story, archived: Article) -> Story:
         ours,
         lead=source.lead,
         body=source.body,
+        title=ours.title or _own_title(archived, story.feedback),
         brand=archived.brand or ours.brand,
         date=min(filter(None, (ours.date, archived.date))),
     )
     return replace(story, article=article, name=name)
+
+
+def _own_title(archived: Article, feedback: list[pb.Feedback]) -> str:
+    """An archive often has a test's winner as the title, which is no title to imitate."""
+    winners = {fold(each.headline) for each in feedback if each.chooser == pb.CHOOSER_READERS}
+    return archived.title if _is_published(archived) and fold(archived.title) not in winners else ""

@@ -40,12 +40,14 @@ def line_of(feedback: pb.Feedback) -> str:
         passed_over=list(feedback.passed_over),
         suggested=feedback.suggested,
     )
-    others = {
+    others: dict[str, object] = {
         "chooser": pb.Chooser.Name(feedback.chooser).removeprefix("CHOOSER_").lower(),
         "slot": feedback.slot,
         "date": feedback.article_time.ToDatetime(UTC).isoformat(),
         "body": feedback.article_text,
     }
+    if feedback.chooser == pb.CHOOSER_READERS:  # What drew clicks is no title to imitate.
+        others["pretrain_only"] = True
     return json.dumps(line.model_dump() | others, ensure_ascii=False)
 
 

@@ -8,6 +8,11 @@ from statistics import median
 
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import words_of
+from headsmith_trainer.child_process import Caller
+
+Claims = list[tuple[str, str]]  # What a model reads of each article, and a headline for it.
+# Says which headlines may be taught. A verifier does that, which the trainer cannot import.
+Screen = Callable[[Caller, Claims], list[bool]]
 
 _STEM = 4  # Letters, which is near enough to match a word's forms in many languages.
 

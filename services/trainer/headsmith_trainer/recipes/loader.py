@@ -10,6 +10,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from headsmith_shared.errors import invalid_setting, shorten, unreadable, validating
+from headsmith_shared.model_store.folder import is_taste
+from headsmith_shared.model_store.locate import locate_model
+from headsmith_shared.model_store.taste import writer_of
 from headsmith_shared.storage.files import read_toml
 from headsmith_trainer.recipes.recipe import Recipe
 
@@ -50,6 +53,8 @@ def load_recipe(name: str, overrides: list[str], keywords: dict[str, Any] | None
     for key in _PATHS:  # Expanded here, because Ray runs under another HOME.
         if isinstance(values.get(key), str):
             values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (A Path would spoil a URI.)
+    if isinstance(model := values.get("model"), str) and is_taste(Path(model)):
+        values["model"] = str(writer_of(locate_model(model)).path)  # A taste is not trained.
     with validating(f"{name}: "):
         return Recipe.model_validate(values)
 

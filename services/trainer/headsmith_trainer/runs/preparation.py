@@ -22,7 +22,7 @@ from headsmith_trainer.data import examples
 from headsmith_trainer.data.preferences import Preferences
 from headsmith_trainer.data.rows import ExtractRows, Rows, open_rows
 from headsmith_trainer.data.shards import write_shards
-from headsmith_trainer.data.support import least_overlap, overlap
+from headsmith_trainer.data.support import Claims, least_overlap, overlap
 from headsmith_trainer.recipes.recipe import Recipe
 from headsmith_trainer.runs.estimate import disk_bytes
 from headsmith_trainer.runs.run import Run, run_id
@@ -33,13 +33,15 @@ from headsmith_trainer.training.precision import require_fits_float16
 from headsmith_trainer.training.schedule import Schedule, steps_for
 
 Notify = Callable[[str], None]
+Verify = Callable[[Claims], list[bool]]
 _FEW_EXTRACTS = 1000
 _UNSUPPORTED = "whose opening has too little of the headline"
+_DOUBTED = "whose headline the verifier would not offer"
 _ADAPTER_RATE = 1e-3
 _OF_THE_USUAL_RATE = 0.2  # Preference training only adjusts a model, so its rate is lower.
 
 
-def prepare(run: Run, status: Notify, note: Notify) -> Job:
+def prepare(run: Run, status: Notify, note: Notify, verify: Verify | None = None) -> Job:
     """Return the workers' job. `status` is told what is under way, and `note` any warnings."""
     run.storage.delete_partial()
     if run.record.rows and (states := run.checkpoints.states()):
@@ -54,7 +56,7 @@ def prepare(run: Run, status: Notify, note: Notify) -> Job:
             _try_float16(model, open_rows(folder, run.recipe, model.network))
     else:
         with TemporaryDirectory(prefix="headsmith-") as scratch:
-            _first_checkpoint(run, Path(scratch), status, note)
+            _first_checkpoint(run, Path(scratch), status, note, verify)
     if run.recipe.rank and run.recipe.ray_address != "local" and not run.record.has_base:
         _share_base(run, status)
     return Job(run.recipe, run.storage.location, steps_for(run.recipe, run.record.rows))
@@ -77,7 +79,9 @@ def _share_base(run: Run, status: Notify) -> None:
     run.save_record()
 
 
-def _first_checkpoint(run: Run, scratch: Path, status: Notify, note: Notify) -> None:
+def _first_checkpoint(
+    run: Run, scratch: Path, status: Notify, note: Notify, verify: Verify | None
+) -> None:
     recipe = run.recipe
     if run.record.finished_at:
         note("starting over, since the finished run kept no checkpoints. See keep_checkpoints")
@@ -89,7 +93,7 @@ def _first_checkpoint(run: Run, scratch: Path, status: Notify, note: Notify) -> 
         raise invalid_setting(f"{recipe.model} {cause}")
 
     with run.storage.writing("data") as data:
-        train = _tokenise(run, model, data / "train", status, note)
+        train = _tokenise(run, model, data / "train", status, note, verify)
         if not _tokenise(run, model, data / "validation", status, note):
             note("the corpus has nothing to validate on, so the last checkpoint will be the result")
         if recipe.precision == "float16" and recipe.model:
@@ -123,7 +127,14 @@ def _try_float16(model: LoadedModel, rows: Rows) -> None:
     require_fits_float16(model.network, rows.batch(np.arange(min(4, len(rows)))))
 
 
-def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: Notify) -> Rows:
+def _tokenise(
+    run: Run,
+    model: LoadedModel,
+    folder: Path,
+    status: Notify,
+    note: Notify,
+    verify: Verify | None = None,
+) -> Rows:
     """Write the shards of the split that `folder` is named after, and open them as rows."""
     split, recipe, skipped = folder.name, run.recipe, Counter[str]()
     room, least = model.network.prompt_room(recipe.headline_tokens), 0.0
@@ -139,6 +150,15 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
     if (recipe.stage, split) == ("finetune", "train"):
         least = least_overlap(run.corpus.sample(1000), read, recipe.min_overlap)
 
+    preferences = None
+    if recipe.preferences:
+        preferences = Preferences(Path(recipe.preferences), run.corpus.ids_and_brands())
+
+    def taught(article: Article) -> list[str]:
+        if preferences:
+            return sorted({chosen for chosen, _ in preferences.pairs_for(article)})
+        return [article.title] if article.has_headline else []
+
     def batches() -> Iterator[list[Article]]:
         done = 0
         for batch in run.corpus.batches(split):
@@ -146,6 +166,12 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
             done += len(batch)
             kept = list(filter(is_kept, batch))
             skipped.update([_UNSUPPORTED] * (len(batch) - len(kept)))
+            if verify and recipe.stage != "pretrain":
+                claims = [(each, headline) for each in kept for headline in taught(each)]
+                passed = verify([(read(each), headline) for each, headline in claims])
+                doubted = {each for (each, _), ok in zip(claims, passed, strict=True) if not ok}
+                skipped.update([_DOUBTED] * len(doubted))
+                kept = [each for each in kept if each not in doubted]
             yield kept
 
     if recipe.stage == "pretrain":
@@ -153,9 +179,6 @@ def _tokenise(run: Run, model: LoadedModel, folder: Path, status: Notify, note: 
     elif recipe.stage == "finetune" and isinstance(model.network, Pointer):
         encoded = examples.extracts(batches(), model, recipe.headline_tokens, skipped)
     else:
-        preferences = None
-        if recipe.preferences:
-            preferences = Preferences(Path(recipe.preferences), run.corpus.ids_and_brands())
         most, training = recipe.headline_tokens, split == "train"
         encoded = examples.pairs(
             batches(),

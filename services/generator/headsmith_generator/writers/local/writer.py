@@ -51,14 +51,14 @@ class LocalWriter:
     def __init__(
         self, running: RunningModel, limits: Limits, adapted: LoadedModel | None = None
     ) -> None:
-        """With `adapted`, it writes as that adapter of the running model."""
+        """With `adapted`, it writes as that adapter or taste of the running model."""
         self.running, self._limits = running, limits
         self._model = model = adapted or running.model
         if model.adapter:
             model.adapter.to(running.model.network.device)
         self.version, self.languages = model.version, model.languages
         self.defaults = default_settings(model, limits)
-        self.ranking = model.manifest.ranking_weights
+        self.ranking, self.taste = model.manifest.ranking_weights, model.taste
         self.excerpt_specs: tuple[ExcerptSpec, ...] = (excerpt_spec(model.prompts),)
         self.is_lower_case, self.is_chat = model.vocabulary.is_lower_case, bool(model.chat)
         self.details: dict[str, Any] = {

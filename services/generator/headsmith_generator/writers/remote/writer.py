@@ -20,6 +20,7 @@ from headsmith_shared.decoding.settings import Sampling, SearchSettings
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.model_store.locate import QUICK_MODEL
 from headsmith_shared.model_store.manifest import shipped_manifest
+from headsmith_shared.model_store.taste import Taste
 from headsmith_shared.text.excerpt import ExcerptSpec
 
 _SPARES = 2  # So many more are asked for than are wanted, since some will break a rule.
@@ -35,6 +36,7 @@ class RemoteWriter:
     excerpt_specs: tuple[ExcerptSpec, ...] = (ExcerptSpec(news_characters=ARTICLE_CHARACTERS),)
     is_lower_case = has_search = False
     is_chat = takes_instructions = True
+    taste: Taste | None = None
 
     def __init__(self, options: GeneratorOptions) -> None:
         self._url, self._key = _checked_url(str(options.writer_url)), options.writer_key or ""

@@ -1,77 +1,29 @@
-"""Sorts the feedback and the archive by brand, and writes a round's corpus and preferences."""
+"""A round's corpus and preferences, on which weights are trained and tested."""
 
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.retraining.gate import MIN_ARTICLES
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.model_store.deletions import ArticleName, Deletions
+from headsmith_shared.model_store.deletions import ArticleName
 from headsmith_shared.model_store.pointers import brand_key
-from headsmith_shared.readers.entries import ArticleEntry, Rejected
-from headsmith_shared.readers.files import CORPUS_REPORT
+from headsmith_shared.readers.entries import ArticleEntry
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.cleaner import clean_line
 from headsmith_trainer.child_process import Caller
-from headsmith_trainer.corpus.mix import Mix, mixes_by_brand
+from headsmith_trainer.corpus.mix import Mix
 from headsmith_trainer.corpus.options import CorpusOptions
 from headsmith_trainer.corpus.prepare import prepare_corpus
 from headsmith_trainer.corpus.reader import Corpus
-from headsmith_trainer.corpus.sources import FaultLog, Sources
 from headsmith_trainer.corpus.splits import split_for_retrain
-from headsmith_trainer.corpus.stories import Story, of_one_slot, stories_of
+from headsmith_trainer.corpus.stories import Story
 from headsmith_trainer.data.preferences import Preferences, line_of
-from headsmith_workflows.evaluator_calls import all_deleted, all_feedback, open_evaluator
-from headsmith_workflows.options import RetrainOptions, database_or_default
+from headsmith_workflows.options import RetrainOptions
+from headsmith_workflows.workspace import TooLittleData
 
 CORPUS, PREFERENCES = "corpus", "preferences.jsonl"
 _TEST_SHARE = 0.25
-
-
-class TooLittleData(Exception):
-    """Ends a round that has too few new articles. It is a normal outcome, not a failure."""
-
-
-def deletions_so_far(options: RetrainOptions, caller: Caller) -> Deletions:
-    if not _has_evaluator(options):
-        return Deletions()
-    with open_evaluator(options, caller.status) as call:
-        return Deletions(all_deleted(call))
-
-
-def gather(
-    archive: Sources,
-    options: RetrainOptions,
-    deletions: Deletions,
-    new_mix: Callable[[str], Mix],
-    caller: Caller,
-) -> dict[str, Mix]:
-    """All the data of a retrain, by `brand_key`."""
-    feedback = []
-    if _has_evaluator(options) or not archive.files:
-        caller.status("Exporting feedback")
-        with open_evaluator(options, caller.status) as call:
-            feedback = list(all_feedback(call, pb.Filter()))
-        if count := len(feedback) - len(of_one_slot(feedback, options.learn_slot)):
-            caller.note(f"left out {count:,} picks for other slots: see --learn-slot")
-    archived, now = _archived(archive, caller), datetime.now(UTC)
-    stories = stories_of(feedback, options.learn_slot, archived, deletions, now)
-    mixes = mixes_by_brand(stories, new_mix)
-    for each in feedback:
-        each.article_text = ""
-    if count := sum(each.without_text for each in mixes.values()):
-        caller.note(
-            f"left out {count:,} articles whose text is neither stored nor in the "
-            "archive. Name an export that has their brands and ids, or serve with --publish-text"
-        )
-    if count := sum(each.dated_out for each in mixes.values()):
-        caller.note(
-            f"{count:,} articles count as seen, since the model records only the date of its "
-            "latest. If it was not trained on them, add --back-catalogue"
-        )
-    return mixes
 
 
 def stories_for(mix: Mix, options: RetrainOptions) -> tuple[list[Story], list[Story]]:
@@ -139,24 +91,3 @@ def _write_preferences(folder: Path, stories: list[Story]) -> None:
                 line.brand = clean_line(story.article.brand)
                 lines.append(line_of(line) + "\n")
     write_atomically(folder / PREFERENCES, "".join(lines))
-
-
-def _has_evaluator(options: RetrainOptions) -> bool:
-    return bool(options.database or options.evaluator) or Path(database_or_default(None)).exists()
-
-
-def _archived(archive: Sources, caller: Caller) -> Iterator[tuple[Article, bool]]:
-    """Yield each article, and whether it may be trained on.
-
-    The test split of a prepared corpus may not, so that `eval` on that corpus stays fair.
-    """
-    corpora = (each for each in archive.files if Path(each, CORPUS_REPORT).is_file())
-    held_out, faults = tuple(str(Path(each, "test")) for each in corpora), FaultLog(caller.note)
-    for read, entry in enumerate(archive.entries(None)):
-        if isinstance(entry, Rejected):
-            faults.add(f"{entry.place}: {entry.cause}")
-        else:
-            yield entry.article, not entry.place.startswith(held_out)
-        if not read % 100:
-            caller.status("Reading the archive", read)
-    faults.summarise()

@@ -8,33 +8,24 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing, asynccontextmanager
-from functools import partial
 from pathlib import Path
 from statistics import fmean
-
-from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_evaluator.scoring.articles import digest, key_of
 from headsmith_evaluator.scoring.collector import Progress, headline_of
 from headsmith_evaluator.scoring.predictions import Prediction, System, prediction_log
-from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.preparation import prepare
-from headsmith_generator.style.house import read_house_style
 from headsmith_generator.verification import DOUBTS
-from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.writers.base import Writer
 from headsmith_shared.bulk_client import ABOUT_ONE_ARTICLE, article_message, in_order
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.logs import configure_logs
-from headsmith_shared.model_store.locate import LIGHT_VERIFIER, MULTILINGUAL_VERIFIER
-from headsmith_shared.models.loader import open_model
 from headsmith_shared.text.article import Article
 from headsmith_shared.text.words import words_of
 from headsmith_workflows.options import RetrainOptions
+from headsmith_workflows.serving import IN_FLIGHT, serving
 
-_IN_FLIGHT = 3  # Articles, each of which is several searches.
 _MOST_PAIRS = 8  # Of one article.
 
 PairsFor = Callable[[Article], list[tuple[str, str]]]
@@ -56,7 +47,7 @@ class Contest:
             ]
             wanted = [each for each in articles if not all(key_of(each) in its for its in saved)]
             done = len(articles) - len(wanted)
-            async with aclosing(in_order(wanted, self._predict_all, _IN_FLIGHT)) as answers:
+            async with aclosing(in_order(wanted, self._predict_all, IN_FLIGHT)) as answers:
                 async for article, found in answers:
                     for system, file, each in zip(systems, files, found, strict=True):
                         if isinstance(each, HeadsmithError):
@@ -75,7 +66,7 @@ class Contest:
         pairs = self._pairs_for(article)[:_MOST_PAIRS]
         headlines = list({each for pair in pairs for each in pair})
         try:
-            (response, _), scores = await asyncio.gather(
+            (response, _, pools), scores = await asyncio.gather(
                 self._pipeline.generate(request, writer), self._scores(writer, request, headlines)
             )
         except HeadsmithError as error:
@@ -83,7 +74,9 @@ class Contest:
                 return error
             raise
         suggestions = [headline_of(each.text, each) for each in response.suggestions]
+        good = {e.text: e.good for pool in pools if pool.grader_version for e in pool.entries}
         for headline, each in zip(suggestions, response.suggestions, strict=True):
+            headline.good = good.get(each.text)
             if response.verifier_version:
                 kinds = {warning.kind for warning in each.warnings}
                 headline.unsupported = not kinds.isdisjoint(DOUBTS)
@@ -116,20 +109,7 @@ class Contest:
 
 @asynccontextmanager
 async def contest_of(
-    models: Sequence[str], options: RetrainOptions, pairs_for: PairsFor
+    models: Sequence[Path], options: RetrainOptions, pairs_for: PairsFor
 ) -> AsyncIterator[Contest]:
-    configure_logs("warning")
-    serving = GeneratorOptions(
-        limits=Limits(max_wait_seconds=math.inf),
-        verifier=options.verifier,
-        default_verifier=LIGHT_VERIFIER,
-        multilingual_verifier=MULTILINGUAL_VERIFIER,
-    )
-    pipeline = Pipeline(read_house_style(options.style), serving.limits, offers_doubtful=True)
-    pool = ModelPool(serving, pipeline, CollectorRegistry())
-    try:
-        writers = [await pool.load_writer(partial(open_model, each)) for each in models]
-        await pool.load_verifiers(writers[0].languages or ("en",))
-        yield Contest(pipeline, writers, pairs_for)
-    finally:
-        pool.close()
+    async with serving(models, options.verifier, options.style, offers_doubtful=True) as served:
+        yield Contest(*served, pairs_for)

@@ -1,0 +1,129 @@
+"""The round that fits a brand's taste, and changes no weight of any model."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from headsmith_evaluator.options import Margins
+from headsmith_evaluator.retraining.gate import MIN_ARTICLES, Check, gate
+from headsmith_evaluator.retraining.verdicts import Example, Round
+from headsmith_evaluator.scoring.articles import key_of
+from headsmith_evaluator.scoring.predictions import System
+from headsmith_shared.model_store.folder import is_taste
+from headsmith_shared.model_store.locate import ModelFolder, locate_model
+from headsmith_shared.model_store.seen import SEEN, Seen, read_seen
+from headsmith_shared.model_store.taste import Taste, read_taste, writer_of
+from headsmith_shared.storage.atomic import write_atomically
+from headsmith_shared.text.article import MAIN_SLOT, Article
+from headsmith_trainer.corpus.mix import Mix
+from headsmith_trainer.corpus.stories import Story
+from headsmith_workflows.choosing.cases import Case, case_of, read_cases, write_cases
+from headsmith_workflows.choosing.reading import add_pools, unread
+from headsmith_workflows.choosing.trial import Compared, Learner, tested_of, trial
+from headsmith_workflows.options import Plan
+from headsmith_workflows.workspace import EXAMPLES, Challenge, TooLittleData, Workspace
+
+_TIMED_ARTICLES = 3
+_SECONDS_A_CASE = 0.01  # To fit and test.
+
+
+@dataclass(frozen=True)
+class LearningToChoose:
+    """The `Method` of `--learn choose`. The taste is fitted for `grader_version`."""
+
+    grader_version: str
+
+    def stories(self, mix: Mix) -> list[Story]:
+        new, older = mix.stories()
+        return new + older
+
+    def write_data(self, space: Workspace, mix: Mix) -> dict[str, int]:
+        new, older = mix.stories()
+        cases = [case_of(e, is_new=False) for e in older] + [case_of(e, is_new=True) for e in new]
+        tested = tested_of(len(new), len(older), space.options.test_articles)
+        if tested < MIN_ARTICLES:
+            raise TooLittleData(
+                f"{tested} articles could be tested, and the gate needs {MIN_ARTICLES}"
+            )
+        write_cases(space.folder, cases)
+        return {
+            "new": len(new),
+            "older": len(older),
+            "without_text": mix.without_text,
+            "unread": len(unread(cases)),
+            "test": tested,
+            "picks": sum(bool(each.feedback.taken) for each in cases),
+            "pairs": sum(len(each.feedback.pairs) for each in cases),
+            "left_for_later": len(mix.new) - len(new),
+        }
+
+    def plan(self, space: Workspace, this: Round, current: ModelFolder) -> Plan:
+        cases, seconds = read_cases(space.folder), 0.0
+        if wanted := unread(cases):
+            # The model is loaded for each sample, so the difference is the time for the articles.
+            times = []
+            for sample in (wanted[:1], wanted[1:2], wanted[2 : 3 + _TIMED_ARTICLES]):
+                began = time.monotonic()
+                add_pools(space, sample, _name_of(current))
+                times.append(time.monotonic() - began)
+            seconds = times[1] + max(0, times[2] - times[1]) / _TIMED_ARTICLES * len(wanted)
+        fitting = 1 + round(_SECONDS_A_CASE * len(cases))
+        return Plan(this.current, "taste", this.counts, fitting + round(seconds), fitting)
+
+    def challenge(self, space: Workspace, this: Round, current: ModelFolder) -> Challenge:
+        cases = read_cases(space.folder)
+        slots = Counter(each.slot for each in cases if each.has_pool)
+        slot = max(slots, key=slots.__getitem__, default=MAIN_SLOT)
+        if slot == MAIN_SLOT:  # An archive's titles are no examples of any other.
+            add_pools(space, unread(cases), _name_of(current))
+        space.caller.status("Learning the taste")
+        writer = str(writer_of(current).path.resolve())
+        blank = Taste(model=writer, grader_version=self.grader_version, slot=slot, weights={})
+        as_now, seen = blank, Seen(keys={each.key for each in cases})
+        if is_taste(current.path) and (old := read_taste(current.path)).slot == slot:
+            if old.grader_version == self.grader_version:
+                as_now, seen = old, seen | read_seen(current.path)
+            else:  # A server applies only its case.
+                as_now = blank.model_copy(update={"case": old.case})
+        its, learner = [e for e in cases if not e.has_pool or e.slot == slot], Learner(blank)
+        compared = trial(its, as_now, learner, space.options.test_articles)
+        (taste, fitted), folder = learner.result(), space.folder / "taste"
+        taste.write(folder)
+        write_atomically(folder / SEEN, seen.model_dump_json())
+        likes = fitted.likes if taste.case == "any" else (*fitted.likes, f"{taste.case} case")
+        checks = checks_of(compared, space.options.margins, this.serves)
+        return Challenge(locate_model(str(folder)), checks, _examples(compared), likes)
+
+
+def checks_of(compared: list[Compared], margins: Margins, brands: list[str]) -> list[Check]:
+    articles = [_article(each.case) for each in compared]
+    old, new, suggested = System("current"), System("challenger"), set()
+    for key, each in zip(map(key_of, articles), compared, strict=True):
+        old.predictions[key], new.predictions[key] = each.current, each.challenger
+        if each.case.feedback.suggested:
+            suggested.add(key)
+    return gate(old, new, articles, suggested, margins, brands)
+
+
+def _name_of(model: ModelFolder) -> str:
+    return model.name if model.commit else str(model.path)
+
+
+def _article(case: Case) -> Article:
+    """The gate tells articles apart by their text, which a stored pool comes without."""
+    feedback = case.feedback
+    return Article(feedback.article_text or case.key, title=feedback.headline, brand=feedback.brand)
+
+
+def _examples(compared: list[Compared]) -> list[Example]:
+    """The latest for which the first suggestion changes."""
+    changed = [each for each in compared if each.current.texts[:1] != each.challenger.texts[:1]]
+    return [
+        Example(
+            published=each.case.feedback.headline,
+            current=each.current.texts,
+            challenger=each.challenger.texts,
+            article=each.case.name,
+        )
+        for each in changed[-EXAMPLES:]
+    ]

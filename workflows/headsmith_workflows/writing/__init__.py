@@ -1,0 +1,1 @@
+"""Learning to write: a round that trains weights, or that tests a model trained elsewhere."""
