@@ -93,7 +93,10 @@ class ExportFlags:
     date_order: DateOrder = None
     where: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN=VALUE", help="Only a table's rows that have this value."),
+        Option(
+            metavar="COLUMN=VALUE",
+            help="Only a table's rows that have this value. Repeat a column to allow several.",
+        ),
     ] = None
     test_id: Annotated[
         str, Option(metavar="ID", help="For a table that has no column for the test.")
@@ -113,11 +116,12 @@ class ExportFlags:
                     f"--column is FIELD=NAME, unlike {shorten(typed, 60)!r}. "
                     f"The fields are {', '.join(FIELDS)}"
                 )
-        where = {}
+        where, spellings = dict[str, list[str]](), dict[str, str]()
         for typed in self.where or ():
-            name, _, where[name] = typed.partition("=")
-            if not (name and where[name]):
+            name, _, value = typed.partition("=")
+            if not (name and value):
                 raise invalid_setting(f"--where is COLUMN=VALUE, unlike {shorten(typed, 60)!r}")
+            where.setdefault(spellings.setdefault(name.casefold(), name), []).append(value)
         reading = (columns, self.running_totals, self.adaptive, brand, self.date_order, where)
         return ExportOptions(*reading, self.test_id, *design_of(self.assignment, self.metric))
 

@@ -57,10 +57,10 @@ _add(_study, study.create, study.import_, study.report_)
 _events = _group(
     "events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"
 )
-_add(
-    _events, events.send, events.register, events.export, events.list_, events.replay, events.delete
-)
-_add(_group("report", "Analyse picks and A/B tests.", "tests"), reports.picks, reports.tests)
+_add(_events, events.send, events.register, events.end, events.export)
+_add(_events, events.list_, events.replay, events.delete)
+_report = _group("report", "Analyse picks and A/B tests.", "tests")
+_add(_report, reports.picks, reports.tests, reports.lessons)
 
 
 @app.callback(invoke_without_command=True, epilog="Example: headsmith suggest article.txt")

@@ -13,6 +13,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 from uuid import uuid4
 
 from headsmith.v1.evaluator_pb2 import (
+    EndTestRequest,
+    EndTestResponse,
     GetWeightsRequest,
     GetWeightsResponse,
     RecordRequest,
@@ -256,6 +258,18 @@ class Client:
         request = _message(GetWeightsRequest, test_id=test_id, brand=brand, exploration=exploration)
         return self._call(self._evaluator, self._evaluator_stub.GetWeights, request, timeout)
 
+    def end_test(
+        self,
+        test_id: str,
+        *,
+        arm_id: str = "",
+        brand: str | None = None,
+        timeout: float | None = None,
+    ) -> EndTestResponse:
+        """Stop a test and record the choice, which is its leader unless `arm_id` names another."""
+        request = _message(EndTestRequest, test_id=test_id, arm_id=arm_id, brand=brand)
+        return self._call(self._evaluator, self._evaluator_stub.EndTest, request, timeout)
+
     def close(self) -> None:
         for each in self._channels:
             each.close()
@@ -313,6 +327,7 @@ class AsyncClient:
     record_outcome = _as_coroutine(Client.record_outcome)
     register_test = _as_coroutine(Client.register_test)
     get_weights = _as_coroutine(Client.get_weights)
+    end_test = _as_coroutine(Client.end_test)
 
     async def close(self) -> None:
         for each in self._channels:

@@ -78,6 +78,24 @@ BREAKS = [
         ],
     ),
     Break(
+        heading="A canary's interval holds for any number of looks",
+        reason="People look at a trial as it runs, and the narrower interval then misled them.",
+        places=[
+            "{ebb2404,080b0d9}/{events,sqlite/reports,postgresql/reports}/picks/0/trials/*/"
+            "used_difference/{low,high}",
+            "{ebb2404,080b0d9}/server/answers/picks/trials/*/used_difference/{low,high}",
+        ],
+    ),
+    Break(
+        heading="The slot `web` includes what has no slot",
+        reason="They are one slot, and a filter for it left out most of many sites' picks.",
+        places=[
+            "080b0d9/{events,sqlite/reports,postgresql/reports}/picks/0/by_slot/{0,2}",
+            "080b0d9/server/answers/picks/by_slot/{0,2}",
+            "080b0d9/{sqlite,postgresql}_in_use/by slot/web",
+        ],
+    ),
+    Break(
         heading="A round that an earlier release left unfinished starts again",
         reason="Its files do not say whose articles they hold, so a deletion could not reach them.",
         places=["080b0d9/interrupted_retrain/id"],

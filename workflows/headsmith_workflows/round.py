@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from headsmith_evaluator.retraining.gate import Decision, decide
-from headsmith_evaluator.retraining.verdicts import Round, Verdict, VerdictLog
+from headsmith_evaluator.retraining.verdicts import ID_FORMAT, Round, Verdict, VerdictLog
 from headsmith_evaluator.retraining.work_folders import NAMES, RoundArticles
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, ModelFolder, locate_model
 from headsmith_shared.model_store.seen import Seen
@@ -52,7 +52,7 @@ class RoundJob:
                 self.space.require_none_deleted()
                 counts = self.method.write_data(self.space, mix)
                 this = Round(
-                    id=f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}",
+                    id=datetime.now(UTC).strftime(ID_FORMAT),
                     brand=self.store.brand,
                     serves=brands,
                     current=self.store.current() or self._default_model(),

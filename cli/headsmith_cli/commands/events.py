@@ -134,6 +134,24 @@ def register(
         show_test(call(pb.GetTestRequest(test_id=test_id, brand=brand)).test)
 
 
+def end(
+    context: typer.Context,
+    test_id: Annotated[str, Argument(metavar="TEST_ID", help="As in its outcomes.")],
+    store: EvaluatorFlags,
+    arm: Annotated[str, Option(metavar="ID", help="The arm to keep. Default: the leader.")] = "",
+    brand: BrandOfId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop an A/B test and record the choice. Its weights then give that arm all the traffic.
+
+    Example: headsmith events end t9
+    """
+    with _evaluator(context, store) as call:
+        kept = call(pb.EndTestRequest(test_id=test_id, brand=brand, arm_id=arm))
+    figures = json.dumps({"arm_id": kept.arm_id, "headline": kept.headline}, ensure_ascii=False)
+    print(figures if as_json else printable(f"Ended with arm {kept.arm_id}: {kept.headline}"))
+
+
 def list_(
     context: typer.Context,
     store: EvaluatorFlags,

@@ -53,6 +53,7 @@ def tests(
     wanted: FilterFlags,
     export: ExportFlags,
     files: Files = None,
+    slot: Annotated[str, Option(metavar="NAME", help="Pool only this slot's lifts.")] = "",
     test: Annotated[str | None, Option(metavar="ID", help="Only this test.")] = None,
     article: Annotated[str, Option(metavar="ID", help="List only this article's tests.")] = "",
     summary: Annotated[
@@ -66,7 +67,7 @@ def tests(
     """
     if article and summary:
         raise invalid_setting("--summary covers a brand's or a period's tests, not one --article")
-    request = pb.GetTestSummaryRequest(filter=wanted.message())
+    request = pb.GetTestSummaryRequest(filter=wanted.message(slot))
     with _first_response(context, store, files, export, request) as (call, totals):
         from headsmith_cli.views.ab_tests import show_test
         from headsmith_cli.views.document import show
@@ -86,6 +87,30 @@ def tests(
             print(to_json(totals))
         elif not as_json and test is None and not article:
             show(summary_document(totals))
+
+
+def lessons(
+    context: typer.Context,
+    store: EvaluatorFlags,
+    wanted: FilterFlags,
+    export: ExportFlags,
+    files: Files = None,
+    as_json: AsJson = False,
+) -> None:
+    """What all the A/B tests together say of numbers, quotes, questions, names and length.
+
+    Example: headsmith report lessons --brand metro
+    """
+    request = pb.GetLessonsRequest(filter=wanted.message())
+    with _first_response(context, store, files, export, request) as (_, response):
+        from headsmith_cli.views.document import show
+        from headsmith_evaluator.lessons.document import lessons_document
+        from headsmith_shared.rpc.wire import to_json
+
+        if as_json:
+            print(to_json(response))
+        else:
+            show(lessons_document(response))
 
 
 @contextmanager

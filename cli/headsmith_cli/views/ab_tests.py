@@ -4,18 +4,17 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import ASSIGNMENT_READER
 from headsmith_cli.terminal import printable
 from headsmith_evaluator.ab import findings
-from headsmith_evaluator.reports.phrases import chance, interval, percent
+from headsmith_evaluator.reports.phrases import interval, percent
 
 
 def show_test(test: pb.TestReport) -> None:
     kind = findings.kind_of(test)
     name = f"{test.test_id} ({test.brand})" if test.brand else test.test_id
     print(printable(f"{name}: {findings.VERDICTS[kind].lower()}"))
-    print(f"  {'Clicks':>7} {'Shown':>10}  {'Click rate':<26} {'Best':>4} {'Lift':>6}  Headline")
-    for arm in sorted(test.arms, key=lambda each: -each.probability_best):
+    print(f"  {'Clicks':>7} {'Shown':>10}  {'Click rate':<26} {'Lift':>6}  Headline")
+    for arm in findings.best_first(test):
         rate = f"{percent(arm.click_rate.value, 2)} ({interval(arm.click_rate, 2)})"
         lift = percent(arm.shrunk_lift.value, signed=True) if arm.HasField("shrunk_lift") else ""
-        best = chance(arm.probability_best) if arm.compared_impressions else ""
         marks = [arm.arm_id]
         if arm.suggested:
             marks.append("suggested")
@@ -24,13 +23,17 @@ def show_test(test: pb.TestReport) -> None:
         print(
             f"{'*' if arm.arm_id == test.winner_arm_id else ' '} {arm.clicks:>7,} "
             f"{arm.impressions:>10,}  {rate if arm.impressions else '':<26} "
-            f"{best:>4} {lift:>6}  " + printable(f"{arm.headline} [{', '.join(marks)}]")
+            f"{lift:>6}  " + printable(f"{arm.headline} [{', '.join(marks)}]")
         )
     if findings.metric_name(test) != "clicks":
-        print(f"  The verdict, Best and Lift are about {findings.metric_name(test)}.")
+        print(f"  The verdict and Lift are about {findings.metric_name(test)}.")
     if test.assignment == ASSIGNMENT_READER:
         print(f"  {findings.assumption(test)}")
-    if kind == "undecided":
+    if test.chosen_arm_id:
+        print(printable(f"  It was ended with arm {test.chosen_arm_id}."))
+    elif test.leader_arm_id and not test.winner_arm_id:
+        print(printable(f"  To stop now, use arm {test.leader_arm_id}. {findings.cost(test)}"))
+    if kind == "undecided" and not test.chosen_arm_id:
         print(f"  {findings.outlook(test)}")
     if declaration := findings.declaration(test):
         advice, command = declaration

@@ -5,7 +5,7 @@ from typing import Any
 from headsmith_cli.terminal import print_json, printable
 from headsmith_cli.views.models import show_pointers
 from headsmith_evaluator.reports.phrases import size_text
-from headsmith_evaluator.retraining.overview import VersionSummary, summaries_of
+from headsmith_evaluator.retraining.overview import VersionSummary, overview_of
 from headsmith_shared.model_store.store import ModelStore
 
 _POINTERS = {"current", "candidate", "share"}
@@ -13,7 +13,7 @@ _POINTERS = {"current", "candidate", "share"}
 
 def show_store(store: ModelStore, as_json: bool) -> None:
     """A brand's store shows only that brand's pointers and history."""
-    versions = summaries_of(store)
+    versions = overview_of(store).versions
     now, *of_brands = [store.pointers()] if store.brand else store.all_pointers()
     history = store.history() if store.brand else store.all_history()
     if as_json:

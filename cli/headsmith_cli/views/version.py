@@ -6,13 +6,14 @@ from headsmith_cli.views.retrain import show_examples
 from headsmith_cli.views.store import version_fields
 from headsmith_evaluator.reports.phrases import size_text
 from headsmith_evaluator.retraining.document import past_document
-from headsmith_evaluator.retraining.overview import summaries_of
+from headsmith_evaluator.retraining.overview import overview_of
 from headsmith_evaluator.retraining.verdicts import Verdict
 from headsmith_shared.model_store.store import ModelStore
 
 
 def show_version(store: ModelStore, version_id: str, as_json: bool) -> None:
-    [summary] = summaries_of(store, [version_id])
+    store.version(version_id)  # It names the cause if the record is damaged.
+    [summary] = (each for each in overview_of(store).versions if each.version.id == version_id)
     if as_json:
         print_json(version_fields(summary))
         return

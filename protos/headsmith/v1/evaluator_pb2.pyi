@@ -172,7 +172,7 @@ Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 @_typing.final
 class Filter(_message.Message):
     """Which articles or tests a report covers. An article's day is that of its generation, and a test's
-    is that of its latest outcome, in UTC.
+    is the last on which it had traffic, or its `start_time`. Days are in UTC.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -188,7 +188,9 @@ class Filter(_message.Message):
     until: _builtins.str
     """The last day, as YYYY-MM-DD. Default: the latest."""
     slot: _builtins.str
-    """Only the picks for this slot, in any letter case. It does not filter tests. Default: all."""
+    """Only the picks and the pooled lifts of this slot, in any letter case. "web" includes those that
+    have none. It does not filter tests or lessons. Default: all.
+    """
     def __init__(
         self,
         *,
@@ -356,7 +358,8 @@ class TrialReport(_message.Message):
     @_builtins.property
     def used_difference(self) -> Global___Estimate:
         """The candidate's share of articles on which a suggestion was used, as offered or edited, less
-        the current model's: -1 to 1, with Newcombe's interval. Unset until both have an article.
+        the current model's: -1 to 1. Its interval holds however often one looks. Unset until both have
+        an article.
         """
 
     def __init__(
@@ -768,6 +771,12 @@ class TestReport(_message.Message):
     ASSIGNMENT_ASSUMED_FIELD_NUMBER: _builtins.int
     DISTINCT_READERS_FIELD_NUMBER: _builtins.int
     HELD_BACK_BY_ASSUMPTION_FIELD_NUMBER: _builtins.int
+    LEADER_FIELD_NUMBER: _builtins.int
+    LEADER_ARM_ID_FIELD_NUMBER: _builtins.int
+    EXPECTED_LOSS_FIELD_NUMBER: _builtins.int
+    CHOSEN_ARM_ID_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """As in its outcomes."""
     article_id: _builtins.str
@@ -816,6 +825,18 @@ class TestReport(_message.Message):
     """True for an undecided test in which one arm would have beaten all the others, had its
     assignment been declared as ASSIGNMENT_IMPRESSION and not assumed.
     """
+    leader: _builtins.str
+    """The headline to use if the test had to stop now. It is no winner unless `winner` says so. Unset
+    under an alarm, or if the test has no arm.
+    """
+    leader_arm_id: _builtins.str
+    """The leader's arm."""
+    expected_loss: _builtins.float
+    """The share of clicks that using the leader is expected to lose against the truly best arm, 0 to
+    1. It is about engaged clicks if that is the metric.
+    """
+    chosen_arm_id: _builtins.str
+    """The arm that was chosen when the test was ended. Empty while it runs."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmReport]:
         """In order of id."""
@@ -827,6 +848,14 @@ class TestReport(_message.Message):
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """The end of the latest period that had traffic."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was ended."""
+
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When an `undated` test began, if its outcomes say."""
 
     def __init__(
         self,
@@ -854,17 +883,35 @@ class TestReport(_message.Message):
         assignment_assumed: _builtins.bool = ...,
         distinct_readers: _builtins.bool = ...,
         held_back_by_assumption: _builtins.bool = ...,
+        leader: _builtins.str | None = ...,
+        leader_arm_id: _builtins.str | None = ...,
+        expected_loss: _builtins.float | None = ...,
+        chosen_arm_id: _builtins.str = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "decide_time", b"decide_time", "more_impressions", b"more_impressions", "update_time", b"update_time", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_loss", b"_expected_loss", "_leader", b"_leader", "_leader_arm_id", b"_leader_arm_id", "_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "decide_time", b"decide_time", "end_time", b"end_time", "expected_loss", b"expected_loss", "leader", b"leader", "leader_arm_id", b"leader_arm_id", "more_impressions", b"more_impressions", "start_time", b"start_time", "update_time", b"update_time", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "adaptive", b"adaptive", "arms", b"arms", "article_id", b"article_id", "assignment", b"assignment", "assignment_assumed", b"assignment_assumed", "brand", b"brand", "decide_time", b"decide_time", "design_effect", b"design_effect", "differs_in_image", b"differs_in_image", "distinct_readers", b"distinct_readers", "held_back_by_assumption", b"held_back_by_assumption", "metric", b"metric", "more_impressions", b"more_impressions", "overlapping_totals", b"overlapping_totals", "overturned_arm_id", b"overturned_arm_id", "sample_ratio_alarm", b"sample_ratio_alarm", "test_id", b"test_id", "too_close", b"too_close", "undated", b"undated", "update_time", b"update_time", "verdict", b"verdict", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_loss", b"_expected_loss", "_leader", b"_leader", "_leader_arm_id", b"_leader_arm_id", "_more_impressions", b"_more_impressions", "_winner", b"_winner", "_winner_arm_id", b"_winner_arm_id", "adaptive", b"adaptive", "arms", b"arms", "article_id", b"article_id", "assignment", b"assignment", "assignment_assumed", b"assignment_assumed", "brand", b"brand", "chosen_arm_id", b"chosen_arm_id", "decide_time", b"decide_time", "design_effect", b"design_effect", "differs_in_image", b"differs_in_image", "distinct_readers", b"distinct_readers", "end_time", b"end_time", "expected_loss", b"expected_loss", "held_back_by_assumption", b"held_back_by_assumption", "leader", b"leader", "leader_arm_id", b"leader_arm_id", "metric", b"metric", "more_impressions", b"more_impressions", "overlapping_totals", b"overlapping_totals", "overturned_arm_id", b"overturned_arm_id", "sample_ratio_alarm", b"sample_ratio_alarm", "start_time", b"start_time", "test_id", b"test_id", "too_close", b"too_close", "undated", b"undated", "update_time", b"update_time", "verdict", b"verdict", "winner", b"winner", "winner_arm_id", b"winner_arm_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__expected_loss: _TypeAlias = _typing.Literal["expected_loss"]  # noqa: Y015
+    _WhichOneofArgType__expected_loss: _TypeAlias = _typing.Literal["_expected_loss", b"_expected_loss"]  # noqa: Y015
+    _WhichOneofReturnType__leader: _TypeAlias = _typing.Literal["leader"]  # noqa: Y015
+    _WhichOneofArgType__leader: _TypeAlias = _typing.Literal["_leader", b"_leader"]  # noqa: Y015
+    _WhichOneofReturnType__leader_arm_id: _TypeAlias = _typing.Literal["leader_arm_id"]  # noqa: Y015
+    _WhichOneofArgType__leader_arm_id: _TypeAlias = _typing.Literal["_leader_arm_id", b"_leader_arm_id"]  # noqa: Y015
     _WhichOneofReturnType__more_impressions: _TypeAlias = _typing.Literal["more_impressions"]  # noqa: Y015
     _WhichOneofArgType__more_impressions: _TypeAlias = _typing.Literal["_more_impressions", b"_more_impressions"]  # noqa: Y015
     _WhichOneofReturnType__winner: _TypeAlias = _typing.Literal["winner"]  # noqa: Y015
     _WhichOneofArgType__winner: _TypeAlias = _typing.Literal["_winner", b"_winner"]  # noqa: Y015
     _WhichOneofReturnType__winner_arm_id: _TypeAlias = _typing.Literal["winner_arm_id"]  # noqa: Y015
     _WhichOneofArgType__winner_arm_id: _TypeAlias = _typing.Literal["_winner_arm_id", b"_winner_arm_id"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__expected_loss) -> _WhichOneofReturnType__expected_loss | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__leader) -> _WhichOneofReturnType__leader | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__leader_arm_id) -> _WhichOneofReturnType__leader_arm_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__more_impressions) -> _WhichOneofReturnType__more_impressions | None: ...
     @_typing.overload
@@ -899,6 +946,8 @@ class ArmReport(_message.Message):
     PLANNED_SHARE_FIELD_NUMBER: _builtins.int
     COMPARED_HITS_FIELD_NUMBER: _builtins.int
     COMPARED_IMPRESSIONS_FIELD_NUMBER: _builtins.int
+    ANGLE_FIELD_NUMBER: _builtins.int
+    SLOT_FIELD_NUMBER: _builtins.int
     arm_id: _builtins.str
     """As in its outcomes."""
     headline: _builtins.str
@@ -938,6 +987,10 @@ class ArmReport(_message.Message):
     """
     compared_impressions: _builtins.float
     """Its impressions in those periods, each weighted by its period's rate over the mean rate."""
+    angle: _builtins.str
+    """The angle of its suggestion, if that is known."""
+    slot: _builtins.str
+    """The slot that its suggestion was written for, in lower case, if that is known."""
     @_builtins.property
     def click_rate(self) -> Global___Estimate:
         """Clicks for each impression, with Wilson's interval. The interval is for one look."""
@@ -972,10 +1025,12 @@ class ArmReport(_message.Message):
         planned_share: _builtins.float | None = ...,
         compared_hits: _builtins.float = ...,
         compared_impressions: _builtins.float = ...,
+        angle: _builtins.str = ...,
+        slot: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_lift", b"_lift", "_planned_share", b"_planned_share", "click_rate", b"click_rate", "engaged_clicks", b"engaged_clicks", "engaged_rate", b"engaged_rate", "lift", b"lift", "planned_share", b"planned_share", "shrunk_lift", b"shrunk_lift"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_lift", b"_lift", "_planned_share", b"_planned_share", "arm_id", b"arm_id", "checked_impressions", b"checked_impressions", "click_rate", b"click_rate", "clicks", b"clicks", "compared_hits", b"compared_hits", "compared_impressions", b"compared_impressions", "engaged_clicks", b"engaged_clicks", "engaged_rate", b"engaged_rate", "expected_impressions", b"expected_impressions", "headline", b"headline", "image", b"image", "impressions", b"impressions", "lift", b"lift", "model_version", b"model_version", "planned_share", b"planned_share", "probability_best", b"probability_best", "readers", b"readers", "shrunk_lift", b"shrunk_lift", "suggested", b"suggested"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_lift", b"_lift", "_planned_share", b"_planned_share", "angle", b"angle", "arm_id", b"arm_id", "checked_impressions", b"checked_impressions", "click_rate", b"click_rate", "clicks", b"clicks", "compared_hits", b"compared_hits", "compared_impressions", b"compared_impressions", "engaged_clicks", b"engaged_clicks", "engaged_rate", b"engaged_rate", "expected_impressions", b"expected_impressions", "headline", b"headline", "image", b"image", "impressions", b"impressions", "lift", b"lift", "model_version", b"model_version", "planned_share", b"planned_share", "probability_best", b"probability_best", "readers", b"readers", "shrunk_lift", b"shrunk_lift", "slot", b"slot", "suggested", b"suggested"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__engaged_clicks: _TypeAlias = _typing.Literal["engaged_clicks"]  # noqa: Y015
     _WhichOneofArgType__engaged_clicks: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks"]  # noqa: Y015
@@ -991,6 +1046,156 @@ class ArmReport(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__planned_share) -> _WhichOneofReturnType__planned_share | None: ...
 
 Global___ArmReport: _TypeAlias = ArmReport  # noqa: Y015
+
+@_typing.final
+class EndTestRequest(_message.Message):
+    """Asks to end a test."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEST_ID_FIELD_NUMBER: _builtins.int
+    BRAND_FIELD_NUMBER: _builtins.int
+    ARM_ID_FIELD_NUMBER: _builtins.int
+    test_id: _builtins.str
+    """Required."""
+    brand: _builtins.str
+    """In any letter case, or "" for no brand. Default: the one brand that has this id."""
+    arm_id: _builtins.str
+    """The arm to keep. Default: the leader, which a test under an alarm does not have."""
+    def __init__(
+        self,
+        *,
+        test_id: _builtins.str = ...,
+        brand: _builtins.str | None = ...,
+        arm_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "brand", b"brand"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_brand", b"_brand", "arm_id", b"arm_id", "brand", b"brand", "test_id", b"test_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__brand: _TypeAlias = _typing.Literal["brand"]  # noqa: Y015
+    _WhichOneofArgType__brand: _TypeAlias = _typing.Literal["_brand", b"_brand"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__brand) -> _WhichOneofReturnType__brand | None: ...
+
+Global___EndTestRequest: _TypeAlias = EndTestRequest  # noqa: Y015
+
+@_typing.final
+class EndTestResponse(_message.Message):
+    """The choice that was recorded."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARM_ID_FIELD_NUMBER: _builtins.int
+    HEADLINE_FIELD_NUMBER: _builtins.int
+    arm_id: _builtins.str
+    """The arm that now gets all the traffic."""
+    headline: _builtins.str
+    """Its headline."""
+    def __init__(
+        self,
+        *,
+        arm_id: _builtins.str = ...,
+        headline: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_id", b"arm_id", "headline", b"headline"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndTestResponse: _TypeAlias = EndTestResponse  # noqa: Y015
+
+@_typing.final
+class GetLessonsRequest(_message.Message):
+    """Asks what the tests teach."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def filter(self) -> Global___Filter:
+        """Default: everything."""
+
+    def __init__(
+        self,
+        *,
+        filter: Global___Filter | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetLessonsRequest: _TypeAlias = GetLessonsRequest  # noqa: Y015
+
+@_typing.final
+class GetLessonsResponse(_message.Message):
+    """What the tests teach. Only arms of one test that share an image are compared."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TESTS_FIELD_NUMBER: _builtins.int
+    LESSONS_FIELD_NUMBER: _builtins.int
+    tests: _builtins.int
+    """The tests that have no alarm, and two such arms with different headlines and some clicks."""
+    @_builtins.property
+    def lessons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Lesson]:
+        """One for each question that was asked of them."""
+
+    def __init__(
+        self,
+        *,
+        tests: _builtins.int = ...,
+        lessons: _abc.Iterable[Global___Lesson] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lessons", b"lessons", "tests", b"tests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetLessonsResponse: _TypeAlias = GetLessonsResponse  # noqa: Y015
+
+@_typing.final
+class Lesson(_message.Message):
+    """What one trait of a headline does to its rate, with the other traits held the same."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRAIT_FIELD_NUMBER: _builtins.int
+    TESTS_FIELD_NUMBER: _builtins.int
+    LIFT_FIELD_NUMBER: _builtins.int
+    CLEAR_FIELD_NUMBER: _builtins.int
+    trait: _builtins.str
+    """"number", "quote", "question", "name", "length", "angle:NAME" or "slot:NAME". Length is for ten
+    more characters. An angle is set against "news", and a slot against "web".
+    """
+    tests: _builtins.int
+    """The tests whose arms differ in it."""
+    clear: _builtins.bool
+    """True if the interval rules out no change."""
+    @_builtins.property
+    def lift(self) -> Global___Estimate:
+        """The relative change in the rate, shrunk toward none: 0.1 is 10% more. The intervals of one
+        report all hold together in 95% of reports. Unset with fewer than 10 tests.
+        """
+
+    def __init__(
+        self,
+        *,
+        trait: _builtins.str = ...,
+        tests: _builtins.int = ...,
+        lift: Global___Estimate | None = ...,
+        clear: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lift", b"lift"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clear", b"clear", "lift", b"lift", "tests", b"tests", "trait", b"trait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Lesson: _TypeAlias = Lesson  # noqa: Y015
 
 @_typing.final
 class GetWeightsRequest(_message.Message):
@@ -1062,7 +1267,8 @@ class GetWeightsResponse(_message.Message):
     @_builtins.property
     def weights(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """By arm id. They add up to 1. Until there is traffic, they are the registered or equal shares.
-        After that, an arm that has not been shown beside the others gets an equal share.
+        After that, an arm that has not been shown beside the others gets an equal share. Once the test
+        has been ended, the chosen arm has 1.
         """
 
     def __init__(

@@ -31,8 +31,8 @@ class EvaluatorServiceStub:
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
 
-    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
-    "read" for the rest. GetWeights takes "record" too.
+    A token needs the scope "record" for Record and EndTest, "admin" for ReplaySetAside and
+    DeleteArticle, and "read" for the rest. GetWeights takes "record" too.
     """
 
     def __init__(self, channel):
@@ -71,6 +71,16 @@ class EvaluatorServiceStub:
                 request_serializer=headsmith_dot_v1_dot_evaluator__pb2.GetWeightsRequest.SerializeToString,
                 response_deserializer=headsmith_dot_v1_dot_evaluator__pb2.GetWeightsResponse.FromString,
                 _registered_method=True)
+        self.EndTest = channel.unary_unary(
+                '/headsmith.v1.EvaluatorService/EndTest',
+                request_serializer=headsmith_dot_v1_dot_evaluator__pb2.EndTestRequest.SerializeToString,
+                response_deserializer=headsmith_dot_v1_dot_evaluator__pb2.EndTestResponse.FromString,
+                _registered_method=True)
+        self.GetLessons = channel.unary_unary(
+                '/headsmith.v1.EvaluatorService/GetLessons',
+                request_serializer=headsmith_dot_v1_dot_evaluator__pb2.GetLessonsRequest.SerializeToString,
+                response_deserializer=headsmith_dot_v1_dot_evaluator__pb2.GetLessonsResponse.FromString,
+                _registered_method=True)
         self.ExportFeedback = channel.unary_unary(
                 '/headsmith.v1.EvaluatorService/ExportFeedback',
                 request_serializer=headsmith_dot_v1_dot_evaluator__pb2.ExportFeedbackRequest.SerializeToString,
@@ -104,8 +114,8 @@ class EvaluatorServiceServicer:
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
 
-    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
-    "read" for the rest. GetWeights takes "record" too.
+    A token needs the scope "record" for Record and EndTest, "admin" for ReplaySetAside and
+    DeleteArticle, and "read" for the rest. GetWeights takes "record" too.
     """
 
     def Record(self, request, context):
@@ -145,6 +155,21 @@ class EvaluatorServiceServicer:
 
     def GetWeights(self, request, context):
         """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if no event names it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndTest(self, request, context):
+        """Stops a test and records the choice, which GetWeights then gives all the traffic. Calling it
+        again changes the choice. NOT_FOUND if no event names the test.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetLessons(self, request, context):
+        """Says what all the tests together show of numbers, quotes, questions, names and length.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -220,6 +245,16 @@ def add_EvaluatorServiceServicer_to_server(servicer, server):
                     request_deserializer=headsmith_dot_v1_dot_evaluator__pb2.GetWeightsRequest.FromString,
                     response_serializer=headsmith_dot_v1_dot_evaluator__pb2.GetWeightsResponse.SerializeToString,
             ),
+            'EndTest': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndTest,
+                    request_deserializer=headsmith_dot_v1_dot_evaluator__pb2.EndTestRequest.FromString,
+                    response_serializer=headsmith_dot_v1_dot_evaluator__pb2.EndTestResponse.SerializeToString,
+            ),
+            'GetLessons': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetLessons,
+                    request_deserializer=headsmith_dot_v1_dot_evaluator__pb2.GetLessonsRequest.FromString,
+                    response_serializer=headsmith_dot_v1_dot_evaluator__pb2.GetLessonsResponse.SerializeToString,
+            ),
             'ExportFeedback': grpc.unary_unary_rpc_method_handler(
                     servicer.ExportFeedback,
                     request_deserializer=headsmith_dot_v1_dot_evaluator__pb2.ExportFeedbackRequest.FromString,
@@ -259,8 +294,8 @@ class EvaluatorService:
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
 
-    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
-    "read" for the rest. GetWeights takes "record" too.
+    A token needs the scope "record" for Record and EndTest, "admin" for ReplaySetAside and
+    DeleteArticle, and "read" for the rest. GetWeights takes "record" too.
     """
 
     @staticmethod
@@ -415,6 +450,60 @@ class EvaluatorService:
             '/headsmith.v1.EvaluatorService/GetWeights',
             headsmith_dot_v1_dot_evaluator__pb2.GetWeightsRequest.SerializeToString,
             headsmith_dot_v1_dot_evaluator__pb2.GetWeightsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndTest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headsmith.v1.EvaluatorService/EndTest',
+            headsmith_dot_v1_dot_evaluator__pb2.EndTestRequest.SerializeToString,
+            headsmith_dot_v1_dot_evaluator__pb2.EndTestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetLessons(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headsmith.v1.EvaluatorService/GetLessons',
+            headsmith_dot_v1_dot_evaluator__pb2.GetLessonsRequest.SerializeToString,
+            headsmith_dot_v1_dot_evaluator__pb2.GetLessonsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -32,8 +32,8 @@ class EvaluatorServiceStub:
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
 
-    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
-    "read" for the rest. GetWeights takes "record" too.
+    A token needs the scope "record" for Record and EndTest, "admin" for ReplaySetAside and
+    DeleteArticle, and "read" for the rest. GetWeights takes "record" too.
     """
 
     @_typing.overload
@@ -52,6 +52,12 @@ class EvaluatorServiceStub:
     """Analyses one A/B test. NOT_FOUND if no event names it."""
     GetWeights: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.GetWeightsRequest, _evaluator_pb2.GetWeightsResponse]
     """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if no event names it."""
+    EndTest: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.EndTestRequest, _evaluator_pb2.EndTestResponse]
+    """Stops a test and records the choice, which GetWeights then gives all the traffic. Calling it
+    again changes the choice. NOT_FOUND if no event names the test.
+    """
+    GetLessons: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.GetLessonsRequest, _evaluator_pb2.GetLessonsResponse]
+    """Says what all the tests together show of numbers, quotes, questions, names and length."""
     ExportFeedback: _grpc.UnaryUnaryMultiCallable[_evaluator_pb2.ExportFeedbackRequest, _evaluator_pb2.ExportFeedbackResponse]
     """Lists what a model can learn from: the latest pick for each article and slot, then each test
     that has a winner.
@@ -74,8 +80,8 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
 
-    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
-    "read" for the rest. GetWeights takes "record" too.
+    A token needs the scope "record" for Record and EndTest, "admin" for ReplaySetAside and
+    DeleteArticle, and "read" for the rest. GetWeights takes "record" too.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -91,6 +97,12 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     """Analyses one A/B test. NOT_FOUND if no event names it."""
     GetWeights: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.GetWeightsRequest, _evaluator_pb2.GetWeightsResponse]  # type: ignore[assignment]
     """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if no event names it."""
+    EndTest: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.EndTestRequest, _evaluator_pb2.EndTestResponse]  # type: ignore[assignment]
+    """Stops a test and records the choice, which GetWeights then gives all the traffic. Calling it
+    again changes the choice. NOT_FOUND if no event names the test.
+    """
+    GetLessons: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.GetLessonsRequest, _evaluator_pb2.GetLessonsResponse]  # type: ignore[assignment]
+    """Says what all the tests together show of numbers, quotes, questions, names and length."""
     ExportFeedback: _aio.UnaryUnaryMultiCallable[_evaluator_pb2.ExportFeedbackRequest, _evaluator_pb2.ExportFeedbackResponse]  # type: ignore[assignment]
     """Lists what a model can learn from: the latest pick for each article and slot, then each test
     that has a winner.
@@ -112,8 +124,8 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
     Errors are as GeneratorService's. While the database is out of reach, calls fail with UNAVAILABLE
     and are safe to repeat. A report covers every event that was stored before the call.
 
-    A token needs the scope "record" for Record, "admin" for ReplaySetAside and DeleteArticle, and
-    "read" for the rest. GetWeights takes "record" too.
+    A token needs the scope "record" for Record and EndTest, "admin" for ReplaySetAside and
+    DeleteArticle, and "read" for the rest. GetWeights takes "record" too.
     """
 
     @_abc_1.abstractmethod
@@ -163,6 +175,24 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_evaluator_pb2.GetWeightsResponse, _abc.Awaitable[_evaluator_pb2.GetWeightsResponse]]:
         """Says how to divide a test's traffic, by Thompson sampling. NOT_FOUND if no event names it."""
+
+    @_abc_1.abstractmethod
+    def EndTest(
+        self,
+        request: _evaluator_pb2.EndTestRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.EndTestResponse, _abc.Awaitable[_evaluator_pb2.EndTestResponse]]:
+        """Stops a test and records the choice, which GetWeights then gives all the traffic. Calling it
+        again changes the choice. NOT_FOUND if no event names the test.
+        """
+
+    @_abc_1.abstractmethod
+    def GetLessons(
+        self,
+        request: _evaluator_pb2.GetLessonsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_evaluator_pb2.GetLessonsResponse, _abc.Awaitable[_evaluator_pb2.GetLessonsResponse]]:
+        """Says what all the tests together show of numbers, quotes, questions, names and length."""
 
     @_abc_1.abstractmethod
     def ExportFeedback(

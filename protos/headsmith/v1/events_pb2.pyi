@@ -151,7 +151,7 @@ class Event(_message.Message):
 
     @_builtins.property
     def ab_test(self) -> Global___AbTest:
-        """An A/B test was registered, or its plan was changed."""
+        """An A/B test was registered or ended, or its plan was changed."""
 
     def __init__(
         self,
@@ -448,6 +448,7 @@ class AbTest(_message.Message):
     ADAPTIVE_FIELD_NUMBER: _builtins.int
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
     METRIC_FIELD_NUMBER: _builtins.int
+    CHOSEN_ARM_ID_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """As in its outcomes. Required."""
     adaptive: _builtins.bool
@@ -456,6 +457,8 @@ class AbTest(_message.Message):
     """What is assigned to an arm."""
     metric: Global___Metric.ValueType
     """What the test is decided on."""
+    chosen_arm_id: _builtins.str
+    """Ends the test, and gives this arm all of its traffic. EvaluatorService.EndTest sends it."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___AbArm]:
         """At most 200. They add to the arms that the test has. If any has a `planned_share`, the shares
@@ -470,10 +473,11 @@ class AbTest(_message.Message):
         adaptive: _builtins.bool = ...,
         assignment: Global___Assignment.ValueType = ...,
         metric: Global___Metric.ValueType = ...,
+        chosen_arm_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "arms", b"arms", "assignment", b"assignment", "metric", b"metric", "test_id", b"test_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "arms", b"arms", "assignment", b"assignment", "chosen_arm_id", b"chosen_arm_id", "metric", b"metric", "test_id", b"test_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -543,6 +547,7 @@ class AbOutcome(_message.Message):
     METRIC_FIELD_NUMBER: _builtins.int
     IMAGE_FIELD_NUMBER: _builtins.int
     DISTINCT_READERS_FIELD_NUMBER: _builtins.int
+    TEST_START_FIELD_NUMBER: _builtins.int
     test_id: _builtins.str
     """Unique within its brand. Required."""
     arm_id: _builtins.str
@@ -554,7 +559,9 @@ class AbOutcome(_message.Message):
     impressions: _builtins.int
     """Times shown, 0 to 10^12."""
     clicks: _builtins.int
-    """Times clicked, 0 to `impressions`."""
+    """Times clicked, 0 to `impressions`. An increment with no impressions may have any number, which
+    are the clicks on impressions that other increments report.
+    """
     counting: Global___Counting.ValueType
     """Default: an increment."""
     suggestion_id: _builtins.str
@@ -599,6 +606,10 @@ class AbOutcome(_message.Message):
     def period_end(self) -> _timestamp_pb2.Timestamp:
         """When they end. Default: the event's time. Give every arm of a test the same periods."""
 
+    @_builtins.property
+    def test_start(self) -> _timestamp_pb2.Timestamp:
+        """When the test began, for totals that have no period. It only dates the test."""
+
     def __init__(
         self,
         *,
@@ -620,10 +631,11 @@ class AbOutcome(_message.Message):
         metric: Global___Metric.ValueType = ...,
         image: _builtins.str = ...,
         distinct_readers: _builtins.bool = ...,
+        test_start: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "engaged_clicks", b"engaged_clicks", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "engaged_clicks", b"engaged_clicks", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers", "test_start", b"test_start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "assignment", b"assignment", "clicks", b"clicks", "counting", b"counting", "distinct_readers", b"distinct_readers", "engaged_clicks", b"engaged_clicks", "headline", b"headline", "image", b"image", "impressions", b"impressions", "metric", b"metric", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks", "_readers", b"_readers", "adaptive", b"adaptive", "allocation", b"allocation", "arm_id", b"arm_id", "assignment", b"assignment", "clicks", b"clicks", "counting", b"counting", "distinct_readers", b"distinct_readers", "engaged_clicks", b"engaged_clicks", "headline", b"headline", "image", b"image", "impressions", b"impressions", "metric", b"metric", "period_end", b"period_end", "period_start", b"period_start", "planned_share", b"planned_share", "readers", b"readers", "segment", b"segment", "suggestion_id", b"suggestion_id", "test_id", b"test_id", "test_start", b"test_start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__engaged_clicks: _TypeAlias = _typing.Literal["engaged_clicks"]  # noqa: Y015
     _WhichOneofArgType__engaged_clicks: _TypeAlias = _typing.Literal["_engaged_clicks", b"_engaged_clicks"]  # noqa: Y015

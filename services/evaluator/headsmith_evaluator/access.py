@@ -12,6 +12,7 @@ from headsmith_shared.rpc.grants import Grant
 SCOPES = defaultdict[str, tuple[str, ...]](
     lambda: ("read",),
     Record=("record",),
+    EndTest=("record",),
     GetWeights=("record", "read"),
     ReplaySetAside=("admin",),
     DeleteArticle=("admin",),
@@ -25,7 +26,12 @@ def call_as(grant: Grant, evaluator: Evaluator, request: Any) -> Any:
     match request:
         case pb.RecordRequest():
             _refuse_other_brands(grant, request)
-        case pb.GetTestRequest() | pb.GetWeightsRequest() | pb.DeleteArticleRequest():
+        case (
+            pb.GetTestRequest()
+            | pb.GetWeightsRequest()
+            | pb.EndTestRequest()
+            | pb.DeleteArticleRequest()
+        ):
             if request.HasField("brand"):
                 request.brand = grant.brand_for(request.brand)
         case pb.ListDeletedArticlesRequest():

@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
+from uuid import uuid4
 
 from google.protobuf.message import Message
 from sqlalchemy import Connection
 
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import AbTest, Event
 from headsmith_evaluator.ab.figures import weights_of
 from headsmith_evaluator.ingest.validation import RawEvent
 from headsmith_evaluator.options import EvaluatorOptions
@@ -30,7 +32,7 @@ from headsmith_evaluator.store.pick_summaries import read_pick_report
 from headsmith_evaluator.store.replay import replay
 from headsmith_evaluator.store.schema import events
 from headsmith_evaluator.times import now
-from headsmith_shared.errors import HeadsmithError, invalid_setting
+from headsmith_shared.errors import HeadsmithError, invalid_setting, shorten
 from headsmith_shared.events.outbox import erase_article, outbox_or_default
 from headsmith_shared.model_store.pointers import brand_key
 from headsmith_shared.text.article import MAX_LABEL_CHARACTERS
@@ -67,6 +69,10 @@ class Evaluator:
                 return self._test(request, brands)
             case pb.GetWeightsRequest():
                 return self._weights(request, brands)
+            case pb.EndTestRequest():
+                return self._end_test(request, brands)
+            case pb.GetLessonsRequest():
+                return self._lessons(request)
             case pb.ExportFeedbackRequest():
                 return self._export_feedback(request)
             case pb.ListSetAsideRequest():
@@ -153,7 +159,7 @@ class Evaluator:
         self.catch_up()
         with self.database.reading() as connection:
             report = _report_named(connection, request, brands)
-            return pb.GetTestResponse(test=ab_reports.with_shrunk_lifts(connection, [report])[0])
+            return pb.GetTestResponse(test=ab_reports.with_estimates(connection, [report])[0])
 
     def _weights(
         self, request: pb.GetWeightsRequest, brands: tuple[str, ...]
@@ -164,6 +170,27 @@ class Evaluator:
         with self.database.reading() as connection:
             report = _report_named(connection, request, brands)
         return pb.GetWeightsResponse(weights=weights_of(report, even), verdict=report.verdict)
+
+    def _end_test(self, request: pb.EndTestRequest, brands: tuple[str, ...]) -> pb.EndTestResponse:
+        with self.database.reading() as connection:
+            named = _report_named(connection, request, brands)
+            [test] = ab_reports.with_estimates(connection, [named])
+        if not (arm_id := request.arm_id or test.leader_arm_id):
+            raise invalid_setting("the test has no leader, so name the arm to keep")
+        headlines = {arm.arm_id: arm.headline for arm in test.arms}
+        if arm_id not in headlines:
+            known = shorten(", ".join(headlines), 200)
+            raise invalid_setting(f"the test has no arm {shorten(arm_id, 60)!r}. Its arms: {known}")
+        ending = AbTest(test_id=test.test_id, chosen_arm_id=arm_id)
+        event = Event(id=str(uuid4()), article_id=test.article_id, brand=test.brand, ab_test=ending)
+        for refusal in self.record(pb.RecordRequest(events=[event])).set_aside:
+            raise invalid_setting(f"the choice was set aside: {refusal.cause}")
+        return pb.EndTestResponse(arm_id=arm_id, headline=headlines[arm_id])
+
+    def _lessons(self, request: pb.GetLessonsRequest) -> pb.GetLessonsResponse:
+        self.catch_up()
+        with self.database.reading() as connection:
+            return ab_reports.lessons_of_tests(connection, request.filter)
 
     def _export_feedback(self, request: pb.ExportFeedbackRequest) -> pb.ExportFeedbackResponse:
         self.catch_up()
@@ -244,7 +271,7 @@ class Evaluator:
 
 def _report_named(
     connection: Connection,
-    request: pb.GetTestRequest | pb.GetWeightsRequest,
+    request: pb.GetTestRequest | pb.GetWeightsRequest | pb.EndTestRequest,
     brands: tuple[str, ...],
 ) -> pb.TestReport:
     brand = request.brand if request.HasField("brand") else None

@@ -180,12 +180,15 @@ class ModelStore:
             return self._storage.size_of(f"{_VERSIONS}/{version_id}")
 
     def roles(self, check: bool = False) -> dict[str, str]:
+        return self.roles_under(self.all_pointers(), check)
+
+    def roles_under(self, pointers: list[Pointers], check: bool = False) -> dict[str, str]:
         """What each version that must not be removed is needed as.
 
         With `check`, a rollback's target is the one that it would take, which must be whole.
         """
         ids, needed = self.ids(), dict[str | None, str]()
-        for now in reversed(self.all_pointers()):
+        for now in reversed(pointers):
             earlier = [
                 each for each in reversed(now.earlier) if each in ids and each != now.current
             ]

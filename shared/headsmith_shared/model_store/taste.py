@@ -12,7 +12,7 @@ from headsmith_shared.errors import HeadsmithError, first_problem
 from headsmith_shared.model_store.folder import TASTE, is_taste, read_json, unusable
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.storage.atomic import write_json
-from headsmith_shared.text.article import MAIN_SLOT
+from headsmith_shared.text.article import MAIN_SLOT, slot_key
 
 LetterCase = Literal["any", "sentence", "title"]
 
@@ -31,7 +31,7 @@ class Taste(BaseModel):
     weights: dict[str, float]  # In points of the ranking, by the names of features.
 
     def is_for(self, slot: str) -> bool:
-        return self.slot == (slot.strip().casefold() or MAIN_SLOT)
+        return self.slot == (slot_key(slot) or MAIN_SLOT)
 
     def write(self, folder: Path) -> None:
         write_json(folder / TASTE, self.model_dump())

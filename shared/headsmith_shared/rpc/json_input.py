@@ -1,6 +1,8 @@
 """Reading a message from the JSON that a CMS really sends, and saying what is wrong with it."""
 
 import json
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypeVar
 
 from google.protobuf import json_format, message_factory
@@ -77,6 +79,9 @@ def _fields(content: object, message: Any, path: str, check_values: bool) -> dic
 def _value(value: object, field: Any, place: str, check_values: bool) -> object:
     if field.message_type and field.message_type.name != "Timestamp":
         return _fields(value, field.message_type, place, check_values)
+    if field.message_type and isinstance(value, str) and value[10:11] == " ":
+        with suppress(ValueError):  # As databases and pandas write a time.
+            value = datetime.fromisoformat(value).isoformat()
     is_id = field.name.rpartition("_")[2] in ("id", "ids")
     if is_id and type(value) is float and value.is_integer() and abs(value) < 2**53:
         value = int(value)  # As pandas writes a column of ids that has a gap.

@@ -10,6 +10,10 @@ MAX_POOL_ENTRIES = 64
 MAIN_SLOT = "web"  # Its headline is the article's own, as is one that has no slot.
 
 
+def slot_key(name: str) -> str:
+    return name.strip().casefold()
+
+
 @dataclass(frozen=True)
 class Article:
     """A news article's text and metadata."""

@@ -98,7 +98,7 @@ def test_one_count_of_views_ends_the_credit_for_distinct_readers():
 
 def test_every_command_names_the_tests_brand():
     held_back = hourly(AHEAD, assignment=None, test="-1")
-    uneven = hourly([[(9000, 90), (900, 9)]], test="-1")
+    uneven = hourly([[(5300, 53), (4700, 47)]], test="-1")
     for event in held_back + uneven:
         event.brand = "The Post"
     advice = [findings.declaration(report_of(held_back)), *findings.remedies(report_of(uneven))]

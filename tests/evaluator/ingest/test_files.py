@@ -1,9 +1,11 @@
 import gzip
+import json
 from collections import defaultdict
 
 import pytest
 
 from headsmith.v1.events_pb2 import ASSIGNMENT_IMPRESSION, ASSIGNMENT_READER
+from headsmith_cli.event_flags import ExportFlags
 from headsmith_evaluator.ab.analysis import analyse
 from headsmith_evaluator.ingest.export_cells import whole_number
 from headsmith_evaluator.ingest.exports import ExportOptions
@@ -195,8 +197,8 @@ def test_a_table_of_several_metrics_needs_one_to_be_chosen(files):
     with pytest.raises(HeadsmithError, match=r"several metrics: 'Click', 'Scroll'.*'Metric=NAME'"):
         files.read(table)
     with pytest.raises(HeadsmithError, match="no 'Tap' among 'Click', 'Scroll'"):
-        files.read(table, where={"metric": "Tap"})
-    assert files.read(table, where={"metric": "click"}).counts == [("", 100, 5)]
+        files.read(table, where={"metric": ["Tap"]})
+    assert files.read(table, where={"metric": ["click"]}).counts == [("", 100, 5)]
 
 
 @pytest.mark.parametrize("gap", ["\n\n# Devices\n", "\n\n", "\n# Devices\n"])
@@ -411,3 +413,37 @@ def test_two_sites_tests_with_one_id_are_read_as_each_would_be_alone(files, colu
 def test_another_spelling_of_a_site_is_noticed(files, name, note):
     files.read(f"site,test,arm,users,conversions\nPost,1,a,100,1\n{name},1,a,200,2")
     assert note in files.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "began"),
+    [
+        ("test_week", "201325", "2013-06-23T00:00:00Z"),
+        ("created_at", "2026-01-05 10:30:00", "2026-01-05T10:30:00Z"),
+    ],
+)
+def test_the_time_that_a_test_began_dates_it_and_changes_no_event_id(files, column, cell, began):
+    files.read("test,arm,views,clicks\nt,a,100,5\nt,b,100,9\n")
+    undated = set(files.events)
+    files.events.clear()
+    files.read(f"test,arm,views,clicks,{column}\nt,a,100,5,{cell}\nt,b,100,9,{cell}\n")
+    assert (files.report.start_time.ToJsonString(), set(files.events)) == (began, undated)
+
+
+@pytest.mark.parametrize("people", ["Total users", "Active users"])
+def test_google_analytics_users_count_each_reader_once(files, people):
+    report = files.read(f"Variant,{people},Conversions\na,100,5\nb,100,9\n").report
+    assert ([each.impressions for each in report.arms], report.design_effect) == ([100, 100], 1)
+
+
+def test_a_column_that_where_names_twice_may_have_either_value(files):
+    table = "arm,device,views,clicks\na,phone,100,5\na,tablet,10,1\na,desktop,1000,9\n"
+    options = ExportFlags(where=["device=phone", "Device=tablet"]).options()
+    assert files.read(table, where=options.where).counts == [("", 110, 6)]
+
+
+@pytest.mark.parametrize("time", ["2026-01-05 10:00:00Z", "2026-01-05 12:00:00.000+02"])
+def test_a_time_may_have_a_space_for_its_t(time):
+    content = {"id": "e", "time": time, "ab_outcome": {"test_id": "t", "arm_id": "a"}}
+    event = read_event(RawEvent(json.dumps(content).encode(), 0))
+    assert event.time.ToJsonString() == "2026-01-05T10:00:00Z"

@@ -113,8 +113,7 @@ def test_a_trial_compares_only_the_articles_that_were_divided(evaluator):
         "2026-01-02",
     )
     gap = report.used_difference
-    assert (gap.low, gap.high) == pytest.approx(
-        confint_proportions_2indep(15, 20, 10, 40, "newcomb")
-    )
+    one_look = confint_proportions_2indep(15, 20, 10, 40, "newcomb")
+    assert 0 < gap.low < one_look[0] < one_look[1] < gap.high
     page = render("dashboard", **views.dashboard(evaluator, {}, Grant()))
     assert "of &lt;b&gt;new&lt;/b&gt;@2 more often: +50 points" in page

@@ -43,9 +43,9 @@ def test_a_push_alert_leaves_the_web_pick_alone(evaluator):
         ("a2", ""): (A, [B, C, D]),
         ("a2", "push"): (PUSH, [B, C, D]),
     }
-    assert exported(evaluator, slot="Web").keys() == {("a1", "web")}
+    assert exported(evaluator, slot="Web").keys() == {("a1", "web"), ("a2", "")}
     by_slot = {e.group: (e.as_offered.count, e.rejected.count) for e in report(evaluator).by_slot}
-    assert by_slot == {"web": (1, 0), "": (1, 0), "push": (0, 2)}
+    assert by_slot == {"web": (2, 0), "push": (0, 2)}
     assert report(evaluator, slot="push").overall.articles == 2
 
 

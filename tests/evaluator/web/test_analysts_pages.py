@@ -33,7 +33,7 @@ def newsroom():
     yield outcome("a", 9000, 300, test="images", image="cat.jpg", total=True)
     yield outcome("b", 9000, 90, test="images", image="dog.jpg", total=True)
     yield from hourly([[(5000, 100), (5000, 115)]], test="young")
-    yield from (outcome("a", n, n + 1, test="bad") for n in range(3))
+    yield from (outcome("a", n, n + 1, test="bad") for n in range(1, 4))
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +111,7 @@ def test_what_pages_say(site, path, words):
 def test_an_alarms_advice_clears_it(site):
     page = site.page
     page.goto("/tests?verdict=alarm")
-    link(page, "Headline b").click()
+    link(page, "Headline a").click()
     _, group, command, *rest = shlex.split(page.locator("pre").first.inner_text())
     assert headsmith(group, command, f"--evaluator={site.grpc}", *rest).returncode == 0
     page.reload()

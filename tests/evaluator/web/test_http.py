@@ -150,7 +150,7 @@ async def test_tests_with_one_id_each_have_their_page(site):
         assert len(links) == 3
         for link in links:
             shown = await page(http, link.get("href"))
-            assert shown.xpath("//span[@class='headline']/text()") == [link.text]
+            assert shown.xpath("//table//span[@class='headline']/text()") == [link.text]
             assert (
                 link.text in await (await http.get(shown.xpath("//a[@download]/@href")[0])).text()
             )

@@ -12,7 +12,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.model_store.deletions import ArticleName
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.storage.versioned import parse_versioned
-from headsmith_shared.text.article import MAIN_SLOT
+from headsmith_shared.text.article import MAIN_SLOT, slot_key
 from headsmith_trainer.corpus.stories import Story
 
 _CASES = "cases.jsonl"
@@ -33,7 +33,7 @@ class Case:
 
     @property
     def slot(self) -> str:
-        return self.feedback.pool.slot.strip().casefold() or MAIN_SLOT
+        return slot_key(self.feedback.pool.slot) or MAIN_SLOT
 
 
 class _Line(BaseModel):

@@ -16,6 +16,7 @@ from headsmith_evaluator.ab.timeline import CLICKS, IMPRESSIONS, Timeline
 from headsmith_evaluator.stats import lifts
 from headsmith_evaluator.stats.estimate import Floats
 from headsmith_evaluator.stats.posteriors import probability_best
+from headsmith_evaluator.times import microseconds
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Analysis:
     # variance of that ratio.
     against_people: dict[str, tuple[float, float]]
     checkpoint: Checkpoint | None  # A new one, if it was worth making.
+    filed_at: int  # The moment by which it is sorted and filtered, in microseconds.
 
 
 def analyse(events: Sequence[Event], generations: Sequence[Event] = ()) -> Analysis:
@@ -53,6 +55,7 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
     evidence, report = before.after(looks, test.rules), test.report
     updated = looks.ends[-1] if len(looks) else seconds(test.events[-1].time)
     report.update_time.FromMilliseconds(round(updated * 1000))
+    filed_at = _filing_time(test)
     report.adaptive = evidence.adaptive
     report.design_effect = effect = float(test.rules.design_effects(evidence.totals))
     report.distinct_readers = bool(are_distinct(evidence.totals))
@@ -65,7 +68,7 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
             report, *figures.standardised(evidence.compared)[:, test.rules.rivals] / effect
         )
     if report.sample_ratio_alarm or not report.arms:
-        return Analysis(report, lifts.Heterogeneity(0, 0), {}, checkpoint)
+        return Analysis(report, lifts.Heterogeneity(0, 0), {}, checkpoint, filed_at)
 
     against_people = {}
     comparisons = zip(test.versions, evidence.against_people, test.rules.sides, strict=True)
@@ -73,7 +76,16 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
         if ratio := lifts.log_ratio(observed, expected, sides):
             against_people[version] = ratio[0], ratio[1] * effect
     heterogeneity = lifts.heterogeneity_of_arms(*figures.effective_counts(report, report.arms))
-    return Analysis(report, heterogeneity, against_people, checkpoint)
+    return Analysis(report, heterogeneity, against_people, checkpoint, filed_at)
+
+
+def _filing_time(test: PreparedTest) -> int:
+    """A period that ends at midnight belongs to the day before."""
+    if test.report.HasField("start_time"):
+        return microseconds(test.report.start_time)
+    updated = microseconds(test.report.update_time)
+    ends_a_period = any(microseconds(e.ab_outcome.period_end) == updated for e in test.events)
+    return updated - 1 if ends_a_period else updated
 
 
 def _add_counts(report: pb.TestReport, evidence: Evidence) -> None:

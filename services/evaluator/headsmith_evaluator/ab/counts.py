@@ -55,6 +55,11 @@ class ArmCounts(NamedTuple):
     first_reported: float  # Infinite if the arm is only registered.
     overlapping: int  # How many totals were left out because they overlap others.
 
+    def ended_at(self, time: float) -> "ArmCounts":
+        """Traffic follows the choice from then on, whatever was planned."""
+        plans = [each for each in self.plans if each[0] < time]
+        return self._replace(plans=[*plans, (time, ADAPTIVE)])
+
 
 def counts_of(events: Sequence[Event], planned_at: float, plan: float) -> ArmCounts:
     """Reduce an arm's outcomes, which are in order of time.

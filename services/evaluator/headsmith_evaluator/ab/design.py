@@ -15,6 +15,7 @@ from headsmith.v1.events_pb2 import (
 )
 from headsmith_evaluator.ab.arm_names import is_arm, is_placeholder
 from headsmith_evaluator.ab.counts import ADAPTIVE, UNSTATED, seconds
+from headsmith_shared.text.article import MAIN_SLOT, slot_key
 from headsmith_shared.text.words import fold
 
 
@@ -36,6 +37,9 @@ def describe(events: Sequence[Event], generations: Sequence[Event]) -> pb.TestRe
     for event in events:
         report.metric = about_test(event).metric or report.metric
         report.assignment = about_test(event).assignment or report.assignment
+        if event.ab_test.chosen_arm_id:
+            report.chosen_arm_id = event.ab_test.chosen_arm_id
+            report.end_time.CopyFrom(event.time)
         for each in arms_in(event):
             if is_arm(each.arm_id, each.headline, each.image):
                 by_arm[each.arm_id].append(each)
@@ -47,6 +51,9 @@ def describe(events: Sequence[Event], generations: Sequence[Event]) -> pb.TestRe
         report.assignment, report.assignment_assumed = ASSIGNMENT_READER, True
     outcomes = [each.ab_outcome for each in events if each.ab_outcome.impressions]
     report.undated = bool(outcomes) and all(map(_is_undated_total, outcomes))
+    starts = [each.test_start for each in outcomes if each.HasField("test_start")]
+    if report.undated and starts:
+        report.start_time.CopyFrom(min(starts, key=seconds))
     return report
 
 
@@ -82,3 +89,4 @@ def _describe_arm(
             if each.id == suggestion_id if suggestion_id else words and fold(each.text) == words:
                 arm.suggested, arm.model_version = True, event.generation.model_version
                 arm.headline = arm.headline or each.text
+                arm.angle, arm.slot = each.angle, slot_key(each.slot) or MAIN_SLOT

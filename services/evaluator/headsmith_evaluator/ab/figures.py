@@ -9,6 +9,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ab.counts import Amounts
 from headsmith_evaluator.stats import lifts, sequential
 from headsmith_evaluator.stats.estimate import Floats, Z
+from headsmith_evaluator.stats.losses import expected_losses
 from headsmith_evaluator.stats.rates import wilson
 
 _SMALLEST_GAP = math.log(1.05)  # Arms closer than this are too close to matter.
@@ -57,8 +58,29 @@ def add_shrunk_lifts(report: pb.TestReport, all_tests: lifts.Heterogeneity) -> N
             arm.shrunk_lift.CopyFrom(lift.message())
 
 
+def add_leader(report: pb.TestReport, all_tests: lifts.Heterogeneity) -> None:
+    """The winner, or else the arm with the least expected loss."""
+    if report.sample_ratio_alarm or not report.arms:
+        return
+    arms = [arm for arm in report.arms if arm.compared_impressions]
+    if len(arms) < 2:
+        arms = list(report.arms)
+    impressions, hits = effective_counts(report, arms)
+    losses = expected_losses(impressions, hits, all_tests)
+    ranks: list[tuple[float, ...]] = []
+    for arm, loss in zip(arms, losses, strict=True):
+        # After a win has been overturned, only the later data counts.
+        later = arm.probability_best if report.verdict == pb.VERDICT_OVERTURNED else 0
+        ranks.append((arm.arm_id == report.winner_arm_id, later, arm.impressions > 0, -loss))
+    at = ranks.index(max(ranks))
+    report.leader, report.leader_arm_id = arms[at].headline, arms[at].arm_id
+    report.expected_loss = losses[at]
+
+
 def weights_of(report: pb.TestReport, exploration: float) -> dict[str, float]:
     """Each arm's share of traffic by Thompson sampling, or by the plan until there is traffic."""
+    if any(arm.arm_id == report.chosen_arm_id for arm in report.arms):
+        return {arm.arm_id: float(arm.arm_id == report.chosen_arm_id) for arm in report.arms}
     arms = [arm for arm in report.arms if not _is_planned_out(arm)]
     if any(arm.impressions for arm in arms):
         shares = _sampled_shares(arms, exploration)

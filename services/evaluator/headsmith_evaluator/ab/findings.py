@@ -2,10 +2,12 @@
 
 import shlex
 
+import numpy as np
+
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import ASSIGNMENT_READER, METRIC_ENGAGED_CLICKS
-from headsmith_evaluator.ab.timeline import ASSUMED_VIEWS
-from headsmith_evaluator.stats.sequential import MAX_ARMS
+from headsmith_evaluator.ab.timeline import ASSUMED_VIEWS, design_effect
+from headsmith_evaluator.stats.sequential import MAX_ARMS, alarms, split_log_ratios
 
 VERDICTS = {
     "winner": "Winner",
@@ -25,10 +27,22 @@ def kind_of(test: pb.TestReport) -> str:
 
 
 def leading_arm(test: pb.TestReport) -> pb.ArmReport:
-    def rank(arm: pb.ArmReport) -> tuple[bool, bool, float]:
-        return arm.arm_id == test.winner_arm_id, arm.impressions > 0, arm.probability_best
+    """The arm that stands for the test: the chosen one, or the leader, or else the busiest."""
+
+    def rank(arm: pb.ArmReport) -> tuple[bool, bool, int]:
+        return arm.arm_id == test.chosen_arm_id, arm.arm_id == test.leader_arm_id, arm.impressions
 
     return max(test.arms, key=rank, default=pb.ArmReport())
+
+
+def best_first(test: pb.TestReport) -> list[pb.ArmReport]:
+    return sorted(test.arms, key=lambda e: (e.arm_id != test.leader_arm_id, -e.probability_best))
+
+
+def cost(test: pb.TestReport) -> str:
+    """What using the leader may cost. The test must have one."""
+    loss = "under 0.1%" if test.expected_loss < 0.001 else f"about {test.expected_loss:.1%}"
+    return f"Expect that to lose {loss} of the {metric_name(test)} that the best arm would get."
 
 
 def metric_name(test: pb.TestReport | pb.PooledLift) -> str:
@@ -36,25 +50,36 @@ def metric_name(test: pb.TestReport | pb.PooledLift) -> str:
 
 
 def outlook(test: pb.TestReport) -> str:
-    """What an undecided test is waiting for."""
+    """What an undecided test is waiting for, and what to do about it."""
     shown = [arm for arm in test.arms if arm.impressions]
+    is_engaged = test.metric == METRIC_ENGAGED_CLICKS
     if test.too_close:
         return "The two leading arms are within 5% of each other, too close to matter. Use either."
     if test.HasField("more_impressions"):
-        return f"If the gap holds, it needs about {test.more_impressions:,} more impressions."
-    if len(shown) < 2:
-        return "Only one arm has been shown." if shown else "No arm has been shown yet."
+        return (
+            f"If the gap holds, a winner needs about {test.more_impressions:,} more impressions. "
+            "If the story will not get them, use the leader."
+        )
+    if not shown:
+        return "No arm has been shown yet. If the test is live, check that its counts are sent."
+    if len(shown) == 1:
+        return (
+            "Only one arm has been shown. Check that the others get traffic, and that their "
+            "counts are sent with this test’s id and brand."
+        )
     if len(shown) > MAX_ARMS:
-        return f"A test of over {MAX_ARMS} arms gets no verdict."
-    if test.metric == METRIC_ENGAGED_CLICKS and not all(
-        e.HasField("engaged_clicks") for e in shown
-    ):
-        return "It is decided on engaged clicks, and an arm’s outcomes do not count them."
-    if not any(
-        e.engaged_clicks if test.metric == METRIC_ENGAGED_CLICKS else e.clicks for e in shown
-    ):
-        return f"There are no {metric_name(test)} yet."
-    return "An arm has no traffic in the same periods as the others, so it cannot be compared."
+        return f"A test of over {MAX_ARMS} arms gets no verdict. Run the best few in a new test."
+    if is_engaged and not all(each.HasField("engaged_clicks") for each in shown):
+        return (
+            "It is decided on engaged clicks, and an arm’s outcomes do not count them. "
+            "Send them, or register the test with --metric clicks."
+        )
+    if not any(each.engaged_clicks if is_engaged else each.clicks for each in shown):
+        return f"There are no {metric_name(test)} yet. Wait, or check that they are being counted."
+    return (
+        "An arm has no traffic in the same periods as the others, so it cannot be compared. "
+        "Show all the arms at the same time, and report them with the same periods."
+    )
 
 
 def assumption(test: pb.TestReport) -> str:
@@ -103,10 +128,17 @@ def remedies(test: pb.TestReport) -> list[tuple[str, str]]:
             _command(test, "--adaptive"),
         ),
     ]
-    if test.assignment != ASSIGNMENT_READER:
+    if test.assignment != ASSIGNMENT_READER and _may_be_returning_readers(test):
         cause = "If your tool assigns readers, who come back, a small gap may be only chance:"
         found.append((cause, _command(test, "--assignment=reader")))
     return found
+
+
+def _may_be_returning_readers(test: pb.TestReport) -> bool:
+    """Whether the split would raise no alarm if readers were assigned."""
+    traffic, due = np.array([(e.checked_impressions, e.expected_impressions) for e in test.arms]).T
+    independent = traffic / design_effect(ASSUMED_VIEWS)
+    return not alarms(split_log_ratios(independent[None], due[None] / max(1, due.sum())))[0]
 
 
 def _command(test: pb.TestReport, *flags: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from headsmith.v1.events_pb2 import ASSIGNMENT_READER, Event
+from headsmith_evaluator.ab import single_events
 from headsmith_evaluator.ab.counts import counts_of, seconds
 from headsmith_evaluator.ab.design import describe, registered_plan
 from headsmith_evaluator.ab.evidence import Rules
@@ -17,6 +18,8 @@ class PreparedTest:
 
     def __init__(self, events: Sequence[Event], generations: Sequence[Event]) -> None:
         self.events = sorted(events, key=_time_order)
+        if is_single := single_events.are_single(events):
+            self.events = single_events.in_periods(self.events)
         self.generations = sorted(generations, key=_time_order)
         self.report = report = describe(self.events, self.generations)
         by_arm = defaultdict[str, list[Event]](list)
@@ -26,7 +29,12 @@ class PreparedTest:
         self.arms = []
         for arm in report.arms:
             plan, outcomes = plans[arm.arm_id], by_arm[arm.arm_id]
-            self.arms.append(counts := counts_of(outcomes, self.planned_at, plan))
+            if is_single:
+                outcomes = single_events.added_up(outcomes)
+            counts = counts_of(outcomes, self.planned_at, plan)
+            if report.chosen_arm_id:
+                counts = counts.ended_at(_first_ending(self.events))
+            self.arms.append(counts)
             report.overlapping_totals += counts.overlapping
             if plan >= 0:
                 arm.planned_share = plan
@@ -47,6 +55,10 @@ class PreparedTest:
         ]
         rivals = self.timeline.begun.sum(axis=0) > 0
         self.rules = Rules(rivals, assigns_readers, np.array(sides))
+
+
+def _first_ending(events: Sequence[Event]) -> float:
+    return next(seconds(each.time) for each in events if each.ab_test.chosen_arm_id)
 
 
 def _time_order(event: Event) -> tuple[float, str]:

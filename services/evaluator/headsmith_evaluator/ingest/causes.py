@@ -17,8 +17,10 @@ _ADVICE = {
     "the events with the same ids and their brand, and replay.",
     "has no field": "Correct the field’s name in the sender, and resend. If the sender is newer, "
     "upgrade the evaluator and replay.",
-    "more clicks": "Count at most one click for each impression, in the impression’s period, or "
-    "send running totals. Then resend.",
+    "more clicks": "Count at most one click for each impression, and resend. Send a late click "
+    "in an increment that has no impressions.",
+    "^id (is missing|has )": "Give each event an id of its own, and resend. Then clear these with "
+    "`events replay --discard`.",
     "neither an Event|it is empty": "Something else may be writing to the topic or the route. Stop "
     "it, and discard these.",
     "": "Correct the events in the sender, and resend them with the same ids.",

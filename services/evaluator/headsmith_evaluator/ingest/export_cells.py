@@ -29,6 +29,7 @@ NAMES = {
     "date": "date day datetime timestamp time reportdate",
     "period_start": "periodstart startdate starttime start from",
     "period_end": "periodend enddate endtime end to asof",
+    "test_start": "createdat testweek",
     "planned_share": "plannedshare trafficshare trafficallocation allocation weight",
     "adaptive": "adaptive",
     "test_type": "testtype experimenttype",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Row:
     event: Event
     image: str
     placeholder: str  # What the row has in place of an arm or a test, such as "(not set)".
+    test_start: datetime | None
 
     @property
     def counts(self) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from headsmith_evaluator.ingest import export_cells as cells
@@ -72,16 +72,20 @@ def own_rows(grid: Grid, columns: Mapping[str, list[int]], warn: Callable[[str],
     return replace(grid, rows=rows)
 
 
-def chosen_rows(grid: Grid, columns: Mapping[str, list[int]], where: Mapping[str, str]) -> Grid:
-    """The rows that have the values in `where`. They must all be about one metric."""
+def chosen_rows(
+    grid: Grid, columns: Mapping[str, list[int]], where: Mapping[str, Sequence[str]]
+) -> Grid:
+    """The rows with one of each column's values in `where`. They must be about one metric."""
     names, rows = list(map(fold, grid.header)), grid.rows
-    for column, value in where.items():
+    for column, values in where.items():
         if fold(column) not in names:
             raise unreadable(grid.name, f"has no column {shorten(column, 40)!r} for --where")
         at = names.index(fold(column))
-        if not (kept := [(n, row) for n, row in rows if row[at].casefold() == value.casefold()]):
+        present = {row[at].casefold() for _, row in rows}
+        for value in (each for each in values if each.casefold() not in present):
             raise unreadable(grid.name, f"has no {shorten(value, 40)!r} among {_values(rows, at)}")
-        rows = kept
+        wanted = set(map(str.casefold, values))
+        rows = [(number, row) for number, row in rows if row[at].casefold() in wanted]
     for at in columns.get("metric", ()):
         if len({row[at].casefold() for _, row in rows} - {"", *cells.SUMS}) > 1:
             raise unreadable(
@@ -103,7 +107,9 @@ def chosen_rows(grid: Grid, columns: Mapping[str, list[int]], where: Mapping[str
 
 def _naming_columns(columns: Mapping[str, list[int]]) -> list[int]:
     """The columns that say what a row is about, as against those that hold its counts."""
-    return [at for name, ats in columns.items() if name not in _COUNTS for at in ats]
+    return [
+        at for name, ats in columns.items() if name not in (*_COUNTS, "test_start") for at in ats
+    ]
 
 
 def _divides_every_arm(rows: Rows, columns: Mapping[str, list[int]], at: int) -> bool:

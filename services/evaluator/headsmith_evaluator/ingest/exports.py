@@ -4,10 +4,12 @@ Each row becomes a total for its period, with an id made from its content. So a 
 again is a duplicate, and a row whose counts have grown replaces the earlier one.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import PurePath
 
@@ -47,8 +49,8 @@ class ExportOptions:
     adaptive: bool = False
     brand: str = ""
     date_order: str | None = None
-    # Maps a column's name to the value that a row must have there.
-    where: Mapping[str, str] = field(default_factory=dict)
+    # Maps a column's name to the values of which a row must have one there.
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
     test_id: str = ""  # For a table that has no column for it.
     assignment: Assignment.ValueType = ASSIGNMENT_UNSPECIFIED
     metric: Metric.ValueType = METRIC_UNSPECIFIED
@@ -86,6 +88,8 @@ def read_export(
             # Undated rows all get one time, so that they fall into the same look.
             if not row.event.ab_outcome.HasField("period_end"):
                 row.event.time.CopyFrom(read_at)
+                if row.test_start:
+                    row.event.ab_outcome.test_start.FromDatetime(row.test_start)
             yield f"{grid.name}:{row.number}", row.event
 
 
@@ -164,7 +168,15 @@ def _read_rows(
             # Unless the table names the images, any two arms may differ in them.
             if cells.varies_image(values["test_type"]) and not outcome.image:
                 outcome.image = f"of variant {shorten(values['letter'] or arm, 200)}"
-            rows.append(Row(number, event, values["image"], placeholder))
+            rows.append(
+                Row(
+                    number,
+                    event,
+                    values["image"],
+                    placeholder,
+                    _test_start(values["test_start"], options),
+                )
+            )
         except ValueError as error:
             if not placeholder:
                 faults.append((f"{grid.name}:{number}", str(error)))
@@ -226,6 +238,16 @@ def _period(
         day = day.replace(hour=0) + timedelta(hours=int(hour))
         return day, day + timedelta(hours=1)
     return day, day
+
+
+def _test_start(text: str, options: ExportOptions) -> datetime | None:
+    """It only dates the test, so one that cannot be read loses no counts."""
+    with suppress(ValueError):
+        if re.fullmatch(r"\d{6}", week := cells.identifier(text)):  # Upworthy's year and week.
+            return datetime.strptime(f"{week}0", "%Y%U%w").replace(tzinfo=UTC)
+        if (start := parse_date(text, options.date_order)) and start.year >= 1970:
+            return start
+    return None
 
 
 def _segment(parts: Mapping[str, str]) -> str:

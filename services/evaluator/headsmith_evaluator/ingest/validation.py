@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from headsmith.v1.events_pb2 import (
+    COUNTING_TOTAL,
     AbArm,
     AbOutcome,
     AbTest,
@@ -175,6 +176,7 @@ def _check_generation(generation: Generation) -> None:
         _check_label("a suggestion's id", suggestion.id, required=True)
         _check_headline("a suggestion's text", suggestion.text)
         _check_label("a suggestion's slot", suggestion.slot)
+        _check_label("a suggestion's angle", suggestion.angle)
     for pool in generation.pools:
         _check_pool(pool)
 
@@ -206,6 +208,7 @@ def _check_pick(pick: EditorPick, article_id: str) -> None:
 
 def _check_registration(test: AbTest) -> None:
     _check_test(test)
+    _check_label("chosen_arm_id", test.chosen_arm_id)
     if len(test.arms) > MAX_ARMS:
         raise BadEvent(f"it has {len(test.arms):,} arms; the limit is {MAX_ARMS}")
     for arm in test.arms:
@@ -241,15 +244,20 @@ def _check_outcome(outcome: AbOutcome, time: Timestamp) -> None:
     impressions, clicks = outcome.impressions, outcome.clicks
     if min(impressions, clicks) < 0:
         raise BadEvent(f"it has a negative count: {impressions} impressions, {clicks} clicks")
-    if clicks > impressions:
+    # A site with no A/B system reports a click after its impression, in an event of its own.
+    comes_later = not impressions and outcome.counting != COUNTING_TOTAL
+    if comes_later and max(clicks, outcome.engaged_clicks) > _MAX_COUNT:
+        raise BadEvent(f"it has over {_MAX_COUNT:,} clicks")
+    if clicks > impressions and not comes_later:
         raise BadEvent(f"it has more clicks ({clicks}) than impressions ({impressions})")
     if impressions > _MAX_COUNT:
         raise BadEvent(f"it has {impressions:,} impressions; the limit is {_MAX_COUNT:,}")
-    if not 0 <= (engaged := outcome.engaged_clicks) <= clicks:
+    if (engaged := outcome.engaged_clicks) < 0 or (engaged > clicks and not comes_later):
         raise BadEvent(f"engaged_clicks is from 0 to its clicks ({clicks}), not {engaged}")
     if not 0 <= (readers := outcome.readers) <= impressions:
         raise BadEvent(f"readers is from 0 to its impressions ({impressions}), not {readers}")
     end = outcome.period_end if outcome.HasField("period_end") else time
+    _check_time("test_start", outcome.test_start)
     _check_time("period_start", outcome.period_start)
     _check_time("period_end", end)
     if microseconds(outcome.period_start) > microseconds(end):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.ab.figures import effective_counts
-from headsmith_evaluator.picks.outcomes import latest_choices, slot_key
+from headsmith_evaluator.picks.outcomes import latest_choices
 from headsmith_evaluator.stats.posteriors import probability_best
 from headsmith_evaluator.times import microseconds
-from headsmith_shared.text.article import MAIN_SLOT
+from headsmith_shared.text.article import MAIN_SLOT, slot_key
 from headsmith_shared.text.words import fold
 
 _BUILT_IN_SENTENCE_SLOTS = ("social", "standfirst", "description")

@@ -13,7 +13,7 @@ from rapidfuzz.distance import Levenshtein
 from headsmith.v1.events_pb2 import EditorPick, Event
 from headsmith.v1.generator_pb2 import PURPOSE_EDITORIAL, PURPOSE_UNSPECIFIED, Suggestion
 from headsmith_evaluator.times import day_of, microseconds
-from headsmith_shared.text.article import MAIN_SLOT
+from headsmith_shared.text.article import MAIN_SLOT, slot_key
 from headsmith_shared.text.words import fold
 
 CHANGE_BANDS = (0.1, 0.25, 0.5)
@@ -100,10 +100,6 @@ def is_editorial(event: Event) -> bool:
     """Whether the event is a generation that an editor requested, rather than an evaluation run."""
     purposes = (PURPOSE_UNSPECIFIED, PURPOSE_EDITORIAL)
     return event.HasField("generation") and event.generation.purpose in purposes
-
-
-def slot_key(name: str) -> str:
-    return name.strip().casefold()
 
 
 def summarise_picks(events: Sequence[Event]) -> list[PickSummary]:

@@ -10,7 +10,8 @@ from scipy.special import stdtrit
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.picks.outcomes import CHANGE_BANDS, MILLIONTHS, Outcome
-from headsmith_evaluator.stats.rates import newcombe, wilson
+from headsmith_evaluator.stats.rates import running_difference, wilson
+from headsmith_shared.text.article import MAIN_SLOT
 
 COUNTED = (Outcome.AS_OFFERED, Outcome.EDITED, Outcome.REJECTED, Outcome.UNREPORTED)
 
@@ -27,6 +28,8 @@ def pick_report(rows: Sequence[Row], days: int | None = None) -> pb.GetPickRepor
     by_brand, by_version, by_slot = (
         _sums((key[at], tally) for key, tally in sums.items()) for at in range(3)
     )
+    if MAIN_SLOT in by_slot and "" in by_slot:  # They are one slot.
+        by_slot[MAIN_SLOT] += by_slot.pop("")
     overall = sum(by_version.values(), Tally())
     return pb.GetPickReportResponse(
         overall=_shares("", overall),
@@ -66,7 +69,7 @@ def _trial(last_day: date, current: pb.PickShares, candidate: pb.PickShares) -> 
             ((each.as_offered.count + each.edited.count) / each.articles, each.articles)
             for each in (candidate, current)
         ]
-        report.used_difference.CopyFrom(newcombe(*used).message())
+        report.used_difference.CopyFrom(running_difference(*used).message())
     return report
 
 

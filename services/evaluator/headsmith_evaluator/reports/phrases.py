@@ -23,11 +23,6 @@ def interval(estimate: pb.Estimate, digits: int = 0, signed: bool = False) -> st
     return " to ".join(percent(end, digits, signed) for end in (estimate.low, estimate.high))
 
 
-def chance(probability: float) -> str:
-    """Format a probability, but never as 0% or 100%, which would claim certainty."""
-    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else percent(probability)
-
-
 def trial_finding(trial: pb.TrialReport) -> str:
     if not trial.HasField("used_difference"):
         return "One of the two has had no article yet."

@@ -5,7 +5,6 @@ from headsmith_evaluator.reports.phrases import listed
 from headsmith_evaluator.retraining.gate import Check
 from headsmith_evaluator.retraining.verdicts import Verdict
 
-_RESULTS = {True: "passed", False: "FAILED", None: "too few to tell"}  # Where no finding is kept.
 _GAINS = {
     "taken": "editors would take its first suggestion in {new:.0f}% of picks, against {old:.0f}%",
     "rougeL": "its first suggestion is closer to what was published "
@@ -27,7 +26,23 @@ def verdict_document(verdict: Verdict, outcome: str) -> Document:
 
 def past_document(verdict: Verdict) -> Document:
     result = "Passed" if verdict.passed else "Refused"
-    return _document(verdict, f"{result} against {verdict.current}, in retrain {verdict.id}")
+    whose = verdict.brand or "the default model"
+    when = f"{verdict.began:%Y-%m-%d %H:%M} UTC"
+    return _document(verdict, f"{result} against {verdict.current}, for {whose}, at {when}")
+
+
+def verdict_line(verdict: Verdict) -> str:
+    """The verdict in a few words, with the check that decided it."""
+    line = "Passed" if verdict.passed else "Refused"
+    if verdict.brand:
+        line += f" for {verdict.brand}"
+    line += f" on {verdict.began:%Y-%m-%d}"
+    if verdict.finding:
+        line += f" ({verdict.finding})"
+    deciding = [each for each in verdict.checks if each.finding == verdict.finding]
+    for check in (deciding or verdict.checks)[:1]:
+        line += f". {check.name}: {check.difference.text(signed=True)}"
+    return line
 
 
 def _document(verdict: Verdict, title: str) -> Document:
@@ -35,7 +50,7 @@ def _document(verdict: Verdict, title: str) -> Document:
         [
             each.brand or verdict.brand or "All",
             each.name,
-            each.finding or _RESULTS[each.passed],
+            each.result,
             f"{each.articles:,}",
             *("" if value is None else f"{value:.1f}" for value in (each.current, each.challenger)),
             "" if each.difference.value is None else each.difference,

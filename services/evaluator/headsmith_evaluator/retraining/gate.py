@@ -69,6 +69,13 @@ class Check(BaseModel):
         name = _LABELS.get(self.measure) or label(self.measure)
         return name + ", against the first sentence" * self.against_first_sentence
 
+    @property
+    def result(self) -> str:
+        """The first release's checks have no finding."""
+        return (
+            self.finding or {True: "passed", False: "FAILED", None: "too few to tell"}[self.passed]
+        )
+
     def __str__(self) -> str:
         what = self.name + (f", for {self.brand}" if self.brand else "")
         if self.difference.value is None:

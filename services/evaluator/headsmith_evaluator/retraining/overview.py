@@ -1,12 +1,19 @@
 """The model store as a person reads it: each version with its role, size, scores and verdicts."""
 
-from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
+from headsmith_evaluator.retraining.document import verdict_line
+from headsmith_evaluator.retraining.runs import RunEnding, last_run
 from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
+from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.model_store.version import Version
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,32 +46,41 @@ class VersionSummary:
     @property
     def verdict(self) -> str:
         """The latest one in a few words. Empty if it never met the gate."""
-        if not self.verdicts:
-            return ""
-        last = self.verdicts[-1]
-        deciding = [each for each in last.checks if each.finding == last.finding]
-        gain = "".join(
-            f". {e.name}: {e.difference.text(signed=True)}" for e in (deciding or last.checks)[:1]
-        )
-        return last.result + f" for {last.brand}" * bool(last.brand) + gain
+        return verdict_line(self.verdicts[-1]) if self.verdicts else ""
 
 
-def summaries_of(store: ModelStore, ids: list[str] | None = None) -> list[VersionSummary]:
-    """Of these versions, or else of all, oldest first."""
-    roles, verdicts = store.roles(), defaultdict(list)
-    for verdict in VerdictLog(store).verdicts():
-        verdicts[verdict.challenger].append(verdict)
-    overrulings = defaultdict(list)
-    for entry in store.all_history():
-        if entry.refusal:
-            overrulings[entry.newest].append(entry)
-    return [
-        VersionSummary(
-            each,
-            roles.get(each.id),
-            store.size_of(each.id),
-            verdicts[each.id],
-            overrulings[each.id],
-        )
-        for each in (store.versions() if ids is None else map(store.version, ids))
-    ]
+@dataclass(frozen=True)
+class Overview:
+    """All of a store that can be read."""
+
+    pointers: list[Pointers]
+    versions: list[VersionSummary]  # Oldest first, as are the verdicts.
+    verdicts: list[Verdict]  # With those on versions that have been removed.
+    run: RunEnding | None
+    faults: list[str]  # One for each damaged file.
+
+
+def overview_of(store: ModelStore) -> Overview:
+    faults = list[str]()
+
+    def read(part: Callable[[], T], otherwise: T) -> T:
+        try:
+            return part()
+        except HeadsmithError as error:
+            faults.append(error.message)
+            return otherwise
+
+    verdicts, damaged = VerdictLog(store).verdicts(faults.append), dict[str, HeadsmithError]()
+    pointers = read(partial(store.all_pointers, damaged), [])
+    faults += (each.message for each in damaged.values())
+    roles = store.roles_under(pointers)
+    overrulings = [each for each in store.all_history() if each.refusal]
+    versions = []
+    for name in store.ids():
+        if version := read(partial(store.version, name), None):
+            its = [each for each in verdicts if each.challenger == name]
+            overruled = [each for each in overrulings if each.newest == name]
+            size = store.size_of(name)
+            versions.append(VersionSummary(version, roles.get(name), size, its, overruled))
+    versions.sort(key=lambda each: each.version.added)
+    return Overview(pointers, versions, verdicts, read(partial(last_run, store), None), faults)

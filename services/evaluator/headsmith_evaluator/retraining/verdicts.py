@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
@@ -14,6 +15,8 @@ from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.model_store.deletions import ArticleName, Deletions
 from headsmith_shared.model_store.pointers import Pointers
 from headsmith_shared.model_store.store import ModelStore
+
+ID_FORMAT = "%Y%m%dT%H%M%S%f"
 
 
 class Round(BaseModel):
@@ -27,6 +30,13 @@ class Round(BaseModel):
     settings: dict[str, Any]
     through: datetime  # The time of its newest data.
     counts: dict[str, int]
+
+    @property
+    def began(self) -> datetime:
+        """Its id is that time."""
+        with suppress(ValueError):
+            return datetime.strptime(self.id, ID_FORMAT).replace(tzinfo=UTC)
+        return self.through
 
 
 class Example(BaseModel):

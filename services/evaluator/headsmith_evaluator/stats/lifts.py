@@ -45,9 +45,15 @@ def heterogeneity_of_arms(impressions: Floats, clicks: Floats) -> Heterogeneity:
     Its weight is capped, because even a very large test is only one sample of headlines.
     """
     shown = impressions > 0
-    heterogeneity = Heterogeneity.of(*_log_rates(impressions[shown], clicks[shown]))
+    heterogeneity = Heterogeneity.of(*log_rates(impressions[shown], clicks[shown]))
     scale = min(1, _PRIOR_WEIGHT / heterogeneity.weight) if heterogeneity.weight else 0
     return Heterogeneity(heterogeneity.excess * scale, heterogeneity.weight * scale)
+
+
+def usual_variance(all_tests: Heterogeneity) -> float:
+    """That between the log rates of one test's arms."""
+    excess = max(0, all_tests.excess) + _PRIOR_VARIANCE * _PRIOR_WEIGHT
+    return excess / (all_tests.weight + _PRIOR_WEIGHT)
 
 
 def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Heterogeneity) -> list[Estimate]:
@@ -55,20 +61,19 @@ def shrunk_lifts(impressions: Floats, clicks: Floats, all_tests: Heterogeneity) 
 
     Every arm must have had impressions.
     """
-    excess = max(0, all_tests.excess) + _PRIOR_VARIANCE * _PRIOR_WEIGHT
-    between = excess / (all_tests.weight + _PRIOR_WEIGHT)
-    rates, variances = _log_rates(impressions, clicks)
+    between = usual_variance(all_tests)
+    rates, variances = log_rates(impressions, clicks)
     reliability = between / (between + variances)
     shrunk = reliability * (rates - np.average(rates, weights=reliability))
     posterior, others = reliability * variances, len(rates) - 1  # The posterior variances.
     lifts = shrunk - (shrunk.sum() - shrunk) / others
     margins = Z * np.sqrt(posterior + (posterior.sum() - posterior) / others**2)
-    return [_as_lift(lift, margin) for lift, margin in zip(lifts, margins, strict=True)]
+    return [as_lift(lift, margin) for lift, margin in zip(lifts, margins, strict=True)]
 
 
 def gap_between(impressions: Floats, clicks: Floats) -> tuple[float, float, float]:
     """The size of two arms' log ratio, its standard error, and that size shrunk by the prior."""
-    rates, variances = _log_rates(impressions, clicks)
+    rates, variances = log_rates(impressions, clicks)
     gap, variance = abs(float(rates[1] - rates[0])), float(variances.sum())
     return gap, math.sqrt(variance), gap / (1 + variance / (2 * _PRIOR_VARIANCE))
 
@@ -111,10 +116,10 @@ def pooled_lift(log_ratios: Floats, variances: Floats) -> Estimate:
     weights = 1 / (variances + Heterogeneity.of(log_ratios, variances).variance)
     mean = float(np.average(log_ratios, weights=weights))
     inflation = max(1, weights @ (log_ratios - mean) ** 2 / (tests - 1))
-    return _as_lift(mean, stdtrit(tests - 1, 0.975) * math.sqrt(inflation / weights.sum()))
+    return as_lift(mean, stdtrit(tests - 1, 0.975) * math.sqrt(inflation / weights.sum()))
 
 
-def _log_rates(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
+def log_rates(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
     """Each arm's log click rate, and its variance.
 
     Variances use the pooled rate. With its own rate, a lucky arm would also seem more certain.
@@ -124,6 +129,6 @@ def _log_rates(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
     return np.log((clicks + 0.5) / (impressions + 0.5 / pooled)), variances
 
 
-def _as_lift(log_ratio: float, margin: float) -> Estimate:
+def as_lift(log_ratio: float, margin: float) -> Estimate:
     ends = np.expm1(np.minimum([log_ratio, log_ratio - margin, log_ratio + margin], 50))
     return Estimate(*ends.tolist())

@@ -13,6 +13,7 @@ from headsmith_evaluator.ab.checkpoint import Checkpoint
 from headsmith_evaluator.ab.design import arms_in
 from headsmith_evaluator.ab.evidence import Evidence
 from headsmith_evaluator.brands.link import Kind
+from headsmith_evaluator.lessons.traits import StoredArms, arms_of
 from headsmith_evaluator.picks.outcomes import is_editorial
 from headsmith_evaluator.store.database import among
 from headsmith_evaluator.store.keys import beside, key_of
@@ -28,6 +29,7 @@ class AnalysedTest(NamedTuple):
     mentions: set[str]  # The keys of the articles and suggestions that it uses.
     kept: list[int]  # The numbers of the events that its new checkpoint keeps.
     was_resumed: bool
+    arms: StoredArms | None
 
 
 @dataclass
@@ -44,7 +46,9 @@ class _Inputs:
         ids = analysis.checkpoint.event_ids if analysis.checkpoint else frozenset()
         kept = [number for number, event in self.events.items() if event.id in ids]
         mentions = self.articles | {suggestion_mention(self.key, e) for e in self.suggestion_ids}
-        return AnalysedTest(self.key, analysis, mentions, kept, was_resumed)
+        return AnalysedTest(
+            self.key, analysis, mentions, kept, was_resumed, arms_of(analysis.report)
+        )
 
 
 def analyse_tests(connection: Connection, test_keys: Collection[str]) -> Iterator[AnalysedTest]:

@@ -10,7 +10,9 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from headsmith.v1 import evaluator_pb2 as pb
-from headsmith_evaluator.ab.figures import add_shrunk_lifts
+from headsmith_evaluator.ab.figures import add_leader, add_shrunk_lifts
+from headsmith_evaluator.lessons.estimate import lessons_of
+from headsmith_evaluator.lessons.traits import StoredArms
 from headsmith_evaluator.stats.lifts import Heterogeneity, pooled_lift
 from headsmith_evaluator.store.ab_analyses import analyse_tests
 from headsmith_evaluator.store.ab_summaries import search_words
@@ -21,6 +23,7 @@ from headsmith_evaluator.store.schema import (
     comparisons,
     events,
     stale_tests,
+    test_arms,
     test_mentions,
     test_reports,
     test_words,
@@ -105,8 +108,8 @@ def fresh_report(
     raise HeadsmithError(Reason.UNKNOWN_TEST, f"no outcome names the test {shorten(test_id, 80)!r}")
 
 
-def with_shrunk_lifts(connection: Connection, reports: list[pb.TestReport]) -> list[pb.TestReport]:
-    """Each test is shrunk by how much arms usually differ in its own brand."""
+def with_estimates(connection: Connection, reports: list[pb.TestReport]) -> list[pb.TestReport]:
+    """Add the lifts and the leader, shrunk by how much arms usually differ in the test's brand."""
     sums = (
         select(tests.c.brand, func.sum(tests.c.spread_excess), func.sum(tests.c.spread_weight))
         .where(among(connection, tests.c.brand, {report.brand for report in reports}))
@@ -114,7 +117,9 @@ def with_shrunk_lifts(connection: Connection, reports: list[pb.TestReport]) -> l
     )
     by_brand = {brand: Heterogeneity(*spread) for brand, *spread in connection.execute(sums)}
     for report in reports:
-        add_shrunk_lifts(report, by_brand.get(report.brand, Heterogeneity(0, 0)))
+        usual = by_brand.get(report.brand, Heterogeneity(0, 0))
+        add_shrunk_lifts(report, usual)
+        add_leader(report, usual)
     return reports
 
 
@@ -167,7 +172,7 @@ def summary_of_tests(connection: Connection, wanted: pb.Filter) -> pb.GetTestSum
         comparisons.c.model_version,
         comparisons.c.log_ratio,
         comparisons.c.variance,
-    )
+    ).where(*matching(comparisons, pb.Filter(slot=wanted.slot)))
     if conditions:
         ratios = ratios.join(tests, tests.c.test_key == comparisons.c.test_key).where(*conditions)
     pools = defaultdict[tuple[Any, str], list[tuple[float, float]]](list)
@@ -185,6 +190,13 @@ def summary_of_tests(connection: Connection, wanted: pb.Filter) -> pb.GetTestSum
     return summary
 
 
+def lessons_of_tests(connection: Connection, wanted: pb.Filter) -> pb.GetLessonsResponse:
+    query = select(test_arms.c.numbers, test_arms.c.labels)
+    if conditions := matching(tests, wanted):
+        query = query.join(tests, tests.c.test_key == test_arms.c.test_key).where(*conditions)
+    return lessons_of(list(map(StoredArms._make, connection.execute(query).all())))
+
+
 def _reports(connection: Connection, query: Select[Any]) -> list[pb.TestReport]:
     reports = [pb.TestReport.FromString(each) for each in connection.scalars(query)]
-    return with_shrunk_lifts(connection, reports)
+    return with_estimates(connection, reports)

@@ -1,6 +1,8 @@
 """Writing the A/B tests' summaries, and marking those that are out of date."""
 
 import json
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -11,20 +13,22 @@ from headsmith_evaluator.store import schema
 from headsmith_evaluator.store.ab_analyses import AnalysedTest
 from headsmith_evaluator.store.database import among, insert
 from headsmith_evaluator.store.schema import stale_tests, test_checkpoints, test_mentions
-from headsmith_evaluator.times import day_of, microseconds
+from headsmith_evaluator.times import day_of, timestamp
 from headsmith_shared.text.words import words_of
 
+_IGNORED = re.compile("['’\\u0300-\\u036f]")  # Apostrophes and accents.
 _SUMMARIES = (
     schema.tests,
     schema.test_reports,
     schema.test_words,
     schema.comparisons,
+    schema.test_arms,
     test_mentions,
 )
 
 
 def search_words(text: str) -> list[str]:
-    return words_of(text.replace("'", "").replace("’", ""))
+    return words_of(_IGNORED.sub("", unicodedata.normalize("NFD", text)))
 
 
 def mark_stale(connection: Connection, test_keys: Collection[str], since: int, until: int) -> None:
@@ -38,9 +42,9 @@ def store_analyses(connection: Connection, tests: Sequence[AnalysedTest], throug
     """Replace the tests' summaries. `through` is the number of the last event that they saw."""
     rows = defaultdict[Table, list[tuple[Any, ...]]](list)
     old_checkpoints = []
-    for key, analysis, mentions, kept, was_resumed in tests:
+    for key, analysis, mentions, kept, was_resumed, arms in tests:
         report, spread = analysis.report, analysis.heterogeneity
-        when = (day_of(report.update_time).isoformat(), microseconds(report.update_time))
+        when = (day_of(timestamp(analysis.filed_at)).isoformat(), analysis.filed_at)
         impressions = float(sum(arm.impressions for arm in report.arms))
         clicks = float(sum(arm.clicks for arm in report.arms))
         figures = (report.verdict, impressions, clicks, spread.excess, spread.weight)
@@ -51,7 +55,10 @@ def store_analyses(connection: Connection, tests: Sequence[AnalysedTest], throug
         rows[schema.test_reports].append((key, report.SerializeToString()))
         rows[schema.test_words].append((key, f" {' '.join(search_words(' '.join(texts)))} "))
         for version, ratio in analysis.against_people.items():
-            rows[schema.comparisons].append((key, version, *ratio, report.metric))
+            slot = next(e.slot for e in report.arms if e.suggested and e.model_version == version)
+            rows[schema.comparisons].append((key, version, *ratio, report.metric, slot))
+        if arms:
+            rows[schema.test_arms].append((key, *arms))
         rows[test_mentions] += [(key, each) for each in mentions]
         if (new := analysis.checkpoint) or not was_resumed:
             old_checkpoints.append(key)

@@ -5,9 +5,9 @@ from datetime import date
 from sqlalchemy import ColumnElement, Table
 
 from headsmith.v1.evaluator_pb2 import Filter
-from headsmith_evaluator.picks.outcomes import slot_key
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.model_store.pointers import brand_key
+from headsmith_shared.text.article import MAIN_SLOT, slot_key
 
 
 def matching(table: Table, wanted: Filter) -> list[ColumnElement[bool]]:
@@ -15,7 +15,8 @@ def matching(table: Table, wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.brand:
         conditions.append(table.c.brand == brand_key(storable("brand", wanted.brand)))
     if wanted.slot and "slot" in table.c:
-        conditions.append(table.c.slot == slot_key(storable("slot", wanted.slot)))
+        slot = slot_key(storable("slot", wanted.slot))
+        conditions.append(table.c.slot.in_([slot, ""] if slot == MAIN_SLOT else [slot]))
     if wanted.since:
         conditions.append(table.c.day >= _day("since", wanted.since))
     if wanted.until:

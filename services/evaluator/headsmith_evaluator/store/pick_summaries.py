@@ -11,10 +11,11 @@ from sqlalchemy import Connection, delete, select
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith.v1.events_pb2 import Event
 from headsmith_evaluator.brands.link import Kind
-from headsmith_evaluator.picks.outcomes import PickSummary, slot_key, summarise_picks
+from headsmith_evaluator.picks.outcomes import PickSummary, summarise_picks
 from headsmith_evaluator.picks.report import pick_report
 from headsmith_evaluator.store.database import among, insert
-from headsmith_evaluator.store.filters import matching, storable
+from headsmith_evaluator.store.filters import matching
+from headsmith_evaluator.store.keys import id_in
 from headsmith_evaluator.store.schema import articles, events, pick_tallies
 from headsmith_shared.text.article import MAIN_SLOT
 
@@ -73,23 +74,23 @@ def brands_with_picks(connection: Connection) -> list[str]:
     return list(connection.scalars(select(pick_tallies.c.brand).distinct()))
 
 
-def latest_picks(connection: Connection, wanted: pb.Filter, count: int | None) -> list[PickSummary]:
-    query = select(*_SUMMARY_COLUMNS).where(
+def latest_picks(
+    connection: Connection, wanted: pb.Filter, count: int | None
+) -> list[tuple[str, PickSummary]]:
+    """Each with its article's id."""
+    query = select(articles.c.article_key, *_SUMMARY_COLUMNS).where(
         articles.c.picked_at.is_not(None), *matching(articles, wanted)
     )
     rows = connection.execute(query.order_by(articles.c.picked_at.desc()).limit(count))
-    return [PickSummary(*row) for row in rows]
+    return [(id_in(key), PickSummary(*row)) for key, *row in rows]
 
 
 def latest_headlines(connection: Connection, brand: str, slot: str, count: int) -> list[str]:
     """What a brand last published in a slot. Having no slot is the same as having the main one."""
-    key = slot_key(storable("slot", slot))
-    slots = [MAIN_SLOT, ""] if key in (MAIN_SLOT, "") else [key]
     query = select(articles.c.headline).where(
         articles.c.picked_at.is_not(None),
         articles.c.headline != "",
-        articles.c.slot.in_(slots),
-        *matching(articles, pb.Filter(brand=brand)),
+        *matching(articles, pb.Filter(brand=brand, slot=slot.strip() or MAIN_SLOT)),
     )
     return list(connection.scalars(query.order_by(articles.c.picked_at.desc()).limit(count)))
 

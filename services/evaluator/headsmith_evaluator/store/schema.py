@@ -202,6 +202,11 @@ comparisons = Table(
     _value("log_ratio", Double),
     _value("variance", Double),
     _value("metric", SmallInteger),
+    _value("slot"),  # That of the model's arms.
+)
+# What lessons are estimated from: the fields of `StoredArms`.
+test_arms = Table(
+    "test_arms", metadata, _key("test_key"), _value("numbers", LargeBinary), _value("labels")
 )
 # The keys of the articles and suggestions that a test names, by which a late generation finds it.
 test_mentions = Table(

@@ -18,6 +18,7 @@ _READS = {
     "/v1/tests/summary": "GetTestSummary",
     "/v1/test": "GetTest",
     "/v1/weights": "GetWeights",
+    "/v1/lessons": "GetLessons",
     "/v1/feedback": "ExportFeedback",
     "/v1/articles/deleted": "ListDeletedArticles",
 }
@@ -26,6 +27,7 @@ _PROTOBUF = ("application/protobuf", "application/x-protobuf")
 
 def add_routes(http: HttpPort, methods: Mapping[str, Method]) -> None:
     http.expose("POST", "/v1/events", methods["Record"], _read_events)
+    http.expose("POST", "/v1/test/end", methods["EndTest"])
     http.expose("POST", "/v1/set-aside/replay", methods["ReplaySetAside"])
     http.expose("POST", "/v1/articles/delete", methods["DeleteArticle"])
     http.expose("GET", "/v1/set-aside", methods["ListSetAside"], _read_with_whole_payloads)

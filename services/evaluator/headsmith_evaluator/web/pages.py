@@ -6,9 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from aiohttp import web
 
+from headsmith.v1 import evaluator_pb2 as pb
+from headsmith_evaluator.access import SCOPES, call_as
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.web import views
 from headsmith_evaluator.web.renderer import compile_templates, render
@@ -28,7 +31,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_OWN_PATH = re.compile(r"/(tests?|models?|desk|set-aside)?(\?[!-~]*)?")
+_OWN_PATH = re.compile(r"/(tests?|lessons|models?|desk|set-aside)?(\?[!-~]*)?")
 
 View = Callable[[views.Query, Grant], dict[str, Any]]
 
@@ -54,6 +57,7 @@ class Pages:
             "/": ("dashboard", partial(views.dashboard, self._evaluator)),
             "/tests": ("tests", partial(views.tests, self._evaluator)),
             "/test": ("test", partial(views.test, self._evaluator)),
+            "/lessons": ("lessons", partial(views.lessons, self._evaluator)),
             "/set-aside": ("set_aside", partial(views.set_aside, self._evaluator)),
             "/models": ("models", partial(views.models, self._store)),
             "/model": ("model", partial(views.model, self._evaluator, self._store)),
@@ -63,6 +67,7 @@ class Pages:
         desk = {"has_generator": self._has_generator}
         router.add_get("/desk", partial(self._page, "desk", lambda *_: desk))
         self._http.no_such_page = self._not_found
+        router.add_post("/test", self._end_test)
         router.add_get("/sign-in", self._sign_in_page)
         router.add_post("/sign-in", self._sign_in)
         router.add_post("/sign-out", self._sign_out)
@@ -90,6 +95,21 @@ class Pages:
             return await asyncio.to_thread(build)
         except HeadsmithError as error:
             return _html("error", status_of(error), **visitor, error=error)
+
+    async def _end_test(self, http: web.Request) -> web.Response:
+        """The form posts to the test's own address, to which the visitor is then sent back."""
+        try:
+            visitor = await self._visitor(http)
+        except HeadsmithError:
+            return _html("sign_in", 401, destination=http.raw_path, refused=False)
+        form, grant = await http.post(), visitor["grant"]
+        names = {name: str(form.get(name, "")) for name in ("test_id", "brand", "arm_id")}
+        try:
+            grant.require(SCOPES["EndTest"])
+            await asyncio.to_thread(call_as, grant, self._evaluator, pb.EndTestRequest(**names))
+        except HeadsmithError as error:
+            return _html("error", status_of(error), **visitor, error=error)
+        return web.Response(status=303, headers={"Location": f"/test?{urlencode(http.query)}"})
 
     async def _not_found(self, http: web.Request) -> web.Response:
         try:

@@ -11,8 +11,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.ab import findings
+from headsmith_evaluator.lessons import document as lessons
 from headsmith_evaluator.reports import phrases
 from headsmith_evaluator.reports.page import template_environment
+from headsmith_evaluator.retraining.document import verdict_line
 from headsmith_evaluator.times import timestamp
 from headsmith_shared.rpc.grants import Grant
 
@@ -63,6 +65,8 @@ _templates = template_environment("headsmith_evaluator.web", "templates")
 _templates.globals |= {
     "phrases": phrases,
     "findings": findings,
+    "lessons": lessons,
+    "verdict_line": verdict_line,
     "link": _link,
     "test_link": _test_link,
     "Axis": Axis,
@@ -72,7 +76,6 @@ _templates.globals |= {"grant": Grant(), "owner": "", "is_open": False}
 _templates.filters |= {
     "percent": phrases.percent,
     "interval": phrases.interval,
-    "chance": phrases.chance,
     "number": "{:,.0f}".format,
     "width": "{:.2%}".format,
     "moment": _moment,

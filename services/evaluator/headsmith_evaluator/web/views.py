@@ -9,8 +9,7 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.evaluator import Evaluator
 from headsmith_evaluator.ingest.causes import grouped
 from headsmith_evaluator.retraining.document import past_document
-from headsmith_evaluator.retraining.overview import summaries_of
-from headsmith_evaluator.retraining.runs import last_run
+from headsmith_evaluator.retraining.overview import overview_of
 from headsmith_evaluator.store import ab_queue, ab_reports, dead_letters, pick_summaries
 from headsmith_evaluator.store.ab_reports import Search
 from headsmith_evaluator.store.schema import brands
@@ -77,8 +76,16 @@ def test(evaluator: Evaluator, query: Query, grant: Grant) -> dict[str, Any]:
         brand = grant.brand_for(brand)
     with evaluator.database.reading() as connection:
         report = ab_reports.fresh_report(connection, query.get("id", ""), brand, grant.brands)
-        [report] = ab_reports.with_shrunk_lifts(connection, [report])
+        [report] = ab_reports.with_estimates(connection, [report])
         return {"test": report, "tests": [report], "spellings": _spellings(connection)}
+
+
+def lessons(evaluator: Evaluator, query: Query, grant: Grant) -> dict[str, Any]:
+    _clear_small_backlog(evaluator)
+    wanted = _filter(query, grant)
+    with evaluator.database.reading() as connection:
+        report = ab_reports.lessons_of_tests(connection, wanted)
+        return _on_every_report(connection, wanted) | {"report": report}
 
 
 def set_aside(evaluator: Evaluator, _query: Query, grant: Grant) -> dict[str, Any]:
@@ -89,22 +96,22 @@ def set_aside(evaluator: Evaluator, _query: Query, grant: Grant) -> dict[str, An
 
 def models(store: ModelStore, _query: Query, grant: Grant) -> dict[str, Any]:
     grant.require_all_brands()
-    served = [each for each in store.all_pointers() if each.current or each.candidate]
-    return {
-        "served": served[1:] + served[:1],
-        "versions": summaries_of(store),
-        "run": last_run(store),
-    }
+    overview = overview_of(store)
+    served = [each for each in overview.pointers if each.current or each.candidate]
+    return {"overview": overview, "served": sorted(served, key=lambda each: not each.brand)}
 
 
 def model(evaluator: Evaluator, store: ModelStore, query: Query, grant: Grant) -> dict[str, Any]:
+    """A version that has been pruned still has a page, for its verdicts."""
     grant.require_all_brands()
-    if (wanted := query.get("id", "")) not in store.ids():
+    overview, wanted = overview_of(store), query.get("id", "")
+    summary = next((each for each in overview.versions if each.version.id == wanted), None)
+    its = [each for each in reversed(overview.verdicts) if each.challenger == wanted]
+    if not (summary or its):
         raise HeadsmithError(Reason.UNKNOWN_MODEL, "the store has no such version", "NOT_FOUND")
-    [summary] = summaries_of(store, [wanted])
     deletions = _deletions(evaluator)  # A store that is mounted read-only may still quote them.
-    verdicts = [(e.without(deletions), past_document(e)) for e in reversed(summary.verdicts)]
-    return {"model": summary, "verdicts": verdicts}
+    verdicts = [(each.without(deletions), past_document(each)) for each in its]
+    return {"id": wanted, "model": summary, "verdicts": verdicts}
 
 
 def _deletions(evaluator: Evaluator) -> Deletions:

@@ -1,0 +1,1 @@
+"""What all of a brand's A/B tests together say about its headlines."""
