@@ -7,7 +7,10 @@ from headsmith_shared.text.word_spans import QUOTE
 _WRAPPERS = {*"\"\" '' “” ”” ‘’ „“ „” «» »« »» 「」 《》 __".split()}
 _APOSTROPHE = regex.compile(r"(?<=\p{L})['’](?=\p{L})")
 # What an instruction-tuned model dresses its answer in. "f**k" and "A**" are words.
-_EMPHASIS = regex.compile(r"(?<![\w*])(\*\*?|__|`)(?=[^\s*])(.+?)\1(?![\w*])|^\*\*(?=\w)")
+# The search for a closing mark stops at the next opening one, or it would take quadratic time.
+_EMPHASIS = regex.compile(
+    r"(?<![\w*])(\*\*?|__|`)(?=[^\s*])((?:(?!(?<![\w*])\1\w).)+?)\1(?![\w*])|^\*\*(?=\w)"
+)
 _HEADLINE = "schlagzeile|überschrift|titre|titular|título|titolo|manchete|заголовок"
 _LABEL = regex.compile(rf"^(?:#+ )?(?i:(?:headline|title|otsikko):|(?:titel|{_HEADLINE}) ?:) ")
 _PREAMBLE = regex.compile(
@@ -20,7 +23,9 @@ _PREAMBLE = regex.compile(
 )
 _SPACE_BEFORE_MARK = regex.compile(r" (?=[,.](?:\s|$))")
 # A mark that touches a word may be part of it: "BBB-", "A*", "–5C", "#MeToo".
-_LOOSE_ENDS = regex.compile(r"^(?:[\s,;:|]|[*#>\-–—]+ )+|(?:[\s,;:|(\[—]| [*\-–“‘]+)+$")
+_LOOSE_START = regex.compile(r"^(?:[\s,;:|]|[*#>\-–—]+ )+")
+# Read backwards, since forwards it would start again at each mark of a run.
+_LOOSE_END = regex.compile(r"(?r)(?:[\s,;:|(\[—]| [*\-–“‘]+)+$")
 _NEVER_CLOSED = regex.compile(r"^['‘“](?=\p{L})(?!(?i:ndr))(?!.*\S['’”](?!\p{L}))")
 # Not an ellipsis, and not the stop of "U.S." or "Inc.".
 FULL_STOP = regex.compile(
@@ -69,4 +74,4 @@ def _is_wrapped(text: str) -> bool:
 
 
 def _trim(text: str) -> str:
-    return FULL_STOP.sub("", _LOOSE_ENDS.sub("", text))
+    return FULL_STOP.sub("", _LOOSE_END.sub("", _LOOSE_START.sub("", text)))
