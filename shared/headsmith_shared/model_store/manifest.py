@@ -222,12 +222,12 @@ class Manifest(_Section):
 def manifest_of(model: ModelFolder) -> Manifest:
     model = writer_of(model)
     if not (model.path / MANIFEST).exists():
-        if model.commit:
-            return shipped_manifest(model.name)
         if is_adapter(model.path):  # One that PEFT trained.
             as_trained: dict[str, Any] = dict.fromkeys(("verifier", "grader", "support"))
             as_trained["source"] = {}
             return manifest_of(base_of(model)).model_copy(update=as_trained)
+        if model.commit:
+            return shipped_manifest(model.name)
     return read_manifest(model.path)
 
 
