@@ -16,6 +16,7 @@ from headsmith_shared.model_store.store import ModelStore
 from headsmith_shared.models.loader import open_model
 from headsmith_trainer.corpus.sources import existing_sources
 from headsmith_workflows import round as round_module
+from headsmith_workflows.choosing import trial as trial_module
 from headsmith_workflows.choosing.choices import choices_of
 from headsmith_workflows.choosing.fit import fit
 from headsmith_workflows.evaluator_calls import all_feedback
@@ -161,6 +162,24 @@ def test_an_archive_is_read_once_and_teaches_its_letter_case(newsroom):
     [result] = newsroom.retrain([archive], min_new=30, verifier="none")
     assert (result.verdict.counts["unread"], result.verdict.checks[0].articles) == (30, 22)
     assert newsroom.store.taste(result.verdict.challenger).case == "title"
+
+
+def test_a_doubtful_order_does_not_cost_the_desk_its_letter_case(newsroom, monkeypatch):
+    events = []
+    for number in range(120):
+        pool, name = made_up_pool(newsroom.dice, "grader@1"), f"g{number}"
+        for entry in pool.entries:
+            entry.in_title_case = entry.text.title()
+        about = {"article": f"a{number}", "time": number * 60}
+        texts = [each.text for each in pool.entries[:4]]
+        events.append(generation(name, brand="Post", headlines=texts, pools=[pool], **about))
+        events.append(pick(name, "", headline=f"{texts[0].title()} Today", **about))
+    newsroom.call(lambda evaluator: record(evaluator, *events))
+    harmful = fit([])._replace(weights={"person": 9})
+    monkeypatch.setattr(trial_module, "fit", lambda _: harmful)
+    [result] = newsroom.retrain()
+    assert (result.outcome, result.verdict.likes) == ("promoted", ["title case"])
+    assert newsroom.taste().weights == {}
 
 
 def weights_from_tests(newsroom, impressions):

@@ -15,7 +15,7 @@ from headsmith_shared.text.lexicon import language_of
 from headsmith_shared.text.words import fold, words_of
 
 _CLOSER = 10  # Points of ROUGE-L by which a headline is e times as likely to be the desk's choice.
-_MANNER_WEIGHT = 0.2  # A desk's own headline differs from ours in more than its manner.
+_MANNER_WEIGHT = 0.05  # A desk's own headline differs from ours in more than its manner.
 
 
 class Choice(NamedTuple):
@@ -26,6 +26,7 @@ class Choice(NamedTuple):
     chosen: Sequence[float]  # The chance of each. They add up to 1.
     weight: float = 1
     is_on_screen: bool = False  # They stood in this order, from the top.
+    is_a_guess: bool = False  # Nobody chose. The chances come from the published headline.
 
 
 def choices_of(feedback: pb.Feedback) -> Iterator[Choice]:
@@ -40,7 +41,7 @@ def choices_of(feedback: pb.Feedback) -> Iterator[Choice]:
         texts = [each.text for each in pool.entries]
         closeness = np.array([rouge_l(words_of(each), words_of(published)) for each in texts])
         chances = np.exp(closeness / _CLOSER)
-        yield among(pool, range(len(texts)), chances / chances.sum())
+        yield among(pool, range(len(texts)), chances / chances.sum())._replace(is_a_guess=True)
         yield _by_manner([published, *texts], pool.language, _MANNER_WEIGHT)
     yield from _of_tests(feedback)
 

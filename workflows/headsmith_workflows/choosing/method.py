@@ -3,9 +3,10 @@
 import time
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from headsmith_evaluator.options import Margins
-from headsmith_evaluator.retraining.gate import MIN_ARTICLES, Check, gate
+from headsmith_evaluator.retraining.gate import MIN_ARTICLES, Check, decide, gate
 from headsmith_evaluator.retraining.verdicts import Example, Round
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.predictions import System
@@ -82,17 +83,49 @@ class LearningToChoose:
         as_now, seen = blank, Seen(keys={each.key for each in cases})
         if is_taste(current.path) and (old := read_taste(current.path)).slot == slot:
             if old.grader_version == self.grader_version:
-                as_now, seen = old, seen | read_seen(current.path)
+                as_now, seen = (
+                    old.model_copy(update={"model": writer}),
+                    seen | read_seen(current.path),
+                )
             else:  # A server applies only its case.
                 as_now = blank.model_copy(update={"case": old.case})
-        its, learner = [e for e in cases if not e.has_pool or e.slot == slot], Learner(blank)
-        compared = trial(its, as_now, learner, space.options.test_articles)
-        (taste, fitted), folder = learner.result(), space.folder / "taste"
-        taste.write(folder)
+        its = [each for each in cases if not each.has_pool or each.slot == slot]
+        attempt = _attempt(its, as_now, space, this.serves, only_the_case=False)
+        if not attempt.is_better and attempt.taste.case != as_now.case:
+            # A new order that the gate doubts should not cost the desk its letter case.
+            plainer = _attempt(its, as_now, space, this.serves, only_the_case=True)
+            if plainer.is_better:
+                attempt = plainer
+        folder = space.folder / "taste"
+        attempt.taste.write(folder)
         write_atomically(folder / SEEN, seen.model_dump_json())
-        likes = fitted.likes if taste.case == "any" else (*fitted.likes, f"{taste.case} case")
-        checks = checks_of(compared, space.options.margins, this.serves)
-        return Challenge(locate_model(str(folder)), checks, _examples(compared), likes)
+        return Challenge(locate_model(str(folder)), attempt.checks, attempt.examples, attempt.likes)
+
+
+class _Attempt(NamedTuple):
+    """A taste, and how it did on the test articles."""
+
+    taste: Taste
+    likes: tuple[str, ...]
+    checks: list[Check]
+    examples: list[Example]
+
+    @property
+    def is_better(self) -> bool:
+        return decide(self.checks).finding == "better"
+
+
+def _attempt(
+    cases: list[Case], as_now: Taste, space: Workspace, brands: list[str], *, only_the_case: bool
+) -> _Attempt:
+    learner = Learner(as_now, only_the_case=only_the_case)
+    compared = trial(cases, as_now, learner, space.options.test_articles)
+    taste, fitted = learner.result()
+    likes = () if only_the_case else fitted.likes
+    if taste.case != "any":
+        likes = (*likes, f"{taste.case} case")
+    checks = checks_of(compared, space.options.margins, brands)
+    return _Attempt(taste, likes, checks, _examples(compared))
 
 
 def checks_of(compared: list[Compared], margins: Margins, brands: list[str]) -> list[Check]:

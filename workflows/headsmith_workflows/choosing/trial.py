@@ -31,8 +31,11 @@ class Compared(NamedTuple):
 class Learner:
     """Gathers what cases teach, and gives the taste of those so far."""
 
-    def __init__(self, blank: Taste) -> None:
-        self._blank, self._choices, self._letter_cases = blank, list[Choice](), list[LetterCase]()
+    def __init__(self, start: Taste, *, only_the_case: bool = False) -> None:
+        """With `only_the_case`, the weights stay those of `start`."""
+        self._start, self._only_the_case = start, only_the_case
+        self._choices: list[Choice] = []
+        self._letter_cases: list[LetterCase] = []
 
     def add(self, cases: Iterable[Case]) -> None:
         for each in cases:
@@ -41,8 +44,9 @@ class Learner:
 
     def result(self) -> tuple[Taste, Fit]:
         fitted = fit(self._choices)
-        learnt = {"weights": fitted.in_points, "case": usual_case(self._letter_cases)}
-        return self._blank.model_copy(update=learnt), fitted
+        weights = self._start.weights if self._only_the_case else fitted.in_points
+        learnt = {"weights": weights, "case": usual_case(self._letter_cases)}
+        return self._start.model_copy(update=learnt), fitted
 
 
 def tested_of(new: int, older: int, most: int) -> int:
