@@ -135,10 +135,12 @@ def _read_gzip(source: Source, expansion: Expansion, layers: int) -> Iterator[Re
     last: Record | None = None  # Held back, because damage may have cut it short.
     try:
         for record in _unpack(Source(source.name, read, source.options), expansion, layers + 1):
-            yield from [last] if last else []
+            if last:
+                yield last
             last = record
     except Unreadable:
-        yield from [last] if last else []
+        if last:
+            yield last
         if not damage:
             raise
         last = None

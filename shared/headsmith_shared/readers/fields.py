@@ -20,7 +20,7 @@ from headsmith_shared.readers.entries import (
     Unreadable,
 )
 from headsmith_shared.readers.options import ReadOptions
-from headsmith_shared.readers.rich_text import in_one_language, markdown_as_html, rich_text
+from headsmith_shared.readers.rich_text import markdown_as_html, rich_text, translations
 from headsmith_shared.readers.source import Source
 from headsmith_shared.text.article import Article
 
@@ -54,12 +54,13 @@ def deferred(source: Source, extract: Callable[[ReadOptions, str], Fields]) -> D
 
 
 def _article(location: str, fields: Fields, options: ReadOptions) -> ArticleEntry:
-    if fields.get("has_markdown") and isinstance(body := in_one_language(fields.get("body")), str):
+    fields, warning = _in_one_language(fields)
+    if fields.get("has_markdown") and isinstance(body := fields.get("body"), str):
         fields = fields | {"body": markdown_as_html(body)}
     texts = {name: _text(name, fields.get(name)) for name in _TEXTS}
     if sum(map(len, texts.values())) > options.max_record_bytes:
         raise Unreadable(options.too_large)
-    date, warning = None, ""
+    date = None
     try:
         date = parse_date(_unwrapped(fields.get("date")), options.date_order)
     except ValueError as error:
@@ -80,6 +81,31 @@ def _article(location: str, fields: Fields, options: ReadOptions) -> ArticleEntr
         pretrain_only=options.pretrain_only or fields.get("pretrain_only") is True,
     )
     return ArticleEntry(location, article, warning)
+
+
+def _in_one_language(fields: Fields) -> tuple[Fields, str]:
+    """Take the fields that are keyed by locale in one language, and warn of any that lack it.
+
+    It is the first of the title's languages that the body has too, or else the body's first.
+    """
+    written = {}
+    for name in ("title", "lead", "body"):
+        values = translations(fields.get(name))
+        written[name] = {key: each for key, each in values.items() if rich_text(each).strip()}
+    bodies = written["body"]
+    locales = [each for each in written["title"] if not bodies or _nearest(each, bodies)]
+    locale = next(iter(locales or bodies), None)
+    if locale is None:
+        return fields, ""
+    chosen = {name: _nearest(locale, values) for name, values in written.items() if values}
+    lacking = " or ".join(name for name, value in chosen.items() if value is None)
+    return fields | chosen, f"has no {lacking} in {locale}" if lacking else ""
+
+
+def _nearest(locale: str, values: dict[str, Any]) -> Any:
+    """The value in this locale, or else in another of its language, as en-GB is to en-US."""
+    same_language = (value for key, value in values.items() if key[:2] == locale[:2])
+    return values.get(locale) or next(same_language, None)
 
 
 def _is_draft(fields: Fields) -> bool:

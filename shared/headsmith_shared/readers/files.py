@@ -58,7 +58,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path | Rejected]:
         if archives.is_hidden(path.name) or f"{path.name}/".startswith(covered):
             continue
         if path.is_dir():
-            yield from _walk(path, seen) if path.resolve() not in seen else ()
+            if path.resolve() not in seen:
+                yield from _walk(path, seen)
         elif path.is_file() or not path.exists():  # This skips pipes, which might never end.
             yield path
 

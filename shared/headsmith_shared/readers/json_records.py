@@ -22,11 +22,13 @@ def parse_json(text: str, options: ReadOptions) -> Any:
         raise Unreadable(options.too_deep) from None
     except ValueError as error:
         raise Unreadable(f"not valid JSON: {str(error).replace('line 1 ', '')}") from None
-    level = [value] if text.count("[") + text.count("{") > options.max_depth else []
-    for _ in range(options.max_depth if level else 0):
+    if text.count("[") + text.count("{") <= options.max_depth:
+        return value
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(options.max_depth):
         inner = (each.values() if isinstance(each, dict) else each for each in level)
         level = [each for group in inner for each in group if isinstance(each, dict | list)]
-    if level and isinstance(value, dict | list):
+    if level:
         raise Unreadable(options.too_deep)
     return value
 

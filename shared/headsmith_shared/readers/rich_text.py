@@ -19,7 +19,7 @@ _NOT_THE_STORY = re.compile(
     r"|button|caption|correction|pull.?quote|interstitial|footnote|reference"
     r"|^(story|file|signup|product)$"
 )
-_LOCALE = re.compile(r"[a-z]{2}([-_]\w{2,4})?")
+_LOCALE = re.compile(r"[a-z]{2}([-_]\w{2,4}){0,2}")
 _MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 _LEXICAL_MARKS = {4: "strikethrough", 64: "superscript"}  # Bits of a node's `format`.
 
@@ -39,25 +39,37 @@ def rich_text(node: Any) -> str:
         return markdown_as_html(node["markdown"])
     if text := next((node[key] for key in _TEXTS if isinstance(node.get(key), str)), ""):
         return _marked(text, node)
-    keys = [key for key in (*_BRANCHES, *_TEXTS) if node.get(key)]
-    if not isinstance(inner := node[keys[0]] if keys else in_one_language(node), list):
-        return "" if inner is node else rich_text(inner)
-    has_spans = keys[:1] in (["children"], ["content"]) and any(map(_is_a_span, inner))
-    is_a_line = has_spans or kind == "paragraph"
-    between = "" if is_a_line else " " if kind.endswith("row") else "\n\n"
-    between = "\n" if kind == "list" and "children" in node else between
+    branch = next((key for key in (*_BRANCHES, *_TEXTS) if node.get(key)), None)
+    if branch is None:
+        return rich_text(next(iter(translations(node).values()), None))
+    if not isinstance(inner := node[branch], list):
+        return rich_text(inner)
+    has_spans = branch in ("children", "content") and any(map(_is_a_span, inner))
+    if kind == "list" and "children" in node:
+        between = "\n"
+    elif has_spans or kind == "paragraph":
+        between = ""
+    elif kind.endswith("row"):
+        between = " "
+    else:
+        between = "\n\n"
     return between.join(filter(None, map(rich_text, inner)))
 
 
-def in_one_language(field: Any) -> Any:
-    """A field that is keyed by locale gives its first. Any other is returned as it is."""
-    keys = [key for key in field if key != "_type"] if isinstance(field, Mapping) else []
-    is_localised = keys not in ([], ["id"]) and all(map(_LOCALE.fullmatch, keys))
-    return field[keys[0]] if is_localised else field
+def translations(field: Any) -> dict[str, Any]:
+    """A field's value in each locale, or nothing if it is not keyed by locale."""
+    if isinstance(field, list) and len(field) == 1:  # As a mapping's path gives it.
+        field = field[0]
+    if not isinstance(field, Mapping):
+        return {}
+    keys = [key for key in field if key != "_type"]
+    if keys == ["id"] or not all(map(_LOCALE.fullmatch, keys)):
+        return {}
+    return {key: field[key] for key in keys}
 
 
 def markdown_as_html(text: str) -> str:
-    return str(_MARKDOWN.render(text))
+    return str(_MARKDOWN.render(text.replace("\0", "")))  # Markdown would show a NUL as U+FFFD.
 
 
 def _is_a_span(node: Any) -> bool:

@@ -80,7 +80,8 @@ def _outside_sections(
         if not held:
             start, size = line, 0
             is_in_record = bool(section and re.match(f"<{tag}", text) and not whole.match(text))
-        held += [text] if size <= source.options.max_record_bytes else []
+        if size <= source.options.max_record_bytes:
+            held.append(text)
         size += len(text)
         # A record that ends within one of its sections forgot to close it.
         if not section or (is_in_record and re.search(rf"</{tag}>\s*$", text[-300:])):

@@ -51,9 +51,10 @@ def clean_article(article: Article) -> Article:
     )
     # Drop a lead that only repeats the body's opening. A short lead must match at the very start,
     # since it could recur further in by chance.
-    opening = fold(body[: len(lead) + 300]) if lead else ""
-    if lead and fold(lead) in opening[: None if len(lead) > 60 else len(fold(lead))]:
-        lead = ""
+    if lead:
+        repeated, opening = fold(lead), fold(body[: len(lead) + 300])
+        if opening.startswith(repeated) or (len(lead) > 60 and repeated in opening):
+            lead = ""
     return replace(article, title=title, lead=lead, body=body, brand=clean_line(article.brand))
 
 

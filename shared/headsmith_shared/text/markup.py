@@ -41,6 +41,7 @@ _REST_OF_TAG = re.compile(r"\s[^<>]{0,200}>")
 _DECLARATION = re.compile(r"<!(?:doctype\s|\[CDATA\[)|<\?xml", re.IGNORECASE)
 _BUILDER_BLOCK = re.compile(r"<!-- wp:(?:acf|divi)/[\w-]+ (\{(?:[^<>]|<(?!!--)|(?<!--)>)*\}) /-->")
 _STRUCK = re.compile(r"(?i)decoration(?:-line)?\s*:[^;]{0,80}line-through")
+_STRIKE_TAG = re.compile(r"(?ai)<(/?)(s|del|strike)(?:\s*|\s[^<>=]*=[^<>]*)>")
 _NOTE_NUMBER = re.compile(r"\s*[\[(]?(?:\d{1,3}|[*†‡])[\])]?\s*")
 _RAISED_NUMBER = re.compile(r"\s*[-−]?\d(?:[\d,\s]|[-–.](?=\d))*")
 _SUPERSCRIPTS = str.maketrans("0123456789-−–.", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁻·")
@@ -69,25 +70,45 @@ def strip_markup(text: str) -> str:
     ):
         return text
 
+    body, comment, unclosed = without_unclosed_strikes(_CDATA.sub("", text)).rpartition("-->")
+    html = body + comment + unclosed.replace("<!--", "&lt;!--")
+    last_end = {tag[2].lower(): tag.start() for tag in _TAG.finditer(html) if tag[1]}
+
     def made_safe(tag: re.Match[str]) -> str:
         """Escape what only looks like a tag, and neutralise elements that are never closed.
 
         An HTML parser takes any "<x" for a tag, and lets an unclosed <script> run to the end.
         """
         name, is_bare = tag[2].lower(), tag[3] is not None
-        if name in _NOT_THE_STORY and not tag[1] and (tag[3] or name not in closed):
+        is_closed = name in closed and last_end.get(name, -1) > tag.start()
+        if name in _NOT_THE_STORY and not tag[1] and (tag[3] or not is_closed):
             return "<span" + tag[0][1 + len(name) :] if tag[3] or tag[4] else "&lt;" + tag[0][1:]
         is_ended = is_bare or tag[4] or _REST_OF_TAG.match(tag.string, tag.end())
         is_tag = _is_surely_a_tag(tag) or (is_ended and (name in _KNOWN or name in closed))
         return tag[0] if is_tag else "&lt;" + tag[0][1:]
 
-    body, comment, unclosed = _CDATA.sub("", text).rpartition("-->")
-    html = _TAG.sub(made_safe, body + comment + unclosed.replace("<!--", "&lt;!--"))
+    html = _TAG.sub(made_safe, html)
     collector: Any = _TextCollector()  # The stubs ask for methods that lxml treats as optional.
     parser = etree.HTMLParser(target=collector, no_network=True, huge_tree=True)
     # The parser drops whatever follows the end of the document.
     parser.feed(re.sub(r"(?i)</(?:body|html)>", "<p>", html))
     return str(parser.close())
+
+
+def without_unclosed_strikes(html: str) -> str:
+    """Remove each <s>, <del> or <strike> that has no closing tag of its own, and keep its words.
+
+    A parser would strike out the rest of the story.
+    """
+    starts: dict[str, list[int]] = {"s": [], "del": [], "strike": []}
+    for tag in _STRIKE_TAG.finditer(html):
+        still_open = starts[tag[2].lower()]
+        if not tag[1]:
+            still_open.append(tag.start())
+        elif still_open:
+            still_open.pop()
+    unclosed = {start for each in starts.values() for start in each}
+    return _STRIKE_TAG.sub(lambda tag: "" if tag.start() in unclosed else tag[0], html)
 
 
 def _is_surely_a_tag(tag: re.Match[str]) -> bool:

@@ -194,6 +194,29 @@ def test_every_rich_text_tree_gives_the_same_paragraphs(outline, name):
     assert outline(json.dumps({"title": TITLE, "body": json.dumps(TREES[name])})) == [BODY]
 
 
+SULKU, RUOSTE = "Silta suljetaan", "Ruoste söi vaijerit."
+
+
+@pytest.mark.parametrize(
+    ("title", "lead", "body", "expected"),
+    [
+        ({"en": TITLE, "fi": SULKU}, LEAD, {"fi": RUOSTE, "en": ONE}, (TITLE, LEAD, ONE, "")),
+        ({"fi": SULKU, "en": TITLE}, "", {"en": ONE, "fi": RUOSTE}, (SULKU, "", RUOSTE, "")),
+        ({"fi": SULKU, "en": TITLE}, "", {"en": ONE}, (TITLE, "", ONE, "")),
+        ({"fi": SULKU, "en": TITLE}, "", {"fi": None, "en": ONE}, (TITLE, "", ONE, "")),
+        ({"fi": "", "en": TITLE}, "", {"fi": RUOSTE, "en": ONE}, (TITLE, "", ONE, "")),
+        ({"en-US": TITLE}, "", {"fi-FI": RUOSTE, "en-GB": ONE}, (TITLE, "", ONE, "")),
+        ({"en": TITLE}, "", {"fi": RUOSTE, "en": TREES["contentful"]}, (TITLE, "", BODY, "")),
+        ({"en": TITLE}, {"fi": SULKU}, {"en": ONE}, (TITLE, "", ONE, "has no lead in en")),
+        ({"en": TITLE}, "", {"fi": RUOSTE}, ("", "", RUOSTE, "has no title in fi")),
+    ],
+)
+def test_an_entry_in_several_locales_is_read_in_one_language(read, title, lead, body, expected):
+    fields = {"title": title, "lead": lead, "body": body}
+    [entry] = read(json.dumps({"sys": {"id": "7"}, "fields": fields}))
+    assert (*summary(entry)[:3], entry.warning) == expected
+
+
 def test_a_body_of_an_unknown_shape_is_reported_even_under_a_lead(read):
     [entry] = read(json.dumps({"lead": LEAD, "title": TITLE, "body": {"odd": {"shape": ONE}}}))
     assert entry.warning == "no text was found in its body"
@@ -258,6 +281,33 @@ def test_a_page_keeps_what_follows_an_advert_and_its_tables_but_not_what_is_stru
     ]
 
 
+@pytest.mark.parametrize("adverts", [1, 2, 5])
+@pytest.mark.parametrize("depth", [0, 2, 4])
+def test_a_page_keeps_every_part_between_its_adverts_however_deep(outline, adverts, depth):
+    def part(text):
+        paragraphs = "".join(f"<p>{each}</p>" for each in text.split("\n\n"))
+        return (
+            '<div class="grid">' * depth
+            + f'<div class="copy">{paragraphs}</div>'
+            + "</div>" * depth
+        )
+
+    texts = [
+        ARTICLE,
+        *(f"Pier {n} of the bridge will be repainted next year." for n in range(adverts)),
+    ]
+    story = '<div class="grid"><aside><p>Cheap sofas</p></aside></div>'.join(map(part, texts))
+    footer = f"<footer>{part('We have served the town since the war.')}</footer>"
+    page = f"<html><body><div><main><h1>{TITLE}</h1>{story}</main></div>{footer}</body></html>"
+    assert outline(page) == ["\n\n".join(texts)]
+
+
+def test_a_page_keeps_what_follows_a_strike_that_is_never_closed(outline):
+    story = "".join(f"<p>{each}</p>" for each in ARTICLE.split("\n\n"))
+    page = f"<html><body><article><h1>{TITLE}</h1><del>{story}</article></body></html>"
+    assert outline(page) == [ARTICLE]
+
+
 @pytest.mark.parametrize(
     "meta",
     [
@@ -294,17 +344,24 @@ def test_a_page_builders_fields_are_the_body_of_an_empty_post(outline, meta):
     assert outline(export) == [f"{BODY} They begin in June."]
 
 
-def word(*paragraphs):
-    def paragraph(style, runs):
-        runs = runs if runs.startswith("<") else f"<w:r><w:t>{runs}</w:t></w:r>"
-        return f'<w:p><w:pPr><w:pStyle w:val="{style}"/></w:pPr>{runs}</w:p>'
+def paragraph(style, runs):
+    runs = runs if runs.startswith("<") else f"<w:r><w:t>{runs}</w:t></w:r>"
+    return f'<w:p><w:pPr><w:pStyle w:val="{style}"/></w:pPr>{runs}</w:p>'
 
+
+def table(*rows):
+    cells = ("".join(f"<w:tc>{paragraph('Normal', text)}</w:tc>" for text in row) for row in rows)
+    return "<w:tbl>" + "".join(f"<w:tr>{each}</w:tr>" for each in cells) + "</w:tbl>"
+
+
+def word(*blocks):
+    """A document of tables, and of paragraphs that are each given as a style and a text."""
     space = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
     styles = "".join(
         f'<w:style w:type="paragraph" w:styleId="{own}"><w:name w:val="{name}"/></w:style>'
         for own, name in {"Otsikko": "Title", "Ala": "Subtitle", "Kuva": "caption"}.items()
     )
-    body = "".join(paragraph(*each) for each in paragraphs)
+    body = "".join(each if isinstance(each, str) else paragraph(*each) for each in blocks)
     return zipped(
         {
             "word/document.xml": f"<w:document {space}><w:body>{body}</w:body></w:document>",
@@ -340,6 +397,30 @@ def test_a_word_drafts_title_is_no_kicker_or_crosshead(read, top, above):
     assert summary(entry)[:3] == (TITLE, "", f"{above}\n\n{ONE}")
 
 
+@pytest.mark.parametrize("style", ["Otsikko", "Heading1", "Normal"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("Hold until", "6 a.m.")],
+        [("Catchline: bridge",), ("Page: 3",)],
+        [(f"Check {n}", "Done") for n in range(9)],
+    ],
+)
+def test_a_desks_table_above_a_word_drafts_title_is_left_out(read, rows, style):
+    [entry] = read(word(table(*rows), (style, TITLE), ("Normal", ONE), table(("Toll", "£2"))))
+    assert summary(entry)[:3] == (TITLE, "", f"{ONE}\n\nToll £2")
+
+
+def test_a_word_table_that_holds_the_title_or_the_story_is_kept(read):
+    story = " ".join([ONE, TWO] * 6)
+    [banner] = read(word(table((TITLE,)), ("Normal", ONE)))
+    [laid_out] = read(word(table((TITLE,), (story,)), ("Heading1", "Why"), ("Normal", ONE)))
+    [untitled] = read(word(table(("Toll", "£2")), ("Normal", ONE)))
+    assert summary(banner)[:3] == (TITLE, "", ONE)
+    assert summary(laid_out)[:3] == (TITLE, "", f"{story}\n\nWhy\n\n{ONE}")
+    assert summary(untitled)[:3] == ("", "", f"Toll £2\n\n{ONE}")
+
+
 def test_a_word_draft_gives_the_text_that_word_shows(outline):
     def run(text, marks=""):
         return f"<w:r><w:rPr>{marks}</w:rPr><w:t>{text}</w:t></w:r>"
@@ -350,6 +431,10 @@ def test_a_word_draft_gives_the_text_that_word_shows(outline):
     assert outline(word(("Normal", shown + unseen + raised))) == ["It is 5 m²"]
     with_dtd = zipped({"word/document.xml": '<!DOCTYPE d [<!ENTITY a "b">]><d>&a;</d>'})
     assert outline(with_dtd) == ["file: has a DTD, which is never read"]
+
+
+def test_a_stray_nul_in_markdown_leaves_no_mark(outline):
+    assert outline(f"# {TITLE}\n\n{ONE}\0\n\n{TWO}", "draft.md") == [BODY]
 
 
 def test_a_record_with_only_a_title_is_reported(read):

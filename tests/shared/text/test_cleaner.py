@@ -75,6 +75,8 @@ from headsmith_shared.text.cleaner import clean_article, clean_line, clean_text,
         ("一。\nhttps://a.example/上的报告显示。", "一。\nhttps://a.example/上的报告显示。"),
         ("[et_pb_text]One.[/et_pb_text][et_pb_text]Two.[/et_pb_text]", "One.\n\nTwo."),
         ("[vc_raw_html]JTNDcA==[/vc_raw_html]Story", "Story"),
+        ("<p>One</p><iframe></iframe><iframe src='x'><p>Two</p>", "One\n\nTwo"),
+        ("<del><p>Ten left.</p><p>Six stayed.</p></del><p>Two left.</p>", "Two left."),
         ("Strike it with <s> or <del>.", "Strike it with <s> or <del>."),
         (
             "<figure><table><tr><td>Bus</td><td>£2</td></tr></table><figcaption>X</figcaption></figure>",
@@ -94,6 +96,20 @@ from headsmith_shared.text.cleaner import clean_article, clean_line, clean_text,
 )
 def test_cleaning(dirty, clean):
     assert clean_text(dirty) == clean
+
+
+@pytest.mark.parametrize("tag", ["s", "del", "STRIKE"])
+@pytest.mark.parametrize(
+    ("dirty", "clean"),
+    [
+        ("<{0}>Ten</{0}> Two <{0}>vans<{0}> left.\n\nOne stayed.", "Two vans left.\n\nOne stayed."),
+        ("Two <{0}>vans left.\n\n<{0}>Six</{0}> One stayed.", "Two vans left.\n\nOne stayed."),
+        ("<div>Two <{0} class='x'>vans left.<br>One stayed.</div>", "Two vans left.\nOne stayed."),
+        ("<{0}>Ten <{0}>or</{0}> six</{0}> Two left.", "Two left."),
+    ],
+)
+def test_words_are_struck_out_only_between_a_pair_of_tags(tag, dirty, clean):
+    assert clean_text(dirty.format(tag)) == clean
 
 
 def test_binary_data_is_told_from_text_with_a_stray_control_character():

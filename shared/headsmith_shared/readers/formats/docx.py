@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from dataclasses import dataclass
+from itertools import dropwhile
 from zipfile import ZipFile
 
 from headsmith_shared.readers.elements import Element, without_namespaces
@@ -18,6 +19,20 @@ _SIGNS = {"br": "\n", "cr": "\n", "tab": " ", "noBreakHyphen": "-"}
 _UNSEEN = """//Fallback | //r[parent::del or parent::moveFrom or
     (rPr/vanish | rPr/strike | rPr/dstrike)[not(@val = '0' or @val = 'false')]]"""
 _HAS_A_CELL_AFTER = "self::p[not(following-sibling::p[1])]/parent::tc/following-sibling::tc[1]"
+# A table such as a template has for the slug, desk and embargo: several cells, and none of prose.
+_TABLES_OF_DETAILS = "//tbl[count(.//tc[.//t]) > 1][not(.//tc[string-length() > 200])]"
+_TITLES, _LEADS = ("title", "headline"), ("subtitle", "standfirst")
+_HEADINGS = ("heading 1", "heading1")
+_MAX_LINES_ABOVE_HEADING = 3
+
+
+@dataclass(frozen=True)
+class _Paragraph:
+    """A paragraph, or a table's row, as Word shows it."""
+
+    text: str
+    style: str = ""
+    is_detail: bool = False  # Whether it is in a table of details.
 
 
 def fields(options: ReadOptions, archive: ZipFile) -> Fields:
@@ -29,26 +44,52 @@ def fields(options: ReadOptions, archive: ZipFile) -> Fields:
     document = part(next(filter(MAIN_PART.fullmatch, archive.namelist())))
     styles = part(_STYLES).findall("style") if _STYLES in archive.namelist() else []
     # A style's id is in the author's language, and its name in English.
-    names = {each.get("styleId"): each.xpath("string(name/@val)") for each in styles}
-    found = [(names.get(style, style).lower(), text) for style, text in _paragraphs(document)]
-    titles, leads = (
-        [at for at, (style, _) in enumerate(found) if style in wanted]
-        for wanted in (("title", "headline"), ("subtitle", "standfirst"))
-    )
+    names = {each.get("styleId", ""): each.xpath("string(name/@val)") for each in styles}
+    found = [each for each in _paragraphs(document, names) if each.style != "caption"]
+    lead = " ".join(each.text for each in found if each.style in _LEADS)
+    return {"lead": lead} | _title_and_body(found)
+
+
+def _title_and_body(found: list[_Paragraph]) -> Fields:
+    """A table of details above the title is for the desk, and no part of the story."""
+    start = _title_position(found)
+    if start is None:
+        story = list(dropwhile(lambda each: each.is_detail, found))
+        plain = plain_text.fields(_body(story))
+        return plain if "title" in plain else {"body": _body(found)}
+    end = start + 1
+    while found[start].style in _TITLES and end < len(found) and found[end].style in _TITLES:
+        end += 1
+    above = [each for each in found[:start] if not each.is_detail]
+    title = " ".join(each.text for each in found[start:end])
+    return {"title": title, "body": _body(above + found[end:])}
+
+
+def _title_position(found: list[_Paragraph]) -> int | None:
+    for at, paragraph in enumerate(found):
+        if paragraph.style in _TITLES:
+            return at
     # A slug or a byline may stand above a heading, but one that follows a sentence is no title.
-    top = enumerate(takewhile(lambda each: not each[1].endswith("."), found[:4]))
-    titles = titles or [at for at, (style, _) in top if re.fullmatch("heading ?1", style)][:1]
-    titles = [at for count, at in enumerate(titles) if at == titles[0] + count]
-    left_out = {*titles, *leads, *(at for at, each in enumerate(found) if each[0] == "caption")}
-    body = "\n\n".join(text for at, (_, text) in enumerate(found) if at not in left_out)
-    title, lead = (" ".join(found[at][1] for at in each) for each in (titles, leads))
-    return {"lead": lead} | ({"title": title, "body": body} if title else plain_text.fields(body))
+    lines_above = 0
+    for at, paragraph in enumerate(found):
+        if paragraph.style in _HEADINGS:
+            return at
+        if not paragraph.is_detail:
+            lines_above += 1
+            if paragraph.text.endswith(".") or lines_above > _MAX_LINES_ABOVE_HEADING:
+                break
+    return None
 
 
-def _paragraphs(document: Element) -> Iterator[tuple[str, str]]:
-    """The style and text of each. A table's row is one, as are two whose break was deleted."""
+def _body(paragraphs: list[_Paragraph]) -> str:
+    return "\n\n".join(each.text for each in paragraphs if each.style not in _LEADS)
+
+
+def _paragraphs(document: Element, style_names: dict[str, str]) -> Iterator[_Paragraph]:
+    """A table's row is one paragraph, as are two whose break was deleted."""
     for each in document.xpath(_UNSEEN):
         each.clear()
+    tables_of_details = set(document.xpath(_TABLES_OF_DETAILS))
     parts = list[str]()
     for paragraph in document.iter("p"):
         for run in paragraph.iter("r"):
@@ -61,6 +102,8 @@ def _paragraphs(document: Element) -> Iterator[tuple[str, str]]:
             parts.append(" ")
         elif parts and paragraph.find("pPr/rPr/del") is None:
             if text := "".join(parts).strip():
-                yield paragraph.xpath("string(pPr/pStyle/@val)"), text
+                style = str(paragraph.xpath("string(pPr/pStyle/@val)"))
+                is_detail = next(paragraph.iterancestors("tbl"), None) in tables_of_details
+                yield _Paragraph(text, style_names.get(style, style).lower(), is_detail)
             parts = []
-    yield "", "".join(parts)
+    yield _Paragraph("".join(parts))

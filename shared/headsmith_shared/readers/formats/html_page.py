@@ -14,7 +14,7 @@ from headsmith_shared.readers.mapping import shipped_mappings
 from headsmith_shared.readers.options import ReadOptions
 from headsmith_shared.readers.source import Source
 from headsmith_shared.readers.xml_records import check_depth, root_name
-from headsmith_shared.text.markup import strip_markup
+from headsmith_shared.text.markup import strip_markup, without_unclosed_strikes
 from headsmith_shared.text.words import fold
 
 _SITE_SEPARATOR = re.compile(r"(\s[|\-–—·•»:]{1,2}\s)")
@@ -47,8 +47,9 @@ def _fields(options: ReadOptions, text: str) -> Fields:
     parser = lxml.html.HTMLParser(
         encoding="utf-8", remove_comments=True, no_network=True, huge_tree=True
     )
+    html = without_unclosed_strikes(text).encode(errors="ignore")
     try:
-        page = lxml.html.document_fromstring(text.encode(errors="ignore"), parser)
+        page = lxml.html.document_fromstring(html, parser)
     except etree.ParserError:
         raise Unreadable("found no article text in this page") from None
     check_depth(page, options)
@@ -83,18 +84,37 @@ def _fields(options: ReadOptions, text: str) -> Fields:
 
 
 def _join_split_story(page: lxml.html.HtmlElement) -> None:
-    """An advert may split a story into like containers, of which trafilatura reads only one."""
+    """Adverts may split a story into like containers, of which trafilatura reads only one."""
     containers = page.xpath("//*[self::div or self::section][@class][p]")
     main = max(containers, key=lambda e: sum(map(len, e.xpath("p//text()"))), default=None)
     if main is None:
         return
     near = (main.xpath("ancestor::article[1]") or main.xpath("ancestor::*[position() <= 2]"))[0]
-    kind = ((main.get("class") or "").split() or [""])[0]
-    parts = [e for e in near.iter(main.tag) if kind in e.classes and e.find("p") is not None]
-    if len(near.xpath(".//h1")) < 2:  # Otherwise the page has several stories.
-        for part in parts[1:]:
-            if parts[0] not in part.iterancestors():
-                parts[0].extend(part)
+    if len(near.xpath(".//h1")) > 1:  # The page has several stories.
+        return
+    # Further off, a container is a part only if it is wrapped in the same way, as in a grid's rows.
+    far = near
+    while far.tag not in ("article", "body", "html") and not far.xpath("../descendant::h1[2]"):
+        far = far.getparent()
+    kind, wrappers = _first_class(main), _wrappers(main)
+    parts = [
+        each
+        for each in far.iter(main.tag)
+        if kind in each.classes
+        and each.find("p") is not None
+        and (near in each.iterancestors() or _wrappers(each) == wrappers)
+    ]
+    for part in parts[1:]:
+        if parts[0] not in part.iterancestors():
+            parts[0].extend(part)
+
+
+def _first_class(element: lxml.html.HtmlElement) -> str:
+    return next(iter(element.classes), "")
+
+
+def _wrappers(element: lxml.html.HtmlElement) -> list[tuple[object, str]]:
+    return [(each.tag, _first_class(each)) for each in element.iterancestors()]
 
 
 def _drop_lists_of_links(page: lxml.html.HtmlElement) -> None:
