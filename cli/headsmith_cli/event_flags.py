@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from typer import Context, Option
 
 from headsmith.v1 import events_pb2
 from headsmith.v1.evaluator_pb2 import Filter
 from headsmith_cli.flags import TrustedAuthorities, first_token
+from headsmith_cli.headings import Heading
 from headsmith_cli.reading_flags import DateOrder
 from headsmith_cli.server_flags import Database
 from headsmith_cli.settings import highest_precedence
@@ -23,12 +24,21 @@ if TYPE_CHECKING:
 class EvaluatorFlags:
     """The flags that name an evaluator: a running service, or its database."""
 
+    heading: ClassVar = Heading.EVALUATOR
+
     database: Database = None
     evaluator: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Ask a running evaluator instead, over gRPC.")
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            help="Ask this running evaluator, and open no database.",
+            rich_help_panel=Heading.MAIN,
+        ),
     ] = None
-    token: Annotated[str | None, Option(help="Its bearer token. Prefer HEADSMITH_TOKEN.")] = None
-    tls: Annotated[bool, Option("--tls", help="Reach it over TLS.")] = False
+    token: Annotated[
+        str | None, Option(help="The evaluator's bearer token. Prefer HEADSMITH_TOKEN.")
+    ] = None
+    tls: Annotated[bool, Option("--tls", help="Reach the evaluator over TLS.")] = False
     tls_ca: TrustedAuthorities = None
 
     def target(self, context: Context) -> EvaluatorAddress:
@@ -80,6 +90,8 @@ def design_of(
 class ExportFlags:
     """The flags that say how to read a table of A/B outcomes."""
 
+    heading: ClassVar = Heading.TABLES
+
     column: Annotated[
         list[str] | None,
         Option(metavar="FIELD=NAME", help="A table's name for a field, as in clicks=Taps."),
@@ -95,11 +107,11 @@ class ExportFlags:
         list[str] | None,
         Option(
             metavar="COLUMN=VALUE",
-            help="Only a table's rows that have this value. Repeat a column to allow several.",
+            help="Read only the rows that have this value. Repeat a column to allow several.",
         ),
     ] = None
     test_id: Annotated[
-        str, Option(metavar="ID", help="For a table that has no column for the test.")
+        str, Option(metavar="ID", help="Name the test, if the table has no column for it.")
     ] = ""
     assignment: AssignmentFlag = None
     metric: MetricFlag = None
@@ -130,12 +142,14 @@ class ExportFlags:
 class FilterFlags:
     """The flags that limit a report or an export to a brand and a range of days."""
 
-    brand: Annotated[str, Option(metavar="NAME", help="Only this brand.")] = ""
-    since: Annotated[str, Option(metavar="YYYY-MM-DD", help="The first day, in UTC.")] = ""
-    until: Annotated[str, Option(metavar="YYYY-MM-DD", help="The last day, in UTC.")] = ""
+    heading: ClassVar = Heading.PERIOD
+
+    brand: Annotated[str, Option(metavar="NAME", help="Cover only this brand.")] = ""
+    since: Annotated[str, Option(metavar="YYYY-MM-DD", help="Start on this day, in UTC.")] = ""
+    until: Annotated[str, Option(metavar="YYYY-MM-DD", help="End with this day, in UTC.")] = ""
 
     def message(self, slot: str = "") -> Filter:
         return Filter(brand=self.brand, since=self.since, until=self.until, slot=slot)
 
 
-PickSlot = Annotated[str, Option(metavar="NAME", help="Only the picks for this slot.")]
+PickSlot = Annotated[str, Option(metavar="NAME", help="Cover only the picks for this slot.")]

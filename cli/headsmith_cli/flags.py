@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from typer import Context, Option
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.groups import options_from
+from headsmith_cli.headings import Heading
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.bulk_client import BulkRequest
@@ -18,12 +19,16 @@ from headsmith_shared.model_store.manifest import ARTICLE
 MAX_INT32 = 2**31 - 1  # The most that a field of the API can hold.
 
 AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="For everything that is drawn at random.")]
-TrustedAuthorities = Annotated[
-    Path | None, Option(help="Use TLS, and trust the authorities in this PEM file.")
+Seed = Annotated[
+    int, Option(min=0, max=2**32 - 1, help="The seed for everything that is drawn at random.")
 ]
+TRUST_HELP = "Use TLS, and trust the authorities in this PEM file."
+TrustedAuthorities = Annotated[Path | None, Option(help=TRUST_HELP)]
 Count = Annotated[
-    int | None, Option(min=1, max=MAX_INT32, help="Suggestions for each article. Default: 4.")
+    int | None,
+    Option(
+        min=1, max=MAX_INT32, help="How many headlines to suggest for each article. Default: 4."
+    ),
 ]
 
 
@@ -44,31 +49,48 @@ Target = GeneratorOptions | Remote
 class ModelFlags:
     """The flags that choose a local model and say how to run it."""
 
+    heading: ClassVar = Heading.MODELS
+
     model: Annotated[
-        str, Option(metavar="NAME", help="A Hugging Face name, name@revision, or a model folder.")
+        str,
+        Option(
+            metavar="NAME",
+            help="The model or adapter that writes: a Hugging Face name, name@revision, or a "
+            "folder.",
+            rich_help_panel=Heading.MAIN,
+        ),
     ] = GeneratorOptions.model
     extra_model: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="A further model, for the languages that it declares."),
     ] = None
-    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")] = (
-        GeneratorOptions.device
-    )
+    device: Annotated[
+        str, Option(metavar="NAME", help="Run the models on auto, cpu, cuda or cuda:N.")
+    ] = GeneratorOptions.device
     precision: Annotated[
         str,
         Option(
             metavar="NAME",
-            help="float32, float16, bfloat16 or int8. auto is int8 on a CPU and half on a GPU.",
+            help="Use float32, float16, bfloat16 or int8. auto is int8 on a CPU and half on a GPU.",
         ),
     ] = GeneratorOptions.precision
     threads: Annotated[
         int | None,
         Option(
-            min=1, max=1024, help="CPU threads. Default: the cores, within the container's quota."
+            min=1,
+            max=1024,
+            help="Use this many CPU threads. Default: the cores, within the container's quota.",
         ),
     ] = None
 
-    style: Annotated[Path | None, Option(metavar="FILE", help="The house style, in TOML.")] = None
+    style: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Follow the house style in this TOML file.",
+            rich_help_panel=Heading.MAIN,
+        ),
+    ] = None
     verifier: Annotated[
         str | None,
         Option(
@@ -78,9 +100,19 @@ class ModelFlags:
     ] = None
     writer_url: Annotated[
         str | None,
-        Option(metavar="URL", help="Have this OpenAI-compatible server write, with its --model."),
+        Option(
+            metavar="URL",
+            help="Have this OpenAI-compatible server write, with its --model.",
+            rich_help_panel=Heading.WRITER,
+        ),
     ] = None
-    writer_key: Annotated[str | None, Option(help="Its key. Prefer HEADSMITH_WRITER_KEY.")] = None
+    writer_key: Annotated[
+        str | None,
+        Option(
+            help="The key for --writer-url. Prefer HEADSMITH_WRITER_KEY.",
+            rich_help_panel=Heading.WRITER,
+        ),
+    ] = None
 
     def options(self) -> GeneratorOptions:
         if self.writer_url and self.model == GeneratorOptions.model:
@@ -99,15 +131,28 @@ class GeneratorFlags(ModelFlags):
     """The flags that choose a generator, which is a local model or a running server."""
 
     server: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Ask a running generator instead.")
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            help="Ask this running generator, and load no model.",
+            rich_help_panel=Heading.GENERATOR,
+        ),
     ] = None
     token: Annotated[
-        str | None, Option(help="The server's bearer token. Prefer HEADSMITH_TOKEN.")
+        str | None,
+        Option(
+            help="The server's bearer token. Prefer HEADSMITH_TOKEN.",
+            rich_help_panel=Heading.GENERATOR,
+        ),
     ] = None
-    tls: Annotated[bool, Option("--tls", help="Reach the server over TLS.")] = False
-    tls_ca: TrustedAuthorities = None
+    tls: Annotated[
+        bool, Option("--tls", help="Reach the server over TLS.", rich_help_panel=Heading.GENERATOR)
+    ] = False
+    tls_ca: Annotated[Path | None, Option(help=TRUST_HELP, rich_help_panel=Heading.GENERATOR)] = (
+        None
+    )
     timeout: Annotated[
-        float, Option(min=0.001, max=86400, help="Seconds to wait for each article.")
+        float, Option(min=0.001, max=86400, help="Wait this many seconds for each article.")
     ] = 300
     allow_any_language: Annotated[
         bool, Option("--allow-any-language", help="Try languages that the model does not declare.")
@@ -136,23 +181,30 @@ class GeneratorFlags(ModelFlags):
 class SearchFlags:
     """The flags that override a model's beam search settings."""
 
+    heading: ClassVar = Heading.SEARCH
+
     preset: Annotated[
         Literal["paper", "beam", "greedy"] | None,
-        Option(help="Search settings to start from. Default: the model's."),
+        Option(help="Start from these search settings. Default: the model's."),
     ] = None
-    groups: Annotated[int | None, Option(min=1, max=MAX_INT32, help="Beam groups.")] = None
-    beams: Annotated[int | None, Option(min=1, max=MAX_INT32, help="Beams in each group.")] = None
+    groups: Annotated[
+        int | None, Option(min=1, max=MAX_INT32, help="Search with this many groups of beams.")
+    ] = None
+    beams: Annotated[
+        int | None, Option(min=1, max=MAX_INT32, help="Keep this many beams in each group.")
+    ] = None
     diversity: Annotated[
-        float | None, Option(help="Cost of a token that an earlier group chose, 0 to 100.")
+        float | None, Option(help="Penalise a token that an earlier group chose, by 0 to 100.")
     ] = None
     repeat_penalty: Annotated[
-        float | None, Option(help="Cost of a token already in the headline, 0 to 100.")
+        float | None, Option(help="Penalise a token that is already in the headline, by 0 to 100.")
     ] = None
     decay: Annotated[
-        float | None, Option(help="Up to 1. Below 1, it favours longer headlines.")
+        float | None, Option(help="A value below 1 favours longer headlines. The most is 1.")
     ] = None
     max_tokens: Annotated[
-        int | None, Option(min=1, max=MAX_INT32, help="Most tokens in a headline.")
+        int | None,
+        Option(min=1, max=MAX_INT32, help="Allow at most this many tokens in a headline."),
     ] = None
 
     def decoding(self, *, raw: bool = False) -> pb.Decoding:
@@ -165,23 +217,37 @@ class SearchFlags:
 class RuleFlags:
     """The flags that set the rules which a headline must follow."""
 
+    heading: ClassVar = Heading.RULES
+
     max_chars: Annotated[
-        int | None, Option(min=1, max=MAX_INT32, help="Longest headline, as a reader counts.")
+        int | None,
+        Option(
+            min=1,
+            max=MAX_INT32,
+            help="Allow at most this many characters, as a reader counts them.",
+            rich_help_panel=Heading.MAIN,
+        ),
     ] = None
-    min_chars: Annotated[int | None, Option(min=0, max=MAX_INT32, help="Shortest headline.")] = None
+    min_chars: Annotated[
+        int | None, Option(min=0, max=MAX_INT32, help="Require at least this many characters.")
+    ] = None
     require: Annotated[
-        list[str] | None, Option(metavar="WORD", help="A word or phrase that must appear.")
+        list[str] | None, Option(metavar="WORD", help="This word or phrase must appear.")
     ] = None
-    ban: Annotated[list[str] | None, Option(metavar="WORD", help="One that may not.")] = None
-    prefix: Annotated[str, Option(metavar="TEXT", help="How the headline starts.")] = ""
+    ban: Annotated[
+        list[str] | None, Option(metavar="WORD", help="This word or phrase must not appear.")
+    ] = None
+    prefix: Annotated[str, Option(metavar="TEXT", help="The headline must start with this.")] = ""
     avoid: Annotated[
-        list[str] | None, Option(metavar="HEADLINE", help="One not to be offered again.")
+        list[str] | None, Option(metavar="HEADLINE", help="Do not offer this headline again.")
     ] = None
     slot: Annotated[
         str,
         Option(
             metavar="NAME",
-            help="web, seo, push, social, newsletter, standfirst, description, or the house's own.",
+            help="Where the headline goes: web, seo, push, social, newsletter, standfirst, "
+            "description, or a slot of the house's own.",
+            rich_help_panel=Heading.MAIN,
         ),
     ] = ""
     deep: Annotated[

@@ -1,14 +1,16 @@
 """Groups of flags, which are declared once as a dataclass and shared by several commands.
 
 Typer reads a command's options from its signature. `flattened` gives it a signature that lists the
-fields of each such dataclass, and rebuilds the dataclasses when the command is called.
+fields of each such dataclass, and rebuilds the dataclasses when the command is called. In --help,
+a flag goes under its dataclass's `heading`, unless it names another as its `rich_help_panel`.
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import is_dataclass
-from functools import wraps
+from functools import cache, wraps
 from inspect import Parameter, Signature, signature
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from headsmith_cli.settings import Config
 
@@ -19,7 +21,7 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     """Expand the command's dataclass parameters into flags, and add --config."""
     own = signature(command).parameters
     groups = {
-        name: signature(each.annotation).parameters
+        name: _flags_of(each.annotation)
         for name, each in own.items()
         if isinstance(each.annotation, type) and is_dataclass(each.annotation)
     }
@@ -40,6 +42,17 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+@cache
+def _flags_of(group: Any) -> dict[str, Parameter]:
+    flags = {}
+    for name, field in signature(group).parameters.items():
+        kind, option = get_args(field.annotation)
+        option = copy(option)  # Other groups may have the same option, under other headings.
+        option.rich_help_panel = option.rich_help_panel or group.heading
+        flags[name] = field.replace(annotation=Annotated[kind, option])
+    return flags
 
 
 def options_from(flags: object, kind: Callable[..., Options], **others: Any) -> Options:

@@ -25,42 +25,64 @@ from headsmith_cli.commands import (
 )
 from headsmith_cli.commands import report as reports
 from headsmith_cli.groups import flattened
+from headsmith_cli.headings import GroupWithHeadings, Heading
 from headsmith_cli.settings import ConfigurableCommand
 from headsmith_cli.terminal import BAD_INPUT, FAILED, exit_code, report
 from headsmith_shared.errors import HeadsmithError, shorten
 from headsmith_shared.threads import any_still_running
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=GroupWithHeadings,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
-def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
+def _add(
+    group: typer.Typer, *commands: Callable[..., None], heading: Heading = Heading.COMMANDS
+) -> None:
     for command in commands:
         name = command.__name__.rstrip("_")  # As in import_ and eval_.
-        group.command(name, cls=ConfigurableCommand)(flattened(command))
+        group.command(name, cls=ConfigurableCommand, rich_help_panel=heading)(flattened(command))
 
 
-def _group(name: str, meaning: str, example: str) -> typer.Typer:
-    group = typer.Typer(help=meaning, epilog=f"Example: headsmith {name} {example}")
-    app.add_typer(group, name=name)
+def _group(name: str, heading: Heading, meaning: str, example: str) -> typer.Typer:
+    epilog = f"Example: headsmith {name} {example}"
+    group = typer.Typer(cls=GroupWithHeadings, help=meaning, epilog=epilog)
+    app.add_typer(group, name=name, rich_help_panel=heading)
     return group
 
 
-_add(app, suggest.suggest, check.check, measure.eval_, measure.tune, train.train, serve.up)
-_add(app, retrain.retrain, reproduce.reproduce)
-_models = _group("models", "Keep model versions, and say which are served.", "list")
+_add(app, suggest.suggest, check.check, serve.up)
+
+_add(app, measure.eval_, measure.tune, reproduce.reproduce, heading=Heading.MEASURING)
+_report = _group("report", Heading.MEASURING, "Analyse picks and A/B tests.", "tests")
+_add(_report, reports.picks, reports.tests, reports.lessons)
+_study = _group(
+    "study", Heading.MEASURING, "Run a blind editor study.", "create archive/ --out study"
+)
+_add(_study, study.create, study.import_, study.report_)
+
+_add(app, retrain.retrain, train.train, heading=Heading.LEARNING)
+_corpus = _group("corpus", Heading.LEARNING, "Read an archive.", "show export.xml")
+_add(_corpus, corpus.show, corpus.prepare)
+
+_serve = _group("serve", Heading.OPERATING, "Run one service on its own.", "generator")
+_add(_serve, serve.generator, serve.evaluator)
+_models = _group(
+    "models", Heading.OPERATING, "Keep model versions, and say which are served.", "list"
+)
 _add(_models, models.add, models.list_, models.show, models.promote, models.rollback)
 _add(_models, models.path, models.remove, models.prune)
-_add(_group("serve", "Run a service.", "generator"), serve.generator, serve.evaluator)
-_add(_group("corpus", "Read an archive.", "show export.xml"), corpus.show, corpus.prepare)
-_study = _group("study", "Run a blind editor study.", "create archive/ --out study")
-_add(_study, study.create, study.import_, study.report_)
 _events = _group(
-    "events", "Send picks and A/B outcomes, and tend those stored.", "send outcomes.csv"
+    "events",
+    Heading.OPERATING,
+    "Send picks and A/B outcomes, and tend those stored.",
+    "send outcomes.csv",
 )
 _add(_events, events.send, events.register, events.end, events.export)
 _add(_events, events.list_, events.replay, events.delete)
-_report = _group("report", "Analyse picks and A/B tests.", "tests")
-_add(_report, reports.picks, reports.tests, reports.lessons)
 
 
 @app.callback(invoke_without_command=True, epilog="Example: headsmith suggest article.txt")

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from typer import Argument, Option
 
 from headsmith_cli.groups import options_from
+from headsmith_cli.headings import Heading
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.readers.entries import FIELDS
 from headsmith_shared.readers.options import ReadOptions
@@ -19,12 +20,16 @@ Files = Annotated[
 DateOrder = Annotated[
     Literal["dmy", "mdy"] | None, Option(help="How to read a date such as 01/02/2024.")
 ]
-Limit = Annotated[int | None, Option(min=1, help="Read only this many articles.")]
+Limit = Annotated[
+    int | None, Option(min=1, help="Read only this many articles.", rich_help_panel=Heading.READING)
+]
 
 
 @dataclass(frozen=True)
 class ReadingFlags:
     """The flags that say how to parse and label files of articles."""
+
+    heading: ClassVar = Heading.READING
 
     brand: Annotated[
         list[str] | None,
@@ -37,21 +42,28 @@ class ReadingFlags:
         ),
     ] = None
     mapping: Annotated[
-        Path | None, Option(metavar="FILE", help="XPath or JSON paths for an in-house format.")
+        Path | None,
+        Option(
+            metavar="FILE", help="Read an in-house format by the XPath or JSON paths in this file."
+        ),
     ] = None
     date_order: DateOrder = None
     encoding: Annotated[
         str | None,
-        Option(metavar="NAME", help="Such as cp1251. Default: found from each file's start."),
+        Option(
+            metavar="NAME",
+            help="Read the files in this encoding, such as cp1251. Default: found from each "
+            "file's start.",
+        ),
     ] = None
-    max_record_bytes: Annotated[int, Option(min=1, max=2**30, help="Largest record in a file.")] = (
-        ReadOptions.max_record_bytes
-    )
-    max_depth: Annotated[int, Option(min=1, max=900, help="Deepest nesting in a record.")] = (
-        ReadOptions.max_depth
-    )
+    max_record_bytes: Annotated[
+        int, Option(min=1, max=2**30, help="Refuse a record that is larger than this.")
+    ] = ReadOptions.max_record_bytes
+    max_depth: Annotated[
+        int, Option(min=1, max=900, help="Refuse a record that is nested deeper than this.")
+    ] = ReadOptions.max_depth
     max_expansion: Annotated[
-        int, Option(min=1, help="Most times its size that a file may unpack to.")
+        int, Option(min=1, help="Refuse a file that unpacks to more than this many times its size.")
     ] = ReadOptions.max_expansion
 
     def sources(self, files: list[str], pretrain_only: list[str] | None = None) -> Sources:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperOption
 
+from headsmith_cli.headings import CommandWithHeadings
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.storage.files import read_toml
 from headsmith_shared.storage.home import home
@@ -18,7 +19,7 @@ ON_THE_COMMAND_LINE = 3
 _RANKS = {"COMMANDLINE": ON_THE_COMMAND_LINE, "ENVIRONMENT": 2, "DEFAULT_MAP": 1}
 
 
-class ConfigurableCommand(TyperCommand):
+class ConfigurableCommand(CommandWithHeadings):
     """A command each of whose options can also be set by a HEADSMITH_* variable."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

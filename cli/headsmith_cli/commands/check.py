@@ -19,7 +19,8 @@ def check(
     editorial: RuleFlags,
     reading: ReadingFlags,
     headline: Annotated[
-        str | None, Option(metavar="TEXT", help="Default: each article's own title.")
+        str | None,
+        Option(metavar="TEXT", help="Check this headline. Default: each article's own title."),
     ] = None,
     scores: Annotated[
         bool, Option("--scores", help="Add the model's log-probabilities. --model implies it.")

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import typer
 from typer import Option
 
 from headsmith_cli.flags import AsJson
+from headsmith_cli.headings import Heading
 from headsmith_cli.reading_flags import Files, ReadingFlags
 from headsmith_cli.terminal import BAD_INPUT, print_json, report
 from headsmith_trainer import prepare_corpus
@@ -23,7 +24,9 @@ PretrainOnly = Annotated[
 class CorpusFlags:
     """The flags that decide what a corpus holds, and where the work of preparing it is done."""
 
-    min_characters: Annotated[int, Option(min=0, help="A shorter text is a stub.")] = (
+    heading: ClassVar = Heading.FILTERS
+
+    min_characters: Annotated[int, Option(min=0, help="Drop a shorter text as a stub.")] = (
         CorpusOptions.min_characters
     )
     listing_pattern: Annotated[
@@ -37,24 +40,57 @@ class CorpusFlags:
         float,
         Option(help="Texts this alike are near-duplicates: 0.5 to 1. 1 drops only exact ones."),
     ] = CorpusOptions.similarity
-    validation_share: Annotated[float, Option(help="Of each brand, up to 0.4.")] = (
-        CorpusOptions.validation_share
-    )
-    test_share: Annotated[float, Option(help="Of each brand, up to 0.4.")] = (
-        CorpusOptions.test_share
-    )
-    max_validation: Annotated[int, Option(min=0, help="Most articles in validation.")] = (
-        CorpusOptions.max_validation
-    )
-    max_test: Annotated[int, Option(min=0, help="Most articles in test.")] = CorpusOptions.max_test
-    shard_rows: Annotated[int, Option(min=1, max=2**31, help="Articles in a Parquet file.")] = (
-        CorpusOptions.shard_rows
-    )
+    validation_share: Annotated[
+        float,
+        Option(
+            help="Validate on this share of each brand, up to 0.4.", rich_help_panel=Heading.SPLITS
+        ),
+    ] = CorpusOptions.validation_share
+    test_share: Annotated[
+        float,
+        Option(help="Test on this share of each brand, up to 0.4.", rich_help_panel=Heading.SPLITS),
+    ] = CorpusOptions.test_share
+    max_validation: Annotated[
+        int,
+        Option(
+            min=0,
+            help="Put at most this many articles in the validation set.",
+            rich_help_panel=Heading.SPLITS,
+        ),
+    ] = CorpusOptions.max_validation
+    max_test: Annotated[
+        int,
+        Option(
+            min=0,
+            help="Put at most this many articles in the test set.",
+            rich_help_panel=Heading.SPLITS,
+        ),
+    ] = CorpusOptions.max_test
+    shard_rows: Annotated[
+        int,
+        Option(
+            min=1,
+            max=2**31,
+            help="Put this many articles in each Parquet file.",
+            rich_help_panel=Heading.WORK,
+        ),
+    ] = CorpusOptions.shard_rows
     workers: Annotated[
-        int | None, Option(min=1, max=1024, help="Processes. Default: one for each core.")
+        int | None,
+        Option(
+            min=1,
+            max=1024,
+            help="Use this many processes. Default: one for each core.",
+            rich_help_panel=Heading.WORK,
+        ),
     ] = None
     ray_address: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on Ray Data: a head's HOST:PORT, or local.")
+        str | None,
+        Option(
+            metavar="ADDRESS",
+            help="Run on Ray Data: a head's HOST:PORT, or local.",
+            rich_help_panel=Heading.WORK,
+        ),
     ] = None
 
 

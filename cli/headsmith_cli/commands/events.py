@@ -43,7 +43,9 @@ def send(
     store: EvaluatorFlags,
     broker: KafkaFlags,
     export: ExportFlags,
-    brand: Annotated[str, Option(metavar="NAME", help="For a table's rows that have none.")] = "",
+    brand: Annotated[
+        str, Option(metavar="NAME", help="Give this brand to a table's rows that have none.")
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
     """Send events to Kafka, to an evaluator or into its database. Sending twice is safe.
@@ -57,10 +59,9 @@ def send(
         from headsmith_workflows.evaluator_calls import open_evaluator
 
     sender = EventSender(export.options(brand))
-    kafka = (
-        highest_precedence(context, "kafka", "evaluator", "database") == "kafka"
-        and broker.options()
-    )
+    kafka = None
+    if highest_precedence(context, "kafka", "evaluator", "database") == "kafka":
+        kafka = broker.options()
     results: dict[str, int] = {}
     with Bar() as bar:
         if kafka:
@@ -79,10 +80,10 @@ def send(
 
 def register(
     context: typer.Context,
-    test_id: Annotated[str, Argument(metavar="TEST_ID", help="As in its outcomes.")],
+    test_id: Annotated[str, Argument(metavar="TEST_ID", help="The test's id, as in its outcomes.")],
     store: EvaluatorFlags,
     arm: Annotated[
-        list[str] | None, Option(metavar="ID[=HEADLINE]", help="An arm. Repeat it for each.")
+        list[str] | None, Option(metavar="ID[=HEADLINE]", help="Add an arm. Repeat it for each.")
     ] = None,
     share: Annotated[
         list[str] | None, Option(metavar="ID=SHARE", help="An arm's planned share, as a=90%.")
@@ -136,7 +137,7 @@ def register(
 
 def end(
     context: typer.Context,
-    test_id: Annotated[str, Argument(metavar="TEST_ID", help="As in its outcomes.")],
+    test_id: Annotated[str, Argument(metavar="TEST_ID", help="The test's id, as in its outcomes.")],
     store: EvaluatorFlags,
     arm: Annotated[str, Option(metavar="ID", help="The arm to keep. Default: the leader.")] = "",
     brand: BrandOfId = None,
@@ -199,7 +200,10 @@ def replay(
     numbers: Annotated[
         list[int] | None,
         Argument(
-            metavar="[NUMBER]...", min=1, max=2**63 - 1, help="From `events list`. Default: all."
+            metavar="[NUMBER]...",
+            min=1,
+            max=2**63 - 1,
+            help="The events' numbers, from `events list`. Default: all.",
         ),
     ] = None,
     discard: Annotated[bool, Option("--discard", help="Erase those that fail again.")] = False,

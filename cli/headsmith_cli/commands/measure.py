@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import typer
 from typer import Option
@@ -19,6 +19,7 @@ from headsmith_cli.flags import (
     Seed,
     template_of,
 )
+from headsmith_cli.headings import Heading
 from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
 from headsmith_cli.settings import ON_THE_COMMAND_LINE, source_rank
 from headsmith_cli.terminal import BAD_INPUT, report
@@ -26,9 +27,14 @@ from headsmith_shared.errors import invalid_setting, needing_extra
 
 Out = Annotated[
     Path | None,
-    Option(metavar="DIR", help="For predictions and reports. Default: under $HEADSMITH_HOME."),
+    Option(
+        metavar="DIR", help="Write predictions and reports here. Default: under $HEADSMITH_HOME."
+    ),
 ]
-Concurrency = Annotated[int, Option(min=1, max=1024, help="Calls in flight at once.")]
+Concurrency = Annotated[
+    int,
+    Option(min=1, max=1024, help="Make this many calls at once.", rich_help_panel=Heading.SCORING),
+]
 
 
 def eval_(
@@ -45,10 +51,16 @@ def eval_(
     limit: Limit = None,
     seed: Seed = 0,
     baseline: Annotated[
-        Literal["first-sentence"] | None, Option(help="Score this alone, with no model.")
+        Literal["first-sentence"] | None,
+        Option(help="Score this alone, with no model.", rich_help_panel=Heading.SCORING),
     ] = None,
     predictions: Annotated[
-        Path | None, Option(metavar="FILE", help="Score headlines that were made elsewhere.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Score headlines that were made elsewhere.",
+            rich_help_panel=Heading.SCORING,
+        ),
     ] = None,
     versus: Annotated[
         list[str] | None,
@@ -60,11 +72,20 @@ def eval_(
     ] = None,
     prompt: Annotated[
         str | None,
-        Option(metavar="TEMPLATE", help="Text around {article}, in place of the model's."),
+        Option(
+            metavar="TEMPLATE",
+            help="Use this text around {article} in place of the model's own prompt.",
+            rich_help_panel=Heading.SCORING,
+        ),
     ] = None,
     count: Count = None,
     raw: Annotated[
-        bool, Option("--raw", help="Score the bare search: no rules, tidying or ranking.")
+        bool,
+        Option(
+            "--raw",
+            help="Score the bare search: no rules, tidying or ranking.",
+            rich_help_panel=Heading.SCORING,
+        ),
     ] = False,
     concurrency: Concurrency = 1,
     out: Out = None,
@@ -118,11 +139,17 @@ def eval_(
 class RangeFlags:
     """The flags that bound the search space of `tune`."""
 
-    diversity_range: Annotated[str, Option(metavar="LOW:HIGH", help="Where to search.")] = "0:5"
-    repeat_penalty_range: Annotated[str, Option(metavar="LOW:HIGH", help="Where to search.")] = (
-        "0:10"
-    )
-    decay_range: Annotated[str, Option(metavar="LOW:HIGH", help="Where to search.")] = "0.5:1"
+    heading: ClassVar = Heading.RANGES
+
+    diversity_range: Annotated[
+        str, Option(metavar="LOW:HIGH", help="Try values of --diversity in this range.")
+    ] = "0:5"
+    repeat_penalty_range: Annotated[
+        str, Option(metavar="LOW:HIGH", help="Try values of --repeat-penalty in this range.")
+    ] = "0:10"
+    decay_range: Annotated[
+        str, Option(metavar="LOW:HIGH", help="Try values of --decay in this range.")
+    ] = "0.5:1"
 
     def ranges(self, fixed: SearchFlags) -> dict[str, tuple[float, float]]:
         bounds = {"diversity": (0, 100), "repeat_penalty": (0, 100), "decay": (0.01, 1)}
@@ -150,10 +177,17 @@ def tune(
     generator: GeneratorFlags,
     search: SearchFlags,
     reading: ReadingFlags,
-    trials: Annotated[int, Option(min=2, max=1000, help="Settings to try.")] = 30,
-    articles: Annotated[int, Option(min=1, help="To tune on, drawn evenly from the brands.")] = 100,
+    trials: Annotated[int, Option(min=2, max=1000, help="Try this many settings.")] = 30,
+    articles: Annotated[
+        int, Option(min=1, help="Tune on this many, drawn evenly from the brands.")
+    ] = 100,
     confirm: Annotated[
-        int | None, Option(min=1, help="Other articles, to test the winner on. Default: as many.")
+        int | None,
+        Option(
+            min=1,
+            help="Test the winner on this many other articles. Default: as many as --articles.",
+            rich_help_panel=Heading.SCORING,
+        ),
     ] = None,
     objective: Annotated[
         list[str] | None,
@@ -161,10 +195,16 @@ def tune(
             metavar="SCORE",
             help="A score of eval's, such as best_rougeL. Several are averaged. "
             "Default: mean_bleu2.",
+            rich_help_panel=Heading.SCORING,
         ),
     ] = None,
     prompt: Annotated[
-        list[str] | None, Option(metavar="TEMPLATE", help="A prompt to try beside the model's own.")
+        list[str] | None,
+        Option(
+            metavar="TEMPLATE",
+            help="A prompt to try beside the model's own.",
+            rich_help_panel=Heading.RANGES,
+        ),
     ] = None,
     save: Annotated[
         Path | None,
@@ -177,7 +217,15 @@ def tune(
     force: Annotated[
         bool, Option("--force", help="Save a winner that was no better on other articles.")
     ] = False,
-    count: Annotated[int, Option(min=1, max=1024, help="Suggestions for each article.")] = 4,
+    count: Annotated[
+        int,
+        Option(
+            min=1,
+            max=1024,
+            help="How many headlines to suggest for each article.",
+            rich_help_panel=Heading.SCORING,
+        ),
+    ] = 4,
     limit: Limit = None,
     seed: Seed = 0,
     concurrency: Concurrency = 8,

@@ -23,9 +23,9 @@ Named = Annotated[
     Argument(metavar="VERSION", help="Its id, its name, the start of its hash, or candidate."),
 ]
 Brand = Annotated[
-    str, Option(metavar="NAME", help="This brand's own versions, and not the default ones.")
+    str, Option(metavar="NAME", help="Use this brand's own versions, and not the default ones.")
 ]
-Why = Annotated[str, Option(metavar="TEXT", help="For the history.")]
+Why = Annotated[str, Option(metavar="TEXT", help="Record this reason in the history.")]
 
 
 def add(
@@ -38,7 +38,7 @@ def add(
 ) -> None:
     """Copy a model into the store as a version, and print its id.
 
-    Example: headsmith models add google/flan-t5-base --promote
+    Example: headsmith models add models/desk --name desk
     """
     from rich.console import Console
 

@@ -31,7 +31,7 @@ def picks(
     slot: PickSlot = "",
     as_json: AsJson = False,
 ) -> None:
-    """What editors did with the suggestions.
+    """Show what editors did with the suggestions.
 
     Example: headsmith report picks --since 2026-01-01
     """
@@ -54,14 +54,18 @@ def tests(
     export: ExportFlags,
     files: Files = None,
     slot: Annotated[str, Option(metavar="NAME", help="Pool only this slot's lifts.")] = "",
-    test: Annotated[str | None, Option(metavar="ID", help="Only this test.")] = None,
+    test: Annotated[str | None, Option(metavar="ID", help="Show only this test.")] = None,
     article: Annotated[str, Option(metavar="ID", help="List only this article's tests.")] = "",
     summary: Annotated[
-        bool, Option("--summary", help="Only the totals, and suggestions against people.")
+        bool,
+        Option(
+            "--summary",
+            help="Show only the totals, and how suggestions did against people's headlines.",
+        ),
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one test a line.")] = False,
 ) -> None:
-    """Which headlines won their A/B tests, and whether suggestions beat people's.
+    """Show which headlines won their A/B tests, and whether suggestions beat people's.
 
     Example: headsmith report tests outcomes.csv --json
     """
@@ -81,8 +85,12 @@ def tests(
         else:
             listing = pb.ListTestsRequest(filter=request.filter, article_id=article)
             reports = (each for page in pages(call, listing) for each in page.tests)
-        for each in () if summary else reports:
-            print(to_json(each)) if as_json else show_test(each)
+        if not summary:
+            for each in reports:
+                if as_json:
+                    print(to_json(each))
+                else:
+                    show_test(each)
         if summary and as_json:
             print(to_json(totals))
         elif not as_json and test is None and not article:
@@ -97,7 +105,7 @@ def lessons(
     files: Files = None,
     as_json: AsJson = False,
 ) -> None:
-    """What all the A/B tests together say of numbers, quotes, questions, names and length.
+    """Show what all the A/B tests together say of numbers, quotes, questions, names and length.
 
     Example: headsmith report lessons --brand metro
     """

@@ -12,9 +12,11 @@ from headsmith_cli.reading_flags import Files
 
 def reproduce(
     files: Files,
-    out: Annotated[Path, Option(metavar="DIR", help="For the corpus, the models and the scores.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", help="Write the corpus, the models and the scores here.")
+    ],
     small: Annotated[
-        bool, Option("--small", help="Small models and a short run, for a CPU.")
+        bool, Option("--small", help="Train small models briefly, as suits a CPU.")
     ] = False,
     unseen: Annotated[
         list[str] | None, Option(metavar="FILE", help="Also score on this other publisher.")

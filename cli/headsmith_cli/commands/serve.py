@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Context, Option
 
 from headsmith_cli.flags import ModelFlags
+from headsmith_cli.headings import Heading
 from headsmith_cli.server_flags import (
     CapacityFlags,
     DatabaseFlags,
@@ -21,10 +22,18 @@ from headsmith_cli.server_flags import (
 from headsmith_shared.errors import invalid_setting, needing_extra
 
 PeerToken = Annotated[
-    str | None, Option(help="Its bearer token. Default: this server's first bare one.")
+    str | None,
+    Option(
+        help="The other service's bearer token. Default: this server's first bare one.",
+        rich_help_panel=Heading.NETWORK,
+    ),
 ]
 PeerAuthorities = Annotated[
-    Path | None, Option(help="Reach it over TLS, and trust the authorities in this PEM file.")
+    Path | None,
+    Option(
+        help="Reach the other service over TLS, and trust the authorities in this PEM file.",
+        rich_help_panel=Heading.NETWORK,
+    ),
 ]
 
 

@@ -24,12 +24,15 @@ def create(
     generator: GeneratorFlags,
     search: SearchFlags,
     reading: ReadingFlags,
-    raters: Annotated[int, Option(min=1, max=100, help="How many, if they are not named.")] = 3,
+    raters: Annotated[
+        int,
+        Option(min=1, max=100, help="Make workbooks for this many raters, if they are not named."),
+    ] = 3,
     rater: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Give it once for each rater.")
+        list[str] | None, Option(metavar="NAME", help="Name a rater. Repeat it for each.")
     ] = None,
     articles: Annotated[
-        int, Option(min=1, max=999, help="How many, drawn evenly from the brands.")
+        int, Option(min=1, max=999, help="Use this many, drawn evenly from the brands.")
     ] = 100,
     versus: Annotated[
         list[str] | None,
@@ -39,7 +42,8 @@ def create(
         ),
     ] = None,
     mask: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Another name that would give a brand away.")
+        list[str] | None,
+        Option(metavar="NAME", help="Also hide this name, which would give a brand away."),
     ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace a study that has no ratings.")
@@ -106,11 +110,16 @@ def import_(
     ] = None,
     x_means: Annotated[
         Literal["yes", "no"] | None,
-        Option(help="Default: yes, unless the sheet leaves it in doubt."),
+        Option(
+            help="Say what a mark of x means. Default: yes, unless the sheet leaves it in doubt."
+        ),
     ] = None,
     blank_is_no: Annotated[
         bool,
-        Option("--blank-is-no", help="For a rater who marked only each yes, and skipped nothing."),
+        Option(
+            "--blank-is-no",
+            help="Read a blank as no, for a rater who marked only each yes and skipped nothing.",
+        ),
     ] = False,
     rater: Annotated[
         str | None, Option(metavar="NAME", help="Who filled in FILE, if not its workbook's owner.")
@@ -147,7 +156,7 @@ def import_(
 
 
 def report_(study: Study, as_json: AsJson = False) -> None:
-    """Rates, agreement and correlations, from the ratings imported so far.
+    """Show rates, agreement and correlations, from the ratings imported so far.
 
     Example: headsmith study report study
     """

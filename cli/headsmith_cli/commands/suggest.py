@@ -10,6 +10,7 @@ from typer import Option
 
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_cli.flags import MAX_INT32, Count, GeneratorFlags, RuleFlags, SearchFlags
+from headsmith_cli.headings import Heading
 from headsmith_cli.reading_flags import Files, Limit, ReadingFlags
 
 
@@ -21,10 +22,10 @@ def suggest(
     editorial: RuleFlags,
     reading: ReadingFlags,
     headline: Annotated[
-        str, Option(metavar="TEXT", help="Your own headline, to get versions of it and a check.")
+        str, Option(metavar="TEXT", help="Check your own headline, and suggest versions of it.")
     ] = "",
     instructions: Annotated[
-        str, Option(metavar="TEXT", help='What you want, such as "lead on the detour".')
+        str, Option(metavar="TEXT", help='Say what you want, such as "lead on the detour".')
     ] = "",
     count: Count = None,
     limit: Limit = None,
@@ -34,18 +35,60 @@ def suggest(
         Option("--evidence", help="Show each headline's support, and the sentences behind it."),
     ] = False,
     raw: Annotated[
-        bool, Option("--raw", help="The bare algorithm: one untidied result for each group.")
+        bool,
+        Option(
+            "--raw",
+            help="Run the bare search, which gives one untidied result for each group.",
+            rich_help_panel=Heading.SEARCH,
+        ),
     ] = False,
     sample: Annotated[
-        bool, Option("--sample", help="Draw headlines at random. The next four options imply it.")
+        bool,
+        Option(
+            "--sample",
+            help="Draw headlines at random. The other options here imply it.",
+            rich_help_panel=Heading.SAMPLING,
+        ),
     ] = False,
-    temperature: Annotated[float | None, Option(help="Default: 1.")] = None,
-    top_k: Annotated[int | None, Option(min=0, max=MAX_INT32, help="Default: 0, for all.")] = None,
-    top_p: Annotated[float | None, Option(help="Default: 1.")] = None,
-    seed: Annotated[int | None, Option(min=0, max=2**32 - 1, help="Default: random.")] = None,
+    temperature: Annotated[
+        float | None,
+        Option(
+            help="A higher value draws less likely words more often. Default: 1.",
+            rich_help_panel=Heading.SAMPLING,
+        ),
+    ] = None,
+    top_k: Annotated[
+        int | None,
+        Option(
+            min=0,
+            max=MAX_INT32,
+            help="Draw from only this many of the likeliest tokens. Default: 0, for all.",
+            rich_help_panel=Heading.SAMPLING,
+        ),
+    ] = None,
+    top_p: Annotated[
+        float | None,
+        Option(
+            help="Draw from the likeliest tokens that hold this share of the probability. "
+            "Default: 1.",
+            rich_help_panel=Heading.SAMPLING,
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None,
+        Option(
+            min=0,
+            max=2**32 - 1,
+            help="The same seed draws the same headlines. Default: random.",
+            rich_help_panel=Heading.SAMPLING,
+        ),
+    ] = None,
     purpose: Annotated[
         Literal["editorial", "evaluation"],
-        Option(help="With --server, only editorial requests count in the reports on picks."),
+        Option(
+            help="With --server, only editorial requests count in the reports on picks.",
+            rich_help_panel=Heading.GENERATOR,
+        ),
     ] = "editorial",
     slots: Annotated[
         str,
@@ -55,7 +98,11 @@ def suggest(
     ] = "",
     recent_headline: Annotated[
         list[str] | None,
-        Option(metavar="HEADLINE", help="With --writer-url, an example of the brand's style."),
+        Option(
+            metavar="HEADLINE",
+            help="With --writer-url, an example of the brand's style.",
+            rich_help_panel=Heading.WRITER,
+        ),
     ] = None,
 ) -> None:
     """Suggest headlines for each article in the files.

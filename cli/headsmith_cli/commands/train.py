@@ -42,7 +42,7 @@ def train(
 ) -> None:
     """Pre-train or fine-tune a model on Ray. Run it again to resume.
 
-    Example: headsmith train finetune model=google/flan-t5-small corpus=corpus out=models/desk
+    Example: headsmith train adapter corpus=corpus out=models/desk
     """
     loaded = load_recipe(recipe, overrides or [])
     if dry_run:

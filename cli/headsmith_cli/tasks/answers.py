@@ -62,5 +62,7 @@ def _show(entry: Entry, answer: Any, lines: Lines, as_json: bool, *, follows: bo
         print(wire.to_json(answer), flush=True)
         return 0
     heading = entry.place + (f" ({answer.article_id})" if answer.article_id else "")
-    print("\n" * follows + "\n".join(map(printable, [heading, *lines(answer)])), flush=True)
+    if follows:
+        print()
+    print("\n".join(map(printable, [heading, *lines(answer)])), flush=True)
     return 0

@@ -70,7 +70,7 @@ class Reproduction:
             raise invalid_setting(f"{self.out} was made from other files. Choose another --out")
 
     def keys_for(self, recipe: str) -> list[str]:
-        keys = [*(_SMALL if self.small else ()), *self.changes]
+        keys = [*_SMALL, *self.changes] if self.small else self.changes
         return [each for each in keys if recipe != "gru" or not each.startswith(_NOT_FOR_A_GRU)]
 
     def _scores(self, name: str, sets: dict[str, list[str]], *flags: str) -> dict[str, Any]:

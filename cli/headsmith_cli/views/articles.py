@@ -45,7 +45,9 @@ def _as_text(found: ArticleEntry) -> str:
     )
     lines = [printable(f"{found.place} ({', '.join(filter(None, facts))})")]
     for label, text in (("title", article.title), ("lead", article.lead), ("body", article.body)):
-        excerpt = text[:_EXCERPT_CHARACTERS] + "…" * (len(text) > _EXCERPT_CHARACTERS)
+        excerpt = text[:_EXCERPT_CHARACTERS]
+        if len(text) > _EXCERPT_CHARACTERS:
+            excerpt += "…"
         flowing = printable(excerpt.replace("\n\n", " ¶ "))
         lines += textwrap.wrap(
             flowing, 100, initial_indent=f"  {label:6}", subsequent_indent=" " * 8

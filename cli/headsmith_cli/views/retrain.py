@@ -23,7 +23,8 @@ def show_retrain(result: RetrainResult, as_json: bool) -> None:
         print_json({"rounds": list(map(_fields, result.rounds))})
     for at, each in enumerate(result.rounds):
         if not as_json:
-            print(end="\n" * bool(at))
+            if at > 0:
+                print()
             _show_round(each)
         if each.verdict:
             report(f"wrote {each.verdict_path}")
