@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import threading
 import time
 from contextlib import contextmanager
@@ -12,7 +13,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from headsmith_shared.storage import object_lock
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.storage import filesystem, object_lock
 from headsmith_shared.storage.filesystem import Storage
 
 
@@ -89,3 +92,28 @@ def test_folders_in_gcs_are_listed_though_they_have_no_marker_objects(tmp_path):
         names = storage.names_in("versions")
         server.shutdown()
     assert names == ["a", "b"]
+
+
+@pytest.fixture
+def unreachable_gcs():
+    """An address that refuses connections. It is anonymous, so no credentials are looked for."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        port = bound.getsockname()[1]
+        yield f"gs://anonymous@desk/store?scheme=http&endpoint_override=127.0.0.1:{port}"
+
+
+def test_a_gcs_store_that_cannot_be_reached_fails_soon_with_the_cause(unreachable_gcs, monkeypatch):
+    monkeypatch.setattr(filesystem, "GCS_RETRY_SECONDS", 1)
+    began = time.monotonic()
+    with pytest.raises(HeadsmithError, match=r"model store gs://desk/store.*not connect"):
+        ModelStore(unreachable_gcs).ids()
+    assert time.monotonic() - began < 20
+
+
+def test_other_processes_get_the_retry_limit_and_the_users_own_is_kept(unreachable_gcs, tmp_path):
+    storage = Storage(unreachable_gcs, tmp_path)
+    assert storage.location == f"{unreachable_gcs}&retry_limit_seconds=10"
+    assert "retry_limit_seconds" not in str(storage)
+    patient = f"{unreachable_gcs}&retry_limit_seconds=600"
+    assert Storage(patient, tmp_path).location == patient

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from urllib.parse import parse_qs
 
 import pyarrow as pa
 from filelock import FileLock
@@ -14,6 +15,9 @@ from pyarrow import fs
 from headsmith_shared.errors import invalid_setting, shorten
 from headsmith_shared.storage.atomic import PARTIAL, commit, files_in, staged
 from headsmith_shared.storage.object_lock import object_lock
+
+# Google's client would retry in silence for 15 minutes. The S3 client gives up in seconds.
+GCS_RETRY_SECONDS = 10
 
 
 class Storage:
@@ -24,19 +28,20 @@ class Storage:
         self._scratch = scratch
         if "://" in location:
             try:
-                self._files, self._root = fs.FileSystem.from_uri(location)
+                self._files, self._root = fs.FileSystem.from_uri(_with_retry_limit(location))
             except (OSError, pa.ArrowException) as error:
-                cause = str(error).replace(location, "it")
+                cause = str(error).replace(_with_retry_limit(location), "it")
                 raise invalid_setting(
                     f"{setting}{without_secrets(location)}: {shorten(cause)}"
                 ) from None
         else:
             self._files, self._root = fs.LocalFileSystem(), str(Path(location).absolute())
         self.folder = Path(self._root) if isinstance(self._files, fs.LocalFileSystem) else None
-        self.location = str(self.folder or location)  # For another process to open it by.
+        self._name = str(self.folder or location)
+        self.location = _with_retry_limit(self._name)  # For another process, or Ray, to open it by.
 
     def __str__(self) -> str:
-        return without_secrets(self.location)
+        return without_secrets(self._name)
 
     def exists(self, name: str) -> bool:
         return bool(self._files.get_file_info(self._at(name)).type != fs.FileType.NotFound)
@@ -131,12 +136,23 @@ class Storage:
 
     def delete_partial(self, folder: str = ".") -> None:
         """Delete the staging folders that a killed process left behind."""
-        for name in self.names_in(folder) if self.folder else ():
+        if not self.folder:
+            return
+        for name in self.names_in(folder):
             if name.startswith(".") and PARTIAL in name:
                 self.delete(f"{folder}/{name}")
 
     def _at(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
+
+
+def _with_retry_limit(location: str) -> str:
+    """Limit the retries of a Google Cloud Storage address, unless it has a limit of its own."""
+    query = location.partition("?")[2]
+    if not location.startswith(("gs://", "gcs://")) or "retry_limit_seconds" in parse_qs(query):
+        return location
+    separator = "&" if query else "?"
+    return f"{location.removesuffix('?')}{separator}retry_limit_seconds={GCS_RETRY_SECONDS}"
 
 
 def without_secrets(text: str) -> str:
