@@ -35,7 +35,15 @@ spec:
           envFrom:
             - configMapRef: {name: headsmith}
           env:
-            - {name: HEADSMITH_ALLOWED_HOST, value: headsmith-evaluator headsmith-evaluator.headsmith}
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            - name: HEADSMITH_ALLOWED_HOST # Add the name of any Ingress.
+              value: >-
+                headsmith-evaluator
+                headsmith-evaluator.$(POD_NAMESPACE)
+                headsmith-evaluator.$(POD_NAMESPACE).svc
+                headsmith-evaluator.$(POD_NAMESPACE).svc.cluster.local
             - name: HEADSMITH_TOKEN
               valueFrom:
                 secretKeyRef: {name: headsmith, key: token}

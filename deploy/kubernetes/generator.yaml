@@ -34,7 +34,15 @@ spec:
           envFrom:
             - configMapRef: {name: headsmith}
           env:
-            - {name: HEADSMITH_ALLOWED_HOST, value: headsmith-generator headsmith-generator.headsmith}
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            - name: HEADSMITH_ALLOWED_HOST # Add the name of any Ingress.
+              value: >-
+                headsmith-generator
+                headsmith-generator.$(POD_NAMESPACE)
+                headsmith-generator.$(POD_NAMESPACE).svc
+                headsmith-generator.$(POD_NAMESPACE).svc.cluster.local
             - {name: HEADSMITH_DEVICE, value: cuda} # Fail, and do not fall back to the CPU.
             - name: HEADSMITH_TOKEN
               valueFrom:

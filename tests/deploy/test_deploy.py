@@ -1,9 +1,12 @@
 """All that can be checked of deploy/ without a container engine."""
 
+import configparser
 import json
 import os
 import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -11,9 +14,12 @@ import kubernetes_validate
 import pytest
 import typer
 import yaml
+from aiohttp.test_utils import make_mocked_request
 
 from headsmith_cli.main import app
 from headsmith_generator.options import PublishOptions
+from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.rpc.cross_site import require_known_host
 from tests.support.monitoring import MONITORING, alerts
 from tests.support.places import ROOT, missing, program
 
@@ -174,6 +180,54 @@ def test_all_generators_and_evaluators_share_an_outbox_that_outlives_them(manife
     assert claim["accessModes"] == ["ReadWriteMany"]
     room = int(claim["resources"]["requests"]["storage"].removesuffix("Gi")) * 2**30
     assert room > PublishOptions.buffer_bytes
+
+
+@pytest.mark.parametrize("service", ["headsmith-generator", "headsmith-evaluator"])
+def test_a_service_answers_to_each_of_its_names_in_the_cluster(manifests, service, monkeypatch):
+    [pod] = pods_in([each for each in manifests if each["metadata"]["name"] == service])
+    [container] = pod["containers"]
+    variables = {each["name"]: each for each in container["env"]}
+    assert variables["POD_NAMESPACE"]["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace"
+    order = list(variables)  # Kubernetes expands only the variables that come earlier.
+    assert order.index("POD_NAMESPACE") < order.index("HEADSMITH_ALLOWED_HOST")
+    names = variables["HEADSMITH_ALLOWED_HOST"]["value"].replace("$(POD_NAMESPACE)", "news")
+    monkeypatch.setenv("HEADSMITH_ALLOWED_HOST", names)
+    allowed = require_understood(container["command"], variables)["allowed_host"]
+
+    def ask(host):
+        require_known_host(make_mocked_request("GET", "/", {"Host": f"{host}:8080"}), allowed)
+
+    for domain in ("", ".news", ".news.svc", ".news.svc.cluster.local", ".news.svc.cluster.local."):
+        ask(service + domain)
+    with pytest.raises(HeadsmithError, match="--allowed-host"):
+        ask(f"{service}.example.org")
+
+
+def test_the_systemd_units_start_services_that_find_each_other():
+    flags = {}
+    for name in ("generator", "evaluator"):
+        unit = configparser.ConfigParser()
+        unit.read_string((DEPLOY / f"systemd/headsmith-{name}.service").read_text())
+        service = unit["Service"]
+        executable, *words = shlex.split(service["ExecStart"])
+        assert [Path(executable).name, *words[:2]] == ["headsmith", "serve", name]
+        flags[name] = require_understood(["headsmith", *words], {})
+        assert service["Environment"] == f"HEADSMITH_HOME=/var/lib/{service['StateDirectory']}"
+        assert int(service["TimeoutStopSec"]) > flags[name]["grace_seconds"]
+    assert flags["generator"]["evaluator"] == f"127.0.0.1:{flags['evaluator']['port']}"
+    assert flags["evaluator"]["generator"] == f"127.0.0.1:{flags['generator']['port']}"
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+@pytest.mark.parametrize("name", ["headsmith-generator.service", "headsmith-evaluator.service"])
+def test_systemd_accepts_the_units(name, tmp_path):
+    unit = (DEPLOY / "systemd" / name).read_text()
+    # It requires the program to exist.
+    (tmp_path / name).write_text(unit.replace("/opt/headsmith/bin/headsmith", sys.executable))
+    command = ["systemd-analyze", "verify", tmp_path / name]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert name not in done.stderr  # A misspelt key is only a warning.
 
 
 def test_each_alert_is_quiet_in_health_and_fires_on_its_fault(tmp_path):
