@@ -8,6 +8,7 @@ import pytest
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.style.cleanup import tidy
 from headsmith_shared.models.loader import load_model
+from headsmith_shared.text.lexicon import language_of
 from headsmith_shared.text.words import fold
 from tests.support.places import ARTICLE
 from tests.support.scripted import reciting
@@ -89,7 +90,7 @@ async def test_a_headline_that_max_tokens_cuts_off_is_never_offered(name, tiny_m
                 request(ARTICLE, 1, preset=pb.PRESET_GREEDY, max_tokens=length)
             )
             seen |= set(texts(response))
-            assert texts(response) or "raise max_tokens" in response.shortfall
+            assert texts(response) or "at max_tokens" in response.shortfall
     assert seen == {"Łódź €5 😊"}
 
 
@@ -181,4 +182,4 @@ async def test_a_preamble_is_never_offered():
     ],
 )
 def test_tidying(written, shown):
-    assert tidy(written) == shown
+    assert tidy(written, language_of("en")) == shown

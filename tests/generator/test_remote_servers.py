@@ -11,6 +11,7 @@ from aiohttp import web
 from headsmith_generator.style.cleanup import is_preamble, is_unclosed, tidy
 from headsmith_generator.writers.remote.answer import answer_in, drafts_in
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.text.lexicon import language_of
 from tests.generator.test_remote_writer import AS_JSON, TWO, completion, generator_with
 from tests.support.places import ARTICLE
 from tests.support.serving import texts
@@ -187,5 +188,5 @@ def test_a_run_of_marks_takes_linear_time(unit):
         answer_in("", text)
         drafts_in(text, is_cut_off=False)
         is_preamble(text)
-        is_unclosed(tidy(text))
+        is_unclosed(tidy(text, language_of("en")))
     assert time.thread_time() - start < 1.5

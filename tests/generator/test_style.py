@@ -4,9 +4,11 @@ from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.options import Limits
 from headsmith_generator.pipeline import Pipeline
+from headsmith_generator.style.cleanup import tidy
 from headsmith_generator.style.edits import restyle
 from headsmith_generator.style.house import Style, read_house_style
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.text.lexicon import language_of
 from tests.support.places import ROOT
 
 ARTICLE = """The council voted to close the Harbour Bridge, which the NHS and Apple use. The bridge \
@@ -69,6 +71,15 @@ EXAMPLE = read_house_style(ROOT / "examples/style.toml")
             "Bridge is 'not for cars' says Smith",
             "Bridge is «not for cars» says Smith",
         ),
+        (
+            {"quotes": "‘’"},
+            "A ‘90s bridge for the class of '92",
+            "A ’90s bridge for the class of ’92",
+        ),
+        ({"case": "title"}, "Council takes on the ferry", "Council Takes On the Ferry"),
+        ({"case": "title"}, "Council votes on the ferry", "Council Votes on the Ferry"),
+        ({"case": "title"}, "Apple-made bridge goes NHS-wide", "Apple-Made Bridge Goes NHS-Wide"),
+        ({"case": "sentence"}, "Drivers Assoc. Backs Ferry", "Drivers assoc. backs ferry"),
         ({"final_punctuation": "none"}, "Bridge to shut?!", "Bridge to shut"),
         ({"final_punctuation": "no-full-stop"}, "Ferry to the U.S.", "Ferry to the U.S."),
         ({"final_punctuation": "full-stop"}, "Bridge to shut", "Bridge to shut."),
@@ -78,6 +89,31 @@ EXAMPLE = read_house_style(ROOT / "examples/style.toml")
 def test_restyling_keeps_names_and_settles_at_once(style, written, styled):
     style, index = Style(**style), ArticleIndex(ARTICLE)
     assert restyle(written, style, index) == styled == restyle(styled, style, index)
+
+
+@pytest.mark.parametrize(
+    ("written", "styled"),
+    [
+        ("Nurses march over pay", "Nurses march over pay"),
+        ("Nurses To March On Town Hall", "Nurses to march on town hall"),
+        ("Nurses strike in march", "Nurses strike in March"),
+        ("Who Is Going On Strike?", "Who is going on strike?"),
+        ("The Nurse Who Walked Out", "The nurse who walked out"),
+        ("Who backs nurses", "WHO backs nurses"),
+        ("Nurses to bill the town", "Nurses to bill the town"),
+    ],
+)
+def test_a_name_in_the_article_does_not_capitalise_its_namesake(written, styled):
+    index = ArticleIndex("Nurses will strike on 3 March, and the WHO and old Bill are with them.")
+    assert restyle(written, Style(case="sentence"), index) == styled
+
+
+@pytest.mark.parametrize(
+    ("code", "word", "opening"),
+    [("nl", "ijzel", "IJzel"), ("tr", "ilk", "İlk"), ("ka", "ხიდი", "ხიდი"), ("en", "ice", "Ice")],
+)
+def test_the_first_capital_is_the_languages_own(code, word, opening):
+    assert tidy(word, language_of(code)) == opening
 
 
 def test_a_brand_adds_to_the_default():

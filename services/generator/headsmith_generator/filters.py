@@ -45,7 +45,7 @@ class Filtered:
         if found < len(self.distinct):
             cause = "the article does not support the others"
         elif self.rejected["cut off"] > half:
-            cause = f"headlines were cut off at {settings.max_tokens} tokens; raise max_tokens"
+            cause = f"headlines were cut off at max_tokens, which is {settings.max_tokens}"
         elif self.rejected["long"] > half:
             cause = f"the others were over {_usual_limit(task)} characters; raise max_chars"
         elif self.rejected["language"] > half:
@@ -75,7 +75,7 @@ def filter_drafts(
         set(map(fold, (*rules.avoided, *rules.slot.examples, *shown))),
         _names_only_in(shown, article, task),
     )
-    style = uniform_style(rules.style, [tidy(each.text) for each in drafts], article)
+    style = uniform_style(rules.style, [tidy(e.text, language) for e in drafts], article)
     if rules.style.case == "any" and writer.is_lower_case:
         style = style.model_copy(update={"case": "sentence"})  # With the article's capitals.
     typed = length_of("".join((rules.prefix, *rules.required)))
@@ -132,7 +132,7 @@ def _names_only_in(headlines: Sequence[str], article: ArticleIndex, task: Writin
 
 def _styled(written: str, article: ArticleIndex, task: WritingTask, style: Style) -> str:
     """The draft, tidied and in the house style. What the editor typed stays as they typed it."""
-    text, prefix = tidy(written), task.rules.prefix
+    text, prefix = tidy(written, article.language), task.rules.prefix
     typed = _typed_spans(text, task) if article.language.has_headline_style else []
     text = restyle(text, style, article, typed)
     for phrase in (each for each in task.rules.required if not each.islower()):

@@ -64,7 +64,10 @@ class Language:
         self.turning = tuple(listed("turning"))
         self.alleging, self.attributing = tuple(listed("alleging")), tuple(listed("attributing"))
         self.speaking, self.ensuing = listed("speaking"), listed("ensuing")
-        self.name_starts = listed("name_starts")
+        self.name_starts, self.before_verbs = listed("name_starts"), listed("before_verbs")
+        self.phrasal_verbs = frozenset(notes.get("phrasal_verbs", []))
+        self.verb_months, self.before_months = listed("verb_months"), listed("before_months")
+        self.pronoun_acronyms = listed("pronoun_acronyms")
         self._clitics, self.elisions = listed("clitics"), listed("elisions")
         self._ordinary = listed("ordinary")
         self.nouns, self.before_nouns = listed("nouns"), listed("before_nouns")
@@ -132,6 +135,14 @@ class Language:
 
     def lemma(self, word: str) -> str:
         return (self._lemma(word) or word).casefold()
+
+    def with_capital(self, text: str) -> str:
+        """As it would open a sentence. Unicode's title case leaves Georgian as it is."""
+        if self.code == "nl" and text.startswith("ij"):
+            return "IJ" + text[2:]
+        if self.code in ("az", "tr") and text.startswith("i"):
+            return "İ" + text[1:]
+        return text[:1].title() + text[1:]
 
     def without_elision(self, word: str) -> str:
         """As "italia" is of "dell'italia"."""

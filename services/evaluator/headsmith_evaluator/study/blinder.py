@@ -53,7 +53,7 @@ class Blinder:
         text = regex.sub(r"(?<!\.)[.。]$", "", text)
         if title_case:
             text = _WORD.sub(_titled, text).replace(MASK.title(), MASK)
-        return regex.sub(r"(?<=^'?)\p{Ll}(?!\p{Lu})", lambda letter: letter[0].upper(), text)
+        return regex.sub(r"(?<=^'?)\p{Ll}(?!\p{Lu})", lambda letter: letter[0].title(), text)
 
     def is_in_title_case(self, headline: str) -> bool:
         """Whether the headline capitalises most words that the article writes in lower case."""

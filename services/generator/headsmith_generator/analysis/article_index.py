@@ -14,6 +14,8 @@ from headsmith_shared.text.split_article import SplitArticle
 from headsmith_shared.text.word_spans import Word, words_in
 
 _LONGEST_ACRONYM = 7
+# Shorter abbreviations are told by their length and their capital.
+_LONG_ABBREVIATIONS = ("Admin. ", "Assoc. ", "Calif. ", "Comdr. ", "Messrs. ", "approx. ")
 _NONE = frozenset[int]()
 
 
@@ -148,6 +150,8 @@ def opens_clause(text: str, word: Word) -> bool:
         map(str.isalnum, text[max(0, word.start - 12) : word.start])
     ):
         return True
+    if text.endswith(_LONG_ABBREVIATIONS, 0, word.start):
+        return False
     return (
         before.rstrip().rstrip("\"'”’»").endswith(tuple(":?!–—|;"))
         or before.endswith(" - ")

@@ -138,7 +138,7 @@ def _values_of(text: str, word: Word, language: Language) -> list[Value]:
     sign = text[max(0, word.start - 1) : word.start]
     if sign == "." and word.key.isdecimal() and not text[: word.start - 1][-1:].strip():  # .25
         return [float(f".{word.key}")]
-    if sign in ("'", "’") and len(word.key) == 2:  # '16
+    if sign in ("'", "’", "‘") and len(word.key) == 2:  # '16
         return [*values, 1900 + int(word.key), 2000 + int(word.key)]
     if (part := _VULGAR_FRACTION.match(text, word.end)) and not isinstance(values[0], str):
         return [values[0] + unicodedata.numeric(part[1])]

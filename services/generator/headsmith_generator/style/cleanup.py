@@ -2,6 +2,7 @@
 
 import regex
 
+from headsmith_shared.text.lexicon import Language
 from headsmith_shared.text.word_spans import QUOTE
 
 _WRAPPERS = {*"\"\" '' “” ”” ‘’ „“ „” «» »« »» 「」 《》 __".split()}
@@ -40,7 +41,7 @@ _CLOSES_FIRST = regex.compile(r"«[^«»]*».")
 _LOWER_CASE_START = regex.compile(r"^\p{Ll}(?=[\p{Ll}'’]*(?:[\s,:\-]|$))")  # Not "iPhone".
 
 
-def tidy(text: str) -> str:
+def tidy(text: str, language: Language) -> str:
     """One line with no Markdown, wrapping quotes, loose marks or full stop. It may end up empty."""
     text = _SPACE_BEFORE_MARK.sub("", " ".join(text.split()))
     text = _trim(_LABEL.sub("", _EMPHASIS.sub(r"\2", text)))
@@ -49,7 +50,8 @@ def tidy(text: str) -> str:
     text = _NEVER_CLOSED.sub("", text)
     if text.count('"') == 1 and not regex.search(r'\d"', text):
         text = " ".join(text.replace('"', "").split())
-    return _LOWER_CASE_START.sub(lambda letter: letter[0].upper(), _trim(text))
+    text = _trim(text)
+    return language.with_capital(text) if _LOWER_CASE_START.match(text) else text
 
 
 def is_preamble(written: str) -> bool:

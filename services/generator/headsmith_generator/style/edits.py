@@ -12,16 +12,21 @@ from headsmith_generator.analysis.phrases import Phrases
 from headsmith_generator.style.cleanup import FULL_STOP
 from headsmith_generator.style.house import Style
 from headsmith_generator.style.quote_marks import marks_for
+from headsmith_generator.style.running_text import in_running_text
 from headsmith_generator.style.sentence_case import in_sentence_case
 from headsmith_shared.text.lexicon import Language
-from headsmith_shared.text.word_spans import QUOTE, Word
+from headsmith_shared.text.word_spans import QUOTE
 
 _APOSTROPHE = regex.compile(
-    r"(?<=\p{L})['’](?=\p{L})|(?<=s)['’](?= )|['‘’](?=n['’] )|(?<= ['‘’]n)['’]"
+    r"""(?x) (?<=\p{L})['’](?=\p{L}) | (?<=s)['’](?=\x20)
+    | ['‘’](?=n['’]\x20) | (?<=\x20['‘’]n)['’]                        # rock 'n' roll
+    | (?<![\p{L}\p{N}]) ['‘’] (?= \d0s\b | (?:\d\d|(?i:em|til))\b [^'’]* $ )  # '90s, class of '92
+    """
 )
 # As in "5m" and "Amazon.com".
 _IS_JOINED = regex.compile(r"(?:\d|\p{L}\.)$")
 _ELISION = regex.compile(r"""(?<=\p{L})['’](?=[\p{L}\d"«“])""")
+_LONGEST_SYLLABLE = 4
 _PART = regex.compile(r"[^'’]+")
 _FINAL_MARKS = regex.compile(r"[!?]+$")
 _ENDS_A_SENTENCE = regex.compile(r"""[.!?…。]["'’”»]?$""")
@@ -74,7 +79,7 @@ def edits_for(
     """
     edits: list[Edit] = []
     for edit in (
-        *_spellings(headline, style),
+        *_spellings(headline, style, article.language),
         *_quotes(headline, style.quotes, article.language, typed),
         *_ending(headline, style.final_punctuation),
         *_case(headline, style.case, article),
@@ -84,14 +89,14 @@ def edits_for(
     return [edit for edit in edits if edit.text != headline[edit.start : edit.end]]
 
 
-def _spellings(headline: str, style: Style) -> Iterator[Edit]:
+def _spellings(headline: str, style: Style, language: Language) -> Iterator[Edit]:
     for start, end, _, spelling in Phrases(tuple(style.spellings)).find_all(headline):
         # "wellbeing" and "de Gaulle" take a capital where any word would. "iPhone" never does.
         is_first = not any(map(str.isalnum, headline[:start]))
         takes_capital = is_first or (style.case == "title" and spelling.islower())
         text = spelling
         if takes_capital and spelling.split()[0].islower():
-            text = spelling[0].upper() + spelling[1:]
+            text = language.with_capital(spelling)
         yield Edit(start, end, text, f"The house writes “{text}”.")
 
 
@@ -155,96 +160,32 @@ def _case(headline: str, case: str, article: ArticleIndex) -> Iterator[Edit]:
     for at, word in enumerate(match.words):
         if not word.text[0].isalpha() or _IS_JOINED.search(headline, 0, word.start):
             continue
-        text = _in_running_text(match, at)
-        if text.islower() and "." not in text:
-            is_minor = word.key in article.language.minor_words and 0 < at < len(match.words) - 1
-            # After a colon or a dash, a sentence-case headline keeps what it has.
-            opens = opens_clause(headline, word) and (word.is_capitalised or case == "title")
-            # As in "Kim Jong-un".
-            is_minor |= (
-                at > 0
-                and headline[word.start - 1] == "-"
-                and match.is_known_name(match.words[at - 1])
-                and len(word.key) < 5
-            )
-            if at == 0 or opens or (case == "title" and not is_minor):
-                text = text[0].upper() + text[1:]
+        text = in_running_text(match, at)
+        if text.islower() and "." not in text and _takes_a_capital(match, at, case):
+            text = article.language.with_capital(text)
         if text != word.text:
             yield Edit(word.start, word.end, text, f"In the house’s {case} case this is “{text}”.")
 
 
-def _in_running_text(match: HeadlineMatch, at: int) -> str:
-    """The word as it would stand within a sentence. The article knows its own names best."""
+def _takes_a_capital(match: HeadlineMatch, at: int, case: str) -> bool:
     word, language = match.words[at], match.language
-    if word.text[1:] != word.text[1:].lower() and not match.is_all_caps:  # "NHS", "iPhone".
-        return word.text
-    if word.key == "i" or (len(word.key) == 1 and word.key not in language.function_words):
-        return word.text
-    is_telling = not (match.is_all_caps or match.is_title_case or opens_clause(match.text, word))
-    if spelling := _beside_its_neighbour(match, at):
-        return _cased_like(spelling, word)
-    # A stray capital, as in "BA Profits drop", is on a word that the article has in lower case.
-    is_ordinary = all(map(str.islower, match.article.spellings(word.key) or ["Unknown"]))
-    if is_telling and word.is_capitalised and (language.is_name(word.key) or not is_ordinary):
-        return word.text
-    if spelling := _in_article(match, at):
-        return _cased_like(spelling, word)
-    following = match.words[at + 1].key if at + 1 < len(match.words) else ""
-    starts_a_name = (
-        word.key in language.name_starts
-        and following
-        and not match.sentences_with[at]
-        and language.is_name(following)
-    )
-    if word.is_capitalised and (
-        language.is_name(word.key) or starts_a_name or language.capitalises_nouns
-    ):
-        return word.text.capitalize()
-    return word.text.lower()
+    if at == 0:
+        return True
+    if opens_clause(match.text, word):
+        # After a colon or a dash, a sentence-case headline keeps what it has.
+        return word.is_capitalised or case == "title"
+    if case != "title" or _ends_a_given_name(match, at):
+        return False
+    if word.key not in language.minor_words or at == len(match.words) - 1:
+        return True
+    return f"{language.lemma(match.keys[at - 1])} {word.key}" in language.phrasal_verbs
 
 
-def _beside_its_neighbour(match: HeadlineMatch, at: int) -> str | None:
-    """As the article writes it next to the same word: "Harbour Bridge", but "the bridge"."""
-    keys = match.keys
-    found = (
-        pair.most_common(1)[0][0].split(" ")[at - first]
-        for first in (at - 1, at)
-        if 0 <= first < len(keys) - 1
-        # "Harbour Bridge to" says nothing of another "bridge to".
-        and (first < at or keys[at + 1] not in match.language.function_words)
-        and (pair := match.article.spellings(keys[first], keys[first + 1]))
-    )
-    return min(filter(None, found), default=None)  # A capital sorts first.
-
-
-def _in_article(match: HeadlineMatch, at: int) -> str | None:
-    key = match.words[at].key
-    alone = match.article.spellings(key)
-    if key in match.language.function_words:  # "May", "Will" or "US" only if it is never "may".
-        is_always_a_name = (
-            alone
-            and len(key) > 1
-            and key not in match.language.minor_words
-            and not any(map(str.islower, alone))
-        )
-        return (
-            next(iter(alone))
-            if alone and is_always_a_name and match.words[at].is_capitalised
-            else None
-        )
-    if not alone:
-        return None
-    # An ordinary word may have its capital only as a part of some name.
-    is_ordinary = not match.language.is_name(key)
-    lower = next((each for each in alone if each.islower()), None)
-    if (is_ordinary or lower) and not match.article.is_lone_name(key):
-        return lower or key
-    return alone.most_common(1)[0][0]
-
-
-def _cased_like(model: str, word: Word) -> str:
-    if model.casefold() == word.text.casefold():
-        return model
-    if model.isupper():
-        return word.text.upper()
-    return word.text.capitalize() if model[0].isupper() else word.text.lower()
+def _ends_a_given_name(match: HeadlineMatch, at: int) -> bool:
+    """As in "Kim Jong-un" and "Ban Ki-moon", but not in "Leeds-made" or "UK-wide"."""
+    word, language = match.words[at], match.language
+    if match.text[word.start - 1] != "-" or not match.is_known_name(match.words[at - 1]):
+        return False
+    if len(word.key) > _LONGEST_SYLLABLE or language.is_participle(word.key):
+        return False
+    return len(word.key) < 3 or (at > 1 and match.is_known_name(match.words[at - 2]))

@@ -72,7 +72,7 @@ def in_sentence_case(headline: str, article: ArticleIndex) -> list[tuple[Word, s
             keeps_its_capital = is_telling and word.is_capitalised and _may_open(headline, word)
             must_open = at == 0 or (word.is_capitalised and _opens(headline, word, language))
             if text.islower() and (must_open or keeps_its_capital):
-                text = text[0].upper() + text[1:]
+                text = language.with_capital(text)
         cased.append((word, text))
     return cased
 

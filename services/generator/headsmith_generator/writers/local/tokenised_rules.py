@@ -124,11 +124,10 @@ class TokenisedRules:
     def _required(self, phrase: str) -> RequiredPhrase:
         vocabulary, phrase = self._model.vocabulary, self._spelled(phrase)
         next_tokens = defaultdict[bytes, set[int]](set)
-        for spelling in {
-            phrase,
-            phrase[0].upper() + phrase[1:],
-            *[phrase.title()] * phrase.islower(),
-        }:
+        spellings = {phrase, phrase[0].title() + phrase[1:]}
+        if phrase.islower():
+            spellings.add(phrase.title())
+        for spelling in spellings:
             for tokens in (
                 vocabulary.encode(" " + spelling),
                 self._model.prompts.headline(spelling),

@@ -193,7 +193,9 @@ class LocalWriter:
                 settings = settings.model_copy(update={"groups": groups})
         # A model that cannot be told of a required name can still continue from it.
         if task.is_retry and rules.required and not rules.prefix and not self._steering:
-            rules = replace(rules, prefix=rules.required[0][0].upper() + rules.required[0][1:])
+            rules = replace(
+                rules, prefix=language_of(task.language).with_capital(rules.required[0])
+            )
         own = " ".join((prompt.article.text, rules.prefix, *rules.required))
         foreign = self._masks.foreign_capitals(own) if task.only_own_names else None
         copyable = Copyable(prompt.article.text)
