@@ -7,7 +7,6 @@ import pytest
 
 from headsmith_evaluator.retraining.verdicts import Verdict, VerdictLog
 from headsmith_shared.model_store.locate import locate_model
-from headsmith_shared.model_store.seen import Seen
 from headsmith_shared.model_store.store import ModelStore
 from tests.support.places import ROOT
 from tests.support.processes import headsmith
@@ -42,7 +41,7 @@ def rule(store, number, brand, passed):
         checks=[],
         examples=[],
     )
-    VerdictLog(store).write(verdict, Seen())
+    VerdictLog(store).write(verdict)
 
 
 def models(store, *words):
