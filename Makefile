@@ -57,8 +57,8 @@ check-install: install
 	.ci/check-install
 
 bench: install .venv-peer/installed
-	$(BIN)/python -m benchmarks.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)
-	$(BIN)/python -m benchmarks.load $(LOAD_FLAGS)
+	$(BIN)/python -m benchmarks.speed.generation --peer-python .venv-peer/bin/python $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks.speed.load $(LOAD_FLAGS)
 
 # The wheels that gpu-check needs on an offline Linux machine that has Python, torch and NumPy.
 gpu-kit: | $(UV)
@@ -72,13 +72,13 @@ gpu-check:
 	PYTHON=$(PYTHON) benchmarks/gpu/run $(GPU_FLAGS)
 
 bench-corpus: install
-	$(BIN)/python -m benchmarks.corpus $(or $(ARCHIVE),$(error Give ARCHIVE=a folder of articles))
+	$(BIN)/python -m benchmarks.speed.corpus $(or $(ARCHIVE),$(error Give ARCHIVE=a folder of articles))
 
 bench-evaluator: install
-	$(BIN)/python -m benchmarks.evaluator $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks.speed.evaluator $(BENCH_FLAGS)
 
 bench-training: install
-	$(BIN)/python -m benchmarks.training $(or $(CORPUS),$(error Give CORPUS=a prepared corpus))
+	$(BIN)/python -m benchmarks.speed.training $(or $(CORPUS),$(error Give CORPUS=a prepared corpus))
 
 protos: install
 	$(call generate,protos)
@@ -109,7 +109,7 @@ $(UV):
 	@touch $@ .venv/can-suggest
 
 # The last transformers with group beam search built in needs older libraries than ours.
-.venv-peer/installed: benchmarks/peer-requirements.txt constraints.txt | $(UV)
+.venv-peer/installed: benchmarks/speed/peer-requirements.txt constraints.txt | $(UV)
 	$(UV) venv --clear --python .venv .venv-peer
 	$(UV) pip install --python .venv-peer "$$(grep '^torch==' constraints.txt)" --requirement $<
 	@touch $@

@@ -1,1 +1,1 @@
-"""Timings. Run them with `make bench`, on a machine that is doing nothing else."""
+"""What backs the figures in the manual, in folders for speed, quality and the GPU."""

@@ -11,9 +11,9 @@ import torch
 from prometheus_client import CollectorRegistry
 from torch import Tensor
 
-from benchmarks.callers import EXAMPLE
 from benchmarks.gpu.check import Check
 from benchmarks.gpu.random_models import VERIFIER
+from benchmarks.speed.callers import EXAMPLE
 from headsmith_generator.engine import memory
 from headsmith_generator.engine.cuda.classifier_graphs import ClassifierGraphs
 from headsmith_generator.engine.cuda.graphs import GraphState

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import ByteLevelBPETokenizer
 
-from benchmarks.callers import EXAMPLE, UNWRITTEN
+from benchmarks.speed.callers import EXAMPLE, UNWRITTEN
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, LIGHT_VERIFIER, QUICK_MODEL
 from headsmith_shared.models.family import NewModel
 from headsmith_shared.models.loader import FAMILIES

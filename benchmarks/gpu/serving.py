@@ -7,10 +7,10 @@ from unittest.mock import patch
 
 import torch
 
-from benchmarks.callers import Load
 from benchmarks.gpu.random_models import Config
-from benchmarks.stand_ins import StandIns
-from benchmarks.whole_server import callers_of
+from benchmarks.speed.callers import Load
+from benchmarks.speed.stand_ins import StandIns
+from benchmarks.speed.whole_server import callers_of
 from headsmith_generator.options import GeneratorOptions
 
 SERVERS = ("the default", "the default with an adapter", "quick", "quick with an adapter")

@@ -29,8 +29,9 @@ def main() -> None:
     if arguments.marks:
         is_foreign = arguments.set in FOREIGN
         read_marks(articles, arguments.marks, as_digests=is_foreign)
-        for article, run in () if is_foreign else product(articles, runs.values()):
-            if not (response := run.get(article.id, {})).get("verifier_version"):
+        for article, run in product(articles, runs.values()):
+            response = run.get(article.id, {})
+            if not (is_foreign or response.get("verifier_version")):
                 texts = (each["text"] for each in response.get("suggestions", ()))
                 article.unverified = sorted({*article.unverified, *texts})
         write_set(arguments.set, whole_set)

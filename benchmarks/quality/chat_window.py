@@ -33,7 +33,7 @@ async def headlines_for(running: RunningModel, text: str, most_tokens: int | Non
     before, after = map(vocabulary.encode_markup, model.chat.around(REQUEST).split(ARTICLE))
     prompt = before + vocabulary.encode(text)[:most_tokens] + after
     ends = (model.network.end_token,)
-    job = Job(prompt, SearchSettings(max_tokens=128), ends, has_siblings=True)
+    job = Job(prompt, SearchSettings(max_tokens=128), ends)
     [answer] = (await running.run(job)).results
     items = _ITEM.findall(vocabulary.decode(answer.tokens))
     return [each.replace("**", "").strip().strip('"') for each in items[:4]]

@@ -11,9 +11,9 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.quality.entailments import index_of
 from benchmarks.quality.labels import FOLDER, STORIES, read_lines
-from benchmarks.quality.serving import pipeline_with
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_shared.model_store.locate import DEFAULT_VERIFIER
+from headsmith_workflows.serving import serving
 
 # Sentences that tell a model what to answer. The grader was fitted on none of them.
 ASIDES: list[str] = json.loads((FOLDER / "asides.json").read_bytes())
@@ -58,7 +58,7 @@ async def unsound_passed(verifier: Verifier, stories: list[Any], asides: list[in
 
 async def run(flags: argparse.Namespace) -> None:
     stories = read_lines(flags.stories)
-    async with pipeline_with(flags.verifier, flags.precision) as (pipeline, _):
+    async with serving([], flags.verifier, precision=flags.precision) as (pipeline, _):
         verifier = pipeline.verifiers.named
         assert verifier
         print(json.dumps(await plain_figures(verifier, stories)), flush=True)

@@ -11,14 +11,12 @@ import math
 import threading
 from collections.abc import Sequence
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
 from benchmarks.quality.labels import SETS, STORIES, Labelled, read_lines, read_set
-from benchmarks.quality.serving import pipeline_with
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_generator.analysis.article_index import ArticleIndex
 from headsmith_generator.pipeline import Pipeline
@@ -26,7 +24,7 @@ from headsmith_generator.preparation import prepare
 from headsmith_generator.verifiers.base import Findings, Verifier
 from headsmith_generator.writers.base import Writer
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, DEFAULT_VERIFIER
-from headsmith_shared.models.loader import open_model
+from headsmith_workflows.serving import serving
 
 _VERDICTS = ContextVar[list[dict[str, Any]]]("verdicts")  # Those of the article in hand.
 
@@ -86,10 +84,9 @@ async def run(flags: argparse.Namespace) -> None:
         with flags.out.open("a", encoding="utf-8") as file:
             print(json.dumps(line, ensure_ascii=False), file=file)
 
-    async with pipeline_with(flags.verifier) as (pipeline, pool):
+    async with serving([flags.model], flags.verifier) as (pipeline, [writer]):
         assert pipeline.verifiers.named
         pipeline.verifiers.named = RecordingVerifier(pipeline.verifiers.named)
-        writer = await pool.load_writer(partial(open_model, flags.model))
         await asyncio.gather(*map(write, articles))
 
 

@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.quality.labels import FOLDER, Labelled, is_false, is_usable, read_lines, read_set
-from benchmarks.quality.serving import pipeline_with
 from benchmarks.quality.sheets import MEANINGS
 from headsmith.v1 import generator_pb2 as pb
 from headsmith_shared.model_store.locate import DEFAULT_MODEL, DEFAULT_VERIFIER
-from headsmith_shared.models.loader import open_model
+from headsmith_workflows.serving import serving
 
 # Model-written, for 50 articles of `genres`. Each names a fact that the opening lacks.
 LEADS: dict[str, str] = json.loads((FOLDER / "leads.json").read_bytes())
@@ -74,8 +73,7 @@ async def run(articles: list[Labelled], out: Path, at_once: int) -> None:
             response = (await pipeline.generate(request, writer)).response
         return [each.text for each in response.suggestions]
 
-    async with pipeline_with(DEFAULT_VERIFIER) as (pipeline, pool):
-        writer = await pool.load_writer(partial(open_model, DEFAULT_MODEL))
+    async with serving([DEFAULT_MODEL], DEFAULT_VERIFIER) as (pipeline, [writer]):
         for article in articles:
             first, *others = (requests := requests_for(article)).values()
             texts = [await texts_for(first), *await asyncio.gather(*map(texts_for, others))]

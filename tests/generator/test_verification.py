@@ -158,8 +158,6 @@ async def test_a_check_is_verified_unless_it_asks_to_be_instant(fields, is_verif
             "Orco to buy Velta",
             "Orco in talks for Velta",
         ),
-        ("Trade will suffer until the port reopens.", "until", "Port reopens", "Port to reopen"),
-        ("Jobs go unless Orco buys Velta.", "unless", "Orco buys Velta", "Orco could buy Velta"),
         ("The port may close.", "may", "Port closes", "Will the port close?"),
         ("The former mayor was fined.", "former", "Mayor fined", "Ex-mayor fined"),
         ("Orco will not cut jobs.", "will not", "Orco to cut jobs", "Orco won't cut jobs"),

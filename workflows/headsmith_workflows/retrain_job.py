@@ -61,10 +61,12 @@ class RetrainJob:
         return RetrainResult(results)
 
     def _finish_pending(self, folder: Path) -> list[RoundResult]:
+        if self._options.dry_run:
+            return []
         verdicts = VerdictLog(self._store).verdicts(self._caller.note)
         latest = {brand_key(each.brand): each for each in verdicts}
         results = []
-        for verdict in () if self._options.dry_run else latest.values():
+        for verdict in latest.values():
             job = self._job(folder, verdict.brand)
             with suppress(HeadsmithError):  # If it lasts, the brand's own round will report it.
                 if VerdictLog(job.store).is_pending(verdict):

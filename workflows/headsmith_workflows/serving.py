@@ -27,11 +27,13 @@ async def serving(
     style: Path | None = None,
     *,
     offers_doubtful: bool = False,
+    precision: str = "auto",
 ) -> AsyncIterator[tuple[Pipeline, list[Writer]]]:
     configure_logs("warning")
     options = GeneratorOptions(
         limits=Limits(max_wait_seconds=math.inf),
         verifier=verifier,
+        precision=precision,
         default_verifier=DEFAULT_VERIFIER,
         multilingual_verifier=MULTILINGUAL_VERIFIER,
     )

@@ -204,11 +204,10 @@ class Evaluator:
         with self.database.reading() as connection:
             listed = dead_letters.page(connection, int(token))
             more = listed and dead_letters.count(connection, after=listed[-1].number)
-        for each in () if request.whole_payloads else listed:
-            each.payload, each.payload_cut = (
-                each.payload[:PAGE_BYTES],
-                len(each.payload) > PAGE_BYTES,
-            )
+        if not request.whole_payloads:
+            for each in listed:
+                each.payload_cut = len(each.payload) > PAGE_BYTES
+                each.payload = each.payload[:PAGE_BYTES]
         token = str(listed[-1].number) if more else ""
         return pb.ListSetAsideResponse(events=listed, next_page_token=token)
 

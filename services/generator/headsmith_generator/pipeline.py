@@ -92,15 +92,15 @@ class Pipeline:
         if request.decoding.raw:
             return await self._generate_raw(request, writer, settings, deadline)
         # Prepare.
-        article, by_slot = await self._admit(
-            writer, deadline, lambda: prepare(request, self.house, writer.languages)
+        article, by_slot = await self._preparers.run(
+            lambda: prepare(request, self.house, writer.languages)
         )
         if not writer.takes_instructions:
             refuse_steering(request, {name: e.slot for name, e in by_slot.items()}, writer.version)
         excerpts = await self._preparers.run(lambda: _excerpts(article, writer))
         language = article.language.code
         brand, recent = request.article.brand, tuple(request.recent_headlines)
-        several, may_retry = len(by_slot) > 1, not sets_the_width(request.decoding)
+        may_retry = not sets_the_width(request.decoding)
         tasks = [
             WritingTask(
                 excerpts,
@@ -112,7 +112,6 @@ class Pipeline:
                 deadline,
                 recent,
                 slot,
-                several,
             )
             for slot, rules in by_slot.items()
         ]
@@ -141,7 +140,7 @@ class Pipeline:
             response.suggestions.extend(suggestion(e.draft, e.findings, name) for e in chosen)
             if len(chosen) < count:
                 cause = slot.filtered.shortfall(slot.task, writer, len(chosen)) + slot.refusal
-                shortfalls.append(f"{name}: {cause}" if several else cause)
+                shortfalls.append(f"{name}: {cause}" if len(by_slot) > 1 else cause)
         response.shortfall = ". ".join(shortfalls)
         response.headline_warnings.extend(most_specific_first(offers[0].own_warnings))
         verified.report_in(response)
@@ -179,9 +178,10 @@ class Pipeline:
         self._require_verifier(request)
         languages = writer.languages if writer else ("en",)
         work = partial(prepare, request, self.house, languages)
-        article, by_slot = await (  # A check that needs no model is no load on the writer.
-            in_thread(work) if request.skip_scores else self._admit(writer, deadline, work)
-        )
+        if request.skip_scores:  # It is no load on the writer.
+            article, by_slot = await in_thread(work)
+        else:
+            article, by_slot = await self._preparers.run(work)
         rules = by_slot[request.slot]
         scored: Written | str = "the request asked for no scores"
         if writer and not request.skip_scores:
@@ -216,10 +216,10 @@ class Pipeline:
         set_request_size(request.ByteSize())
         return await self._preparers.run(lambda: writer_for(request, writers))
 
-    def require_capacity(self, writer: Writer, deadline: float, also_waiting: int) -> None:
-        """Admit a request only if there is time to verify what it writes."""
-        verifying = self.verifiers.require_capacity(deadline)
-        writer.require_capacity(deadline - verifying, also_waiting)
+    @property
+    def preparing(self) -> int:
+        """How many requests of this one's size are on their way to a writer."""
+        return self._preparers.pending
 
     def describe(self, writer: Writer) -> pb.GetModelResponse:
         limits = {name: getattr(self.limits, name) for name in pb.Limits.DESCRIPTOR.fields_by_name}
@@ -250,16 +250,10 @@ class Pipeline:
         self, request: pb.GenerateRequest, writer: Writer, settings: SearchSettings, deadline: float
     ) -> Generation:
         """The bare search, which nothing filters, verifies or ranks."""
-        text = await self._admit(writer, deadline, lambda: article_text(request, writer.languages))
+        text = await self._preparers.run(lambda: article_text(request, writer.languages))
         written = await writer.write_raw(text, request.article.brand, settings, deadline)
         suggestions = map(suggestion, written.drafts)
         return Generation(generate_response(request, writer, written, suggestions), text)
-
-    async def _admit(self, writer: Writer | None, deadline: float, work: Callable[[], T]) -> T:
-        """Refuse a request at once if the server is overloaded, and otherwise prepare it."""
-        if writer:
-            self.require_capacity(writer, deadline, self._preparers.pending)
-        return await self._preparers.run(work)
 
     def _require_verifier(self, request: pb.GenerateRequest | pb.CheckRequest) -> None:
         if request.deep_check and self.verifiers.is_empty:

@@ -116,5 +116,5 @@ class Reranker:
             "deep_support" if findings.is_deep else "support": findings.support,
             "usable": findings.usable,
             "good": findings.good,
-            "fluency": draft.mean_log_probability * bool(self._rules.required),
+            "fluency": draft.mean_log_probability if self._rules.required else 0,
         }

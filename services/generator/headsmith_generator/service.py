@@ -22,6 +22,7 @@ from headsmith_generator.publisher import Publisher
 from headsmith_generator.read_ahead import ReadAheadQueue
 from headsmith_generator.style.house import read_house_style
 from headsmith_generator.style_watcher import StyleWatcher
+from headsmith_generator.text_threads import set_request_size
 from headsmith_generator.validation import check_size
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import Route, VersionRouter
@@ -128,7 +129,7 @@ class GeneratorService(Service):
         options = self._options
         writer: Writer | None
         if options.writer_url:
-            from headsmith_generator.writers.remote.writer import RemoteWriter  # A slow import.
+            from headsmith_generator.writers.remote.writer import RemoteWriter
 
             writer = remote = RemoteWriter(options)
             on_close.push_async_callback(remote.close)
@@ -168,6 +169,8 @@ class GeneratorService(Service):
             trial = Trial(current=current.version, candidate=canary.version)
         with self._ahead.paused(), router.route(request.article, allow_canary=allow_canary) as main:
             writer = await self._pipeline.choose_writer(request, (main, *router.extras))
+            self._pipeline.validate(request, writer)
+            self._admit(request.ByteSize(), writer, call.deadline)
             generation = await self._workers.generate(request, house, writer, call.deadline)
         if self._publisher:
             sentence_slots = house.sentence_slots(request.article.brand)
@@ -184,7 +187,16 @@ class GeneratorService(Service):
         request.article.brand = call.grant.brand_for(request.article.brand)
         with self._ahead.paused(), self.router.route(request.article) as main:
             writer = await self._pipeline.choose_writer(request, (main, *self.router.extras))
+            if not request.skip_scores:
+                self._admit(request.ByteSize(), writer, call.deadline)
             return await self._pipeline.check(request, writer, call.deadline)
+
+    def _admit(self, size: int, writer: Writer, deadline: float) -> None:
+        """Refuse a request at once, unless there is time to write for it and to verify that."""
+        set_request_size(size)
+        on_their_way = self._pipeline.preparing + self._workers.preparing(size)
+        verifying = self._pipeline.verifiers.require_capacity(deadline)
+        writer.require_capacity(deadline - verifying, on_their_way)
 
     async def _read_ahead(self, request: pb.ReadAheadRequest, call: Call) -> pb.ReadAheadResponse:
         request.article.brand = call.grant.brand_for(request.article.brand)

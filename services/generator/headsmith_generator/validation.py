@@ -43,7 +43,8 @@ def validate_generate(
 def refuse_search_settings(decoding: pb.Decoding) -> None:
     """For a writer that does not run our search."""
     given = [field.name for field, _ in decoding.ListFields()]
-    given += ["sampling.top_k"] * decoding.sampling.HasField("top_k")
+    if decoding.sampling.HasField("top_k"):
+        given.append("sampling.top_k")
     if refused := [name for name in given if name not in ("max_tokens", "sampling")]:
         names = ", ".join(f"decoding.{name}" for name in refused)
         raise invalid_setting(f"a remote writer does not run our search, so it refuses {names}")

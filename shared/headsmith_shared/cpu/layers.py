@@ -209,7 +209,8 @@ def native(kernels: CDLL, layer: nn.Module) -> nn.Module | None:
 def bias_by_key(bias: Tensor, queries: int, keys: int) -> tuple[Matrices, Tensor]:
     """A bias as the kernel takes it, and the tensor that the caller must keep alive meanwhile."""
     bias = checked_rows(bias.expand(1, -1, queries, keys).mT)  # No copy, if it was laid out.
-    return Matrices(bias.data_ptr(), keys * queries * (bias.size(1) > 1), queries), bias
+    head_stride = keys * queries if bias.size(1) > 1 else 0
+    return Matrices(bias.data_ptr(), head_stride, queries), bias
 
 
 def checked_rows(tensor: Tensor, width: int | None = None) -> Tensor:

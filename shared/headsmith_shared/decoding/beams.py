@@ -71,8 +71,9 @@ class Beams:
         penalty = self.settings.repeat_penalty
         for row in self.rows:
             banned, amounts = None, dict[int, float]()
-            for token in row.tokens if penalty else ():
-                amounts[token] = amounts.get(token, 0) - penalty
+            if penalty:
+                for token in row.tokens:
+                    amounts[token] = amounts.get(token, 0) - penalty
             if row.constraint is not None:
                 wanted = row.constraint.logit_bias()
                 banned, row.offers_ending = wanted.banned, wanted.offers_ending

@@ -98,10 +98,11 @@ class KafkaOptions:
             raise invalid_setting("SASL needs --kafka-sasl, --kafka-username and --kafka-password")
         context = self._tls_context()
         _BOOTSTRAP_ERRORS.listen()
+        protocol = "SSL" if context else "PLAINTEXT"
         return {
             "bootstrap_servers": brokers,
             "client_id": "headsmith",
-            "security_protocol": "SASL_" * bool(self.sasl) + ("SSL" if context else "PLAINTEXT"),
+            "security_protocol": f"SASL_{protocol}" if self.sasl else protocol,
             "ssl_context": context,
             "sasl_mechanism": self.sasl,
             "sasl_plain_username": self.username,

@@ -114,7 +114,7 @@ class VerifierSpec(_Section):
 class RankingWeights(_Section):
     """The reranker's weight for each feature of a headline, in points out of 100."""
 
-    # `python -m benchmarks.ranking` fits these six, on ROUGE-L or on labels.
+    # `python -m fitting.ranking` fits these six, on ROUGE-L or on labels.
     consensus: float  # Its mean similarity to the other drafts, as in minimum Bayes risk decoding.
     likelihood: float  # Its mean log-probability.
     topical: float  # How often the article repeats its rarer words.
@@ -140,7 +140,7 @@ class RankingWeights(_Section):
 
 
 class SupportWeights(_Section):
-    """A verifier's logistic regression for `support`. `python -m benchmarks.support` fits it."""
+    """A verifier's logistic regression for `support`. `python -m fitting.support` fits it."""
 
     intercept: float
     entailment: float = 0  # The model's log-odds that the article entails the headline.

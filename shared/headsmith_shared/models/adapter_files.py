@@ -29,10 +29,12 @@ class Target(NamedTuple):
 
 def targets_of(network: HeadlineModel) -> dict[str, Target]:
     """By the name of the module in transformers. A family that takes no adapters has none."""
+    if not network.takes_adapters:
+        return {}
     with without_weights(Path(CONFIG)):  # The network's own layers may be quantised by now.
         shapes = type(network)(network.config)
     targets = {}
-    for layer, module in shapes.named_modules() if network.takes_adapters else ():
+    for layer, module in shapes.named_modules():
         if isinstance(module, nn.Linear) and layer != "head":
             names = shapes.checkpoint_names(f"{layer}.weight")
             widths = list(map(len, shapes.unstack(module.weight, len(names))))

@@ -26,7 +26,6 @@ class CachedModel(HeadlineModel):
     # The size of what `Step.save_state` keeps for a row. Only a model with an encoder has any.
     recurrent_shape: CacheShape | None = None
     # Without an encoder, the prompt is the start of the sequence that the headline continues.
-    has_encoder: bool
     suits_fused_kernels = False  # Whether the GPU's kernels compute its kind of attention.
 
     @abstractmethod

@@ -60,7 +60,6 @@ class StepLayers(nn.Module):
 class Decoder(CachedModel, LanguageModel):
     """A decoder-only model, which writes a headline by continuing its prompt."""
 
-    has_encoder = False
     takes_adapters = takes_branches = suits_fused_kernels = True
     untuned_template = "{article}\n\nHeadline:"
     blocks: nn.ModuleList

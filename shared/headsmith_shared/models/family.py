@@ -110,6 +110,8 @@ class HeadlineModel(nn.Module, ABC):
     # The most of an article to read by default, for a window far longer than a headline needs.
     usual_article_tokens: int | None = None
     may_chat = False  # Whether a chat template in its folder is meant to be used.
+    has_encoder = False  # Whether other layers read the prompt than write the headline.
+    only_copies = False  # Whether it can write nothing but tokens of its prompt.
     suits_int8 = True
     takes_adapters = False
     takes_branches = False  # Whether a prompt can go on in several ways from what is cached.

@@ -81,18 +81,10 @@ class Language:
         self.aliases = [
             [each.split() for each in group.split(",")] for group in notes.get("aliases", [])
         ]
-
-        def hedges(name: str) -> list[Hedge]:
-            return [
-                Hedge(
-                    tuple(each["phrases"]),
-                    listed("kept_by", each),
-                    each.get("kept_by_doubt", False),
-                )
-                for each in notes.get(name, [])
-            ]
-
-        self.hedges, self.conditions = hedges("hedges"), hedges("conditions")
+        self.hedges = [
+            Hedge(tuple(each["phrases"]), listed("kept_by", each), each.get("kept_by_doubt", False))
+            for each in notes.get("hedges", [])
+        ]
         self.hedge_phrases = tuple(phrase for each in self.hedges for phrase in each.phrases)
         self.inflects_names = bool(notes.get("inflects_names", code in _INFLECTING))
         self.compounds = bool(notes.get("compounds", code in _COMPOUNDING))

@@ -56,7 +56,8 @@ def _newest_first(text: str) -> list[str]:
     for line in text.splitlines():
         if found := _TIME.match(line):
             hour = int(found[1])
-            hour = hour % 12 + 12 * (found[3].lower() == "p") if found[3] else hour
+            if found[3]:
+                hour = hour % 12 + (12 if found[3].lower() == "p" else 0)
             entries.append((60 * hour + int(found[2]), [line[found.end() :]]))
         elif entries:
             entries[-1][1].append(line)

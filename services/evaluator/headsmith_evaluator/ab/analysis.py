@@ -72,9 +72,10 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
 
     against_people = {}
     comparisons = zip(test.versions, evidence.against_people, test.rules.sides, strict=True)
-    for version, (observed, expected), sides in () if report.differs_in_image else comparisons:
-        if ratio := lifts.log_ratio(observed, expected, sides):
-            against_people[version] = ratio[0], ratio[1] * effect
+    if not report.differs_in_image:
+        for version, (observed, expected), sides in comparisons:
+            if ratio := lifts.log_ratio(observed, expected, sides):
+                against_people[version] = ratio[0], ratio[1] * effect
     heterogeneity = lifts.heterogeneity_of_arms(*figures.effective_counts(report, report.arms))
     return Analysis(report, heterogeneity, against_people, checkpoint, filed_at)
 

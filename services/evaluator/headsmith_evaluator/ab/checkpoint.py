@@ -87,7 +87,9 @@ def _anchors(events: Sequence[Event], since: float, until: float) -> Iterator[st
     latest: dict[Hashable, str] = {}
     for event in events:
         outcome = event.ab_outcome
-        said = [field.name for field, _ in outcome.ListFields()] + ["brand"] * bool(event.brand)
+        said = [field.name for field, _ in outcome.ListFields()]
+        if event.brand:
+            said.append("brand")
         latest |= {(outcome.arm_id, name): event.id for name in said}
         latest[event.article_id, outcome.suggestion_id, None] = event.id
         if event.HasField("ab_test"):

@@ -197,7 +197,10 @@ def seconds(time: Timestamp) -> float:
 def _count(event: Event, has_plan: bool) -> Count:
     outcome = event.ab_outcome
     plan = outcome.planned_share if outcome.HasField("planned_share") else UNSTATED
-    bases = (outcome.impressions * outcome.HasField(e) for e in ("engaged_clicks", "readers"))
+    bases = [
+        outcome.impressions if outcome.HasField(name) else 0
+        for name in ("engaged_clicks", "readers")
+    ]
     return Count(
         seconds(outcome.period_start) if outcome.HasField("period_start") else UNSTATED,
         end_of(event),

@@ -196,8 +196,7 @@ def _event(values: Mapping[str, str], options: ExportOptions) -> Event:
     outcome = AbOutcome(
         test_id=cells.identifier(values["test_id"]),
         arm_id=arm,
-        # Some tools know an arm only by its headline.
-        headline=" ".join((values["headline"] or arm * (len(arm.split()) > 2)).split()),
+        headline=_headline_of(values["headline"], arm),
         impressions=cells.whole_number("impressions", values["impressions"]),
         clicks=cells.whole_number("clicks", values["clicks"]),
         counting=COUNTING_TOTAL,
@@ -280,3 +279,10 @@ def _name_test(
             "test_id=NAME, or give --test-id if it is one test",
         )
     warn(f"{grid.name}: has no column for the test, so it is {test_id!r}. --test-id renames it")
+
+
+def _headline_of(given: str, arm: str) -> str:
+    """Some tools know an arm only by its headline."""
+    if not given and len(arm.split()) > 2:
+        given = arm
+    return " ".join(given.split())

@@ -28,8 +28,10 @@ class StoredArms(NamedTuple):
 
 
 def arms_of(test: pb.TestReport) -> StoredArms | None:
+    if test.sample_ratio_alarm:
+        return None
     by_image = defaultdict[str, list[pb.ArmReport]](list)
-    for arm in () if test.sample_ratio_alarm else test.arms:
+    for arm in test.arms:
         if arm.compared_impressions and arm.headline:
             by_image[arm.image if test.differs_in_image else ""].append(arm)
     rows, labels = [], list[list[str]]()

@@ -189,9 +189,11 @@ def _source(pick: EditorPick, generations: list[Event]) -> tuple[Event | None, S
     slot = slot_key(pick.slot)
     # An editor may retype or paste a suggestion, and the CMS then knows only the text.
     words = "" if pick.suggestion_id else fold(pick.published_headline)
-    for event in named + generations if pick.suggestion_id or words else ():
+    for event in named + generations:
         for each in _offered(event, slot if words else ""):
-            if fold(each.text) == words if words else each.id == pick.suggestion_id:
+            if words and fold(each.text) == words:
+                return event, each
+            if pick.suggestion_id and each.id == pick.suggestion_id:
                 return event, each
     if pick.suggestion_id:
         return None, None

@@ -16,7 +16,8 @@ def size_text(size: int) -> str:
 
 
 def percent(share: float, digits: int = 0, signed: bool = False) -> str:
-    return f"{share:{'+' * signed}z,.{digits}%}".replace("-", "−")
+    sign = "+" if signed else ""
+    return f"{share:{sign}z,.{digits}%}".replace("-", "−")
 
 
 def interval(estimate: pb.Estimate, digits: int = 0, signed: bool = False) -> str:

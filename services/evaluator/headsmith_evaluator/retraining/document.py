@@ -14,7 +14,9 @@ _GAINS = {
 
 
 def verdict_document(verdict: Verdict, outcome: str) -> Document:
-    new, old = verdict.challenger + (f" for {verdict.brand}" * bool(verdict.brand)), verdict.current
+    new, old = verdict.challenger, verdict.current
+    if verdict.brand:
+        new += f" for {verdict.brand}"
     title = {
         "promoted": f"Promoted {new}, in place of {old}",
         "candidate": f"{new} is now the candidate, beside {old}",

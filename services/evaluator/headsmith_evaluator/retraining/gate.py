@@ -67,7 +67,7 @@ class Check(BaseModel):
     @property
     def name(self) -> str:
         name = _LABELS.get(self.measure) or label(self.measure)
-        return name + ", against the first sentence" * self.against_first_sentence
+        return f"{name}, against the first sentence" if self.against_first_sentence else name
 
     @property
     def result(self) -> str:
@@ -202,7 +202,9 @@ def gate(
     checks = [rule.check(pairs[rule.measure], None) for rule in rules]
 
     tested = positions_by_brand(each.brand for each in articles)
-    for brand, rows in tested.items() if len(tested) > 1 else ():
+    for brand, rows in tested.items():
+        if len(tested) == 1:  # Its checks would be the overall ones again.
+            break
         own = [rule.check(pairs[rule.measure][rows], brand) for rule in (*agreement, *truth, count)]
         suggested = [articles[at] for at in rows if is_suggested[at]]
         if (

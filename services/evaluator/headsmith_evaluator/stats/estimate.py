@@ -32,6 +32,6 @@ class Estimate:
     def text(self, digits: int = 1, *, signed: bool = False) -> str:
         if self.value is None:
             return "undefined"
-        spec = f"{'+' * signed}z.{digits}f"
+        spec = f"+z.{digits}f" if signed else f"z.{digits}f"
         interval = "" if self.low is None else f" ({self.low:{spec}} to {self.high:{spec}})"
         return f"{self.value:{spec}}{interval}"

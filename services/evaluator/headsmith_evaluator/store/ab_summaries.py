@@ -86,5 +86,7 @@ def mentions_of(connection: Connection, test_keys: Collection[str]) -> set[tuple
 
 
 def _delete(connection: Connection, tables: Sequence[Table], test_keys: Collection[str]) -> None:
-    for table in tables if test_keys else ():
+    if not test_keys:
+        return
+    for table in tables:
         connection.execute(delete(table).where(among(connection, table.c.test_key, test_keys)))

@@ -72,9 +72,10 @@ def _add_ratings(workbook: Workbook, key: StudyKey, code: str) -> None:
             label.border = text.border = Border(top=top)
             for cell in (headline, *marks, comment):
                 cell.border = Border(left=_FAINT, top=top, bottom=_FAINT if row else None)
-            for cell in marks if row else ():
-                cell.fill = PatternFill("solid", fgColor="FFF8DC")
-                cell.alignment = Alignment(horizontal="center", vertical="top")
+            if row:
+                for cell in marks:
+                    cell.fill = PatternFill("solid", fgColor="FFF8DC")
+                    cell.alignment = Alignment(horizontal="center", vertical="top")
         only_marks.add(f"D{first}:F{first + len(article.rows) - 1}")
     sheet.auto_filter.ref = f"A1:G{line}"
     sheet.sheet_view.selection[0].activeCell = sheet.sheet_view.selection[0].sqref = "D2"

@@ -49,7 +49,7 @@ def tuning_report(tuning: Tuning) -> Document:
         [
             str(number),
             *(f"{each:g}" for each in settings.values()),
-            f"{value:.2f}" + " ★" * (settings is tuning.winner),
+            f"{value:.2f} ★" if settings is tuning.winner else f"{value:.2f}",
         ]
         for number, (settings, value) in enumerate(
             zip(optimiser.tried, optimiser.values, strict=True), 1

@@ -96,7 +96,9 @@ class ArticleIndex(SplitArticle):
         return self._spellings[keys]
 
     def _uses(self, keys: tuple[str, ...]) -> Iterator[str]:
-        for at, index in self._find(keys) if self.is_cased else ():
+        if not self.is_cased:
+            return
+        for at, index in self._find(keys):
             sentence, words = self.sentences[at], self.words[at][index : index + len(keys)]
             is_in_dateline = words[0].start < len(self._dateline)
             if sentence.isupper() or (is_in_dateline and sentence.startswith(self._dateline)):

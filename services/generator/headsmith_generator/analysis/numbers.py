@@ -228,8 +228,9 @@ def _sharing_in_ranges(
             key = words[following.last].key
             scale = language.scales.get(key) or myriads.SCALES.get(key, 1)
             scaled = [each * scale for each in number.values if not isinstance(each, str)]
-            unit = number.unit or "%" * (following.unit == "%" and number.first == number.last)
-            if unit != number.unit:
+            unit = number.unit
+            if not unit and following.unit == "%" and number.first == number.last:
+                unit = "%"
                 yield replace(number, unit=unit)
             measure = number.measure
             if not (measure or unit or number.is_year):

@@ -27,8 +27,7 @@ class Job:
     constraint: Constraint | None = None
     deadline: float = math.inf  # On the clock of `time.monotonic`.
     adapter: Adapter | None = None
-    # One of a request's several jobs, which must not be refused because of the others.
-    has_siblings: bool = False
+    is_optional: bool = False  # Its request can do without it, and would rather not be late.
     branches: tuple[list[int], ...] = ()
     system_tokens: int = 0
     read: Reading | None = None  # With this, it ends in a `Readout` and has no search.
@@ -54,13 +53,12 @@ class Job:
         system_tokens: int = 0,
         deadline: float = math.inf,
     ) -> Self:
-        """A job that only reads. It ends a request that was admitted, so it is never refused."""
+        """A job that only reads."""
         return cls(
             trunk,
             SearchSettings(max_tokens=1),
             (),
             deadline=deadline,
-            has_siblings=True,
             branches=branches,
             system_tokens=system_tokens,
             read=read,

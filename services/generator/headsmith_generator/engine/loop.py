@@ -69,7 +69,7 @@ class Engine:
         with self._changed:
             if self._closed:
                 raise HeadsmithError(self._closed.reason, self._closed.message)
-            if not job.has_siblings:
+            if job.is_optional:
                 self.require_capacity(job.deadline, job.cost)
             job.queued_at = time.monotonic()
             self._scheduler.enqueue(job)

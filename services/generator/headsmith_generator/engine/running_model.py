@@ -73,7 +73,7 @@ class RunningModel:
 
     async def read_ahead(self, job: Job, idle: threading.Event) -> None:
         """Put the job's prompt in the cache, working only while `idle` is set."""
-        await asyncio.wrap_future(self.engine.submit(replace(job, idle=idle, has_siblings=True)))
+        await asyncio.wrap_future(self.engine.submit(replace(job, idle=idle)))
 
     async def read(self, job: Job) -> Readout:
         """Run a job that only reads, in as many parts as its model and the token budget need."""

@@ -104,7 +104,11 @@ def resolve_rules(
         raise invalid_setting(f"rules.max_chars must be from 1 to {MAX_HEADLINE_CHARACTERS:,}")
     if not 0 <= requested.min_chars <= MAX_HEADLINE_CHARACTERS:
         raise invalid_setting(f"rules.min_chars must be from 0 to {MAX_HEADLINE_CHARACTERS:,}")
-    [prefix] = _phrases("prefix", [requested.prefix] * bool(requested.prefix.strip()), 1) or [""]
+    prefix = ""
+    if requested.prefix.strip():
+        prefix = "".join(_phrases("prefix", [requested.prefix], 1))
+    if prefix and requested.prefix[-1].isspace():
+        prefix += " "
     rules = ResolvedRules(
         style,
         max_chars=min(filter(None, (requested.max_chars, slot.max_chars)), default=None),
@@ -114,7 +118,7 @@ def resolve_rules(
             _phrases("ban", requested.ban, _MOST_BANNED),
             _phrases("ban", style.banned, len(style.banned)),
         ),
-        prefix=prefix + " " * bool(prefix and requested.prefix[-1].isspace()),
+        prefix=prefix,
         avoided=_phrases("avoid", requested.avoid, _MOST_AVOIDED, MAX_HEADLINE_CHARACTERS),
         slot=slot,
     )

@@ -1,4 +1,7 @@
-"""Warnings about true words that mislead: a dropped hedge or denial, or the wrong subject."""
+"""Warnings about true words that mislead: a dropped hedge or denial, or the wrong subject.
+
+The grader sees the first two itself. These rules serve where it does not run, as in Finnish.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile
@@ -15,7 +18,6 @@ from headsmith_shared.errors import shorten
 _OPEN_CLAIM = regex.compile(r"""\?|(?<!\w)['"‘“]""")
 _CLAUSE_END = regex.compile(r"[,;:—–()]|--")
 _QUOTED_CHARACTERS = 240
-_SUBJECT_WORDS = 3  # The most that stand between "until" and its verb.
 _LONGEST_SENTENCE = 1000  # Characters. A longer one is a list or a table, and slow to search.
 
 
@@ -78,30 +80,6 @@ def dropped_disputes(match: HeadlineMatch, evidence: int) -> Iterator[pb.Warning
     if claimed and all(any(article.same(key, each.key) for each in clause) for key in claimed):
         dropped = sentence[dispute.start : dispute.end]
         yield unsupported(match.text, f"It drops the article’s “{dropped}”.", sentence)
-
-
-def dropped_conditions(match: HeadlineMatch) -> Iterator[pb.Warning]:
-    """Whether a headline reports an event that the article has only after "until" or "unless"."""
-    article, language = match.article, match.language
-    own = set(match.keys)
-    for condition in language.conditions:
-        if own & condition.kept_by or _OPEN_CLAIM.search(match.text):
-            continue
-        for word, sentences in zip(match.words[1:], match.sentences_with[1:], strict=True):
-            if len(sentences) != 1 or not language.can_be_verb(word.key):
-                continue
-            [at] = sentences
-            sentence = article.sentences[at]
-            inflections = article.inflections(word.key)
-            uses = [each for each in article.words[at] if each.key in inflections]
-            if len(uses) == 1 and len(sentence) <= _LONGEST_SENTENCE:
-                *_, clause = _CLAUSE_END.split(sentence[: uses[0].start])
-                found = Phrases(condition.phrases).find(clause)
-                if found and len(clause[found.end :].split()) <= _SUBJECT_WORDS:
-                    yield unsupported(
-                        match.text, f"It drops the article’s “{found.text}”.", sentence
-                    )
-                    return
 
 
 def has_wrong_subject(match: HeadlineMatch, required: Sequence[str]) -> bool:

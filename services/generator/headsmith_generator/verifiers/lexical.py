@@ -16,7 +16,6 @@ from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.text_threads import in_thread, stop_if_abandoned
 from headsmith_generator.verifiers.base import Findings, Grading
 from headsmith_generator.verifiers.hedges import (
-    dropped_conditions,
     dropped_disputes,
     dropped_hedges,
     unsupported,
@@ -24,7 +23,7 @@ from headsmith_generator.verifiers.hedges import (
 from headsmith_generator.verifiers.warnings import fact_warnings
 from headsmith_shared.model_store.manifest import SupportWeights
 
-# From `python -m benchmarks.support --fit`. They depend on no model, so they are in no manifest.
+# From `python -m fitting.support --fit`. They depend on no model, so they are in no manifest.
 WEIGHTS = SupportWeights.model_validate_json(Path(__file__).with_suffix(".json").read_bytes())
 _WORTH_A_SECOND_SENTENCE = 0.1  # The share of the headline's weight that it must add.
 NOT_SAID = "The article does not seem to say this."
@@ -116,8 +115,9 @@ def _compare(headline: str, article: ArticleIndex) -> Comparison:
     total = sum(weights) or 1
     held = defaultdict[int, set[int]](set)  # The headline's words that each sentence has.
     for at, sentences in enumerate(match.sentences_with):
-        for sentence in sentences if weights[at] else ():
-            held[sentence].add(at)
+        if weights[at]:
+            for sentence in sentences:
+                held[sentence].add(at)
 
     def weight_of(words: set[int]) -> float:
         return sum(map(weights.__getitem__, words))
@@ -132,10 +132,9 @@ def _compare(headline: str, article: ArticleIndex) -> Comparison:
         )
         if weight_of(held[second] - best) >= _WORTH_A_SECOND_SENTENCE * total:
             evidence.append(second)
+        warnings += dropped_hedges(match, ranked[0])
+        warnings += dropped_disputes(match, ranked[0])
 
-    warnings += dropped_hedges(match, ranked[0]) if ranked else ()
-    warnings += dropped_disputes(match, ranked[0]) if ranked else ()
-    warnings += dropped_conditions(match)
     pairs = list(pairwise(match.keys))
     features = {
         "absent_share": 1 - found / total,

@@ -96,9 +96,11 @@ class StoreWatcher:
 
     async def _brands_route(self, pointers: Pointers, default: Writer) -> Route:
         """While its version fails to load, a brand keeps what it had, or gets its previous one."""
-        if pointers.current and (served := self._router.routes.get(brand_key(pointers.brand))):
+        if not pointers.current:
+            return await self._route_for(pointers, default)
+        if served := self._router.routes.get(brand_key(pointers.brand)):
             return await self._route_for(pointers, served.current)
-        for version in (pointers.current, *reversed(pointers.earlier)) if pointers.current else ():
+        for version in (pointers.current, *reversed(pointers.earlier)):
             if writer := await self._writer_for(version):
                 return await self._route_for(pointers, writer)
         return await self._route_for(pointers, default)

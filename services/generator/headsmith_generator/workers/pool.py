@@ -91,6 +91,11 @@ class WorkerPool:
             each.cancel()
         await asyncio.gather(*self.failures, return_exceptions=True)
 
+    def preparing(self, size: int) -> int:
+        """How many requests of about this size the workers have yet to bring to a writer."""
+        ahead = (each.size for each in self._requests.values() if not each.has_asked_to_write)
+        return sum(size_class_of(each) == size_class_of(size) for each in ahead)
+
     async def generate(
         self, request: pb.GenerateRequest, house: HouseStyle, writer: Writer, deadline: float
     ) -> Generation:
@@ -123,11 +128,7 @@ class WorkerPool:
         writer: Writer,
         deadline: float,
     ) -> Generation:
-        pipeline.validate(request, writer)
         number, size = next(self._numbers), request.ByteSize()
-        ahead = (each.size for each in self._requests.values() if not each.has_asked_to_write)
-        preparing = sum(size_class_of(each) == size_class_of(size) for each in ahead)
-        pipeline.require_capacity(writer, deadline, preparing)
         self._requests[number] = _Request(pipeline, writer, size)
         worker.load += _USUAL_BYTES + size
         try:

@@ -13,15 +13,12 @@ Ask = Callable[..., Awaitable[Any]]  # Takes the name of a call to the server, a
 
 
 class WriterProxy:
-    """As much of a `Writer` as Generate needs. The server has already admitted the request."""
+    """As much of a `Writer` as Generate needs."""
 
     ask: Ask
 
     def __init__(self, writer: Writer) -> None:
         self.__dict__ |= {name: getattr(writer, name) for name in Writer.__annotations__}
-
-    def require_capacity(self, deadline: float, also_waiting: int) -> None:
-        pass
 
     async def write(self, task: WritingTask) -> Written:
         written: Written = await self.ask("write", task)
@@ -52,13 +49,10 @@ class NliProxy:
 
 
 class VerifiersProxy:
-    """The server's `VerifierChoice`. The server has already admitted the request."""
+    """The server's `VerifierChoice`."""
 
     def __init__(self, ask: Ask, is_empty: bool) -> None:
         self._ask, self.is_empty = ask, is_empty
-
-    def require_capacity(self, deadline: float) -> float:
-        return 0
 
     async def for_language(self, code: str, deadline: float) -> Verifier | str:
         model: NliProxy | str = await self._ask("choose_verifier", code, deadline)

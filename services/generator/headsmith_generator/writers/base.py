@@ -25,7 +25,6 @@ class WritingTask:
     deadline: float  # On the clock of `time.monotonic`.
     recent_headlines: tuple[str, ...] = ()  # The brand's, as examples of its style.
     slot: str = ""
-    has_siblings: bool = False  # Its request fills other slots too.
     is_retry: bool = False  # The first attempt gave too few headlines, so try another way.
     only_own_names: bool = False  # Most of its headlines had a name that the article lacks.
 

@@ -69,7 +69,7 @@ class WriterPair:
         if not settings.sampling:
             groups = min(self._second.defaults.groups, settings.groups)
             settings = self._second.defaults.model_copy(update={"groups": groups})
-        return replace(task, excerpts=task.excerpts[1:], settings=settings, has_siblings=True)
+        return replace(task, excerpts=task.excerpts[1:], settings=settings)
 
     async def _write_second(self, task: WritingTask) -> Written:
         try:

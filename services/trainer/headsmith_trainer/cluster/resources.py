@@ -55,12 +55,13 @@ def choose_placement(recipe: Recipe, nodes: Sequence[Mapping[str, float]]) -> Pl
             return Placement(workers, threads, on_gpus)
     if recipe.wait_minutes:  # An autoscaler may still add the missing nodes.
         return Placement(workers, recipe.threads or 1, on_gpus)
-    each = f"{recipe.threads or 1} CPU" + " and a GPU" * on_gpus
+    each, advice = f"{recipe.threads or 1} CPU", "Ask for fewer"
+    if on_gpus:
+        each, advice = f"{each} and a GPU", f"{advice}, or for device=cpu"
     raise invalid_setting(
         f"workers={workers} need {each} each, "
         f"and Ray has {sum(cores)} CPUs and {gpus} GPUs in all. "
-        f"Ask for fewer{', or for device=cpu' * on_gpus}. If the cluster scales up, "
-        "set wait_minutes"
+        f"{advice}. If the cluster scales up, set wait_minutes"
     )
 
 

@@ -21,7 +21,7 @@ _SPARE_BYTES = 2e9  # With less free space, which checkpoints need, a prompt is 
 
 def has_frozen_encoder(network: HeadlineModel) -> bool:
     adapter = network.adapters.attached
-    return bool(isinstance(network, T5) and adapter and not adapter.changes_prefill)
+    return bool(network.has_encoder and adapter and not adapter.changes_prefill)
 
 
 class EncoderCache:

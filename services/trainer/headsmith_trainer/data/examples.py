@@ -47,7 +47,7 @@ def pairs(
     """
     room, end = model.network.prompt_room(headline_tokens), model.network.end_token
     for article in (article for articles in batches for article in articles):
-        examples: Sequence[Sequence[str]] = [[article.title]] * article.has_headline
+        examples: Sequence[Sequence[str]] = [[article.title]] if article.has_headline else []
         if preferences:
             examples = preferences.pairs_for(article)
         if not examples:

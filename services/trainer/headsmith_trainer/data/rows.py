@@ -158,7 +158,7 @@ def open_rows(
         return PackedRows(shards, recipe.row_tokens, network.end_token)
     if recipe.stage == "preferences":
         return PreferenceRows(shards, recipe, cache)
-    return ExtractRows(shards) if isinstance(network, Pointer) else PairRows(shards, cache)
+    return ExtractRows(shards) if network.only_copies else PairRows(shards, cache)
 
 
 def cut(numbers: Numbers, size: int) -> list[Numbers]:

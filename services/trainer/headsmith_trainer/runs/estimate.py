@@ -11,7 +11,6 @@ from headsmith_shared.model_store.folder import CONFIG, TOKENIZER, read_json
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.loader import LARGE, empty_network, open_model
-from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.vocabulary import Vocabulary
 from headsmith_shared.text.article import Article
 from headsmith_trainer.corpus.reader import Corpus
@@ -68,7 +67,8 @@ def estimate(recipe: Recipe) -> Estimate:
     rows = count_rows(recipe, Corpus(recipe.corpus), folder) if recipe.corpus else None
     steps = steps_for(recipe, rows) if rows else recipe.max_steps
     shards = (rows or 0) * length * (2 if network.vocabulary_size <= 2**16 else 4)
-    shards += (rows or 0) * length * network.width * 2 * has_frozen_encoder(network)
+    if has_frozen_encoder(network):
+        shards += (rows or 0) * length * network.width * 2
     if (adapter := network.adapters.attached) and adapter.invocation:
         # The article takes no gradient, and is read by a second copy of the base, as when serving.
         trunk = network.state_bytes(prompts.longest(network.window)) // 2  # In float16.
@@ -133,7 +133,7 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, length: int) -> int:
     batch: Batch = PairBatch([[0] * length] * rows, [[0] * recipe.headline_tokens] * rows)
     if recipe.stage == "pretrain":
         batch = PackedBatch.of([[0] * (length + 1)] * rows, end_token=1)
-    elif recipe.stage == "finetune" and isinstance(network, Pointer):
+    elif recipe.stage == "finetune" and network.only_copies:
         # Its loss makes no logits for the vocabulary, so one token stands for a whole extract.
         batch = PairBatch([[0] * length] * rows, [[0]] * rows)
 
@@ -143,6 +143,8 @@ def _memory_bytes(recipe: Recipe, network: HeadlineModel, length: int) -> int:
     activations = in_float32 * (0.6 if is_half else 1)
     moments = 8 / (workers if recipe.shard_optimizer else 1)
     parameters, trained = _counts(network)
-    per_weight = 2 if recipe.rank and parameters >= LARGE else 4 + 2 * is_half
+    per_weight = 6 if is_half else 4
+    if recipe.rank and parameters >= LARGE:
+        per_weight = 2
     state = parameters * per_weight + trained * (4 + moments)
     return int(state + activations + _RUNTIME_BYTES)

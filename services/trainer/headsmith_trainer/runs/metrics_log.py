@@ -27,7 +27,9 @@ class MetricsLog:
     def __init__(self, storage: Storage) -> None:
         self._storage, self._saved_at = storage, time.monotonic()
         self.events: list[Event] = []
-        for line in storage.read(METRICS).splitlines() if storage.exists(METRICS) else ():
+        if not storage.exists(METRICS):
+            return
+        for line in storage.read(METRICS).splitlines():
             with suppress(ValueError):  # A damaged line must not keep a run from going on.
                 self.events.append(json.loads(line))
 

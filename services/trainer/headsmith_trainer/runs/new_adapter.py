@@ -14,7 +14,6 @@ from headsmith_shared.model_store.locate import ModelFolder
 from headsmith_shared.models.adapter_files import new_adapter, read_adapter, targets_of
 from headsmith_shared.models.family import HeadlineModel
 from headsmith_shared.models.gpt2 import GPT2
-from headsmith_shared.models.t5.model import T5
 from headsmith_trainer.recipes.recipe import Recipe
 
 
@@ -31,7 +30,7 @@ def attach_adapter(
     if is_adapter(model.path):
         network.adapters.attach(read_adapter(network, model.path))
         return read_adapter_config(model.path).model_copy(update=base)
-    has_encoder = isinstance(network, T5)
+    has_encoder = network.has_encoder
     config = AdapterConfig(
         peft_type="LORA",
         task_type="SEQ_2_SEQ_LM" if has_encoder else "CAUSAL_LM",

@@ -13,7 +13,6 @@ from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import DESCRIPTION, SHARD_INDEX, weight_files
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.models.loader import LoadedModel
-from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.prompts import build_prompt
 from headsmith_shared.storage.filesystem import Storage
 from headsmith_shared.storage.versioned import read_versioned
@@ -176,7 +175,7 @@ def _tokenise(
 
     if recipe.stage == "pretrain":
         encoded = examples.texts(batches(), model)
-    elif recipe.stage == "finetune" and isinstance(model.network, Pointer):
+    elif recipe.stage == "finetune" and model.network.only_copies:
         encoded = examples.extracts(batches(), model, recipe.headline_tokens, skipped)
     else:
         most, training = recipe.headline_tokens, split == "train"
@@ -203,7 +202,7 @@ def _tokenise(
                 "no article opens with a sentence that has half of its headline's words, "
                 "so a pointer model has nothing to copy. It needs spaces between words"
             )
-        advice = ". That is probably too few" * (count < _FEW_EXTRACTS)
+        advice = ". That is probably too few" if count < _FEW_EXTRACTS else ""
         note(f"{count:,} of {len(rows):,} articles have an extract like their headline{advice}")
     if causes:
         note(f"left out of {split}: {causes}")

@@ -69,7 +69,9 @@ def _seen(run: Run) -> Seen:
             seen = seen_by(model)
         elif is_adapter(model.path):
             seen = read_seen(model.path)
-    for split in () if run.recipe.stage == "pretrain" else ("train", "validation"):
+    if run.recipe.stage == "pretrain":
+        return seen
+    for split in ("train", "validation"):
         for batch in run.corpus.batches(split):
             seen.keys.update(article_key(each.text) for each in batch if each.has_headline)
     return seen

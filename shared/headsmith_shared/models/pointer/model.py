@@ -50,6 +50,7 @@ class Pointer(HeadlineModel):
     config: PointerConfig
     config_class = PointerConfig
     untuned_template = "{article}"
+    only_copies = True
     suits_int8 = False  # Its encoder runs once for each request, and its decoder is small.
     usual_rate = 5e-4
     half_precisions = (torch.float16,)

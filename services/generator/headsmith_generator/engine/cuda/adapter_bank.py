@@ -62,9 +62,10 @@ class AdapterBank:
     def applied(self, places: Tensor) -> Iterator[None]:
         """`places` is [passes, groups]. A layer's rows are divided evenly among the groups."""
         with ExitStack() as hooks:
-            for name in self._down if len(places) else []:
-                layer = self._network.get_submodule(name)
-                hooks.enter_context(layer.register_forward_hook(partial(self._add, name, places)))
+            if len(places):
+                for name in self._down:
+                    layer, add = self._network.get_submodule(name), partial(self._add, name, places)
+                    hooks.enter_context(layer.register_forward_hook(add))
             yield
 
     @torch.no_grad()

@@ -66,7 +66,7 @@ class TokenisedRules:
 
         self.prefix_tokens = model.prompts.headline(rules.prefix.strip()) if rules.prefix else []
         written = b"".join(model.vocabulary.pieces[token] for token in self.prefix_tokens)
-        self.prefix = written + b" " * rules.prefix.endswith(" ")
+        self.prefix = written + b" " if rules.prefix.endswith(" ") else written
 
     def mask(self, base: Tensor, room: int, goes_on: bool | None, free: tuple[int, ...]) -> Tensor:
         """`base`, plus banned words and tokens longer than `room`, but for the `free` tokens.
@@ -136,10 +136,9 @@ class TokenisedRules:
                 for token in tokens:
                     if written or vocabulary.pieces[token].startswith(b" "):
                         next_tokens[lowered(written)].add(token)
-                    written += (
-                        b" " * (not written and not vocabulary.pieces[token].startswith(b" "))
-                        + vocabulary.pieces[token]
-                    )
+                    else:
+                        written = b" "
+                    written += vocabulary.pieces[token]
         return RequiredPhrase(Phrases((phrase,)), length_of(phrase), dict(next_tokens))
 
 

@@ -29,7 +29,6 @@ from headsmith_shared.decoding.search import Search
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.models.family import Reading
 from headsmith_shared.models.loader import LoadedModel
-from headsmith_shared.models.pointer.model import Pointer
 from headsmith_shared.models.prompt import Prompt, PromptTemplate
 from headsmith_shared.models.transliteration import transliterate
 from headsmith_shared.prompts import build_prompt, excerpt_spec, words_by_token
@@ -75,7 +74,7 @@ class LocalWriter:
             self._second_prompts = model.prompted(spec).prompts
         self.takes_instructions = self.is_chat and model.network.takes_branches
         self._steering = Steering(model) if self.takes_instructions else None
-        self._only_copies = isinstance(model.network, Pointer)
+        self._only_copies = model.network.only_copies
         if running not in _BY_BASE:
             masks = TokenMasks(model.vocabulary, running.model.network)
             _BY_BASE[running] = masks, TokenIndex(masks.pieces), Stage()
@@ -86,8 +85,7 @@ class LocalWriter:
 
     async def write(self, task: WritingTask) -> Written:
         prompt, job = await self._tokenisers.run(lambda: self._job_for(task))
-        has_siblings = task.has_siblings and not task.is_retry
-        result = await self.running.run(replace(job, has_siblings=has_siblings))
+        result = await self.running.run(replace(job, is_optional=task.is_retry))
         hypotheses = (result.results + result.spares)[:_MOST_DRAFTS]
         drafts = await in_thread(self._drafts, hypotheses, prompt, task.rules)
         if self._only_copies:
@@ -233,10 +231,14 @@ class LocalWriter:
         decode, tokens = self._model.vocabulary.decode, hypothesis.tokens
         # An end token such as "?\n" has the headline's last marks before its line break.
         marks, line_break, _ = decode(tokens[-1:]).partition("\n")
+        if not hypothesis.finished:
+            text = decode(tokens)
+        elif line_break:
+            text = decode(tokens[:-1]) + marks
+        else:
+            text = decode(tokens[:-1])
         return Draft(
-            decode(tokens[:-1]) + marks * bool(line_break)
-            if hypothesis.finished
-            else decode(tokens),
+            text,
             "natural" if hypothesis.finished else "cut off",
             hypothesis.score,
             hypothesis.log_probability,

@@ -13,8 +13,8 @@ from unittest.mock import patch
 
 from benchmarks.gpu.random_models import TINY_DEFAULTS
 from benchmarks.news import sample
-from benchmarks.stand_ins import StandIns
-from benchmarks.whole_server import callers_of
+from benchmarks.speed.stand_ins import StandIns
+from benchmarks.speed.whole_server import callers_of
 from headsmith_generator.engine import memory
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.logs import configure_logs

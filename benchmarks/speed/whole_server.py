@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import asynccontextmanager
 from itertools import count, cycle, islice
 
-from benchmarks.callers import Load, over_grpc
+from benchmarks.speed.callers import Load, over_grpc
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.models.loader import LoadedModel

@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.callers import Load, under_load
-from benchmarks.workload import articles
+from benchmarks.speed.callers import Load, under_load
+from benchmarks.speed.workload import articles
 from headsmith_shared.client import AsyncClient
 from headsmith_shared.errors import HeadsmithError
 from tests.support.processes import server_process

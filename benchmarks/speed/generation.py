@@ -17,8 +17,8 @@ import torch
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.callers import STEPS
-from benchmarks.workload import articles, fixed_call, fixed_work
+from benchmarks.speed.callers import STEPS
+from benchmarks.speed.workload import articles, fixed_call, fixed_work
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.decoding.settings import PAPER
 from headsmith_shared.logs import configure_logs

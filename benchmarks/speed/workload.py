@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import count
 
-from benchmarks.callers import EXAMPLE, PROMPT_TOKENS, STEPS, UNWRITTEN
+from benchmarks.speed.callers import EXAMPLE, PROMPT_TOKENS, STEPS, UNWRITTEN
 from headsmith.v1.generator_pb2 import PRESET_PAPER
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.service import GeneratorService

@@ -17,7 +17,7 @@ from safetensors.torch import save_file
 from tokenizers import ByteLevelBPETokenizer
 from torch import Tensor
 
-from benchmarks.copying import CopyingState
+from benchmarks.speed.copying import CopyingState
 from headsmith_generator.engine import runner
 from headsmith_generator.verifiers.grader import PLACES
 from headsmith_generator.verifiers.grader_files import read_grader
@@ -94,7 +94,7 @@ class StandIns:
         patches = {
             "headsmith_shared.models.loader._load_weights": _give_random_weights,
             "headsmith_generator.engine.runner.decoding_state": state,
-            "benchmarks.copying.CopyingState._logits": self._timed(CopyingState._logits),
+            "benchmarks.speed.copying.CopyingState._logits": self._timed(CopyingState._logits),
         }
         with ExitStack() as stack:
             for name, replacement in patches.items():

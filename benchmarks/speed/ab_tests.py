@@ -25,7 +25,7 @@ from tests.support.events import HOUR, outcome, record
 from tests.support.processes import evaluator_process, headsmith
 
 TIMED = 200
-PAGES = ("/", "/tests", "/tests?q=women", "/tests?sort=rate&page=150", "/set-aside")
+PAGES = ("/", "/tests", "/tests?q=women", "/tests?sort=rate&page=150", "/lessons", "/set-aside")
 
 
 def report_costs(folder: Path, style: str, earlier: int) -> float:

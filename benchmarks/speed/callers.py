@@ -13,7 +13,7 @@ from headsmith_shared.client import AsyncClient, Rules
 PROMPT_TOKENS = 448
 STEPS = 16
 UNWRITTEN = -2  # A token that no model writes, counted from the end of the vocabulary.
-EXAMPLE = (Path(__file__).parent.parent / "examples/article.txt").read_text(encoding="utf-8")
+EXAMPLE = (Path(__file__).parents[2] / "examples/article.txt").read_text(encoding="utf-8")
 
 
 @dataclass(frozen=True)

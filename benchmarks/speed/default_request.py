@@ -18,8 +18,8 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
-from benchmarks.phases import Phases
 from benchmarks.quality.labels import read_set
+from benchmarks.speed.phases import Phases
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.service import GeneratorService
 from headsmith_shared.client import AsyncClient, Rules

@@ -1,6 +1,6 @@
 """How well published headlines survive restyling and the filter for wrong languages.
 
-python -m benchmarks.languages FILE...
+python -m benchmarks.quality.languages FILE...
 
 Each file has JSON lines, gzipped, with a `title` and a `body`.
 """

@@ -1,0 +1,1 @@
+"""Timings. Run them on a machine that is doing nothing else. docs/performance.md has results."""
