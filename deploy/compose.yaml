@@ -66,6 +66,7 @@ services:
     environment:
       <<: *database
       HEADSMITH_EVENT_FOLDER: /outbox # For `headsmith events delete`.
+      HEADSMITH_LEARN: choose # Ray is used only with `--learn write`.
       HEADSMITH_RAY_ADDRESS: 127.0.0.1:6379
       RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?Set it to a long random secret}
       RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0"

@@ -13,6 +13,7 @@ from headsmith_evaluator.options import EvaluatorOptions
 from headsmith_evaluator.retraining.document import verdict_document
 from headsmith_shared.model_store.locate import locate_model
 from headsmith_shared.model_store.store import ModelStore
+from headsmith_shared.model_store.taste import Taste
 from headsmith_shared.models.loader import open_model
 from headsmith_trainer.corpus.sources import existing_sources
 from headsmith_workflows import round as round_module
@@ -137,6 +138,28 @@ def test_it_is_fitted_again_for_a_new_grader_from_the_same_picks(newsroom):
     assert newsroom.taste().grader_version == "grader@2"
 
 
+def test_a_test_with_no_text_does_not_make_later_picks_count_as_seen(newsroom):
+    events = [outcome(a, 1000, c, headline=a, end=HOUR) for a, c in (("One", 60), ("Two", 20))]
+    for each in events:
+        each.brand = "Post"
+    newsroom.call(lambda evaluator: record(evaluator, *events))
+    for _ in range(2):
+        newsroom.edit(120, shortest)
+        assert newsroom.retrain()[0].verdict.counts["new"] == 120
+
+
+def test_each_brand_has_its_own_grader(newsroom):
+    newsroom.edit(120, shortest)
+    newsroom.edit(120, shortest, brand="Sanomat", grader="")
+    assert [each.outcome for each in newsroom.retrain()] == ["promoted"] * 2
+    assert [newsroom.taste(each).grader_version for each in ("Post", "Sanomat")] == ["grader@1", ""]
+
+
+def test_a_learnt_letter_case_stays_while_the_headlines_are_mixed():
+    start = Taste(model="m", grader_version="", case="title", weights={})
+    assert trial_module.Learner(start).result()[0].case == "title"
+
+
 def test_a_taste_on_an_adapter_keeps_its_whole_lineage_in_the_store(newsroom, tiny_models):
     store, folder = newsroom.store, newsroom.folder / "adapter"
     save_adapter(tiny_models["gpt2"], folder)
@@ -159,8 +182,11 @@ def test_an_archive_is_read_once_and_teaches_its_letter_case(newsroom):
         for number in range(30):
             story = {"title": "Council Will Close Rusty Bridge", "body": bridge_story(number)}
             print(json.dumps(story), file=file)
+        for body in ("More to follow.", f"LEEDS - {bridge_story(0)}"):
+            print(json.dumps(story | {"body": body}), file=file)
     [result] = newsroom.retrain([archive], min_new=30, verifier="none")
     assert (result.verdict.counts["unread"], result.verdict.checks[0].articles) == (30, 22)
+    assert newsroom.store.taste(result.verdict.challenger).grader_version == ""
     assert newsroom.store.taste(result.verdict.challenger).case == "title"
 
 
@@ -209,6 +235,8 @@ def test_no_desk_teaches_it_to_drop_an_attribution():
     edited = pb.Feedback(taken="Clerk accused of theft", headline="Clerk is a gold thief")
     edited.pool.language = "en"
     assert fit(list(choices_of(edited)) * 50).weights["attributes"] == 0
+    edited.taken = "Clerk stole gold, rival insists"
+    assert fit(list(choices_of(edited)) * 50).weights["says"] == 0
 
 
 def test_a_pool_that_could_break_a_retrain_is_set_aside(newsroom):

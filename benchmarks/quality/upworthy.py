@@ -7,6 +7,7 @@ import json
 from collections import defaultdict
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -27,7 +28,7 @@ _SPREADS = np.linspace(0.01, 0.8, 20)  # Standard deviations of a test's log rat
 
 def sound_tests(path: Path) -> list[pb.TestReport]:
     """The earliest first."""
-    by_test = defaultdict(list)
+    by_test = defaultdict[str, list[Any]](list)
     with gzip.open(path, "rt", encoding="utf-8") as file:
         for row in sorted(csv.DictReader(file), key=lambda each: each["test_week"]):
             if int(row["test_week"]) not in _FAILED_WEEKS:

@@ -1,4 +1,6 @@
 # Each week, a Ray cluster that lasts for one retrain. A retry resumes from the volume.
+# It learns to choose. To train adapters instead, give the group `gpu` one replica, and add this:
+#   --learn write --set wait_minutes=20 --set device=cuda --set workers=1 --set threads=4
 apiVersion: ray.io/v1
 kind: RayCronJob
 metadata:
@@ -7,7 +9,7 @@ spec:
   schedule: "0 2 * * 0"
   jobTemplate:
     spec:
-      entrypoint: mkdir -p /data/archive && headsmith retrain /data/archive --set wait_minutes=20 --set device=cuda --set workers=1 --set threads=4
+      entrypoint: mkdir -p /data/archive && headsmith retrain /data/archive
       submissionMode: HTTPMode
       backoffLimit: 2
       activeDeadlineSeconds: 43200
@@ -47,8 +49,8 @@ spec:
                   persistentVolumeClaim: {claimName: headsmith}
         workerGroupSpecs:
           - groupName: gpu
-            replicas: 1
-            minReplicas: 1
+            replicas: 0
+            minReplicas: 0
             maxReplicas: 1
             rayStartParams: {}
             template:

@@ -39,8 +39,7 @@ def test_the_page_says_what_it_assumed_until_the_client_declares_otherwise(tmp_p
         page.goto("/test?id=t1")
         expect(page.get_by_text("No assignment is declared").first).to_be_visible()
         expect(page.locator("pre")).to_contain_text("register --assignment=impression --brand= t1")
-        chances = page.locator("[data-label='Chance of being best']")
-        expect(chances.last).to_have_text("Not shown")
+        expect(page.get_by_role("region", name="If you stop now")).to_contain_text("Weir")
         assert client.get_weights("t1").weights["c"] == pytest.approx(1 / 3)
 
         client.register_test("t1", {}, assignment="impression")

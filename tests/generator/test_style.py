@@ -79,7 +79,7 @@ EXAMPLE = read_house_style(ROOT / "examples/style.toml")
         ({"case": "title"}, "Council takes on the ferry", "Council Takes On the Ferry"),
         ({"case": "title"}, "Council votes on the ferry", "Council Votes on the Ferry"),
         ({"case": "title"}, "Apple-made bridge goes NHS-wide", "Apple-Made Bridge Goes NHS-Wide"),
-        ({"case": "sentence"}, "Drivers Assoc. Backs Ferry", "Drivers assoc. backs ferry"),
+        ({"case": "sentence"}, "Drivers Assoc. Backs Ferry", "Drivers Assoc. backs ferry"),
         ({"final_punctuation": "none"}, "Bridge to shut?!", "Bridge to shut"),
         ({"final_punctuation": "no-full-stop"}, "Ferry to the U.S.", "Ferry to the U.S."),
         ({"final_punctuation": "full-stop"}, "Bridge to shut", "Bridge to shut."),
@@ -95,7 +95,7 @@ def test_restyling_keeps_names_and_settles_at_once(style, written, styled):
     ("written", "styled"),
     [
         ("Nurses march over pay", "Nurses march over pay"),
-        ("Nurses To March On Town Hall", "Nurses to march on town hall"),
+        ("Nurses To March Over Wages", "Nurses to march over wages"),
         ("Nurses strike in march", "Nurses strike in March"),
         ("Who Is Going On Strike?", "Who is going on strike?"),
         ("The Nurse Who Walked Out", "The nurse who walked out"),

@@ -47,6 +47,8 @@ def all_about(call, brand):
     """Every report and export of a brand. Sums over tests are rounded, as their order varies."""
     wanted = pb.Filter(brand=brand)
     tests = list(call(pb.ListTestsRequest(filter=wanted)).tests)
+    for test in tests:
+        test.expected_loss = round(test.expected_loss, 9)
     for arm in (arm for test in tests for arm in test.arms):
         for name in ("value", "low", "high"):
             setattr(arm.shrunk_lift, name, round(getattr(arm.shrunk_lift, name), 9))

@@ -38,7 +38,7 @@ class RetrainOptions(EvaluatorAddress):
     # By default "choose", unless `full`, `overrides` or `ray_address` shows that training is meant.
     learn: Literal["choose", "write"] | None = None
     min_new: Annotated[int, Field(ge=1)] | None = None
-    max_new: Annotated[int, Field(ge=80)] = 2000  # The latest are used, and the rest wait.
+    max_new: Annotated[int, Field(ge=80)] = 2000  # Only the latest so many are used.
     back_catalogue: bool = False  # Whether articles count as new whatever their date.
     only: Sequence[str] = ()  # The brands to retrain, if not all.
     together: bool = False  # Whether all brands share one round, for the default model.

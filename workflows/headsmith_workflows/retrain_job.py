@@ -1,17 +1,21 @@
 """A whole retrain: which brands get a round of their own, and which share the default model's."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from filelock import Timeout
 
+from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_evaluator.retraining import work_folders
 from headsmith_evaluator.retraining.erasure import erase_from_stores, erase_rounds
 from headsmith_evaluator.retraining.verdicts import VerdictLog
+from headsmith_generator.choosing.pools import is_for
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting, shorten
 from headsmith_shared.model_store.folder import is_adapter, is_taste
 from headsmith_shared.model_store.locate import locate_model
@@ -49,6 +53,7 @@ class RetrainJob:
         self._seen = cache(self._seen_by)
         self._faults: dict[str, Exception] = {}  # By brand.
         self._ray = RayOnDemand()
+        self._graders: dict[str, str] = {}  # By brand, for learning to choose.
 
     def run(self) -> RetrainResult:
         with self._work_folder() as folder, self._ray:
@@ -83,7 +88,7 @@ class RetrainJob:
         archive, options, caller = self._archive, self._options, self._caller
         feedback = exported_feedback(archive, options, caller)
         if options.method == "choose":
-            self._settings["grader"] = grader_in_use(options.verifier, feedback)
+            self._graders = self._graders_for(feedback)
         mixes = gather(archive, feedback, options, deletions, self._new_mix, caller)
         own, shared = self._divided(mixes)
         rounds = [(each.brand, [each]) for each in own]
@@ -97,6 +102,20 @@ class RetrainJob:
                 with self._noting_faults(brand), lock:
                     results.append(self._round(job, parts, brands))
         return results
+
+    def _graders_for(self, feedback: list[pb.Feedback]) -> dict[str, str]:
+        """Brands in different languages may have different graders. "" is for the shared round."""
+        by_brand = defaultdict[str, list[pb.Feedback]](list)
+        for each in feedback:
+            by_brand[brand_key(each.brand)].append(each)
+        by_brand[""] = feedback
+        return {key: grader_in_use(self._options.verifier, its) for key, its in by_brand.items()}
+
+    def _settings_for(self, brand: str) -> dict[str, Any]:
+        if not self._graders:
+            return self._settings
+        grader = self._graders.get(brand_key(brand), self._graders[""])
+        return self._settings | {"grader": grader}
 
     def _divided(self, mixes: dict[str, Mix]) -> tuple[list[Mix], list[Mix]]:
         """The brands that get a round each, and those that share the default model's."""
@@ -159,12 +178,12 @@ class RetrainJob:
     def _waiting(self, job: RoundJob, mix: Mix, parts: list[Mix]) -> RoundResult | None:
         """The result of a round that must wait for more articles."""
         store, least, path = job.store, self._options.least_new, None
-        attempts, current = read_tried(store).of(self._settings), store.current()
-        used = attempts.used_up(current, current and base_of(store, current), self._settings)
+        attempts, current = read_tried(store).of(job.settings), store.current()
+        used = attempts.used_up(current, current and base_of(store, current), job.settings)
         if self._options.back_catalogue:
             used = Seen(keys=used.keys)
         count = mix.count_not_in(used)
-        if (last := attempts.refusal_for(current, self._settings)) and count < len(mix.new):
+        if (last := attempts.refusal_for(current, job.settings)) and count < len(mix.new):
             least, path = (
                 min(least, last.more_needed or least),
                 VerdictLog(store).path_of(last.round),
@@ -189,17 +208,18 @@ class RetrainJob:
         only = set(map(brand_key, self._options.only))
         if not only or brand_key(brand) in only:
             with self._noting_faults(brand):
-                seen = self._seen(store.current())
+                seen = self._seen(store.current(), self._settings_for(store.brand).get("grader"))
         most = self._options.test_articles if self._challenger else self._options.max_new
         takes_pools = self._options.method == "choose"
         return Mix(seen, most, self._options.archive_ratio, brand, takes_pools)
 
-    def _seen_by(self, version: str | None) -> Seen:
-        """What a taste has seen counts only for the next taste, and only for the same grader."""
+    def _seen_by(self, version: str | None, grader: str | None) -> Seen:
+        """What a taste has seen counts only for the next taste with its grader and slot."""
         seen = Seen()
         if version:
             taste = self._store.taste(version)
-            if taste and taste.grader_version != self._settings.get("grader"):
+            slot = self._options.learn_slot
+            if taste and (taste.grader_version != grader or (slot and not is_for(taste, slot))):
                 version = self._store.writer_of(version)
             seen = self._store.seen_by(version)
         seen |= seen_by(self._challenger) if self._challenger else Seen()
@@ -208,11 +228,12 @@ class RetrainJob:
     def _job(self, folder: Path, brand: str) -> RoundJob:
         store, own = self._store.for_brand(brand), folder / brand_folder(brand)
         space = Workspace(own, self._options, self._caller)
-        return RoundJob(store, space, self._method(), self._settings)
+        settings = self._settings_for(brand)
+        return RoundJob(store, space, self._method(settings), settings)
 
-    def _method(self) -> Method:
+    def _method(self, settings: dict[str, Any]) -> Method:
         if self._options.method == "choose":
-            return LearningToChoose(self._settings.get("grader", ""))
+            return LearningToChoose(settings.get("grader", ""))
         from headsmith_workflows.writing.method import LearningToWrite  # A slow import.
 
         return LearningToWrite(self._options, self._ray)

@@ -22,6 +22,8 @@ def checked_settings(archive: Sources, options: RetrainOptions) -> dict[str, Any
         "style": read_house_style(options.style).version,
         **{key: getattr(options, key) for key in ("full", "max_new", "verifier", "back_catalogue")},
     }
+    if options.learn_slot:
+        settings["learn_slot"] = options.learn_slot
     if options.method == "choose":
-        return settings | {"learn": "choose", "learn_slot": options.learn_slot}
+        return settings | {"learn": "choose"}
     return settings | learning_keys(options)

@@ -23,7 +23,7 @@ from headsmith_generator.read_ahead import ReadAheadQueue
 from headsmith_generator.style.house import read_house_style
 from headsmith_generator.style_watcher import StyleWatcher
 from headsmith_generator.text_threads import set_request_size
-from headsmith_generator.validation import check_size
+from headsmith_generator.validation import check_size, validate_check
 from headsmith_generator.versions.model_pool import ModelPool
 from headsmith_generator.versions.router import Route, VersionRouter
 from headsmith_generator.workers.pool import WorkerPool
@@ -188,6 +188,7 @@ class GeneratorService(Service):
         with self._ahead.paused(), self.router.route(request.article) as main:
             writer = await self._pipeline.choose_writer(request, (main, *self.router.extras))
             if not request.skip_scores:
+                validate_check(request, self._options.limits)
                 self._admit(request.ByteSize(), writer, call.deadline)
             return await self._pipeline.check(request, writer, call.deadline)
 

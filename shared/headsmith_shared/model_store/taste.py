@@ -12,7 +12,6 @@ from headsmith_shared.errors import HeadsmithError, first_problem
 from headsmith_shared.model_store.folder import TASTE, is_taste, read_json, unusable
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.storage.atomic import write_json
-from headsmith_shared.text.article import MAIN_SLOT, slot_key
 
 LetterCase = Literal["any", "sentence", "title"]
 
@@ -26,12 +25,9 @@ class Taste(BaseModel):
     # A Hugging Face name or a folder. One that starts with ../ is relative to the taste's.
     model: str = Field(min_length=1)
     grader_version: str  # It adjusts that grader's ranking, and no other. Empty for no grader.
-    slot: str = MAIN_SLOT
+    slot: str = ""  # Empty for the main one.
     case: LetterCase = "any"  # The desk's letter case, for where its house style sets none.
     weights: dict[str, float]  # In points of the ranking, by the names of features.
-
-    def is_for(self, slot: str) -> bool:
-        return self.slot == (slot_key(slot) or MAIN_SLOT)
 
     def write(self, folder: Path) -> None:
         write_json(folder / TASTE, self.model_dump())

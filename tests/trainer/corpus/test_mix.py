@@ -116,7 +116,7 @@ def test_each_brand_learns_from_one_slot():
     ]
     feedback.append(pb.Feedback(brand="mail", chooser=pb.CHOOSER_READERS))
     assert [e.slot for e in of_one_slot(feedback, None)] == ["web", "", "home", "home", ""]
-    assert [e.slot for e in of_one_slot(feedback, "Push")] == ["push", "push", "", "push", ""]
+    assert [e.slot for e in of_one_slot(feedback, "Push")] == ["push", "push", "push", ""]
 
 
 def seventeens(feedback, archive, deleted=()):

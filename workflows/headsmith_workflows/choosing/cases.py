@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from google.protobuf.json_format import MessageToDict, ParseDict
 from pydantic import BaseModel
 
@@ -12,7 +13,11 @@ from headsmith.v1 import evaluator_pb2 as pb
 from headsmith_shared.model_store.deletions import ArticleName
 from headsmith_shared.storage.atomic import write_atomically
 from headsmith_shared.storage.versioned import parse_versioned
-from headsmith_shared.text.article import MAIN_SLOT, slot_key
+from headsmith_shared.text.article import MAIN_SLOT, Article, slot_key
+from headsmith_shared.text.words import words_of
+from headsmith_trainer.corpus.filters import reason_to_drop
+from headsmith_trainer.corpus.options import CorpusOptions
+from headsmith_trainer.corpus.signatures import HASHES, signature
 from headsmith_trainer.corpus.stories import Story
 
 _CASES = "cases.jsonl"
@@ -54,6 +59,22 @@ def case_of(story: Story, *, is_new: bool) -> Case:
     feedback.article_text = "" if story.has_pool else story.article.text
     feedback.pairs.extend(pair for each in story.feedback for pair in each.pairs)
     return Case(story.name, story.key, is_new, feedback)
+
+
+def without_stubs_or_copies(cases: list[Case]) -> list[Case]:
+    """Of those that are known by their text. The first of several copies stays."""
+    options, kept, count = CorpusOptions(), [], 0
+    signatures = np.empty((len(cases), 2, HASHES), np.uint16)
+    for case in cases:
+        if text := case.feedback.article_text:
+            signatures[count] = signature(words_of(text))
+            similarities = (signatures[:count] == signatures[count]).mean(axis=-1)
+            is_copy = (similarities >= options.similarity).any()
+            if is_copy or reason_to_drop(Article(text, title=case.feedback.headline), options):
+                continue
+            count += 1
+        kept.append(case)
+    return kept
 
 
 def write_cases(folder: Path, cases: Iterable[Case]) -> None:

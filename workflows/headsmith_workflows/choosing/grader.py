@@ -9,9 +9,15 @@ from headsmith_shared.model_store.manifest import manifest_without_download
 
 
 def grader_in_use(verifier: str | None, feedback: Iterable[pb.Feedback]) -> str:
-    """The one that ranked the latest pick's pool, or with no such pick, that of `verifier`."""
+    """The one that ranked the latest pick's pool, or with no such pick, that of `verifier`.
+
+    A few articles in a language that has no grader do not count.
+    """
     pooled = [each for each in feedback if each.HasField("pool")]
-    if pooled:
-        return max(pooled, key=lambda each: each.choice_time.ToMicroseconds()).pool.grader_version
-    name = manifest_without_download(verifier or DEFAULT_VERIFIER).grader
-    return grader_version(name) if name else ""
+    graded = [each for each in pooled if each.pool.grader_version]
+    if not pooled:
+        name = manifest_without_download(verifier or DEFAULT_VERIFIER).grader
+        return grader_version(name) if name else ""
+    if 2 * len(graded) < len(pooled):
+        return ""
+    return max(graded, key=lambda each: each.choice_time.ToMicroseconds()).pool.grader_version

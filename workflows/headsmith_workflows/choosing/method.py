@@ -10,15 +10,23 @@ from headsmith_evaluator.retraining.gate import MIN_ARTICLES, Check, decide, gat
 from headsmith_evaluator.retraining.verdicts import Example, Round
 from headsmith_evaluator.scoring.articles import key_of
 from headsmith_evaluator.scoring.predictions import System
+from headsmith_generator.choosing.pools import is_for
 from headsmith_shared.model_store.folder import is_taste
 from headsmith_shared.model_store.locate import ModelFolder, locate_model
 from headsmith_shared.model_store.seen import SEEN, Seen, read_seen
 from headsmith_shared.model_store.taste import Taste, read_taste, writer_of
 from headsmith_shared.storage.atomic import write_atomically
-from headsmith_shared.text.article import MAIN_SLOT, Article
+from headsmith_shared.text.article import MAIN_SLOT, Article, slot_key
 from headsmith_trainer.corpus.mix import Mix
 from headsmith_trainer.corpus.stories import Story
-from headsmith_workflows.choosing.cases import Case, case_of, read_cases, write_cases
+from headsmith_workflows.choosing.cases import (
+    Case,
+    case_of,
+    read_cases,
+    without_stubs_or_copies,
+    write_cases,
+)
+from headsmith_workflows.choosing.grader import grader_in_use
 from headsmith_workflows.choosing.reading import add_pools, unread
 from headsmith_workflows.choosing.trial import Compared, Learner, tested_of, trial
 from headsmith_workflows.options import Plan
@@ -41,7 +49,10 @@ class LearningToChoose:
     def write_data(self, space: Workspace, mix: Mix) -> dict[str, int]:
         new, older = mix.stories()
         cases = [case_of(e, is_new=False) for e in older] + [case_of(e, is_new=True) for e in new]
-        tested = tested_of(len(new), len(older), space.options.test_articles)
+        cases, left_for_later = without_stubs_or_copies(cases), len(mix.new) - len(new)
+        new_count = sum(each.is_new for each in cases)
+        older_count = len(cases) - new_count
+        tested = tested_of(new_count, older_count, space.options.test_articles)
         if tested < MIN_ARTICLES:
             raise TooLittleData(
                 f"{tested} articles could be tested, and the gate needs {MIN_ARTICLES}"
@@ -49,13 +60,13 @@ class LearningToChoose:
         write_cases(space.folder, cases)
         return {
             "new": len(new),
-            "older": len(older),
+            "older": older_count,
             "without_text": mix.without_text,
             "unread": len(unread(cases)),
             "test": tested,
             "picks": sum(bool(each.feedback.taken) for each in cases),
             "pairs": sum(len(each.feedback.pairs) for each in cases),
-            "left_for_later": len(mix.new) - len(new),
+            "left_for_later": left_for_later,
         }
 
     def plan(self, space: Workspace, this: Round, current: ModelFolder) -> Plan:
@@ -73,22 +84,21 @@ class LearningToChoose:
 
     def challenge(self, space: Workspace, this: Round, current: ModelFolder) -> Challenge:
         cases = read_cases(space.folder)
-        slots = Counter(each.slot for each in cases if each.has_pool)
-        slot = max(slots, key=slots.__getitem__, default=MAIN_SLOT)
-        if slot == MAIN_SLOT:  # An archive's titles are no examples of any other.
-            add_pools(space, unread(cases), _name_of(current))
+        old = read_taste(current.path) if is_taste(current.path) else None
+        slot = _slot_to_learn(cases, old, space.options.learn_slot)
+        grader = self.grader_version
+        if slot == MAIN_SLOT and (wanted := unread(cases)):  # Titles are examples of no other.
+            add_pools(space, wanted, _name_of(current))
+            grader = grader_in_use(space.options.verifier, (each.feedback for each in wanted))
         space.caller.status("Learning the taste")
         writer = str(writer_of(current).path.resolve())
-        blank = Taste(model=writer, grader_version=self.grader_version, slot=slot, weights={})
-        as_now, seen = blank, Seen(keys={each.key for each in cases})
-        if is_taste(current.path) and (old := read_taste(current.path)).slot == slot:
-            if old.grader_version == self.grader_version:
-                as_now, seen = (
-                    old.model_copy(update={"model": writer}),
-                    seen | read_seen(current.path),
-                )
-            else:  # A server applies only its case.
-                as_now = blank.model_copy(update={"case": old.case})
+        as_now = Taste(model=writer, grader_version=grader, slot=slot, weights={})
+        seen = Seen(keys={each.key for each in cases if each.has_pool})
+        if old and is_for(old, slot):
+            as_now = as_now.model_copy(update={"case": old.case})
+            if old.grader_version == grader:  # Otherwise a server applies only its case.
+                as_now = as_now.model_copy(update={"weights": old.weights})
+                seen |= read_seen(current.path)
         its = [each for each in cases if not each.has_pool or each.slot == slot]
         attempt = _attempt(its, as_now, space, this.serves, only_the_case=False)
         if not attempt.is_better and attempt.taste.case != as_now.case:
@@ -100,6 +110,17 @@ class LearningToChoose:
         attempt.taste.write(folder)
         write_atomically(folder / SEEN, seen.model_dump_json())
         return Challenge(locate_model(str(folder)), attempt.checks, attempt.examples, attempt.likes)
+
+
+def _slot_to_learn(cases: list[Case], old: Taste | None, asked: str | None) -> str:
+    """A brand has one taste, which keeps its slot unless another is asked for."""
+    if asked:
+        return slot_key(asked) or MAIN_SLOT
+    if old:
+        return old.slot or MAIN_SLOT
+    slots = Counter(each.slot for each in cases if each.has_pool)
+    slots[MAIN_SLOT] += len(unread(cases))
+    return slots.most_common(1)[0][0]
 
 
 class _Attempt(NamedTuple):

@@ -45,8 +45,10 @@ class Learner:
     def result(self) -> tuple[Taste, Fit]:
         fitted = fit(self._choices)
         weights = self._start.weights if self._only_the_case else fitted.in_points
-        learnt = {"weights": weights, "case": usual_case(self._letter_cases)}
-        return self._start.model_copy(update=learnt), fitted
+        case = usual_case(self._letter_cases)
+        if case == "any":  # The gate could not see the loss, since later pools are in that case.
+            case = self._start.case
+        return self._start.model_copy(update={"weights": weights, "case": case}), fitted
 
 
 def tested_of(new: int, older: int, most: int) -> int:

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from headsmith.v1 import evaluator_pb2 as pb
@@ -31,6 +32,7 @@ _PRIOR = 0.15**2  # That of a trait's effect, which is shrunk toward 0.
 # promised, since real rates have heavier tails than the t distribution.
 _FALSE_LESSONS = 0.025
 _MOST_LABELS = 16
+_Places = NDArray[np.intp]
 
 
 def lessons_of(tests: Sequence[StoredArms]) -> pb.GetLessonsResponse:
@@ -60,7 +62,7 @@ def lessons_of(tests: Sequence[StoredArms]) -> pb.GetLessonsResponse:
     return response
 
 
-def _labelled(tests: Sequence[StoredArms], firsts: Floats, arms: int) -> tuple[list[str], Floats]:
+def _labelled(tests: Sequence[StoredArms], firsts: _Places, arms: int) -> tuple[list[str], Floats]:
     """The commonest labels, and which arms have each, as [arms, labels]."""
     rows, parsed = defaultdict[str, list[int]](list), dict[str, list[list[str]]]()
     for first, test in zip(firsts.tolist(), tests, strict=True):
@@ -78,7 +80,7 @@ def _labelled(tests: Sequence[StoredArms], firsts: Floats, arms: int) -> tuple[l
     return names, marks
 
 
-def _centred(values: Floats, weights: Floats, opens: Floats) -> Floats:
+def _centred(values: Floats, weights: Floats, opens: NDArray[np.bool]) -> Floats:
     """Less the weighted mean of the arms that share a test and an image."""
     starts = np.flatnonzero(opens)
     sums = np.add.reduceat(values * weights[:, None], starts)
@@ -87,7 +89,7 @@ def _centred(values: Floats, weights: Floats, opens: Floats) -> Floats:
 
 
 def _regression(
-    traits: Floats, rates: Floats, weights: Floats, firsts: Floats
+    traits: Floats, rates: Floats, weights: Floats, firsts: _Places
 ) -> tuple[Floats, Floats]:
     """Each effect and its variance, which is the larger of the model's and the clustered one."""
     weighted = traits * weights[:, None]

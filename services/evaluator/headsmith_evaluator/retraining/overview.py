@@ -71,7 +71,7 @@ def overview_of(store: ModelStore) -> Overview:
             return otherwise
 
     verdicts, damaged = VerdictLog(store).verdicts(faults.append), dict[str, HeadsmithError]()
-    pointers = read(partial(store.all_pointers, damaged), [])
+    pointers = read(partial(store.all_pointers, damaged), list[Pointers]())
     faults += (each.message for each in damaged.values())
     roles = store.roles_under(pointers)
     overrulings = [each for each in store.all_history() if each.refusal]

@@ -111,7 +111,8 @@ class Analysis:
                 part: {name: asdict(each) for name, each in its.items()}
                 for part, its in self.difference.items()
             }
-        return compared | {
+        return {
+            **compared,
             "format_version": FORMAT_VERSION,
             "system": self.key.system,
             "articles": len(self.key.articles),

@@ -73,7 +73,7 @@ def _estimate(name: str, field: str = "") -> Columns:
 
 
 def _share(name: str, part: Cell | None = None) -> Columns:
-    columns = {name: attrgetter("count"), **_estimate(f"{name}_share", "rate")}
+    columns: Columns = {name: attrgetter("count"), **_estimate(f"{name}_share", "rate")}
     return _of(part or attrgetter(name), columns)
 
 

@@ -15,7 +15,7 @@ from headsmith_shared.text.word_spans import QUOTE, words_in
 _USUAL_WORDS, _MOST_WORDS = 9, 21
 _SENTENCES_SEARCHED = 20  # For the signs that a name is a person's.
 # These say whose claim something is. A brand may learn to want them more, but never less.
-CAUTIOUS = ("attributes",)
+CAUTIOUS = ("attributes", "says")
 # How a verdict names a liking for a feature, and a dislike of it.
 WORDING = {
     "length": ("longer headlines", "shorter headlines"),

@@ -9,7 +9,7 @@ from headsmith.v1.events_pb2 import Pool, PoolEntry
 from headsmith_generator.choosing.features import manner_of, substance_of
 from headsmith_generator.ranking import Candidate, Reranker
 from headsmith_shared.model_store.taste import LetterCase, Taste
-from headsmith_shared.text.article import MAX_POOL_ENTRIES
+from headsmith_shared.text.article import MAIN_SLOT, MAX_POOL_ENTRIES, slot_key
 from headsmith_shared.text.lexicon import language_of
 from headsmith_shared.text.words import overlap_of, words_of
 
@@ -47,9 +47,13 @@ def in_case(entry: PoolEntry, case: LetterCase) -> str:
     return spellings.get(case) or entry.text
 
 
+def is_for(taste: Taste, slot: str) -> bool:
+    return (taste.slot or MAIN_SLOT) == (slot_key(slot) or MAIN_SLOT)
+
+
 def weights_for(taste: Taste | None, pool: Pool) -> Mapping[str, float]:
     """Empty unless the taste was fitted for this slot, on this grader's ranking."""
-    if taste and taste.is_for(pool.slot) and taste.grader_version == pool.grader_version:
+    if taste and is_for(taste, pool.slot) and taste.grader_version == pool.grader_version:
         return taste.weights
     return {}
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from headsmith.v1.events_pb2 import Pool
-from headsmith_generator.choosing.pools import order_for, pool_of, weights_for
+from headsmith_generator.choosing.pools import is_for, order_for, pool_of, weights_for
 from headsmith_generator.ranking import Candidate
 from headsmith_generator.rules.resolved import ResolvedRules
 from headsmith_generator.style.edits import restyle
@@ -18,7 +18,7 @@ from headsmith_shared.text.words import has_near_copies
 def in_the_desks_case(
     rules: ResolvedRules, slot: str, taste: Taste | None, language: Language
 ) -> ResolvedRules:
-    if not (taste and taste.is_for(slot) and _leaves_case_open(rules, language)):
+    if not (taste and is_for(taste, slot) and _leaves_case_open(rules, language)):
         return rules
     return replace(rules, style=rules.style.model_copy(update={"case": taste.case}))
 

@@ -64,7 +64,8 @@ class Mix:
 
     def _add_pooled(self, story: Story) -> None:
         key, time = story.key, story.chosen_at
-        if self.seen.has(key, time) or article_key(story.article.text) in self.seen.keys:
+        text = story.article.text
+        if self.seen.has(key, time) or (text and article_key(text) in self.seen.keys):
             _push(self._stored, (time or NEVER, key, story), _MOST_STORED)
         else:
             self.new[key] = time

@@ -44,7 +44,7 @@ class Story:
 
 
 def of_one_slot(feedback: list[pb.Feedback], slot: str | None) -> list[pb.Feedback]:
-    """The feedback for one slot or for none, since a push alert is no example of a headline.
+    """The feedback for one slot, since a push alert is no example of a headline.
 
     By default each brand keeps the main slot, or if it has none, the one with the most picks.
     """
@@ -52,7 +52,11 @@ def of_one_slot(feedback: list[pb.Feedback], slot: str | None) -> list[pb.Feedba
     picks, kept = Counter((e.brand, e.slot or MAIN_SLOT) for e in by_editors), dict[str, str]()
     for brand, name in sorted(picks, key=lambda key: (key[1] != MAIN_SLOT, -picks[key], key)):
         kept.setdefault(brand, name if slot is None else slot.strip().casefold())
-    return [each for each in feedback if not each.slot or each.slot == kept[each.brand]]
+
+    def is_kept(each: pb.Feedback) -> bool:
+        return each.chooser != pb.CHOOSER_EDITOR or (each.slot or MAIN_SLOT) == kept[each.brand]
+
+    return list(filter(is_kept, feedback))
 
 
 def stories_of(
