@@ -30,6 +30,14 @@ def test_the_expected_loss_is_what_taking_the_leader_really_costs():
     assert expected == pytest.approx(realised, rel=0.15)
 
 
+def test_counts_that_may_repeat_readers_do_not_make_a_brands_choices_look_free():
+    declared = [outcome("a", 3000, 60), outcome("b", 3000, 40)]
+    assert analyse(declared).heterogeneity.weight > 0
+    for each in declared:
+        each.ab_outcome.ClearField("assignment")
+    assert analyse(declared).heterogeneity == Heterogeneity(0, 0)
+
+
 def test_a_few_lucky_clicks_make_no_leader_and_an_alarm_leaves_none():
     counts = {"a": (5000, 150), "b": (5000, 100), "c": (20, 1)}
     lucky = led(*(outcome(arm, *each, adaptive=True) for arm, each in counts.items()))

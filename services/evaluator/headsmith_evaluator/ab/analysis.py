@@ -76,7 +76,10 @@ def _analyse(test: PreparedTest, looks: Timeline, before: Evidence, cut: float) 
         for version, (observed, expected), sides in comparisons:
             if ratio := lifts.log_ratio(observed, expected, sides):
                 against_people[version] = ratio[0], ratio[1] * effect
-    heterogeneity = lifts.heterogeneity_of_arms(*figures.effective_counts(report, report.arms))
+    # A design effect overstates the noise on purpose, which would make the arms look all alike.
+    heterogeneity = lifts.Heterogeneity(0, 0)
+    if effect == 1:
+        heterogeneity = lifts.heterogeneity_of_arms(*figures.effective_counts(report, report.arms))
     return Analysis(report, heterogeneity, against_people, checkpoint, filed_at)
 
 
