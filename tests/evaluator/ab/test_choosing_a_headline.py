@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from headsmith.v1 import evaluator_pb2 as pb
+from headsmith.v1.events_pb2 import METRIC_ENGAGED_CLICKS
 from headsmith_evaluator.ab import findings
 from headsmith_evaluator.ab.analysis import analyse, resume
 from headsmith_evaluator.ab.figures import add_leader
 from headsmith_evaluator.stats.lifts import Heterogeneity
 from headsmith_evaluator.stats.rates import running_difference
+from headsmith_evaluator.store.ab_summaries import search_words
 from headsmith_shared.errors import HeadsmithError
 from tests.support.events import DAY, HOUR, START, generation, outcome, pick, record, registration
 
@@ -63,6 +65,37 @@ def test_an_ended_test_gives_the_choice_all_traffic_and_that_raises_no_alarm(
     assert (test.chosen_arm_id, test.verdict) == ("a", pb.VERDICT_UNDECIDED)
     evaluator.call(pb.EndTestRequest(test_id="t1", arm_id="b"))
     assert evaluator.call(pb.GetWeightsRequest(test_id="t1")).weights == {"a": 0, "b": 1}
+
+
+def test_ending_a_test_within_a_period_keeps_that_periods_alarm():
+    today = [outcome("a", 10_000, 100, 0, DAY, HOUR), outcome("b", 5000, 150, 0, DAY, HOUR)]
+    ending = registration({})
+    ending.time.FromSeconds(START + 2 * HOUR)
+    ending.ab_test.chosen_arm_id = "a"
+    assert analyse([*today, ending]).report.verdict == pb.VERDICT_SAMPLE_RATIO_ALARM
+
+
+def test_a_period_with_no_single_engaged_click_had_none():
+    events = []
+    for period in range(8):
+        for arm in "ab":
+            events += [outcome(arm, 1, 0, time=600 * period + at) for at in range(20)]
+            if arm == "a" or period == 0:
+                events.append(outcome(arm, 0, 1, time=600 * period, engaged_clicks=1))
+    for each in events:
+        each.ab_outcome.metric = METRIC_ENGAGED_CLICKS
+    rates = {arm.arm_id: arm.engaged_rate.value for arm in analyse(events).report.arms}
+    assert rates == pytest.approx({"a": 8 / 160, "b": 1 / 160})
+
+
+def test_a_winner_stands_for_its_test_whichever_arm_was_kept():
+    report = led(outcome("a", 9000, 90), outcome("b", 9000, 300))
+    report.chosen_arm_id = "a"
+    assert findings.leading_arm(report).arm_id == "b"
+
+
+def test_a_search_needs_no_accents():
+    assert search_words("Łódź Tromsø café") == search_words("lodz tromso cafe")
 
 
 def single_events(rates, views):

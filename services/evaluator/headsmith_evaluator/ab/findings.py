@@ -27,10 +27,10 @@ def kind_of(test: pb.TestReport) -> str:
 
 
 def leading_arm(test: pb.TestReport) -> pb.ArmReport:
-    """The arm that stands for the test: the chosen one, or the leader, or else the busiest."""
+    """The arm that stands for the test: the leader, or else the busiest."""
 
-    def rank(arm: pb.ArmReport) -> tuple[bool, bool, int]:
-        return arm.arm_id == test.chosen_arm_id, arm.arm_id == test.leader_arm_id, arm.impressions
+    def rank(arm: pb.ArmReport) -> tuple[bool, int]:
+        return arm.arm_id == test.leader_arm_id, arm.impressions
 
     return max(test.arms, key=rank, default=pb.ArmReport())
 

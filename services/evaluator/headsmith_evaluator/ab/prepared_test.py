@@ -1,5 +1,6 @@
 """A test's events, turned into its description, its timeline and the rules for judging it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from headsmith.v1.events_pb2 import ASSIGNMENT_READER, Event
 from headsmith_evaluator.ab import single_events
-from headsmith_evaluator.ab.counts import counts_of, seconds
+from headsmith_evaluator.ab.counts import counts_of, end_of, seconds
 from headsmith_evaluator.ab.design import describe, registered_plan
 from headsmith_evaluator.ab.evidence import Rules
 from headsmith_evaluator.ab.timeline import metric_column, timeline_of
+
+_INSTANT = 0.001  # In seconds.
 
 
 class PreparedTest:
@@ -26,14 +29,15 @@ class PreparedTest:
         for event in self.events:
             by_arm[event.ab_outcome.arm_id].append(event)
         self.planned_at, plans = registered_plan(self.events)
+        counts_engaged = any(each.ab_outcome.HasField("engaged_clicks") for each in self.events)
         self.arms = []
         for arm in report.arms:
             plan, outcomes = plans[arm.arm_id], by_arm[arm.arm_id]
             if is_single:
-                outcomes = single_events.added_up(outcomes)
+                outcomes = single_events.added_up(outcomes, counts_engaged)
             counts = counts_of(outcomes, self.planned_at, plan)
             if report.chosen_arm_id:
-                counts = counts.ended_at(_first_ending(self.events))
+                counts = counts.ended_at(_end_of_plan(self.events))
             self.arms.append(counts)
             report.overlapping_totals += counts.overlapping
             if plan >= 0:
@@ -57,8 +61,17 @@ class PreparedTest:
         self.rules = Rules(rivals, assigns_readers, np.array(sides))
 
 
-def _first_ending(events: Sequence[Event]) -> float:
-    return next(seconds(each.time) for each in events if each.ab_test.chosen_arm_id)
+def _end_of_plan(events: Sequence[Event]) -> float:
+    """When the test was first ended, or later if open periods had all their traffic by then."""
+    ending = next(seconds(each.time) for each in events if each.ab_test.chosen_arm_id)
+    open_ones = [e for e in events if e.HasField("ab_outcome") and end_of(e) >= ending]
+
+    def was_counted_before(event: Event) -> bool:
+        return seconds(event.ab_outcome.period_start) <= seconds(event.time) <= ending
+
+    followed = min((end_of(e) for e in open_ones if not was_counted_before(e)), default=math.inf)
+    planned = [end_of(each) for each in open_ones if end_of(each) < followed]
+    return max(planned) + _INSTANT if planned else ending
 
 
 def _time_order(event: Event) -> tuple[float, str]:

@@ -32,12 +32,18 @@ def in_periods(events: Sequence[Event]) -> list[Event]:
     return dated
 
 
-def added_up(events: Sequence[Event]) -> list[Event]:
-    """One arm's events, which are `in_periods`, with one increment for each period."""
+def added_up(events: Sequence[Event], counts_engaged: bool) -> list[Event]:
+    """One arm's events, which are `in_periods`, with one increment for each period.
+
+    If the test counts engaged clicks, a period that reports none had none.
+    """
     by_end = defaultdict[int, list[Event]](list)
     for event in filter(_is_increment, events):
         by_end[event.ab_outcome.period_end.ToMicroseconds()].append(event)
     sums = [_sum_of(by_end[end]) for end in sorted(by_end)]
+    if counts_engaged:
+        for each in sums:
+            each.ab_outcome.engaged_clicks = each.ab_outcome.engaged_clicks  # This marks it as set.
     _place(sums, "clicks", "impressions")
     _place(sums, "engaged_clicks", "clicks")
     return sums + [each for each in events if not _is_increment(each)]

@@ -67,6 +67,8 @@ def read_export(
         own = chosen_rows(own_rows(grid, columns, warn), columns, options.where)
         rows, faults = _read_rows(own, columns, options)
         yield from faults
+        if not (rows or faults):
+            warn(f"{grid.name}: has a header, but no rows of counts")
         rows = export_rows.without_sums_of_brands(rows)
         export_rows.whole_days(rows)
         if options.running_totals:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from anyascii import anyascii
 from sqlalchemy import Connection, Table, delete, select, update
 
 from headsmith_evaluator.store import schema
@@ -16,6 +17,7 @@ from headsmith_evaluator.store.schema import stale_tests, test_checkpoints, test
 from headsmith_evaluator.times import day_of, timestamp
 from headsmith_shared.text.words import words_of
 
+_LATIN = re.compile("[À-ÖØ-öø-ɏ]")
 _IGNORED = re.compile("['’\\u0300-\\u036f]")  # Apostrophes and accents.
 _SUMMARIES = (
     schema.tests,
@@ -28,6 +30,7 @@ _SUMMARIES = (
 
 
 def search_words(text: str) -> list[str]:
+    text = _LATIN.sub(lambda letter: anyascii(letter[0]), text)  # "ø" does not decompose.
     return words_of(_IGNORED.sub("", unicodedata.normalize("NFD", text)))
 
 
