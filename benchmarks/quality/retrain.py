@@ -1,8 +1,8 @@
 """One real round on a publisher's dated archive, and blind pairs of what it changes afterwards.
 
 `run` retrains on the earliest --learn of the latest articles, with the default model and settings.
-It then asks for the later ones before and after, and writes a sheet of the first suggestions whose
-words differ. `score` reads the labeller's marks.txt from each folder.
+It then asks for the later ones before and after, and writes a sheet of the first suggestions that
+differ. `score` reads the labeller's marks.txt from each folder.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def learn(articles: list[dict[str, Any]], out: Path) -> Taste | None:
 
 
 async def changed_firsts(articles: list[dict[str, Any]], taste: Taste) -> list[dict[str, str]]:
-    """Both of a pair are in the desk's letter case, so that only their words are compared."""
+    """Where the words differ, both are in the desk's letter case, so that it gives no help."""
     pairs = []
     async with serving([DEFAULT_MODEL], None) as (pipeline, [writer]):
         for each in articles:
@@ -50,7 +50,9 @@ async def changed_firsts(articles: list[dict[str, Any]], taste: Taste) -> list[d
                 old = in_case(pool.entries[0], taste.case)
                 new = in_case(pool.entries[order_for(taste.weights, pool)[0]], taste.case)
                 if fold(old) != fold(new):
-                    pairs.append({"text": made.text, "old": old, "new": new})
+                    pairs.append({"text": made.text, "old": old, "new": new, "kind": "words"})
+                elif (served := pool.entries[0].text) != new:
+                    pairs.append({"text": made.text, "old": served, "new": new, "kind": "case"})
     return pairs
 
 
@@ -58,7 +60,7 @@ def write_sheet(examples: list[str], pairs: list[dict[str, str]], out: Path) -> 
     dice, lines, key = random.Random(0), [_TASK, *examples], {}
     for number, pair in enumerate(pairs):
         first, second = dice.sample(["old", "new"], 2)
-        key[number] = {"A": first, "B": second}
+        key[number] = {"A": first, "B": second, "kind": pair["kind"]}
         lines += [f"\n# {number}\n", pair["text"], f"\nA: {pair[first]}", f"B: {pair[second]}"]
     (out / "sheet.txt").write_text("\n".join(lines), encoding="utf-8")
     (out / "key.json").write_text(json.dumps(key))
@@ -68,7 +70,7 @@ def score(folder: Path) -> Counter[str]:
     key, counts = json.loads((folder / "key.json").read_text()), Counter[str]()
     for line in (folder / "marks.txt").read_text().splitlines():
         number, preferred, *false = line.split()
-        counts[key[number].get(preferred, "tie")] += 1
+        counts[f"{key[number]['kind']}: {key[number].get(preferred, 'tie')}"] += 1
         counts.update(f"{key[number][each]} is false" for each in "".join(false))
     return counts
 

@@ -13,6 +13,7 @@ from headsmith_generator.style.edits import restyle, uniform_style
 from headsmith_generator.style.house import Style
 from headsmith_generator.style.wrong_language import is_in_wrong_language
 from headsmith_generator.writers.base import Draft, Writer, WritingTask
+from headsmith_shared.model_store.manifest import RankingWeights
 from headsmith_shared.text.word_spans import words_in
 from headsmith_shared.text.words import fold, length_of, words_of
 
@@ -44,6 +45,10 @@ class Filtered:
         settings, half = task.settings, self.rejected.total() / 2
         if found < len(self.distinct):
             cause = "the article does not support the others"
+        elif any(each.may_be_fragment for each in self.passed):
+            cause = "none was surely a whole clause, so check that this one is not a fragment"
+        elif self.rejected["fragment"]:
+            cause = "the others were likely to be fragments"
         elif self.rejected["cut off"] > half:
             cause = f"headlines were cut off at max_tokens, which is {settings.max_tokens}"
         elif self.rejected["long"] > half:
@@ -103,7 +108,18 @@ def filter_drafts(
             filtered.rejected["long"] += 1
         else:
             filtered.passed.append(replace(draft, text=text))
+    whole = _whole_or_likeliest(filtered.passed, writer.ranking)
+    if fragments := len(filtered.passed) - len(whole):
+        filtered.passed, filtered.rejected["fragment"] = whole, fragments
     return filtered
+
+
+def _whole_or_likeliest(drafts: list[Draft], weights: RankingWeights) -> list[Draft]:
+    def points(draft: Draft) -> float:
+        return weights.salience * draft.salience + weights.log_probability * draft.log_probability
+
+    whole = [each for each in drafts if not each.may_be_fragment]
+    return whole or sorted(drafts, key=points)[-1:]
 
 
 def _usual_limit(task: WritingTask) -> int:

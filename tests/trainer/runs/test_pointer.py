@@ -5,6 +5,8 @@ import torch
 import transformers
 
 from headsmith.v1.generator_pb2 import CheckRequest
+from headsmith_generator.writers.base import Draft
+from headsmith_generator.writers.local.copied_drafts import copied_drafts
 from headsmith_shared.errors import HeadsmithError
 from headsmith_shared.models.loader import load_model
 from headsmith_shared.prompts import words_by_token
@@ -114,6 +116,32 @@ async def test_it_offers_only_whole_words_of_the_article_or_the_prefix(tiny_mode
     assert offered
     assert set(words_of(" ".join(offered))) <= {"zq", *words_of(ruled.article.body)}
     assert "only copies" in scored.unscored
+
+
+@pytest.mark.parametrize(
+    ("text", "log_probability", "is_whole"),
+    [
+        ("Silta suljetaan kesäksi", -1, True),
+        ("Lautta kulkee joka tunti.", -1, True),
+        ("Lautta kulkee joka tunti", -5, False),
+        ("Silta suljetaan", -1, False),
+        ("koska vaijerit ovat ruostuneet", -1, False),
+        ("Silta ruostuneet", -1, False),
+    ],
+)
+def test_only_a_likely_opening_clause_counts_as_whole(text, log_probability, is_whole):
+    source = "Silta suljetaan kesäksi, koska vaijerit ovat ruostuneet. Lautta kulkee joka tunti."
+    [draft] = copied_drafts([Draft(text, log_probability=log_probability)], source, {})
+    assert draft.may_be_fragment != is_whole
+
+
+async def test_with_no_whole_clause_it_offers_one_and_says_so(tiny_models):
+    ruled = request("The council voted to close the bridge", groups=8, beams=4, max_tokens=16)
+    ruled.rules.prefix = "Zq:"
+    with generator_of(load_model(str(tiny_models["pointer"]))) as generator:
+        answer = await generator.generate(ruled)
+    assert len(answer.suggestions) == 1
+    assert "not a fragment" in answer.shortfall
 
 
 def test_a_pointer_model_can_be_fine_tuned_further(tiny_models, copyable_corpus, tmp_path):

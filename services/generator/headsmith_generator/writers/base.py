@@ -42,6 +42,7 @@ class Draft:
     entropy: float = 0
     token_ids: tuple[int, ...] = ()  # Only from `write_raw`.
     salience: float = 0  # Its expected ROUGE-1, from 0 to 1. Only from a pointer model.
+    may_be_fragment: bool = False  # It was cut from a sentence, and may not stand alone.
     writer: str = ""  # The version of the model that wrote it.
 
 
