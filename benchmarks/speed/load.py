@@ -8,12 +8,10 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
-from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
 
@@ -81,26 +79,9 @@ async def measure(server: Any, soak: int) -> dict[str, Any]:
     }
 
 
-def plot(loads: list[Load], path: Path) -> None:
-    figure, callers = Figure(figsize=(8, 2.8), layout="constrained"), [str(each) for each in CALLS]
-    rate, wait = figure.subplots(1, 2)
-    rate.bar_label(rate.bar(callers, [each.per_second for each in loads], 0.6), fmt="%.1f")
-    wait.plot(callers, [each.p99 for each in loads], "s--", label="p99")
-    wait.plot(callers, [each.p50 for each in loads], "o-", label="p50")
-    wait.set_yscale("log")
-    wait.yaxis.set_major_formatter("{x:g}")
-    wait.legend(frameon=False)
-    for axes, title in ((rate, "Articles a second"), (wait, "Seconds to an answer")):
-        axes.set(title=title, xlabel="Callers")
-        axes.margins(y=0.15)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the server.")
     parser.add_argument("--soak", type=int, default=0, help="go on until this many are answered")
-    parser.add_argument("--plot", type=Path)
     arguments, flags = parser.parse_known_args()
     with server_process(*QUICK, *flags, drain_log=True) as server:
         result = asyncio.run(measure(server, arguments.soak))
@@ -115,8 +96,6 @@ def main() -> None:
         )
     Console(width=100).print(table, f"At {OVERLOAD} times that:", result["overload"])
     print(json.dumps(result))
-    if arguments.plot:
-        plot(loads, arguments.plot)
 
 
 if __name__ == "__main__":
