@@ -80,7 +80,7 @@ def test_versions_are_counted_apart_and_their_pick_is_still_learnt_from(evaluato
     assert (report.overall.articles, report.overall.rejected.count) == (1, 1)
     assert (report.trials[0].current.articles, report.by_position[0].shown) == (1, 1)
     assert (report.articles_with_versions, report.versions_taken) == (3, 1)
-    assert "in no share: 3. A version was taken for 1." in picks_document(report).summary[-1]
+    assert "counted apart: 3. A version was taken for 1." in picks_document(report).summary[-1]
     assert ("taken", "", B, [A, C, D]) in exported(evaluator)
     evaluator.call(pb.DeleteArticleRequest(article_id="taken"))
     assert evaluator.call(pb.GetPickReportRequest()).versions_taken == 0

@@ -25,10 +25,12 @@ def picks_document(report: pb.GetPickReportResponse) -> Document:
             "No article has had suggestions. A generator needs --kafka or --evaluator to say so."
         ]
     if waiting := report.picks_without_generation:
-        lines.append(f"Picks whose generation has not arrived, which are in no share: {waiting:,}.")
+        lines.append(
+            f"Picks whose generation has not arrived, which are counted apart: {waiting:,}."
+        )
     if report.articles_with_versions:
         lines.append(
-            "Articles with versions of the editor's own headline, which are in no share: "
+            "Articles with versions of the editor's own headline, which are counted apart: "
             f"{report.articles_with_versions:,}. A version was taken for {report.versions_taken:,}."
         )
     positions: Rows = [
