@@ -11,7 +11,7 @@ from headsmith_cli.views.models import show_pointers
 from headsmith_evaluator.reports.phrases import size_text
 from headsmith_shared.errors import invalid_setting, needing_extra
 from headsmith_shared.model_store.locate import locate_model
-from headsmith_shared.model_store.pointers import Pointers
+from headsmith_shared.model_store.pointers import Pointers, brand_key
 from headsmith_shared.storage.home import home
 from headsmith_workflows.options import store_or_default
 
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 Named = Annotated[
     str,
-    Argument(metavar="VERSION", help="Its id, its name, the start of its hash, or candidate."),
+    Argument(
+        metavar="VERSION", help="Its id, its name, the start of its hash, current or candidate."
+    ),
 ]
 Brand = Annotated[
     str, Option(metavar="NAME", help="Use this brand's own versions, and not the default ones.")
@@ -93,7 +95,7 @@ def rollback(
 ) -> None:
     """Withdraw the candidate, or without one go back to the version before the current.
 
-    Example: headsmith models rollback --reason "Too many questions"
+    Example: headsmith models rollback --brand Metro --reason "Too many questions"
     """
     show_pointers(_open(store, brand).roll_back(reason, report), as_json)
 
@@ -116,6 +118,9 @@ def show(version: Named, brand: Brand = "", store: Store = None, as_json: AsJson
         from headsmith_cli.views.version import show_version
 
     opened = _open(store, brand)
+    own = [each.brand for each in opened.all_pointers(damaged={})[1:] if each.current]
+    if brand and version == "current" and brand_key(brand) not in map(brand_key, own):
+        report(f"{brand} has no version of its own. Those that have: {', '.join(own) or 'none'}")
     show_version(opened, opened.resolve(version), as_json)
 
 

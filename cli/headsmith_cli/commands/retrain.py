@@ -166,6 +166,6 @@ def retrain(
     with job_view() as view:
         result = api.retrain(sources, progress=view.show, stop=view.stop, **options)
 
-    show_retrain(result, as_json)
+    show_retrain(result, store, as_json)
     if fail_if_refused and any(each.outcome == "refused" for each in result.rounds):
         raise Exit(3)

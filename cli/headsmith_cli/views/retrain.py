@@ -1,8 +1,10 @@
 """A retrain's rounds in a terminal."""
 
 import math
+import shlex
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from headsmith_cli.terminal import print_json, printable, report
@@ -18,14 +20,14 @@ _TRAINING = {
 }
 
 
-def show_retrain(result: RetrainResult, as_json: bool) -> None:
+def show_retrain(result: RetrainResult, store: str | Path | None, as_json: bool) -> None:
     if as_json:
         print_json({"rounds": list(map(_fields, result.rounds))})
     for at, each in enumerate(result.rounds):
         if not as_json:
             if at > 0:
                 print()
-            _show_round(each)
+            _show_round(each, store)
         if each.verdict:
             report(f"wrote {each.verdict_path}")
 
@@ -38,7 +40,7 @@ def _fields(result: RoundResult) -> dict[str, Any]:
     return fields | verdict | (asdict(result.plan) if result.plan else {})
 
 
-def _show_round(result: RoundResult) -> None:
+def _show_round(result: RoundResult, store: str | Path | None) -> None:
     from headsmith_cli.views.document import show
     from headsmith_evaluator.retraining.document import verdict_document
 
@@ -47,7 +49,10 @@ def _show_round(result: RoundResult) -> None:
         if sys.stdout.isatty():
             show_examples(result.verdict)
         elif result.verdict.examples:  # A log would keep them after their articles are deleted.
-            print(printable(f"For examples: headsmith models show {result.verdict.challenger}"))
+            print(printable(f"For examples: {_command(store, 'show', result.verdict.challenger)}"))
+        if result.outcome in ("promoted", "candidate"):
+            whose = ["--brand", result.brand] if result.brand else []
+            print(printable(f"To undo it: {_command(store, 'rollback', *whose)}"))
     elif result.plan:
         _show_plan(result.brand, result.plan)
     else:
@@ -55,8 +60,16 @@ def _show_round(result: RoundResult) -> None:
         print(printable(f"Too little new data{whose}, so nothing was done: {result.reasons[0]}."))
 
 
+def _command(store: str | Path | None, *words: str) -> str:
+    """A URI is left out, since it may hold a password."""
+    if store:
+        words = (*words, "--store", "URI" if "://" in str(store) else str(store))
+    return shlex.join(["headsmith", "models", *words])
+
+
 def show_examples(verdict: "Verdict") -> None:
     for example in verdict.examples:
+        print()
         print(printable(f"Published  {example.published}"))
         for name, headlines in (("Current", example.current), ("New", example.challenger)):
             print(printable(f"  {name:<8} {next(iter(headlines), '(none)')}"))

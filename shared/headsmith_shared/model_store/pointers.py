@@ -63,7 +63,8 @@ class Pointers(BaseModel):
         if self.brand and self.current and not self.earlier:
             return self._after("went back to the default model", current=None)
         if not self.earlier:
-            raise invalid_setting("there is no earlier version to go back to")
+            advice = "`models list` shows which brands have their own, for --brand"
+            raise invalid_setting(f"there is no earlier version to go back to: {advice}")
         *earlier, version = self.earlier
         return self._after(f"went back to {version}", current=version, earlier=tuple(earlier))
 

@@ -9,7 +9,7 @@ _GAINS = {
     "taken": "editors would take its first suggestion in {new:.0f}% of picks, against {old:.0f}%",
     "rougeL": "its first suggestion is closer to what was published "
     "(ROUGE-L {new:.0f}, against {old:.0f})",
-    "as_written": "its first suggestion is written more as the published one is",
+    "as_written": "its first suggestion has more of the published one's capitals and punctuation",
 }
 
 
