@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Named = Annotated[
     str,
     Argument(
-        metavar="VERSION", help="Its id, its name, the start of its hash, current or candidate."
+        metavar="VERSION", help="Its id, name or hash, or else current or candidate."
     ),
 ]
 Brand = Annotated[

@@ -16,6 +16,7 @@ _SCALARS: dict[int, Schema] = {
     Field.TYPE_BYTES: {"type": "string", "format": "byte"},
     Field.TYPE_BOOL: {"type": "boolean"},
     Field.TYPE_DOUBLE: {"type": "number", "format": "double"},
+    Field.TYPE_FLOAT: {"type": "number", "format": "float"},
     Field.TYPE_INT32: {"type": "integer", "format": "int32"},
     Field.TYPE_UINT32: {"type": "integer", "format": "int64", "minimum": 0},
     Field.TYPE_INT64: {"type": "integer", "format": "int64"},
