@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 
 Named = Annotated[
     str,
-    Argument(
-        metavar="VERSION", help="Its id, name or hash, or else current or candidate."
-    ),
+    Argument(metavar="VERSION", help="Its id, name or hash, or else current or candidate."),
 ]
 Brand = Annotated[
     str, Option(metavar="NAME", help="Use this brand's own versions, and not the default ones.")

@@ -51,8 +51,8 @@ def _show_round(result: RoundResult, store: str | Path | None) -> None:
         elif result.verdict.examples:  # A log would keep them after their articles are deleted.
             print(printable(f"For examples: {_command(store, 'show', result.verdict.challenger)}"))
         if result.outcome in ("promoted", "candidate"):
-            whose = ["--brand", result.brand] if result.brand else []
-            print(printable(f"To undo it: {_command(store, 'rollback', *whose)}"))
+            flags = ["--brand", result.brand] if result.brand else []
+            print(printable(f"To undo it: {_command(store, 'rollback', *flags)}"))
     elif result.plan:
         _show_plan(result.brand, result.plan)
     else:
