@@ -14,7 +14,7 @@ from headsmith_shared.models.family import Reading, Readout
 from headsmith_shared.models.lora import Adapter
 
 Result = SearchResult | Readout | None
-LAST_TURN = 2
+LAST_PRIORITY = 2
 
 
 @dataclass(eq=False)
@@ -37,7 +37,7 @@ class Job:
 
     # It stays pending while the job runs, so that the caller can cancel it at any time.
     future: Future[Any] = field(default_factory=Future)
-    awaited_in: int = LAST_TURN  # The earliest turn of a job that waits for this one's prompt.
+    awaited_in: int = LAST_PRIORITY  # The best priority of a job that waits for this one's prompt.
     queued_at: float = 0.0
     admitted_at: float = 0.0
     started_at: float = 0.0
@@ -70,7 +70,7 @@ class Job:
         return len(self.prompt) + sum(map(len, self.branches)) + self.settings.max_rows
 
     @property
-    def turn(self) -> int:
+    def priority(self) -> int:
         """The lowest goes first: a reading, since it ends a request, and then a search."""
         if self.idle:
             return self.awaited_in
@@ -78,7 +78,7 @@ class Job:
 
     @property
     def is_paused(self) -> bool:
-        return self.idle is not None and self.turn == LAST_TURN and not self.idle.is_set()
+        return self.idle is not None and self.priority == LAST_PRIORITY and not self.idle.is_set()
 
     def resolve(self, result: Result | Exception) -> None:
         with suppress(InvalidStateError):  # The caller has just cancelled.

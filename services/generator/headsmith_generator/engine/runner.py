@@ -55,7 +55,7 @@ class _Prefilling:
     def urgency(self) -> tuple[bool, int, int]:
         """The least goes first. A check of an article that has been read then waits for nothing."""
         jobs = self.jobs.values()
-        return all(job.is_paused for job in jobs), min(job.turn for job in jobs), self.tokens
+        return all(job.is_paused for job in jobs), min(job.priority for job in jobs), self.tokens
 
 
 class ModelRunner:

@@ -5,7 +5,7 @@ from bisect import insort
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from headsmith_generator.engine.job import LAST_TURN, Job
+from headsmith_generator.engine.job import LAST_PRIORITY, Job
 from headsmith_generator.engine.slot_choice import SlotChoice
 from headsmith_shared.errors import HeadsmithError, Reason, invalid_setting
 
@@ -86,7 +86,7 @@ class Scheduler:
             )
         if not (job.read or job.idle):
             self._large_cost = max(job.cost, self._large_cost * _FADING)
-        insort(self.waiting, job, key=lambda each: each.turn)
+        insort(self.waiting, job, key=lambda each: each.priority)
 
     def admit(self, now: float, prefilling: Collection[Job] = ()) -> dict[int, Job]:
         """Give slots to the longest-waiting jobs that can join, beside those being prefilled."""
@@ -96,7 +96,7 @@ class Scheduler:
             return admitted  # A batch may still write to a slot that one of its jobs has left.
         for job in list(self.waiting):
             if twins := [e for e in (*prefilling, *admitted.values()) if e.prompt == job.prompt]:
-                twins[0].awaited_in = min(twins[0].awaited_in, job.turn)
+                twins[0].awaited_in = min(twins[0].awaited_in, job.priority)
                 continue  # Later, it can copy that job's prefill.
             if is_prefilling and not job.read:
                 break
@@ -135,7 +135,7 @@ class Scheduler:
     def _give_way_to(self, job: Job) -> None:
         """End the reading ahead that may hold the room which this job needs."""
         for each in self.running.values():
-            if job.turn < each.turn == LAST_TURN:
+            if job.priority < each.priority == LAST_PRIORITY:
                 each.resolve(None)
 
     def finish(self, slot: int) -> Job:
