@@ -1,6 +1,5 @@
 """The entry point: the tree of commands, and how their errors reach the terminal."""
 
-import gc
 import io
 import os
 import sys
@@ -29,7 +28,7 @@ from headsmith_cli.headings import GroupWithHeadings, Heading
 from headsmith_cli.settings import ConfigurableCommand
 from headsmith_cli.terminal import BAD_INPUT, FAILED, exit_code, report
 from headsmith_shared.errors import HeadsmithError, shorten
-from headsmith_shared.threads import any_still_running
+from headsmith_shared.threads import exit_quickly
 
 app = typer.Typer(
     cls=GroupWithHeadings,
@@ -113,8 +112,4 @@ def main() -> None:
     except OSError as error:
         report(f"{error.filename or 'error'}: {error.strerror or error}")
         os._exit(FAILED)  # A normal exit would retry the failed write to stdout.
-    if any_still_running():
-        sys.stdout.flush()
-        os._exit(status or 0)
-    gc.freeze()  # Otherwise the exit would first collect every library's objects.
-    sys.exit(status)
+    exit_quickly(status or 0)

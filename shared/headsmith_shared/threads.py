@@ -1,10 +1,13 @@
 """Waiting on work that cannot be interrupted, without keeping the process from exiting."""
 
 import asyncio
+import gc
+import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 Result = TypeVar("Result")
 _THREAD_NAME = "headsmith-daemon"
@@ -25,6 +28,13 @@ async def in_daemon_thread(work: Callable[[], Result]) -> Result:
     return await asyncio.wrap_future(future)
 
 
-def any_still_running() -> bool:
-    """Whether such a thread is alive. If so, exit by `os._exit`, or Python may abort."""
-    return any(thread.name == _THREAD_NAME for thread in threading.enumerate())
+def exit_quickly(status: int) -> NoReturn:
+    """End the process without waiting for such a thread, or collecting every library's objects."""
+    if any(thread.name == _THREAD_NAME for thread in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(status)  # Python may abort if it shuts down around the thread.
+    if "triton" in sys.modules:
+        gc.unfreeze()  # It would report each frozen object of its own as a leak.
+    else:
+        gc.freeze()
+    sys.exit(status)

@@ -222,3 +222,4 @@ def test_a_dry_run_needs_no_corpus_and_writes_nothing(tmp_path):
         [],
     )
     assert figures["disk_bytes"] > figures["memory_bytes"] > 8 * figures["parameters"]
+    assert done.stderr == ""  # It imports Triton, which can report leaks as the process ends.

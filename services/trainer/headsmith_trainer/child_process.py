@@ -9,7 +9,6 @@ The child ignores Ctrl-C and SIGTERM, since they often reach a whole process gro
 twice. It stops when the caller asks it to, or when the caller's end of the pipe closes.
 """
 
-import gc
 import os
 import signal
 import subprocess
@@ -24,7 +23,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, Literal, TypeVar
 
 from headsmith_shared.errors import HeadsmithError, Reason
-from headsmith_shared.threads import any_still_running
+from headsmith_shared.threads import exit_quickly
 
 Result = TypeVar("Result")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -204,7 +203,4 @@ def main(descriptor: int) -> None:
     finally:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     caller.send(outcome)
-    if any_still_running():
-        os._exit(0)
-    if "triton" not in sys.modules:  # It would report its frozen objects as leaks.
-        gc.freeze()  # Otherwise the exit would first collect every library's objects.
+    exit_quickly(0)
