@@ -14,7 +14,6 @@ from torch import Tensor
 from benchmarks.gpu.check import Check
 from benchmarks.gpu.random_models import VERIFIER
 from benchmarks.speed.callers import EXAMPLE
-from headsmith_generator.engine import memory
 from headsmith_generator.engine.cuda.classifier_graphs import ClassifierGraphs
 from headsmith_generator.engine.cuda.graphs import GraphState
 from headsmith_generator.engine.job import Job
@@ -28,6 +27,7 @@ from headsmith_generator.writers.local.forced_decoding import ForcedDecoding
 from headsmith_generator.writers.local.token_masks import TokenMasks
 from headsmith_shared.decoding.result import Hypothesis
 from headsmith_shared.decoding.settings import PAPER, Sampling, SearchSettings
+from headsmith_shared.freed_memory import return_freed_memory
 from headsmith_shared.models.adapter_files import random_adapter
 from headsmith_shared.models.cached_model import CachedModel
 from headsmith_shared.models.deberta import Deberta, DebertaConfig
@@ -177,7 +177,7 @@ def swap_checks(name: str, folder: str, device: torch.device) -> Iterator[Check]
                 with running(folder, device) as other:
                     scores.append(_searched(other)[-1].log_probability)
                 del other
-                memory.return_freed_memory()
+                return_freed_memory()
         finally:
             done.set()
         scores += [*asking.result(), _searched(first)[-1].log_probability]

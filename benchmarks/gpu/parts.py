@@ -13,7 +13,7 @@ from benchmarks.gpu import agreement, serving, training
 from benchmarks.gpu.check import Check, Speed
 from benchmarks.gpu.random_models import DEFAULTS, REAL, TINY, TINY_DEFAULTS, save_random_model
 from benchmarks.gpu.stage_runner import Stage
-from headsmith_generator.engine.memory import return_freed_memory
+from headsmith_shared.freed_memory import return_freed_memory
 from headsmith_shared.logs import configure_logs
 from headsmith_shared.models.loader import FAMILIES
 

@@ -1,5 +1,6 @@
 """Adapters that act only after the article, and the prompt that training shares with serving."""
 
+import gc
 import json
 import shutil
 from collections import Counter
@@ -10,13 +11,17 @@ import pytest
 import torch
 
 from headsmith_shared.errors import HeadsmithError
-from headsmith_shared.models.family import CacheLayout, Prefill, Reading
+from headsmith_shared.models.family import CacheLayout, HeadlineModel, Prefill, Reading
 from headsmith_shared.models.loader import load_model, open_model
 from headsmith_shared.prompts import build_prompt, excerpt_spec
 from headsmith_shared.text.article import Article
 from headsmith_trainer.data import examples
 from headsmith_trainer.data.trunk_cache import TrunkCache
 from headsmith_trainer.runs.estimate import estimate
+from headsmith_trainer.runs.metrics_log import MetricsLog
+from headsmith_trainer.runs.preparation import prepare
+from headsmith_trainer.runs.result import write_result
+from headsmith_trainer.runs.run import open_run
 from tests.support.adapters import their_logits, their_model
 from tests.support.instructed import save_instructed
 from tests.support.places import ARTICLE
@@ -74,6 +79,24 @@ def test_each_article_is_read_once_for_all_epochs(base, small_corpus, tmp_path, 
     train_here("adapter", model=base, corpus=small_corpus, out=tmp_path / "out", **KEYS)
     assert 30 < len(read) == len(set(read))
     assert estimate(recipe_of("adapter", model=base, corpus=small_corpus)).rows
+
+
+def test_the_driver_holds_no_model_once_it_has_prepared_or_published(base, small_corpus, tmp_path):
+    def networks():
+        return sum(issubclass(type(each), HeadlineModel) for each in gc.get_objects())
+
+    recipe = recipe_of("adapter", model=base, corpus=small_corpus, out=tmp_path / "out", **KEYS)
+    gc.collect()
+    before = networks()
+    gc.disable()
+    try:
+        with open_run(recipe, overwrite=False) as run:
+            prepare(run, lambda _: None, lambda _: None)
+            assert networks() == before
+            write_result(run, MetricsLog(run.storage))
+            assert networks() == before
+    finally:
+        gc.enable()
 
 
 def test_it_is_never_merged_or_served_with_a_prompt_that_would_not_invoke_it(trained):

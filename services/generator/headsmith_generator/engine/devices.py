@@ -1,15 +1,11 @@
 """Where a model runs, and on how many threads."""
 
 import re
-import threading
 
 import torch
 from joblib import cpu_count
 
 from headsmith_shared.errors import invalid_setting, shorten
-
-# Held while a CUDA graph is captured. Freeing the device's memory meanwhile would break that.
-CAPTURING = threading.RLock()
 
 
 def choose_device(name: str) -> torch.device:

@@ -1,17 +1,14 @@
 """The size of the KV cache that an engine preallocates, and so of its largest batch."""
 
 import ctypes
-import gc
 import sys
 
 import psutil
 import torch
 
-from headsmith_generator.engine.devices import CAPTURING
 from headsmith_generator.engine.scheduler import Capacity
 from headsmith_generator.options import Limits
 from headsmith_shared.cpu.container import memory_limit
-from headsmith_shared.cpu.heap import trim_heap
 from headsmith_shared.decoding.settings import SearchSettings
 from headsmith_shared.errors import invalid_setting
 from headsmith_shared.model_store.locate import LIGHT_VERIFIER, QUICK_MODEL
@@ -111,11 +108,3 @@ def reuse_large_buffers() -> None:
 def _set_for_malloc(parameter: int, value: int) -> None:
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         libc.mallopt(parameter, value)
-
-
-def return_freed_memory() -> None:
-    """Give the system what loading or unloading a model freed, which glibc and torch would keep."""
-    with CAPTURING:
-        gc.collect()
-        torch.cuda.empty_cache()
-    trim_heap()

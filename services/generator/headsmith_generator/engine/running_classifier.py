@@ -10,12 +10,13 @@ from itertools import islice
 
 import torch
 
-from headsmith_generator.engine import devices, memory
+from headsmith_generator.engine import devices
 from headsmith_generator.engine.cores import turn_on_the_cores
 from headsmith_generator.engine.cuda.classifier_graphs import ClassifierGraphs
 from headsmith_generator.engine.scheduler import overloaded
 from headsmith_generator.options import GeneratorOptions
 from headsmith_shared.errors import HeadsmithError, Reason
+from headsmith_shared.freed_memory import return_freed_memory
 from headsmith_shared.models.classifier import Classifier
 from headsmith_shared.precision import prepare_classifier
 from headsmith_shared.threads import in_daemon_thread
@@ -42,7 +43,7 @@ class RunningClassifier:
         self._shares_batches = False
         if device.type == "cuda":
             self.capture()
-        memory.return_freed_memory()
+        return_freed_memory()
         self._waiting: list[tuple[Sequences, asyncio.Future[Answers]]] = []
         self._working: asyncio.Task[None] | None = None
         self._pending_tokens, self._seconds_per_token = 0, 0.0

@@ -20,6 +20,7 @@ from headsmith_generator.options import GeneratorOptions, Limits
 from headsmith_shared.decoding.result import SearchResult
 from headsmith_shared.decoding.settings import PAPER, SearchSettings
 from headsmith_shared.errors import HeadsmithError, first_problem, invalid_setting
+from headsmith_shared.freed_memory import return_freed_memory
 from headsmith_shared.model_store.folder import MANIFEST, unusable
 from headsmith_shared.models.family import Readout
 from headsmith_shared.models.loader import LoadedModel
@@ -43,7 +44,7 @@ class RunningModel:
         if is_large_on_cpu:
             memory.require_memory_for(model, options.precision)
         self.precision = prepare_for_serving(model, device, options.precision)
-        memory.return_freed_memory()
+        return_freed_memory()
         longest = model.prompts.longest(network.prompt_room(self.defaults.max_tokens))
         layout, capacity = memory.plan(
             network,

@@ -9,7 +9,7 @@ import structlog
 from prometheus_client import CollectorRegistry
 
 from headsmith.v1 import generator_pb2 as pb
-from headsmith_generator.engine import devices, memory
+from headsmith_generator.engine import devices
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.running_classifier import RunningClassifier
 from headsmith_generator.engine.running_model import RunningModel
@@ -26,6 +26,7 @@ from headsmith_generator.writers.base import Writer
 from headsmith_generator.writers.local.writer import LocalWriter
 from headsmith_generator.writers.pair import WriterPair
 from headsmith_shared.errors import HeadsmithError, invalid_setting
+from headsmith_shared.freed_memory import return_freed_memory
 from headsmith_shared.model_store.locate import LIGHT_VERIFIER
 from headsmith_shared.model_store.manifest import manifest_without_download
 from headsmith_shared.models.classifier import open_verifier
@@ -101,7 +102,7 @@ class ModelPool:
             del self.writers[version], self._needs[version]
         if unused:
             await self._stop_unused()
-            await asyncio.to_thread(memory.return_freed_memory)
+            await asyncio.to_thread(return_freed_memory)
 
     def close(self) -> None:
         for running in self._running.values():

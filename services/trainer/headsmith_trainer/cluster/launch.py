@@ -34,6 +34,7 @@ from headsmith_trainer.training.process_group import ProcessGroup
 _POLL_SECONDS = 0.2
 _ABANDONING_SECONDS = 300  # The workers learn of it after their next step.
 _FAILURE = "failure.log"
+_LOW_ON_MEMORY = "the node running low on memory"
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -90,6 +91,8 @@ def _failure_of(error: BaseException, job: Job) -> HeadsmithError:
         return HeadsmithError(Reason.NOT_SERVING, f"Ray could not start the workers: {cause}")
     with suppress(OSError):
         Storage(job.storage, Path(gettempdir())).write(_FAILURE, account)
+    if _LOW_ON_MEMORY in account:  # Its last line is then Ray's advice, and not the cause.
+        cause = "their machine ran out of memory"
     return HeadsmithError(
         Reason.INTERNAL,
         f"the workers failed too often: {cause}. {_FAILURE} in the run's storage has more. "

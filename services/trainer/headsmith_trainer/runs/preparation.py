@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from headsmith_shared.errors import invalid_setting, unreadable
+from headsmith_shared.freed_memory import return_freed_memory
 from headsmith_shared.model_store.adapter_folder import base_of
 from headsmith_shared.model_store.folder import DESCRIPTION, SHARD_INDEX, weight_files
 from headsmith_shared.model_store.locate import locate_model
@@ -58,6 +59,7 @@ def prepare(run: Run, status: Notify, note: Notify, verify: Verify | None = None
             _first_checkpoint(run, Path(scratch), status, note, verify)
     if run.recipe.rank and run.recipe.ray_address != "local" and not run.record.has_base:
         _share_base(run, status)
+    return_freed_memory()  # The workers need the room of the starting model and the verifier.
     return Job(run.recipe, run.storage.location, steps_for(run.recipe, run.record.rows))
 
 

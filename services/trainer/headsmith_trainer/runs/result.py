@@ -5,6 +5,7 @@ from typing import Any
 
 import tomli_w
 
+from headsmith_shared.freed_memory import return_freed_memory
 from headsmith_shared.model_store.folder import (
     ADAPTER_WEIGHTS,
     CONFIG,
@@ -30,6 +31,7 @@ def write_result(run: Run, metrics: MetricsLog) -> None:
     best = run.checkpoints.best()
     # Loading it checks it, so that a damaged model is never published.
     checkpoint = run.checkpoints.load(best).folder
+    return_freed_memory()  # A retrain goes on to load other models.
     manifest = read_manifest(checkpoint).model_dump(exclude_none=True)
     old = read_manifest(run.out) if (run.out / MANIFEST).exists() else None
     if old and old.source.get("run") == run.record.id:  # Keep what was saved there since.

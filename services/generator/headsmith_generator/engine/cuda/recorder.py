@@ -6,7 +6,7 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 
-from headsmith_generator.engine.devices import CAPTURING
+from headsmith_shared.freed_memory import CAPTURING
 
 # Runs a captured function again, on whatever its input tensors hold by then.
 Replay = Callable[[], Tensor]

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from headsmith_generator.engine.cuda.graphs import GraphState
-from headsmith_generator.engine.devices import CAPTURING
 from headsmith_shared.errors import shorten
+from headsmith_shared.freed_memory import CAPTURING
 from headsmith_shared.models.adapter_files import random_adapter
 from headsmith_shared.models.cached_model import CachedModel
 from headsmith_shared.models.family import CacheLayout, DecodingState, Prefill
