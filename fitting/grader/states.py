@@ -19,7 +19,7 @@ from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import GeneratorOptions
 from headsmith_generator.verifiers.entailment import claim_for
-from headsmith_generator.verifiers.grader import StateReader
+from headsmith_generator.verifiers.grader import GraderPrompts
 from headsmith_generator.verifiers.grader_files import GraderSpec
 from headsmith_generator.verifiers.lexical import compare
 from headsmith_shared.models.branches import TRUNK, Trie
@@ -34,7 +34,7 @@ class Fixed(NamedTuple):
     """One article, read as far as the adapter's first layer."""
 
     trie: Trie  # A branch for each headline, and then one for the question about the article.
-    lengths: list[int]  # As `StateReader.prompt_for` gives them.
+    lengths: list[int]  # As `GraderPrompts.prompt_for` gives them.
     hidden: Tensor  # [1, the trie's nodes, width]
     cached: Tensor  # [the adapter's layers, keys and values, 1, heads, the trunk's tokens, size]
 
@@ -61,8 +61,8 @@ class StateCache:
         self._running = RunningModel(open_model(model), options, EngineMetrics(CollectorRegistry()))
         self._running.engine.stop()  # The network is run directly.
         self._network = cast(Decoder, self._running.model.network)
-        self._reader, self._layers, self.folder = (
-            StateReader(self._running, spec),
+        self._prompts, self._layers, self.folder = (
+            GraderPrompts(self._running, spec),
             spec.layers,
             folder,
         )
@@ -82,9 +82,9 @@ class StateCache:
         return Fixed(trie, lengths, **load_file(path))
 
     def _prompt_for(self, example: Example) -> tuple[Prompt, list[int]]:
-        excerpt = excerpt_of(example.article, self._reader.asker.excerpt_spec)
+        excerpt = excerpt_of(example.article, self._prompts.asker.excerpt_spec)
         claims = [claim_for(compare(each.text, example.article)) for each in example.headlines]
-        return self._reader.prompt_for(excerpt, claims)
+        return self._prompts.prompt_for(excerpt, claims)
 
     @torch.no_grad()
     def _read(self, trunk: list[int], trie: Trie) -> dict[str, Tensor]:

@@ -18,7 +18,7 @@ from headsmith_generator.pipeline import Pipeline
 from headsmith_generator.service import GeneratorService
 from headsmith_generator.style.house import HouseStyle
 from headsmith_generator.verifiers.entailment import Claim
-from headsmith_generator.verifiers.grader import Grader, StateReader
+from headsmith_generator.verifiers.grader import Grader, GraderPrompts
 from headsmith_generator.verifiers.grader_files import read_grader
 from headsmith_generator.verifiers.grades import Grade
 from headsmith_generator.verifiers.lexical import compare
@@ -228,7 +228,7 @@ async def test_the_adapter_acts_after_the_article_and_the_headlines_states_are_r
         grades = await Grader(running, files).infer(excerpt, claims, math.inf)
     finally:
         running.engine.stop()
-    prompt, _ = StateReader(running, files.spec).prompt_for(excerpt, claims)
+    prompt, _ = GraderPrompts(running, files.spec).prompt_for(excerpt, claims)
     adapter = adapter_from(model.network, files.spec.adapter, files.adapter, files.folder)
 
     @torch.no_grad()

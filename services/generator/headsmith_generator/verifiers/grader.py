@@ -53,7 +53,7 @@ def _at_places(by_token: Tensor, lengths: Sequence[int]) -> Tensor:
     return torch.from_numpy(shares).to(by_token.device) @ by_token
 
 
-class StateReader:
+class GraderPrompts:
     """Builds the prompt whose hidden states a grader reads."""
 
     def __init__(self, running: RunningModel, spec: GraderSpec) -> None:
@@ -82,7 +82,7 @@ class Grader:
         fits = isinstance(network, Decoder) and max(spec.layers) <= len(network.blocks)
         if not fits or files.weights.shape != shape:
             raise unusable(files.folder, f"was not fitted for a model such as {model.version}")
-        self._reader, self._files = StateReader(running, spec), files
+        self._prompts, self._files = GraderPrompts(running, spec), files
         adapter = adapter_from(network, spec.adapter, files.adapter, files.folder)
         adapter.changes_prefill = False
         self._adapter = adapter.requires_grad_(False).to(network.device)
@@ -90,22 +90,22 @@ class Grader:
         self._weights = files.weights.permute(1, 3, 2, 0).flatten(2).to(network.device)
         self.version, self.languages = model.version, model.languages
         self.scale, self.spares = spec.scale, spec.spares
-        self.excerpt_spec: ExcerptSpec | None = self._reader.asker.excerpt_spec
+        self.excerpt_spec: ExcerptSpec | None = self._prompts.asker.excerpt_spec
         self.premise_characters: Callable[[str], int] = only_the_evidence
 
     def require_capacity(self, deadline: float) -> float:
-        return self._reader.asker.require_capacity(deadline)
+        return self._prompts.asker.require_capacity(deadline)
 
     async def read_ahead(self, excerpt: Excerpt, idle: threading.Event) -> None:
-        await self._reader.asker.read_ahead(excerpt, idle)
+        await self._prompts.asker.read_ahead(excerpt, idle)
 
     async def infer(
         self, excerpt: Excerpt | None, claims: Sequence[Claim], deadline: float
     ) -> list[Grade]:
         assert excerpt is not None
-        prompt, lengths = await in_thread(self._reader.prompt_for, excerpt, claims)
+        prompt, lengths = await in_thread(self._prompts.prompt_for, excerpt, claims)
         reading = Reading((), self._files.spec.layers, max(lengths) + 1, self._terms)
-        terms = (await self._reader.asker.read(prompt, reading, deadline, self._adapter)).hidden
+        terms = (await self._prompts.asker.read(prompt, reading, deadline, self._adapter)).hidden
         # Of each place's mean, only the terms with that place's weights count.
         by_place = _at_places(terms, lengths).unflatten(-1, (PLACES, -1))
         log_odds = torch.einsum("blppg->bg", by_place) + self._files.biases
