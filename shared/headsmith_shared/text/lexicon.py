@@ -44,28 +44,6 @@ class Changes(NamedTuple):
     rates: frozenset[str]
 
 
-class Contests(NamedTuple):
-    """The words that tell a prize from a step toward it. en.toml explains them."""
-
-    winning: frozenset[str]
-    prizes: frozenset[str]
-    rounds: frozenset[str]
-    hopes: frozenset[str]
-    unfinished: tuple[str, ...]
-
-
-class Fictions(NamedTuple):
-    """The words that tell a plot from an event. en.toml explains them."""
-
-    works: tuple[str, ...]
-    kept_by: frozenset[str]
-    harms: frozenset[str]
-    real_life: frozenset[str]
-    within: str
-    subjects: frozenset[str]
-    passives: frozenset[str]
-
-
 class Language:
     """What is known of one language's words, which it takes case-folded. Threads may share it."""
 
@@ -89,7 +67,7 @@ class Language:
         self.name_starts, self.before_verbs = listed("name_starts"), listed("before_verbs")
         self.phrasal_verbs = frozenset(notes.get("phrasal_verbs", []))
         self.verb_months, self.before_months = listed("verb_months"), listed("before_months")
-        self.pronoun_acronyms, self.links = listed("pronoun_acronyms"), listed("links")
+        self.pronoun_acronyms = listed("pronoun_acronyms")
         self._clitics, self.elisions = listed("clitics"), listed("elisions")
         self._ordinary = listed("ordinary")
         self.nouns, self.before_nouns = listed("nouns"), listed("before_nouns")
@@ -123,23 +101,6 @@ class Language:
             qualifiers=listed("qualifiers", changes),
             limits=frozenset(changes.get("limits", [])),
             rates=listed("rates", changes),
-        )
-        contests, fictions = notes.get("contests", {}), notes.get("fictions", {})
-        self.contests = Contests(
-            winning=listed("winning", contests),
-            prizes=listed("prizes", contests),
-            rounds=listed("rounds", contests),
-            hopes=listed("hopes", contests),
-            unfinished=tuple(contests.get("unfinished", [])),
-        )
-        self.fictions = Fictions(
-            works=tuple(fictions.get("works", [])),
-            kept_by=listed("kept_by", fictions),
-            harms=listed("harms", fictions),
-            real_life=listed("real_life", fictions),
-            within=fictions.get("within", ""),
-            subjects=listed("subjects", fictions),
-            passives=listed("passives", fictions),
         )
         numbers, scales = _number_words(code)
         self.number_words: dict[str, float] = numbers | notes.get("numbers", {})

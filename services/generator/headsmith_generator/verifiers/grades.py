@@ -13,7 +13,6 @@ from headsmith_generator.verifiers.allegations import (
     rests_on_an_allegation,
 )
 from headsmith_generator.verifiers.base import ABOUT_FACTS, Findings, Grading
-from headsmith_generator.verifiers.frames import dropped_frames
 from headsmith_generator.verifiers.hedges import unsupported
 from headsmith_generator.verifiers.lexical import NOT_SAID, Comparison, chance_of
 
@@ -86,7 +85,7 @@ class GradeScale(BaseModel):
     grading: Grading
 
     def findings(self, comparison: Comparison, answer: Grade) -> Findings:
-        """The grader sees a dropped hedge itself, so those rules are left out. A frame's stay."""
+        """The grader sees a dropped hedge itself, so the rules for those are left out."""
         warnings = [e for e in comparison.warnings if e.kind != pb.WARNING_KIND_UNSUPPORTED]
         headline = comparison.match.text
         if answer.addressed > 0:
@@ -101,8 +100,6 @@ class GradeScale(BaseModel):
             warnings.insert(
                 0, unsupported(headline, _STATES_GUILT, sentence, pb.WARNING_KIND_LEGAL)
             )
-        elif frames := list(dropped_frames(comparison.match)):
-            warnings += frames
         elif true < self.least_support:
             warnings.append(unsupported(headline, NOT_SAID, comparison.best_sentence))
         return replace(

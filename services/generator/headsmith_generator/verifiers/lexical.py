@@ -15,7 +15,6 @@ from headsmith_generator.analysis.clauses import leaps_in
 from headsmith_generator.analysis.headline_match import HeadlineMatch
 from headsmith_generator.text_threads import in_thread, stop_if_abandoned
 from headsmith_generator.verifiers.base import Findings, Grading
-from headsmith_generator.verifiers.frames import dropped_frames
 from headsmith_generator.verifiers.hedges import (
     dropped_disputes,
     dropped_hedges,
@@ -135,7 +134,6 @@ def _compare(headline: str, article: ArticleIndex) -> Comparison:
             evidence.append(second)
         warnings += dropped_hedges(match, ranked[0])
         warnings += dropped_disputes(match, ranked[0])
-        warnings += dropped_frames(match)
 
     pairs = list(pairwise(match.keys))
     features = {
