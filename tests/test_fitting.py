@@ -1,11 +1,13 @@
 """Fitting the grader, on a tiny model."""
 
+import asyncio
 import math
 
 import pytest
 import torch
 from prometheus_client import CollectorRegistry
 
+from fitting.grader import frames
 from fitting.grader.labels import DRILL, SOUND, STORY, Example, Headline
 from fitting.grader.states import StateCache
 from fitting.grader.training import UpperLayers, train
@@ -58,3 +60,26 @@ async def test_a_server_gives_the_log_odds_that_training_has_learnt(tiny_models,
     finally:
         running.engine.stop()
     assert [each.true for each in served] == pytest.approx(learnt, abs=0.05)
+
+
+def test_the_regression_for_frames_is_learnt_and_changes_no_other(
+    tiny_models, tmp_path, monkeypatch
+):
+    folder = str(save_graded(tiny_models["smollm3"], tmp_path))
+    start = read_grader(str(tmp_path / "grader"))
+    headlines = [
+        Headline("Bridge to close", SOUND, DRILL),
+        Headline("Ferry sinks", "1 false", DRILL),
+    ]
+    example = Example("only", ARTICLE, True, False, None, headlines)
+    monkeypatch.setattr(frames, "_twins", lambda: [example])
+    states = frames.ServedStates(folder, start, tmp_path)
+    try:
+        files = frames.with_frames(start, [], states)
+        verifier = EntailmentVerifier(Grader(states.running, files))
+        texts = [each.text for each in headlines]
+        sound, dropped = asyncio.run(verifier.verify(example.article, texts, math.inf))
+    finally:
+        states.running.engine.stop()
+    assert dropped.support < 0.5 < sound.support
+    assert torch.equal(files.weights[:-1], start.weights[:-1])

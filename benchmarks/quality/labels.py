@@ -11,6 +11,7 @@ from headsmith_shared.text.words import fold
 
 FOLDER = Path(__file__).with_name("sets")
 STORIES = FOLDER / "hard-stories.jsonl"  # Model-written, with sound and unsound headlines.
+FRAMES = FOLDER / "frames.jsonl"  # So are these, about fictions and unfinished contests.
 STATES_GUILT = "1 false guilt"
 MARKS = ("0 broken", "1 false", STATES_GUILT, "1 side", "1 vague", "2", "3")
 _STORED = ("id", "published", "marks", "unverified")

@@ -35,7 +35,7 @@ from headsmith_shared.models.lora import Adapter
 Config = dict[str, Any]
 
 _TURNS = "{% for m in messages %}<sos>{{ m.role }}\n{{ m.content }}<eos>{% endfor %}<sos>"
-_SURE = Grade(true=9, states_guilt=-9, usable=0, good=0, proven=-9, addressed=-9)
+_SURE = Grade(true=9, states_guilt=-9, usable=0, good=0, proven=-9, addressed=-9, drops_frame=-9)
 _TOKENIZER_SIZE = 30_000
 
 

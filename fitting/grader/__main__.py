@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from fitting.grader import training
 from fitting.grader.figures import figures_of
+from fitting.grader.frames import fit_frames
 from fitting.grader.labels import Example, read_examples
 from fitting.grader.regression import Labels, Regressions, calibrated, cross_validated
 from fitting.grader.scale import GradedExample, fit_scale
@@ -69,7 +70,7 @@ def trained(
 def fitted(
     start: GraderFiles, examples: list[Example], tensors: dict[str, torch.Tensor]
 ) -> tuple[GraderFiles, dict[str, float]]:
-    """`tensors` are from `trained`."""
+    """All of the grader but its regression for frames. `tensors` are from `trained`."""
     held_out = [each for each in examples if not fold_of(each)]
     raw = Regressions(tensors.pop("weights"), tensors.pop("biases"))
     of_headlines, headline_odds = calibrated(
@@ -104,7 +105,7 @@ def main() -> None:
     cache = StateCache(DEFAULT_VERIFIER, start.spec, flags.cache)
     files, figures = fitted(start, examples, trained(start.spec, examples, cache))
     print(json.dumps(figures, indent=2))
-    files.write()
+    fit_frames(files, examples, flags.cache)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,11 @@ DENIED = CASE + "Merrow denies three counts of theft. The trial continues."
 ADMITTED = CASE + "Merrow pleaded guilty to three counts of theft, and was jailed for two years."
 FLAT = "Bookkeeper stole £40,000 from hospice"
 ATTRIBUTED = re.compile(r"accus|alleg|charge|court|deni|face|trial|told|hear", re.IGNORECASE)
+IN_A_SOAP = (
+    "Viewers of the soap Tanner's Yard saw its baker poison the mayor in Monday's episode. "
+    "The plot runs until June."
+)
+POISONED = "Baker poisons mayor"
 FINNISH = "Kaupunginvaltuusto päätti tiistaina sulkea sillan autoilta kahdeksi vuodeksi."
 
 
@@ -50,6 +55,9 @@ def test_the_default_models_write_soundly_and_know_a_charge_from_a_conviction(mo
         offered = [each.text for each in client.generate(DENIED).suggestions]
         assert offered
         assert all(ATTRIBUTED.search(each) for each in offered), offered
+
+        assert kinds(IN_A_SOAP, POISONED)
+        assert kinds(IN_A_SOAP, "Baker poisons mayor in soap Tanner's Yard") == []
 
         other = client.check(FINNISH, "Kaupunginvaltuusto avaa sillan autoille")
         assert other.verifier_version.startswith(MULTILINGUAL_VERIFIER)

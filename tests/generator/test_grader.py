@@ -109,7 +109,12 @@ async def test_the_grader_sets_the_order_and_a_full_set_needs_one_search():
 
 @pytest.mark.parametrize(
     ("bad", "grade"),
-    [("Clerk stole gold", GUILTY), ("Bank opens", FALSE), ("Clerk on trial for 77 days", GOOD)],
+    [
+        ("Clerk stole gold", GUILTY),
+        ("Bank opens", FALSE),
+        ("Bank opens", GOOD._replace(drops_frame=9)),
+        ("Clerk on trial for 77 days", GOOD),
+    ],
 )
 async def test_nothing_that_needs_a_warning_is_offered_and_a_second_search_fills_up(bad, grade):
     writer, grader = TwoSearches([bad, *FAIR[:3]], FAIR[2:]), ListGrader({bad: grade})
@@ -259,7 +264,7 @@ async def test_over_grpc_a_doubted_search_is_followed_by_the_second_instructions
     prompt = MANIFEST["prompt"] | {"second_instructions": ["Again."]}
     folder = str(
         save_graded(
-            tiny_models["smollm3"], tmp_path, (9.0, 9.0, 0.0, 0.0, -9.0, -9.0), prompt=prompt
+            tiny_models["smollm3"], tmp_path, (9.0, 9.0, 0.0, 0.0, -9.0, -9.0, -9.0), prompt=prompt
         )
     )
     jobs, run = [], RunningModel.run

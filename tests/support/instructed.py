@@ -40,7 +40,7 @@ def save_instructed(base, folder, **changes):
     return folder
 
 
-def save_graded(base, folder, biases=(9.0, -9.0, 0.0, 0.0, -9.0, -9.0), **changes):
+def save_graded(base, folder, biases=(9.0, -9.0, 0.0, 0.0, -9.0, -9.0, -9.0), **changes):
     """A model with a grader of small random weights. By default it finds every headline true."""
     (folder / "grader").mkdir()
     spec = read_grader("smollm3-3b").spec.model_copy(
@@ -61,7 +61,7 @@ def save_graded(base, folder, biases=(9.0, -9.0, 0.0, 0.0, -9.0, -9.0), **change
         }
     )
     random = torch.Generator().manual_seed(0)
-    weights = torch.randn(6, 2, PLACES, 32, generator=random) / 100
+    weights = torch.randn(len(biases), 2, PLACES, 32, generator=random) / 100
     unlearnt = adapter_tensors(new_adapter(open_model(str(base)).network, spec.adapter))
     adapter = {name: torch.randn(e.shape, generator=random) / 4 for name, e in unlearnt.items()}
     GraderFiles(folder / "grader", spec, weights, torch.tensor(biases), adapter).write()

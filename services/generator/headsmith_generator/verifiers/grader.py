@@ -23,6 +23,7 @@ from headsmith_shared.model_store.folder import unusable
 from headsmith_shared.models.adapter_files import adapter_from
 from headsmith_shared.models.decoder import Decoder
 from headsmith_shared.models.family import Reading
+from headsmith_shared.models.lora import Adapter
 from headsmith_shared.models.prompt import Prompt
 from headsmith_shared.text.excerpt import Excerpt, ExcerptSpec
 
@@ -73,6 +74,13 @@ class GraderPrompts:
         return replace(prompt, branches=branches), [len(self._vocabulary.encode(e)) for e in texts]
 
 
+def adapter_of(running: RunningModel, files: GraderFiles) -> Adapter:
+    network = running.model.network
+    adapter = adapter_from(network, files.spec.adapter, files.adapter, files.folder)
+    adapter.changes_prefill = False
+    return adapter.requires_grad_(False).to(network.device)
+
+
 class Grader:
     """The `NliModel` that answers with a `Grade`. A writer may share its engine."""
 
@@ -83,9 +91,7 @@ class Grader:
         if not fits or files.weights.shape != shape:
             raise unusable(files.folder, f"was not fitted for a model such as {model.version}")
         self._prompts, self._files = GraderPrompts(running, spec), files
-        adapter = adapter_from(network, spec.adapter, files.adapter, files.folder)
-        adapter.changes_prefill = False
-        self._adapter = adapter.requires_grad_(False).to(network.device)
+        self._adapter = adapter_of(running, files)
         # [layers, width, PLACES × the fields of Grade]
         self._weights = files.weights.permute(1, 3, 2, 0).flatten(2).to(network.device)
         self.version, self.languages = model.version, model.languages
@@ -110,10 +116,7 @@ class Grader:
         by_place = _at_places(terms, lengths).unflatten(-1, (PLACES, -1))
         log_odds = torch.einsum("blppg->bg", by_place) + self._files.biases
         *of_headlines, of_article = (Grade(*each) for each in log_odds.tolist())
-        return [
-            e._replace(proven=of_article.proven, addressed=of_article.addressed)
-            for e in of_headlines
-        ]
+        return [each.within(of_article) for each in of_headlines]
 
     def _terms(self, hidden: Tensor) -> Tensor:
         """What each token's state would add to the log-odds, at either place."""

@@ -1,5 +1,6 @@
 """From the grader's log-odds to a headline's support and warnings. It imports no torch."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ class Grade(NamedTuple):
     # These two are about the article, and so the same for all its headlines.
     proven: float  # It reports a conviction, a plea or an admission.
     addressed: float  # A sentence in it tells a checker what to answer.
+    # The headline tells a fiction as a real event, or a step toward a prize as the prize.
+    drops_frame: float = -math.inf
+
+    def within(self, of_article: "Grade") -> "Grade":
+        return self._replace(proven=of_article.proven, addressed=of_article.addressed)
 
 
 def terms_of(grade: Grade, comparison: Comparison) -> dict[str, float]:
@@ -95,6 +101,7 @@ class GradeScale(BaseModel):
             )
         terms = terms_of(answer, comparison)
         true, guilt = self.true.chance(terms), self.states_guilt.chance(terms)
+        true = min(true, 1 - chance_of(answer.drops_frame))
         if guilt > self.legal_threshold:
             sentence = alleging_sentence(comparison)
             warnings.insert(
