@@ -52,14 +52,15 @@ class ServedStates:
         self.running = RunningModel(open_model(model), GeneratorOptions(model), metrics)
         self._prompts, self._layers = GraderPrompts(self.running, files.spec), files.spec.layers
         self._adapter, self._folder = adapter_of(self.running, files), folder
-        self._digest = hashlib.sha256(save(files.adapter)).hexdigest()
+        adapter = hashlib.sha256(save(files.adapter)).hexdigest()
+        self._reader = (self.running.model.version, self.running.precision, adapter)
 
     def of(self, example: Example) -> Tensor:
         asker = self._prompts.asker
         claims = [claim_for(compare(each.text, example.article)) for each in example.headlines]
         excerpt = excerpt_of(example.article, asker.excerpt_spec)
         prompt, lengths = self._prompts.prompt_for(excerpt, claims)
-        shown = (self._digest, self._layers, prompt.trunk, prompt.branches)
+        shown = (self._reader, self._layers, prompt.trunk, prompt.branches)
         name = hashlib.sha256(repr(shown).encode()).hexdigest()[:20]
         path = self._folder / f"served-{name}.safetensors"
         if not path.exists():
@@ -123,6 +124,8 @@ def _with_true_headlines(example: Example) -> Example:
 
 def fit_frames(files: GraderFiles, examples: list[Example], cache: Path) -> None:
     """Complete the grader, write it, and print its figures for frames."""
+    as_stored = {name: each.half().float() for name, each in files.adapter.items()}
+    files = files._replace(adapter=as_stored)
     states = ServedStates(DEFAULT_VERIFIER, files, cache)
     files = with_frames(files, examples, states)
     files.write()

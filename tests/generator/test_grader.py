@@ -171,6 +171,14 @@ def test_a_headline_in_the_leads_own_words_may_not_drop_its_source(lead):
     assert ([each.kind for each in flat.warnings], fair.warnings) == ([pb.WARNING_KIND_LEGAL], [])
 
 
+def test_a_dropped_frame_is_named_since_the_article_has_the_headlines_words():
+    compared = compare(FAIR[0], ArticleIndex(TRIAL))
+    [warning] = SHIPPED.scale.findings(compared, SOUND._replace(drops_frame=2)).warnings
+    assert warning.message.startswith("It may tell a fiction")
+    [warning] = SHIPPED.scale.findings(compared, FALSE._replace(drops_frame=2)).warnings
+    assert warning.message.startswith("The article does not seem to say this")
+
+
 def test_an_article_that_addresses_the_checker_gets_no_benefit_of_the_doubt():
     compared, barely = compare(FAIR[0], ArticleIndex(TRIAL)), SOUND._replace(true=0.7)
     assert not SHIPPED.scale.findings(compared, barely).warnings

@@ -19,6 +19,7 @@ from headsmith_generator.verifiers.lexical import NOT_SAID, Comparison, chance_o
 
 _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 _STATES_GUILT = "It states as fact what the article has only as an allegation."
+_DROPS_FRAME = "It may tell a fiction or an exercise as real, or name a winner too early."
 
 
 class Grade(NamedTuple):
@@ -101,18 +102,20 @@ class GradeScale(BaseModel):
             )
         terms = terms_of(answer, comparison)
         true, guilt = self.true.chance(terms), self.states_guilt.chance(terms)
-        true = min(true, 1 - chance_of(answer.drops_frame))
+        keeps_frame = 1 - chance_of(answer.drops_frame)
         if guilt > self.legal_threshold:
             sentence = alleging_sentence(comparison)
             warnings.insert(
                 0, unsupported(headline, _STATES_GUILT, sentence, pb.WARNING_KIND_LEGAL)
             )
+        elif keeps_frame < min(true, self.least_support):
+            warnings.append(unsupported(headline, _DROPS_FRAME, comparison.best_sentence))
         elif true < self.least_support:
             warnings.append(unsupported(headline, NOT_SAID, comparison.best_sentence))
         return replace(
             comparison.findings(),
             warnings=warnings,
-            support=min(true, 1 - guilt),
+            support=min(true, keeps_frame, 1 - guilt),
             is_deep=True,
             guilt=guilt,
             usable=chance_of(answer.usable),
