@@ -90,13 +90,15 @@ def frame_figures(files: GraderFiles, states: ServedStates) -> dict[str, float]:
     """The percentage of headlines that get a warning, in stories that nothing is fitted on."""
     warned = defaultdict[str, list[bool]](list)
     for row in Progress(read_lines(FRAMES), desc="Testing frames"):
-        story = _story(row["body"], row["sound"], row["misleading"])
+        story = _story(row["body"], row["sound"] + row["corrected"], row["misleading"])
         log_odds = states.of(story) @ files.weights.flatten(1).T + files.biases
         *grades, of_article = (Grade(*each) for each in log_odds.tolist())
         for headline, grade in zip(story.headlines, grades, strict=True):
             compared = compare(headline.text, story.article)
             findings = files.spec.scale.findings(compared, grade.within(of_article))
             side = "misleading" if is_false(headline.mark) else "sound"
+            if headline.text in row["corrected"]:
+                side = "corrected"
             warned[f"{row['kind']}, {side} warned"].append(bool(findings.warnings))
     return {name: round(100 * fmean(each), 1) for name, each in warned.items()}
 
