@@ -98,13 +98,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The folder that has whole/ and news/.")
     parser.add_argument("cache", type=Path, help="A folder in which to keep the hidden states.")
+    parser.add_argument(
+        "--frames-only", action="store_true", help="Fit only what finds fictions and early winners."
+    )
     flags = parser.parse_args()
     configure_logs("warning")
-    start = read_grader(str(shipped_manifest(DEFAULT_VERIFIER).grader))
+    files = read_grader(str(shipped_manifest(DEFAULT_VERIFIER).grader))
     examples = read_examples(flags.data)
-    cache = StateCache(DEFAULT_VERIFIER, start.spec, flags.cache)
-    files, figures = fitted(start, examples, trained(start.spec, examples, cache))
-    print(json.dumps(figures, indent=2))
+    if not flags.frames_only:
+        cache = StateCache(DEFAULT_VERIFIER, files.spec, flags.cache)
+        files, figures = fitted(files, examples, trained(files.spec, examples, cache))
+        print(json.dumps(figures, indent=2))
     fit_frames(files, examples, flags.cache)
 
 

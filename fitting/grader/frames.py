@@ -3,7 +3,6 @@
 It comes last and changes no other part, so it can be fitted alone, in a quarter of an hour.
 """
 
-import argparse
 import asyncio
 import hashlib
 import json
@@ -19,24 +18,21 @@ from safetensors.torch import load_file, save, save_file
 from torch import Tensor
 
 from benchmarks.quality.labels import FRAMES, is_false, is_usable, read_lines
-from fitting.grader.labels import DRILL, FOLDER, SOUND, Example, Headline, read_examples
+from fitting.grader.labels import DRILL, FOLDER, SOUND, Example, Headline
 from fitting.grader.regression import Labels, fit
+from fitting.grader.states import prompt_for
 from headsmith_generator.engine.metrics import EngineMetrics
 from headsmith_generator.engine.running_model import RunningModel
 from headsmith_generator.options import GeneratorOptions
-from headsmith_generator.verifiers.entailment import claim_for
 from headsmith_generator.verifiers.grader import GraderPrompts, adapter_of, pooled
-from headsmith_generator.verifiers.grader_files import GraderFiles, read_grader
+from headsmith_generator.verifiers.grader_files import GraderFiles
 from headsmith_generator.verifiers.grades import Grade
 from headsmith_generator.verifiers.lexical import compare
-from headsmith_shared.logs import configure_logs
 from headsmith_shared.model_store.locate import DEFAULT_VERIFIER
-from headsmith_shared.model_store.manifest import shipped_manifest
 from headsmith_shared.models.family import Reading
 from headsmith_shared.models.loader import open_model
 from headsmith_shared.progress import Progress
 from headsmith_shared.storage.atomic import commit, staged
-from headsmith_shared.text.excerpt import excerpt_of
 
 _VARIANCE = 30.0  # Of the prior on the log-odds. Chosen by cross-validation.
 _RARITY = 1.0  # In log-odds. Dropped frames are rarer in a newsroom than among the twins.
@@ -56,16 +52,14 @@ class ServedStates:
         self._reader = (self.running.model.version, self.running.precision, adapter)
 
     def of(self, example: Example) -> Tensor:
-        asker = self._prompts.asker
-        claims = [claim_for(compare(each.text, example.article)) for each in example.headlines]
-        excerpt = excerpt_of(example.article, asker.excerpt_spec)
-        prompt, lengths = self._prompts.prompt_for(excerpt, claims)
+        prompt, lengths = prompt_for(self._prompts, example)
         shown = (self._reader, self._layers, prompt.trunk, prompt.branches)
         name = hashlib.sha256(repr(shown).encode()).hexdigest()[:20]
         path = self._folder / f"served-{name}.safetensors"
         if not path.exists():
             reading = Reading((), self._layers, max(lengths) + 1)
-            hidden = asyncio.run(asker.read(prompt, reading, math.inf, self._adapter)).hidden
+            read = self._prompts.asker.read(prompt, reading, math.inf, self._adapter)
+            hidden = asyncio.run(read).hidden
             with staged(path) as new:
                 save_file({"states": pooled(hidden, lengths).flatten(1).contiguous()}, new)
                 commit(new, path)
@@ -133,17 +127,3 @@ def fit_frames(files: GraderFiles, examples: list[Example], cache: Path) -> None
     files.write()
     print(json.dumps(frame_figures(files, states), indent=2))
     states.running.engine.stop()
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="The folder that has whole/ and news/.")
-    parser.add_argument("cache", type=Path, help="A folder in which to keep the hidden states.")
-    flags = parser.parse_args()
-    configure_logs("warning")
-    files = read_grader(str(shipped_manifest(DEFAULT_VERIFIER).grader))
-    fit_frames(files, read_examples(flags.data), flags.cache)
-
-
-if __name__ == "__main__":
-    main()

@@ -52,6 +52,12 @@ def attention_after(network: Decoder, trie: Trie) -> Callable[..., Tensor]:
     return attend
 
 
+def prompt_for(prompts: GraderPrompts, example: Example) -> tuple[Prompt, list[int]]:
+    excerpt = excerpt_of(example.article, prompts.asker.excerpt_spec)
+    claims = [claim_for(compare(each.text, example.article)) for each in example.headlines]
+    return prompts.prompt_for(excerpt, claims)
+
+
 class StateCache:
     """Each article has a file, which is named by all that the model is shown."""
 
@@ -61,30 +67,22 @@ class StateCache:
         self._running = RunningModel(open_model(model), options, EngineMetrics(CollectorRegistry()))
         self._running.engine.stop()  # The network is run directly.
         self._network = cast(Decoder, self._running.model.network)
-        self._prompts, self._layers, self.folder = (
-            GraderPrompts(self._running, spec),
-            spec.layers,
-            folder,
-        )
+        self._prompts = GraderPrompts(self._running, spec)
+        self._layers, self.folder = spec.layers, folder
 
     def path_of(self, example: Example) -> Path:
-        prompt, _ = self._prompt_for(example)
+        prompt, _ = prompt_for(self._prompts, example)
         shown = (self._running.model.version, self._layers, prompt.trunk, prompt.branches)
         return self.folder / f"{hashlib.sha256(repr(shown).encode()).hexdigest()[:20]}.safetensors"
 
     def fixed_of(self, example: Example) -> Fixed:
-        (prompt, lengths), path = self._prompt_for(example), self.path_of(example)
+        (prompt, lengths), path = prompt_for(self._prompts, example), self.path_of(example)
         trie = Trie(len(prompt.trunk), prompt.branches)
         if not path.exists():
             with staged(path) as new:
                 save_file(self._read(prompt.trunk, trie), new)
                 commit(new, path)
         return Fixed(trie, lengths, **load_file(path))
-
-    def _prompt_for(self, example: Example) -> tuple[Prompt, list[int]]:
-        excerpt = excerpt_of(example.article, self._prompts.asker.excerpt_spec)
-        claims = [claim_for(compare(each.text, example.article)) for each in example.headlines]
-        return self._prompts.prompt_for(excerpt, claims)
 
     @torch.no_grad()
     def _read(self, trunk: list[int], trie: Trie) -> dict[str, Tensor]:
