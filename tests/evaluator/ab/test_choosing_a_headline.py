@@ -67,12 +67,33 @@ def test_an_ended_test_gives_the_choice_all_traffic_and_that_raises_no_alarm(
     assert evaluator.call(pb.GetWeightsRequest(test_id="t1")).weights == {"a": 0, "b": 1}
 
 
-def test_ending_a_test_within_a_period_keeps_that_periods_alarm():
-    today = [outcome("a", 10_000, 100, 0, DAY, HOUR), outcome("b", 5000, 150, 0, DAY, HOUR)]
-    ending = registration({})
-    ending.time.FromSeconds(START + 2 * HOUR)
-    ending.ab_test.chosen_arm_id = "a"
-    assert analyse([*today, ending]).report.verdict == pb.VERDICT_SAMPLE_RATIO_ALARM
+def ended_within_a_day(before, after, total):
+    """Each arm reports on the whole day after one hour, and again after the test has been ended."""
+    ending = registration({}, time=2 * HOUR, chosen_arm_id="a")
+    reports = [outcome(arm, *each, 0, DAY, HOUR, total=total) for arm, each in before.items()]
+    later = [outcome(arm, *each, 0, DAY, 3 * HOUR, total=total) for arm, each in after.items()]
+    return analyse([*reports, ending, *later]).report.verdict
+
+
+@pytest.mark.parametrize(
+    ("after", "total"),
+    [
+        ({}, False),
+        ({}, True),
+        ({"a": (2000, 20), "b": (10, 0)}, False),
+        ({"a": (12_000, 120), "b": (5010, 150)}, True),
+        ({"a": (12_000, 120), "b": (5000, 150)}, True),
+    ],
+)
+def test_ending_a_test_within_a_period_keeps_that_periods_alarm(after, total):
+    uneven = {"a": (10_000, 100), "b": (5000, 150)}
+    assert ended_within_a_day(uneven, after, total) == pb.VERDICT_SAMPLE_RATIO_ALARM
+
+
+@pytest.mark.parametrize("total", [False, True])
+def test_traffic_that_follows_the_choice_within_a_period_raises_no_alarm(total):
+    even, after = {"a": (5000, 55), "b": (5000, 50)}, {"a": (20_000, 210), "b": (5010, 50)}
+    assert ended_within_a_day(even, after, total) == pb.VERDICT_UNDECIDED
 
 
 def test_a_period_with_no_single_engaged_click_had_none():

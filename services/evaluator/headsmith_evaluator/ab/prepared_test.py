@@ -1,12 +1,12 @@
 """A test's events, turned into its description, its timeline and the rules for judging it."""
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 
 import numpy as np
 
-from headsmith.v1.events_pb2 import ASSIGNMENT_READER, Event
+from headsmith.v1.events_pb2 import ASSIGNMENT_READER, COUNTING_TOTAL, Event
 from headsmith_evaluator.ab import single_events
 from headsmith_evaluator.ab.counts import counts_of, end_of, seconds
 from headsmith_evaluator.ab.design import describe, registered_plan
@@ -30,14 +30,17 @@ class PreparedTest:
             by_arm[event.ab_outcome.arm_id].append(event)
         self.planned_at, plans = registered_plan(self.events)
         counts_engaged = any(each.ab_outcome.HasField("engaged_clicks") for each in self.events)
+        endings = [seconds(each.time) for each in self.events if each.ab_test.chosen_arm_id]
         self.arms = []
         for arm in report.arms:
             plan, outcomes = plans[arm.arm_id], by_arm[arm.arm_id]
             if is_single:
                 outcomes = single_events.added_up(outcomes, counts_engaged)
-            counts = counts_of(outcomes, self.planned_at, plan)
-            if report.chosen_arm_id:
-                counts = counts.ended_at(_end_of_plan(self.events))
+            if endings:
+                outcomes = list(_divided_at(endings[0], outcomes))
+                counts = counts_of(outcomes, self.planned_at, plan).ended_at(endings[0])
+            else:
+                counts = counts_of(outcomes, self.planned_at, plan)
             self.arms.append(counts)
             report.overlapping_totals += counts.overlapping
             if plan >= 0:
@@ -61,17 +64,24 @@ class PreparedTest:
         self.rules = Rules(rivals, assigns_readers, np.array(sides))
 
 
-def _end_of_plan(events: Sequence[Event]) -> float:
-    """When the test was first ended, or later if open periods had all their traffic by then."""
-    ending = next(seconds(each.time) for each in events if each.ab_test.chosen_arm_id)
-    open_ones = [e for e in events if e.HasField("ab_outcome") and end_of(e) >= ending]
+def _divided_at(ending: float, outcomes: Sequence[Event]) -> Iterator[Event]:
+    """One arm's outcomes, with the period in which the test was ended divided at that moment.
 
-    def was_counted_before(event: Event) -> bool:
-        return seconds(event.ab_outcome.period_start) <= seconds(event.time) <= ending
-
-    followed = min((end_of(e) for e in open_ones if not was_counted_before(e)), default=math.inf)
-    planned = [end_of(each) for each in open_ones if end_of(each) < followed]
-    return max(planned) + _INSTANT if planned else ending
+    What was reported before then is still checked against the plan, whatever is reported later.
+    """
+    has_earlier_increment = False
+    for event in outcomes:
+        start, sent = seconds(event.ab_outcome.period_start), seconds(event.time)
+        if start <= sent and start < ending <= end_of(event):
+            event = deepcopy(event)
+            outcome = event.ab_outcome
+            is_increment = outcome.counting != COUNTING_TOTAL
+            if sent < ending:
+                outcome.period_end.FromMicroseconds(round((ending - _INSTANT) * 1e6))
+                has_earlier_increment |= is_increment
+            elif is_increment and has_earlier_increment:
+                outcome.period_start.FromMicroseconds(round((ending - _INSTANT) * 1e6))
+        yield event
 
 
 def _time_order(event: Event) -> tuple[float, str]:
