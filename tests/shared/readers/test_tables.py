@@ -76,6 +76,22 @@ def test_a_broken_row_does_not_affect_the_rest(outline):
     ]
 
 
+@pytest.mark.parametrize("delimiter", ",;|")
+def test_a_quote_that_a_later_row_closes_does_not_join_the_rows(outline, delimiter):
+    text = 'id,title,body\n1,A,"Never closed\n2,B,Two\n\n3,C,A pipe of 12"\n4,D,Four\n'
+    assert outline(text.replace(",", delimiter)) == [
+        "2: has a stray or missing quote that joins lines 2 to 5, which look like separate rows",
+        "Four",
+    ]
+
+
+@pytest.mark.parametrize("paragraph", ["It is shut, he said.", "It has 1,200 rivets.", "No comma."])
+def test_a_paragraph_with_as_many_commas_as_a_row_is_no_row(outline, paragraph):
+    body = f"One.\n{paragraph}"
+    assert outline(f'title,body\nA,"{body}"\n') == [body]
+    assert outline(f'body,title\n"{body}",A\n') == [body]
+
+
 def test_a_stray_comma_is_not_forgiven_for_an_empty_last_cell(outline):
     assert outline("title,body,url\nA,One,\nOh, a comma,Two,\nC,Three,u\n") == [
         "One",

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -127,6 +128,32 @@ def _rows(source: Source, delimiter: str, width: int) -> Iterator[tuple[int, lis
                 # Each line is a complete row: one story merely opens with a quote, and a later one
                 # ends with one.
                 yield from ((number, str(line).rstrip("\n").split("\t")) for number, line in taken)
+            elif len(taken) > 1 and len(row) == width > 1 and _holds_rows(row, delimiter):
+                joined = f"lines {taken[0][0]} to {taken[-1][0]}, which look like separate rows"
+                yield taken[0][0], f"has a stray or missing quote that joins {joined}"
             elif not recovering or len(row) == width or len(row) > 1:
                 recovering = recovering and len(row) != width
                 yield taken[0][0], row
+
+
+def _holds_rows(row: list[str], delimiter: str) -> bool:
+    """Whether a cell has the rest of its own row, and then rows up to its own column again.
+
+    That is what a stray quote leaves if a later row closes it. Punctuation does not look so, since
+    prose has a space after a comma, and a number has digits on both sides.
+    """
+    mark, width = re.escape(delimiter), len(row)
+    between_cells = re.compile(rf"(?<!\d){mark}\w|{mark}[^\W\d]")
+
+    def has_cells(line: str, cells: int) -> bool:
+        return cells == 1 or (
+            line.count(delimiter) == cells - 1 and bool(between_cells.search(line))
+        )
+
+    for column, cell in enumerate(row):
+        lines = [line for line in cell.split("\n") if line.strip()]
+        if len(lines) > 1:
+            cells = [width - column, *[width] * (len(lines) - 2), column + 1]
+            if all(map(has_cells, lines, cells)):
+                return True
+    return False
