@@ -61,7 +61,7 @@ class Pointers(BaseModel):
         if self.candidate:
             return self._after(f"withdrew the candidate {self.candidate}")
         if self.brand and self.current and not self.earlier:
-            return self._after("went back to the default model", current=None)
+            return self._after("went back to the shared version", current=None)
         if not self.earlier:
             advice = "`models list` shows which brands have their own, for --brand"
             raise invalid_setting(f"there is no earlier version to go back to: {advice}")
