@@ -150,7 +150,8 @@ def end(
     with _evaluator(context, store) as call:
         kept = call(pb.EndTestRequest(test_id=test_id, brand=brand, arm_id=arm))
     figures = json.dumps({"arm_id": kept.arm_id, "headline": kept.headline}, ensure_ascii=False)
-    print(figures if as_json else printable(f"Ended with arm {kept.arm_id}: {kept.headline}"))
+    ending = f": {kept.headline}" if kept.headline else "."
+    print(figures if as_json else printable(f"Ended with arm {kept.arm_id}{ending}"))
 
 
 def list_(

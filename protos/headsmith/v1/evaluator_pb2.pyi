@@ -1090,7 +1090,7 @@ class EndTestResponse(_message.Message):
     arm_id: _builtins.str
     """The arm that now gets all the traffic."""
     headline: _builtins.str
-    """Its headline."""
+    """Its headline. Empty if the token lacks the scope "read"."""
     def __init__(
         self,
         *,

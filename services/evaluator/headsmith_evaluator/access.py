@@ -21,8 +21,16 @@ SCOPES = defaultdict[str, tuple[str, ...]](
 
 def call_as(grant: Grant, evaluator: Evaluator, request: Any) -> Any:
     """Make a call whose scope has been checked, within the grant's brands."""
-    if not grant.brands:
-        return evaluator.call(request)
+    if grant.brands:
+        _keep_to_brands(grant, request)
+    response = evaluator.call(request, grant.brands)
+    if isinstance(response, pb.EndTestResponse) and not grant.has("read"):
+        response.ClearField("headline")
+    return response
+
+
+def _keep_to_brands(grant: Grant, request: Any) -> None:
+    """Give the request the token's brand, or refuse it if it is for another."""
     match request:
         case pb.RecordRequest():
             _refuse_other_brands(grant, request)
@@ -40,7 +48,6 @@ def call_as(grant: Grant, evaluator: Evaluator, request: Any) -> Any:
             request.filter.brand = grant.brand_for(request.filter.brand)
         case _:
             grant.require_all_brands()
-    return evaluator.call(request, grant.brands)
 
 
 def _refuse_other_brands(grant: Grant, request: pb.RecordRequest) -> None:

@@ -8,10 +8,12 @@ from headsmith.v1.events_pb2 import METRIC_ENGAGED_CLICKS
 from headsmith_evaluator.ab import findings
 from headsmith_evaluator.ab.analysis import analyse, resume
 from headsmith_evaluator.ab.figures import add_leader
+from headsmith_evaluator.access import call_as
 from headsmith_evaluator.stats.lifts import Heterogeneity
 from headsmith_evaluator.stats.rates import running_difference
 from headsmith_evaluator.store.ab_summaries import search_words
 from headsmith_shared.errors import HeadsmithError
+from headsmith_shared.rpc.grants import Grant
 from tests.support.events import DAY, HOUR, START, generation, outcome, pick, record, registration
 
 
@@ -65,6 +67,21 @@ def test_an_ended_test_gives_the_choice_all_traffic_and_that_raises_no_alarm(
     assert (test.chosen_arm_id, test.verdict) == ("a", pb.VERDICT_UNDECIDED)
     evaluator.call(pb.EndTestRequest(test_id="t1", arm_id="b"))
     assert evaluator.call(pb.GetWeightsRequest(test_id="t1")).weights == {"a": 0, "b": 1}
+
+
+@pytest.mark.parametrize("brands", [(), ("Courier",)])
+def test_only_a_token_that_may_read_is_told_the_kept_headline(evaluator, brands):
+    events = [outcome("a", 3000, 50), outcome("b", 3000, 40)]
+    for each in events:
+        each.brand = "Courier"
+    record(evaluator, *events)
+
+    def ended_with(*scopes):
+        kept = call_as(Grant(scopes, brands), evaluator, pb.EndTestRequest(test_id="t1"))
+        return kept.arm_id, kept.headline
+
+    assert ended_with("record") == ("a", "")
+    assert ended_with("record", "read") == ("a", "Headline a")
 
 
 def ended_within_a_day(before, after, total):
