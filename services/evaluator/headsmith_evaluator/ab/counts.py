@@ -3,7 +3,8 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from headsmith.v1.events_pb2 import COUNTING_TOTAL, Event
 
 UNSTATED = -math.inf
 ADAPTIVE = -1.0
+_INSTANT = 0.001  # In seconds.
 
 
 class Amounts(NamedTuple):
@@ -55,19 +57,18 @@ class ArmCounts(NamedTuple):
     first_reported: float  # Infinite if the arm is only registered.
     overlapping: int  # How many totals were left out because they overlap others.
 
-    def ended_at(self, time: float) -> "ArmCounts":
-        """Traffic follows the choice from then on, whatever was planned."""
-        plans = [each for each in self.plans if each[0] < time]
-        return self._replace(plans=[*plans, (time, ADAPTIVE)])
 
-
-def counts_of(events: Sequence[Event], planned_at: float, plan: float) -> ArmCounts:
+def counts_of(
+    events: Sequence[Event], planned_at: float, plan: float, ending: float | None = None
+) -> ArmCounts:
     """Reduce an arm's outcomes, which are in order of time.
 
     `plan` was registered at `planned_at`, and replaces those of earlier events. If the audience is
     segmented in several ways, such as by device and by country, only the way with the most
-    impressions is used.
+    impressions is used. From the test's `ending`, traffic follows the choice, whatever was planned.
     """
+    if ending is not None:
+        events = list(_divided_at(ending, events))
     by_segment, reported = defaultdict[str, list[Count]](list), []
     for event in events:
         reported.append(count := _count(event, has_plan=seconds(event.time) >= planned_at))
@@ -84,12 +85,35 @@ def counts_of(events: Sequence[Event], planned_at: float, plan: float) -> ArmCou
     idle = (each for each in reported if not each.amounts.impressions)
     stating = counts + [e._replace(end=e.end + (e.end >= first) / 1000) for e in idle]
     plans = sorted((each.end, each.plan) for each in stating if each.plan != UNSTATED)
+    if ending is not None:
+        plans = [*(each for each in plans if each[0] < ending), (ending, ADAPTIVE)]
     return ArmCounts(
         counts,
         [(UNSTATED, plan), *plans],
         min((each.end for each in reported), default=math.inf),
         overlapping + max(0, len(by_dimension) - 1),
     )
+
+
+def _divided_at(ending: float, outcomes: Sequence[Event]) -> Iterator[Event]:
+    """One arm's outcomes, with the period in which the test was ended divided at that moment.
+
+    What was reported before then is still checked against the plan, whatever is reported later.
+    """
+    just_before = round((ending - _INSTANT) * 1e6)
+    has_earlier_increment = False
+    for event in outcomes:
+        start, sent = seconds(event.ab_outcome.period_start), seconds(event.time)
+        if start <= sent and start < ending <= end_of(event):
+            event = deepcopy(event)
+            outcome = event.ab_outcome
+            is_increment = outcome.counting != COUNTING_TOTAL
+            if sent < ending:
+                outcome.period_end.FromMicroseconds(just_before)
+                has_earlier_increment |= is_increment
+            elif is_increment and has_earlier_increment:
+                outcome.period_start.FromMicroseconds(just_before)
+        yield event
 
 
 def _without_overlap(reported: list[Count]) -> tuple[list[Count], int]:

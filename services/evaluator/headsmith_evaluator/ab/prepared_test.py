@@ -1,19 +1,16 @@
 """A test's events, turned into its description, its timeline and the rules for judging it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Sequence
 
 import numpy as np
 
-from headsmith.v1.events_pb2 import ASSIGNMENT_READER, COUNTING_TOTAL, Event
+from headsmith.v1.events_pb2 import ASSIGNMENT_READER, Event
 from headsmith_evaluator.ab import single_events
-from headsmith_evaluator.ab.counts import counts_of, end_of, seconds
+from headsmith_evaluator.ab.counts import counts_of, seconds
 from headsmith_evaluator.ab.design import describe, registered_plan
 from headsmith_evaluator.ab.evidence import Rules
 from headsmith_evaluator.ab.timeline import metric_column, timeline_of
-
-_INSTANT = 0.001  # In seconds.
 
 
 class PreparedTest:
@@ -30,17 +27,13 @@ class PreparedTest:
             by_arm[event.ab_outcome.arm_id].append(event)
         self.planned_at, plans = registered_plan(self.events)
         counts_engaged = any(each.ab_outcome.HasField("engaged_clicks") for each in self.events)
-        endings = [seconds(each.time) for each in self.events if each.ab_test.chosen_arm_id]
+        ending = next((seconds(e.time) for e in self.events if e.ab_test.chosen_arm_id), None)
         self.arms = []
         for arm in report.arms:
             plan, outcomes = plans[arm.arm_id], by_arm[arm.arm_id]
             if is_single:
                 outcomes = single_events.added_up(outcomes, counts_engaged)
-            if endings:
-                outcomes = list(_divided_at(endings[0], outcomes))
-                counts = counts_of(outcomes, self.planned_at, plan).ended_at(endings[0])
-            else:
-                counts = counts_of(outcomes, self.planned_at, plan)
+            counts = counts_of(outcomes, self.planned_at, plan, ending)
             self.arms.append(counts)
             report.overlapping_totals += counts.overlapping
             if plan >= 0:
@@ -62,26 +55,6 @@ class PreparedTest:
         ]
         rivals = self.timeline.begun.sum(axis=0) > 0
         self.rules = Rules(rivals, assigns_readers, np.array(sides))
-
-
-def _divided_at(ending: float, outcomes: Sequence[Event]) -> Iterator[Event]:
-    """One arm's outcomes, with the period in which the test was ended divided at that moment.
-
-    What was reported before then is still checked against the plan, whatever is reported later.
-    """
-    has_earlier_increment = False
-    for event in outcomes:
-        start, sent = seconds(event.ab_outcome.period_start), seconds(event.time)
-        if start <= sent and start < ending <= end_of(event):
-            event = deepcopy(event)
-            outcome = event.ab_outcome
-            is_increment = outcome.counting != COUNTING_TOTAL
-            if sent < ending:
-                outcome.period_end.FromMicroseconds(round((ending - _INSTANT) * 1e6))
-                has_earlier_increment |= is_increment
-            elif is_increment and has_earlier_increment:
-                outcome.period_start.FromMicroseconds(round((ending - _INSTANT) * 1e6))
-        yield event
 
 
 def _time_order(event: Event) -> tuple[float, str]:
